@@ -1,0 +1,37 @@
+"""CorMel transaction trees into Neo4j. There is one public function per command."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cormel_import.errors import BadFileError, CormelError
+from cormel_import.progress import Progress
+
+if TYPE_CHECKING:
+    from cormel_import.commands.apply_status import apply_status
+    from cormel_import.commands.build_csv import build_csv
+    from cormel_import.commands.db import db_start, db_status, db_stop
+    from cormel_import.commands.generate import generate
+    from cormel_import.commands.load import load
+    from cormel_import.commands.query import query
+
+__all__ = [
+    "BadFileError",
+    "CormelError",
+    "Progress",
+    "apply_status",
+    "build_csv",
+    "db_start",
+    "db_status",
+    "db_stop",
+    "generate",
+    "load",
+    "query",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # A command's libraries are imported only when it is used, which keeps `--help` quick.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "db" if name.startswith("db_") else name
+    return getattr(import_module(f"cormel_import.commands.{module}"), name)

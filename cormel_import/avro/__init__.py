@@ -1,0 +1,1 @@
+"""Avro container files, decoded into columns. Knows nothing of CorMel."""

@@ -1,0 +1,188 @@
+"""Compile a file's own schema into the small program that the decoding kernel runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from cormel_import.avro.schema import SchemaError, Type
+
+
+class Op(IntEnum):
+    """An instruction is (op, cell, argument, null branch).
+
+    A scalar is stored in `cell` of the current row, or passed over if that is -1. If its null
+    branch is not -1, it stands in a union of two, in which that branch is null.
+    """
+
+    STRING = 0
+    INT = 1
+    FLOAT = 2
+    LONG = 3
+    DOUBLE = 4
+    BOOLEAN = 5
+    BYTES = 6
+    FIXED = 7  # argument: the size
+    ENUM = 8  # argument: how many symbols; each follows as a CONSTANT
+    UNION = 9  # argument: how many branches; a JUMP to each follows
+    JUMP = 10  # argument: where to
+    CALL = 11  # argument: where the record's code starts; cell: its table, or -1
+    RETURN = 12
+    ITEMS = 13  # opens an array or a map
+    NEXT = 14  # argument: where to go after the last item
+    EMPTY_ITEMS = 15  # a whole array whose items take no bytes
+    STOP = 16
+    CONSTANT = 17
+
+
+# Every row starts with the row of its parent record, the number of its top-level record, and
+# its depth below that. The fields follow.
+PARENT, ROOT, DEPTH, FIRST_FIELD = range(4)
+
+COLUMN_KINDS = {
+    "string": "string",
+    "enum": "string",
+    "int": "long",
+    "long": "long",
+    "float": "float",
+    "double": "double",
+    "boolean": "boolean",
+    "bytes": "bytes",
+    "fixed": "bytes",
+}
+
+
+@dataclass(frozen=True)
+class Want:
+    """What to keep of one kind of record; everything else is passed over.
+
+    `children` maps a field that holds records to the table they go in. `only` names the scalar
+    fields to keep, if not all.
+    """
+
+    children: Mapping[str, str] = field(default_factory=dict)
+    only: frozenset[str] | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    cell: int
+    kind: str
+
+
+@dataclass(frozen=True)
+class Program:
+    code: list[list[int]]
+    tables: dict[str, dict[str, Column]]
+    # Enum symbols. They go in front of the data, so that a symbol is a string like any other.
+    constants: bytes
+
+
+def compile_schema(schema: Type, wants: Mapping[str, Want]) -> Program:
+    """The first table in `wants` takes the top-level records. With none, all is passed over."""
+    compiler = _Compiler(wants)
+    compiler.value(schema, table=next(iter(wants), None))
+    compiler.emit(Op.STOP)
+    compiler.link()
+    return Program(compiler.code, compiler.tables, bytes(compiler.constants))
+
+
+class _Compiler:
+    def __init__(self, wants: Mapping[str, Want]) -> None:
+        self.wants = wants
+        self.code: list[list[int]] = []
+        self.tables: dict[str, dict[str, Column]] = {name: {} for name in wants}
+        self.constants = bytearray()
+        self.calls: list[tuple[int, Type, str | None]] = []
+
+    def emit(self, op: Op, cell: int = -1, argument: int = 0, null_branch: int = -1) -> int:
+        self.code.append([op, cell, argument, null_branch])
+        return len(self.code) - 1
+
+    def point_here(self, instruction: int) -> None:
+        self.code[instruction][2] = len(self.code)
+
+    def link(self) -> None:
+        """Compile each record that is called, once per table, and point the calls at it."""
+        starts: dict[tuple[Type, str | None], int] = {}
+        while self.calls:
+            call, record, table = self.calls.pop()
+            if (record, table) not in starts:
+                starts[record, table] = len(self.code)
+                self.record(record, table)
+            self.code[call][2] = starts[record, table]
+
+    def record(self, record: Type, table: str | None) -> None:
+        for name, member in record.fields.items():
+            if table is None:
+                self.value(member)
+            elif member.is_scalar():
+                self.value(member, cell=self.column(table, name, member))
+            else:
+                self.value(member, table=self.wants[table].children.get(name))
+        self.emit(Op.RETURN)
+
+    def column(self, table: str, name: str, member: Type) -> int:
+        only, columns = self.wants[table].only, self.tables[table]
+        kinds = {COLUMN_KINDS[branch.kind] for branch in member.branches()}
+        if not kinds or (only is not None and name not in only):
+            return -1
+        column = columns.setdefault(name, Column(FIRST_FIELD + len(columns), min(kinds)))
+        if len(kinds := kinds | {column.kind}) > 1:
+            raise SchemaError(f"the field {name} mixes {' and '.join(sorted(kinds))} values")
+        return column.cell
+
+    def value(self, member: Type, cell: int = -1, table: str | None = None) -> None:
+        if member.empty and cell < 0 and table is None or member.kind == "null":
+            return
+        if member.kind == "record":
+            number = -1 if table is None else list(self.wants).index(table)
+            self.calls.append((self.emit(Op.CALL, number), member, table))
+        elif member.kind in ("array", "map"):
+            self.items(member, table)
+        elif member.kind == "union":
+            self.union(member, cell, table)
+        else:
+            self.scalar(member, cell)
+
+    def scalar(self, member: Type, cell: int, null_branch: int = -1) -> None:
+        self.emit(Op[member.kind.upper()], cell, len(member.symbols) or member.size, null_branch)
+        for symbol in map(str.encode, member.symbols):
+            self.emit(Op.CONSTANT, argument=len(self.constants) << 32 | len(symbol))
+            self.constants += symbol
+
+    def items(self, member: Type, table: str | None) -> None:
+        (item,) = member.members
+        if member.kind == "array" and item.empty:
+            if table is not None:
+                raise SchemaError(f"the record {item.name} has no fields")
+            self.emit(Op.EMPTY_ITEMS)
+            return
+        self.emit(Op.ITEMS)
+        loop = self.emit(Op.NEXT)
+        if member.kind == "map":
+            self.emit(Op.STRING)
+        self.value(item, table=table if member.kind == "array" else None)
+        self.emit(Op.JUMP, argument=loop)
+        self.point_here(loop)
+
+    def union(self, union: Type, cell: int, table: str | None) -> None:
+        kinds = [member.kind for member in union.members]
+        if (
+            len(kinds) == 2
+            and kinds.count("null") == 1
+            and union.is_scalar()
+            and "enum" not in kinds
+        ):
+            self.scalar(union.branches()[0], cell, kinds.index("null"))
+            return
+        self.emit(Op.UNION, argument=len(kinds))
+        exits = []
+        for jump, member in [(self.emit(Op.JUMP), member) for member in union.members]:
+            if member.kind == "null":
+                exits.append(jump)
+            else:
+                self.point_here(jump)
+                self.value(member, cell, table)
+                exits.append(self.emit(Op.JUMP))
+        for jump in exits:
+            self.point_here(jump)

@@ -1,0 +1,1 @@
+"""One function per command. Each returns a result that the command line only prints."""

@@ -1,0 +1,88 @@
+"""`generate`: write a synthetic incident."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from cormel_import.cormel.synthetic.outage import outage_extract, trees_to_name
+from cormel_import.cormel.synthetic.system import choose_link
+from cormel_import.cormel.synthetic.traffic import FilePlan, write_file
+from cormel_import.errors import CormelError
+from cormel_import.events.extract import read_extract
+from cormel_import.events.summary import write_summary
+from cormel_import.inputs import PathLike
+from cormel_import.outputs import output_folder
+from cormel_import.progress import Progress
+from cormel_import.workers import start_workers
+
+DEFAULT_FILES, DEFAULT_TREES = 2, 5_000
+MINUTE_FILES, MINUTE_TREES = 128, 5_694_414
+# Chosen so that trees have as many segments as in the one file, and the one minute, on record.
+FILE_LIGHTNESS, MINUTE_LIGHTNESS = 0.4, 1.9
+
+
+@dataclass(frozen=True)
+class Generated:
+    folder: str
+    files: int
+    trees: int
+    bytes: int
+    events: int
+    # The planted cause: calls from the first of these services to the second fail.
+    link_down: list[str]
+
+
+def generate(
+    folder: PathLike,
+    *,
+    files: int | None = None,
+    trees: int | None = None,
+    seed: int = 0,
+    preset: str | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Generated:
+    """Write `files` files of `trees` trees each, and their events as `fum.json` and `fum.avro`.
+
+    The preset `minute` is a full minute of traffic; with `files`, its first so many files.
+    """
+    if preset not in (None, "minute") or (preset and trees):
+        raise CormelError("The only preset is `minute`, and it sets the number of trees itself.")
+    if preset:
+        sizes, lightness = _minute_sizes()[:files], MINUTE_LIGHTNESS
+    else:
+        sizes, lightness = [trees or DEFAULT_TREES] * (files or DEFAULT_FILES), FILE_LIGHTNESS
+    link, named = choose_link(seed, lightness), trees_to_name(sum(sizes))
+    with (
+        output_folder(Path(folder), "generate") as output,
+        start_workers(workers, sum(sizes) * 500, progress or Progress()) as pool,
+    ):
+        plans = [
+            FilePlan(
+                output.draft / f"par_U170829_093700_S170829_093500_D60_synthetic_{n:04}.gz.avro",
+                size,
+                (seed, n),
+                lightness,
+                link,
+                witnesses=named // len(sizes) + 1,
+            )
+            for n, size in enumerate(sizes)
+        ]
+        output.ledger.check_free([*(plan.path.name for plan in plans), "fum.json", "fum.avro"])
+        witnesses = [tree for found in pool.map("generate", write_file, plans) for tree in found]
+        extract = output.draft / "fum.json"
+        extract.write_text(json.dumps(outage_extract(witnesses, named, seed), indent=1) + "\n")
+        events = read_extract(extract).events
+        write_summary(events, output.draft / "fum.avro")
+        size = sum(plan.path.stat().st_size for plan in plans)
+        output.publish()
+    return Generated(str(folder), len(sizes), sum(sizes), size, len(events), list(link))
+
+
+def _minute_sizes() -> list[int]:
+    """Files of about 21,000 to 67,000 trees, large and small mixed."""
+    sizes = [
+        21_988 + 45_000 * (n * 79 % MINUTE_FILES) // (MINUTE_FILES - 1) for n in range(MINUTE_FILES)
+    ]
+    sizes[0] += MINUTE_TREES - sum(sizes)
+    return sizes

@@ -1,0 +1,1 @@
+"""CorMel transaction trees, from Avro files to graph tables."""

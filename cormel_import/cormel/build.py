@@ -1,0 +1,133 @@
+"""From CorMel files to graph tables: scan, resolve, emit, then share what is shared."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import polars as pl
+
+from cormel_import.avro.container import split
+from cormel_import.cormel.damage import map_spans
+from cormel_import.cormel.emit import emit_batch
+from cormel_import.cormel.labelling import NO_MATCHES, all_matches, label_nodes, message_part
+from cormel_import.cormel.model import U
+from cormel_import.cormel.resolve import Corrections, resolve
+from cormel_import.cormel.scan import Scanned, scan_span
+from cormel_import.cormel.sharing import shared_relationships
+from cormel_import.events.status import Matches, Statuses, statuses
+from cormel_import.graph.tables import START, GraphPart
+from cormel_import.inputs import Inputs
+from cormel_import.workers import Workers
+
+R = TypeVar("R")
+
+LINKS_PER_STEP = 1_000_000
+
+
+@dataclass(frozen=True)
+class Built(Generic[R]):
+    """`parts` has what the writer returned for each part of the graph."""
+
+    parts: list[R]
+    trees_by_file: dict[Path, int]
+    distinct_trees: int
+    duplicates_merged: dict[str, int]
+    key_clashes: dict[str, int]
+    matches: Matches
+    statuses: dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class _Emitted(Generic[R]):
+    written: R
+    matches: Matches
+    # By relationship type: the file of links still to be shared, and how many it has.
+    links: dict[str, tuple[Path, int]]
+
+
+def build_graph(
+    inputs: Inputs,
+    labels: tuple[str, ...],
+    workers: Workers,
+    scratch: Path,
+    write: Callable[[str, GraphPart], R],
+) -> Built[R]:
+    """Hand each part, with a name of its own, to `write`, which runs in the workers.
+
+    The parts depend on the input alone, never on the number of workers.
+    """
+    spans = [span for file in inputs.trees for span in split(file)]
+    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(spans)]
+    scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
+    batches = [batch for scan in scans for batch in scan]
+    resolved = resolve(batches, labels, workers)
+    events = inputs.events
+    verdicts = None if events is None else statuses(events)
+    emitted = workers.map(
+        "write",
+        partial(_emit, verdicts=verdicts, scratch=scratch, write=write),
+        [
+            (
+                f"{number:05}",
+                batch,
+                {label: resolved[label].corrections[number] for label in labels},
+            )
+            for number, batch in enumerate(batches)
+        ],
+    )
+    parts = [step.written for step in emitted]
+    parts += workers.map("share", partial(_share, write=write), _sharing_jobs(emitted))
+    matches = all_matches([step.matches for step in emitted])
+    if events is not None:
+        nodes = sum(label.nodes for label in resolved.values())
+        parts.append(write("events", message_part(events, matches, first_id=nodes)))
+    trees: Counter[Path] = Counter()
+    for batch in batches:
+        trees[batch.span.file.path] += batch.spills[U].rows
+    return Built(
+        parts,
+        trees_by_file={file.path: trees[file.path] for file in inputs.trees},
+        distinct_trees=resolved[U].families,
+        duplicates_merged={label: r.segments - r.nodes for label, r in resolved.items()},
+        key_clashes={label: r.clashes for label, r in resolved.items()},
+        matches=matches,
+        statuses=verdicts.count(matches) if verdicts else {},
+    )
+
+
+def _emit(
+    job: tuple[str, Scanned, dict[str, Corrections]],
+    verdicts: Statuses | None,
+    scratch: Path,
+    write: Callable[[str, GraphPart], R],
+) -> _Emitted[R]:
+    name, scanned, corrections = job
+    part, unshared = emit_batch(scanned, corrections)
+    matches = label_nodes(part, verdicts) if verdicts else NO_MATCHES
+    links = {}
+    for kind, frame in unshared.items():
+        if len(frame):
+            links[kind] = (scratch / f"links-{name}-{kind}", len(frame))
+            # The oldest layout copies its text out; views would drag the whole batch along.
+            frame.write_ipc(links[kind][0], compat_level=pl.CompatLevel.oldest())
+    return _Emitted(write(name, part), matches, links)
+
+
+def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[tuple[str, list[Path], int, int]]:
+    jobs = []
+    for kind in sorted({kind for step in emitted for kind in step.links}):
+        links = [step.links[kind] for step in emitted if kind in step.links]
+        steps = sum(rows for _, rows in links) // LINKS_PER_STEP + 1
+        jobs += [(kind, [path for path, _ in links], step, steps) for step in range(steps)]
+    return jobs
+
+
+def _share(job: tuple[str, list[Path], int, int], write: Callable[[str, GraphPart], R]) -> R:
+    kind, paths, step, steps = job
+    links = pl.concat(
+        pl.read_ipc(path.read_bytes()).filter(pl.col(START) % steps == step) for path in paths
+    )
+    return write(f"shared-{step:03}", GraphPart(relationships={kind: shared_relationships(links)}))

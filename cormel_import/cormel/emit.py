@@ -1,0 +1,120 @@
+"""Second pass: decode a batch again and, with its corrections, turn it into graph tables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cormel_import.avro.decoder import Batch
+from cormel_import.avro.table import Rows
+from cormel_import.cormel.digests import as_hex, field_digests, silhouettes
+from cormel_import.cormel.model import SEGMENTS, H, T, U, cormel_file
+from cormel_import.cormel.resolve import Corrections
+from cormel_import.cormel.scan import Scanned
+from cormel_import.cormel.sharing import POSITION, sole_relationships
+from cormel_import.cormel.spill import Spill
+from cormel_import.cormel.trees import natural_keys, read_trees
+from cormel_import.graph.schema import KEY
+from cormel_import.graph.tables import END, ID, START, GraphPart
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """One label's rows in a batch: each row's node, and whether that node occurs more than once."""
+
+    ids: Rows
+    shared: NDArray[np.bool_]
+    # The rows that make new nodes, and the suffixes by position among those.
+    new: Rows
+    suffixes: dict[int, str]
+
+
+def emit_batch(
+    scanned: Scanned, corrections: dict[str, Corrections]
+) -> tuple[GraphPart, dict[str, pl.DataFrame]]:
+    """The batch's new nodes and finished relationships; and by type, the links still to be shared."""
+    (batch,) = read_trees(scanned.span, tuple(corrections))
+    placed = {label: _place(scanned.spills[label], corrections[label]) for label in corrections}
+    tree_keys = _tree_keys(scanned.spills[U], corrections[U])
+    trees = batch.tables[U].frame(np.arange(len(batch)), ["DcxId", "TreeId"])
+    trees = trees.with_columns(TreeKey=tree_keys).rename(lambda name: f"Rel_{name}")
+    part, unshared = GraphPart(), {}
+    for label in corrections:
+        if len(placed[label].new):
+            part.nodes[label] = _nodes(batch, label, placed[label], tree_keys)
+        if kind := SEGMENTS[label].relationship:
+            sole, unshared[kind] = _links(batch, label, placed, trees)
+            part.relationships[kind] = sole_relationships(sole)
+    return part, unshared
+
+
+def _count_up(count: int, first: int, skipped: Rows, given: Rows) -> Rows:
+    """Numbers from `first` on, except that the positions `skipped` have the `given` ones."""
+    steps = np.ones(count, np.int64)
+    steps[skipped] = 0
+    numbers = steps.cumsum() + (first - 1)
+    numbers[skipped] = given
+    return numbers
+
+
+def _place(spill: Spill, fix: Corrections) -> _Placed:
+    distinct, firsts = spill.numbering()
+    ids = _count_up(spill.count, fix.first_id, fix.repeats, fix.repeat_ids)
+    shared = np.bincount(distinct, minlength=spill.count) > 1
+    shared[fix.shared] = True
+    suffixes = {int(ids[number]) - fix.first_id: text for number, text in fix.suffixes.items()}
+    return _Placed(ids[distinct], shared[distinct], np.delete(firsts, fix.repeats), suffixes)
+
+
+def _tree_keys(spill: Spill, fix: Corrections) -> Rows:
+    families = _count_up(spill.count, fix.first_family, fix.followers, fix.follower_families)
+    return families[spill.numbering()[0]] + 1
+
+
+def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.DataFrame:
+    table, rows = batch.tables[label], placed.new
+    keys = as_hex(field_digests(table, rows)) if label == H else natural_keys(batch, label, rows)
+    if placed.suffixes:
+        at = list(placed.suffixes)
+        keys = keys.scatter(at, keys.gather(at) + pl.Series(list(placed.suffixes.values())))
+    nodes = pl.DataFrame({ID: placed.ids[rows], KEY: keys}).with_columns(
+        *table.frame(rows), nodeType=pl.lit(label)
+    )
+    file = pl.lit(cormel_file(batch.span.file.path.name))
+    if label == U:
+        shapes = silhouettes(len(batch), batch.tables[T], batch.tables[H])[rows]
+        return nodes.with_columns(
+            CormelFile=file, TreeKey=tree_keys[rows], Silhouette=as_hex(shapes)
+        )
+    if label == T:
+        return nodes.with_columns(
+            batch.tables[U].series("DcxId", table.root[rows]), CormelFile=file
+        )
+    return nodes
+
+
+def _links(
+    batch: Batch, label: str, placed: dict[str, _Placed], trees: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A link per row from its parent: those that no other link can equal, then the rest."""
+    table, own = batch.tables[label], placed[label]
+    parent = np.where(table.depth == 1, table.root, len(batch) + table.parent)
+    starts = np.concatenate([placed[U].ids, placed[T].ids])[parent]
+    pending = np.concatenate([placed[U].shared, placed[T].shared])[parent]
+    # A parent that occurs once can still hold the same child twice.
+    suspects = np.flatnonzero(own.shared & ~pending)
+    if (np.diff(parent[suspects]) <= 0).any():
+        pairs = pl.DataFrame({START: starts[suspects], END: own.ids[suspects]})
+        pending[suspects] = pairs.is_duplicated().to_numpy()
+    columns = {START: starts, END: own.ids}
+    if label == H:
+        rows = np.arange(len(table))
+        columns[POSITION] = rows - np.maximum.accumulate(rows * (np.diff(parent, prepend=-1) != 0))
+    sole, rest = (
+        pl.DataFrame({name: values[rows] for name, values in columns.items()}).hstack(
+            trees[table.root[rows]]
+        )
+        for rows in (np.flatnonzero(~pending), np.flatnonzero(pending))
+    )
+    return sole, rest

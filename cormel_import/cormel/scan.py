@@ -1,0 +1,92 @@
+"""First pass: decode a span, find its distinct segments, and spill their digests to disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cormel_import.avro.container import Span
+from cormel_import.avro.decoder import Batch
+from cormel_import.avro.table import Rows
+from cormel_import.cormel.digests import Digests, field_digests, stem_digests
+from cormel_import.cormel.model import H, T, U
+from cormel_import.cormel.spill import Spill, write_spill
+from cormel_import.cormel.trees import natural_keys, read_trees
+from cormel_import.errors import BadFileError
+from cormel_import.graph.schema import MAX_INDEXED_BYTES
+from cormel_import.jit import kernel, u64
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """What the first pass learnt of one batch."""
+
+    span: Span
+    spills: dict[str, Spill]
+
+
+def scan_span(job: tuple[Span, Path], labels: tuple[str, ...]) -> list[Scanned]:
+    """Spill files are named by adding to the job's path."""
+    span, stem = job
+    return [
+        Scanned(
+            batch.span,
+            {label: _scan(batch, label, Path(f"{stem}-{number}-{label}")) for label in labels},
+        )
+        for number, batch in enumerate(read_trees(span, labels))
+    ]
+
+
+def _scan(batch: Batch, label: str, path: Path) -> Spill:
+    table = batch.tables[label]
+    digests = field_digests(table, np.arange(len(table)))
+    if label == T:
+        trees = batch.tables[U]
+        digests += field_digests(trees, np.arange(len(trees)), ["DcxId"]).take(table.root, axis=0)
+    distinct, firsts = _number_distinct(digests)
+    digests = digests.take(firsts, axis=0)
+    if label == H or not len(table):
+        return write_spill(path, distinct, firsts, digests, digests, {})
+    keys = natural_keys(batch, label, firsts)
+    _check_length(batch, label, keys, firsts)
+    stems, tail_sizes = stem_digests(keys)
+    tails = {int(i): keys[int(i)][-tail_sizes[i] :] for i in np.flatnonzero(tail_sizes)}
+    return write_spill(path, distinct, firsts, stems, digests, tails)
+
+
+def _check_length(batch: Batch, label: str, keys: pl.Series, rows: Rows) -> None:
+    sizes = keys.str.len_bytes().to_numpy()
+    if sizes.max() > MAX_INDEXED_BYTES:
+        place = batch.place(batch.tables[label].root[rows[sizes.argmax()]])
+        raise BadFileError(
+            batch.span.file.path,
+            f"is refused: {place} gives a {label} a key of {sizes.max():,} bytes, and the limit "
+            f"for a value that Neo4j indexes is {MAX_INDEXED_BYTES:,}",
+        )
+
+
+def _number_distinct(digests: Digests) -> tuple[Rows, Rows]:
+    """For each row its number among the distinct digests, and for each of those its first row."""
+    slots = np.zeros(2 << len(digests).bit_length(), np.int32)
+    distinct, firsts = np.empty(len(digests), np.int64), np.empty(len(digests), np.int64)
+    return distinct, firsts[: _probe(digests, slots, distinct, firsts)]
+
+
+@kernel
+def _probe(digests: Any, slots: Any, distinct: Any, firsts: Any) -> int:
+    count, mask = 0, u64(len(slots) - 1)
+    for row in range(len(digests)):
+        slot = digests[row, 0] & mask
+        while slots[slot]:
+            first = u64(firsts[u64(slots[slot] - 1)])
+            if digests[first, 0] == digests[row, 0] and digests[first, 1] == digests[row, 1]:
+                break
+            slot = (slot + u64(1)) & mask
+        else:
+            firsts[count] = row
+            count += 1
+            slots[slot] = count
+        distinct[row] = slots[slot] - 1
+    return count

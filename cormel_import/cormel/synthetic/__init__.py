@@ -1,0 +1,1 @@
+"""A seeded synthetic incident: trees like the real ones, and events with a planted cause."""

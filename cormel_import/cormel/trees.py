@@ -1,0 +1,56 @@
+"""Decode CorMel files into one table of segments per label, and derive the segments' keys."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from cormel_import.avro.container import Span
+from cormel_import.avro.decoder import Batch, Decoder
+from cormel_import.avro.program import Want
+from cormel_import.avro.table import Rows
+from cormel_import.cormel.model import SEGMENTS, T, U, child_fields
+from cormel_import.cormel.tree_schema import REQUIRED
+from cormel_import.errors import BadFileError
+
+
+def read_trees(span: Span, labels: tuple[str, ...]) -> Iterator[Batch]:
+    """Each table is in input order, whatever the order of the fields in the file's schema."""
+    wants = {
+        label: Want({name: child for name, child in child_fields(label).items() if child in labels})
+        for label in labels
+    }
+    for batch in Decoder(span.file, wants).batches(span):
+        _check_required(batch)
+        for label, table in batch.tables.items():
+            if label not in (U, T) and (table.parent[1:] < table.parent[:-1]).any():
+                batch.tables[label] = table.take(np.argsort(table.parent, kind="stable"))
+        yield batch
+
+
+def read_tree_keys(span: Span) -> Iterator[Batch]:
+    """Only DcxId and TreeId, in a table of Us; the rest of each tree is passed over."""
+    for batch in Decoder(span.file, {U: Want(only=frozenset(REQUIRED[U]))}).batches(span):
+        _check_required(batch)
+        yield batch
+
+
+def natural_keys(batch: Batch, label: str, rows: Rows) -> pl.Series:
+    """The keys of these rows before any suffix, for every label but H."""
+    table, name = batch.tables[label], SEGMENTS[label].key_field
+    if name not in table.columns:
+        return pl.repeat("-", len(rows), eager=True)
+    own = table.series(name, rows).cast(pl.String)
+    if label not in (U, T):
+        return own.fill_null("-")
+    session = batch.tables[U].series("DcxId", table.root[rows])
+    return pl.select(pl.concat_str(session, own, separator="_")).to_series()
+
+
+def _check_required(batch: Batch) -> None:
+    for label, table in batch.tables.items():
+        for name in REQUIRED.get(label, ()) if len(table) else ():
+            present = table.present[:, table.columns[name].cell]
+            if not present.all():
+                place = batch.place(table.root[present.argmin()])
+                raise BadFileError(batch.span.file.path, f"is refused: {place} has no {name}")

@@ -1,0 +1,19 @@
+"""The errors that users see: each says what failed, where, and what to do next."""
+
+from pathlib import Path
+
+
+class CormelError(Exception):
+    """Base of every expected failure. Its message is fit to show without a traceback."""
+
+
+class BadFileError(CormelError):
+    """An input file cannot be used. `cause` continues a sentence that starts with the path."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path = path
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.cause}."

@@ -1,0 +1,1 @@
+"""Application events (FUM): reading them, the status rule, and accounting for each."""

@@ -1,0 +1,54 @@
+"""The tables that analysts read: one row per event, and counts of events."""
+
+from pathlib import Path
+
+import polars as pl
+
+# A spreadsheet runs a cell that starts with one of these, even after white space, as a formula.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+MESSAGE_SEPARATOR = " | "
+
+
+def fum_table(events: pl.DataFrame) -> pl.DataFrame:
+    return events.select(
+        "Type",
+        "Prefix",
+        DcxID=pl.col("DcxId").replace("", None),
+        TransactionStatus="Status",
+        TransactionCode="Code",
+        TransactionSubCode="SubCode",
+        Errors=_joined(pl.col("Errors")),
+        Warnings=_joined(pl.col("Warnings")),
+        extractName="AppEventFile",
+    )
+
+
+def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    table, failed = fum_table(events), events.filter(Status="KO")
+    tables = {
+        "by_status": table.select("Type", "TransactionStatus"),
+        "by_code": table.select(
+            "Type", "TransactionStatus", "TransactionCode", "TransactionSubCode"
+        ),
+    }
+    for name in ("Error", "Warning"):
+        messages = pl.col(f"{name}s").list.unique().list.sort()
+        tables[f"ko_by_{name.lower()}_set"] = failed.select("Type", _joined(messages))
+        tables[f"ko_by_{name.lower()}"] = failed.select("Type", messages.alias(name)).explode(
+            name, empty_as_null=False
+        )
+    return {name: _counted(rows) for name, rows in tables.items()}
+
+
+def write_csv(table: pl.DataFrame, path: Path) -> None:
+    """A CSV for a spreadsheet: an apostrophe in front keeps text from running as a formula."""
+    table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}")).write_csv(path)
+
+
+def _joined(messages: pl.Expr) -> pl.Expr:
+    return messages.list.join(MESSAGE_SEPARATOR).replace("", None)
+
+
+def _counted(rows: pl.DataFrame) -> pl.DataFrame:
+    counts = rows.group_by(rows.columns).len("Count")
+    return counts.sort("Type", -pl.col("Count").cast(pl.Int64), *rows.columns[1:], nulls_last=True)

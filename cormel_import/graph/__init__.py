@@ -1,0 +1,1 @@
+"""Graph tables: what every reader yields and every writer takes."""

@@ -1,0 +1,17 @@
+"""What a kind of graph holds, and what the database must index."""
+
+from dataclasses import dataclass
+
+KEY = "key"
+
+# Neo4j cannot index a value of more than about 8,160 bytes. The rest is room for a key's suffix.
+MAX_INDEXED_BYTES = 8_000
+
+
+@dataclass(frozen=True)
+class GraphSchema:
+    """Every label has a unique `key`. `indexes` are further (label, property) pairs."""
+
+    labels: tuple[str, ...]
+    types: tuple[str, ...]
+    indexes: tuple[tuple[str, str], ...] = ()

@@ -1,0 +1,47 @@
+"""Nodes by label and relationships by type, as polars frames."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+# Nodes are numbered from 0, without gaps, across all labels and all parts of a graph.
+ID, START, END = ":ID", ":START_ID", ":END_ID"
+
+# Ends the name of a column whose every value stands for a list of that one value. Most of our
+# lists have one element, and a plain column is far cheaper to build and to write.
+SINGLETON = "[]"
+
+
+@dataclass(frozen=True)
+class GraphPart:
+    """Some of a graph. Columns other than the ids are properties, and null means absent.
+
+    A Float32 stands for the double nearest to its shortest decimal form.
+    """
+
+    nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
+    relationships: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+
+def exact_double(single: pl.Expr) -> pl.Expr:
+    return single.cast(pl.String).cast(pl.Float64)
+
+
+def plain(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its values as the database holds them."""
+    return frame.with_columns(exact_double(pl.col(pl.Float32))).select(
+        pl.concat_list(name).alias(name.removesuffix(SINGLETON))
+        if name.endswith(SINGLETON)
+        else pl.col(name)
+        for name in frame.columns
+    )
+
+
+def count_rows(tables: Iterable[tuple[str, int]], names: Iterable[str]) -> dict[str, int]:
+    """The rows in all for each of `names`, which may have no table or several."""
+    counts: Counter[str] = Counter()
+    for name, rows in tables:
+        counts[name] += rows
+    return {name: counts[name] for name in names}

@@ -1,0 +1,1 @@
+"""Neo4j: import files, the programs, the database folder, and Bolt."""

@@ -1,0 +1,33 @@
+"""The stages of a run: their timings, and the hooks through which a front end shows them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Records seconds per stage and shows nothing. Override the hooks to show a run."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def stage(self, name: str, steps: int | None = None) -> Iterator[None]:
+        self.begin(name, steps)
+        start = time.perf_counter()
+        yield
+        seconds = time.perf_counter() - start
+        self.seconds[name] = round(self.seconds.get(name, 0) + seconds, 3)
+        self.end(name, seconds)
+
+    def begin(self, stage: str, steps: int | None) -> None:
+        """A stage starts; `advance` will be called `steps` times, if that is known."""
+
+    def advance(self) -> None:
+        """One step of the current stage is done."""
+
+    def end(self, stage: str, seconds: float) -> None:
+        """The stage succeeded."""
+
+    def notice(self, message: str) -> None:
+        """Something that the user should know, and that does not stop the run."""
