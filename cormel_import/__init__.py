@@ -9,7 +9,7 @@ from cormel_import.progress import Progress
 if TYPE_CHECKING:
     from cormel_import.commands.apply_status import apply_status
     from cormel_import.commands.build_csv import build_csv
-    from cormel_import.commands.db import db_start, db_status, db_stop
+    from cormel_import.commands.db import db_rollback, db_start, db_status, db_stop
     from cormel_import.commands.generate import generate
     from cormel_import.commands.load import load
     from cormel_import.commands.query import query
@@ -20,6 +20,7 @@ __all__ = [
     "Progress",
     "apply_status",
     "build_csv",
+    "db_rollback",
     "db_start",
     "db_status",
     "db_stop",

@@ -13,7 +13,7 @@ from cormel_import.avro.program import FIRST_FIELD, Want, compile_schema
 from cormel_import.avro.schema import SchemaError, parse_schema
 from cormel_import.avro.table import Table
 from cormel_import.errors import BadFileError
-from cormel_import.jit import PADDING
+from cormel_import.jit.words import PADDING
 
 BATCH_BYTES = 48 << 20
 # Records that take no bytes are valid, so a block's size alone does not bound its count.

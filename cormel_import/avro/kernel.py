@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cormel_import.avro.program import DEPTH, PARENT, ROOT, Op
-from cormel_import.jit import half_word, inline, kernel, u64, word
+from cormel_import.jit.compiler import inline, kernel
+from cormel_import.jit.words import half_word, u64, word
 
 MAX_DEPTH = 5_000
 MAX_VALUE_BYTES = 1 << 20
@@ -33,6 +34,9 @@ class Fault(IntEnum):
 @inline
 def _varint(data: Any, at: Any, end: Any) -> Any:
     """The number at `at` and the position after it, which is past `end` if it is malformed."""
+    if at < end and data[u64(at)] < 0x80:
+        small = np.int64(data[u64(at)])
+        return (small >> 1) ^ -(small & 1), at + 1
     value, shift = u64(0), u64(0)
     while at < end and shift < u64(70):
         byte = u64(data[u64(at)])
@@ -48,12 +52,10 @@ def _varint(data: Any, at: Any, end: Any) -> Any:
 
 @inline
 def _is_utf8(data: Any, at: Any, end: Any) -> Any:
-    bits, i = u64(0), at
-    while i < end:
-        bits |= word(data, i, end - i)
-        i += 8
-    if bits & u64(0x8080808080808080) == u64(0):
-        return True
+    while word(data, at, end - at) & u64(0x8080808080808080) == u64(0):
+        at += 8
+        if at >= end:
+            return True
     while at < end:
         lead = np.int64(data[at])
         at += 1
@@ -102,7 +104,9 @@ def run(
                 argument, null_branch = code[u64(pc), 2], code[u64(pc), 3]
                 pc += 1
                 if op <= Op.ENUM:
-                    if null_branch >= 0:
+                    if null_branch >= 0 and at < end and data[u64(at)] == 2 - 2 * null_branch:
+                        at += 1
+                    elif null_branch >= 0:
                         branch, at = _varint(data, at, end)
                         if at > end:
                             return Fault.OVERRUN.value, record

@@ -132,7 +132,7 @@ class _Compiler:
         return column.cell
 
     def value(self, member: Type, cell: int = -1, table: str | None = None) -> None:
-        if member.empty and cell < 0 and table is None or member.kind == "null":
+        if (member.empty and cell < 0 and table is None) or member.kind == "null":
             return
         if member.kind == "record":
             number = -1 if table is None else list(self.wants).index(table)

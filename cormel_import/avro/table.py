@@ -9,7 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cormel_import.avro.program import DEPTH, PARENT, ROOT, Column
-from cormel_import.jit import kernel, u64, word
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.words import u64, word
 
 Rows = NDArray[np.int64]
 

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from cormel_import.avro.table import Rows, Table
 from cormel_import.graph.tables import exact_double
-from cormel_import.jit import PADDING, inline, kernel, u64, word
+from cormel_import.jit.compiler import inline, kernel
+from cormel_import.jit.words import PADDING, u64, word
 
 Digests = NDArray[np.uint64]
 

@@ -77,10 +77,10 @@ def find_relatives(job: tuple[list[tuple[Path, int, int]], Rows]) -> pl.DataFram
     """The places that are not alone in their family, each with its first equal and first relative."""
     entries = read_entries(*job)
     # Sorting 64 bits is the quickest way to set aside the great majority that stand alone.
-    families = np.ascontiguousarray(entries[:, 0])
-    ordered = np.sort(families)
-    recurring = pl.Series(np.unique(ordered[1:][ordered[1:] == ordered[:-1]]))
-    candidates = entries[pl.Series(families).is_in(recurring.implode()).to_numpy()]
+    families = pl.Series(entries[:, 0])
+    ordered = families.sort()
+    recurring = ordered.filter(ordered == ordered.shift())
+    candidates = entries[families.is_in(recurring.implode()).to_numpy()]
     place = pl.col("place").cast(pl.Int64)
     return pl.DataFrame(candidates, schema=COLUMNS, orient="row").select(
         place,

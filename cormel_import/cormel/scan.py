@@ -16,7 +16,8 @@ from cormel_import.cormel.spill import Spill, write_spill
 from cormel_import.cormel.trees import natural_keys, read_trees
 from cormel_import.errors import BadFileError
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
-from cormel_import.jit import kernel, u64
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.words import u64
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-# A spreadsheet runs a cell that starts with one of these, even after white space, as a formula.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+from cormel_import.spreadsheets import FORMULA
+
 MESSAGE_SEPARATOR = " | "
 
 
@@ -42,7 +42,7 @@ def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:
     """A CSV for a spreadsheet: an apostrophe in front keeps text from running as a formula."""
-    table.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'${1}")).write_csv(path)
+    table.with_columns(pl.col(pl.String).str.replace(FORMULA, "'${1}")).write_csv(path)
 
 
 def _joined(messages: pl.Expr) -> pl.Expr:

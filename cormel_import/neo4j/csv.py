@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import Any
 
-import numpy as np
 import polars as pl
 from isal import igzip
 
 from cormel_import.graph.tables import END, ID, SINGLETON, START, GraphPart
+from cormel_import.neo4j.csv_rows import Written, write_rows
 
 ARGUMENTS_FILE = "import.args"
 # The importer's own read buffer, which must hold any one row.
@@ -34,8 +34,7 @@ class CsvFile:
     table: str
     header: str
     rows: int
-    multiline: bool
-    longest_write: int
+    written: Written
 
 
 def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[CsvFile]:
@@ -46,17 +45,8 @@ def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[Csv
                 continue
             path = folder / f"{table}-{name}.csv{'.gz' * gzip}"
             with igzip.IGzipFile(path, "wb", 1, mtime=0) if gzip else path.open("wb") as stream:
-                meter = _Meter(stream)
-                # Quoting all text is what tells an empty string from null.
-                _as_text(frame).write_csv(
-                    cast(IO[bytes], meter), include_header=False, quote_style="non_numeric"
-                )
-            multiline = meter.breaks > len(frame)
-            files.append(
-                CsvFile(
-                    path.name, option, table, _header(frame), len(frame), multiline, meter.longest
-                )
-            )
+                written = write_rows(frame, stream)
+            files.append(CsvFile(path.name, option, table, _header(frame), len(frame), written))
     return files
 
 
@@ -66,10 +56,10 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
     for file in files:
         groups[file.option, file.table][file.header].append(file.name)
     arguments = ["neo4j", "--id-type=actual", "--bad-tolerance=0"]
-    if any(file.multiline for file in files):
+    if any(file.written.multiline for file in files):
         arguments.append("--multiline-fields=true")
-    if (longest := max((file.longest_write for file in files), default=0)) > READ_BUFFER_BYTES:
-        arguments.append(f"--read-buffer-size={1 << longest.bit_length()}")
+    if (longest := 2 * max(file.written.longest_row for file in files)) > READ_BUFFER_BYTES:
+        arguments.append(f"--read-buffer-size={longest}")
     for (option, table), by_header in groups.items():
         for number, (header, names) in enumerate(by_header.items(), 1):
             header_file = f"{table}-header{f'-{number}' * (number > 1)}.csv"
@@ -86,31 +76,3 @@ def _header(frame: pl.DataFrame) -> str:
         else f"{name.removesuffix(SINGLETON)}:{_TYPES[dtype]}{'[]' * name.endswith(SINGLETON)}"
         for name, dtype in frame.schema.items()
     )
-
-
-def _as_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Spell out the columns that polars cannot write, or writes in a way Neo4j cannot read."""
-    spelt = []
-    for column in frame:
-        if column.dtype == pl.List:
-            spelt.append(column.cast(pl.List(pl.String)).list.join(";"))
-        elif column.dtype.is_float() and column.is_infinite().any():
-            spelt.append(column.cast(pl.String).str.replace("inf", "Infinity", literal=True))
-    return frame.with_columns(spelt) if spelt else frame
-
-
-class _Meter:
-    """Passes bytes on, and notes what the importer must be told: line breaks and long rows."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = stream
-        self.breaks = 0
-        self.longest = 0
-
-    def write(self, rows: bytes) -> int:
-        self.breaks += int(np.count_nonzero(np.frombuffer(rows, np.uint8) == 10)) + (b"\r" in rows)
-        self.longest = max(self.longest, len(rows))
-        return self.stream.write(rows)
-
-    def flush(self) -> None:
-        """The stream is flushed when it is closed."""

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cormel_import.avro.writer import encode_text
-from cormel_import.jit import inline, kernel, u64
+from cormel_import.jit.compiler import inline, kernel
+from cormel_import.jit.words import u64
 
 Tokens = NDArray[np.int64]
 

@@ -1,18 +1,10 @@
-"""How kernels are compiled, and the byte access that they share."""
+"""The decorators that mark a kernel and its parts."""
 
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
-import numpy as np
-
 F = TypeVar("F", bound=Callable[..., Any])
-
-# A buffer that `word` reads from has this many spare bytes after its last value.
-PADDING = 16
-
-u64 = np.uint64
-
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
 _unregistered: list[Callable[..., Any]] = []
@@ -29,6 +21,8 @@ def kernel(function: F) -> F:
         from numba import njit
         from numba.extending import register_jitable
 
+        import cormel_import.jit.intrinsics  # noqa: F401
+
         while _unregistered:
             register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
         return njit(cache=True, nogil=True, **_OPTIONS)(function)
@@ -40,24 +34,3 @@ def inline(function: F) -> F:
     """A function that only kernels call."""
     _unregistered.append(function)
     return function
-
-
-@inline
-def half_word(data: Any, at: Any) -> Any:
-    """Four bytes, little-endian. LLVM makes one load of this; the indexes stay checkable."""
-    i = u64(at)
-    return (
-        u64(data[i])
-        | u64(data[i + u64(1)]) << u64(8)
-        | u64(data[i + u64(2)]) << u64(16)
-        | u64(data[i + u64(3)]) << u64(24)
-    )
-
-
-@inline
-def word(data: Any, at: Any, size: Any) -> Any:
-    """Up to eight bytes, little-endian, with zeros in place of those past `size`."""
-    value = half_word(data, at) | half_word(data, at + 4) << u64(32)
-    if size >= 8:
-        return value
-    return value & ((u64(1) << u64(8 * max(size, 0))) - u64(1))

@@ -1,0 +1,5 @@
+"""`python -m cormel_import`."""
+
+from cormel_import.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""The commands that query a database, and that run its server."""
+
+import csv
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import cormel_import
+from cormel_import.cli import options as o
+from cormel_import.cli import summaries
+from cormel_import.cli.terminal import as_text, show, shown_progress, table
+from cormel_import.spreadsheets import as_cell
+
+commands = typer.Typer()
+db_commands = typer.Typer(
+    help="Start, stop and look after a database folder.", no_args_is_help=True
+)
+commands.add_typer(db_commands, name="db")
+
+
+@commands.command()
+def query(
+    cypher: Annotated[str, Argument(metavar="CYPHER", help="One statement.")],
+    parameters: Annotated[
+        list[str] | None,
+        Option("--param", metavar="NAME=VALUE", help="A value for $NAME: JSON, or else text."),
+    ] = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print the rows as CSV.")] = False,
+    db: o.Db = o.DEFAULT_DB,
+    uri: o.Uri = None,
+    as_json: o.Json = False,
+) -> None:
+    """Run Cypher, and print its rows.
+
+    Example: cormel-import query 'MATCH (u:Usegment) RETURN u.TreeStatus, count(*)'
+    """
+    if as_csv and as_json:
+        raise typer.BadParameter("choose --csv or --json, not both")
+    values = dict(map(_parameter, parameters or ()))
+    answer = cormel_import.query(cypher, parameters=values, db=db, uri=uri)
+    rows = [list(row.values()) for row in answer.rows]
+    if as_csv:
+        csv.writer(sys.stdout).writerows(
+            [as_cell(v) if isinstance(v, str) else as_text(v) for v in row]
+            for row in [answer.columns, *rows]
+        )
+    else:
+        show(answer.rows, as_json, lambda _: table(answer.columns, rows, commas=False))
+
+
+@db_commands.command()
+def start(db: o.Db = o.DEFAULT_DB, conf: o.Conf = None, as_json: o.Json = False) -> None:
+    """Start the server."""
+    with shown_progress() as progress:
+        status = cormel_import.db_start(db, conf=conf, progress=progress)
+    show(status, as_json, summaries.server)
+
+
+@db_commands.command()
+def stop(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
+    """Stop the server."""
+    show(cormel_import.db_stop(db), as_json, summaries.server)
+
+
+@db_commands.command()
+def status(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
+    """Say whether the server runs, and how to reach it."""
+    show(cormel_import.db_status(db), as_json, summaries.server)
+
+
+@db_commands.command()
+def rollback(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
+    """Bring back the database that the last --replace displaced."""
+    with shown_progress() as progress:
+        status = cormel_import.db_rollback(db, progress=progress)
+    show(status, as_json, summaries.server)
+
+
+def _parameter(given: str) -> tuple[str, Any]:
+    name, equals, value = given.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"--param {given} is not of the form NAME=VALUE")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

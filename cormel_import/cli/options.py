@@ -1,0 +1,55 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DEFAULT_DB = Path("cormel-db")
+
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT...", help="Files of trees or events, or folders of them.")
+]
+EventFiles = Annotated[
+    list[Path],
+    Argument(metavar="EVENTS...", help="Elasticsearch extracts, Avro summaries, or folders."),
+]
+Events = Annotated[
+    list[Path] | None,
+    Option("--events", metavar="FILE", help="An extract or a summary of events. May be repeated."),
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Db = Annotated[Path, Option("--db", metavar="DIR", help="The database folder.")]
+Uri = Annotated[
+    str | None,
+    Option(
+        "--uri",
+        metavar="URI",
+        help="Another running Neo4j, with the login in NEO4J_USERNAME and NEO4J_PASSWORD.",
+    ),
+]
+Conf = Annotated[
+    Path | None, Option("--conf", metavar="FILE", help="Neo4j settings that override ours.")
+]
+FilterFirst = Annotated[
+    bool, Option("--filter-first", help="Take only the trees that events name.")
+]
+SkipAe = Annotated[bool, Option("--skip-ae", help="Leave out A and E nodes.")]
+Workers = Annotated[
+    int | None,
+    Option("--workers", min=1, metavar="N", help="Worker processes.  [default: one per core]"),
+]
+SkipDamaged = Annotated[
+    bool, Option("--skip-damaged", help="Leave out damaged files, and exit with status 3 if any.")
+]
+Unmatched = Annotated[
+    Path | None,
+    Option("--unmatched", metavar="FILE", help="Write the events that matched nothing, as CSV."),
+]
+Keys = Annotated[
+    Path | None,
+    Option("--keys", metavar="DIR", help="Write the sorted tree keys of the events and the trees."),
+]
+Seed = Annotated[
+    int, Option("--seed", min=0, metavar="S", help="The same seed gives the same result.")
+]

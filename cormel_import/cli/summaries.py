@@ -1,0 +1,124 @@
+"""Each command's result, as lines of text."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from cormel_import.cli.options import DEFAULT_DB
+from cormel_import.cli.terminal import table
+
+if TYPE_CHECKING:
+    from cormel_import.commands.apply_status import Applied
+    from cormel_import.commands.build_csv import BuiltCsv, Manifest
+    from cormel_import.commands.db import ServerStatus
+    from cormel_import.commands.generate import Generated
+    from cormel_import.commands.load import Loaded
+
+Lines = Iterator[str]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def generated(result: Generated) -> Lines:
+    yield (
+        f"Wrote {plural(result.trees, 'synthetic tree')} in {plural(result.files, 'file')} "
+        f"({result.bytes / 1e6:,.1f} MB) and {plural(result.events, 'event')} to {result.folder}."
+    )
+    yield "Planted cause: calls from {} to {} fail.".format(*result.link_down)
+
+
+def built_csv(result: BuiltCsv) -> Lines:
+    yield from _graph(result)
+    yield from seconds(result.seconds)
+    yield f"The CSVs are in {result.out}. To import them yourself, run in that folder:"
+    yield "  neo4j-admin database import full @import.args"
+
+
+def loaded(result: Loaded) -> Lines:
+    yield from _graph(result)
+    yield from seconds(result.seconds)
+    if result.reused_csv:
+        yield "The CSVs of an earlier run were reused: its inputs and options were the same."
+    yield "The database's counts match the manifest."
+    yield ""
+    yield from server(result.server)
+
+
+def applied(result: Applied) -> Lines:
+    yield from events(asdict(result.events))
+    yield from _statuses(result.statuses)
+
+
+def server(status: ServerStatus) -> Lines:
+    db = "" if status.db == str(DEFAULT_DB) else f" --db {shlex.quote(status.db)}"
+    if status.running:
+        yield f"Neo4j {status.neo4j_version} is running on {status.db}."
+        yield f"  Browser   {status.browser}"
+        yield f"  Bolt      {status.uri}"
+        yield f"  Login     {status.user}, with the password in {status.password_file}"
+        yield f"  Stop it   cormel-import db stop{db}"
+    else:
+        yield f"Neo4j {status.neo4j_version} is stopped on {status.db}."
+        yield f"  Start it  cormel-import db start{db}"
+    if status.can_roll_back:
+        yield f"  Go back   cormel-import db rollback{db}"
+
+
+def events(account: dict[str, Any]) -> Lines:
+    yield (
+        "Events: {total:,} ({labelled:,} labelled, {tree_only:,} tree only, "
+        "{session_only:,} session only, {unmatched:,} unmatched)"
+    ).format(**account) + f"; {account['repeats']:,} more were repeats" * bool(account["repeats"])
+    yield from keyless(account["without_key"], account["first_without_key"])
+    if account["why_none_matched"]:
+        yield f"No event matched: {account['why_none_matched']}."
+
+
+def keyless(count: int, names: list[str]) -> Lines:
+    if count:
+        more = f", and {count - len(names):,} more" * (count > len(names))
+        yield f"Without a usable key: {plural(count, 'event')}: {', '.join(names)}{more}."
+
+
+def damaged(files: list[dict[str, str]]) -> Lines:
+    for file in files:
+        yield f"Left out: {file['name']} {file['cause']}."
+
+
+def seconds(stages: dict[str, float]) -> Lines:
+    each = ", ".join(f"{name} {spent:.1f}" for name, spent in stages.items())
+    yield f"Seconds: {sum(stages.values()):.1f} ({each})"
+
+
+def _graph(manifest: Manifest) -> Lines:
+    read = sum(file["trees"] for file in manifest.inputs)
+    repeated = manifest.trees - manifest.distinct_trees
+    yield (
+        f"{plural(manifest.trees, 'tree')}{f' of {read:,}' * (read != manifest.trees)} "
+        f"from {plural(len(manifest.inputs), 'file')}"
+        f"{f'; {repeated:,} repeat an earlier DcxId and TreeId' * bool(repeated)}."
+    )
+    yield ""
+    merged, clashes = manifest.duplicates_merged, manifest.key_clashes
+    rows = [(name, n, merged.get(name), clashes.get(name)) for name, n in manifest.nodes.items()]
+    yield from table(("Label", "Nodes", "Duplicates merged", "Key clashes"), rows)
+    yield ""
+    yield from table(("Type", "Relationships"), manifest.relationships.items())
+    yield ""
+    yield from damaged(manifest.damaged)
+    if manifest.events:
+        yield from events(manifest.events)
+    yield from _statuses(manifest.statuses)
+
+
+def _statuses(statuses: dict[str, dict[str, int]]) -> Lines:
+    for subject, counts in statuses.items():
+        if counts:
+            yield f"Status of {subject}: " + ", ".join(
+                f"{n:,} {name}" for name, n in counts.items()
+            )

@@ -1,0 +1,95 @@
+"""`load`: from CorMel files to a running, checked Neo4j database."""
+
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from cormel_import.commands.build_csv import (
+    MANIFEST,
+    Manifest,
+    Options,
+    find_inputs,
+    finished_csv,
+    write_csv,
+)
+from cormel_import.commands.db import DEFAULT_DB, ServerStatus, describe
+from cormel_import.cormel.model import SCHEMA
+from cormel_import.errors import CormelError
+from cormel_import.events.accounting import EventReports
+from cormel_import.inputs import PathLike, Paths
+from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j.loading import ImportSet, load_csv, remove_strays
+from cormel_import.neo4j.runtimes import find_runtime
+from cormel_import.neo4j.settings import read_settings
+from cormel_import.neo4j.store import RuntimeChoice
+from cormel_import.outputs import output_folder, write_json
+from cormel_import.progress import Progress
+from cormel_import.workers import start_workers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded(Manifest):
+    server: ServerStatus
+    reused_csv: bool
+    notices: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+def load(
+    inputs: Paths,
+    *,
+    db: PathLike = DEFAULT_DB,
+    replace: bool = False,
+    events: Paths = (),
+    filter_first: bool = False,
+    skip_ae: bool = False,
+    workers: int | None = None,
+    skip_damaged: bool = False,
+    unmatched: PathLike | None = None,
+    keys: PathLike | None = None,
+    csv: PathLike | None = None,
+    conf: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Loaded:
+    """Build the graph in the folder `db`, and leave its server running.
+
+    An existing database stays as it is until the new one has passed its check. The CSVs are
+    deleted at the end, unless `csv` names a folder to keep them in.
+    """
+    progress, folder = progress or Progress(), DatabaseFolder(Path(db))
+    user_conf, reports = Path(conf) if conf else None, EventReports.at(unmatched, keys)
+    if user_conf:
+        read_settings(user_conf)
+    with folder.locked_for_load():
+        old = folder.store()
+        if old and not replace:
+            raise CormelError(
+                f"{db} already has a database. Pass --replace to load over it, or name another "
+                "folder with --db."
+            )
+        try:
+            remove_strays(folder)
+            found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
+            runtime = find_runtime(RuntimeChoice(), progress)
+            csv_folder = Path(csv) if csv else folder.csv
+            with output_folder(csv_folder, "csv") as output:
+                options = Options(filter_first, skip_ae, gzip=False)
+                with start_workers(workers, found.size, progress) as pool:
+                    wants_reports = reports != EventReports()
+                    reused = None if wants_reports else finished_csv(found, options, pool, output)
+                    manifest = reused or write_csv(found, options, reports, pool, output)
+                files = ImportSet(csv_folder, SCHEMA, manifest.nodes, manifest.relationships)
+                load_csv(folder, files, runtime, user_conf, progress)
+        except BaseException as error:
+            if folder.store() == old:
+                error.add_note("The database is as it was." if old else "Nothing was loaded.")
+            raise
+        write_json(folder.current().path / MANIFEST, asdict(manifest))
+        shutil.rmtree(folder.csv, ignore_errors=True)
+    return Loaded(
+        **vars(manifest),
+        server=describe(folder),
+        reused_csv=reused is not None,
+        notices=found.notices,
+        seconds=progress.seconds,
+    )

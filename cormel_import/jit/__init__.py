@@ -1,0 +1,1 @@
+"""Kernels: the few hot loops, which numba compiles to machine code."""

@@ -1,0 +1,46 @@
+"""The machine instructions behind the functions that `words` only declares."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, overload
+
+from cormel_import.jit import words
+
+_WORD = ir.IntType(64)
+
+
+def _define_load(declared: Any, bits: int) -> None:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(bits).as_pointer())
+        return builder.zext(builder.load(pointer, align=1), _WORD)
+
+    instruction = intrinsic(lambda typing, address: (types.uint64(types.int64), build))
+    overload(declared)(lambda address: lambda address: instruction(address))
+
+
+def _define_count(declared: Any, name: str) -> None:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, name)(arguments[0], ir.IntType(1)(0))
+
+    instruction = intrinsic(lambda typing, value: (types.int64(types.uint64), build))
+    overload(declared)(lambda value: lambda value: instruction(value))
+
+
+def _define_store() -> None:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    signature = types.none(types.int64, types.uint64)
+    instruction = intrinsic(lambda typing, address, value: (signature, build))
+    overload(words.store)(lambda address, value: lambda address, value: instruction(address, value))
+
+
+_define_load(words.load, 64)
+_define_load(words.load_half, 32)
+_define_load(words.load_byte, 8)
+_define_count(words.leading_zeros, "ctlz")
+_define_count(words.trailing_zeros, "cttz")
+_define_store()

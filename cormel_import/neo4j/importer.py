@@ -1,0 +1,32 @@
+"""Run `neo4j-admin` on a store: import a folder of CSVs, or any other of its commands."""
+
+from pathlib import Path
+
+from cormel_import.errors import CormelError
+from cormel_import.neo4j.csv import ARGUMENTS_FILE
+from cormel_import.neo4j.memory import GIB, importer_memory
+from cormel_import.neo4j.runtime import Runtime
+from cormel_import.neo4j.server import cause_in
+from cormel_import.neo4j.settings import write_settings
+from cormel_import.neo4j.store import Store
+
+
+def import_csv(store: Store, runtime: Runtime, folder: Path, nodes: int) -> None:
+    memory = importer_memory(nodes)
+    write_settings(store, str(runtime.choice.version), {})
+    arguments = [
+        f"@{ARGUMENTS_FILE}",
+        f"--max-off-heap-memory={memory.off_heap}",
+        "--report-file={home}/logs/import-report.log",
+    ]
+    run_admin(store, runtime, ["import", "full", *arguments], folder, memory.heap)
+
+
+def run_admin(
+    store: Store, runtime: Runtime, arguments: list[str], folder: Path, heap: int = GIB
+) -> None:
+    """Run `neo4j-admin database ...` in `folder`."""
+    log = store.log(arguments[0])
+    if status := runtime.admin(store, ["database", *arguments], folder, heap, log):
+        cause = "it was killed" if status < 0 else cause_in(log.read_text(errors="replace"))
+        raise CormelError(f"neo4j-admin database {arguments[0]} failed: {cause}")

@@ -1,0 +1,27 @@
+"""What we need of Neo4j's programs, wherever they come from."""
+
+from pathlib import Path
+from typing import Protocol
+
+from cormel_import.neo4j.store import RuntimeChoice, Store
+
+
+class Runtime(Protocol):
+    """Each program reads the store's neo4j.conf, and writes nothing outside the store."""
+
+    @property
+    def choice(self) -> RuntimeChoice:
+        """What finds this runtime again, with the exact version of Neo4j."""
+
+    def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
+        """Run neo4j-admin in `folder` and return its exit status.
+
+        Its output goes to `log`. The argument `{home}` stands for the store's folder. If the call
+        is interrupted, the program is stopped.
+        """
+
+    def launch(self, store: Store) -> None:
+        """Start the server, to outlive this process, and return at once."""
+
+    def console(self, store: Store) -> str:
+        """All that the server has printed since `launch`."""

@@ -1,0 +1,101 @@
+"""Start a store's server on free loopback ports, and tell where a running one is."""
+
+import re
+import socket
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from cormel_import.errors import CormelError
+from cormel_import.neo4j import runtimes
+from cormel_import.neo4j.memory import server_memory
+from cormel_import.neo4j.runtime import Runtime
+from cormel_import.neo4j.settings import (
+    BOLT,
+    HTTP,
+    LOOPBACK,
+    read_settings,
+    server_settings,
+    write_settings,
+)
+from cormel_import.neo4j.store import Store
+
+START_SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Ports:
+    bolt: int = 7687
+    http: int = 7474
+
+    @property
+    def uri(self) -> str:
+        return f"bolt://{LOOPBACK}:{self.bolt}"
+
+    @property
+    def browser(self) -> str:
+        return f"http://{LOOPBACK}:{self.http}/browser/"
+
+
+def running_ports(store: Store) -> Ports | None:
+    return _ports(store) if runtimes.is_running(store) else None
+
+
+def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
+    """Return when the server is ready, on the wanted ports if they are free. Never half-started."""
+    user, wanted = read_settings(store.user_conf), wanted or Ports()
+    wanted = Ports(user.port(BOLT) or wanted.bolt, user.port(HTTP) or wanted.http)
+    memory = server_memory(store.size())
+    # Another program can take a port between our test of it and Neo4j's use of it.
+    for attempt in (wanted, Ports(0, 0), Ports(0, 0)):
+        ports = _free(attempt)
+        chosen = server_settings(ports.bolt, ports.http, memory.heap, memory.off_heap)
+        write_settings(store, str(runtime.choice.version), chosen)
+        try:
+            runtime.launch(store)
+            if _await_start(store, runtime):
+                return _ports(store)
+        except BaseException:
+            runtimes.stop(store, kill=True)
+            raise
+        runtimes.stop(store, kill=True)
+        if "already in use" not in runtime.console(store):
+            break
+    raise CormelError(f"Neo4j did not start: {cause_in(runtime.console(store))}")
+
+
+def cause_in(output: str) -> str:
+    """The line of a Java program's output that best says why it failed."""
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+    for pattern in (r"No space left|File too large", r"^Caused by", r"ERROR|[Ee]rror|Exception"):
+        if found := [line for line in lines if re.search(pattern, line) and line[:3] != "at "]:
+            return found[-1][:600]
+    return lines[-1][:600] if lines else "it printed nothing"
+
+
+def _await_start(store: Store, runtime: Runtime) -> bool:
+    # Its own word is awaited, so that the password never goes to a stranger on the same port.
+    deadline, polls = time.monotonic() + START_SECONDS, 0
+    while not re.search(r"INFO +Started\.", runtime.console(store)):
+        polls += 1
+        if time.monotonic() > deadline or (polls % 10 == 0 and not runtimes.is_running(store)):
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _ports(store: Store) -> Ports:
+    settings = read_settings(store.conf)
+    return Ports(settings.port(BOLT) or Ports.bolt, settings.port(HTTP) or Ports.http)
+
+
+def _free(wanted: Ports) -> Ports:
+    found = []
+    with ExitStack() as held:
+        for port in (wanted.bolt, wanted.http):
+            try:
+                listener = socket.create_server((LOOPBACK, port))
+            except OSError:
+                listener = socket.create_server((LOOPBACK, 0))
+            found.append(held.enter_context(listener).getsockname()[1])
+    return Ports(*found)

@@ -1,0 +1,67 @@
+"""Reads and writes on a loaded CorMel graph that labelling and appending both need.
+
+Every lookup is an index seek or follows relationships from a node, so none grows with the graph.
+"""
+
+import polars as pl
+from neo4j import ManagedTransaction
+
+from cormel_import.cormel.sharing import POSITION, TREE, TREE_LIST, shared_relationships
+from cormel_import.graph.schema import KEY
+from cormel_import.graph.tables import END, START
+from cormel_import.neo4j.bolt import quoted
+
+LINK = {START: pl.String, END: pl.String, TREE[0]: pl.String, TREE[1]: pl.Int64, TREE[2]: pl.Int64}
+
+
+def family_match(label: str, stem: str) -> str:
+    """Cypher that binds `n` to each node whose key is `stem`, with or without a suffix."""
+    return (
+        f"CALL (row) {{ MATCH (n:{quoted(label)} {{{KEY}: {stem}}}) RETURN n UNION ALL "
+        f"MATCH (n:{quoted(label)}) WHERE n.{KEY} STARTS WITH {stem} + '~' RETURN n }}"
+    )
+
+
+def merge_links(
+    transaction: ManagedTransaction, kind: str, labels: tuple[str, str], links: pl.DataFrame
+) -> int:
+    """Add links whose ends are keys of nodes with these labels; return the new relationships' count.
+
+    The relationships that are already between the same nodes get their new `card` and list.
+    """
+    if links.is_empty():
+        return 0
+    ends = f"MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}}) MATCH (b:{quoted(labels[1])} {{{KEY}: row[1]}})"
+    has_positions = POSITION in links.columns
+    # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
+    found = transaction.run(
+        f"UNWIND $rows AS row MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}}) "
+        f"CALL (a) {{ MATCH (a)-[r:{quoted(kind)}]->(b) RETURN r, b }} "
+        f"WITH row, r, b WHERE b.{KEY} IN row[1] AND b:{quoted(labels[1])} "
+        f"RETURN row[0], b.{KEY}, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITION}, "
+        f"r.card, r.{TREE_LIST}, elementId(r)",
+        rows=links.group_by(START).agg(pl.col(END).unique()).rows(),
+    ).values()
+    numbers = pl.List(pl.Int64)
+    stored = pl.DataFrame(
+        found,
+        LINK | {POSITION: numbers, "card": pl.Int64, TREE_LIST: numbers, "id": pl.String},
+        orient="row",
+    )
+    earlier = stored.explode(POSITION, empty_as_null=False) if has_positions else stored
+    merged = shared_relationships(pl.concat([links, earlier.select(links.columns)]))
+    names = [name for name in merged.columns if name not in (START, END)]
+    same = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
+    changes = same.join(
+        stored.select(START, END, *TREE[:2], "id"), on=(START, END, *TREE[:2]), how="left"
+    )
+    new, changed = changes.filter(pl.col("id").is_null()), changes.drop_nulls("id")
+    transaction.run(
+        f"UNWIND $rows AS row {ends} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]",
+        rows=new.select(START, END, pl.struct(names)).rows(),
+    ).consume()
+    transaction.run(
+        "UNWIND $rows AS row MATCH ()-[r]->() WHERE elementId(r) = row[0] SET r += row[1]",
+        rows=changed.select("id", pl.struct(names).alias("properties")).rows(),
+    ).consume()
+    return len(new)
