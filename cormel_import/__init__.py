@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from cormel_import.commands.build_csv import build_csv
     from cormel_import.commands.db import db_rollback, db_start, db_status, db_stop
     from cormel_import.commands.generate import generate
+    from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
     from cormel_import.commands.load import load
     from cormel_import.commands.query import query
+    from cormel_import.commands.select import select
+    from cormel_import.commands.summarise_events import summarise_events
 
 __all__ = [
     "BadFileError",
@@ -25,8 +28,13 @@ __all__ = [
     "db_status",
     "db_stop",
     "generate",
+    "inspect",
+    "inspect_records",
+    "inspect_schemas",
     "load",
     "query",
+    "select",
+    "summarise_events",
 ]
 
 
@@ -34,5 +42,5 @@ def __getattr__(name: str) -> Any:
     # A command's libraries are imported only when it is used, which keeps `--help` quick.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "db" if name.startswith("db_") else name
+    module = name.partition("_")[0] if name.startswith(("db_", "inspect_")) else name
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

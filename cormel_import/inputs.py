@@ -1,7 +1,7 @@
 """Sort the files and folders that a user names into trees and events."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cormel_import.errors import BadFileError, CormelError
 from cormel_import.events.extract import NotAnExtractError, read_extract
 from cormel_import.events.summary import holds_events, read_summary
 from cormel_import.outputs import OWN_FOLDER
+from cormel_import.progress import Progress
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
@@ -36,6 +37,13 @@ class Inputs:
         return pl.concat(self.event_files.values()) if self.event_files else None
 
     @property
+    def paths(self) -> list[Path]:
+        return [*(file.path for file in self.trees), *self.event_files]
+
+    def damage_report(self) -> list[dict[str, str]]:
+        return [{"name": error.path.name, "cause": error.cause} for error in self.damaged]
+
+    @property
     def size(self) -> int:
         return sum(file.size for file in self.trees)
 
@@ -49,7 +57,7 @@ class Listed:
 
 
 def list_files(paths: Paths, notices: list[str]) -> list[Listed]:
-    """Each file once, in input order. A folder gives its Avro and JSON files, not its subfolders'."""
+    """Each file once, in input order. A folder gives its own Avro and JSON files, no deeper."""
     found: dict[Path, Listed] = {}
     passed_over = []
     for path in as_paths(paths):
@@ -81,14 +89,24 @@ def is_json(path: Path) -> bool:
         return stream.read(len(MAGIC)) != MAGIC
 
 
-def gather(paths: Paths = (), events: Paths = (), skip_damaged: bool = False) -> Inputs:
-    """Read headers and events. What `events` names is taken for its events alone."""
+def gather(
+    paths: Paths = (),
+    events: Paths = (),
+    skip_damaged: bool = False,
+    take_json: Callable[[Path], bool] | None = None,
+) -> Inputs:
+    """Read headers and events. What `events` names is taken for its events alone.
+
+    `take_json` is offered each JSON file that `paths` names, and says whether it has taken it.
+    """
     inputs = Inputs(skip_damaged)
     files = {file.path.resolve(): (file, False) for file in list_files(events, inputs.notices)}
     files |= {file.path.resolve(): (file, True) for file in list_files(paths, inputs.notices)}
     for file, trees_too in sorted(files.values(), key=lambda pair: pair[0].path.name):
         try:
-            _add(inputs, file, trees_too)
+            offered = trees_too and file.named and is_json(file.path)
+            if not (offered and take_json and take_json(file.path)):
+                _add(inputs, file, trees_too)
         except BadFileError as error:
             if not skip_damaged:
                 raise
@@ -96,6 +114,16 @@ def gather(paths: Paths = (), events: Paths = (), skip_damaged: bool = False) ->
     if as_paths(events) and not inputs.event_files and not inputs.damaged:
         raise CormelError(f"There are no events in {', '.join(map(str, as_paths(events)))}.")
     return inputs
+
+
+def gather_events(events: Paths, progress: Progress) -> tuple[Inputs, pl.DataFrame]:
+    with progress.stage("read events"):
+        inputs = gather(events=events)
+    if inputs.events is None:
+        raise CormelError("No event files were named.")
+    for notice in inputs.notices:
+        progress.notice(notice)
+    return inputs, inputs.events
 
 
 def require_trees(inputs: Inputs) -> None:

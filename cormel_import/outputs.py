@@ -45,6 +45,12 @@ class Ledger:
                     "has changed since. Move it, or name another place."
                 )
 
+    def protect(self, inputs: Iterable[Path]) -> None:
+        ours = {(self.folder / name).resolve() for name in self.unchanged()}
+        for path in inputs:
+            if path.resolve() in ours:
+                raise CormelError(f"{path} is an input, and would be replaced. Name another place.")
+
     def publish(self, files: dict[str, Path]) -> None:
         """Move `files` in, in order, in place of all that the ledger holds, removed in reverse."""
         self.check_free(files)
@@ -72,14 +78,18 @@ class OutputFolder:
     draft: Path
     scratch: Path
 
-    def publish(self, last: str = "") -> None:
+    def publish(self, last: str = "") -> list[Path]:
         """Replace what this command wrote here before with the draft, `last` arriving last."""
         files = sorted(self.draft.iterdir(), key=lambda path: (path.name == last, path.name))
         self.ledger.publish({path.name: path for path in files})
+        return [self.ledger.folder / path.name for path in files]
 
 
 @contextmanager
-def output_folder(folder: Path, command: str) -> Iterator[OutputFolder]:
+def output_folder(
+    folder: Path, command: str, inputs: Iterable[Path] = ()
+) -> Iterator[OutputFolder]:
+    """Refuses if publishing would replace one of the run's own `inputs`."""
     if folder.exists() and not folder.is_dir():
         raise CormelError(f"{folder} is a file, and a folder is needed.")
     own, is_new = folder / OWN_FOLDER, not folder.exists()
@@ -88,6 +98,7 @@ def output_folder(folder: Path, command: str) -> Iterator[OutputFolder]:
     with exclusive(own / f"{command}.lock", folder):
         shutil.rmtree(work, ignore_errors=True)
         output = OutputFolder(Ledger(folder, own / f"{command}.json"), work / "draft", work)
+        output.ledger.protect(inputs)
         output.draft.mkdir(parents=True)
         try:
             yield output
@@ -106,10 +117,11 @@ def file_ledger(path: Path) -> Ledger:
 
 
 @contextmanager
-def output_file(path: Path) -> Iterator[Path]:
+def output_file(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` if the block succeeds."""
     ledger = file_ledger(path)
     ledger.check_free([path.name])
+    ledger.protect(inputs)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{OWN_FOLDER}-") as work:
         yield Path(work) / path.name

@@ -18,6 +18,13 @@ R = TypeVar("R")
 # Starting workers takes longer than this much Avro takes in the process that we already have.
 SMALL_JOB_BYTES = 32 << 20
 
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc then keeps one batch's memory for the next, in place of faulting in fresh pages.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
+}
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -48,9 +55,9 @@ def start_workers(count: int | None, input_bytes: int, progress: Progress) -> It
 
     cores = loky.cpu_count()
     count = count or cores
-    threads = {"POLARS_MAX_THREADS": str(max(1, cores // count)), "OPENBLAS_NUM_THREADS": "1"}
+    environment = _ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
     executor = loky.ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(),), env=threads
+        count, initializer=_start_worker, initargs=(os.getpid(),), env=environment
     )
     try:
         yield Workers(progress, executor)

@@ -37,9 +37,10 @@ def _drain(decompressor: Any, block: memoryview, failure: type[Exception]) -> By
 def _deflate(block: memoryview) -> Bytes:
     # libdeflate is much the faster, but must be told a size and does not say why it failed.
     try:
-        return deflate.deflate_decompress(block, min(len(block) * 16 + 4096, MAX_BLOCK_BYTES))
+        data: Bytes = deflate.deflate_decompress(block, min(len(block) * 16, MAX_BLOCK_BYTES) + 1)
     except deflate.DeflateError:
-        return _drain(zlib.decompressobj(-15), block, zlib.error)
+        data = _drain(zlib.decompressobj(-15), block, zlib.error)
+    return data
 
 
 def _snappy(block: memoryview) -> Bytes:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cormel_import.avro import kernel
 from cormel_import.avro.container import Block, Container, Span, read_blocks
-from cormel_import.avro.kernel import Fault
+from cormel_import.avro.kernel import MAX_VALUE_BYTES, Fault
 from cormel_import.avro.program import FIRST_FIELD, Want, compile_schema
 from cormel_import.avro.schema import SchemaError, parse_schema
 from cormel_import.avro.table import Table
@@ -25,7 +25,7 @@ _CAUSES = {
     Fault.BRANCH: "is corrupt: {} has a union branch or enum symbol that the schema lacks",
     Fault.UTF8: "is corrupt: {} has text that is not UTF-8",
     Fault.TOO_DEEP: f"is refused: {{}} nests deeper than the limit of {kernel.MAX_DEPTH:,}",
-    Fault.TOO_LONG: f"is refused: {{}} has a value over the limit of {kernel.MAX_VALUE_BYTES:,} bytes",
+    Fault.TOO_LONG: f"is refused: {{}} has a value over the limit of {MAX_VALUE_BYTES:,} bytes",
 }
 
 
@@ -114,11 +114,13 @@ class Decoder:
             sizes = (capacity + 1) * self._widths
             layout = np.column_stack([sizes.cumsum() - sizes, self._widths, capacity, capacity * 0])
             cells, present = np.empty(sizes.sum(), np.int64), np.zeros(sizes.sum(), np.bool_)
-            fault, where = kernel.run(
+            fault = kernel.run(
                 self._code, batch.data, blocks, layout, cells, present, stack, starts
             )
             if fault:
-                raise BadFileError(span.file.path, _describe(batch, Fault(fault), where))
+                raise BadFileError(
+                    span.file.path, _describe(batch, Fault(fault & 0xFF), fault >> 8)
+                )
             rows = layout[:, kernel.ROWS]
             if (rows <= capacity).all():
                 break

@@ -21,7 +21,6 @@ BASE, WIDTH, CAPACITY, ROWS = range(4)
 
 
 class Fault(IntEnum):
-    NONE = 0
     OVERRUN = 1
     NUMBER = 2
     BRANCH = 3
@@ -29,6 +28,11 @@ class Fault(IntEnum):
     LEFTOVER = 5
     TOO_DEEP = 6
     TOO_LONG = 7
+
+
+@inline
+def _fault(fault: Fault, where: Any) -> Any:
+    return where << 8 | fault.value
 
 
 @inline
@@ -86,8 +90,8 @@ def run(
     present: Any,
     stack: Any,
     starts: Any,
-) -> tuple[int, int]:
-    """Decode every block; return a fault and the number of the record that has it.
+) -> Any:
+    """Decode every block. Return 0, or a fault in the low byte and its record or block above.
 
     A cell holds an integer, a float's bits, or text as (offset << 32 | length) into `data`.
     Rows past a table's capacity are counted but all land in one spare row, so that the caller can
@@ -109,50 +113,50 @@ def run(
                     elif null_branch >= 0:
                         branch, at = _varint(data, at, end)
                         if at > end:
-                            return Fault.OVERRUN.value, record
+                            return _fault(Fault.OVERRUN, record)
                         if branch == null_branch:
                             continue
                         if branch != 1 - null_branch:
-                            return Fault.BRANCH.value, record
+                            return _fault(Fault.BRANCH, record)
                     if op == Op.FLOAT:
                         if at + 4 > end:
-                            return Fault.OVERRUN.value, record
+                            return _fault(Fault.OVERRUN, record)
                         value = np.int64(half_word(data, at))
                         at += 4
                     elif op == Op.DOUBLE:
                         if at + 8 > end:
-                            return Fault.OVERRUN.value, record
+                            return _fault(Fault.OVERRUN, record)
                         value = np.int64(word(data, at, 8))
                         at += 8
                     elif op == Op.BOOLEAN:
                         if at >= end:
-                            return Fault.OVERRUN.value, record
+                            return _fault(Fault.OVERRUN, record)
                         value = np.int64(data[at])
                         at += 1
                         if value > 1:
-                            return Fault.NUMBER.value, record
+                            return _fault(Fault.NUMBER, record)
                     else:
                         value = argument
                         if op != Op.FIXED:
                             value, at = _varint(data, at, end)
                             if at > end:
-                                return Fault.OVERRUN.value, record
+                                return _fault(Fault.OVERRUN, record)
                         if op == Op.INT:
                             if not -(1 << 31) <= value < 1 << 31:
-                                return Fault.NUMBER.value, record
+                                return _fault(Fault.NUMBER, record)
                         elif op == Op.ENUM:
                             if not 0 <= value < argument:
-                                return Fault.BRANCH.value, record
+                                return _fault(Fault.BRANCH, record)
                             value = code[pc + value, 2]
                             pc += argument
                         elif op != Op.LONG:
                             if not 0 <= value <= end - at:
-                                return Fault.OVERRUN.value, record
+                                return _fault(Fault.OVERRUN, record)
                             if cell >= 0:
                                 if value > MAX_VALUE_BYTES:
-                                    return Fault.TOO_LONG.value, record
+                                    return _fault(Fault.TOO_LONG, record)
                                 if op == Op.STRING and not _is_utf8(data, at, at + value):
-                                    return Fault.UTF8.value, record
+                                    return _fault(Fault.UTF8, record)
                             value, at = at << 32 | value, at + value
                     if cell >= 0:
                         cells[u64(base + cell)] = value
@@ -162,9 +166,9 @@ def run(
                 elif op == Op.UNION:
                     branch, at = _varint(data, at, end)
                     if at > end:
-                        return Fault.OVERRUN.value, record
+                        return _fault(Fault.OVERRUN, record)
                     if not 0 <= branch < argument:
-                        return Fault.BRANCH.value, record
+                        return _fault(Fault.BRANCH, record)
                     pc = code[u64(pc + branch), 2]
                 elif op == Op.NEXT:
                     left = stack[u64(top - 1)]
@@ -174,7 +178,7 @@ def run(
                             left, at = -left, _varint(data, at, end)[1]
                         # An item takes at least a byte; the lowest long is its own negation.
                         if not 0 <= left <= end - at:
-                            return Fault.OVERRUN.value, record
+                            return _fault(Fault.OVERRUN, record)
                     if left == 0:
                         top -= 1
                         pc = argument
@@ -182,7 +186,7 @@ def run(
                         stack[u64(top - 1)] = left - 1
                 elif op == Op.CALL:
                     if depth > MAX_DEPTH or top + 3 > len(stack):
-                        return Fault.TOO_DEEP.value, record
+                        return _fault(Fault.TOO_DEEP, record)
                     stack[u64(top)], stack[u64(top + 1)], stack[u64(top + 2)] = pc, base, row
                     top += 3
                     if cell >= 0:
@@ -202,7 +206,7 @@ def run(
                     pc, base, row = stack[u64(top)], stack[u64(top + 1)], stack[u64(top + 2)]
                 elif op == Op.ITEMS:
                     if top >= len(stack):
-                        return Fault.TOO_DEEP.value, record
+                        return _fault(Fault.TOO_DEEP, record)
                     stack[u64(top)] = 0
                     top += 1
                 elif op == Op.EMPTY_ITEMS:
@@ -210,12 +214,12 @@ def run(
                     if left < 0:
                         at = _varint(data, at, end)[1]
                     if at > end:
-                        return Fault.OVERRUN.value, record
+                        return _fault(Fault.OVERRUN, record)
                     if left != 0:
                         pc -= 1
                 else:
                     break
             record += 1
         if at != end:
-            return Fault.LEFTOVER.value, block
-    return Fault.NONE.value, record
+            return _fault(Fault.LEFTOVER, block)
+    return 0

@@ -19,12 +19,12 @@ def plain_schema(text: str) -> Any:
     return fastavro.parse_schema(spec, _ignore_default_error=True)
 
 
-def read_records(file: Container) -> Iterator[Any]:
+def read_records(file: Container, span: Span | None = None) -> Iterator[Any]:
     # The framing is read here because fastavro cannot open a header with binary metadata.
     place = "its schema"
     try:
         schema = plain_schema(file.schema)
-        for block in read_blocks(Span(file, file.body, file.size)):
+        for block in read_blocks(span or Span(file, file.body, file.size)):
             stream = io.BytesIO(block.data)
             for number in range(1, block.count + 1):
                 place = f"record {number:,} of the block at byte {block.start:,}"

@@ -13,8 +13,7 @@ BLOCK_BYTES = 64_000
 
 
 def encode_long(value: int) -> bytes:
-    """For a value that is not negative."""
-    rest, encoded = value << 1, bytearray()
+    rest, encoded = value << 1 ^ value >> 63, bytearray()
     while rest > 0x7F:
         encoded.append(rest & 0x7F | 0x80)
         rest >>= 7

@@ -11,8 +11,6 @@ from cormel_import.cli import options as o
 from cormel_import.cli import summaries
 from cormel_import.cli.terminal import show, shown_progress
 
-SKIPPED_DAMAGED = 3
-
 commands = typer.Typer()
 
 
@@ -58,7 +56,7 @@ def load(
             progress=progress,
         )
     show(result, as_json, summaries.loaded)
-    raise typer.Exit(SKIPPED_DAMAGED if result.damaged else 0)
+    raise typer.Exit(o.SKIPPED_DAMAGED if result.damaged else 0)
 
 
 @commands.command()
@@ -94,7 +92,7 @@ def build_csv(
             progress=progress,
         )
     show(result, as_json, summaries.built_csv)
-    raise typer.Exit(SKIPPED_DAMAGED if result.damaged else 0)
+    raise typer.Exit(o.SKIPPED_DAMAGED if result.damaged else 0)
 
 
 @commands.command()

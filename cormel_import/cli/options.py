@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 DEFAULT_DB = Path("cormel-db")
+# The exit status of a run that succeeded without some of its files.
+SKIPPED_DAMAGED = 3
 
 Inputs = Annotated[
     list[Path], Argument(metavar="INPUT...", help="Files of trees or events, or folders of them.")
@@ -52,4 +54,11 @@ Keys = Annotated[
 ]
 Seed = Annotated[
     int, Option("--seed", min=0, metavar="S", help="The same seed gives the same result.")
+]
+DcxIds = Annotated[
+    list[str] | None,
+    Option("--dcx-id", metavar="ID", help="Take the trees of this session. May be repeated."),
+]
+Sample = Annotated[
+    int | None, Option("--sample", min=1, metavar="N", help="Take so many trees, at random.")
 ]

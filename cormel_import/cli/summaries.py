@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from cormel_import.commands.build_csv import BuiltCsv, Manifest
     from cormel_import.commands.db import ServerStatus
     from cormel_import.commands.generate import Generated
+    from cormel_import.commands.inspect import Inspected
     from cormel_import.commands.load import Loaded
+    from cormel_import.commands.select import Selected
+    from cormel_import.commands.summarise_events import Summarised
 
 Lines = Iterator[str]
 
@@ -52,6 +55,51 @@ def loaded(result: Loaded) -> Lines:
 def applied(result: Applied) -> Lines:
     yield from events(asdict(result.events))
     yield from _statuses(result.statuses)
+
+
+def selected(result: Selected) -> Lines:
+    yield f"Wrote {result.trees:,} of {plural(result.trees_read, 'tree')} to {result.out}."
+    yield from damaged(result.damaged)
+    if result.events:
+        yield from events(asdict(result.events))
+
+
+def summarised(result: Summarised) -> Lines:
+    for name, rows in result.tables.items():
+        if rows:
+            yield name.replace("_", " ").capitalize().replace("Ko", "KO events")
+            yield from table(list(rows[0]), (list(row.values()) for row in rows))
+            yield ""
+    yield plural(result.events, "event") + f"; {result.repeats:,} more were repeats" * bool(
+        result.repeats
+    )
+    yield from keyless(result.without_key, result.first_without_key)
+    if result.files:
+        yield f"Wrote {', '.join(result.files[:-1])}."
+        yield f"Added {plural(result.added_to_sqlite, 'event')} to {result.files[-1]}."
+
+
+def inspected(result: Inspected) -> Lines:
+    if others := [file for file in result.files if not file.holds_trees]:
+        rows = [(f.name, f.record_type, f.codec, f.size, f.records) for f in others]
+        yield from table(("File", "Record", "Codec", "Bytes", "Records"), rows)
+    counted: list[tuple[str, Any]] = [(f.name, f) for f in result.files if f.holds_trees]
+    if not counted:
+        return
+    total = result.total
+    counted += [("In all", total)] * (len(counted) > 1)
+    yield from [""] * bool(others)
+    yield from table(
+        ("File", "Trees", "DcxIds", "T", "H", "A", "E", "Depth", "Keys unique", "From", "To"),
+        (
+            (
+                *(name, c.trees, c.dcx_ids, *list(c.segments.values())[1:], c.max_depth),
+                "yes" if c.keys_unique else f"no: {c.trees - c.distinct_keys:,} repeat",
+                *(c.first_time, c.last_time),
+            )
+            for name, c in counted
+        ),
+    )
 
 
 def server(status: ServerStatus) -> Lines:

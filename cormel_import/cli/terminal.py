@@ -1,4 +1,4 @@
-"""How results and progress reach the user: results on standard output, the rest on standard error."""
+"""Results go to standard output; progress and notes go to standard error."""
 
 import json
 import math

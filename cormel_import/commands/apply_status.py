@@ -8,10 +8,9 @@ from neo4j import ManagedTransaction, Session
 
 from cormel_import.commands.db import DEFAULT_DB
 from cormel_import.cormel.model import U
-from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports, account
 from cormel_import.events.status import Matches, Statuses
-from cormel_import.inputs import PathLike, Paths, gather
+from cormel_import.inputs import PathLike, Paths, gather_events
 from cormel_import.neo4j.bolt import connect
 from cormel_import.neo4j.labelling import apply_events, clear_events
 from cormel_import.progress import Progress
@@ -39,14 +38,8 @@ def apply_status(
 ) -> Applied:
     """All or nothing, in one transaction. `replace` first clears what earlier events set."""
     progress, reports = progress or Progress(), EventReports.at(unmatched, keys)
-    with progress.stage("read events"):
-        found = gather(events=events)
-    table = found.events
-    if table is None:
-        raise CormelError("There are no event files to apply.")
+    found, table = gather_events(events, progress)
     reports.check(table)
-    for notice in found.notices:
-        progress.notice(notice)
 
     def work(transaction: ManagedTransaction) -> tuple[Matches, Statuses]:
         if replace:

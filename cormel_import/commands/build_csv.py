@@ -129,7 +129,7 @@ def write_csv(
             for path, taken in built.trees_by_file.items()
         ],
         event_files=[files[path] | {"events": len(e)} for path, e in inputs.event_files.items()],
-        damaged=[{"name": error.path.name, "cause": error.cause} for error in inputs.damaged],
+        damaged=inputs.damage_report(),
         trees=sum(built.trees_by_file.values()),
         distinct_trees=built.distinct_trees,
         nodes=count_rows(rows, SCHEMA.labels),
@@ -148,7 +148,7 @@ def write_csv(
 def finished_csv(
     inputs: Inputs, options: Options, workers: Workers, output: OutputFolder
 ) -> Manifest | None:
-    """The manifest of the CSVs in the folder, if they are intact and this run would make the same."""
+    """The manifest of the folder's CSVs, if they are intact and this run would make the same."""
     if not output.ledger.intact(MANIFEST):
         return None
     stored = json.loads((output.ledger.folder / MANIFEST).read_text())
@@ -165,8 +165,7 @@ def finished_csv(
 
 
 def describe_files(inputs: Inputs, workers: Workers) -> dict[Path, dict[str, Any]]:
-    paths = [*(file.path for file in inputs.trees), *inputs.event_files]
-    return dict(zip(paths, workers.map("checksum", _describe, paths), strict=True))
+    return dict(zip(inputs.paths, workers.map("checksum", _describe, inputs.paths), strict=True))
 
 
 def _describe(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from cormel_import.workers import start_workers
 DEFAULT_FILES, DEFAULT_TREES = 2, 5_000
 MINUTE_FILES, MINUTE_TREES = 128, 5_694_414
 # Chosen so that trees have as many segments as in the one file, and the one minute, on record.
-FILE_LIGHTNESS, MINUTE_LIGHTNESS = 0.4, 1.9
+FILE_LIGHTNESS, MINUTE_LIGHTNESS = 0.4, 1.6
 
 
 @dataclass(frozen=True)

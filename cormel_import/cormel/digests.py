@@ -74,7 +74,7 @@ def as_hex(digests: Digests) -> pl.Series:
 
 
 def _narrowed(doubles: pl.Series) -> Rows:
-    """The bits of each double or, where a float gives the same property, that float's marked bits."""
+    """Each double's bits or, where a float gives the same property, that float's marked bits."""
     doubles = doubles.fill_null(0)
     singles = doubles.cast(pl.Float32, strict=False)
     same = pl.select(exact_double(pl.lit(singles)) == doubles).to_series().to_numpy()

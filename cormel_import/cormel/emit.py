@@ -33,7 +33,7 @@ class _Placed:
 def emit_batch(
     scanned: Scanned, corrections: dict[str, Corrections]
 ) -> tuple[GraphPart, dict[str, pl.DataFrame]]:
-    """The batch's new nodes and finished relationships; and by type, the links still to be shared."""
+    """The batch's new nodes and finished relationships; and by type, the links left to share."""
     (batch,) = read_trees(scanned.span, tuple(corrections))
     placed = {label: _place(scanned.spills[label], corrections[label]) for label in corrections}
     tree_keys = _tree_keys(scanned.spills[U], corrections[U])
@@ -53,7 +53,7 @@ def _count_up(count: int, first: int, skipped: Rows, given: Rows) -> Rows:
     """Numbers from `first` on, except that the positions `skipped` have the `given` ones."""
     steps = np.ones(count, np.int64)
     steps[skipped] = 0
-    numbers = steps.cumsum() + (first - 1)
+    numbers: Rows = steps.cumsum() + (first - 1)
     numbers[skipped] = given
     return numbers
 

@@ -74,7 +74,7 @@ def resolve(
 
 
 def find_relatives(job: tuple[list[tuple[Path, int, int]], Rows]) -> pl.DataFrame:
-    """The places that are not alone in their family, each with its first equal and first relative."""
+    """The places that are not alone in a family, each with its first equal and first relative."""
     entries = read_entries(*job)
     # Sorting 64 bits is the quickest way to set aside the great majority that stand alone.
     families = pl.Series(entries[:, 0])

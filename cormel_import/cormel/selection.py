@@ -48,17 +48,22 @@ def keep_matching(inputs: Inputs, wanted: pl.DataFrame, workers: Workers, scratc
     return _keep(inputs, lambda spans: [wanted] * len(spans), workers, scratch)
 
 
-def keep_sample(inputs: Inputs, size: int, seed: int, workers: Workers, scratch: Path) -> Kept:
-    """Replace `inputs.trees` by copies with `size` trees in all, each as likely as any other."""
+def keep_sample(
+    inputs: Inputs, size: int | None, seed: int, workers: Workers, scratch: Path
+) -> Kept:
+    """Replace `inputs.trees` by copies with `size` trees in all, or with all of them.
+
+    Each tree is as likely to be taken as any other, whichever file it is in.
+    """
     if inputs.skip_damaged:
         tree_keys(inputs, workers)
 
     def choose(spans: list[Span]) -> list[Rows]:
         starts = np.cumsum([0, *workers.map("count", _count, spans)])
         total = int(starts[-1])
-        chosen = np.array(
-            sorted(random.Random(seed).sample(range(total), min(size, total))), np.int64
-        )
+        chosen = np.arange(total)
+        if size is not None and size < total:
+            chosen = np.sort(random.Random(seed).sample(range(total), size))
         parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         return [part - start for part, start in zip(parts, starts[:-1], strict=False)][: len(spans)]
 

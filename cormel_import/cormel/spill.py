@@ -37,7 +37,8 @@ class Spill:
 
     def extent(self, buckets: range) -> tuple[Path, int, int]:
         """The file, and which of its entries are in these buckets."""
-        return self.path, *self.bucket_starts[[buckets.start, buckets.stop]].tolist()
+        starts = self.bucket_starts
+        return self.path, int(starts[buckets.start]), int(starts[buckets.stop])
 
 
 def write_spill(

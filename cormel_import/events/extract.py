@@ -29,7 +29,7 @@ class Extract:
 
 def read_extract(path: Path) -> Extract:
     events: list[dict[str, Any]] = []
-    answers = []
+    answers: list[tuple[dict[str, Any], int]] = []
     for line, value in read_json_values(path):
         for answer in _unwrap(value):
             hits = _hits(path, line, answer, known=bool(answers))

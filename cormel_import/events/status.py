@@ -11,7 +11,7 @@ from cormel_import.graph.tables import ID, START
 
 @dataclass(frozen=True)
 class Matches:
-    """The Ts (id, DcxId, TrxNb) and trees (DcxId, TreeId, TreeKey) that events name and that exist."""
+    """The existing Ts (id, DcxId, TrxNb) and trees (DcxId, TreeId, TreeKey) that events name."""
 
     transactions: pl.DataFrame
     trees: pl.DataFrame

@@ -15,22 +15,20 @@ TREE = ("DcxId", "TreeId")
 NO_TRANSACTION = "0"
 
 # The same fields, in the same order, as in the summary files that we write.
-FIELDS = pl.Schema(
-    {
-        "DcxId": pl.String,
-        "TrxNb": pl.String,
-        "TreeId": pl.Int64,
-        "Status": pl.String,
-        "Type": pl.String,
-        "Prefix": pl.String,
-        "Code": pl.String,
-        "SubCode": pl.String,
-        "Errors": pl.List(pl.String),
-        "Warnings": pl.List(pl.String),
-        "Index": pl.String,
-        "Id": pl.String,
-    }
-)
+FIELDS: dict[str, Any] = {
+    "DcxId": pl.String,
+    "TrxNb": pl.String,
+    "TreeId": pl.Int64,
+    "Status": pl.String,
+    "Type": pl.String,
+    "Prefix": pl.String,
+    "Code": pl.String,
+    "SubCode": pl.String,
+    "Errors": pl.List(pl.String),
+    "Warnings": pl.List(pl.String),
+    "Index": pl.String,
+    "Id": pl.String,
+}
 
 NAMES_TREE = pl.col("TrxNb") != NO_TRANSACTION
 HAS_KEY = NAMES_TREE | (pl.col("DcxId") != "")

@@ -44,3 +44,11 @@ _define_load(words.load_byte, 8)
 _define_count(words.leading_zeros, "ctlz")
 _define_count(words.trailing_zeros, "cttz")
 _define_store()
+as_pointer = intrinsic(
+    lambda typing, address: (
+        types.voidptr(types.int64),
+        lambda context, builder, signature, arguments: builder.inttoptr(
+            arguments[0], ir.IntType(8).as_pointer()
+        ),
+    )
+)

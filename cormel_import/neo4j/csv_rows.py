@@ -71,7 +71,7 @@ def write_rows(frame: pl.DataFrame, stream: IO[bytes]) -> Written:
 
 
 def _writable(column: pl.Series) -> pl.Series:
-    """What the kernel cannot format becomes text, which the importer parses by the header's type."""
+    """What the kernel cannot format becomes text, which the importer parses by its type."""
     if column.dtype == pl.List:
         return column.cast(pl.List(pl.String)).list.join(";")
     if column.dtype == pl.Float32:

@@ -7,8 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from cormel_import.cache import cache_folder
 from cormel_import.errors import CormelError
 from cormel_import.progress import Progress
 
@@ -19,12 +19,6 @@ _RELEASES = files("cormel_import.neo4j") / "releases"
 
 def pinned_versions() -> list[str]:
     return sorted(entry.name.removesuffix(".txt") for entry in _RELEASES.iterdir())
-
-
-def cache_folder() -> Path:
-    return Path(
-        os.environ.get("CORMEL_IMPORT_CACHE") or user_cache_path("cormel-import")
-    ).absolute()
 
 
 def fetch_release(version: str, progress: Progress) -> Path:
@@ -45,7 +39,8 @@ def fetch_jars(pins: list[str], home: Path, progress: Progress) -> None:
     """A pin is a SHA-256 and a Maven coordinate. A later call keeps the jars that were verified."""
     import requests
     from jgo.constants import MAVEN_CENTRAL_URL
-    from requests.adapters import HTTPAdapter, Retry
+    from requests.adapters import HTTPAdapter
+    from urllib3 import Retry
 
     repository = os.environ.get("CORMEL_IMPORT_MAVEN_URL", MAVEN_CENTRAL_URL).rstrip("/")
     draft = home.with_name(f"{home.name}.partial")

@@ -25,17 +25,18 @@ def family_match(label: str, stem: str) -> str:
 def merge_links(
     transaction: ManagedTransaction, kind: str, labels: tuple[str, str], links: pl.DataFrame
 ) -> int:
-    """Add links whose ends are keys of nodes with these labels; return the new relationships' count.
+    """Add links whose ends are keys of nodes with these labels; count the new relationships.
 
     The relationships that are already between the same nodes get their new `card` and list.
     """
     if links.is_empty():
         return 0
-    ends = f"MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}}) MATCH (b:{quoted(labels[1])} {{{KEY}: row[1]}})"
+    start = f"MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}})"
+    ends = f"{start} MATCH (b:{quoted(labels[1])} {{{KEY}: row[1]}})"
     has_positions = POSITION in links.columns
     # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
     found = transaction.run(
-        f"UNWIND $rows AS row MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}}) "
+        f"UNWIND $rows AS row {start} "
         f"CALL (a) {{ MATCH (a)-[r:{quoted(kind)}]->(b) RETURN r, b }} "
         f"WITH row, r, b WHERE b.{KEY} IN row[1] AND b:{quoted(labels[1])} "
         f"RETURN row[0], b.{KEY}, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITION}, "
@@ -51,8 +52,8 @@ def merge_links(
     earlier = stored.explode(POSITION, empty_as_null=False) if has_positions else stored
     merged = shared_relationships(pl.concat([links, earlier.select(links.columns)]))
     names = [name for name in merged.columns if name not in (START, END)]
-    same = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
-    changes = same.join(
+    differing = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
+    changes = differing.join(
         stored.select(START, END, *TREE[:2], "id"), on=(START, END, *TREE[:2]), how="left"
     )
     new, changed = changes.filter(pl.col("id").is_null()), changes.drop_nulls("id")

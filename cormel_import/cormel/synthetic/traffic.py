@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cormel_import.avro.writer import encode_long, encode_text, write_blocks, write_header
+from cormel_import.cormel.standard_schema import TREE_SCHEMA
 from cormel_import.cormel.synthetic import system
 from cormel_import.cormel.synthetic.encoding import (
     NOTHING,
@@ -20,7 +21,6 @@ from cormel_import.cormel.synthetic.encoding import (
     optional_float,
     optional_number,
 )
-from cormel_import.cormel.synthetic.schema import TREE_SCHEMA
 from cormel_import.cormel.synthetic.system import SERVICES, Link, Shape
 
 # 2017-08-29 09:35:00 UTC, in microseconds.
@@ -115,8 +115,9 @@ class _Traffic:
         further = rng.integers(0, sessions // 5 + 1, count - sessions)
         self.session = rng.permutation(np.concatenate([np.arange(sessions), further]))
         order = np.argsort(self.session, kind="stable")
+        ordered = self.session[order]
         self.tree_id = np.empty(count, np.int64)
-        self.tree_id[order] = np.arange(1, count + 1) - np.searchsorted(*[self.session[order]] * 2)
+        self.tree_id[order] = np.arange(1, count + 1) - np.searchsorted(ordered, ordered)
         self.time = START + np.sort(rng.integers(0, 60_000_000, count))
         self.size = self.calls.sizes[self.shape]
         self.tree = np.repeat(np.arange(count), self.size)

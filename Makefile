@@ -1,0 +1,56 @@
+# `make help` lists the targets. Each does its own set-up.
+# Paths reach the shell through the environment, so that they may hold any character.
+
+PYTHON ?= python3
+DB ?= cormel-db
+CSV ?= import
+CONF ?= conf/neo4j.conf
+export INCIDENT EVENTS DB CSV CONF
+
+BIN := .venv/bin
+RUN := $(BIN)/cormel-import
+INSTALLED := .venv/installed
+on = $(filter-out 0 no false,$(1))
+need = $(if $($(1)),,$(error Name it: make $@ $(1)=path))
+INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
+
+.PHONY: help setup demo import csv status stop test lint
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-8s %s\n", $$1, $$2}'
+	@echo "Variables: DB=$(DB) CSV=$(CSV) CONF=$(CONF), and ARGS for further options."
+
+setup: $(INSTALLED) ## Install into .venv
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+demo: setup ## Generate a synthetic incident, load it, and show a query
+	$(RUN) generate demo/incident
+	$(RUN) load demo/incident --db demo/db --replace --conf "$$CONF" $(ARGS)
+	$(RUN) query --db demo/db "MATCH (t:Tsegment {TransactionStatus: 'KO'})-[:HAS_T]->(call) \
+	  WHERE call.ReplyErrorCode > 0 RETURN call.Initiator, call.Destination, count(*) AS failures"
+
+import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
+	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" --conf "$$CONF" \
+	  $(if $(CSV),--csv "$$CSV") $(if $(call on,$(REPLACE)),--replace) $(ARGS)
+
+csv: setup ## Only write the CSVs of INCIDENT=dir [EVENTS=file] [FILTER=1]
+	$(call need,INCIDENT)$(RUN) build-csv $(INPUT) --out "$$CSV" $(ARGS)
+
+status: setup ## Apply EVENTS=file, or the events of INCIDENT=dir; with neither, show the server
+	$(RUN) $(if $(EVENTS)$(INCIDENT),apply-status "$${EVENTS:-$$INCIDENT}" \
+	  $(if $(call on,$(REPLACE)),--replace),db status) --db "$$DB" $(ARGS)
+
+stop: setup ## Stop the server
+	$(RUN) db stop --db "$$DB"
+
+test: setup ## Run the tests, against a real Neo4j
+	$(BIN)/pytest $(ARGS)
+
+lint: setup ## Run ruff and mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

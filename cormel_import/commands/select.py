@@ -1,0 +1,81 @@
+"""`select`: copy some trees to one Avro file, to a folder of them, or to JSON Lines."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from cormel_import.cormel.choosing import Choice, choose
+from cormel_import.cormel.conversion import join_avro, write_json_lines
+from cormel_import.deep import with_deep_stack
+from cormel_import.errors import CormelError
+from cormel_import.events.accounting import EventAccount, EventReports
+from cormel_import.inputs import JSON_ENDINGS, Inputs, PathLike, Paths
+from cormel_import.outputs import file_ledger, output_file, output_folder
+from cormel_import.progress import Progress
+
+
+@dataclass(frozen=True)
+class Selected:
+    out: str
+    trees_read: int
+    trees: int
+    files: list[str]
+    events: EventAccount | None
+    damaged: list[dict[str, str]]
+    notices: list[str]
+    seconds: dict[str, float]
+
+
+def select(
+    inputs: Paths,
+    *,
+    out: PathLike,
+    events: Paths = (),
+    dcx_ids: Sequence[str] = (),
+    sample: int | None = None,
+    seed: int = 0,
+    schema: PathLike | None = None,
+    workers: int | None = None,
+    skip_damaged: bool = False,
+    unmatched: PathLike | None = None,
+    keys: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Selected:
+    """`out` is one file if it ends in `.avro`, `.jsonl`, `.ndjson` or `.json`, else a folder."""
+    progress, target = progress or Progress(), Path(out)
+    is_file = target.suffix.lower() in (".avro", *JSON_ENDINGS) and not target.is_dir()
+    if is_file:
+        file_ledger(target).check_free([target.name])
+    reports, json_schema = EventReports.at(unmatched, keys), Path(schema) if schema else None
+    choice = Choice(events, dcx_ids, sample, seed, reports, skip_damaged, json_schema)
+    with choose(inputs, choice, workers, progress) as chosen, progress.stage("write"):
+        found = chosen.inputs
+        if is_file:
+            write = join_avro if target.suffix.lower() == ".avro" else write_json_lines
+            with output_file(target, found.paths) as path:
+                with_deep_stack(partial(write, found.trees, path))
+        files = [target] if is_file else _write_folder(found, target)
+    return Selected(
+        out=str(out),
+        trees_read=chosen.read,
+        trees=sum(chosen.kept.values()),
+        files=[str(file) for file in files],
+        events=chosen.events,
+        damaged=found.damage_report(),
+        notices=found.notices,
+        seconds=progress.seconds,
+    )
+
+
+def _write_folder(inputs: Inputs, folder: Path) -> list[Path]:
+    paths = [file.path for file in inputs.trees]
+    names = [p.name if p.suffix.lower() == ".avro" else f"{p.stem}.avro" for p in paths]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise CormelError(f"{count} inputs would be written as {name}. Name a file with --out.")
+    with output_folder(folder, "select", inputs.paths) as output:
+        for file, name in zip(inputs.trees, names, strict=True):
+            join_avro([file], output.draft / name)
+        return output.publish()

@@ -1,0 +1,32 @@
+"""Room for recursion over records, which may nest far deeper than Python allows by default."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+R = TypeVar("R")
+
+# Enough for the deepest tree that the decoder takes, at several frames a level.
+_FRAMES, _STACK_BYTES = 60_000, 256 << 20
+
+
+def with_deep_stack(work: Callable[[], R]) -> R:
+    """Run `work` on a thread with a large stack, and wait for it."""
+    outcome: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    frames, stack = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    try:
+        sys.setrecursionlimit(max(frames, _FRAMES))
+        threading.Thread(target=run, daemon=True).start()
+        return outcome.result()
+    finally:
+        threading.stack_size(stack)
+        sys.setrecursionlimit(frames)

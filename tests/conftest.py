@@ -1,0 +1,92 @@
+"""Fixtures. Tests run a real Neo4j, which is fetched into the user's cache on first use."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import cormel_import
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+pytest.register_assert_rewrite("graphs")
+
+COMMAND = [sys.executable, "-m", "cormel_import"]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_state_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
+@contextmanager
+def stopping(db):
+    try:
+        yield db
+    finally:
+        with suppress(cormel_import.CormelError):
+            cormel_import.db_stop(db)
+
+
+@pytest.fixture
+def db(tmp_path):
+    """A database folder that does not exist yet. Its server is stopped after the test."""
+    with stopping(tmp_path / "db") as folder:
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def incident(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("incident")
+    cormel_import.generate(folder, files=3, trees=400, seed=7)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def loaded(incident, tmp_path_factory):
+    """The incident, loaded and running. Tests only read it."""
+    with stopping(tmp_path_factory.mktemp("loaded") / "db") as folder:
+        cormel_import.load(incident, db=folder, workers=2)
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def _scratch_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scratch")
+    cormel_import.generate(folder / "in", files=1, trees=1)
+    with stopping(folder / "db") as db:
+        cormel_import.load(folder / "in", db=db)
+        yield db
+
+
+@pytest.fixture
+def scratch(_scratch_server):
+    """A running database, empty but for its indexes, that a test may change."""
+    cormel_import.query("MATCH (n) DETACH DELETE n", db=_scratch_server)
+    return _scratch_server
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            **options,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run

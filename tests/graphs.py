@@ -1,0 +1,69 @@
+"""Read a graph, in the reference's form, from import files or from a database."""
+
+import gzip
+import re
+
+from cormel_import.neo4j.bolt import connect
+
+CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,\n]*))([,\n])')
+PARSERS = {
+    "string": str,
+    "long": int,
+    "double": float,
+    "boolean": {"true": True, "false": False}.get,
+    "long[]": lambda text: [int(item) for item in text.split(";")],
+}
+
+
+def csv_graph(folder):
+    tables = {"nodes": [], "relationships": []}
+    for option, name, files in re.findall(
+        r"^--(nodes|relationships)=(\w+)=(.*)$", (folder / "import.args").read_text(), re.M
+    ):
+        header, *parts = (folder / file for file in files.split(","))
+        columns = [column.split(":") for column in header.read_text().strip().split(",")]
+        for row in (row for part in parts for row in rows(part)):
+            cells = list(zip(columns, row, strict=True))
+            ids = [int(text) for (field, _), text in cells if not field]
+            values = {f: PARSERS[kind](text) for (f, kind), text in cells if f and text is not None}
+            tables[option].append((name, *ids, values))
+    assert sorted(node[1] for node in tables["nodes"]) == list(range(len(tables["nodes"])))
+    return assemble(tables["nodes"], tables["relationships"])
+
+
+def rows(path):
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    row = []
+    for cell in CELL.finditer(data.decode()):
+        row.append(cell[1].replace('""', '"') if cell[1] is not None else cell[2] or None)
+        if cell[3] == "\n":
+            yield row
+            row = []
+
+
+def database_graph(db):
+    with connect(db, None) as session:
+        nodes = session.run("MATCH (n) RETURN labels(n), elementId(n), properties(n)").values()
+        relationships = session.run(
+            "MATCH (a)-[r]->(b) RETURN type(r), elementId(a), elementId(b), properties(r)"
+        ).values()
+    return assemble([(":".join(labels), *rest) for labels, *rest in nodes], relationships)
+
+
+def assemble(node_rows, relationship_rows):
+    names = {node_id: (label, values["key"]) for label, node_id, values in node_rows}
+    nodes = {names[node_id]: values for _, node_id, values in node_rows}
+    relationships = {
+        (kind, names[start], names[end], values["Rel_DcxId"], values["Rel_TreeId"]): values
+        for kind, start, end, values in relationship_rows
+    }
+    assert (len(nodes), len(relationships)) == (len(node_rows), len(relationship_rows))
+    return nodes, relationships
+
+
+def assert_same(found, expected):
+    """By `repr`, which equates NaN with itself and tells 1 from 1.0, and 0.0 from -0.0."""
+    for got, wanted in zip(found, expected, strict=True):
+        assert sorted(got.keys() ^ wanted.keys())[:5] == []
+        for name, values in wanted.items():
+            assert repr(sorted(got[name].items())) == repr(sorted(values.items())), name

@@ -1,0 +1,43 @@
+"""The row formatter writes every value so that it reads back exactly."""
+
+import io
+
+import numpy as np
+import polars as pl
+import strategies
+from graphs import rows
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cormel_import.neo4j.csv_rows import write_rows
+
+
+def test_a_float_is_written_in_its_shortest_decimal_form():
+    low, high = np.array([1.2e-8, 999_998], np.float32).view(np.int32)
+    anywhere = np.random.default_rng(0).integers(low, high, 100_000, np.int32).view(np.float32)
+    powers = [*(2.0**n for n in range(-26, 20)), *(10.0**n for n in range(-7, 6))]
+    floats = np.concatenate(
+        [anywhere, np.float32([*powers, 0]), np.arange(9_999, dtype="f") / -4096]
+    )
+    stream = io.BytesIO()
+    write_rows(pl.DataFrame({"x": floats}), stream)
+    assert [repr(float(text)) for text in stream.getvalue().split()] == [
+        repr(float(str(value))) for value in floats
+    ]
+
+
+@given(st.lists(st.tuples(strategies.longs | st.none(), strategies.texts | st.none()), min_size=2))
+def test_numbers_and_text_read_back_from_any_slice(tmp_path_factory, values):
+    path = tmp_path_factory.mktemp("rows") / "rows.csv"
+    frame = pl.DataFrame(values, {"n": pl.Int64, "s": pl.String}, orient="row")[1:]
+    with path.open("wb") as stream:
+        written = write_rows(frame, stream)
+    assert [(n and int(n), s) for n, s in rows(path)] == values[1:]
+    assert written.multiline == any(c in (s or "") for _, s in values[1:] for c in "\r\n")
+
+
+def test_a_row_longer_than_the_buffer_is_written_whole():
+    stream = io.BytesIO()
+    written = write_rows(pl.DataFrame({"s": ["a", '"' * 2**20, "b"]}), stream)
+    assert stream.getvalue() == b'"a"\n"' + b'"' * 2**21 + b'"\n"b"\n'
+    assert written.longest_row == 2**21 + 3

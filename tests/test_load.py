@@ -1,0 +1,138 @@
+"""A real Neo4j ends up with exactly the reference graph, behind safe defaults."""
+
+import json
+import socket
+import stat
+
+import psutil
+import pytest
+import strategies
+from graphs import assert_same, database_graph
+from hypothesis import Phase, given, settings
+from neo4j import GraphDatabase
+from neo4j.exceptions import AuthError
+from reference import reference_graph
+from trees import chain, h, schema_copy, t, u, write_summary, write_trees
+
+from cormel_import import CormelError, Progress, db_start, db_status, db_stop, load, query
+from cormel_import.neo4j import local
+from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j.importer import run_admin
+from cormel_import.neo4j.indexes import check_counts
+from cormel_import.neo4j.runtimes import find_runtime
+
+
+def assert_consistent(db, tmp_path):
+    db_stop(db)
+    store = DatabaseFolder(db).current()
+    run_admin(store, find_runtime(store.made_with(), Progress()), ["check", "neo4j"], tmp_path)
+    assert "Consistency" in store.log("check").read_text()
+    assert not list(tmp_path.glob("inconsistencies*"))
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """Many property-based examples in one folder, where they also clash with each other."""
+    folder, trees, events = tmp_path_factory.mktemp("awkward"), [[], [], []], []
+
+    @settings(max_examples=150, phases=[Phase.generate])
+    @given(strategies.tree_files, strategies.event_files)
+    def collect(files, event_files):
+        for kept, more in zip(trees, files, strict=False):
+            kept += more
+        events.extend(event for file in event_files for event in file)
+
+    collect()
+    trees[1] += [u("wide", n, t("0", hops=[h(), h()])) for n in range(300)]
+    trees[2] += [u(text, 7, t(text, hops=[h(text)]), PnrId=text) for text in strategies.AWKWARD]
+    huge = dict.fromkeys(("PnrId", "ATID", "DCD"), '"' * 2**20)
+    trees[2] += [u("k" * 7_990, 1, t("1"), **huge), chain("deep", 200)]
+    schema, _ = schema_copy()
+    schema["fields"] += [{"name": "Flag", "type": "boolean"}, {"name": "Cost", "type": "double"}]
+    paths = [write_trees(folder / f"{n}.avro", some) for n, some in enumerate(trees)]
+    paths.append(write_trees(folder / "3.avro", [u("new", Flag=True, Cost=1 / 3)], schema))
+    return folder, reference_graph(paths, [write_summary(folder / "fum.avro", events)])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_awkward_trees_load_as_the_reference_graph(awkward, db, tmp_path, workers):
+    folder, expected = awkward
+    load(folder, db=db, workers=workers)
+    assert_same(database_graph(db), expected)
+    assert_consistent(db, tmp_path)
+
+
+def test_a_generated_incident_loads_as_the_reference_graph(incident, loaded):
+    expected = reference_graph(incident.glob("par_*"), [incident / "fum.avro"])
+    assert_same(database_graph(loaded), expected)
+
+
+def test_constraints_and_indexes_are_online(loaded):
+    rows = query("SHOW RANGE INDEXES", db=loaded).rows
+    assert {row["state"] for row in rows} == {"ONLINE"}
+    labels = ["Usegment", "Tsegment", "Hsegment", "Asegment", "Esegment", "Error", "Warning"]
+    assert {(*r["labelsOrTypes"], *r["properties"], bool(r["owningConstraint"])) for r in rows} == {
+        *((label, "key", True) for label in labels),
+        *(("Usegment", name, False) for name in ("CormelFile", "DcxId", "TreeKey", "TreeStatus")),
+        ("Tsegment", "TransactionStatus", False),
+    }
+
+
+def test_the_count_check_names_what_differs(loaded):
+    manifest = json.loads((DatabaseFolder(loaded).current().path / "manifest.json").read_text())
+    with connect(loaded, None) as session:
+        check_counts(session, manifest["nodes"], manifest["relationships"])
+        with pytest.raises(CormelError, match="Usegment nodes: 1,200 in place of 1,201"):
+            check_counts(session, manifest["nodes"] | {"Usegment": 1201}, manifest["relationships"])
+
+
+def test_the_server_talks_only_on_loopback_and_only_with_its_password(loaded):
+    status = db_status(loaded)
+    (server,) = local.processes(DatabaseFolder(loaded).current())
+    sockets = server.net_connections("inet")
+    assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets} == {"127.0.0.1"}
+    assert sum(s.status == psutil.CONN_LISTEN for s in sockets) == 2
+    assert stat.S_IMODE((loaded / "password").stat().st_mode) == 0o600
+    with (
+        pytest.raises(AuthError),
+        GraphDatabase.driver(status.uri, auth=("neo4j", "neo4j")) as driver,
+    ):
+        driver.verify_connectivity()
+
+
+def test_the_password_is_in_no_other_file_and_on_no_command_line(loaded):
+    password = (loaded / "password").read_text().strip()
+    (server,) = local.processes(DatabaseFolder(loaded).current())
+    assert password not in " ".join([*server.cmdline(), *server.environ().values()])
+    holders = [
+        p.name for p in loaded.rglob("*") if p.is_file() and password.encode() in p.read_bytes()
+    ]
+    assert holders == ["password"]
+
+
+def test_a_database_is_not_touched_without_replace(incident, loaded):
+    with pytest.raises(CormelError, match=r"already has a database\. Pass --replace"):
+        load(incident, db=loaded)
+    assert db_status(loaded).running
+
+
+def test_a_server_stops_and_starts_with_other_settings_on_a_free_port(tmp_path, db, cli):
+    write_trees(tmp_path / "a.avro", [u("s")])
+    summary = cli("load", "a.avro", "--db", db).stdout
+    assert db_status(db).browser in summary
+    assert f"cormel-import db stop --db {db}" in summary
+    assert "is stopped" in cli("db", "stop", "--db", db).stdout
+    assert "db start" in cli("query", "RETURN 1", "--db", db, status=1).stderr
+    (tmp_path / "bad.conf").write_text("no.such.setting=1\n")
+    with pytest.raises(CormelError, match=r"did not start: .*no\.such\.setting"):
+        db_start(db, conf=tmp_path / "bad.conf")
+    (tmp_path / "my.conf").write_text("# mine\ndb.transaction.timeout = 77s\n")
+    with socket.socket() as squatter:
+        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if not any(c.laddr.port == 7687 and c.status == "LISTEN" for c in psutil.net_connections()):
+            squatter.bind(("127.0.0.1", 7687))
+            squatter.listen()
+        assert not db_start(db, conf=tmp_path / "my.conf").uri.endswith(":7687")
+    rows = query("SHOW SETTINGS 'db.transaction.timeout' YIELD value", db=db).rows
+    assert rows == [{"value": "1m17s"}]

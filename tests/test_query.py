@@ -1,0 +1,50 @@
+"""`query` gives rows as a table, as JSON and as CSV."""
+
+import json
+import os
+
+from cormel_import import db_status
+
+
+def test_an_analysts_query_prints_a_table(loaded, cli):
+    cypher = "MATCH (n:Usegment) RETURN n.CormelFile AS file, count(*) ORDER BY file"
+    lines = cli("query", cypher, "--db", loaded).stdout.splitlines()
+    assert lines[0].split() == ["file", "count(*)"]
+    assert [line.split()[1] for line in lines[2:]] == ["400"] * 3
+
+
+def test_json_is_strict_and_has_paths_and_parameters(loaded, cli):
+    cypher = "MATCH p = (:Usegment {TreeKey: $n})-->() RETURN p, 0.0 / 0 AS nan, $s AS s"
+    cypher += ", date('2017-08-29') AS d"
+    done = cli("query", cypher, "--db", loaded, "--json", "--param", "n=1", "--param", "s=a$#")
+    (row,) = json.loads(done.stdout)
+    assert [part.get("type", part.get("nodeType")) for part in row.pop("p")] == [
+        "Usegment",
+        "HAS_T",
+        "Tsegment",
+    ]
+    assert row == {"nan": "NaN", "s": "a$#", "d": "2017-08-29"}
+
+
+def test_text_stays_text_in_csv_and_in_the_terminal(loaded, cli):
+    cypher = r"RETURN '=1+1' AS a, -1 AS b, null AS c, '\u001b[2J[bold]' AS d"
+    assert (
+        cli("query", cypher, "--db", loaded, "--csv")
+        .stdout.splitlines()[1]
+        .startswith("'=1+1,-1,,")
+    )
+    assert r"\x1b[2J[bold]" in cli("query", cypher, "--db", loaded).stdout
+
+
+def test_uri_takes_its_login_from_the_environment(loaded, cli):
+    arguments = ("query", "RETURN 1 AS one", "--json", "--uri", db_status(loaded).uri)
+    login = os.environ | {"NEO4J_PASSWORD": (loaded / "password").read_text().strip()}
+    assert json.loads(cli(*arguments, env=login).stdout) == [{"one": 1}]
+    assert (
+        "refused the login" in cli(*arguments, env=login | {"NEO4J_PASSWORD": "x"}, status=1).stderr
+    )
+
+
+def test_mistakes_get_a_message(loaded, cli):
+    assert "Invalid input" in cli("query", "MACH (n)", "--db", loaded, status=1).stderr
+    assert "There is no database in cormel-db" in cli("query", "RETURN 1", status=1).stderr
