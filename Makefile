@@ -25,6 +25,7 @@ setup: $(INSTALLED) ## Install into .venv
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m compileall -q cormel_import
 	@touch $@
 
 demo: setup ## Generate a synthetic incident, load it, and show a query

@@ -23,6 +23,8 @@ _ENVIRONMENT = {
     # glibc then keeps one batch's memory for the next, in place of faulting in fresh pages.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
+    # loky restarts a worker that has grown by this much. Its default is less than one batch.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
 }
 
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from cormel_import.avro.table import Rows, Table
+from cormel_import.cormel.keys import Texts
 from cormel_import.graph.tables import exact_double
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import PADDING, u64, word
+from cormel_import.jit.words import u64, word
 
 Digests = NDArray[np.uint64]
 
@@ -45,16 +45,15 @@ def field_digests(table: Table, rows: Rows, names: list[str] | None = None) -> D
     return digests
 
 
-def stem_digests(keys: pl.Series) -> tuple[Digests, Rows]:
+def stem_digests(keys: Texts) -> tuple[Digests, Rows]:
     """Digest each key less anything at its end that looks like suffixes (`~2~3`).
 
     Keys can compete for a suffix only if they share this stem. Also returns how many bytes each
     key has after its stem.
     """
-    _, offsets, text = keys.to_arrow(compat_level=pl.CompatLevel.oldest()).buffers()
-    data = np.concatenate([np.frombuffer(text, np.uint8), np.zeros(PADDING, np.uint8)])
-    digests, tails = np.empty((len(keys), 2), u64), np.empty(len(keys), np.int64)
-    _digest_stems(data, np.array(np.frombuffer(offsets, np.int64)), digests, tails)
+    count = len(keys.offsets) - 1
+    digests, tails = np.empty((count, 2), u64), np.empty(count, np.int64)
+    _digest_stems(keys.data, keys.offsets, digests, tails)
     return digests, tails
 
 
@@ -67,10 +66,9 @@ def silhouettes(trees: int, transactions: Table, hops: Table) -> Digests:
 
 
 def as_hex(digests: Digests) -> pl.Series:
-    text = binascii.hexlify(digests.astype("<u8").tobytes())
+    text = binascii.hexlify(np.ascontiguousarray(digests, "<u8").reshape(-1).data)
     offsets = np.arange(len(digests) + 1) * 16 * digests.shape[1]
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
-    return pl.Series(pa.Array.from_buffers(pa.large_string(), len(digests), buffers))
+    return Texts(np.frombuffer(text, np.uint8), offsets).series()
 
 
 def _narrowed(doubles: pl.Series) -> Rows:

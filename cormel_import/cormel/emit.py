@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows
-from cormel_import.cormel.digests import as_hex, field_digests, silhouettes
+from cormel_import.cormel.digests import as_hex, silhouettes
+from cormel_import.cormel.keys import natural_keys
 from cormel_import.cormel.model import SEGMENTS, H, T, U, cormel_file
 from cormel_import.cormel.resolve import Corrections
 from cormel_import.cormel.scan import Scanned
 from cormel_import.cormel.sharing import POSITION, sole_relationships
 from cormel_import.cormel.spill import Spill
-from cormel_import.cormel.trees import natural_keys, read_trees
+from cormel_import.cormel.trees import read_trees
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
 
@@ -23,6 +24,8 @@ from cormel_import.graph.tables import END, ID, START, GraphPart
 class _Placed:
     """One label's rows in a batch: each row's node, and whether that node occurs more than once."""
 
+    spill: Spill
+    distinct: Rows
     ids: Rows
     shared: NDArray[np.bool_]
     # The rows that make new nodes, and the suffixes by position among those.
@@ -36,7 +39,7 @@ def emit_batch(
     """The batch's new nodes and finished relationships; and by type, the links left to share."""
     (batch,) = read_trees(scanned.span, tuple(corrections))
     placed = {label: _place(scanned.spills[label], corrections[label]) for label in corrections}
-    tree_keys = _tree_keys(scanned.spills[U], corrections[U])
+    tree_keys = _tree_keys(placed[U], corrections[U])
     trees = batch.tables[U].frame(np.arange(len(batch)), ["DcxId", "TreeId"])
     trees = trees.with_columns(TreeKey=tree_keys).rename(lambda name: f"Rel_{name}")
     part, unshared = GraphPart(), {}
@@ -64,17 +67,22 @@ def _place(spill: Spill, fix: Corrections) -> _Placed:
     shared = np.bincount(distinct, minlength=spill.count) > 1
     shared[fix.shared] = True
     suffixes = {int(ids[number]) - fix.first_id: text for number, text in fix.suffixes.items()}
-    return _Placed(ids[distinct], shared[distinct], np.delete(firsts, fix.repeats), suffixes)
+    return _Placed(
+        spill, distinct, ids[distinct], shared[distinct], np.delete(firsts, fix.repeats), suffixes
+    )
 
 
-def _tree_keys(spill: Spill, fix: Corrections) -> Rows:
-    families = _count_up(spill.count, fix.first_family, fix.followers, fix.follower_families)
-    return families[spill.numbering()[0]] + 1
+def _tree_keys(trees: _Placed, fix: Corrections) -> Rows:
+    families = _count_up(trees.spill.count, fix.first_family, fix.followers, fix.follower_families)
+    return families[trees.distinct] + 1
 
 
 def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.DataFrame:
     table, rows = batch.tables[label], placed.new
-    keys = as_hex(field_digests(table, rows)) if label == H else natural_keys(batch, label, rows)
+    if label == H:
+        keys = as_hex(placed.spill.digests(placed.distinct[rows]))
+    else:
+        keys = natural_keys(batch, label, rows).series()
     if placed.suffixes:
         at = list(placed.suffixes)
         keys = keys.scatter(at, keys.gather(at) + pl.Series(list(placed.suffixes.values())))
@@ -99,7 +107,9 @@ def _links(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A link per row from its parent: those that no other link can equal, then the rest."""
     table, own = batch.tables[label], placed[label]
-    parent = np.where(table.depth == 1, table.root, len(batch) + table.parent)
+    root, parent = np.ascontiguousarray(table.root), len(batch) + table.parent
+    if label == T:
+        parent = np.where(table.depth == 1, root, parent)
     starts = np.concatenate([placed[U].ids, placed[T].ids])[parent]
     pending = np.concatenate([placed[U].shared, placed[T].shared])[parent]
     # A parent that occurs once can still hold the same child twice.
@@ -113,7 +123,7 @@ def _links(
         columns[POSITION] = rows - np.maximum.accumulate(rows * (np.diff(parent, prepend=-1) != 0))
     sole, rest = (
         pl.DataFrame({name: values[rows] for name, values in columns.items()}).hstack(
-            trees[table.root[rows]]
+            trees[root[rows]]
         )
         for rows in (np.flatnonzero(~pending), np.flatnonzero(pending))
     )

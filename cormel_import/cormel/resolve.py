@@ -8,17 +8,18 @@ the exceptions are recorded.
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.scan import Scanned
-from cormel_import.cormel.spill import BUCKETS, COLUMNS, Spill, read_entries
+from cormel_import.cormel.spill import BUCKETS, Extent, Spill, read_entries
 from cormel_import.workers import Workers
 
 ENTRIES_PER_STEP = 1_000_000
+# Where the parts of a spilled entry are.
+_WORDS = {"family0": 0, "family1": 1, "digest0": -3, "digest1": -2, "place": -1}
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def resolve(
     return resolved
 
 
-def find_relatives(job: tuple[list[tuple[Path, int, int]], Rows]) -> pl.DataFrame:
+def find_relatives(job: tuple[list[Extent], Rows]) -> pl.DataFrame:
     """The places that are not alone in a family, each with its first equal and first relative."""
     entries = read_entries(*job)
     # Sorting 64 bits is the quickest way to set aside the great majority that stand alone.
@@ -82,7 +83,7 @@ def find_relatives(job: tuple[list[tuple[Path, int, int]], Rows]) -> pl.DataFram
     recurring = ordered.filter(ordered == ordered.shift())
     candidates = entries[families.is_in(recurring.implode()).to_numpy()]
     place = pl.col("place").cast(pl.Int64)
-    return pl.DataFrame(candidates, schema=COLUMNS, orient="row").select(
+    return pl.DataFrame({name: candidates[:, at] for name, at in _WORDS.items()}).select(
         place,
         equal=place.min().over("digest0", "digest1"),
         family=place.min().over("family0", "family1"),

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from cormel_import.avro.container import Span
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.digests import Digests, field_digests, stem_digests
+from cormel_import.cormel.keys import natural_keys
 from cormel_import.cormel.model import H, T, U
 from cormel_import.cormel.spill import Spill, write_spill
-from cormel_import.cormel.trees import natural_keys, read_trees
+from cormel_import.cormel.trees import read_trees
 from cormel_import.errors import BadFileError
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
 from cormel_import.jit.compiler import kernel
@@ -47,18 +47,22 @@ def _scan(batch: Batch, label: str, path: Path) -> Spill:
         trees = batch.tables[U]
         digests += field_digests(trees, np.arange(len(trees)), ["DcxId"]).take(table.root, axis=0)
     distinct, firsts = _number_distinct(digests)
-    digests = digests.take(firsts, axis=0)
-    if label == H or not len(table):
+    if label == H:
+        return write_spill(path, distinct, firsts, digests, None, {})
+    if not len(table):
         return write_spill(path, distinct, firsts, digests, digests, {})
     keys = natural_keys(batch, label, firsts)
-    _check_length(batch, label, keys, firsts)
+    _check_length(batch, label, np.diff(keys.offsets), firsts)
     stems, tail_sizes = stem_digests(keys)
-    tails = {int(i): keys[int(i)][-tail_sizes[i] :] for i in np.flatnonzero(tail_sizes)}
-    return write_spill(path, distinct, firsts, stems, digests, tails)
+    ends = keys.offsets[1:]
+    tails = {
+        int(i): keys.data[ends[i] - tail_sizes[i] : ends[i]].tobytes().decode()
+        for i in np.flatnonzero(tail_sizes)
+    }
+    return write_spill(path, distinct, firsts, digests, stems, tails)
 
 
-def _check_length(batch: Batch, label: str, keys: pl.Series, rows: Rows) -> None:
-    sizes = keys.str.len_bytes().to_numpy()
+def _check_length(batch: Batch, label: str, sizes: Rows, rows: Rows) -> None:
     if sizes.max() > MAX_INDEXED_BYTES:
         place = batch.place(batch.tables[label].root[rows[sizes.argmax()]])
         raise BadFileError(

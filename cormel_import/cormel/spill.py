@@ -1,29 +1,42 @@
-"""The file in which the first pass leaves one batch's segments of one label for the later steps."""
+"""The file in which the first pass leaves one batch's segments of one label for the later steps.
+
+It has an entry per distinct segment, ordered by bucket: the 128 bits of its family, those of its
+digest unless they are the same, and its number. Equal segments and clashing keys have the same
+family, and so the same bucket. After the entries come each row's distinct number, and each
+distinct number's first row.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.digests import Digests
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.words import u64
 
 BUCKETS = 256
 
-# An entry, one per distinct segment. Equal segments and clashing keys have the same family, and
-# so the same bucket.
-COLUMNS = ("family0", "family1", "digest0", "digest1", "place")
-_ENTRY_BYTES = 8 * len(COLUMNS)
+
+@dataclass(frozen=True)
+class Extent:
+    """Some of one file's entries, each `width` words long."""
+
+    path: Path
+    width: int
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
 class Spill:
-    """The file has the entries by bucket, each row's distinct number, then each one's first row."""
-
     path: Path
     rows: int
-    bucket_starts: NDArray[np.int32]
+    width: int
+    bucket_starts: Rows
     # For the rare keys that end like a suffix: that ending, by distinct number.
     tails: dict[int, str]
 
@@ -31,46 +44,68 @@ class Spill:
     def count(self) -> int:
         return int(self.bucket_starts[-1])
 
+    def extent(self, buckets: range) -> Extent:
+        start, stop = self.bucket_starts[[buckets.start, buckets.stop]].tolist()
+        return Extent(self.path, self.width, start, stop)
+
     def numbering(self) -> tuple[Rows, Rows]:
-        both = np.fromfile(self.path, np.int32, offset=self.count * _ENTRY_BYTES).astype(np.int64)
+        both = np.fromfile(self.path, np.int32, offset=self.count * self.width * 8).astype(np.int64)
         return both[: self.rows], both[self.rows :]
 
-    def extent(self, buckets: range) -> tuple[Path, int, int]:
-        """The file, and which of its entries are in these buckets."""
-        starts = self.bucket_starts
-        return self.path, int(starts[buckets.start]), int(starts[buckets.stop])
+    def digests(self, numbers: Rows) -> Digests:
+        entries = read_entries([self.extent(range(BUCKETS))], np.zeros(1, np.int64))
+        order = np.empty(self.count, np.int64)
+        order[entries[:, -1].view(np.int64)] = np.arange(self.count)
+        return np.column_stack([entries[:, word][order[numbers]] for word in (-3, -2)])
 
 
 def write_spill(
     path: Path,
     distinct: Rows,
     firsts: Rows,
-    families: Digests,
     digests: Digests,
+    families: Digests | None,
     tails: dict[int, str],
 ) -> Spill:
-    buckets = families[:, 1].astype(np.uint8)
-    order = np.argsort(buckets, kind="stable")
-    entries = np.empty((len(order), len(COLUMNS)), np.uint64)
-    entries[:, :2], entries[:, 2:4] = families.take(order, axis=0), digests.take(order, axis=0)
-    entries[:, 4] = order
+    """`digests` are by row, and `families` by distinct number."""
+    entries = np.empty((len(firsts), 3 if families is None else 5), u64)
+    starts = np.zeros(BUCKETS + 2, np.int64)
+    families = digests.take(firsts, axis=0) if families is None else families
+    _distribute(families, digests, firsts, starts, entries)
     with path.open("wb") as stream:
         for array in (entries, distinct.astype(np.int32), firsts.astype(np.int32)):
             stream.write(array.reshape(-1).data)
-    starts = np.concatenate([[0], np.bincount(buckets, minlength=BUCKETS).cumsum()])
-    return Spill(path, len(distinct), starts.astype(np.int32), tails)
+    return Spill(path, len(distinct), entries.shape[1], starts[:-1], tails)
 
 
-def read_entries(extents: list[tuple[Path, int, int]], first_places: Rows) -> NDArray[np.uint64]:
-    """Entries from many batches; `place` then counts distinct segments through all batches."""
-    entries = np.empty((sum(stop - start for _, start, stop in extents), len(COLUMNS)), np.uint64)
+def read_entries(extents: list[Extent], first_places: Rows) -> NDArray[np.uint64]:
+    """Entries from many batches. Their numbers then count on from each batch's first place."""
+    width = extents[0].width if extents else 3
+    entries = np.empty((sum(extent.stop - extent.start for extent in extents), width), u64)
     done = 0
-    for (path, start, stop), first_place in zip(extents, first_places, strict=True):
-        part = entries[done : done + stop - start]
-        with path.open("rb") as stream:
-            stream.seek(start * _ENTRY_BYTES)
+    for extent, first_place in zip(extents, first_places, strict=True):
+        part = entries[done : done + extent.stop - extent.start]
+        with extent.path.open("rb") as stream:
+            stream.seek(extent.start * width * 8)
             if stream.readinto(part.reshape(-1).data) != part.nbytes:
-                raise OSError(f"{path} is shorter than when it was written")
-        part[:, 4] += np.uint64(first_place)
+                raise OSError(f"{extent.path} is shorter than when it was written")
+        part[:, -1] += u64(first_place)
         done += len(part)
     return entries
+
+
+@kernel
+def _distribute(families: Any, digests: Any, firsts: Any, starts: Any, entries: Any) -> None:
+    # A counting sort. starts[b + 1] moves from the start of bucket b to its end.
+    last = u64(entries.shape[1] - 1)
+    for number in range(len(families)):
+        starts[families[number, 1] % u64(BUCKETS) + u64(2)] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+    for number in range(len(families)):
+        bucket, row = families[number, 1] % u64(BUCKETS) + u64(1), u64(firsts[number])
+        at = u64(starts[bucket])
+        starts[bucket] += 1
+        entries[at, 0], entries[at, 1] = families[number, 0], families[number, 1]
+        entries[at, last - u64(2)], entries[at, last - u64(1)] = digests[row, 0], digests[row, 1]
+        entries[at, last] = number

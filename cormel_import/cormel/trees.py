@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from cormel_import.avro.container import Span
 from cormel_import.avro.decoder import Batch, Decoder
 from cormel_import.avro.program import Want
-from cormel_import.avro.table import Rows
-from cormel_import.cormel.model import SEGMENTS, T, U, child_fields
+from cormel_import.cormel.model import T, U, child_fields
 from cormel_import.cormel.tree_schema import REQUIRED
 from cormel_import.errors import BadFileError
 
@@ -33,18 +31,6 @@ def read_tree_keys(span: Span) -> Iterator[Batch]:
     for batch in Decoder(span.file, {U: Want(only=frozenset(REQUIRED[U]))}).batches(span):
         _check_required(batch)
         yield batch
-
-
-def natural_keys(batch: Batch, label: str, rows: Rows) -> pl.Series:
-    """The keys of these rows before any suffix, for every label but H."""
-    table, name = batch.tables[label], SEGMENTS[label].key_field
-    if name not in table.columns:
-        return pl.repeat("-", len(rows), eager=True)
-    own = table.series(name, rows).cast(pl.String)
-    if label not in (U, T):
-        return own.fill_null("-")
-    session = batch.tables[U].series("DcxId", table.root[rows])
-    return pl.select(pl.concat_str(session, own, separator="_")).to_series()
 
 
 def _check_required(batch: Batch) -> None:
