@@ -14,7 +14,7 @@ on = $(filter-out 0 no false,$(1))
 need = $(if $($(1)),,$(error Name it: make $@ $(1)=path))
 INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
 
-.PHONY: help setup demo import csv status stop test lint
+.PHONY: help setup demo import csv status stop test bench lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-8s %s\n", $$1, $$2}'
@@ -24,7 +24,7 @@ setup: $(INSTALLED) ## Install into .venv
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
 	$(BIN)/python -m compileall -q cormel_import
 	@touch $@
 
@@ -36,7 +36,7 @@ demo: setup ## Generate a synthetic incident, load it, and show a query
 
 import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
 	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" --conf "$$CONF" \
-	  $(if $(CSV),--csv "$$CSV") $(if $(call on,$(REPLACE)),--replace) $(ARGS)
+	  $(if $(call on,$(REPLACE)),--replace) $(ARGS)
 
 csv: setup ## Only write the CSVs of INCIDENT=dir [EVENTS=file] [FILTER=1]
 	$(call need,INCIDENT)$(RUN) build-csv $(INPUT) --out "$$CSV" $(ARGS)
@@ -50,6 +50,10 @@ stop: setup ## Stop the server
 
 test: setup ## Run the tests, against a real Neo4j
 	$(BIN)/pytest $(ARGS)
+
+bench: setup ## Measure us beside other ways to load; writes bench/
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/python scripts/bench.py $(ARGS)
 
 lint: setup ## Run ruff and mypy
 	$(BIN)/ruff check .

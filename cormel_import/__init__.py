@@ -7,9 +7,17 @@ from cormel_import.errors import BadFileError, CormelError
 from cormel_import.progress import Progress
 
 if TYPE_CHECKING:
+    from cormel_import.commands.append import append
     from cormel_import.commands.apply_status import apply_status
     from cormel_import.commands.build_csv import build_csv
-    from cormel_import.commands.db import db_rollback, db_start, db_status, db_stop
+    from cormel_import.commands.db import (
+        db_dump,
+        db_prune,
+        db_rollback,
+        db_start,
+        db_status,
+        db_stop,
+    )
     from cormel_import.commands.generate import generate
     from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
     from cormel_import.commands.load import load
@@ -21,8 +29,11 @@ __all__ = [
     "BadFileError",
     "CormelError",
     "Progress",
+    "append",
     "apply_status",
     "build_csv",
+    "db_dump",
+    "db_prune",
     "db_rollback",
     "db_start",
     "db_status",

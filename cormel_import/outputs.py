@@ -82,6 +82,7 @@ class OutputFolder:
         """Replace what this command wrote here before with the draft, `last` arriving last."""
         files = sorted(self.draft.iterdir(), key=lambda path: (path.name == last, path.name))
         self.ledger.publish({path.name: path for path in files})
+        shutil.rmtree(self.scratch)
         return [self.ledger.folder / path.name for path in files]
 
 
@@ -94,7 +95,7 @@ def output_folder(
         raise CormelError(f"{folder} is a file, and a folder is needed.")
     own, is_new = folder / OWN_FOLDER, not folder.exists()
     own.mkdir(parents=True, exist_ok=True)
-    work = own / f"{command}-work"
+    work = own.resolve() / f"{command}-work"
     with exclusive(own / f"{command}.lock", folder):
         shutil.rmtree(work, ignore_errors=True)
         output = OutputFolder(Ledger(folder, own / f"{command}.json"), work / "draft", work)
@@ -104,6 +105,8 @@ def output_folder(
             yield output
         finally:
             shutil.rmtree(work, ignore_errors=True)
+            if not output.ledger.unchanged():
+                output.ledger.file.unlink(missing_ok=True)
             if is_new and not any(own.glob("*.json")) and not any(own.glob("*-work")):
                 shutil.rmtree(own)
                 with suppress(OSError):

@@ -6,10 +6,15 @@ from contextlib import contextmanager
 
 
 class Progress:
-    """Records seconds per stage and shows nothing. Override the hooks to show a run."""
+    """Records seconds per stage and per file, and shows nothing. Override the hooks to show it."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
+        self.files: dict[str, dict[str, float]] = {}
+
+    def spent_on(self, file: str, stage: str, seconds: float) -> None:
+        spent = self.files.setdefault(file, {})
+        spent[stage] = round(spent.get(stage, 0) + seconds, 3)
 
     @contextmanager
     def stage(self, name: str, steps: int | None = None) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
@@ -21,8 +21,8 @@ SPAN_BYTES = 16 << 20
 class Container:
     """A file's header. `size` and `modified` reveal a file that changes while it is in use.
 
-    `path` is the file that the user knows. The bytes are at `location`, which differs only for a
-    working copy, such as one with some of the records.
+    `path` is the file that the user knows. The bytes are at `location`, which is the same file
+    by its full path, or else a working copy with some of its records.
     """
 
     path: Path
@@ -33,6 +33,7 @@ class Container:
     body: int
     size: int
     modified: int
+    is_copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,13 @@ def open_container(path: Path) -> Container:
         raise BadFileError(path, "is corrupt: its header has no schema")
     if codec not in CODECS:
         raise BadFileError(path, f"uses the codec {codec!r}; Avro's are {', '.join(CODECS)}")
-    return Container(path, path, schema, codec, sync, body, stat.st_size, stat.st_mtime_ns)
+    return Container(
+        path, path.resolve(), schema, codec, sync, body, stat.st_size, stat.st_mtime_ns
+    )
+
+
+def open_copy(location: Path, original: Path) -> Container:
+    return replace(open_container(location), path=original, is_copy=True)
 
 
 def split(file: Container) -> list[Span]:

@@ -49,7 +49,7 @@ class Batch:
 
     def place(self, record: int) -> str:
         """Where a record stands, in words."""
-        if self.span.file.location != self.span.file.path:
+        if self.span.file.is_copy:
             return f"number {record + 1:,} of the records taken from it"
         byte, first = self.blocks[np.searchsorted(self.blocks[:, 1], record, "right") - 1]
         return f"record {record - first + 1:,} of the block at byte {byte:,}"

@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -52,10 +53,24 @@ def query(
 
 
 @db_commands.command()
-def start(db: o.Db = o.DEFAULT_DB, conf: o.Conf = None, as_json: o.Json = False) -> None:
+def start(
+    db: o.Db = o.DEFAULT_DB,
+    conf: o.Conf = None,
+    neo4j_version: o.Neo4jVersion = None,
+    neo4j_home: o.Neo4jHome = None,
+    docker: o.Docker = False,
+    as_json: o.Json = False,
+) -> None:
     """Start the server."""
     with shown_progress() as progress:
-        status = cormel_import.db_start(db, conf=conf, progress=progress)
+        status = cormel_import.db_start(
+            db,
+            conf=conf,
+            neo4j_version=neo4j_version,
+            neo4j_home=neo4j_home,
+            docker=docker,
+            progress=progress,
+        )
     show(status, as_json, summaries.server)
 
 
@@ -77,6 +92,26 @@ def rollback(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
     with shown_progress() as progress:
         status = cormel_import.db_rollback(db, progress=progress)
     show(status, as_json, summaries.server)
+
+
+@db_commands.command()
+def prune(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
+    """Delete the database that the last --replace displaced."""
+    show(cormel_import.db_prune(db), as_json, summaries.server)
+
+
+@db_commands.command()
+def dump(
+    out: Annotated[Path, Option("--out", metavar="FILE", help="Where to write.")] = Path(
+        "neo4j.dump"
+    ),
+    db: o.Db = o.DEFAULT_DB,
+    as_json: o.Json = False,
+) -> None:
+    """Write the graph as one file, for a colleague or a hosted Neo4j."""
+    with shown_progress() as progress:
+        result = cormel_import.db_dump(db, out=out, progress=progress)
+    show(result, as_json, summaries.dumped)
 
 
 def _parameter(given: str) -> tuple[str, Any]:

@@ -33,6 +33,14 @@ def load(
         Path | None, Option("--csv", metavar="DIR", help="Make the CSVs here, and keep them.")
     ] = None,
     conf: o.Conf = None,
+    neo4j_version: o.Neo4jVersion = None,
+    neo4j_home: o.Neo4jHome = None,
+    docker: o.Docker = False,
+    scheduler: o.Scheduler = None,
+    skip_estimate: o.SkipEstimate = False,
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Draw the timings, as PNG, SVG or PDF.")
+    ] = None,
     as_json: o.Json = False,
 ) -> None:
     """Load trees and events into a new Neo4j database, and leave it running.
@@ -53,6 +61,12 @@ def load(
             keys=keys,
             csv=csv,
             conf=conf,
+            neo4j_version=neo4j_version,
+            neo4j_home=neo4j_home,
+            docker=docker,
+            scheduler=scheduler,
+            skip_estimate=skip_estimate,
+            plot=plot,
             progress=progress,
         )
     show(result, as_json, summaries.loaded)
@@ -71,6 +85,8 @@ def build_csv(
     skip_damaged: o.SkipDamaged = False,
     unmatched: o.Unmatched = None,
     keys: o.Keys = None,
+    scheduler: o.Scheduler = None,
+    skip_estimate: o.SkipEstimate = False,
     as_json: o.Json = False,
 ) -> None:
     """Write the CSVs for neo4j-admin, with no Java or database.
@@ -89,6 +105,8 @@ def build_csv(
             skip_damaged=skip_damaged,
             unmatched=unmatched,
             keys=keys,
+            scheduler=scheduler,
+            skip_estimate=skip_estimate,
             progress=progress,
         )
     show(result, as_json, summaries.built_csv)
@@ -122,3 +140,40 @@ def apply_status(
             progress=progress,
         )
     show(result, as_json, summaries.applied)
+
+
+@commands.command()
+def append(
+    inputs: o.Inputs,
+    db: o.Db = o.DEFAULT_DB,
+    uri: o.Uri = None,
+    events: o.Events = None,
+    skip_ae: o.SkipAe = False,
+    skip_damaged: o.SkipDamaged = False,
+    batch_size: Annotated[
+        int, Option("--batch-size", min=1, metavar="N", help="Trees per transaction.")
+    ] = 1_000,
+    rejects: Annotated[
+        Path | None,
+        Option("--rejects", metavar="FILE", help="For refused trees.  [default: rejected-N.avro]"),
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Add trees to a running database.
+
+    Example: cormel-import append par_0098.gz.avro
+    """
+    with shown_progress() as progress:
+        result = cormel_import.append(
+            inputs,
+            db=db,
+            uri=uri,
+            events=events or (),
+            skip_ae=skip_ae,
+            skip_damaged=skip_damaged,
+            batch_size=batch_size,
+            rejects=rejects,
+            progress=progress,
+        )
+    show(result, as_json, summaries.appended)
+    raise typer.Exit(o.SET_ASIDE if result.rejected else o.SKIPPED_DAMAGED if result.damaged else 0)

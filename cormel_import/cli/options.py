@@ -8,6 +8,8 @@ from typer import Argument, Option
 DEFAULT_DB = Path("cormel-db")
 # The exit status of a run that succeeded without some of its files.
 SKIPPED_DAMAGED = 3
+# And that of a run that set some records aside.
+SET_ASIDE = 4
 
 Inputs = Annotated[
     list[Path], Argument(metavar="INPUT...", help="Files of trees or events, or folders of them.")
@@ -62,3 +64,19 @@ DcxIds = Annotated[
 Sample = Annotated[
     int | None, Option("--sample", min=1, metavar="N", help="Take so many trees, at random.")
 ]
+Scheduler = Annotated[
+    str | None,
+    Option("--scheduler", metavar="ADDRESS", help="Build the CSVs on this Dask cluster."),
+]
+SkipEstimate = Annotated[
+    bool, Option("--skip-estimate", help="Start even if disk or memory seem too small.")
+]
+Neo4jVersion = Annotated[
+    str | None,
+    Option("--neo4j-version", metavar="VERSION", help="current, lts, or a version such as 5.26."),
+]
+Neo4jHome = Annotated[
+    Path | None,
+    Option("--neo4j-home", metavar="DIR", help="Run the programs of your own Neo4j installation."),
+]
+Docker = Annotated[bool, Option("--docker", help="Run Neo4j in its official Docker image.")]

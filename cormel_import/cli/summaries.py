@@ -11,9 +11,10 @@ from cormel_import.cli.options import DEFAULT_DB
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
+    from cormel_import.commands.append import Appended
     from cormel_import.commands.apply_status import Applied
     from cormel_import.commands.build_csv import BuiltCsv, Manifest
-    from cormel_import.commands.db import ServerStatus
+    from cormel_import.commands.db import Dumped, ServerStatus
     from cormel_import.commands.generate import Generated
     from cormel_import.commands.inspect import Inspected
     from cormel_import.commands.load import Loaded
@@ -55,6 +56,25 @@ def loaded(result: Loaded) -> Lines:
 def applied(result: Applied) -> Lines:
     yield from events(asdict(result.events))
     yield from _statuses(result.statuses)
+
+
+def appended(result: Appended) -> Lines:
+    yield f"Appended {plural(result.trees, 'tree')}."
+    yield from table(("Label or type", "New"), (result.nodes | result.relationships).items())
+    yield from damaged(result.damaged)
+    if result.events:
+        yield from events(asdict(result.events))
+    yield from _statuses(result.statuses)
+    if result.rejected:
+        yield f"Refused: {plural(len(result.rejected), 'tree')}, now in {result.rejects_file}."
+        yield from ("  {DcxId}_{TreeId}: {reason}".format(**tree) for tree in result.rejected[:20])
+    yield from seconds(result.seconds)
+
+
+def dumped(result: Dumped) -> Lines:
+    yield f"Wrote {result.out} ({result.bytes / 1e6:,.1f} MB)."
+    yield f"To open it in Neo4j {result.neo4j_version} or later:"
+    yield f"  neo4j-admin database load neo4j --from-stdin < {shlex.quote(result.out)}"
 
 
 def selected(result: Selected) -> Lines:

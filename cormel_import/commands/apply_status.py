@@ -41,17 +41,23 @@ def apply_status(
     found, table = gather_events(events, progress)
     reports.check(table)
 
+    with connect(db, uri, writing=True) as session:
+        outcome, counts = label_graph(session, table, replace, reports, progress)
+    return Applied(outcome, counts, found.notices, progress.seconds)
+
+
+def label_graph(
+    session: Session, events: pl.DataFrame, replace: bool, reports: EventReports, progress: Progress
+) -> tuple[EventAccount, dict[str, dict[str, int]]]:
     def work(transaction: ManagedTransaction) -> tuple[Matches, Statuses]:
         if replace:
             clear_events(transaction)
-        return apply_events(transaction, table)
+        return apply_events(transaction, events)
 
-    with connect(db, uri, writing=True) as session:
-        with progress.stage("apply"):
-            matches, statuses = session.execute_write(work)
-        loaded = partial(_tree_keys, session, None if reports.keys else table["DcxId"])
-        outcome = account(table, matches, loaded, reports)
-    return Applied(outcome, statuses.count(matches), found.notices, progress.seconds)
+    with progress.stage("apply events"):
+        matches, statuses = session.execute_write(work)
+    loaded = partial(_tree_keys, session, None if reports.keys else events["DcxId"])
+    return account(events, matches, loaded, reports), statuses.count(matches)
 
 
 def _tree_keys(session: Session, sessions: pl.Series | None) -> pl.DataFrame:

@@ -11,10 +11,12 @@ from typing import Any
 from cormel_import.cormel.build import build_graph
 from cormel_import.cormel.model import SCHEMA, segment_labels
 from cormel_import.cormel.selection import keep_matching, named_trees, tree_keys
+from cormel_import.cormel.sizing import estimate_size
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports, account
 from cormel_import.graph.tables import count_rows
 from cormel_import.inputs import Inputs, PathLike, Paths, gather, require_trees
+from cormel_import.neo4j.capacity import check_build
 from cormel_import.neo4j.csv import write_arguments, write_part
 from cormel_import.outputs import OutputFolder, output_folder, write_json
 from cormel_import.progress import Progress
@@ -72,6 +74,8 @@ def build_csv(
     skip_damaged: bool = False,
     unmatched: PathLike | None = None,
     keys: PathLike | None = None,
+    scheduler: str | None = None,
+    skip_estimate: bool = False,
     progress: Progress | None = None,
 ) -> BuiltCsv:
     """Write the CSVs, `import.args` and `manifest.json` to `out`. Needs no Java or database."""
@@ -79,8 +83,11 @@ def build_csv(
     found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
     with (
         output_folder(Path(out), "csv") as output,
-        start_workers(workers, found.size, progress) as pool,
+        start_workers(workers, found.size, progress, scheduler) as pool,
     ):
+        if not (skip_estimate or filter_first):
+            size = estimate_size(found.trees, segment_labels(skip_ae))
+            check_build(size, Path(out), gzip, pool.local)
         options = Options(filter_first, skip_ae, gzip)
         manifest = write_csv(found, options, EventReports.at(unmatched, keys), pool, output)
     return BuiltCsv(**vars(manifest), out=str(out), notices=found.notices, seconds=progress.seconds)
@@ -165,7 +172,12 @@ def finished_csv(
 
 
 def describe_files(inputs: Inputs, workers: Workers) -> dict[Path, dict[str, Any]]:
-    return dict(zip(inputs.paths, workers.map("checksum", _describe, inputs.paths), strict=True))
+    paths, names = (
+        [path.absolute() for path in inputs.paths],
+        [file.path.name for file in inputs.trees],
+    )
+    described = workers.map("checksum", _describe, paths[: len(names)], names)
+    return dict(zip(inputs.paths, [*described, *map(_describe, paths[len(names) :])], strict=True))
 
 
 def _describe(path: Path) -> dict[str, Any]:

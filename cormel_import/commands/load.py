@@ -1,7 +1,7 @@
 """`load`: from CorMel files to a running, checked Neo4j database."""
 
-import shutil
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 from cormel_import.commands.build_csv import (
@@ -13,10 +13,12 @@ from cormel_import.commands.build_csv import (
     write_csv,
 )
 from cormel_import.commands.db import DEFAULT_DB, ServerStatus, describe
-from cormel_import.cormel.model import SCHEMA
+from cormel_import.cormel.model import SCHEMA, segment_labels
+from cormel_import.cormel.sizing import estimate_size
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventReports
 from cormel_import.inputs import PathLike, Paths
+from cormel_import.neo4j.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.loading import ImportSet, load_csv, remove_strays
 from cormel_import.neo4j.runtimes import find_runtime
@@ -24,7 +26,10 @@ from cormel_import.neo4j.settings import read_settings
 from cormel_import.neo4j.store import RuntimeChoice
 from cormel_import.outputs import output_folder, write_json
 from cormel_import.progress import Progress
+from cormel_import.timings import check_plot, plot_timings
 from cormel_import.workers import start_workers
+
+TIMINGS = "timings.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +54,12 @@ def load(
     keys: PathLike | None = None,
     csv: PathLike | None = None,
     conf: PathLike | None = None,
+    neo4j_version: str | None = None,
+    neo4j_home: PathLike | None = None,
+    docker: bool = False,
+    scheduler: str | None = None,
+    skip_estimate: bool = False,
+    plot: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Loaded:
     """Build the graph in the folder `db`, and leave its server running.
@@ -60,6 +71,8 @@ def load(
     user_conf, reports = Path(conf) if conf else None, EventReports.at(unmatched, keys)
     if user_conf:
         read_settings(user_conf)
+    if plot:
+        check_plot(Path(plot))
     with folder.locked_for_load():
         old = folder.store()
         if old and not replace:
@@ -70,22 +83,35 @@ def load(
         try:
             remove_strays(folder)
             found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
-            runtime = find_runtime(RuntimeChoice(), progress)
-            csv_folder = Path(csv) if csv else folder.csv
+            runtime = find_runtime(RuntimeChoice.of(neo4j_version, neo4j_home, docker), progress)
+            csv_folder, plan = Path(csv) if csv else folder.csv, CsvPlan()
             with output_folder(csv_folder, "csv") as output:
-                options = Options(filter_first, skip_ae, gzip=False)
-                with start_workers(workers, found.size, progress) as pool:
+                with start_workers(workers, found.size, progress, scheduler) as pool:
+                    options = Options(filter_first, skip_ae, gzip=False)
                     wants_reports = reports != EventReports()
                     reused = None if wants_reports else finished_csv(found, options, pool, output)
+                    if not (skip_estimate or filter_first):
+                        size = estimate_size(found.trees, segment_labels(skip_ae))
+                        plan = plan_load(size, folder.path, csv_folder, not csv, bool(reused))
+                        if not reused:
+                            check_build(size, csv_folder, plan.gzip, pool.local)
+                    options = Options(filter_first, skip_ae, plan.gzip)
                     manifest = reused or write_csv(found, options, reports, pool, output)
-                files = ImportSet(csv_folder, SCHEMA, manifest.nodes, manifest.relationships)
+                release = partial(output.ledger.publish, {}) if plan.release_early else None
+                files = ImportSet(
+                    csv_folder, SCHEMA, manifest.nodes, manifest.relationships, release
+                )
                 load_csv(folder, files, runtime, user_conf, progress)
+                if not csv:
+                    output.ledger.publish({})
         except BaseException as error:
             if folder.store() == old:
                 error.add_note("The database is as it was." if old else "Nothing was loaded.")
             raise
         write_json(folder.current().path / MANIFEST, asdict(manifest))
-        shutil.rmtree(folder.csv, ignore_errors=True)
+        write_json(folder.path / TIMINGS, {"stages": progress.seconds, "files": progress.files})
+    if plot:
+        plot_timings(progress, Path(plot))
     return Loaded(
         **vars(manifest),
         server=describe(folder),

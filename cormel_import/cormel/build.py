@@ -77,6 +77,7 @@ def build_graph(
             )
             for number, batch in enumerate(batches)
         ],
+        [batch.span.file.path.name for batch in batches],
     )
     parts = [step.written for step in emitted]
     parts += workers.map("share", partial(_share, write=write), _sharing_jobs(emitted))

@@ -4,11 +4,10 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cormel_import.avro.container import Container, Span, open_container
+from cormel_import.avro.container import Container, Span, open_copy
 from cormel_import.avro.json_records import MismatchError, encode_json, to_json
 from cormel_import.avro.merging import merged_schema
 from cormel_import.avro.records import read_records
@@ -32,7 +31,7 @@ def json_to_avro(path: Path, schema: str, target: Path) -> Container:
     with target.open("wb") as out:
         write_header(out, schema, sync)
         write_blocks(out, _encoded(path, places, schema), sync)
-    return replace(open_container(target), path=path)
+    return open_copy(target, path)
 
 
 def json_records(file: Container, span: Span | None = None) -> Iterator[Any]:

@@ -21,9 +21,10 @@ def map_spans(
     workers: Workers,
 ) -> list[R]:
     """With `inputs.skip_damaged`, a damaged file moves from `inputs.trees` to `inputs.damaged`."""
+    files = [span.file.path.name for span, _ in jobs]
     if not inputs.skip_damaged:
-        return workers.map(stage, step, jobs)
-    results = workers.map(stage, partial(_attempt, step), jobs)
+        return workers.map(stage, step, jobs, files)
+    results = workers.map(stage, partial(_attempt, step), jobs, files)
     damaged = {r.path: r for r in reversed(results) if isinstance(r, BadFileError)}
     inputs.damaged += reversed(damaged.values())
     inputs.trees = [file for file in inputs.trees if file.path not in damaged]

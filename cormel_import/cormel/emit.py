@@ -86,19 +86,16 @@ def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.Dat
     if placed.suffixes:
         at = list(placed.suffixes)
         keys = keys.scatter(at, keys.gather(at) + pl.Series(list(placed.suffixes.values())))
-    nodes = pl.DataFrame({ID: placed.ids[rows], KEY: keys}).with_columns(
-        *table.frame(rows), nodeType=pl.lit(label)
-    )
-    file = pl.lit(cormel_file(batch.span.file.path.name))
+    # Neo4j fills its property records in column order, and this order wastes the least of them.
+    nodes = pl.DataFrame({ID: placed.ids[rows], KEY: keys})
+    if label in (U, T):
+        nodes = nodes.with_columns(CormelFile=pl.lit(cormel_file(batch.span.file.path.name)))
+    nodes = nodes.with_columns(*table.frame(rows), nodeType=pl.lit(label))
     if label == U:
         shapes = silhouettes(len(batch), batch.tables[T], batch.tables[H])[rows]
-        return nodes.with_columns(
-            CormelFile=file, TreeKey=tree_keys[rows], Silhouette=as_hex(shapes)
-        )
+        return nodes.with_columns(TreeKey=tree_keys[rows], Silhouette=as_hex(shapes))
     if label == T:
-        return nodes.with_columns(
-            batch.tables[U].series("DcxId", table.root[rows]), CormelFile=file
-        )
+        return nodes.with_columns(batch.tables[U].series("DcxId", table.root[rows]))
     return nodes
 
 

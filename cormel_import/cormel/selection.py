@@ -5,7 +5,7 @@ import random
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.avro.container import Span, open_container, read_blocks, split
+from cormel_import.avro.container import Span, open_copy, read_blocks, split
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows, detached
 from cormel_import.avro.writer import write_blocks, write_header
@@ -107,7 +107,7 @@ def _keep(
         with blocks.open("rb") as part, copies[source].open("ab") as stream:
             shutil.copyfileobj(part, stream)
         blocks.unlink()
-    inputs.trees = [replace(open_container(copy), path=path) for path, copy in copies.items()]
+    inputs.trees = [open_copy(copy, path) for path, copy in copies.items()]
     return counts
 
 

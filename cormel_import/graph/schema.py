@@ -15,3 +15,13 @@ class GraphSchema:
     labels: tuple[str, ...]
     types: tuple[str, ...]
     indexes: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class GraphSize:
+    """`values` counts the properties of nodes, and `text_bytes` the text in those."""
+
+    nodes: int = 0
+    relationships: int = 0
+    values: int = 0
+    text_bytes: int = 0

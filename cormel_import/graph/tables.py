@@ -39,6 +39,19 @@ def plain(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def combine(parts: list[GraphPart]) -> GraphPart:
+    """One plain table per label and per type. Nodes stay in the order of their ids."""
+
+    def joined(tables: list[dict[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:
+        names = dict.fromkeys(name for table in tables for name in table)
+        return {
+            name: pl.concat([plain(t[name]) for t in tables if name in t], how="diagonal_relaxed")
+            for name in names
+        }
+
+    return GraphPart(joined([p.nodes for p in parts]), joined([p.relationships for p in parts]))
+
+
 def count_rows(tables: Iterable[tuple[str, int]], names: Iterable[str]) -> dict[str, int]:
     """The rows in all for each of `names`, which may have no table or several."""
     counts: Counter[str] = Counter()

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +15,11 @@ from cormel_import.errors import CormelError
 from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.server import running_ports
 from cormel_import.neo4j.store import USER
+
+_ABOUT_THE_DATA = (
+    r"ConstraintV|(Type|Argument|Semantic|Arithmetic|TokenName|TokenLength)Error"
+    r"|ExecutionFailed|HookFailed|OutOfMemory|TransactionTimedOut"
+)
 
 # Without a handler, the driver's warnings would go to standard error beside our own messages.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -68,6 +74,20 @@ def connect(
     hint = f"If you changed the password, put the new one in {folder.password_file}."
     with session_at(ports.uri, USER, folder.password(), hint) as session:
         yield session
+
+
+def refusal(write: Callable[[], object]) -> str | None:
+    """Run a write; if the database refuses its data, say why. Any other failure is raised.
+
+    The driver has by then retried what is transient, for up to half a minute.
+    """
+    try:
+        write()
+    except Neo4jError as error:
+        if not re.search(_ABOUT_THE_DATA, str(error.code)):
+            raise
+        return str(error.message)
+    return None
 
 
 def _check_uri(uri: str) -> None:

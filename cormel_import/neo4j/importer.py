@@ -1,5 +1,6 @@
 """Run `neo4j-admin` on a store: import a folder of CSVs, or any other of its commands."""
 
+import os
 from pathlib import Path
 
 from cormel_import.errors import CormelError
@@ -7,16 +8,20 @@ from cormel_import.neo4j.csv import ARGUMENTS_FILE
 from cormel_import.neo4j.memory import GIB, importer_memory
 from cormel_import.neo4j.runtime import Runtime
 from cormel_import.neo4j.server import cause_in
-from cormel_import.neo4j.settings import write_settings
+from cormel_import.neo4j.settings import QUICK_START, write_settings
 from cormel_import.neo4j.store import Store
+
+SMALL_IMPORT_NODES = 250_000
 
 
 def import_csv(store: Store, runtime: Runtime, folder: Path, nodes: int) -> None:
     memory = importer_memory(nodes)
-    write_settings(store, str(runtime.choice.version), {})
+    write_settings(store, {}, ["-XX:+UseParallelGC", *[QUICK_START] * (nodes < SMALL_IMPORT_NODES)])
     arguments = [
         f"@{ARGUMENTS_FILE}",
         f"--max-off-heap-memory={memory.off_heap}",
+        # With few cores, the importer's extra I/O threads only compete with its working ones.
+        f"--high-parallel-io={'auto' if (os.cpu_count() or 1) > 4 else 'off'}",
         "--report-file={home}/logs/import-report.log",
     ]
     run_admin(store, runtime, ["import", "full", *arguments], folder, memory.heap)

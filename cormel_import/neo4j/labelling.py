@@ -17,7 +17,7 @@ from cormel_import.events.status import (
 from cormel_import.events.table import TRANSACTION, TREE
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID
-from cormel_import.neo4j.updates import LINK, family_match, merge_links
+from cormel_import.neo4j.updates import LINK, family_match, merge_links, merge_nodes, properties
 
 # A row is a DcxId and the key's other part. Two different rows can spell the same key.
 _STEM = "(row[0] + '_' + toString(row[1]))"
@@ -51,10 +51,7 @@ def apply_events(transaction: ManagedTransaction, events: pl.DataFrame) -> tuple
     matches = Matches(ts.select(ID, *TRANSACTION), us.select(*TREE, "TreeKey").unique())
     for label, kind in MESSAGES.items():
         links = message_links(events, label, matches).rename({KEY: END})
-        transaction.run(
-            f"UNWIND $rows AS row MERGE (n:{label} {{{KEY}: row.{KEY}}}) ON CREATE SET n = row",
-            rows=message_nodes(links[END], label).to_dicts(),
-        ).consume()
+        merge_nodes(transaction, label, properties(message_nodes(links[END], label)))
         merge_links(transaction, kind, (T, label), links.select(list(LINK)))
     return matches, Statuses(
         worst(ts, TRANSACTION).select(*TRANSACTION, "AppEventFile", TransactionStatus="Status"),

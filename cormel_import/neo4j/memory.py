@@ -24,13 +24,13 @@ def available_memory() -> int:
 
 def importer_memory(nodes: int) -> Memory:
     """The importer keeps about 27 bytes a node outside its heap, beside a small page cache."""
-    return Memory(heap=min(768 * MIB + 16 * nodes, 2 * GIB), off_heap=512 * MIB + 27 * nodes)
+    return Memory(heap=min(1200 * MIB + 12 * nodes, 2 * GIB), off_heap=512 * MIB + 27 * nodes)
 
 
 def server_memory(store_bytes: int) -> Memory:
-    """A page cache that holds the store, as far as a third of the free memory allows."""
+    """A modest page cache: the system's own cache already holds what the importer wrote."""
     free = available_memory()
     return Memory(
         heap=max(512 * MIB, min(GIB + store_bytes // 8, free // 6, 8 * GIB)),
-        off_heap=max(128 * MIB, min(256 * MIB + store_bytes * 5 // 4, free // 3)),
+        off_heap=max(128 * MIB, min(256 * MIB + store_bytes // 16, free // 4)),
     )

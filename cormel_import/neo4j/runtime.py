@@ -5,6 +5,8 @@ from typing import Protocol
 
 from cormel_import.neo4j.store import RuntimeChoice, Store
 
+STOP_SECONDS = 300
+
 
 class Runtime(Protocol):
     """Each program reads the store's neo4j.conf, and writes nothing outside the store."""
@@ -12,6 +14,10 @@ class Runtime(Protocol):
     @property
     def choice(self) -> RuntimeChoice:
         """What finds this runtime again, with the exact version of Neo4j."""
+
+    @property
+    def listen_host(self) -> str:
+        """Where the server must listen to be reached on this machine's loopback, and no further."""
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         """Run neo4j-admin in `folder` and return its exit status.

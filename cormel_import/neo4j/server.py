@@ -14,6 +14,7 @@ from cormel_import.neo4j.settings import (
     BOLT,
     HTTP,
     LOOPBACK,
+    QUICK_START,
     read_settings,
     server_settings,
     write_settings,
@@ -21,6 +22,7 @@ from cormel_import.neo4j.settings import (
 from cormel_import.neo4j.store import Store
 
 START_SECONDS = 1800
+SMALL_STORE_BYTES = 150 << 20
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,14 @@ def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
     """Return when the server is ready, on the wanted ports if they are free. Never half-started."""
     user, wanted = read_settings(store.user_conf), wanted or Ports()
     wanted = Ports(user.port(BOLT) or wanted.bolt, user.port(HTTP) or wanted.http)
-    memory = server_memory(store.size())
+    memory = server_memory(size := store.size())
     # Another program can take a port between our test of it and Neo4j's use of it.
     for attempt in (wanted, Ports(0, 0), Ports(0, 0)):
         ports = _free(attempt)
-        chosen = server_settings(ports.bolt, ports.http, memory.heap, memory.off_heap)
-        write_settings(store, str(runtime.choice.version), chosen)
+        chosen = server_settings(
+            runtime.listen_host, ports.bolt, ports.http, memory.heap, memory.off_heap
+        )
+        write_settings(store, chosen, [QUICK_START] * (size < SMALL_STORE_BYTES))
         try:
             runtime.launch(store)
             if _await_start(store, runtime):
@@ -58,10 +62,11 @@ def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
         except BaseException:
             runtimes.stop(store, kill=True)
             raise
+        output = runtime.console(store)
         runtimes.stop(store, kill=True)
-        if "already in use" not in runtime.console(store):
+        if "already in use" not in output:
             break
-    raise CormelError(f"Neo4j did not start: {cause_in(runtime.console(store))}")
+    raise CormelError(f"Neo4j did not start: {cause_in(output)}")
 
 
 def cause_in(output: str) -> str:

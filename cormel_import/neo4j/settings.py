@@ -1,14 +1,27 @@
 """The settings that Neo4j runs with: ours, then the user's on top."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.errors import BadFileError
+from cormel_import.neo4j.download import pinned_versions
 from cormel_import.neo4j.store import Store
 
 LOOPBACK = "127.0.0.1"
 BOLT, HTTP = "server.bolt.listen_address", "server.http.listen_address"
 HEAP, JVM_OPTION = "server.memory.heap.max_size", "server.jvm.additional"
+
+JVM_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    *(f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.nio", "java.io", "sun.nio.ch")),
+    "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:-UsePerfData",
+)
+# For a small graph, Java's optimising compiler costs more time than it saves.
+QUICK_START = "-XX:TieredStopAtLevel=1"
 
 _COMMON = {
     "server.default_listen_address": LOOPBACK,
@@ -18,6 +31,11 @@ _COMMON = {
     "client.allow_telemetry": "false",
     "db.tx_log.preallocate": "false",
     "db.tx_log.rotation.retention_policy": "keep_none",
+    "db.store.files.preallocate": "false",
+    # A key or a file name then takes one record of 72 bytes, in place of one of 128.
+    "internal.dbms.block_size.strings": "64",
+    "internal.dbms.index_population.workers": str(min(os.cpu_count() or 1, 8)),
+    "internal.dbms.index.populator_block_size": "16m",
 }
 # An unknown setting stops Neo4j, and the calendar releases differ from 5.26.
 _LTS = {"internal.dbms.bolt.netty_server_shutdown_quiet_period": "0"}
@@ -66,11 +84,11 @@ def read_settings(path: Path) -> Settings:
     return settings
 
 
-def server_settings(bolt: int, http: int, heap: int, page_cache: int) -> dict[str, str]:
+def server_settings(host: str, bolt: int, http: int, heap: int, page_cache: int) -> dict[str, str]:
     bolt_origins = f"ws://{LOOPBACK}:{bolt} ws://localhost:{bolt}"
     return {
-        BOLT: f"{LOOPBACK}:{bolt}",
-        HTTP: f"{LOOPBACK}:{http}",
+        BOLT: f"{host}:{bolt}",
+        HTTP: f"{host}:{http}",
         "server.bolt.advertised_address": f"{LOOPBACK}:{bolt}",
         "server.http.advertised_address": f"{LOOPBACK}:{http}",
         HEAP: f"{heap >> 20}m",
@@ -83,11 +101,16 @@ def server_settings(bolt: int, http: int, heap: int, page_cache: int) -> dict[st
     }
 
 
-def write_settings(store: Store, version: str, chosen: dict[str, str]) -> None:
+def write_settings(store: Store, chosen: dict[str, str], jvm_options: list[str]) -> None:
     """Write the store's neo4j.conf."""
-    user = read_settings(store.user_conf)
-    values = _COMMON | (_LTS if version.startswith("5.") else _CALENDAR) | chosen | user.values
+    user, version = read_settings(store.user_conf), str(store.made_with().version)
+    known = _LTS if version.startswith("5.") else _CALENDAR
+    if version not in pinned_versions():
+        known = _CALENDAR | {"server.config.strict_validation.enabled": "false"}
+    values = _COMMON | known | chosen | user.values
     lines = ["# Written at every start. Put your own settings in a file, and pass it with --conf."]
     lines += [f"{name}={value}" for name, value in values.items()]
-    lines += [f"{JVM_OPTION}={option}" for option in user.jvm_options]
+    lines += [
+        f"{JVM_OPTION}={option}" for option in (*JVM_OPTIONS, *jvm_options, *user.jvm_options)
+    ]
     store.conf.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

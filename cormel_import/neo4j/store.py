@@ -4,7 +4,9 @@ import hashlib
 import json
 import secrets
 from dataclasses import asdict, dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Self
 
 from cormel_import.outputs import write_json
 
@@ -18,6 +20,10 @@ class RuntimeChoice:
     version: str | None = None
     home: str | None = None
     docker: bool = False
+
+    @classmethod
+    def of(cls, version: str | None, home: str | PathLike[str] | None, docker: bool) -> Self:
+        return cls(version, str(home) if home else None, docker)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,10 @@ class Store:
         return self.path / "conf" / "user.conf"
 
     @property
+    def runtime_file(self) -> Path:
+        return self.path / "runtime.json"
+
+    @property
     def identity(self) -> str:
         """Marks this store's processes. It follows a folder that is moved, and not a copy."""
         stat = self.path.stat()
@@ -49,10 +59,10 @@ class Store:
         return sum(file.stat().st_size for file in self.data.rglob("*") if file.is_file())
 
     def made_with(self) -> RuntimeChoice:
-        return RuntimeChoice(**json.loads((self.path / "runtime.json").read_text()))
+        return RuntimeChoice(**json.loads(self.runtime_file.read_text()))
 
     def record(self, choice: RuntimeChoice) -> None:
-        write_json(self.path / "runtime.json", asdict(choice))
+        write_json(self.runtime_file, asdict(choice))
 
     def create(self, choice: RuntimeChoice, password: str) -> None:
         for folder in ("conf", "logs", "import", "data/dbms"):

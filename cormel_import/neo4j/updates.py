@@ -3,6 +3,9 @@
 Every lookup is an index seek or follows relationships from a node, so none grows with the graph.
 """
 
+from collections.abc import Collection
+from typing import Any
+
 import polars as pl
 from neo4j import ManagedTransaction
 
@@ -22,18 +25,40 @@ def family_match(label: str, stem: str) -> str:
     )
 
 
+def properties(frame: pl.DataFrame) -> list[dict[str, Any]]:
+    """Each row of a plain frame, without its nulls."""
+    names = frame.columns
+    return [
+        {n: v for n, v in zip(names, row, strict=True) if v is not None} for row in frame.rows()
+    ]
+
+
+def merge_nodes(transaction: ManagedTransaction, label: str, nodes: list[dict[str, Any]]) -> int:
+    """Create the nodes whose key is new, and count them."""
+    cypher = (
+        f"UNWIND $rows AS row MERGE (n:{quoted(label)} {{{KEY}: row.{KEY}}}) ON CREATE SET n = row"
+    )
+    return transaction.run(cypher, rows=nodes).consume().counters.nodes_created
+
+
 def merge_links(
-    transaction: ManagedTransaction, kind: str, labels: tuple[str, str], links: pl.DataFrame
+    transaction: ManagedTransaction,
+    kind: str,
+    labels: tuple[str, str],
+    links: pl.DataFrame,
+    childless: Collection[str] = (),
 ) -> int:
     """Add links whose ends are keys of nodes with these labels; count the new relationships.
 
     The relationships that are already between the same nodes get their new `card` and list.
+    `childless` are starts known to have none.
     """
     if links.is_empty():
         return 0
     start = f"MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}})"
     ends = f"{start} MATCH (b:{quoted(labels[1])} {{{KEY}: row[1]}})"
     has_positions = POSITION in links.columns
+    pairs = links.group_by(START).agg(pl.col(END).unique())
     # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
     found = transaction.run(
         f"UNWIND $rows AS row {start} "
@@ -41,7 +66,7 @@ def merge_links(
         f"WITH row, r, b WHERE b.{KEY} IN row[1] AND b:{quoted(labels[1])} "
         f"RETURN row[0], b.{KEY}, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITION}, "
         f"r.card, r.{TREE_LIST}, elementId(r)",
-        rows=links.group_by(START).agg(pl.col(END).unique()).rows(),
+        rows=[row for row in pairs.rows() if row[0] not in childless],
     ).values()
     numbers = pl.List(pl.Int64)
     stored = pl.DataFrame(
@@ -50,7 +75,11 @@ def merge_links(
         orient="row",
     )
     earlier = stored.explode(POSITION, empty_as_null=False) if has_positions else stored
-    merged = shared_relationships(pl.concat([links, earlier.select(links.columns)]))
+    # A message's link has no TreeKey for as long as its tree is not loaded.
+    tree_key = pl.col(TREE[2]).max().over(TREE[:2])
+    merged = shared_relationships(
+        pl.concat([links, earlier.select(links.columns)]).with_columns(tree_key)
+    )
     names = [name for name in merged.columns if name not in (START, END)]
     differing = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
     changes = differing.join(

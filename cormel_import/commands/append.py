@@ -1,0 +1,169 @@
+"""`append`: add trees to a running database, over Bolt."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from neo4j import Session
+
+from cormel_import.avro.container import Container, open_copy, split
+from cormel_import.avro.writer import write_blocks, write_header
+from cormel_import.commands.apply_status import label_graph
+from cormel_import.commands.build_csv import find_inputs
+from cormel_import.commands.db import DEFAULT_DB
+from cormel_import.cormel.conversion import join_avro
+from cormel_import.cormel.damage import map_spans
+from cormel_import.cormel.in_memory import whole_graph
+from cormel_import.cormel.model import SCHEMA, U, cormel_file, segment_labels
+from cormel_import.cormel.scan import scan_span
+from cormel_import.cormel.trees import read_tree_keys
+from cormel_import.deep import with_deep_stack
+from cormel_import.events.accounting import EventAccount, EventReports
+from cormel_import.graph.tables import count_rows
+from cormel_import.halving import apply_halving
+from cormel_import.inputs import Inputs, PathLike, Paths
+from cormel_import.neo4j.appending import add_graph
+from cormel_import.neo4j.bolt import connect, refusal
+from cormel_import.neo4j.indexes import create_indexes
+from cormel_import.outputs import file_ledger, output_file
+from cormel_import.progress import Progress
+from cormel_import.workers import start_workers
+
+
+@dataclass(frozen=True)
+class Appended:
+    """`nodes` and `relationships` count those of segments that were not there before."""
+
+    trees: int
+    nodes: dict[str, int]
+    relationships: dict[str, int]
+    rejected: list[dict[str, str | int]]
+    rejects_file: str | None
+    damaged: list[dict[str, str]]
+    events: EventAccount | None
+    statuses: dict[str, dict[str, int]]
+    notices: list[str]
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _Tree:
+    file: Container
+    session: str
+    tree_id: int
+    encoded: bytes
+
+
+def append(
+    inputs: Paths,
+    *,
+    db: PathLike = DEFAULT_DB,
+    uri: str | None = None,
+    events: Paths = (),
+    skip_ae: bool = False,
+    skip_damaged: bool = False,
+    batch_size: int = 1_000,
+    rejects: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Appended:
+    """A transaction per `batch_size` trees, then the events. A run cut short can be repeated.
+
+    Trees that the database refuses go to `rejects`, by default the first free `rejected-N.avro`.
+    """
+    progress, labels = progress or Progress(), segment_labels(skip_ae)
+    found = find_inputs(inputs, events, skip_damaged, False, progress)
+    unused = (path for n in count(1) if not (path := Path(f"rejected-{n}.avro")).exists())
+    rejects_file = Path(rejects) if rejects else next(unused)
+    file_ledger(rejects_file).check_free([rejects_file.name])
+    file_ledger(rejects_file).protect(found.paths)
+    added: Counter[str] = Counter()
+    refused: list[tuple[_Tree, str]] = []
+    with connect(db, uri, writing=True) as session, TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        trees = _check_files(found, labels, scratch, progress)
+        with progress.stage("indexes"):
+            create_indexes(session, SCHEMA)
+        _note_order(session, found, progress)
+
+        def attempt(batch: Sequence[_Tree]) -> str | None:
+            graph = whole_graph(Inputs(trees=[_copy(batch, scratch / "batch")]), labels)
+            return refusal(lambda: added.update(session.execute_write(add_graph, graph)))
+
+        with progress.stage("append", -(-trees // batch_size)):
+            for batch in _batches(found, batch_size):
+                refused += apply_halving(batch, attempt)
+                progress.advance()
+        if refused:
+            _write_rejects([tree for tree, _ in refused], rejects_file, scratch)
+        outcome = None
+        statuses: dict[str, dict[str, int]] = {}
+        if found.events is not None:
+            outcome, statuses = label_graph(session, found.events, False, EventReports(), progress)
+    return Appended(
+        trees=trees - len(refused),
+        nodes=count_rows(added.items(), labels),
+        relationships=count_rows(added.items(), SCHEMA.types[: len(labels) - 1]),
+        rejected=[{"DcxId": t.session, "TreeId": t.tree_id, "reason": why} for t, why in refused],
+        rejects_file=str(rejects_file) if refused else None,
+        damaged=found.damage_report(),
+        events=outcome,
+        statuses=statuses,
+        notices=found.notices,
+        seconds=progress.seconds,
+    )
+
+
+def _check_files(inputs: Inputs, labels: tuple[str, ...], scratch: Path, progress: Progress) -> int:
+    """Read every tree before the database changes, and return their number."""
+    spans = [span for file in inputs.trees for span in split(file)]
+    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(spans)]
+    with start_workers(None, inputs.size, progress) as pool:
+        scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, pool)
+    return sum(batch.spills[U].rows for scan in scans for batch in scan)
+
+
+def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
+    name = inputs.trees[0].path.name
+    known, later = (
+        session.run(
+            f"MATCH (u:{U}) WHERE u.CormelFile {test} $name RETURN u.CormelFile LIMIT 1",
+            name=cormel_file(name),
+        ).value()
+        for test in ("=", ">")
+    )
+    if later and not known:
+        inputs.notices.append(
+            f"{name} sorts before {later[0]}, which is loaded. It counts as later, so TreeKeys, "
+            "suffixes and CormelFile may differ from those of one load of all the files."
+        )
+        progress.notice(inputs.notices[-1])
+
+
+def _batches(inputs: Inputs, size: int) -> Iterator[list[_Tree]]:
+    for span in (span for file in inputs.trees for span in split(file)):
+        for batch in read_tree_keys(span):
+            sessions, tree_ids = (batch.tables[U].series(n).to_list() for n in ("DcxId", "TreeId"))
+            for first in range(0, len(batch), size):
+                rows = range(first, min(first + size, len(batch)))
+                yield [_Tree(span.file, sessions[i], tree_ids[i], batch.encoded(i)) for i in rows]
+
+
+def _copy(trees: Sequence[_Tree], path: Path, sync: bytes = b"") -> Container:
+    file = trees[0].file
+    with path.open("wb") as stream:
+        write_header(stream, file.schema, sync or file.sync)
+        write_blocks(stream, (tree.encoded for tree in trees), sync or file.sync)
+    return open_copy(path, file.path)
+
+
+def _write_rejects(trees: list[_Tree], target: Path, scratch: Path) -> None:
+    copies = [
+        _copy([t for t in trees if t.file == file], scratch / f"rejects-{n}", trees[0].file.sync)
+        for n, file in enumerate(dict.fromkeys(tree.file for tree in trees))
+    ]
+    with output_file(target) as path:
+        with_deep_stack(partial(join_avro, copies, path))
