@@ -117,9 +117,13 @@ def test_a_database_is_not_touched_without_replace(incident, loaded):
     assert db_status(loaded).running
 
 
-def test_a_server_stops_and_starts_with_other_settings_on_a_free_port(tmp_path, db, cli):
-    write_trees(tmp_path / "a.avro", [u("s")])
-    summary = cli("load", "a.avro", "--db", db).stdout
+def test_a_load_leaves_its_timings_and_a_server_that_restarts_with_other_settings(tmp_path, db, cli):
+    write_trees(tmp_path / "a.avro", [chain("s", 1000)])
+    summary = cli("load", "a.avro", "--db", db, "--plot", "times.png").stdout
+    timings = json.loads((db / "timings.json").read_text())
+    assert {"scan", "import", "indexes"} <= timings["stages"].keys()
+    assert list(timings["files"]["a.avro"]) == ["checksum", "scan", "write"]
+    assert (tmp_path / "times.png").read_bytes().startswith(b"\x89PNG")
     assert db_status(db).browser in summary
     assert f"cormel-import db stop --db {db}" in summary
     assert "is stopped" in cli("db", "stop", "--db", db).stdout

@@ -50,14 +50,14 @@ def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
     memory = server_memory(size := store.size())
     # Another program can take a port between our test of it and Neo4j's use of it.
     for attempt in (wanted, Ports(0, 0), Ports(0, 0)):
-        ports = _free(attempt)
+        ports = free_ports(attempt)
         chosen = server_settings(
             runtime.listen_host, ports.bolt, ports.http, memory.heap, memory.off_heap
         )
         write_settings(store, chosen, [QUICK_START] * (size < SMALL_STORE_BYTES))
         try:
             runtime.launch(store)
-            if _await_start(store, runtime):
+            if await_start(store, runtime):
                 return _ports(store)
         except BaseException:
             runtimes.stop(store, kill=True)
@@ -78,7 +78,7 @@ def cause_in(output: str) -> str:
     return lines[-1][:600] if lines else "it printed nothing"
 
 
-def _await_start(store: Store, runtime: Runtime) -> bool:
+def await_start(store: Store, runtime: Runtime) -> bool:
     # Its own word is awaited, so that the password never goes to a stranger on the same port.
     deadline, polls = time.monotonic() + START_SECONDS, 0
     while not re.search(r"INFO +Started\.", runtime.console(store)):
@@ -94,7 +94,7 @@ def _ports(store: Store) -> Ports:
     return Ports(settings.port(BOLT) or Ports.bolt, settings.port(HTTP) or Ports.http)
 
 
-def _free(wanted: Ports) -> Ports:
+def free_ports(wanted: Ports) -> Ports:
     found = []
     with ExitStack() as held:
         for port in (wanted.bolt, wanted.http):

@@ -1,0 +1,19 @@
+"""A seeded slice of the fuzzer: on the cached machine code, and with every index checked."""
+
+import json
+import os
+import subprocess
+import sys
+
+import fuzzing
+
+
+def test_mutated_files_agree_with_fastavro_or_are_refused():
+    outcomes = fuzzing.fuzz(1500, seed=1)
+    assert outcomes["agreed"] > 100 < outcomes["refused"]
+
+
+def test_no_mutated_file_makes_the_decoder_read_outside_a_buffer():
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    printed = subprocess.check_output([sys.executable, fuzzing.__file__, "1500", "2"], env=checked)
+    assert sum(json.loads(printed).values()) == 1500
