@@ -14,7 +14,7 @@ on = $(filter-out 0 no false,$(1))
 need = $(if $($(1)),,$(error Name it: make $@ $(1)=path))
 INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
 
-.PHONY: help setup demo import csv status stop test bench lint
+.PHONY: help setup demo import csv report status stop test bench lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-8s %s\n", $$1, $$2}'
@@ -28,11 +28,12 @@ $(INSTALLED): pyproject.toml
 	$(BIN)/python -m compileall -q cormel_import
 	@touch $@
 
-demo: setup ## Generate a synthetic incident, load it, and show a query
+demo: setup ## Generate a synthetic incident, load it, show a query and write its report
 	$(RUN) generate demo/incident
 	$(RUN) load demo/incident --db demo/db --replace --conf "$$CONF" $(ARGS)
 	$(RUN) query --db demo/db "MATCH (t:Tsegment {TransactionStatus: 'KO'})-[:HAS_T]->(call) \
 	  WHERE call.ReplyErrorCode > 0 RETURN call.Initiator, call.Destination, count(*) AS failures"
+	$(RUN) report demo/incident --out demo/report.html
 
 import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
 	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" --conf "$$CONF" \
@@ -40,6 +41,9 @@ import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
 
 csv: setup ## Only write the CSVs of INCIDENT=dir [EVENTS=file] [FILTER=1]
 	$(call need,INCIDENT)$(RUN) build-csv $(INPUT) --out "$$CSV" $(ARGS)
+
+report: setup ## Write report.html for INCIDENT=dir [EVENTS=file]; needs no database
+	$(call need,INCIDENT)$(RUN) report "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(ARGS)
 
 status: setup ## Apply EVENTS=file, or the events of INCIDENT=dir; with neither, show the server
 	$(RUN) $(if $(EVENTS)$(INCIDENT),apply-status "$${EVENTS:-$$INCIDENT}" \

@@ -18,9 +18,20 @@ if TYPE_CHECKING:
         db_status,
         db_stop,
     )
+    from cormel_import.commands.draw import draw
+    from cormel_import.commands.export import export
     from cormel_import.commands.generate import generate
+    from cormel_import.commands.gkg import gkg_build_csv, gkg_load, gkg_rdf
+    from cormel_import.commands.incident_report import incident_report
     from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
     from cormel_import.commands.load import load
+    from cormel_import.commands.mail import mail_add, mail_directory, mail_export, mail_load
+    from cormel_import.commands.messages import (
+        messages_consume,
+        messages_load,
+        messages_publish,
+        messages_purge,
+    )
     from cormel_import.commands.query import query
     from cormel_import.commands.select import select
     from cormel_import.commands.summarise_events import summarise_events
@@ -38,11 +49,25 @@ __all__ = [
     "db_start",
     "db_status",
     "db_stop",
+    "draw",
+    "export",
     "generate",
+    "gkg_build_csv",
+    "gkg_load",
+    "gkg_rdf",
+    "incident_report",
     "inspect",
     "inspect_records",
     "inspect_schemas",
     "load",
+    "mail_add",
+    "mail_directory",
+    "mail_export",
+    "mail_load",
+    "messages_consume",
+    "messages_load",
+    "messages_publish",
+    "messages_purge",
     "query",
     "select",
     "summarise_events",
@@ -53,5 +78,6 @@ def __getattr__(name: str) -> Any:
     # A command's libraries are imported only when it is used, which keeps `--help` quick.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = name.partition("_")[0] if name.startswith(("db_", "inspect_")) else name
+    group = name.partition("_")[0]
+    module = group if group in ("db", "inspect", "gkg", "mail", "messages") else name
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

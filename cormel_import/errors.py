@@ -17,3 +17,7 @@ class BadFileError(CormelError):
 
     def __str__(self) -> str:
         return f"{self.path} {self.cause}."
+
+
+class UnavailableError(CormelError):
+    """A server is down, and may come back."""

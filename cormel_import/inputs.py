@@ -31,6 +31,8 @@ class Inputs:
     event_files: dict[Path, pl.DataFrame] = field(default_factory=dict)
     damaged: list[BadFileError] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    # The notices about incomplete extracts, without their folders.
+    shortfalls: list[str] = field(default_factory=list)
 
     @property
     def events(self) -> pl.DataFrame | None:
@@ -56,8 +58,13 @@ class Listed:
     named: bool
 
 
-def list_files(paths: Paths, notices: list[str]) -> list[Listed]:
-    """Each file once, in input order. A folder gives its own Avro and JSON files, no deeper."""
+def list_files(
+    paths: Paths,
+    notices: list[str],
+    endings: tuple[str, ...] = (".avro", *JSON_ENDINGS),
+    by_name: bool = True,
+) -> list[Listed]:
+    """Each file once, by name or else as given. A folder gives its own files with these endings."""
     found: dict[Path, Listed] = {}
     passed_over = []
     for path in as_paths(paths):
@@ -67,14 +74,27 @@ def list_files(paths: Paths, notices: list[str]) -> list[Listed]:
             found[path.resolve()] = Listed(path, named=True)
             continue
         for entry in sorted(path.iterdir()):
-            wanted = entry.suffix.lower() in (".avro", *JSON_ENDINGS) and entry.name[0] != "."
+            wanted = entry.suffix.lower() in endings and entry.name[0] != "."
             if wanted and not entry.is_dir():
                 found.setdefault(entry.resolve(), Listed(entry, named=False))
             elif entry.name != OWN_FOLDER:
                 passed_over.append(entry)
     if names := [f"{p}{'/' * p.is_dir()}" for p in passed_over if p.resolve() not in found]:
         notices.append(f"Passed over: {', '.join(names)}.")
-    return [found[real] for real in sorted(found, key=lambda real: (found[real].path.name, real))]
+    order = sorted(found, key=lambda real: (found[real].path.name, real)) if by_name else found
+    return [found[real] for real in order]
+
+
+def files_ending(
+    paths: Paths, endings: tuple[str, ...], progress: Progress, by_name: bool = True
+) -> list[Path]:
+    notices: list[str] = []
+    files = [listed.path for listed in list_files(paths, notices, endings, by_name)]
+    if not files:
+        raise CormelError(" ".join([f"The input has no {' or '.join(endings)} file.", *notices]))
+    for notice in notices:
+        progress.notice(notice)
+    return files
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -185,4 +205,6 @@ def _add_extract(inputs: Inputs, listed: Listed) -> None:
         return
     inputs.event_files[listed.path] = extract.events
     if extract.shortfalls:
-        inputs.notices.append(f"{listed.path} is incomplete: {'; '.join(extract.shortfalls)}.")
+        shortfall = f"is incomplete: {'; '.join(extract.shortfalls)}."
+        inputs.notices.append(f"{listed.path} {shortfall}")
+        inputs.shortfalls.append(f"{listed.path.name} {shortfall}")

@@ -5,6 +5,7 @@ replace for as long as it still has them.
 """
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -111,6 +112,12 @@ def output_folder(
                 shutil.rmtree(own)
                 with suppress(OSError):
                     folder.rmdir()
+
+
+def rejects_path(chosen: str | os.PathLike[str] | None, ending: str) -> Path:
+    """By default the first free `rejected-N`, so that an earlier run's rejects stay."""
+    numbered = (Path(f"rejected-{number}{ending}") for number in itertools.count(1))
+    return Path(chosen) if chosen else next(path for path in numbered if not path.exists())
 
 
 def file_ledger(path: Path) -> Ledger:

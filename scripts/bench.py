@@ -52,9 +52,15 @@ def measure(work, files, trees):
     results = over_bolt(work, paths[0])
     results["fastavro, only reading"] = total, timed(fastavro_reads, paths)
     some = list(rivals.first_trees(paths[0], UNWIND_TREES))
-    results["BioCypher, only writing files"] = len(some), rivals.biocypher_writer(some, work / "bio")
+    results["BioCypher, only writing files"] = (
+        len(some),
+        rivals.biocypher_writer(some, work / "bio"),
+    )
     del some
-    results["cormel-import build-csv"] = total, timed(command, "build-csv", *paths, "--out", work / "csv")
+    results["cormel-import build-csv"] = (
+        total,
+        timed(command, "build-csv", *paths, "--out", work / "csv"),
+    )
     manifest = json.loads((work / "csv" / "manifest.json").read_text())
     rivals.with_string_ids(work / "csv", work / "common")
     shutil.rmtree(work / "csv")
@@ -73,16 +79,26 @@ def report(results, stages, out):
     lines.append("| --- | ---: | ---: | ---: | ---: |")
     for name, rate in rates.items():
         count, seconds = results[name]
-        lines.append(f"| {name} | {count:,} | {seconds:.1f} | {rate:,.0f} | {rates[OURS] / rate:.2f} |")
+        lines.append(
+            f"| {name} | {count:,} | {seconds:.1f} | {rate:,.0f} | {rates[OURS] / rate:.2f} |"
+        )
     outside = 1 - sum(stages[name] for name in NEO4J_STAGES[:3]) / results[OURS][1]
-    lines += ["", f"Outside Neo4j's import, start and indexes: {outside:.1%} of `load`.", str(stages)]
+    lines += [
+        "",
+        f"Outside Neo4j's import, start and indexes: {outside:.1%} of `load`.",
+        str(stages),
+    ]
     out.mkdir(exist_ok=True)
     (out / "results.md").write_text("\n".join(lines) + "\n")
     print(*lines, sep="\n")
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes = figure.subplots()
     colours = ["#0072B2" if name.startswith("cormel") else "#999999" for name in rates]
-    axes.bar_label(axes.barh(list(rates), list(rates.values()), color=colours, log=True), fmt="{:,.0f}", padding=3)
+    axes.bar_label(
+        axes.barh(list(rates), list(rates.values()), color=colours, log=True),
+        fmt="{:,.0f}",
+        padding=3,
+    )
     axes.set(xlabel="trees a second (logarithmic)", xlim=(1, 3 * max(rates.values())))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(out / "loaders.png", dpi=110)

@@ -1,10 +1,10 @@
 """Time the commands that need no database against fastavro only reading the same files.
 
-    python scripts/bench_files.py csv       # build-csv on 16 files of 24,499 trees
-    python scripts/bench_files.py scaling   # ten times the input, in many files and in one
-    python scripts/bench_files.py minute    # build-csv on a full minute, with its memory
-    python scripts/bench_files.py select    # select --events on 128 files
-    python scripts/bench_files.py help
+python scripts/bench_files.py csv       # build-csv on 16 files of 24,499 trees
+python scripts/bench_files.py scaling   # ten times the input, in many files and in one
+python scripts/bench_files.py minute    # build-csv on a full minute, with its memory
+python scripts/bench_files.py select    # select --events on 128 files
+python scripts/bench_files.py help
 """
 
 import argparse
@@ -55,7 +55,9 @@ def scaling(work, rounds):
     build(files[:1], work)
     for _ in range(rounds):
         few, many, one = (build(some, work)[0] for some in (files[:4], files, huge))
-        print(f"4 files {few:.1f} s; 40 files {many:.1f} s ({many / few:.1f} times); as one file {one:.1f} s")
+        print(
+            f"4 files {few:.1f} s; 40 files {many:.1f} s ({many / few:.1f} times); as one file {one:.1f} s"
+        )
 
 
 def minute(work, rounds):
@@ -80,8 +82,16 @@ def help_text(work, rounds):
 
 
 if __name__ == "__main__":
-    benchmarks = {"csv": csv, "scaling": scaling, "minute": minute, "select": select, "help": help_text}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    benchmarks = {
+        "csv": csv,
+        "scaling": scaling,
+        "minute": minute,
+        "select": select,
+        "help": help_text,
+    }
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("names", nargs="+", choices=benchmarks)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()

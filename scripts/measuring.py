@@ -32,7 +32,9 @@ def command(*arguments):
 def seconds_and_memory(*arguments):
     """The memory is the peak of all the command's processes together, sampled 10 times a second."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    process = psutil.Popen(
+        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]

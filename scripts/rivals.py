@@ -18,6 +18,7 @@ from cormel_import.neo4j import runtimes
 from cormel_import.neo4j.bolt import session_at
 from cormel_import.neo4j.importer import run_admin
 from cormel_import.neo4j.indexes import check_counts, create_indexes
+from cormel_import.neo4j.server import Ports, await_start, free_ports
 from cormel_import.neo4j.settings import (
     HEAP,
     JVM_OPTIONS,
@@ -25,7 +26,6 @@ from cormel_import.neo4j.settings import (
     server_settings,
     write_settings,
 )
-from cormel_import.neo4j.server import Ports, await_start, free_ports
 from cormel_import.neo4j.store import USER, RuntimeChoice, Store
 
 PASSWORD = "only-for-this-benchmark"
@@ -96,7 +96,9 @@ def batched_unwind(session, trees, first_key):
     ]
     for cypher, rows in statements:
         for first in range(0, len(rows), 10_000):
-            session.run(f"UNWIND $rows AS row {cypher}", rows=rows[first : first + 10_000]).consume()
+            session.run(
+                f"UNWIND $rows AS row {cypher}", rows=rows[first : first + 10_000]
+            ).consume()
 
 
 def biocypher_writer(trees, folder):
@@ -111,7 +113,9 @@ def biocypher_writer(trees, folder):
             kinds[label, "node"] |= {name: type(v).__name__ for name, v in values.items()}
         for kind, from_label, start, to_label, end, values in own_relationships:
             edges.append((str(len(edges)), from_label + start, to_label + end, kind, values))
-            kinds[kind, "edge"] = {name: type(v).__name__.replace("list", "int[]") for name, v in values.items()}
+            kinds[kind, "edge"] = {
+                name: type(v).__name__.replace("list", "int[]") for name, v in values.items()
+            }
     schema = {
         name: {"represented_as": form, "input_label": name, "properties": types}
         for (name, form), types in kinds.items()
@@ -119,11 +123,15 @@ def biocypher_writer(trees, folder):
     folder.mkdir()
     # Without a head ontology it downloads nothing. YAML reads JSON.
     settings = {"head_ontology": None, "log_to_disk": False, "debug": False}
-    (folder / "config.yaml").write_text(json.dumps({"biocypher": settings, "neo4j": {"file_format": "csv"}}))
+    (folder / "config.yaml").write_text(
+        json.dumps({"biocypher": settings, "neo4j": {"file_format": "csv"}})
+    )
     (folder / "schema.yaml").write_text(json.dumps(schema))
     with contextlib.chdir(folder):
         writer = BioCypher(
-            biocypher_config_path="config.yaml", schema_config_path="schema.yaml", output_directory="out"
+            biocypher_config_path="config.yaml",
+            schema_config_path="schema.yaml",
+            output_directory="out",
         )
         start = time.perf_counter()
         if not (writer.write_nodes(iter(nodes.values())) and writer.write_edges(iter(edges))):
@@ -140,10 +148,13 @@ def with_string_ids(ours, folder):
         header, *parts = (ours / file for file in files.split(","))
         columns = header.read_text().strip().split(",")
         rows = pl.concat(
-            pl.read_csv(part, has_header=False, new_columns=columns, infer_schema=False) for part in parts
+            pl.read_csv(part, has_header=False, new_columns=columns, infer_schema=False)
+            for part in parts
         )
         if option == "nodes":
-            keys.append(rows.select(id=pl.col(":ID").cast(pl.Int64), key="key:string", label=pl.lit(name)))
+            keys.append(
+                rows.select(id=pl.col(":ID").cast(pl.Int64), key="key:string", label=pl.lit(name))
+            )
             tables = [rows.drop(":ID").rename({"key:string": f"key:ID({name})"})]
         else:
             keys = [pl.concat(keys).sort("id")] if len(keys) > 1 else keys

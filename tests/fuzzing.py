@@ -39,10 +39,18 @@ def corpus():
         "Flag": "boolean",
         "Cost": "double",
     }
-    records["H"]["fields"] += [{"name": name, "type": ["null", kind]} for name, kind in extra.items()]
-    odd = h("é☃𝄞", Tags={"a": [1, -2], "b": 0.5}, Zone="B", Mac=b"abc", Raw=b"\xff", Flag=True, Cost=0.1)
+    records["H"]["fields"] += [
+        {"name": name, "type": ["null", kind]} for name, kind in extra.items()
+    ]
+    odd = h(
+        "é☃𝄞", Tags={"a": [1, -2], "b": 0.5}, Zone="B", Mac=b"abc", Raw=b"\xff", Flag=True, Cost=0.1
+    )
     trees = [
-        u("session" * 3, 1, t("1", t("1-1", hops=[odd]), hops=[h(HopTimeSec=0.5)], TimeStamp=2**62)),
+        u(
+            "session" * 3,
+            1,
+            t("1", t("1-1", hops=[odd]), hops=[h(HopTimeSec=0.5)], TimeStamp=2**62),
+        ),
         u("s", -7, t("2", t("2-1", t("2-1-1")), ASegment={"ActionCode": "R"}), PnrId="x" * 70),
     ]
     files, records = [], []
@@ -58,8 +66,13 @@ def corpus():
 def mutate(rng, data, first=0):
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
-        at, size = rng.randrange(first, max(len(data), first + 1)), rng.choice([0, 1, 1, 1, 3, 10_000])
-        data[at : at + size] = rng.choice([rng.randbytes(1), rng.choice(EDGES), b"", data[at - 9 : at]])
+        at, size = (
+            rng.randrange(first, max(len(data), first + 1)),
+            rng.choice([0, 1, 1, 1, 3, 10_000]),
+        )
+        data[at : at + size] = rng.choice(
+            [rng.randbytes(1), rng.choice(EDGES), b"", data[at - 9 : at]]
+        )
     return data
 
 
@@ -68,7 +81,11 @@ def ours(path):
     decoder = Decoder(file, {name: Want(children) for name, children in CHILDREN.items()})
     for batch in [batch for span in split(file) for batch in decoder.batches(span)]:
         for name, table in batch.tables.items():
-            values = table.frame(np.arange(len(table))).to_dicts() if table.columns else [{}] * len(table)
+            values = (
+                table.frame(np.arange(len(table))).to_dicts()
+                if table.columns
+                else [{}] * len(table)
+            )
             rows[name] += zip(table.parent.tolist(), map(present, values), strict=True)
     return rows
 

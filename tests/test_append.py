@@ -19,7 +19,9 @@ from cormel_import.neo4j.bolt import connect
 
 @settings(max_examples=30)
 @given(strategies.tree_files, st.lists(strategies.events, max_size=8), st.integers(1, 4))
-def test_appending_file_by_file_gives_the_reference_graph(tmp_path_factory, scratch, files, events, size):
+def test_appending_file_by_file_gives_the_reference_graph(
+    tmp_path_factory, scratch, files, events, size
+):
     folder = tmp_path_factory.mktemp("append")
     paths = [write_trees(folder / f"{n}.avro", trees) for n, trees in enumerate(files)]
     summary = write_summary(folder / "fum.avro", events)
@@ -42,7 +44,10 @@ def test_a_shared_edge_that_passes_256_trees_keeps_one_list(scratch, tmp_path):
 
 
 def test_a_generated_incident_and_a_deep_tree_are_appended(scratch, incident, tmp_path):
-    files = [*sorted(incident.glob("par_*"))[:2], write_trees(tmp_path / "z.avro", [chain("s", 200)])]
+    files = [
+        *sorted(incident.glob("par_*"))[:2],
+        write_trees(tmp_path / "z.avro", [chain("s", 200)]),
+    ]
     append(files, events=incident / "fum.json", db=scratch, batch_size=300)
     assert_same(database_graph(scratch), reference_graph(files, [incident / "fum.avro"]))
 
@@ -53,7 +58,9 @@ def test_trees_that_the_database_refuses_go_to_a_file(scratch, tmp_path, cli):
     login = os.environ | {"NEO4J_PASSWORD": (scratch / "password").read_text().strip()}
     query("CREATE CONSTRAINT own FOR (u:Usegment) REQUIRE u.PnrId IS UNIQUE", db=scratch)
     try:
-        done = cli("append", "a.avro", "--uri", db_status(scratch).uri, "--json", status=4, env=login)
+        done = cli(
+            "append", "a.avro", "--uri", db_status(scratch).uri, "--json", status=4, env=login
+        )
     finally:
         query("DROP CONSTRAINT own", db=scratch)
     assert [tree["TreeId"] for tree in json.loads(done.stdout)["rejected"]] == [3, 6]
@@ -69,7 +76,9 @@ def test_a_transaction_that_the_server_ends_is_retried(scratch, tmp_path):
     waiting = "SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status"
     with connect(scratch, None) as session, session.begin_transaction() as rival:
         # The rival holds a lock that the append needs, then wants the append's: a deadlock.
-        rival.run("CREATE (:Usegment {key: 'b_1'}) WITH 1 AS x UNWIND range(1, 50) AS n CREATE (:Usegment {key: toString(n)})").consume()
+        rival.run(
+            "CREATE (:Usegment {key: 'b_1'}) WITH 1 AS x UNWIND range(1, 50) AS n CREATE (:Usegment {key: toString(n)})"
+        ).consume()
         appending.start()
         while appending.is_alive() and not query(waiting, db=scratch).rows:
             pass

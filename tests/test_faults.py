@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 import psutil
@@ -13,6 +12,7 @@ import pytest
 from conftest import COMMAND, stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
+from servers import wait_until
 from trees import h, t, u, write_trees
 
 from cormel_import import (
@@ -54,14 +54,6 @@ def jvms(db):
 
 def only_the_current_server(db):
     return jvms(db) == [str(DatabaseFolder(db).current().path)]
-
-
-def wait_until(condition):
-    for _ in range(3000):
-        if found := condition():
-            return found
-        time.sleep(0.02)
-    pytest.fail("waited a minute in vain")
 
 
 @contextmanager
@@ -124,7 +116,8 @@ def test_a_kill_while_the_databases_change_places_leaves_a_whole_one(old, db, in
 
 
 @pytest.mark.parametrize(
-    ("stage", "ending"), [("import", signal.SIGINT), ("start", signal.SIGTERM), ("indexes", signal.SIGINT)]
+    ("stage", "ending"),
+    [("import", signal.SIGINT), ("start", signal.SIGTERM), ("indexes", signal.SIGINT)],
 )
 def test_an_interrupted_run_leaves_no_jvm(db, incident, stage, ending):
     with load_reaching(stage, incident, "--db", db) as process:
@@ -171,7 +164,9 @@ def test_a_failing_or_lossy_import_stops_the_run(db, incident, edit, message):
     assert (db / "stores" / "failed-logs" / "import.log").exists()
 
 
-@pytest.mark.parametrize("limit", [50_000, 1_500_000], ids=["while writing CSVs", "while importing"])
+@pytest.mark.parametrize(
+    "limit", [50_000, 1_500_000], ids=["while writing CSVs", "while importing"]
+)
 def test_a_write_that_fails_stops_the_run(db, incident, cli, limit):
     def cap():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
@@ -193,14 +188,18 @@ def small_disk(folder, megabytes):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-def test_a_disk_too_small_is_refused_with_figures_and_a_full_one_loses_nothing(old, incident, tmp_path):
+def test_a_disk_too_small_is_refused_with_figures_and_a_full_one_loses_nothing(
+    old, incident, tmp_path
+):
     generate(tmp_path / "large", files=1, trees=6000)
     with small_disk(tmp_path / "disk", 40) as disk, stopping(disk / "db") as db:
         db_stop(old[0])
         shutil.copytree(old[0], db, ignore=shutil.ignore_patterns("csv"))
         db_start(old[0])
         db_prune(db)
-        with pytest.raises(CormelError, match=r"needs about \d+ MB of disk \(store \d+ MB.* MB free"):
+        with pytest.raises(
+            CormelError, match=r"needs about \d+ MB of disk \(store \d+ MB.* MB free"
+        ):
             load(tmp_path / "large", db=db, replace=True)
         with pytest.raises((CormelError, OSError), match="No space left"):
             load(tmp_path / "large", db=db, replace=True, skip_estimate=True)

@@ -50,7 +50,8 @@ def test_the_minute_preset_has_the_weight_per_tree_on_record(tmp_path):
 
 
 def test_trees_are_well_formed_and_most_failures_use_the_link_that_is_down(tmp_path):
-    link = tuple(generate(tmp_path, files=1, trees=4000, seed=3).link_down)
+    (cause,) = generate(tmp_path, files=1, trees=4000, seed=3).causes
+    link = (cause["subject"], cause["service"])
     trees = {(t["DcxId"], t["TreeId"]): t for t in read_avro(next(tmp_path.glob("par_*")))}
     assert (len(trees), len({session for session, _ in trees})) == (4000, 3235)
     for call in (call for tree in trees.values() for call in calls(tree)):

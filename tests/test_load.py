@@ -117,7 +117,9 @@ def test_a_database_is_not_touched_without_replace(incident, loaded):
     assert db_status(loaded).running
 
 
-def test_a_load_leaves_its_timings_and_a_server_that_restarts_with_other_settings(tmp_path, db, cli):
+def test_a_load_leaves_its_timings_and_a_server_that_restarts_with_other_settings(
+    tmp_path, db, cli
+):
     write_trees(tmp_path / "a.avro", [chain("s", 1000)])
     summary = cli("load", "a.avro", "--db", db, "--plot", "times.png").stdout
     timings = json.loads((db / "timings.json").read_text())

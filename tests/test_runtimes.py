@@ -62,7 +62,10 @@ def subject(request, tmp_path_factory):
     home = installation(folder / "their neo4j")
     before = listing(home)
     options = {"home": {"neo4j_home": home}, "docker": {"docker": True}}
-    files = [write_trees(folder / "a b,c[é].avro", TREES), write_summary(folder / "e.avro", [event("deep", "1", errors=["1 - x"])])]
+    files = [
+        write_trees(folder / "a b,c[é].avro", TREES),
+        write_summary(folder / "e.avro", [event("deep", "1", errors=["1 - x"])]),
+    ]
     with stopping(folder / "db") as db:
         load(files, db=db, **options.get(request.param, {"neo4j_version": request.param}))
         yield db, files
@@ -77,7 +80,11 @@ def test_it_loads_the_reference_graph_under_awkward_paths(subject):
 
 def test_it_listens_on_loopback_alone(subject):
     port = int(db_status(subject[0]).uri.rpartition(":")[2])
-    listeners = [c.laddr.ip for c in psutil.net_connections() if c.status == "LISTEN" and c.laddr.port == port]
+    listeners = [
+        c.laddr.ip
+        for c in psutil.net_connections()
+        if c.status == "LISTEN" and c.laddr.port == port
+    ]
     assert all(address.endswith("127.0.0.1") for address in listeners)
     assert query("RETURN 1 AS x", db=subject[0]).rows == [{"x": 1}]
 
@@ -91,7 +98,9 @@ def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
     assert not db_stop(db).running
     store = DatabaseFolder(db).current()
     runtime = runtimes.runtime_for(store, Progress())
-    run_admin(store, runtime, ["load", "neo4j", "--from-path=.", "--overwrite-destination"], tmp_path)
+    run_admin(
+        store, runtime, ["load", "neo4j", "--from-path=.", "--overwrite-destination"], tmp_path
+    )
     assert db_start(db).running
     assert_same(database_graph(db), reference_graph([files[0], more], files[1:]))
 
@@ -131,6 +140,8 @@ def test_a_container_gets_the_store_and_no_password(tmp_path):
     runtime, store = DockerRuntime(RuntimeChoice("5.26.30", docker=True)), Store(tmp_path / "a:b,c")
     store.create(runtime.choice, "the-password")
     options = runtime.container(store, ["neo4j", "console"], {})
-    assert {mount["Target"]: mount["Source"] for mount in options["mounts"]}["/data"] == str(store.data)
+    assert {mount["Target"]: mount["Source"] for mount in options["mounts"]}["/data"] == str(
+        store.data
+    )
     assert options["image"] == "neo4j:5.26.30-community"
     assert "the-password" not in repr(options)

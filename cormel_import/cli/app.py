@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cormel_import.cli import database, files, loading
+from cormel_import.cli import database, files, gkg, loading, mail, messages, pictures
 
 app = typer.Typer(
     help="Load CorMel transaction trees and their application events into Neo4j.",
@@ -15,8 +15,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for group in (loading.commands, database.commands, files.commands):
+for group in (loading.commands, database.commands, files.commands, pictures.commands):
     app.add_typer(group)
+for name, feed in {"messages": messages, "mail": mail, "gkg": gkg}.items():
+    app.add_typer(feed.commands, name=name)
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,7 +12,7 @@ from typer import Argument, Option
 import cormel_import
 from cormel_import.cli import options as o
 from cormel_import.cli import summaries
-from cormel_import.cli.terminal import as_text, show, shown_progress, table
+from cormel_import.cli.terminal import as_text, run, show, table
 from cormel_import.spreadsheets import as_cell
 
 commands = typer.Typer()
@@ -62,16 +62,7 @@ def start(
     as_json: o.Json = False,
 ) -> None:
     """Start the server."""
-    with shown_progress() as progress:
-        status = cormel_import.db_start(
-            db,
-            conf=conf,
-            neo4j_version=neo4j_version,
-            neo4j_home=neo4j_home,
-            docker=docker,
-            progress=progress,
-        )
-    show(status, as_json, summaries.server)
+    run(cormel_import.db_start, locals(), summaries.server)
 
 
 @db_commands.command()
@@ -89,9 +80,7 @@ def status(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
 @db_commands.command()
 def rollback(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
     """Bring back the database that the last --replace displaced."""
-    with shown_progress() as progress:
-        status = cormel_import.db_rollback(db, progress=progress)
-    show(status, as_json, summaries.server)
+    run(cormel_import.db_rollback, locals(), summaries.server)
 
 
 @db_commands.command()
@@ -109,9 +98,7 @@ def dump(
     as_json: o.Json = False,
 ) -> None:
     """Write the graph as one file, for a colleague or a hosted Neo4j."""
-    with shown_progress() as progress:
-        result = cormel_import.db_dump(db, out=out, progress=progress)
-    show(result, as_json, summaries.dumped)
+    run(cormel_import.db_dump, locals(), summaries.dumped)
 
 
 def _parameter(given: str) -> tuple[str, Any]:

@@ -13,7 +13,7 @@ import cormel_import
 from cormel_import.cli import options as o
 from cormel_import.cli import summaries
 from cormel_import.cli.outline import outline
-from cormel_import.cli.terminal import printable, show, shown_progress
+from cormel_import.cli.terminal import printable, run, show, shown_progress
 
 commands = typer.Typer()
 
@@ -32,6 +32,9 @@ def generate(
         str | None,
         Option("--preset", metavar="minute", help="A full minute: 128 files, 5.7 million trees."),
     ] = None,
+    cause: Annotated[
+        str, Option("--cause", metavar="KIND", help="The fault: link, slow, host, office or two.")
+    ] = "link",
     workers: o.Workers = None,
     as_json: o.Json = False,
 ) -> None:
@@ -39,22 +42,12 @@ def generate(
 
     Example: cormel-import generate incident --files 4 --trees 24499
     """
-    with shown_progress() as progress:
-        result = cormel_import.generate(
-            folder,
-            files=files,
-            trees=trees,
-            seed=seed,
-            preset=preset,
-            workers=workers,
-            progress=progress,
-        )
-    show(result, as_json, summaries.generated)
+    run(cormel_import.generate, locals(), summaries.generated)
 
 
 @commands.command()
 def events(
-    files: o.EventFiles,
+    events: o.EventFiles,
     out: Annotated[
         Path | None, Option("--out", metavar="DIR", help="Write Avro, CSV and SQLite files here.")
     ] = None,
@@ -64,9 +57,7 @@ def events(
 
     Example: cormel-import events morning.json noon.json --out events
     """
-    with shown_progress() as progress:
-        result = cormel_import.summarise_events(files, out=out, progress=progress)
-    show(result, as_json, summaries.summarised)
+    run(cormel_import.summarise_events, locals(), summaries.summarised)
 
 
 @commands.command()
@@ -95,22 +86,7 @@ def select(
 
     Example: cormel-import select incident/ --sample 20 --seed 1 --out twenty.jsonl
     """
-    with shown_progress() as progress:
-        result = cormel_import.select(
-            inputs,
-            out=out,
-            events=events or (),
-            dcx_ids=dcx_ids or (),
-            sample=sample,
-            seed=seed,
-            schema=schema,
-            workers=workers,
-            skip_damaged=skip_damaged,
-            unmatched=unmatched,
-            keys=keys,
-            progress=progress,
-        )
-    show(result, as_json, summaries.selected)
+    result = run(cormel_import.select, locals(), summaries.selected)
     raise typer.Exit(o.SKIPPED_DAMAGED if result.damaged else 0)
 
 

@@ -9,7 +9,7 @@ from typer import Option
 import cormel_import
 from cormel_import.cli import options as o
 from cormel_import.cli import summaries
-from cormel_import.cli.terminal import show, shown_progress
+from cormel_import.cli.terminal import run
 
 commands = typer.Typer()
 
@@ -18,10 +18,7 @@ commands = typer.Typer()
 def load(
     inputs: o.Inputs,
     db: o.Db = o.DEFAULT_DB,
-    replace: Annotated[
-        bool,
-        Option("--replace", help="Replace the folder's database, once the new one is checked."),
-    ] = False,
+    replace: o.Replace = False,
     events: o.Events = None,
     filter_first: o.FilterFirst = False,
     skip_ae: o.SkipAe = False,
@@ -47,37 +44,15 @@ def load(
 
     Example: cormel-import load incident/ --filter-first
     """
-    with shown_progress() as progress:
-        result = cormel_import.load(
-            inputs,
-            db=db,
-            replace=replace,
-            events=events or (),
-            filter_first=filter_first,
-            skip_ae=skip_ae,
-            workers=workers,
-            skip_damaged=skip_damaged,
-            unmatched=unmatched,
-            keys=keys,
-            csv=csv,
-            conf=conf,
-            neo4j_version=neo4j_version,
-            neo4j_home=neo4j_home,
-            docker=docker,
-            scheduler=scheduler,
-            skip_estimate=skip_estimate,
-            plot=plot,
-            progress=progress,
-        )
-    show(result, as_json, summaries.loaded)
+    result = run(cormel_import.load, locals(), summaries.loaded)
     raise typer.Exit(o.SKIPPED_DAMAGED if result.damaged else 0)
 
 
 @commands.command()
 def build_csv(
     inputs: o.Inputs,
-    out: Annotated[Path, Option("--out", metavar="DIR", help="Where to write.")] = Path("import"),
-    gzip: Annotated[bool, Option("--gzip", help="Compress the CSVs.")] = False,
+    out: o.CsvFolder = Path("import"),
+    gzip: o.Gzip = False,
     events: o.Events = None,
     filter_first: o.FilterFirst = False,
     skip_ae: o.SkipAe = False,
@@ -93,23 +68,7 @@ def build_csv(
 
     Example: cormel-import build-csv incident/ --out import --gzip
     """
-    with shown_progress() as progress:
-        result = cormel_import.build_csv(
-            inputs,
-            out=out,
-            gzip=gzip,
-            events=events or (),
-            filter_first=filter_first,
-            skip_ae=skip_ae,
-            workers=workers,
-            skip_damaged=skip_damaged,
-            unmatched=unmatched,
-            keys=keys,
-            scheduler=scheduler,
-            skip_estimate=skip_estimate,
-            progress=progress,
-        )
-    show(result, as_json, summaries.built_csv)
+    result = run(cormel_import.build_csv, locals(), summaries.built_csv)
     raise typer.Exit(o.SKIPPED_DAMAGED if result.damaged else 0)
 
 
@@ -129,17 +88,7 @@ def apply_status(
 
     Example: cormel-import apply-status fum.avro extract.json
     """
-    with shown_progress() as progress:
-        result = cormel_import.apply_status(
-            events,
-            db=db,
-            uri=uri,
-            replace=replace,
-            unmatched=unmatched,
-            keys=keys,
-            progress=progress,
-        )
-    show(result, as_json, summaries.applied)
+    run(cormel_import.apply_status, locals(), summaries.applied)
 
 
 @commands.command()
@@ -153,27 +102,12 @@ def append(
     batch_size: Annotated[
         int, Option("--batch-size", min=1, metavar="N", help="Trees per transaction.")
     ] = 1_000,
-    rejects: Annotated[
-        Path | None,
-        Option("--rejects", metavar="FILE", help="For refused trees.  [default: rejected-N.avro]"),
-    ] = None,
+    rejects: o.Rejects = None,
     as_json: o.Json = False,
 ) -> None:
     """Add trees to a running database.
 
     Example: cormel-import append par_0098.gz.avro
     """
-    with shown_progress() as progress:
-        result = cormel_import.append(
-            inputs,
-            db=db,
-            uri=uri,
-            events=events or (),
-            skip_ae=skip_ae,
-            skip_damaged=skip_damaged,
-            batch_size=batch_size,
-            rejects=rejects,
-            progress=progress,
-        )
-    show(result, as_json, summaries.appended)
+    result = run(cormel_import.append, locals(), summaries.appended)
     raise typer.Exit(o.SET_ASIDE if result.rejected else o.SKIPPED_DAMAGED if result.damaged else 0)

@@ -80,3 +80,15 @@ Neo4jHome = Annotated[
     Option("--neo4j-home", metavar="DIR", help="Run the programs of your own Neo4j installation."),
 ]
 Docker = Annotated[bool, Option("--docker", help="Run Neo4j in its official Docker image.")]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")]
+Replace = Annotated[
+    bool, Option("--replace", help="Replace the folder's database, once the new one is checked.")
+]
+CsvFolder = Annotated[Path, Option("--out", metavar="DIR", help="Where to write.")]
+Gzip = Annotated[bool, Option("--gzip", help="Compress the CSVs.")]
+Rejects = Annotated[
+    Path | None,
+    Option("--rejects", metavar="FILE", help="For what is set aside.  [default: rejected-N.*]"),
+]
+ExportFile = Annotated[Path, Option("--out", metavar="FILE", help="A .graphml or .gexf file.")]
+Tool = Annotated[str, Option("--for", metavar="TOOL", help="yed, gephi or nodexl.")]

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from cormel_import.commands.apply_status import Applied
     from cormel_import.commands.build_csv import BuiltCsv, Manifest
     from cormel_import.commands.db import Dumped, ServerStatus
+    from cormel_import.commands.draw import Drawing
+    from cormel_import.commands.export import Exported
     from cormel_import.commands.generate import Generated
+    from cormel_import.commands.incident_report import Report
     from cormel_import.commands.inspect import Inspected
     from cormel_import.commands.load import Loaded
     from cormel_import.commands.select import Selected
@@ -33,7 +36,7 @@ def generated(result: Generated) -> Lines:
         f"Wrote {plural(result.trees, 'synthetic tree')} in {plural(result.files, 'file')} "
         f"({result.bytes / 1e6:,.1f} MB) and {plural(result.events, 'event')} to {result.folder}."
     )
-    yield "Planted cause: calls from {} to {} fail.".format(*result.link_down)
+    yield from (f"Planted cause: {cause['description']}." for cause in result.causes)
 
 
 def built_csv(result: BuiltCsv) -> Lines:
@@ -77,6 +80,26 @@ def dumped(result: Dumped) -> Lines:
     yield f"  neo4j-admin database load neo4j --from-stdin < {shlex.quote(result.out)}"
 
 
+def drawn(result: Drawing) -> Lines:
+    what = f"{plural(result.trees, 'tree')} ({plural(result.nodes, 'node')})"
+    yield f"Drew {what} on {plural(result.pages, 'page')} of {result.out}."
+
+
+def exported(result: Exported) -> Lines:
+    what = f"{plural(result.nodes, 'node')} and {plural(result.edges, 'edge')}"
+    yield f"Wrote {plural(result.trees, 'tree')}, with {what}, to {result.out}."
+
+
+def reported(result: Report) -> Lines:
+    yield from events(asdict(result.events))
+    yield f"Trees: {result.failed:,} failed, {result.healthy:,} healthy, {result.without_status:,} without a status"
+    yield ""
+    yield from (f"{n}. {finding.description}" for n, finding in enumerate(result.findings, 1))
+    yield result.conclusion
+    yield ""
+    yield f"The report is {result.out}."
+
+
 def selected(result: Selected) -> Lines:
     yield f"Wrote {result.trees:,} of {plural(result.trees_read, 'tree')} to {result.out}."
     yield from damaged(result.damaged)
@@ -85,9 +108,11 @@ def selected(result: Selected) -> Lines:
 
 
 def summarised(result: Summarised) -> Lines:
+    from cormel_import.events.tables import TITLES
+
     for name, rows in result.tables.items():
         if rows:
-            yield name.replace("_", " ").capitalize().replace("Ko", "KO events")
+            yield TITLES[name]
             yield from table(list(rows[0]), (list(row.values()) for row in rows))
             yield ""
     yield plural(result.events, "event") + f"; {result.repeats:,} more were repeats" * bool(

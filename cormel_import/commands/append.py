@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,7 +28,7 @@ from cormel_import.inputs import Inputs, PathLike, Paths
 from cormel_import.neo4j.appending import add_graph
 from cormel_import.neo4j.bolt import connect, refusal
 from cormel_import.neo4j.indexes import create_indexes
-from cormel_import.outputs import file_ledger, output_file
+from cormel_import.outputs import file_ledger, output_file, rejects_path
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -76,8 +75,7 @@ def append(
     """
     progress, labels = progress or Progress(), segment_labels(skip_ae)
     found = find_inputs(inputs, events, skip_damaged, False, progress)
-    unused = (path for n in count(1) if not (path := Path(f"rejected-{n}.avro")).exists())
-    rejects_file = Path(rejects) if rejects else next(unused)
+    rejects_file = rejects_path(rejects, ".avro")
     file_ledger(rejects_file).check_free([rejects_file.name])
     file_ledger(rejects_file).protect(found.paths)
     added: Counter[str] = Counter()

@@ -159,7 +159,7 @@ def finished_csv(
     if not output.ledger.intact(MANIFEST):
         return None
     stored = json.loads((output.ledger.folder / MANIFEST).read_text())
-    if stored["made_by"] != _made_by() or stored["damaged"] or inputs.damaged:
+    if stored.get("made_by") != _made_by() or stored["damaged"] or inputs.damaged:
         return None
     manifest = Manifest(**stored)
     if manifest.options | {"gzip": options.gzip} != asdict(options):

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from cormel_import.cormel.synthetic.causes import choose_causes
 from cormel_import.cormel.synthetic.outage import outage_extract, trees_to_name
-from cormel_import.cormel.synthetic.system import choose_link
 from cormel_import.cormel.synthetic.traffic import FilePlan, write_file
 from cormel_import.errors import CormelError
 from cormel_import.events.extract import read_extract
@@ -28,8 +28,8 @@ class Generated:
     trees: int
     bytes: int
     events: int
-    # The planted cause: calls from the first of these services to the second fail.
-    link_down: list[str]
+    # What was planted: each has a kind, a service, a subject and a description.
+    causes: list[dict[str, str | None]]
 
 
 def generate(
@@ -39,6 +39,7 @@ def generate(
     trees: int | None = None,
     seed: int = 0,
     preset: str | None = None,
+    cause: str = "link",
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Generated:
@@ -52,7 +53,7 @@ def generate(
         sizes, lightness = _minute_sizes()[:files], MINUTE_LIGHTNESS
     else:
         sizes, lightness = [trees or DEFAULT_TREES] * (files or DEFAULT_FILES), FILE_LIGHTNESS
-    link, named = choose_link(seed, lightness), trees_to_name(sum(sizes))
+    causes, named = choose_causes(cause, seed, lightness), trees_to_name(sum(sizes))
     with (
         output_folder(Path(folder), "generate") as output,
         start_workers(workers, sum(sizes) * 500, progress or Progress()) as pool,
@@ -63,7 +64,7 @@ def generate(
                 size,
                 (seed, n),
                 lightness,
-                link,
+                causes,
                 witnesses=named // len(sizes) + 1,
             )
             for n, size in enumerate(sizes)
@@ -76,7 +77,7 @@ def generate(
         write_summary(events, output.draft / "fum.avro")
         size = sum(plan.path.stat().st_size for plan in plans)
         output.publish()
-    return Generated(str(folder), len(sizes), sum(sizes), size, len(events), list(link))
+    return Generated(str(folder), len(sizes), sum(sizes), size, len(events), causes.described())
 
 
 def _minute_sizes() -> list[int]:

@@ -13,8 +13,7 @@ from cormel_import.avro.schema import SchemaError
 from cormel_import.cormel.census import Census, Tally, census, tally_span
 from cormel_import.cormel.conversion import json_records
 from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
-from cormel_import.errors import CormelError
-from cormel_import.inputs import JSON_ENDINGS, Paths, list_files, read_schema
+from cormel_import.inputs import Paths, files_ending, read_schema
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -77,18 +76,7 @@ def inspect_records(inputs: Paths, *, progress: Progress | None = None) -> Itera
 
 
 def _avro_files(inputs: Paths, progress: Progress) -> list[Container]:
-    notices: list[str] = []
-    files = []
-    for listed in list_files(inputs, notices):
-        if listed.named or listed.path.suffix.lower() not in JSON_ENDINGS:
-            files.append(open_container(listed.path))
-        else:
-            notices.append(f"Passed over: {listed.path}.")
-    for notice in notices:
-        progress.notice(notice)
-    if not files:
-        raise CormelError("The input has no Avro file.")
-    return files
+    return [open_container(path) for path in files_ending(inputs, (".avro",), progress)]
 
 
 def _has_trees(file: Container) -> bool:

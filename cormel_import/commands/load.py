@@ -15,12 +15,11 @@ from cormel_import.commands.build_csv import (
 from cormel_import.commands.db import DEFAULT_DB, ServerStatus, describe
 from cormel_import.cormel.model import SCHEMA, segment_labels
 from cormel_import.cormel.sizing import estimate_size
-from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventReports
 from cormel_import.inputs import PathLike, Paths
 from cormel_import.neo4j.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.folder import DatabaseFolder
-from cormel_import.neo4j.loading import ImportSet, load_csv, remove_strays
+from cormel_import.neo4j.loading import ImportSet, load_csv, replacing
 from cormel_import.neo4j.runtimes import find_runtime
 from cormel_import.neo4j.settings import read_settings
 from cormel_import.neo4j.store import RuntimeChoice
@@ -73,41 +72,27 @@ def load(
         read_settings(user_conf)
     if plot:
         check_plot(Path(plot))
-    with folder.locked_for_load():
-        old = folder.store()
-        if old and not replace:
-            raise CormelError(
-                f"{db} already has a database. Pass --replace to load over it, or name another "
-                "folder with --db."
-            )
-        try:
-            remove_strays(folder)
-            found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
-            runtime = find_runtime(RuntimeChoice.of(neo4j_version, neo4j_home, docker), progress)
-            csv_folder, plan = Path(csv) if csv else folder.csv, CsvPlan()
-            with output_folder(csv_folder, "csv") as output:
-                with start_workers(workers, found.size, progress, scheduler) as pool:
-                    options = Options(filter_first, skip_ae, gzip=False)
-                    wants_reports = reports != EventReports()
-                    reused = None if wants_reports else finished_csv(found, options, pool, output)
-                    if not (skip_estimate or filter_first):
-                        size = estimate_size(found.trees, segment_labels(skip_ae))
-                        plan = plan_load(size, folder.path, csv_folder, not csv, bool(reused))
-                        if not reused:
-                            check_build(size, csv_folder, plan.gzip, pool.local)
-                    options = Options(filter_first, skip_ae, plan.gzip)
-                    manifest = reused or write_csv(found, options, reports, pool, output)
-                release = partial(output.ledger.publish, {}) if plan.release_early else None
-                files = ImportSet(
-                    csv_folder, SCHEMA, manifest.nodes, manifest.relationships, release
-                )
-                load_csv(folder, files, runtime, user_conf, progress)
-                if not csv:
-                    output.ledger.publish({})
-        except BaseException as error:
-            if folder.store() == old:
-                error.add_note("The database is as it was." if old else "Nothing was loaded.")
-            raise
+    with replacing(folder, replace):
+        found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
+        runtime = find_runtime(RuntimeChoice.of(neo4j_version, neo4j_home, docker), progress)
+        csv_folder, plan = Path(csv) if csv else folder.csv, CsvPlan()
+        with output_folder(csv_folder, "csv") as output:
+            with start_workers(workers, found.size, progress, scheduler) as pool:
+                options = Options(filter_first, skip_ae, gzip=False)
+                wants_reports = reports != EventReports()
+                reused = None if wants_reports else finished_csv(found, options, pool, output)
+                if not (skip_estimate or filter_first):
+                    size = estimate_size(found.trees, segment_labels(skip_ae))
+                    plan = plan_load(size, folder.path, csv_folder, not csv, bool(reused))
+                    if not reused:
+                        check_build(size, csv_folder, plan.gzip, pool.local)
+                options = Options(filter_first, skip_ae, plan.gzip)
+                manifest = reused or write_csv(found, options, reports, pool, output)
+            release = partial(output.ledger.publish, {}) if plan.release_early else None
+            files = ImportSet(csv_folder, SCHEMA, manifest.nodes, manifest.relationships, release)
+            load_csv(folder, files, runtime, user_conf, progress)
+            if not csv:
+                output.ledger.publish({})
         write_json(folder.current().path / MANIFEST, asdict(manifest))
         write_json(folder.path / TIMINGS, {"stages": progress.seconds, "files": progress.files})
     if plot:

@@ -49,7 +49,9 @@ def select(
     if is_file:
         file_ledger(target).check_free([target.name])
     reports, json_schema = EventReports.at(unmatched, keys), Path(schema) if schema else None
-    choice = Choice(events, dcx_ids, sample, seed, reports, skip_damaged, json_schema)
+    choice = Choice(
+        events, dcx_ids, sample, seed, reports, skip_damaged, json_schema, copy_all=True
+    )
     with choose(inputs, choice, workers, progress) as chosen, progress.stage("write"):
         found = chosen.inputs
         if is_file:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.events.accounting import name_events
-from cormel_import.events.sqlite import add_events, check_ours
+from cormel_import.events.sqlite import FORMAT, add_events
 from cormel_import.events.summary import write_summary
 from cormel_import.events.table import HAS_KEY, distinct
 from cormel_import.events.tables import fum_table, summaries, write_csv
@@ -38,7 +38,7 @@ def summarise_events(
     tables, files, added = summaries(table), [], 0
     if out is not None:
         with output_folder(Path(out), "events", inputs=found.event_files) as output:
-            check_ours(database := Path(out) / "fum.sqlite")
+            FORMAT.check(database := Path(out) / "fum.sqlite")
             write_summary(table, output.draft / "fum.avro")
             for name, rows in {"fum": fum_table(table), **tables}.items():
                 write_csv(rows, output.draft / f"{name}.csv")

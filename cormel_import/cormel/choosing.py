@@ -14,6 +14,7 @@ from cormel_import.avro.container import Container, open_container
 from cormel_import.avro.schema import SchemaError, parse_schema
 from cormel_import.cormel.conversion import holds_json_trees, json_to_avro
 from cormel_import.cormel.selection import (
+    count_trees,
     find_matches,
     keep_matching,
     keep_sample,
@@ -43,11 +44,14 @@ class Choice:
     skip_damaged: bool = False
     # The schema of trees that come as JSON, if not CorMel's usual one.
     schema: Path | None = None
+    # Make working copies even if there is no criterion, so that they can be joined.
+    copy_all: bool = False
+    needs_events: bool = False
 
 
 @dataclass(frozen=True)
 class Chosen:
-    """`inputs.trees` are working copies with the chosen trees, and `kept` counts those per file."""
+    """`inputs.trees` hold the chosen trees and no others, and `kept` counts those per file."""
 
     inputs: Inputs
     read: int
@@ -68,6 +72,8 @@ def choose(
         by_events = as_paths(choice.events) or not (choice.dcx_ids or choice.sample)
         events = inputs.events if by_events else None
         choice.reports.check(events)
+        if choice.needs_events and events is None:
+            raise CormelError("This needs events: put them in the folder, or pass --events.")
         with start_workers(workers, inputs.size, progress) as pool:
             steps, outcome = [], None
             if events is not None:
@@ -83,8 +89,9 @@ def choose(
                 if missing := [session for session in choice.dcx_ids if session not in found]:
                     inputs.notices.append(f"No tree has the DcxId {', '.join(missing)}.")
                     progress.notice(inputs.notices[-1])
-            if choice.sample or not steps:
+            if choice.sample or (choice.copy_all and not steps):
                 steps.append(keep_sample(inputs, choice.sample, choice.seed, pool, scratch))
+            steps = steps or [count_trees(inputs)]
             read = sum(steps[0].read.values())
             if not any(steps[-1].kept.values()):
                 reason = outcome and outcome.why_none_matched

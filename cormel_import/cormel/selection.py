@@ -70,6 +70,11 @@ def keep_sample(
     return _keep(inputs, choose, workers, scratch)
 
 
+def count_trees(inputs: Inputs) -> Kept:
+    counts = {file.path: _count(Span(file, file.body, file.size)) for file in inputs.trees}
+    return Kept(counts, counts)
+
+
 def tree_keys(inputs: Inputs, workers: Workers) -> pl.DataFrame:
     """DcxId and TreeId of every tree."""
     jobs = [(span, None) for file in inputs.trees for span in split(file)]

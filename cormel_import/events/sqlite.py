@@ -2,54 +2,40 @@
 
 import hashlib
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import polars as pl
 
-from cormel_import.errors import CormelError
 from cormel_import.events.table import FIELDS
 from cormel_import.events.tables import fum_table
+from cormel_import.sqlite_files import Format, transaction
 
-# "CorM": marks the file as ours. Its user_version is our format version.
-APPLICATION_ID, FORMAT_VERSION = 0x436F724D, 1
-
-
-def check_ours(path: Path) -> None:
-    if not path.exists():
-        return
-    with path.open("rb") as stream:
-        header = stream.read(72)
-    if header and int.from_bytes(header[68:72], "big") != APPLICATION_ID:
-        raise CormelError(f"{path} is in the way: this command did not make it. Move it.")
-    if int.from_bytes(header[60:64], "big") > FORMAT_VERSION:
-        raise CormelError(f"{path} is from a later cormel-import, and is left alone. Upgrade.")
+_COLUMNS = (
+    *("Type", "Prefix", "DcxID", "TransactionStatus", "TransactionCode", "TransactionSubCode"),
+    *("Errors", "Warnings", "extractName"),
+)
+FORMAT = Format(
+    application_id=0x436F724D,
+    version=1,
+    tables=(
+        f"fum ({' TEXT, '.join(_COLUMNS)} TEXT)",
+        "seen (event BLOB PRIMARY KEY) WITHOUT ROWID",
+    ),
+)
 
 
 def add_events(events: pl.DataFrame, path: Path) -> int:
     """Add the events that the table has not had before, and return their number."""
-    table = fum_table(events)
-    columns, blanks = ", ".join(table.columns), ", ".join("?" * table.width)
-    try:
-        with closing(sqlite3.connect(path, isolation_level=None)) as database, database:
-            database.execute("BEGIN IMMEDIATE")
-            database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            database.execute(
-                f"CREATE TABLE IF NOT EXISTS fum ({' TEXT, '.join(table.columns)} TEXT)"
+    with transaction(path, FORMAT) as database:
+        new = [
+            row
+            for row, identity in zip(
+                fum_table(events)[list(_COLUMNS)].rows(), _identities(events), strict=True
             )
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS seen (event BLOB PRIMARY KEY) WITHOUT ROWID"
-            )
-            new = [
-                row
-                for row, identity in zip(table.iter_rows(), _identities(events), strict=True)
-                if database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [identity]).rowcount
-            ]
-            database.executemany(f"INSERT INTO fum ({columns}) VALUES ({blanks})", new)
-    except sqlite3.Error as error:
-        raise CormelError(f"{path} could not be added to: {error}.") from None
+            if database.execute("INSERT OR IGNORE INTO seen VALUES (?)", [identity]).rowcount
+        ]
+        blanks = ", ".join("?" * len(_COLUMNS))
+        database.executemany(f"INSERT INTO fum ({', '.join(_COLUMNS)}) VALUES ({blanks})", new)
     return len(new)
 
 

@@ -7,6 +7,14 @@ import polars as pl
 from cormel_import.spreadsheets import FORMULA
 
 MESSAGE_SEPARATOR = " | "
+TITLES = {
+    "by_status": "By type and status",
+    "by_code": "By type, status and code",
+    "ko_by_error_set": "KO events, by set of errors",
+    "ko_by_error": "KO events, by error",
+    "ko_by_warning_set": "KO events, by set of warnings",
+    "ko_by_warning": "KO events, by warning",
+}
 
 
 def fum_table(events: pl.DataFrame) -> pl.DataFrame:

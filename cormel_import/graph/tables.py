@@ -43,7 +43,7 @@ def combine(parts: list[GraphPart]) -> GraphPart:
     """One plain table per label and per type. Nodes stay in the order of their ids."""
 
     def joined(tables: list[dict[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:
-        names = dict.fromkeys(name for table in tables for name in table)
+        names = dict.fromkeys(name for table in tables for name in table if len(table[name]))
         return {
             name: pl.concat([plain(t[name]) for t in tables if name in t], how="diagonal_relaxed")
             for name in names

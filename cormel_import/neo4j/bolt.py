@@ -9,9 +9,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from neo4j import GraphDatabase, Session
-from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavailable
+from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavailable, SessionExpired
 
-from cormel_import.errors import CormelError
+from cormel_import.errors import CormelError, UnavailableError
 from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.server import running_ports
 from cormel_import.neo4j.store import USER
@@ -42,10 +42,14 @@ def session_at(
                 yield session
     except AuthError:
         raise CormelError(f"Neo4j at {uri} refused the login as {user}. {login_hint}") from None
-    except ServiceUnavailable as error:
-        raise CormelError(f"Neo4j at {uri} does not answer: {str(error).splitlines()[0]}") from None
+    except (ServiceUnavailable, SessionExpired) as error:
+        cause = str(error).splitlines()[0].rstrip(":.")
+        raise UnavailableError(f"Neo4j at {uri} does not answer: {cause}.") from None
     except Neo4jError as error:
-        raise CormelError(f"Neo4j says: {error.message}") from None
+        passing = error.is_retryable() or "Terminated" in str(error.code)
+        raise (UnavailableError if passing else CormelError)(
+            f"Neo4j says: {error.message}"
+        ) from None
     except DriverError as error:
         raise CormelError(f"Neo4j at {uri} cannot be used: {error}") from None
 
@@ -57,7 +61,8 @@ def connect(
     """To `uri` if given, else to the server of the database folder, which a writer locks."""
     if uri:
         _check_uri(uri)
-        user, password = os.environ.get("NEO4J_USERNAME", USER), os.environ.get("NEO4J_PASSWORD")
+        user = os.environ.get("NEO4J_USERNAME") or os.environ.get("NEO4J_USER") or USER
+        password = os.environ.get("NEO4J_PASSWORD")
         with session_at(uri, user, password, "Set NEO4J_USERNAME and NEO4J_PASSWORD.") as session:
             yield session
         return
@@ -68,7 +73,7 @@ def connect(
         return
     ports = running_ports(folder.current())
     if ports is None:
-        raise CormelError(
+        raise UnavailableError(
             f"The database in {db} is stopped. Start it with `cormel-import db start`."
         )
     hint = f"If you changed the password, put the new one in {folder.password_file}."

@@ -21,6 +21,7 @@ _TYPES: dict[Any, str] = {
     pl.Float32: "double",
     pl.Float64: "double",
     pl.Boolean: "boolean",
+    pl.Datetime("us", "UTC"): "datetime",
     pl.List(pl.Int64): "long[]",
 }
 

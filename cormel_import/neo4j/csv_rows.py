@@ -74,6 +74,8 @@ def _writable(column: pl.Series) -> pl.Series:
     """What the kernel cannot format becomes text, which the importer parses by its type."""
     if column.dtype == pl.List:
         return column.cast(pl.List(pl.String)).list.join(";")
+    if column.dtype == pl.Datetime:
+        return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if column.dtype == pl.Float32:
         size = np.abs(column.fill_null(0).to_numpy())
         if ((size == 0) | (size > _SMALLEST_FLOAT) & (size < _LARGEST_FLOAT)).all():

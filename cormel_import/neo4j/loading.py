@@ -1,7 +1,8 @@
 """From a folder of CSVs to a running, checked database that has taken the old one's place."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,10 +31,31 @@ class ImportSet:
     release: Callable[[], None] | None = None
 
 
+@contextmanager
+def replacing(folder: DatabaseFolder, replace: bool) -> Iterator[None]:
+    """Hold the folder for a load, and have any failure say what became of the database."""
+    with folder.locked_for_load():
+        old = folder.store()
+        if old and not replace:
+            raise CormelError(
+                f"{folder.path} already has a database. Pass --replace to load over it, or name "
+                "another folder with --db."
+            )
+        try:
+            remove_strays(folder)
+            yield
+        except BaseException as error:
+            if folder.store() == old:
+                error.add_note("The database is as it was." if old else "Nothing was loaded.")
+            else:
+                error.add_note("The new database is in place: `cormel-import db start` starts it.")
+            raise
+
+
 def load_csv(
     folder: DatabaseFolder, csv: ImportSet, runtime: Runtime, conf: Path | None, progress: Progress
 ) -> Ports:
-    """The caller holds the folder's lock. Whatever fails, the current database is as it was."""
+    """Call it while `replacing`. Whatever fails, the current database is as it was."""
     old, store = folder.store(), folder.new_store()
     usual = server.running_ports(old) if old else None
     try:

@@ -1,8 +1,9 @@
-"""Reads and writes on a loaded CorMel graph that labelling and appending both need.
+"""Writes to a running database, for labelling, appending and the other feeds.
 
 Every lookup is an index seek or follows relationships from a node, so none grows with the graph.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any
 
@@ -10,8 +11,9 @@ import polars as pl
 from neo4j import ManagedTransaction
 
 from cormel_import.cormel.sharing import POSITION, TREE, TREE_LIST, shared_relationships
+from cormel_import.graph.keyed import identities
 from cormel_import.graph.schema import KEY
-from cormel_import.graph.tables import END, START
+from cormel_import.graph.tables import END, ID, START, GraphPart
 from cormel_import.neo4j.bolt import quoted
 
 LINK = {START: pl.String, END: pl.String, TREE[0]: pl.String, TREE[1]: pl.Int64, TREE[2]: pl.Int64}
@@ -33,12 +35,39 @@ def properties(frame: pl.DataFrame) -> list[dict[str, Any]]:
     ]
 
 
-def merge_nodes(transaction: ManagedTransaction, label: str, nodes: list[dict[str, Any]]) -> int:
-    """Create the nodes whose key is new, and count them."""
-    cypher = (
-        f"UNWIND $rows AS row MERGE (n:{quoted(label)} {{{KEY}: row.{KEY}}}) ON CREATE SET n = row"
-    )
+def merge_nodes(
+    transaction: ManagedTransaction, label: str, nodes: list[dict[str, Any]], update: bool = False
+) -> int:
+    """Create the nodes whose key is new, and count them. `update` also writes to the others."""
+    merge = f"MERGE (n:{quoted(label)} {{{KEY}: row.{KEY}}})"
+    cypher = f"UNWIND $rows AS row {merge} {'' if update else 'ON CREATE '}SET n += row"
     return transaction.run(cypher, rows=nodes).consume().counters.nodes_created
+
+
+def merge_part(transaction: ManagedTransaction, part: GraphPart) -> Counter[str]:
+    """Add a part that stands alone, with one relationship per ends and type; count what is new."""
+    added, nodes = Counter[str](), identities(part)
+    for label, frame in part.nodes.items():
+        added[label] = merge_nodes(transaction, label, properties(frame.drop(ID)), update=True)
+    for kind, frame in part.relationships.items():
+        starts, ends = (nodes[frame[end]].rows() for end in (START, END))
+        groups = defaultdict(list)
+        values = properties(frame.drop(START, END)) or [{}] * len(frame)
+        for (start, a), (end, b), own in zip(starts, ends, values, strict=True):
+            groups[a, b].append((start, end, own))
+        for labels, rows in groups.items():
+            cypher = f"UNWIND $rows AS row {_match_ends(labels)} MERGE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]"
+            added[kind] += (
+                transaction.run(cypher, rows=rows).consume().counters.relationships_created
+            )
+    return added
+
+
+def _match_ends(labels: tuple[str, str]) -> str:
+    return " ".join(
+        f"MATCH ({node}:{quoted(label)} {{{KEY}: row[{n}]}})"
+        for n, (node, label) in enumerate(zip("ab", labels, strict=True))
+    )
 
 
 def merge_links(
@@ -56,7 +85,6 @@ def merge_links(
     if links.is_empty():
         return 0
     start = f"MATCH (a:{quoted(labels[0])} {{{KEY}: row[0]}})"
-    ends = f"{start} MATCH (b:{quoted(labels[1])} {{{KEY}: row[1]}})"
     has_positions = POSITION in links.columns
     pairs = links.group_by(START).agg(pl.col(END).unique())
     # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
@@ -87,7 +115,7 @@ def merge_links(
     )
     new, changed = changes.filter(pl.col("id").is_null()), changes.drop_nulls("id")
     transaction.run(
-        f"UNWIND $rows AS row {ends} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]",
+        f"UNWIND $rows AS row {_match_ends(labels)} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]",
         rows=new.select(START, END, pl.struct(names)).rows(),
     ).consume()
     transaction.run(

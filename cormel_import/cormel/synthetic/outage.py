@@ -34,13 +34,13 @@ def outage_extract(witnesses: list[Tree], named: int, seed: int) -> dict[str, An
     def scaled(count: int) -> int:
         return -(-count * named // TREES)
 
-    failed = [tree for tree in witnesses if tree.failed][: scaled(PLANTED_FAILURES)]
-    healthy = [tree for tree in witnesses if not tree.failed][: named - len(failed)]
+    failed = [tree for tree in witnesses if tree.failure is not None][: scaled(PLANTED_FAILURES)]
+    healthy = [tree for tree in witnesses if tree.failure is None][: named - len(failed)]
     found = scaled(TRANSACTIONS) - len(failed)
     hits = []
     for tree in failed:
-        caller = next(call for call in tree.shape if call.failed).path.rpartition("-")[0]
-        hits.append(_hit(rng, tree.session, f"{tree.tree_id}{caller}", rng.choice(_OUTAGE_ERRORS)))
+        trx_nb = f"{tree.tree_id}{tree.failure}"
+        hits.append(_hit(rng, tree.session, trx_nb, rng.choice(_OUTAGE_ERRORS)))
     for number, tree in enumerate(healthy):
         path = rng.choice([call.path for call in tree.shape if call.service])
         error = rng.choice(_BUSINESS_ERRORS) if number < scaled(ORDINARY_FAILURES) else None

@@ -17,8 +17,9 @@ BACK = (
 )
 SERVICES = FRONT + BACK
 SHAPES = 300
-# The share of trees that should use the link that goes down.
-OUTAGE_SHARE = 0.04
+HOSTS = 4
+_CITIES = ("LON", "PAR", "MAD", "FRA", "SYD", "SIN", "HEL", "DUB")
+OFFICES = tuple(f"{_CITIES[n % 8]}ZZ0{n:03}" for n in range(200))
 
 Link = tuple[str, str]
 
@@ -63,17 +64,12 @@ def weights(lightness: float) -> NDArray[np.float64]:
     return np.asarray(odds / odds.sum())
 
 
-def choose_link(seed: int, lightness: float) -> Link:
-    """One of the links that about `OUTAGE_SHARE` of the trees use."""
-    shares: dict[Link, float] = {}
-    for shape, weight in zip(shapes(), weights(lightness), strict=True):
-        for link in {(c.caller, c.service) for c in shape[1:] if c.service}:
-            shares[link] = shares.get(link, 0) + weight
-    nearest = sorted(shares, key=lambda link: (abs(shares[link] - OUTAGE_SHARE), link))
-    return random.Random(seed).choice(nearest[:8])
+def host_name(host: int) -> str:
+    """Hosts are numbered through all services."""
+    return f"{SERVICES[host // HOSTS].lower()}{host % HOSTS + 1:02}"
 
 
-def with_link_down(shape: Shape, link: Link) -> Shape:
+def with_link_down(shape: Shape, link: Link | None) -> Shape:
     """Each call over the link fails, and so makes no calls of its own."""
     calls: list[Call] = []
     below_failure = "never"

@@ -11,6 +11,7 @@ import numpy as np
 from cormel_import.avro.writer import encode_long, encode_text, write_blocks, write_header
 from cormel_import.cormel.standard_schema import TREE_SCHEMA
 from cormel_import.cormel.synthetic import system
+from cormel_import.cormel.synthetic.causes import DELAY_SECONDS, SHARE, Causes
 from cormel_import.cormel.synthetic.encoding import (
     NOTHING,
     NULL,
@@ -21,13 +22,12 @@ from cormel_import.cormel.synthetic.encoding import (
     optional_float,
     optional_number,
 )
-from cormel_import.cormel.synthetic.system import SERVICES, Link, Shape
+from cormel_import.cormel.synthetic.system import HOSTS, OFFICES, SERVICES, Link, Shape
 
 # 2017-08-29 09:35:00 UTC, in microseconds.
 START = 1_503_999_300_000_000
 TREES_AT_ONCE = 25_000
 SESSIONS_PER_TREE = 19_815 / 24_499
-HOSTS = 4
 _CHARACTERS = np.frombuffer(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ#$", np.uint8)
 
 
@@ -37,7 +37,7 @@ class FilePlan:
     trees: int
     seed: tuple[int, int]
     lightness: float
-    link_down: Link
+    causes: Causes
     # How many healthy trees, and how many failed ones, to hand back for events to name.
     witnesses: int
 
@@ -47,10 +47,8 @@ class Tree:
     session: str
     tree_id: int
     shape: Shape
-
-    @property
-    def failed(self) -> bool:
-        return any(call.failed for call in self.shape)
+    # The path of the call that the planted fault makes fail, if it does.
+    failure: str | None
 
 
 def write_file(plan: FilePlan) -> list[Tree]:
@@ -78,7 +76,7 @@ def session_ids(rng: np.random.Generator, count: int) -> list[str]:
 class _Calls:
     """The calls of all shapes, end to end, as columns."""
 
-    def __init__(self, link_down: Link) -> None:
+    def __init__(self, link_down: Link | None) -> None:
         self.shapes = [system.with_link_down(shape, link_down) for shape in system.shapes()]
         self.sizes = np.array([len(shape) for shape in self.shapes])
         self.firsts = self.sizes.cumsum() - self.sizes
@@ -107,7 +105,7 @@ class _Traffic:
     """Some trees, with one array entry per U, per T or per H."""
 
     def __init__(self, plan: FilePlan, count: int, rng: np.random.Generator) -> None:
-        self.rng, self.pool, self.calls = rng, Pool(), _calls(plan.link_down)
+        self.rng, self.pool, self.calls = rng, Pool(), _calls(plan.causes.link)
         self.shape = rng.choice(system.SHAPES, count, p=system.weights(plan.lightness))
         sessions = max(1, round(count * SESSIONS_PER_TREE))
         self.names = session_ids(rng, sessions)
@@ -124,20 +122,42 @@ class _Traffic:
         self.position = np.arange(len(self.tree)) - (self.size.cumsum() - self.size)[self.tree]
         self.call = self.calls.firsts[self.shape][self.tree] + self.position
         self.host = self.calls.service[self.call] * HOSTS + rng.integers(0, HOSTS, len(self.call))
+        self.office = (rng.random(sessions) ** 3 * len(OFFICES)).astype(int)[self.session]
+        self.delayed = np.zeros(len(self.call), bool)
+        self.faulty = self._plant(plan.causes)
+
+    def _plant(self, causes: Causes) -> np.ndarray:
+        """Return which calls meet a fault."""
+        faulty, visible = self.calls.failed[self.call], self.calls.hops[self.call] > 0
+        visible &= ~self.calls.degenerate[self.call]
+        if causes.slow is not None:
+            unlucky = self.rng.random(len(self.shape))[self.tree] < 0.25
+            self.delayed = unlucky & visible & (self.host // HOSTS == causes.slow)
+        if causes.host is not None:
+            faulty |= visible & (self.host == causes.host)
+        if causes.office is not None:
+            self.office[self.rng.random(len(self.names))[self.session] < SHARE] = causes.office
+            faulty |= (self.office == causes.office)[self.tree] & (self.position == 0)
+        return np.asarray(faulty | self.delayed)
 
     def records(self) -> Iterator[memoryview]:
         hops = self.calls.hops[self.call]
         return encode_trees(self.pool, self._us(), self.size, self._ts(), hops, self._hs(hops))
 
     def witnesses(self, count: int, failed: bool) -> list[Tree]:
-        has_failure = np.add.reduceat(self.calls.failed, self.calls.firsts)[self.shape] > 0
+        rows = np.flatnonzero(self.faulty)[::-1]
+        fault = np.full(len(self.shape), -1)
+        fault[self.tree[rows]] = self.call[rows]
+        chosen = np.random.default_rng(0).permutation(np.flatnonzero((fault >= 0) == failed))
         return [
             Tree(
-                self.names[self.session[i]], int(self.tree_id[i]), self.calls.shapes[self.shape[i]]
+                self.names[self.session[i]],
+                int(self.tree_id[i]),
+                self.calls.shapes[self.shape[i]],
+                # The caller is the one that sees the failure, and logs the event.
+                self.calls.calls[fault[i]].path.rpartition("-")[0] if failed else None,
             )
-            for i in np.random.default_rng(0).permutation(np.flatnonzero(has_failure == failed))[
-                :count
-            ]
+            for i in chosen[:count]
         ]
 
     def _sometimes(self, share: float, tokens: Tokens) -> Tokens:
@@ -146,8 +166,7 @@ class _Traffic:
     def _us(self) -> Tokens:
         texts, rng, count = self.pool.optional_text, self.rng, len(self.shape)
         front = self.calls.service[self.calls.firsts[self.shape]]
-        office = (rng.random(len(self.names)) ** 3 * 200).astype(int)[self.session]
-        cities = ("LON", "PAR", "MAD", "FRA", "SYD", "SIN", "HEL", "DUB")
+        office = self.office
         fields = [
             self.pool.text(self.names)[self.session],
             number(self.tree_id),
@@ -155,7 +174,7 @@ class _Traffic:
             texts(["GATEWAY"]),
             texts(SERVICES)[front],
             texts(f"1A{service[:6]}" for service in SERVICES)[front],
-            texts(f"{cities[i % 8]}ZZ0{i:03}" for i in range(200))[office],
+            texts(OFFICES)[office],
             texts(f"{0x9A3100 + i * 7919:08X}" for i in range(200))[office],
             texts(f"{service[:4]}RQ" for service in SERVICES)[front],
             texts(["OBE", "TPF"])[front % 2],
@@ -224,16 +243,14 @@ class _Traffic:
         call, count = self.call[t], len(t)
         # A response takes a service's own time and that of every call below it.
         own = rng.lognormal(np.log(0.001 * (1 + calls.service[self.call] % 7)), 0.5)
+        own += DELAY_SECONDS * self.delayed
         spent = np.concatenate([[0], own.cumsum()])
         response = spent[t + calls.subtree[call]] - spent[t]
         hop = rng.lognormal(np.log(0.0008), 0.5, count)
         query = 180 + 37 * (calls.service[call] % 13) + rng.integers(0, 900, count)
         reply = 400 + 211 * (calls.service[call] % 11) + rng.integers(0, 6000, count)
         answered, zipped = ~calls.failed[call], calls.service[call] % 4 != 0
-        names = (
-            f"{SERVICES[i // HOSTS].lower()}{i % HOSTS + 1:02}"
-            for i in range(len(SERVICES) * HOSTS)
-        )
+        names = map(system.host_name, range(len(SERVICES) * HOSTS))
         fields = np.stack(
             [
                 self.pool.text(names)[self.host[t]],

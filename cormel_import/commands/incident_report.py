@@ -1,0 +1,126 @@
+"""`report`: what the failed trees have in common, as one page."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cormel_import.cormel.choosing import Choice, choose
+from cormel_import.cormel.in_memory import whole_graph
+from cormel_import.cormel.model import segment_labels
+from cormel_import.errors import CormelError
+from cormel_import.events.accounting import EventAccount, EventReports
+from cormel_import.events.table import distinct
+from cormel_import.events.tables import TITLES, summaries, write_csv
+from cormel_import.extras import require
+from cormel_import.graph.tables import GraphPart
+from cormel_import.inputs import PathLike, Paths
+from cormel_import.outputs import output_file
+from cormel_import.progress import Progress
+from cormel_import.report.calls import FAILED, traces_of
+from cormel_import.report.features import features_of
+from cormel_import.report.privacy import MASK, Bookings
+
+MOST_TREES = 50_000
+
+
+@dataclass(frozen=True)
+class Report:
+    """`findings` are `cormel_import.report.findings.Finding`s, the weightiest first."""
+
+    out: str
+    findings: list[Any]
+    conclusion: str
+    trees_read: int
+    trees: int
+    failed: int
+    healthy: int
+    without_status: int
+    unexplained: int
+    events: EventAccount
+    centrality: list[dict[str, Any]]
+    warnings: list[str]
+    seconds: dict[str, float]
+
+
+def incident_report(
+    inputs: Paths,
+    *,
+    out: PathLike = "report.html",
+    events: Paths = (),
+    centrality: PathLike | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    unmatched: PathLike | None = None,
+    keys: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Compare the failed trees that events name with the healthy ones. Needs no database."""
+    require("report", "report", "jinja2", "lxml", "matplotlib", "networkx", "reportlab", "scipy")
+    progress = progress or Progress()
+    choice = Choice(events, reports=EventReports.at(unmatched, keys), needs_events=True)
+    with ExitStack() as stack:
+        page = stack.enter_context(output_file(Path(out)))
+        scores = stack.enter_context(output_file(Path(centrality))) if centrality else None
+        chosen = stack.enter_context(choose(inputs, choice, workers, progress))
+        if (count := sum(chosen.kept.values())) > MOST_TREES:
+            raise CormelError(f"Events name {count:,} trees, and a report takes {MOST_TREES:,}.")
+        assert chosen.events and chosen.inputs.events is not None
+        with progress.stage("compare"):
+            from cormel_import.report.centrality import service_centrality, transaction_centrality
+            from cormel_import.report.findings import find
+
+            graph, bookings = _without_bookings(whole_graph(chosen.inputs, segment_labels(True)))
+            traces = traces_of(graph)
+            judged = traces.with_status()
+            # A masked value is not in the database, so no Cypher could find it.
+            found = find(judged, [f for f in features_of(judged) if MASK not in f.condition], seed)
+            failed = int(judged.trees[FAILED].sum())
+            unexplained = failed - sum(finding.newly_covered for finding, _ in found)
+            result = Report(
+                out=str(out),
+                findings=[finding for finding, _ in found],
+                conclusion=_conclusion(failed, len(judged.trees) - failed, unexplained),
+                trees_read=chosen.read,
+                trees=len(traces.trees),
+                failed=failed,
+                healthy=len(judged.trees) - failed,
+                without_status=len(traces.trees) - len(judged.trees),
+                unexplained=unexplained,
+                events=chosen.events,
+                centrality=service_centrality(judged),
+                warnings=chosen.inputs.shortfalls,
+                seconds=progress.seconds,
+            )
+            if scores:
+                write_csv(transaction_centrality(traces), scores)
+        with progress.stage("write the page"):
+            from cormel_import.report.page import render
+
+            tables = summaries(bookings.masked(distinct(chosen.inputs.events)))
+            named = {TITLES[name]: rows.to_dicts() for name, rows in tables.items()}
+            page.write_text(render(result, graph, traces, found, named), encoding="utf-8")
+    return result
+
+
+def _without_bookings(graph: GraphPart) -> tuple[GraphPart, Bookings]:
+    columns = [f["PnrId"].cast(pl.String) for f in graph.nodes.values() if "PnrId" in f.columns]
+    bookings = Bookings(pl.concat([pl.Series(dtype=pl.String), *columns]))
+    nodes = {
+        label: bookings.masked(f, "Silhouette", "TreeStatus") for label, f in graph.nodes.items()
+    }
+    return replace(graph, nodes=nodes), bookings
+
+
+def _conclusion(failed: int, healthy: int, unexplained: int) -> str:
+    if not failed:
+        return "Nothing stands out: none of these trees failed."
+    if not healthy:
+        return "Nothing stands out: there is no healthy tree to compare with. Add OK events too."
+    if unexplained == failed:
+        return f"Nothing stands out among the {failed:,} failed trees."
+    if unexplained:
+        return f"Nothing stands out among the other {unexplained:,} of the {failed:,} failed trees."
+    return f"That covers all {failed:,} failed trees."

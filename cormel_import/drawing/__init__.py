@@ -1,0 +1,1 @@
+"""Pictures and exports of graphs: one layout, then writers for pages and for yEd and Gephi."""

@@ -1,0 +1,74 @@
+"""Choose an export's format, and give CorMel trees the looks that yEd and Gephi need."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from cormel_import.cormel.model import H, U
+from cormel_import.cormel.sharing import TREE, TREE_LIST
+from cormel_import.drawing import exchange as x
+from cormel_import.drawing.exchange import Drawn
+from cormel_import.drawing.forest import Forest
+from cormel_import.drawing.gexf import write_gexf
+from cormel_import.drawing.graphml import write_graphml
+from cormel_import.drawing.palettes import EDGE, FAINT_EDGE, HIGHLIGHT, Look
+from cormel_import.errors import CormelError
+from cormel_import.graph.tables import END, ID, START, GraphPart
+
+# The width of a T, in the tools' own units.
+UNIT = 20.0
+_EDGE_NAMES = {name: name.removeprefix("Rel_") for name in TREE} | {TREE_LIST: "edgeTreeList"}
+
+
+def find_writer(path: Path, tool: str | None) -> Callable[[Drawn, Path], None]:
+    ending, tool = path.suffix.lower(), (tool or "gephi").lower()
+    if tool not in ("yed", "gephi", "nodexl"):
+        raise CormelError(f"--for is yed, gephi or nodexl, not {tool}.")
+    if ending == ".gexf" and tool == "gephi":
+        return write_gexf
+    if ending == ".graphml":
+        return partial(write_graphml, for_yed=tool == "yed")
+    raise CormelError(f"{path} must end in .graphml{' or .gexf' * (tool == 'gephi')}.")
+
+
+def drawn_trees(
+    graph: GraphPart, forest: Forest, palette: dict[str, Look], highlight: int | None
+) -> Drawn:
+    def look(name: str) -> pl.Expr:
+        return pl.col("role").replace_strict(
+            {role: getattr(palette[role], name) for role in palette}
+        )
+
+    looks = forest.nodes.select(
+        pl.col("name").alias(x.NAME),
+        (pl.col("x") * UNIT).round(2).alias(x.X),
+        (pl.col("y") * UNIT).round(2).alias(x.Y),
+        (look("size") * UNIT).round(2).alias(x.SIZE),
+        look("colour").alias(x.COLOUR),
+        look("shape").alias(x.SHAPE),
+    )
+    nodes = [
+        frame.hstack(looks[frame[ID]].with_columns(pl.when(label not in (H, U)).then(x.NAME)))
+        for label, frame in graph.nodes.items()
+    ]
+    return Drawn(
+        nodes, [_edges(kind, frame, highlight) for kind, frame in graph.relationships.items()]
+    )
+
+
+def _edges(kind: str, frame: pl.DataFrame, highlight: int | None) -> pl.DataFrame:
+    """Gephi sums the copies of a shared edge and yEd draws each, yet it must look like any other."""
+    own = (pl.col("Rel_TreeKey") == (highlight or 0)).fill_null(False)
+    lit = own.any().over(START, END)
+    colour = (
+        pl.when(lit).then(pl.lit(HIGHLIGHT)).otherwise(pl.lit(FAINT_EDGE if highlight else EDGE))
+    )
+    return frame.with_columns(
+        pl.lit(kind).alias(x.NAME),
+        colour.alias(x.COLOUR),
+        (1 / pl.len().over(START, END)).alias(x.WEIGHT),
+        pl.when(own).then(2.0).when(lit).then(0.0).otherwise(1.0).alias(x.WIDTH),
+        relType=pl.lit(kind),
+    ).rename(_EDGE_NAMES, strict=False)

@@ -1,0 +1,1 @@
+"""The GDELT Global Knowledge Graph, version 2.1."""

@@ -1,0 +1,1 @@
+"""Exchange message tracking: who writes to whom."""

@@ -1,0 +1,1 @@
+"""Graph messages: JSON objects that each describe a node and its connections."""

@@ -1,0 +1,65 @@
+"""Set aside the lines of a feed that cannot be used, each with its place and the reason."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from cormel_import.errors import BadFileError
+from cormel_import.inputs import PathLike
+from cormel_import.outputs import file_ledger, output_file, rejects_path
+
+MAX_LINE_BYTES = 16 << 20
+MOST_NAMED = 20
+
+
+@dataclass
+class Rejects:
+    """`file` has the lines as they were, and `first` says what is wrong with the first few."""
+
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+    file: str | None = None
+
+
+class RejectWriter:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.summary = Rejects()
+
+    def add(self, path: Path, number: int, line: bytes, reason: str) -> None:
+        self._stream.write(line.rstrip(b"\r\n") + b"\n")
+        self.summary.count += 1
+        if len(self.summary.first) < MOST_NAMED:
+            self.summary.first.append(f"{path}, line {number:,}: {reason}")
+
+
+@contextmanager
+def setting_aside(
+    chosen: PathLike | None, ending: str, inputs: list[Path]
+) -> Iterator[RejectWriter]:
+    """The file is made only if a line is set aside."""
+    target = rejects_path(chosen, ending)
+    file_ledger(target).check_free([target.name])
+    file_ledger(target).protect(inputs)
+    with TemporaryFile() as stream:
+        yield (writer := RejectWriter(stream))
+        if writer.summary.count:
+            stream.seek(0)
+            with output_file(target) as draft, draft.open("wb") as kept:
+                shutil.copyfileobj(stream, kept)
+            writer.summary.file = str(target)
+
+
+def numbered_lines(path: Path, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank."""
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise BadFileError(
+                path, f"is refused: line {number:,} is over the limit of {MAX_LINE_BYTES >> 20} MiB"
+            )
+        if line.strip():
+            yield number, line

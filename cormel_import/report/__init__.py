@@ -1,0 +1,1 @@
+"""What the failed trees have in common: features, their tests, and the page."""

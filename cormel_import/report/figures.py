@@ -1,0 +1,91 @@
+"""The report's drawings of trees: an example beside its healthy twin, and silhouettes."""
+
+from collections import Counter
+from dataclasses import replace
+
+import polars as pl
+
+from cormel_import.cormel.in_memory import one_tree
+from cormel_import.cormel.model import H, T
+from cormel_import.drawing.forest import lay_out
+from cormel_import.drawing.layouts import APART, Shape, hierarchical
+from cormel_import.drawing.palettes import EDGE, PALETTES
+from cormel_import.drawing.picture import compose
+from cormel_import.drawing.shapes import Layer, Lines, Marks, Picture
+from cormel_import.graph.tables import ID, GraphPart
+from cormel_import.report.calls import DEPTH, FAILED, HOPS, PARENT, TREE, Traces
+from cormel_import.report.features import Feature
+
+_LOOKS = PALETTES["default"]
+_UNIT, _SPOT = 12.0, "#ffe14d"
+
+
+def example_trees(traces: Traces, feature: Feature) -> tuple[int, int]:
+    """A typical failed tree with the feature, and the healthy tree that is most like it."""
+    trees = traces.trees
+    failed = trees.filter(pl.col(FAILED), pl.col(TREE).is_in(feature.trees))
+    example = failed.sort(-pl.len().over("Silhouette").cast(pl.Int64), TREE)[TREE][0]
+    calls: dict[int, Counter[tuple[str, ...]]] = {tree: Counter() for tree in trees[TREE]}
+    for tree, *call in traces.calls.select(TREE, DEPTH, "Destination", "QueryType").iter_rows():
+        calls[tree][tuple(call)] += 1
+    with_it, scope = set(feature.trees), set(feature.scope.trees if feature.scope else calls)
+
+    def distance(tree: int) -> tuple[bool, bool, int]:
+        # A failure cuts a tree short, so calls that only the healthy tree has count for little.
+        differences = (
+            4 * (calls[example] - calls[tree]).total() + (calls[tree] - calls[example]).total()
+        )
+        return tree in with_it, tree not in scope, differences
+
+    return example, min(trees.filter(~pl.col(FAILED))[TREE], key=distance)
+
+
+def tree_picture(graph: GraphPart, tree: int, service: str | None) -> Picture:
+    """With a spot behind each call to `service`."""
+    part = one_tree(graph, tree)
+    forest = lay_out(part, "hierarchical")
+    if forest.trees["width"].sum() > 70:
+        forest = min(forest, lay_out(part, "balloon"), key=lambda f: f.trees["width"].sum())
+    picture = compose(forest, _LOOKS, _UNIT, captions=False)
+    spots = forest.nodes.filter(pl.col("role").str.ends_with(T), pl.col("name") == pl.lit(service))
+    marks = Marks(spots.select(pl.col("x", "y") * _UNIT).rows(), "ellipse", 2.1 * _UNIT, _SPOT)
+    return replace(picture, under=[*picture.under[:-2], marks, *picture.under[-2:]])
+
+
+def silhouettes(traces: Traces) -> list[tuple[dict[str, int | str], Picture]]:
+    """Each with its numbers of trees and failures; those with most failures come first."""
+    counts = traces.trees.group_by("Silhouette").agg(
+        pl.col(TREE).min(), trees=pl.len(), failed=pl.col(FAILED).sum()
+    )
+    calls = traces.calls.join(counts, on=TREE, how="semi", maintain_order="left")
+    by_tree = calls.select(TREE, ID, PARENT, HOPS).rows_by_key(TREE)
+    ordered = counts.sort("failed", "trees", "Silhouette", descending=[True, True, False])
+    return [(row, _silhouette(by_tree.get(row.pop(TREE), []))) for row in ordered.to_dicts()]
+
+
+def _silhouette(calls: list[tuple[int, int, int]]) -> Picture:
+    shape, position = [(-1, False)], {}  # type: ignore[var-annotated]
+    for node, parent, hops in calls:
+        position[node] = len(shape)
+        shape += [(position.get(parent, 0), False), *[(len(shape), True)] * hops]
+    return _sketch(tuple(shape))
+
+
+def _sketch(shape: Shape) -> Picture:
+    points = hierarchical(shape, APART) * (1, 0.7)
+    points -= points.min(axis=0) - 1
+    width, height = points.max(axis=0) + 1
+    unit = min(7, 300 / width, 130 / height)
+    places = [(x, y) for x, y in (points * unit).tolist()]
+    edges = [
+        [places[parent], place] for (parent, _), place in zip(shape[1:], places[1:], strict=True)
+    ]
+    layer: Layer = [Lines(edges, EDGE, min(0.6, unit / 6))]
+    for label, small in ((H, True), (T, False)):
+        centres = [
+            place for (_, is_small), place in zip(shape, places, strict=True) if is_small == small
+        ]
+        layer.append(
+            Marks(centres, "ellipse", _LOOKS[label].size * unit, "#b4bcc6" if small else "#4a5563")
+        )
+    return Picture(max(width * unit, 1), max(height * unit, 1), layer, [[]], [])

@@ -1,0 +1,107 @@
+"""Real RabbitMQ and Virtuoso servers, on loopback, with their files in a folder of the test's."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    pytest.fail(f"waited {seconds} s in vain")
+
+
+def answers(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+class Server:
+    def __init__(self, command, folder, port, environment=None):
+        self.command, self.folder, self.port = command, folder, port
+        self.environment = os.environ | (environment or {})
+
+    def start(self):
+        with (self.folder / "output.log").open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                cwd=self.folder,
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        wait_until(lambda: answers(self.port) or self.process.poll() is not None)
+        assert self.process.poll() is None, (self.folder / "output.log").read_text()
+
+    def stop(self):
+        os.killpg(self.process.pid, signal.SIGTERM)
+        self.process.wait()
+        wait_until(lambda: not answers(self.port))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+@contextmanager
+def rabbitmq(folder):
+    if not RABBITMQ.exists():
+        pytest.skip("needs Debian's rabbitmq-server")
+    port, mapper = free_port(), free_port()
+    (folder / "plugins").write_text("[].")
+    (folder / "rabbitmq.conf").write_text(
+        f"listeners.tcp.1 = 127.0.0.1:{port}\ndistribution.listener.interface = 127.0.0.1\n"
+    )
+    environment = {
+        "HOME": str(folder),
+        "RABBITMQ_NODENAME": f"test{port}@localhost",
+        "RABBITMQ_DIST_PORT": str(free_port()),
+        "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+        "RABBITMQ_LOG_BASE": str(folder / "logs"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+        "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+        "ERL_EPMD_ADDRESS": "127.0.0.1",
+        "ERL_EPMD_PORT": str(mapper),
+    }
+    # Erlang's port mapper is started here, or it would outlive the tests as a daemon.
+    with (
+        Server(["epmd"], folder, mapper, environment),
+        Server([RABBITMQ], folder, port, environment) as server,
+    ):
+        yield server
+
+
+@contextmanager
+def virtuoso(folder):
+    if not shutil.which("virtuoso-t"):
+        pytest.skip("needs Debian's virtuoso-opensource-7-bin")
+    port = free_port()
+    (folder / "virtuoso.ini").write_text(
+        "[Database]\nDatabaseFile = virtuoso.db\n"
+        f"[Parameters]\nServerPort = 127.0.0.1:{free_port()}\nDisableUnixSocket = 1\nNumberOfBuffers = 60000\n"
+        f"[HTTPServer]\nServerPort = 127.0.0.1:{port}\nServerThreads = 4\n"
+    )
+    with Server(["virtuoso-t", "-f", "-c", "virtuoso.ini"], folder, port):
+        yield f"http://127.0.0.1:{port}"

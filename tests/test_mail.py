@@ -1,0 +1,177 @@
+"""Mail logs, however they were saved and however often added, give the same weights."""
+
+import networkx as nx
+import pytest
+
+from cormel_import import CormelError, mail_add, mail_directory, mail_export, mail_load, query
+
+HEAD = "#Software: Microsoft Exchange Server\n#Log-type: Message Tracking Log\n"
+FIELDS = "#Fields: date-time,source-context,event-id,message-id,recipient-address,message-subject,sender-address\n"
+LOG = (
+    HEAD
+    + FIELDS
+    + '2024-01-25T15:16:09.843Z,x,RECEIVE,<1>,B@a.org;c@b.org,"secret, ""quoted""\nsubject",A@a.org\n'
+    + "2024-01-25T15:16:10.000Z,x,RECEIVE,<1>,b@a.org,s,a@a.org\n"
+    + "2024-01-25T15:16:11.000Z,x,HARECEIVE,<8>,b@a.org,s,a@a.org\n"
+    + "2024-01-25T15:16:12.000Z,Journaling,RECEIVE,<9>,b@a.org,s,a@a.org\n"
+    + "2024-01-26T00:00:00.000Z,x,RECEIVE,<7>,b@a.org,s,<>\n"
+    + FIELDS.replace("message-id,", "message-id,network-message-id,")
+    + "2024-01-31T23:59:59.000Z,,RECEIVE,<2>,n,a@a.org,s,b@a.org\n"
+    + "2024-02-01T00:00:00.000Z,,RECEIVE,<3>,n,b@a.org,s,a@a.org\n"
+)
+WEIGHTS = {("a@a.org", "b@a.org"): 2, ("a@a.org", "c@b.org"): 1, ("b@a.org", "a@a.org"): 1}
+DIRECTORY = (
+    "address,manager,Department\na@a.org,,Board\nb@a.org,a@a.org,Sales\nd@a.org,B@a.org,Sales\n"
+)
+
+
+def export_of(*times, separator=",", recipients="b@a.org"):
+    rows = [("Sender", "Recipients", "Timestamp", "EventId", "MessageId", "SourceContext")]
+    rows += [
+        ("a@a.org", recipients, time, "RECEIVE", f"<e{n}>", "") for n, time in enumerate(times)
+    ]
+    return "#TYPE Microsoft.Exchange\n" + "".join(
+        separator.join(f'"{c}"' for c in row) + "\r\n" for row in rows
+    )
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "mail.sqlite"
+
+
+def add(store, text, encoding="utf-8", **options):
+    (log := store.with_name("MSGTRK.LOG")).write_bytes(text.encode(encoding))
+    return mail_add(log, store=store, **options)
+
+
+def directory(store, text, date="2024-01-01"):
+    (file := store.with_name("people.csv")).write_text(text)
+    return mail_directory(file, date=date, store=store)
+
+
+def graph(store, name="g.graphml", **view):
+    read = nx.read_gexf if name.endswith("gexf") else nx.read_graphml
+    return nx.relabel_nodes(
+        g := read(mail_export(store=store, out=store.with_name(name), **view).out),
+        dict(g.nodes("address")),
+    )
+
+
+def weights(store, **view):
+    return {(a, b): weight for a, b, weight in graph(store, **view).edges(data="weight")}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_log_added_twice_or_by_two_servers_counts_each_delivery_once(store, encoding):
+    first = add(store, LOG, encoding)
+    assert (first.rows, first.received, first.without_address, first.new_deliveries) == (7, 4, 1, 4)
+    assert (
+        add(store, LOG).new_deliveries
+        == add(store, LOG.replace(":09.843", ":08.000")).new_deliveries
+        == 0
+    )
+    assert weights(store) == weights(store, name="g.gexf") == WEIGHTS
+    assert b"secret" not in store.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("view", "expected"),
+    [
+        ({"since": "2024-01-26", "until": "2024-01-31"}, {("b@a.org", "a@a.org"): 1}),
+        ({"undirected": True, "min_weight": 3}, {("a@a.org", "b@a.org"): 3}),
+        ({"domains": ["@A.org"]}, {("a@a.org", "b@a.org"): 2, ("b@a.org", "a@a.org"): 1}),
+    ],
+)
+def test_a_view_chooses_the_period_direction_weight_and_domain(store, view, expected):
+    add(store, LOG)
+    assert weights(store, **view) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (export_of("2/1/2024 11:30:00 PM", "1/25/2024 3:16:09 AM"), {}),
+        (export_of("01/02/2024 23:30", "25/01/2024 03:16"), {}),
+        (export_of("01.02.2024 23:30:00", separator=";"), {}),
+        (export_of("01/02/2024 23:30:00"), {"date_order": "dmy"}),
+        (export_of("2024/02/02 8:30:00"), {"timezone": "Asia/Tokyo"}),
+    ],
+)
+def test_regional_dates_in_an_export(store, text, options):
+    add(store, text, **options)
+    assert weights(store, since="2024-02-01", until="2024-02-01") == {("a@a.org", "b@a.org"): 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            export_of("01/02/2024 10:00"),
+            "read both ways, such as 01/02/2024 10:00 at line 3: pass --date-order",
+        ),
+        (export_of("2024-01-01", recipients="System.String[]"), "lost its recipients.*-join"),
+        (export_of("yesterday"), "has the time 'yesterday' at line 3"),
+        (
+            LOG + "2024-02-02T00:00:00.000Z,,RECEIVE,<4>,n,b@a",
+            "line 13 has 6 fields, and its header 8",
+        ),
+        ("a,b\n1,2\n", "has no header with date-time"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_log_is_refused_and_adds_nothing(store, text, message):
+    with pytest.raises(CormelError, match=message):
+        add(store, text)
+    assert add(store, LOG).new_deliveries == 4
+
+
+def test_a_graph_uses_the_latest_directory_of_its_period_and_none_is_overwritten(store):
+    add(store, LOG)
+    assert directory(store, DIRECTORY).is_new
+    assert not directory(
+        store, "Staff list\n\n" + DIRECTORY.replace(",", ";").replace("address", "E-Mail")
+    ).is_new
+    moved = DIRECTORY.replace("B@a.org", "a@a.org")
+    with pytest.raises(CormelError, match="never overwritten"):
+        directory(store, moved)
+    directory(store, moved, "2024-02-01")
+    for until, rank, span in (("2024-01-31", 2, 1), ("2024-02-01", 1, 2)):
+        people = graph(store, until=until).nodes
+        assert (
+            people["d@a.org"]["rank"],
+            people["a@a.org"]["span"],
+            people["d@a.org"]["department"],
+        ) == (rank, span, "Sales")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("x@a.org,y@a.org\ny@a.org,x@a.org", "in a circle: x@a.org > y@a.org > x@a.org"),
+        ("b@a.org,,Sales", "b@a.org again at line 5"),
+        ("x@a.org,The Boss", "'The Boss' at line 5, where one address is needed"),
+    ],
+)
+def test_a_bad_directory_is_refused(store, row, message):
+    with pytest.raises(CormelError, match=message):
+        directory(store, DIRECTORY + row)
+
+
+def test_a_store_that_is_not_ours_is_left_alone(store):
+    store.write_text("mine")
+    with pytest.raises(CormelError, match="left alone"):
+        add(store, LOG)
+    assert store.read_text() == "mine"
+
+
+def test_the_graph_loads_into_neo4j(store, db):
+    add(store, LOG)
+    directory(store, DIRECTORY)
+    mail_load(store=store, db=db)
+    rows = query("MATCH (a)-[r]->(b) RETURN type(r), a.address, b.address, r.weight", db=db).rows
+    assert {tuple(row.values()) for row in rows} == {
+        *(("EMAILED", *pair, weight) for pair, weight in WEIGHTS.items()),
+        ("REPORTS_TO", "b@a.org", "a@a.org", None),
+        ("REPORTS_TO", "d@a.org", "b@a.org", None),
+    }
