@@ -145,7 +145,8 @@ def _suffixes(relatives: pl.DataFrame, spills: list[Spill], starts: Rows) -> pl.
     )
     usual = nodes.filter(~pl.col("tangled"), pl.col("rank") > 1)
     # A natural key such as `x~2` competes with the suffixes of `x`, so these go one by one.
-    taken, last, given = set(), defaultdict(lambda: 1), []  # type: ignore[var-annotated]
+    taken, given = set(), []
+    last: dict[tuple[int, str], int] = defaultdict(lambda: 1)
     for place, family in nodes.filter("tangled").select("place", "family").iter_rows():
         tail, suffix = tails.get(place, ""), ""
         while (family, tail + suffix) in taken:

@@ -1,4 +1,4 @@
-"""Lay out a graph of CorMel trees. A node that trees share stands once, in the first of them."""
+"""Lay out a graph of CorMel trees. A node that trees share stands once, in a failed one if any."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -33,6 +33,7 @@ class Forest:
     edges: pl.DataFrame
     trees: pl.DataFrame
     layout: str
+    with_names: bool
 
     def find_tree(self, name: str) -> int:
         """The TreeKey of the tree that a key, a DcxId or a TreeKey names."""
@@ -56,8 +57,8 @@ def lay_out(graph: GraphPart, layout: str, with_names: bool | None = None) -> Fo
     edges = _edges(graph)
     trees = (
         graph.nodes[U]
-        .sort("TreeKey", ID)
         .select(ID, KEY, "DcxId", "TreeKey", status=_column(graph.nodes[U], "TreeStatus"))
+        .sort(~is_failure(pl.col("status")), "TreeKey", ID)
     )
     members, shapes, parents = _span(trees, edges, nodes["small"].to_list())
     with_names = len(nodes) <= NAMED_NODES if with_names is None else with_names
@@ -79,6 +80,7 @@ def lay_out(graph: GraphPart, layout: str, with_names: bool | None = None) -> Fo
         edges.with_columns(spanning=pl.Series(parents).gather(edges[END]) == edges[START]),
         trees.with_columns(x=corners[:, 0], y=corners[:, 1], width=sizes[:, 0], height=sizes[:, 1]),
         layout,
+        with_names,
     )
 
 

@@ -18,6 +18,9 @@ Points = NDArray[np.float64]
 # The least distance between two nodes' centres: room for the large mark of a failure.
 APART = 1.9
 _LEVEL, _SMALL = 3.0, 1.0
+_WIDEST = 0.85 * math.pi
+# Hops that stay by their T: how far apart they are, and how far from it.
+_HOP_STEP, _HOP_OUT = 0.8, 1.3
 
 
 def hierarchical(shape: Shape, pitch: float) -> Points:
@@ -41,7 +44,12 @@ def hierarchical(shape: Shape, pitch: float) -> Points:
         half = (_SMALL if shape[node][1] else APART) / 2
         reach = half if shape[node][1] else pitch - half
         outlines[node] = (np.append(-half, left - middle), np.append(reach, right - middle))
-    return _accumulate(shape, [(x, _LEVEL) for x in shift])
+    # Below a wide fan, a layer is further down, or the edges would run through the nodes.
+    depths, drops = [0] * len(shape), [_LEVEL] * len(shape)
+    for node, (parent, _) in enumerate(shape[1:], 1):
+        depths[node] = depths[parent] + 1
+        drops[depths[node]] = max(drops[depths[node]], min(abs(shift[node]) / 3, 8 * _LEVEL))
+    return _accumulate(shape, [(x, drops[depth]) for x, depth in zip(shift, depths, strict=True)])
 
 
 def series_parallel(shape: Shape, pitch: float) -> Points:
@@ -59,34 +67,45 @@ def series_parallel(shape: Shape, pitch: float) -> Points:
         for call, lane in zip(calls, lanes, strict=True):
             steps[call] = (lane - middle, _LEVEL + 0.6)
         for number, hop in enumerate(hops):
-            steps[hop] = (1.0 + number * _SMALL * 0.8, 1.3)
-        own = max(pitch - APART / 2, 1.0 + len(hops) * _SMALL * 0.8)
+            steps[hop] = (1.0 + number * _HOP_STEP, _HOP_OUT)
+        own = max(pitch - APART / 2, 1.0 + len(hops) * _HOP_STEP)
         extents[node] = (max(middle, APART / 2), max(width - middle, own))
     return _accumulate(shape, steps)
 
 
 def circular(shape: Shape, pitch: float) -> Points:
-    """A ring per depth, and for each subtree a sector in proportion to its leaves."""
+    """A ring per depth, and a sector per subtree. A root with one call stands on the first ring."""
+    if len(shape) < 2 or shape[1][1] or any(parent == 0 for parent, _ in shape[2:]):
+        return _rings(shape, pitch)
+    swapped = (*shape[:2], *((0 if parent == 1 else parent, small) for parent, small in shape[2:]))
+    points = _rings(swapped, pitch) @ (1, 1j)
+    points *= -1j * abs(points[1]) / points[1]
+    points[[0, 1]] = points[[1, 0]]
+    return np.column_stack([points.real, points.imag])
+
+
+def _rings(shape: Shape, pitch: float) -> Points:
+    """Hops lie just outside their T."""
     children, weight = _children(shape), np.zeros(len(shape))
+    calls = [[child for child in own if not shape[child][1]] for own in children]
+    hops = [[child for child in own if shape[child][1]] for own in children]
     for node in reversed(range(len(shape))):
-        weight[node] = sum(weight[child] for child in children[node]) or (
-            0.4 if shape[node][1] else 1
-        )
-    start, depth = np.zeros(len(shape)), np.zeros(len(shape), int)
-    for node in range(len(shape)):
-        at = start[node]
-        for child in children[node]:
-            start[child], depth[child], at = at, depth[node] + 1, at + weight[child]
-    angle = (start + weight / 2) / weight[0] * 2 * math.pi
-    half = np.array([(_SMALL if small else APART) / 2 for _, small in shape])
-    radius = np.zeros(len(shape))
-    last = 0.0
-    for ring in range(1, depth.max() + 1):
-        on = np.flatnonzero(depth == ring)
-        on = on[np.argsort(angle[on])]
-        gaps = np.minimum(np.diff(angle[on], append=angle[on[0]] + 2 * math.pi), math.pi)
-        needed = (half[on] + np.roll(half[on], -1)) / (2 * np.sin(gaps / 2))
-        radius[on] = last = max(last + _LEVEL * _roominess(pitch), needed.max())
+        weight[node] = weight[calls[node]].sum() or 1
+    start, radius, angle = np.zeros((3, len(shape)))
+    ring, last = [0], 0.0
+    while ring:
+        angle[ring] = (start[ring] + weight[ring] / 2) / weight[0] * 2 * math.pi
+        gaps = np.diff(angle[ring], append=angle[ring[0]] + 2 * math.pi)
+        reach = np.array([max(APART, (len(hops[node]) + 1) * _HOP_STEP) for node in ring])
+        if ring != [0] or hops[0]:
+            last = max(last, (reach / (2 * np.sin(np.minimum(gaps, math.pi) / 2))).max())
+        radius[ring] = last * (ring != [0])
+        for node in ring:
+            radius[hops[node]] = last + _HOP_OUT
+            turns = np.arange(1, len(hops[node]) + 1) * _HOP_STEP / (last + _HOP_OUT)
+            angle[hops[node]] = angle[node] + turns
+            start[calls[node]] = start[node] + weight[calls[node]].cumsum() - weight[calls[node]]
+        ring, last = [call for node in ring for call in calls[node]], last + _LEVEL + (pitch > APART)
     return np.column_stack([radius * np.sin(angle), -radius * np.cos(angle)])
 
 
@@ -97,25 +116,16 @@ def balloon(shape: Shape, pitch: float) -> Points:
     placed: dict[int, tuple[list[int], NDArray[np.complex128]]] = {}
     for node in reversed(range(len(shape))):
         by_size = sorted(children[node], key=lambda child: -len(placed[child][0]))
-        around = by_size[1::2][::-1] + by_size[::2]
-        widths = np.array(
-            [np.abs(placed[c][1].imag).max() + (0.3 if shape[c][1] else 1) for c in around]
-        )
-        turn = 2 * math.pi if node == 0 else 1.6 * math.pi
-        wedges = np.minimum(widths / (widths.sum() or 1) * turn, 0.8 * math.pi)
-        angles = wedges.cumsum() - wedges / 2 - wedges.sum() / 2
-        if around:
-            # The largest subtree points straight on, as far as there is room to turn.
-            slack = (turn - wedges.sum()) / 2
-            angles -= np.clip(angles[around.index(by_size[0])], -slack, slack)
+        widths = [np.abs(placed[c][1].imag).max() + (0.3 if shape[c][1] else 1) for c in by_size]
+        wedges, angles = _wedges(np.array(widths), (2 if node == 0 else 1.6) * math.pi)
         nodes, places = [node], [np.zeros(1, complex)]
-        for child, wedge, angle in zip(around, wedges, angles, strict=True):
+        for child, wedge, angle in zip(by_size, wedges, angles, strict=True):
             below, at = placed.pop(child)
             margin = (_SMALL if shape[child][1] else APART) / 2
             inside = (np.abs(at.imag) + margin / math.cos(wedge / 2)) / math.tan(
                 wedge / 2
             ) - at.real
-            least = 1.6 if shape[child][1] else _LEVEL * _roominess(pitch)
+            least = 1.6 if shape[child][1] else _LEVEL + (0.6 if pitch > APART else -0.7)
             places.append(
                 (at + max(inside.max(), (APART - at.real).max() * (len(at) > 1), least))
                 * np.exp(1j * angle)
@@ -141,8 +151,14 @@ def find_layout(name: str) -> Callable[[Shape, float], Points]:
     return LAYOUTS[name]
 
 
-def _roominess(pitch: float) -> float:
-    return 1.0 if pitch > APART else 0.75
+def _wedges(widths: Points, turn: float) -> tuple[Points, Points]:
+    """Each subtree's wedge and direction. The first points straight on, the rest to either side."""
+    wedges, angles = np.minimum(widths / (widths.sum() or 1) * turn, _WIDEST), np.zeros(len(widths))
+    for side, members in ((-1, slice(1, None, 2)), (1, slice(2, None, 2))):
+        if len(own := widths[members]):
+            wedges[members] = np.minimum(own / own.sum() * (turn - wedges[0]) / 2, _WIDEST / 2)
+            angles[members] = side * (wedges[0] / 2 + wedges[members].cumsum() - wedges[members] / 2)
+    return wedges, angles
 
 
 def _children(shape: Shape) -> list[list[int]]:

@@ -17,7 +17,7 @@ from cormel_import.xmltext import displayable
 
 # A3, in points. The page is cropped to less, and grows only to keep a T this many points wide.
 PAGE = (1190, 842)
-SMALLEST_UNIT, LARGEST_UNIT = 2.0, 16.0
+SMALLEST_UNIT, NAMED_UNIT, LARGEST_UNIT = 2.0, 7.0, 16.0
 SMALLEST_TEXT, LEGEND_TEXT, PADDING = 5.0, 9.0, 12.0
 _FAILED_TINT, _HALO = "#fdf0e8", "#ffd9c2"
 
@@ -33,7 +33,7 @@ class _Sheet:
 def page_unit(forest: Forest) -> float:
     width, height = _extent(forest)
     fit = min((PAGE[0] - 2 * PADDING) / width, (PAGE[1] - 70) / height)
-    return min(max(fit, SMALLEST_UNIT), LARGEST_UNIT)
+    return min(max(fit, NAMED_UNIT if forest.with_names else SMALLEST_UNIT), LARGEST_UNIT)
 
 
 def compose(
@@ -143,17 +143,21 @@ def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
     room = Names(discs, width, height)
     parents = dict(sheet.forest.edges.filter("spanning").select(END, START).rows())
     left_out = {H} if captions else {H, U, FAILED_U}
+    names = sheet.forest.nodes["name"].to_list()
+    # A call within a service is not named again.
     wanted = [
         (role != FAILED_T, not role.endswith(T), node, name)
-        for node, (role, name) in enumerate(zip(roles, sheet.forest.nodes["name"], strict=True))
-        if name and role not in left_out and (role == FAILED_T or size >= SMALLEST_TEXT * 0.8)
+        for node, (role, name) in enumerate(zip(roles, names, strict=True))
+        if name and role not in left_out
+        if role == FAILED_T or (size >= SMALLEST_TEXT and (node not in parents or name != names[parents[node]]))
     ]
     texts: Layer = []
     for ordinary, minor, node, name in sorted(wanted):
         (x, y), (px, py) = sheet.places[node], sheet.places[parents.get(node, node)]
-        angles = [0, 180, -35, 35, -65]
+        angles = [0.0, 180, -35, 35, -65]
         if sheet.forest.layout in ("circular", "balloon"):
             angles.insert(1, math.degrees(math.atan2(y - py, x - px)))
+        angles = [0] if roles[node].endswith(U) else angles
         own_size = max(size * (0.8 if minor else 1 if ordinary else 1.1), SMALLEST_TEXT)
         if text := room.place(discs[node], displayable(name), own_size, not ordinary, angles):
             texts.append(replace(text, colour="#6b7785") if minor else text)

@@ -43,7 +43,7 @@ def as_svg(picture: Picture, title: str) -> str:
                 font_weight=weight,
             )
             text.text = item.text
-    return etree.tostring(root, encoding="unicode")
+    return str(etree.tostring(root, encoding="unicode"))
 
 
 def write_svg(picture: Picture, target: Path) -> None:

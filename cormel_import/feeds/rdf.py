@@ -52,9 +52,9 @@ class Statements:
                     self._term(label),
                     [self._term(name) for name in frame.drop(ID).columns],
                 )
-                for node, values in zip(frame[ID], frame.drop(ID).iter_rows(), strict=True):
+                for node, row in zip(frame[ID], frame.drop(ID).iter_rows(), strict=True):
                     yield Triple(nodes[node], _RDF["type"], kind)
-                    yield from _properties(nodes[node], terms, values)
+                    yield from _properties(nodes[node], terms, row)
         for name, frame in part.relationships.items():
             kind, terms = self._term(name), [self._term(column) for column in frame.columns[2:]]
             for start, end, *values in frame.iter_rows():

@@ -43,7 +43,7 @@ def read_graph(session: Session, tree_keys: list[int], types: list[str]) -> Grap
     nodes: dict[str, dict[str, Any]] = defaultdict(dict)
     edges: dict[str, list[dict[str, Any]]] = defaultdict(list)
     cypher = f"MATCH (u:{U}) WHERE u.TreeKey IN $keys RETURN elementId(u), properties(u) ORDER BY u.TreeKey, u.key"
-    nodes[U] = dict(session.run(cypher, keys=tree_keys).values())  # type: ignore[arg-type]
+    nodes[U] = dict(session.run(cypher, keys=tree_keys).values())
     frontier = [(node, values["TreeKey"]) for node, values in nodes[U].items()]
     seen = set(frontier)
     # A level at a time: a pattern of any length would follow every path round a cycle.
@@ -69,7 +69,7 @@ def _tables(nodes: dict[str, dict[str, Any]], edges: dict[str, list[dict[str, An
         # Siblings are drawn in the order of their ids, and 1-10 comes after 1-9.
         return item[1].get("TreeKey", 0), len(item[1]["key"]), item[1]["key"]
 
-    graph, ids = GraphPart(), {}  # type: ignore[var-annotated]
+    graph, ids = GraphPart(), dict[str, int]()
     for label in (label for label in SCHEMA.labels if nodes[label]):
         rows = [
             {ID: ids.setdefault(n, len(ids)), **v}

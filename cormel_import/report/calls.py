@@ -1,6 +1,7 @@
 """The graph as the report needs it: a row per tree, per call in a tree, and per hop of a call."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from cormel_import.graph.tables import END, ID, START, GraphPart
 TREE, PARENT, DEPTH, FAILED = ":tree", ":parent", ":depth", ":failed"
 RESPONSE, HOP, OWN, HOPS = ":response", ":hop", ":own", ":hops"
 
-_NEEDED = {
+_NEEDED: dict[str, dict[str, Any]] = {
     U: {
         "TreeStatus": pl.String,
         "TimeStamp": pl.Int64,
@@ -43,6 +44,11 @@ class Traces:
     @property
     def trees(self) -> pl.DataFrame:
         return self.roots.unique(TREE, keep="first", maintain_order=True)
+
+    def responses(self) -> dict[int, float]:
+        """Each tree's response time, where its first call has one."""
+        first = self.calls.filter(pl.col(DEPTH) == 1).drop_nulls(RESPONSE)
+        return dict(first.select(TREE, RESPONSE).rows())
 
     def with_status(self) -> "Traces":
         roots = self.roots.drop_nulls(FAILED)

@@ -16,6 +16,10 @@ from cormel_import.report.calls import DEPTH, HOP, OWN, PARENT, TREE, Traces
 FEWEST_TREES = 3
 # A call is usual if at least this share of an operation's runs make it.
 USUAL = 0.5
+# A cut must part times that differ by this share of the response time of their trees.
+NOTICEABLE = 0.1
+# Times stand apart if they are this many times as long as all the others.
+APART = 4
 _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
 # Identifiers, labels and booking references are no features; services have features of their own.
 _NOT_FEATURES = {
@@ -35,7 +39,7 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """`words` completes "12 of 40 failed trees". A timing has each tree's time in `seconds`."""
+    """`words` completes "12 of 40 failed trees"."""
 
     kind: str
     service: str | None
@@ -44,7 +48,8 @@ class Feature:
     trees: list[int]
     scope: Scope | None = None
     depth: float = 0
-    seconds: dict[int, float] | None = None
+    # Features are tested in groups, so that the few telling ones do not pay for the many others.
+    group: str = "other"
 
 
 def features_of(traces: Traces) -> list[Feature]:
@@ -62,7 +67,7 @@ def features_of(traces: Traces) -> list[Feature]:
         *_call_values(traces, calls, scopes),
         *_errors(traces, calls, scopes),
         *_missing_calls(traces, calls, scopes),
-        *_timings(calls, scopes),
+        *_timings(calls, scopes, traces.responses()),
     ]
 
 
@@ -84,7 +89,7 @@ def _fields(frame: pl.DataFrame, *also_not: str) -> list[str]:
     ]
 
 
-def _operation(service: str, query: str | None) -> str:
+def _operation(service: str, query: str | None = None) -> str:
     return f"{service} ({query})" if query else service
 
 
@@ -155,11 +160,13 @@ def _errors(traces: Traces, calls: pl.DataFrame, scopes: dict[Any, Scope]) -> It
     ):
         condition = c.some_call(*c.equals("t", Initiator=caller, Destination=service), *tests)
         words = f"have their deepest error on the call from {caller} to {service}"
-        yield Feature("link error", service, words, condition, trees, scopes[service,], depth)
+        yield Feature(
+            "link error", service, words, condition, trees, scopes[service,], depth, "error"
+        )
     for (service,), trees, depth in _groups(deepest, "Destination"):
         condition = c.some_call(*c.equals("t", Destination=service), *tests)
         words = f"have their deepest error at {service}"
-        yield Feature("error", service, words, condition, trees, scopes[service,], depth)
+        yield Feature("error", service, words, condition, trees, scopes[service,], depth, "error")
 
 
 def _missing_calls(
@@ -186,67 +193,73 @@ def _missing_calls(
         )
         words = f"lack the usual call from {_operation(service, query)} to {_operation(*absent)}"
         yield Feature(
-            "missing call", service, words, condition, trees, scopes[service, query], depth
+            "missing call",
+            service,
+            words,
+            condition,
+            trees,
+            scopes[service, query],
+            depth,
+            "missing",
         )
 
 
-def _timings(calls: pl.DataFrame, scopes: dict[Any, Scope]) -> Iterator[Feature]:
+def _timings(
+    calls: pl.DataFrame, scopes: dict[Any, Scope], responses: dict[int, float]
+) -> Iterator[Feature]:
     """By service and by operation: whether a tree's longest such time is over a cut, or under."""
     for measure, by in ((m, by) for m in (OWN, HOP) for by in (_OPERATION[:1], _OPERATION)):
-        per_tree = (
-            calls.drop_nulls([measure, *by])
-            .group_by(TREE, *by)
-            .agg(pl.col(measure).max(), pl.col(DEPTH).mean())
-        )
-        groups = per_tree.sort(TREE).group_by(by).agg(TREE, measure, pl.col(DEPTH).mean())
-        for *values, trees, times, depth in (
-            groups.filter(pl.col(TREE).list.len() >= FEWEST_TREES).sort(by).rows()
-        ):
-            where, tests = (
-                _operation(*[*values, None][:2]),
-                c.equals("t", **dict(zip(by, values, strict=True))),
-            )
+        timed = calls.drop_nulls([measure, *by]).group_by(TREE, *by)
+        longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TREE)
+        groups = longest.group_by(by).agg(TREE, measure, pl.col(DEPTH).mean()).sort(by)
+        for *values, trees, times, depth in groups.rows():
+            where, time = _operation(*values), c.seconds(measure)
             what = f"in {where} itself" if measure == OWN else f"on the hop to {where}"
-            common = {
-                "scope": scopes[tuple(values)],
-                "depth": depth,
-                "seconds": dict(zip(trees, times, strict=True)),
-            }
-            timed = c.some_call(*tests, f"{c.seconds(measure)} IS NOT NULL")
-            for cut in _cuts(np.array(times)):
-                over, slow = (
-                    c.some_call(*tests, f"{c.seconds(measure)} > {cut:.9f}"),
-                    np.array(times) > cut,
-                )
-                for kind, words, condition, chosen in (
-                    ("slow", f"spend more than {_duration(cut)} {what}", over, slow),
-                    (
-                        "fast",
-                        f"spend at most {_duration(cut)} {what}",
-                        f"{timed}\nAND NOT {over}",
-                        ~slow,
-                    ),
+            tests = c.equals("t", **dict(zip(by, values, strict=True)))
+            least = NOTICEABLE * float(np.median([responses.get(tree, 0) for tree in trees]))
+            for cut, apart in _cuts(np.array(times), least).items():
+                over, slow = c.some_call(*tests, f"{time} > {cut:.9f}"), np.array(times) > cut
+                under = f"{c.some_call(*tests, f'{time} IS NOT NULL')}\nAND NOT {over}"
+                for kind, words, condition, chosen, group in (
+                    ("slow", "more than", over, slow, "delay" if apart else "other"),
+                    ("fast", "at most", under, ~slow, "other"),
                 ):
-                    if chosen.sum() >= FEWEST_TREES:
+                    words, own = (
+                        f"spend {words} {_duration(cut)} {what}",
+                        np.array(trees)[chosen].tolist(),
+                    )
+                    if len(own) >= FEWEST_TREES:
                         yield Feature(
                             kind,
                             values[0],
                             words,
                             condition,
-                            np.array(trees)[chosen].tolist(),
-                            **common,
+                            own,
+                            scopes[tuple(values)],
+                            depth,
+                            group,
                         )
 
 
-def _cuts(times: np.ndarray) -> list[float]:
-    """Some quantiles, and the middle of the widest gap on a log scale; to two digits."""
+def _cuts(times: np.ndarray, least: float) -> dict[float, bool]:
+    """Quantiles and the widest gap, to two digits; and whether the times above each stand apart."""
     ordered = np.sort(times)
     cuts = list(np.quantile(ordered, _QUANTILES))
     upper = ordered[len(ordered) // 4 : 1 - FEWEST_TREES]
     if len(upper := upper[upper > 0]) > 1:
         at = np.diff(np.log(upper)).argmax()
         cuts.append((upper[at] * upper[at + 1]) ** 0.5)
-    return sorted({float(f"{cut:.2g}") for cut in cuts if 1e-6 < cut < ordered[-1]})
+    found: dict[int, tuple[float, bool]] = {}
+    for cut in (float(f"{cut:.2g}") for cut in reversed(cuts)):
+        below, above = ordered[ordered <= cut], ordered[ordered > cut]
+        if (
+            cut > 1e-6
+            and len(below)
+            and len(above)
+            and np.median(above) - np.median(below) >= least
+        ):
+            found.setdefault(len(below), (cut, bool(above[0] >= APART * below[-1])))
+    return dict(found.values())
 
 
 def _duration(seconds: float) -> str:

@@ -64,7 +64,7 @@ def silhouettes(traces: Traces) -> list[tuple[dict[str, int | str], Picture]]:
 
 
 def _silhouette(calls: list[tuple[int, int, int]]) -> Picture:
-    shape, position = [(-1, False)], {}  # type: ignore[var-annotated]
+    shape, position = [(-1, False)], dict[int, int]()
     for node, parent, hops in calls:
         position[node] = len(shape)
         shape += [(position.get(parent, 0), False), *[(len(shape), True)] * hops]

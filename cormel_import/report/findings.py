@@ -1,24 +1,23 @@
 """From features to findings: gate by significance, order by size, merge, and repeat."""
 
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from cormel_import.report import cypher
-from cormel_import.report.calls import DEPTH, FAILED, RESPONSE, TREE, Traces
+from cormel_import.report.calls import FAILED, TREE, Traces
 from cormel_import.report.features import Feature, Scope
 from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
+from cormel_import.report.slowdown import Slowdowns
 
 MOST_FINDINGS, MOST_RELATED = 3, 4
 # Features cover the same trees if this share of the failed trees that either has, both have.
 SAME_TREES = 0.6
 # A near tie: a score of at least this share of the best.
 NEAR = 0.8
-# A timing must explain this share of the change in its trees' response time, and of the time.
-MATERIAL, NOTICEABLE = 0.25, 0.1
+# Two delays explain the same if the smaller is this share of the larger.
+SAME_DELAY = 0.9
 # On a near tie at the same depth, the kind that says more comes first.
 _KINDS = ("link error", "error", "slow", "host", "missing call", "last call", "call")
 
@@ -59,9 +58,7 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
     has, scopes = (_matrix([x.trees for x in rows], column) for rows in (features, scope_rows))
     scope_of = np.array([scope_rows[feature.scope or everything] for feature in features])
     whole = tables(has, scopes, scope_of, failed)
-    totals = dict(
-        traces.calls.filter(pl.col(DEPTH) == 1).drop_nulls(RESPONSE).select(TREE, RESPONSE).rows()
-    )
+    groups, slowdowns = np.array([feature.group for feature in features]), Slowdowns(traces)
 
     def counts(row: int) -> dict[str, int]:
         return {name: int(values[row]) for name, values in vars(whole).items()}
@@ -70,27 +67,22 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
     left = np.ones(len(failed), bool)
     while len(found) < MOST_FINDINGS and (failed & left).any():
         view = (has[:, left], scopes[:, left], scope_of, failed[left])
-        p, now = corrected_p(*view, seed), tables(*view)
+        p, now = corrected_p(*view, groups, seed), tables(*view)
         score = _score(now, (failed & left).sum(), (~failed).sum())
         passed = [row for row in np.argsort(-score, kind="stable") if p[row] <= LEVEL]
-        passed = [row for row in passed if _is_material(features[row], labels, totals)]
+        passed = [row for row in passed if slowdowns.is_material(features[row])]
         if not passed:
             break
-        covers = has[passed][:, failed & left] > 0
-        overlap = (covers & covers[0]).sum(axis=1) / (covers | covers[0]).sum(axis=1)
-        same = [row for row, share in zip(passed, overlap, strict=True) if share >= SAME_TREES]
-        best = min(
-            (r for r in same if score[r] >= NEAR * score[same[0]] or r == same[0]),
-            key=lambda r: _preference(features[r], score[r]),
-        )
-        feature = features[best]
-        others = {(features[row].service, features[row].kind): row for row in reversed(same)}
-        related = [
-            r
-            for r in same
-            if r in others.values()
-            and (features[r].service, features[r].kind) != (feature.service, feature.kind)
+        near = [
+            row for row in passed if score[row] >= min(NEAR * score[passed[0]], score[passed[0]])
         ]
+        best = near[_prefer([features[row] for row in near], slowdowns)]
+        feature, covered = features[best], has[best, failed & left] > 0
+        related = {(feature.service, feature.kind): best}
+        for row in passed:
+            covers = has[row, failed & left] > 0
+            if (covers & covered).sum() >= SAME_TREES * (covers | covered).sum():
+                related.setdefault((features[row].service, features[row].kind), row)
         finding = Finding(
             service=feature.service,
             kind=feature.kind,
@@ -99,7 +91,10 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
             scope=feature.scope.words if feature.scope else None,
             newly_covered=int(now.failed_with[best]),
             p_value=float(p[best]),
-            related=[_sentence(features[row], counts(row)) for row in related[:MOST_RELATED]],
+            related=[
+                _sentence(features[row], counts(row))
+                for row in list(related.values())[1 : MOST_RELATED + 1]
+            ],
             cypher=cypher.trees_where(feature.condition),
         )
         found.append((finding, feature))
@@ -126,22 +121,17 @@ def _score(now: Any, failed: int, others: int) -> Any:
     return (within + overall) / 2
 
 
-def _preference(feature: Feature, score: float) -> tuple[Any, ...]:
-    kind = _KINDS.index(feature.kind) if feature.kind in _KINDS else len(_KINDS)
-    return kind > 1, -round(feature.depth), kind, -score
+def _prefer(tied: list[Feature], slowdowns: Slowdowns) -> int:
+    """Of features that score alike, best first: an error; the longest delay; the deepest service."""
+    delays = [slowdowns.explained(f) if f.kind == "slow" else 0 for f in tied]
 
+    def preference(number: int) -> tuple[Any, ...]:
+        feature = tied[number]
+        kind = _KINDS.index(feature.kind) if feature.kind in _KINDS else len(_KINDS)
+        explains_less = delays[number] < SAME_DELAY * max(delays)
+        return feature.group != "error", explains_less, -round(feature.depth), kind
 
-def _is_material(feature: Feature, failed: dict[int, bool], totals: dict[int, float]) -> bool:
-    """A drift of a few milliseconds can be significant, and still be no part of an incident."""
-    if feature.seconds is None:
-        return True
-    sides = [t for t in feature.trees if failed[t]], [t for t in feature.seconds if not failed[t]]
-    if not all(any(tree in totals for tree in side) for side in sides):
-        return True
-    own, usual_own = (median(feature.seconds[tree] for tree in side) for side in sides)
-    total, usual = (median(totals[tree] for tree in side if tree in totals) for side in sides)
-    sign = 1 if feature.kind == "slow" else -1
-    return sign * (own - usual_own) >= max(MATERIAL * sign * (total - usual), NOTICEABLE * usual)
+    return min(range(len(tied)), key=preference)
 
 
 def _sentence(feature: Feature, counts: dict[str, int]) -> str:

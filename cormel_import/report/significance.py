@@ -11,10 +11,10 @@ from scipy.stats import hypergeom
 Counts = NDArray[np.int64]
 Numbers = NDArray[np.float64]
 
-LEVEL, PERMUTATIONS = 0.05, 499
+LEVEL, PERMUTATIONS = 0.05, 999
 # A permutation's smallest p is sought among this many features: those with the least likely table.
 _CANDIDATES = 8
-_Z = 1.96
+_Z, _TIE = 1.96, 1 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,29 @@ def tables(has: Any, scopes: Any, scope_of: Counts, failed: NDArray[np.bool_]) -
 
 
 def corrected_p(
-    has: Any, scopes: Any, scope_of: Counts, failed: NDArray[np.bool_], seed: int
+    has: Any, scopes: Any, scope_of: Counts, failed: NDArray[np.bool_], groups: Any, seed: int
 ) -> Numbers:
-    """For each feature, the share of permutations in which some feature does at least as well."""
+    """For each feature, the share of permutations in which some feature does at least as well.
+
+    A p is first ranked among the smallest of its own group, so each group has an equal say.
+    """
+    labels = np.random.default_rng(seed).permuted(np.tile(failed, (PERMUTATIONS, 1)), axis=1)
+    seen = tables(has, scopes, scope_of, failed)
+    having, within = seen.failed_with + seen.others_with, seen.failed + seen.others
+    observed = _fisher(seen.failed_with, within, having, seen.failed)
+    ranks, best = np.zeros(len(has), np.int64), np.full(PERMUTATIONS, PERMUTATIONS + 1)
+    for group in (groups == name for name in np.unique(groups)):
+        null = _smallest_p(has[group], scopes, scope_of[group], labels)
+        ordered = np.sort([*null, observed[group].min()])
+        ranks[group] = np.searchsorted(ordered, observed[group] * _TIE, "right")
+        best = np.minimum(best, np.searchsorted(ordered, null * _TIE, "right"))
+    return (1 + np.searchsorted(np.sort(best), ranks, "right")) / (PERMUTATIONS + 1)
+
+
+def _smallest_p(has: Any, scopes: Any, scope_of: Counts, shuffled: Any) -> Numbers:
+    """Of all these features, for each row of labels."""
     sizes, totals = has.sum(axis=1).astype(np.int64), scopes.sum(axis=1).astype(np.int64)[scope_of]
-    log_factorial = gammaln(np.arange(len(failed) + 2) + 1).astype(np.float32)
+    log_factorial = gammaln(np.arange(has.shape[1] + 2) + 1).astype(np.float32)
 
     def log_choose(n: Counts, k: Counts) -> Any:
         return log_factorial[n] - log_factorial[k] - log_factorial[n - k]
@@ -57,14 +75,10 @@ def corrected_p(
         chance[hits * totals <= drawn * sizes] = 0
         best = np.argpartition(chance, min(_CANDIDATES, len(sizes) - 1), axis=1)[:, :_CANDIDATES]
         hits, drawn = (np.take_along_axis(counts, best, axis=1) for counts in (hits, drawn))
-        return _fisher(hits, totals[best], sizes[best], drawn).min(axis=1)
+        return np.asarray(_fisher(hits, totals[best], sizes[best], drawn).min(axis=1))
 
-    shuffled = np.random.default_rng(seed).permuted(np.tile(failed, (PERMUTATIONS, 1)), axis=1)
     parts = np.array_split(shuffled.astype(np.float32), min(PERMUTATIONS, len(sizes) // 1000 + 1))
-    null = np.sort(np.concatenate([smallest(part) for part in parts]))
-    seen = tables(has, scopes, scope_of, failed)
-    observed = _fisher(seen.failed_with, totals, sizes, seen.failed)
-    return (1 + np.searchsorted(null, observed * (1 + 1e-9), "right")) / (PERMUTATIONS + 1)
+    return np.concatenate([smallest(part) for part in parts])
 
 
 def least_difference(a: Counts, of_a: Counts, b: Counts, of_b: Counts) -> Numbers:

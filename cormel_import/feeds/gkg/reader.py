@@ -73,9 +73,9 @@ class GkgReader:
         article = builder.node("Article", row.record_id, row.article | {"line": line})
         places = Counter(self._place(place) for place in row.places)
         for label, names in (*row.mentions.items(), ("Location", places)):
-            for key, count in names.items():
+            for key, times in names.items():
                 self._names.setdefault((label, key), {})
-                builder.relate(article, "MENTIONS", builder.node(label, key), count=count)
+                builder.relate(article, "MENTIONS", builder.node(label, key), count=times)
         for number, count in enumerate(row.counts, 1):
             key = f"{row.record_id}-{number}"
             event = builder.node("Event", key, {"type": count.type, "offset": count.offset})

@@ -28,9 +28,9 @@ def utc_time(text: str, zone: tzinfo, order: str | None) -> str:
 def date_order(texts: Iterable[str]) -> str | None:
     """What the first telling date shows: a number over 12 is a day."""
     for text in texts:
-        if (found := _REGIONAL.fullmatch(text)) and len(found[1]) < 4:
-            if int(found[1]) > 12 or int(found[3]) > 12:
-                return "dmy" if int(found[1]) > 12 else "mdy"
+        found = _REGIONAL.fullmatch(text)
+        if found and len(found[1]) < 4 and max(int(found[1]), int(found[3])) > 12:
+            return "dmy" if int(found[1]) > 12 else "mdy"
     return None
 
 

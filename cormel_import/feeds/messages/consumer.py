@@ -58,7 +58,8 @@ class Consumer:
                 self.stop.wait(RETRY_SECONDS)
 
     def _drain(self, channel: Any, session: Session) -> None:
-        applier, batch, opened = Applier(session), [], time.monotonic()
+        applier, opened = Applier(session), time.monotonic()
+        batch: list[tuple[int, bytes]] = []
         channel.basic_qos(prefetch_count=self.batch_size)
         # In a transaction, a batch's dead letters and its acknowledgement take effect together.
         channel.tx_select()

@@ -1,0 +1,85 @@
+"""Measure how often the report's first finding is right, and how often it finds what is not there.
+
+    python scripts/eval_report.py planted --seeds 40
+    python scripts/eval_report.py shuffled --seeds 200
+    python scripts/eval_report.py faults FOLDER...
+
+A FOLDER has trees.avro, and a faults.csv that gives each `events` file its faulty `service`.
+"""
+
+import argparse
+import csv
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from cormel_import import Progress, generate
+from cormel_import.cormel.choosing import Choice, choose
+from cormel_import.cormel.in_memory import whole_graph
+from cormel_import.cormel.model import segment_labels
+from cormel_import.cormel.synthetic.causes import KINDS
+from cormel_import.report.calls import FAILED, traces_of
+from cormel_import.report.features import features_of
+from cormel_import.report.findings import find
+
+
+def judged(inputs, events=()):
+    with choose(inputs, Choice(events), 1, Progress()) as chosen:
+        traces = traces_of(whole_graph(chosen.inputs, segment_labels(skip_ae=True))).with_status()
+    return traces, features_of(traces)
+
+
+def incident(cause, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        causes = generate(folder, files=1, trees=4000, seed=seed, cause=cause).causes
+        return causes, *judged(folder)
+
+
+def names(finding, cause):
+    return finding.service == cause["service"] and cause["subject"] in finding.description
+
+
+def planted(options):
+    for kind in KINDS:
+        first = every = 0
+        for seed in range(options.seeds):
+            causes, traces, features = incident(kind, seed)
+            found = [finding for finding, _ in find(traces, features, 0)]
+            first += any(names(finding, cause) for finding in found[:1] for cause in causes)
+            every += all(any(names(finding, cause) for finding in found) for cause in causes)
+        print(f"{kind}: first finding right in {first} of {options.seeds}, every cause found in {every}")
+
+
+def shuffled(options):
+    false = 0
+    for seed in range(options.seeds):
+        if seed % 10 == 0:
+            _, traces, features = incident(KINDS[seed // 10 % len(KINDS)], seed)
+        roots = traces.roots.with_columns(pl.col(FAILED).shuffle(seed))
+        false += bool(find(replace(traces, roots=roots), features, 0))
+    print(f"shuffled labels: a finding in {false} of {options.seeds} runs")
+
+
+def faults(options):
+    for folder in options.folders:
+        with (folder / "faults.csv").open(newline="") as stream:
+            cases = list(csv.DictReader(stream))
+        right = 0
+        for case in cases:
+            found = find(*judged(folder / "trees.avro", folder / case["events"]), 0)
+            right += (is_right := bool(found) and found[0][0].service == case["service"])
+            if not is_right:
+                print("  missed:", *case.values(), "|", found[0][0].description if found else "nothing")
+        print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
+
+
+if __name__ == "__main__":
+    measures = {"planted": planted, "shuffled": shuffled, "faults": faults}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--seeds", type=int, default=40)
+    arguments = parser.parse_args()
+    measures[arguments.measure](arguments)
