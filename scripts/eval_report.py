@@ -43,13 +43,16 @@ def names(finding, cause):
 
 def planted(options):
     for kind in KINDS:
-        first = every = 0
+        first = every = extra = 0
         for seed in range(options.seeds):
             causes, traces, features = incident(kind, seed)
             found = [finding for finding, _ in find(traces, features, 0)]
             first += any(names(finding, cause) for finding in found[:1] for cause in causes)
             every += all(any(names(finding, cause) for finding in found) for cause in causes)
-        print(f"{kind}: first finding right in {first} of {options.seeds}, every cause found in {every}")
+            extra += len(found) > len(causes)
+        print(
+            f"{kind}, {options.seeds} seeds: {first=} right, {every=} cause found, {extra=} finding"
+        )
 
 
 def shuffled(options):
@@ -71,13 +74,20 @@ def faults(options):
             found = find(*judged(folder / "trees.avro", folder / case["events"]), 0)
             right += (is_right := bool(found) and found[0][0].service == case["service"])
             if not is_right:
-                print("  missed:", *case.values(), "|", found[0][0].description if found else "nothing")
+                print(
+                    "  missed:",
+                    *case.values(),
+                    "|",
+                    found[0][0].description if found else "nothing",
+                )
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
 
 
 if __name__ == "__main__":
     measures = {"planted": planted, "shuffled": shuffled, "faults": faults}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("measure", choices=measures)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--seeds", type=int, default=40)

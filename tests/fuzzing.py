@@ -121,7 +121,8 @@ def outcome(path):
         return "refused"
     with path.open("rb") as stream:
         try:
-            reader = fastavro.reader(stream)
+            # We do not check the text of a field that we pass over, so neither may fastavro.
+            reader = fastavro.reader(stream, handle_unicode_errors="replace")
         except Exception:
             # It also checks parts of a header that do not bear on the data, such as defaults.
             return "header that only fastavro refuses"

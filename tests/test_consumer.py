@@ -98,8 +98,8 @@ def test_it_outlives_a_restart_of_either_server_and_drains_on_sigterm(broker, se
     with consumer(scratch, ENABLE_METRICS="Y", HTTP_SERVER_PORT=str(port)) as process:
         wait_until(lambda: health() == 200)
         db_stop(scratch)
-        messages_publish(10)
         wait_until(lambda: health() == 503)
+        messages_publish(10)
         db_start(scratch)
         wait_until(
             lambda: "cormel_messages_applied_total 10.0" in requests.get(f"{url}/metrics").text

@@ -162,6 +162,7 @@ def test_a_failing_or_lossy_import_stops_the_run(db, incident, edit, message):
         load(incident, db=db, replace=True, progress=Sabotage("import", spoil))
     assert only_the_current_server(db)
     assert (db / "stores" / "failed-logs" / "import.log").exists()
+    shutil.rmtree(db / "csv")
 
 
 @pytest.mark.parametrize(

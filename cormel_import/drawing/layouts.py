@@ -105,7 +105,10 @@ def _rings(shape: Shape, pitch: float) -> Points:
             turns = np.arange(1, len(hops[node]) + 1) * _HOP_STEP / (last + _HOP_OUT)
             angle[hops[node]] = angle[node] + turns
             start[calls[node]] = start[node] + weight[calls[node]].cumsum() - weight[calls[node]]
-        ring, last = [call for node in ring for call in calls[node]], last + _LEVEL + (pitch > APART)
+        ring, last = (
+            [call for node in ring for call in calls[node]],
+            last + _LEVEL + (pitch > APART),
+        )
     return np.column_stack([radius * np.sin(angle), -radius * np.cos(angle)])
 
 
@@ -157,7 +160,9 @@ def _wedges(widths: Points, turn: float) -> tuple[Points, Points]:
     for side, members in ((-1, slice(1, None, 2)), (1, slice(2, None, 2))):
         if len(own := widths[members]):
             wedges[members] = np.minimum(own / own.sum() * (turn - wedges[0]) / 2, _WIDEST / 2)
-            angles[members] = side * (wedges[0] / 2 + wedges[members].cumsum() - wedges[members] / 2)
+            angles[members] = side * (
+                wedges[0] / 2 + wedges[members].cumsum() - wedges[members] / 2
+            )
     return wedges, angles
 
 

@@ -149,7 +149,8 @@ def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
         (role != FAILED_T, not role.endswith(T), node, name)
         for node, (role, name) in enumerate(zip(roles, names, strict=True))
         if name and role not in left_out
-        if role == FAILED_T or (size >= SMALLEST_TEXT and (node not in parents or name != names[parents[node]]))
+        if role == FAILED_T
+        or (size >= SMALLEST_TEXT and (node not in parents or name != names[parents[node]]))
     ]
     texts: Layer = []
     for ordinary, minor, node, name in sorted(wanted):

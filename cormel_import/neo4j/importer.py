@@ -33,5 +33,5 @@ def run_admin(
     """Run `neo4j-admin database ...` in `folder`."""
     log = store.log(arguments[0])
     if status := runtime.admin(store, ["database", *arguments], folder, heap, log):
-        cause = "it was killed" if status < 0 else cause_in(log.read_text(errors="replace"))
+        cause = "it was killed" if status < 0 else cause_in(log.read_text(errors="replace"), store)
         raise CormelError(f"neo4j-admin database {arguments[0]} failed: {cause}")

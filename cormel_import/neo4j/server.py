@@ -1,6 +1,7 @@
 """Start a store's server on free loopback ports, and tell where a running one is."""
 
 import re
+import shutil
 import socket
 import time
 from contextlib import ExitStack
@@ -22,6 +23,8 @@ from cormel_import.neo4j.settings import (
 from cormel_import.neo4j.store import Store
 
 START_SECONDS = 1800
+# A disk that is full cannot take the message that says so.
+FULL_DISK_BYTES = 16 << 20
 SMALL_STORE_BYTES = 150 << 20
 
 
@@ -66,11 +69,13 @@ def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
         runtimes.stop(store, kill=True)
         if "already in use" not in output:
             break
-    raise CormelError(f"Neo4j did not start: {cause_in(output)}")
+    raise CormelError(f"Neo4j did not start: {cause_in(output, store)}")
 
 
-def cause_in(output: str) -> str:
+def cause_in(output: str, store: Store) -> str:
     """The line of a Java program's output that best says why it failed."""
+    if shutil.disk_usage(store.path).free < FULL_DISK_BYTES:
+        return f"No space left on the disk of {store.path}."
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     for pattern in (r"No space left|File too large", r"^Caused by", r"ERROR|[Ee]rror|Exception"):
         if found := [line for line in lines if re.search(pattern, line) and line[:3] != "at "]:

@@ -156,7 +156,7 @@ def _errors(traces: Traces, calls: pl.DataFrame, scopes: dict[Any, Scope]) -> It
     deepest = calls.filter(pl.col("ReplyErrorCode") != 0).join(parents, on=(TREE, ID), how="anti")
     tests = ("t.ReplyErrorCode <> 0", f"NOT {c.some_child('c.ReplyErrorCode <> 0')}")
     for (caller, service), trees, depth in _groups(
-        deepest.drop_nulls("Initiator"), "Initiator", "Destination"
+        deepest.filter(pl.col("Initiator") != pl.col("Destination")), "Initiator", "Destination"
     ):
         condition = c.some_call(*c.equals("t", Initiator=caller, Destination=service), *tests)
         words = f"have their deepest error on the call from {caller} to {service}"

@@ -12,10 +12,12 @@ from cormel_import.drawing.layouts import APART, Shape, hierarchical
 from cormel_import.drawing.palettes import EDGE, PALETTES
 from cormel_import.drawing.picture import compose
 from cormel_import.drawing.shapes import Layer, Lines, Marks, Picture
-from cormel_import.graph.tables import ID, GraphPart
+from cormel_import.graph.tables import END, ID, START, GraphPart
 from cormel_import.report.calls import DEPTH, FAILED, HOPS, PARENT, TREE, Traces
 from cormel_import.report.features import Feature
 
+# A tree with more calls than this is drawn without its hops and its calls within a service.
+MOST_CALLS = 30
 _LOOKS = PALETTES["default"]
 _UNIT, _SPOT = 12.0, "#ffe14d"
 
@@ -32,24 +34,47 @@ def example_trees(traces: Traces, feature: Feature) -> tuple[int, int]:
 
     def distance(tree: int) -> tuple[bool, bool, int]:
         # A failure cuts a tree short, so calls that only the healthy tree has count for little.
-        differences = (
-            4 * (calls[example] - calls[tree]).total() + (calls[tree] - calls[example]).total()
+        lacks, adds = calls[example] - calls[tree], calls[tree] - calls[example]
+        other_request = any(depth == 1 for depth, *_ in lacks)
+        return (
+            tree in with_it,
+            other_request,
+            4 * lacks.total() + adds.total() + 8 * (tree not in scope),
         )
-        return tree in with_it, tree not in scope, differences
 
     return example, min(trees.filter(~pl.col(FAILED))[TREE], key=distance)
 
 
-def tree_picture(graph: GraphPart, tree: int, service: str | None) -> Picture:
+def tree_picture(graph: GraphPart, traces: Traces, tree: int, service: str | None) -> Picture:
     """With a spot behind each call to `service`."""
-    part = one_tree(graph, tree)
-    forest = lay_out(part, "hierarchical")
-    if forest.trees["width"].sum() > 70:
-        forest = min(forest, lay_out(part, "balloon"), key=lambda f: f.trees["width"].sum())
+    calls = traces.calls.filter(pl.col(TREE) == tree)
+    part = one_tree(
+        graph if len(calls) <= MOST_CALLS else _between_services(graph, calls, tree), tree
+    )
+    forests = (lay_out(part, layout, with_names=True) for layout in ("hierarchical", "circular"))
+    forest = min(forests, key=lambda f: max(f.trees["width"].sum(), 50))
+    forest = replace(forest, trees=forest.trees.with_columns(pl.col("width") + 5))
     picture = compose(forest, _LOOKS, _UNIT, captions=False)
     spots = forest.nodes.filter(pl.col("role").str.ends_with(T), pl.col("name") == pl.lit(service))
     marks = Marks(spots.select(pl.col("x", "y") * _UNIT).rows(), "ellipse", 2.1 * _UNIT, _SPOT)
     return replace(picture, under=[*picture.under[:-2], marks, *picture.under[-2:]])
+
+
+def _between_services(graph: GraphPart, calls: pl.DataFrame, tree: int) -> GraphPart:
+    """The tree without its hops, and without calls that stay in a service and have no status."""
+    stands_for: dict[int, int] = {}
+    edges = []
+    has_status = pl.col("^TransactionStatus$").is_not_null()
+    kept = pl.any_horizontal(
+        pl.col("Initiator").ne_missing(pl.col("Destination")), pl.col(DEPTH) == 1, has_status
+    )
+    for node, parent, is_kept in calls.select(ID, PARENT, kept).iter_rows():
+        parent = stands_for.get(parent, parent)
+        stands_for[node] = node if is_kept else parent
+        edges += [(parent, node, tree)] * is_kept
+    return GraphPart(
+        graph.nodes, {"HAS_T": pl.DataFrame(edges, [START, END, "Rel_TreeKey"], orient="row")}
+    )
 
 
 def silhouettes(traces: Traces) -> list[tuple[dict[str, int | str], Picture]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cormel_import.report import cypher
 from cormel_import.report.calls import FAILED, TREE, Traces
-from cormel_import.report.features import Feature, Scope
+from cormel_import.report.features import FEWEST_TREES, Feature, Scope
 from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
 from cormel_import.report.slowdown import Slowdowns
 
@@ -64,12 +64,15 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
         return {name: int(values[row]) for name, values in vars(whole).items()}
 
     found: list[tuple[Finding, Feature]] = []
-    left = np.ones(len(failed), bool)
+    left, first_p = np.ones(len(failed), bool), None
     while len(found) < MOST_FINDINGS and (failed & left).any():
         view = (has[:, left], scopes[:, left], scope_of, failed[left])
         p, now = corrected_p(*view, groups, seed), tables(*view)
-        score = _score(now, (failed & left).sum(), (~failed).sum())
+        # Removing trees skews the rest, so a later finding must also stand out among them all.
+        first_p = p if first_p is None else first_p
+        p, score = np.maximum(p, first_p), _score(now, (failed & left).sum(), (~failed).sum())
         passed = [row for row in np.argsort(-score, kind="stable") if p[row] <= LEVEL]
+        passed = [row for row in passed if now.failed_with[row] >= FEWEST_TREES]
         passed = [row for row in passed if slowdowns.is_material(features[row])]
         if not passed:
             break

@@ -33,12 +33,13 @@ def render(
         result=result,
         examples=[
             [
-                (trees[tree], figures.tree_picture(graph, tree, feature.service))
+                (trees[tree], figures.tree_picture(graph, traces, tree, feature.service))
                 for tree in figures.example_trees(judged, feature)
             ]
             for _, feature in found
         ],
         service_map=charts.service_map(judged),
+        most_calls=figures.MOST_CALLS,
         scale=charts.SCALE,
         most_services=charts.MOST_SERVICES,
         timeline=charts.timeline(judged),
