@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.avro.container import MAGIC, Container, open_container
+from cormel_import.avro.container import Container, open_container
 from cormel_import.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
 from cormel_import.errors import BadFileError, CormelError
@@ -20,6 +20,8 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+# White space and byte order marks, in UTF-8 or UTF-16.
+_BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xff\xfe"
 
 
 @dataclass
@@ -102,11 +104,11 @@ def as_paths(paths: Paths) -> list[Path]:
 
 
 def is_json(path: Path) -> bool:
-    """By its ending or, if that says nothing, by not starting as Avro does."""
+    """By its ending or, if that says nothing, by how it starts."""
     if path.suffix.lower() in (".avro", *JSON_ENDINGS):
         return path.suffix.lower() != ".avro"
     with path.open("rb") as stream:
-        return stream.read(len(MAGIC)) != MAGIC
+        return stream.read(1024).lstrip(_BEFORE_JSON)[:1] in (b"{", b"[")
 
 
 def gather(

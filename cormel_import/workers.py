@@ -1,5 +1,6 @@
 """Map the steps of a job over worker processes, on this machine or on a Dask cluster."""
 
+import gc
 import os
 import threading
 import time
@@ -8,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import TypeVar
 
 from cormel_import.errors import CormelError
@@ -88,6 +90,8 @@ def _processes(count: int | None) -> Iterator[tuple[Executor, int]]:
         count, initializer=_start_worker, initargs=(os.getpid(),), env=environment
     )
     try:
+        # The first task starts the processes, which can then import while the caller prepares.
+        executor.submit(int)
         yield executor, count
     except BrokenExecutor:
         raise CormelError(
@@ -132,6 +136,11 @@ def _start_worker(parent: int) -> None:
     # Ctrl-C is for the parent alone, which then stops the workers.
     os.setpgid(0, 0)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    # Collecting garbage during an import finds none, and takes a sixth of its time.
+    gc.disable()
+    import_module("cormel_import.cormel.build")
+    gc.freeze()
+    gc.enable()
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -32,14 +32,18 @@ def messages(work):
     finally:
         command("db", "stop", "--db", work / "db")
     print(
-        f"messages a second: {rates[5_000]:,.0f} in batches, {rates[1]:,.0f} singly: {rates[5_000] / rates[1]:.0f} times"
+        f"messages a second: {rates[5_000]:,.0f} in batches, "
+        f"{rates[1]:,.0f} singly: {rates[5_000] / rates[1]:.0f} times"
     )
 
 
 def mail(work):
     """A million lines of 30 fields among 20,000 people; a third of them are RECEIVE events."""
     rng, spare = random.Random(0), ",".join(f"field-{n}" for n in range(23))
-    needed = "date-time,source-context,event-id,message-id,recipient-address,message-subject,sender-address"
+    needed = (
+        "date-time,source-context,event-id,message-id,"
+        "recipient-address,message-subject,sender-address"
+    )
     with (work / "MSGTRK.LOG").open("w") as log:
         log.write(f"#Log-type: Message Tracking Log\n#Fields: {needed},{spare}\n")
         for n in range(1_000_000):
@@ -52,7 +56,8 @@ def mail(work):
                 ("RECEIVE", "SEND", "DELIVER")[n % 3],
             )
             log.write(
-                f'{when},x,{event},<{rng.getrandbits(96):x}@example.org>,{to},"Re: a, b",p{sender}@example.org,{spare}\n'
+                f"{when},x,{event},<{rng.getrandbits(96):x}@example.org>,{to},"
+                f'"Re: a, b",p{sender}@example.org,{spare}\n'
             )
     store = ("--store", work / "mail.sqlite")
     for arguments in (("add", work / "MSGTRK.LOG"), ("export", "--out", work / "g.gexf")):
@@ -99,7 +104,8 @@ def gkg(work):
         with (work / "g.nt").open("rb") as stream:
             statements = sum(1 for _ in stream)
         print(
-            f"gkg rdf, {count} files: {statements / seconds:,.0f} statements a second, {memory / 2**20:.0f} MiB"
+            f"gkg rdf, {count} files: {statements / seconds:,.0f} statements a second, "
+            f"{memory / 2**20:.0f} MiB"
         )
 
 

@@ -56,7 +56,8 @@ def scaling(work, rounds):
     for _ in range(rounds):
         few, many, one = (build(some, work)[0] for some in (files[:4], files, huge))
         print(
-            f"4 files {few:.1f} s; 40 files {many:.1f} s ({many / few:.1f} times); as one file {one:.1f} s"
+            f"4 files {few:.1f} s; 40 files {many:.1f} s ({many / few:.1f} times); "
+            f"as one file {one:.1f} s"
         )
 
 

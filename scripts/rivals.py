@@ -173,7 +173,7 @@ def with_string_ids(ours, folder):
 
 
 def common_importer(csv, home, manifest):
-    """Import, start and index with Neo4j's own defaults, but for loopback ports and no telemetry."""
+    """Import, start and index with Neo4j's defaults, but for loopback ports and no telemetry."""
     runtime = replace(runtimes.find_runtime(RuntimeChoice(), Progress()), archives=None)
     store, ports, heap = Store(home), free_ports(Ports(0, 0)), psutil.virtual_memory().total // 4
     store.create(runtime.choice, PASSWORD)

@@ -100,7 +100,8 @@ def virtuoso(folder):
     port = free_port()
     (folder / "virtuoso.ini").write_text(
         "[Database]\nDatabaseFile = virtuoso.db\n"
-        f"[Parameters]\nServerPort = 127.0.0.1:{free_port()}\nDisableUnixSocket = 1\nNumberOfBuffers = 60000\n"
+        f"[Parameters]\nServerPort = 127.0.0.1:{free_port()}\n"
+        "DisableUnixSocket = 1\nNumberOfBuffers = 60000\n"
         f"[HTTPServer]\nServerPort = 127.0.0.1:{port}\nServerThreads = 4\n"
     )
     with Server(["virtuoso-t", "-f", "-c", "virtuoso.ini"], folder, port):

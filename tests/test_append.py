@@ -77,7 +77,8 @@ def test_a_transaction_that_the_server_ends_is_retried(scratch, tmp_path):
     with connect(scratch, None) as session, session.begin_transaction() as rival:
         # The rival holds a lock that the append needs, then wants the append's: a deadlock.
         rival.run(
-            "CREATE (:Usegment {key: 'b_1'}) WITH 1 AS x UNWIND range(1, 50) AS n CREATE (:Usegment {key: toString(n)})"
+            "CREATE (:Usegment {key: 'b_1'}) WITH 1 AS x "
+            "UNWIND range(1, 50) AS n CREATE (:Usegment {key: toString(n)})"
         ).consume()
         appending.start()
         while appending.is_alive() and not query(waiting, db=scratch).rows:

@@ -15,7 +15,8 @@ NAME = 'Zoë "Z" <O\\Neil>, Jr'
 COUNTS = """
 PREFIX t: <urn:gkg:term:>
 SELECT ?type ?count ?role ?place ?country ?latitude WHERE {
-  ?e t:SOURCED_FROM <urn:gkg:Article:20150218230000-1>; t:type ?type; t:AFFECTS ?g. ?g t:count ?count; t:role ?role.
+  ?e t:SOURCED_FROM <urn:gkg:Article:20150218230000-1>; t:type ?type; t:AFFECTS ?g.
+  ?g t:count ?count; t:role ?role.
   ?e t:LOCATED_AT ?l. ?l t:name ?place; t:country ?country; t:latitude ?latitude }"""
 FIRST_COUNT = ["WOUND", "4", "soldiers", "Afghanistan", "AF", 33]
 

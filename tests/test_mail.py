@@ -6,11 +6,13 @@ import pytest
 from cormel_import import CormelError, mail_add, mail_directory, mail_export, mail_load, query
 
 HEAD = "#Software: Microsoft Exchange Server\n#Log-type: Message Tracking Log\n"
-FIELDS = "#Fields: date-time,source-context,event-id,message-id,recipient-address,message-subject,sender-address\n"
+FIELDS = (
+    "#Fields: date-time,source-context,event-id,message-id,"
+    "recipient-address,message-subject,sender-address\n"
+)
 LOG = (
-    HEAD
-    + FIELDS
-    + '2024-01-25T15:16:09.843Z,x,RECEIVE,<1>,B@a.org;c@b.org,"secret, ""quoted""\nsubject",A@a.org\n'
+    HEAD + FIELDS + "2024-01-25T15:16:09.843Z,x,RECEIVE,<1>,B@a.org;c@b.org,"
+    '"secret, ""quoted""\nsubject",A@a.org\n'
     + "2024-01-25T15:16:10.000Z,x,RECEIVE,<1>,b@a.org,s,a@a.org\n"
     + "2024-01-25T15:16:11.000Z,x,HARECEIVE,<8>,b@a.org,s,a@a.org\n"
     + "2024-01-25T15:16:12.000Z,Journaling,RECEIVE,<9>,b@a.org,s,a@a.org\n"

@@ -1,4 +1,4 @@
-"""Graph messages: a batch has the effect of its messages one at a time, and bad ones stand alone."""
+"""A batch has the effect of its messages one at a time, and bad ones stand alone."""
 
 import json
 import threading

@@ -21,12 +21,18 @@ def messages_loaded(result: MessagesLoaded) -> Lines:
 
 
 def consumed(result: Consumed) -> Lines:
-    yield f"Applied {plural(result.applied, 'message')}; sent {result.dead_lettered:,} to {result.dead_letter_queue}."
+    yield (
+        f"Applied {plural(result.applied, 'message')}; "
+        f"sent {result.dead_lettered:,} to {result.dead_letter_queue}."
+    )
 
 
 def mail_added(result: MailAdded) -> Lines:
     yield f"Read {plural(result.rows, 'row')} from {plural(result.files, 'file')}."
-    yield f"Messages received: {result.received:,}; skipped for lack of an address: {result.without_address:,}."
+    yield (
+        f"Messages received: {result.received:,}; "
+        f"skipped for lack of an address: {result.without_address:,}."
+    )
     yield f"New pairs of message and recipient: {result.new_deliveries:,}."
 
 

@@ -92,7 +92,10 @@ def exported(result: Exported) -> Lines:
 
 def reported(result: Report) -> Lines:
     yield from events(asdict(result.events))
-    yield f"Trees: {result.failed:,} failed, {result.healthy:,} healthy, {result.without_status:,} without a status"
+    yield (
+        f"Trees: {result.failed:,} failed, {result.healthy:,} healthy, "
+        f"{result.without_status:,} without a status"
+    )
     yield ""
     yield from (f"{n}. {finding.description}" for n, finding in enumerate(result.findings, 1))
     yield result.conclusion

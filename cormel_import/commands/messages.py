@@ -140,7 +140,7 @@ def messages_purge(
 
 
 def _connect(db: PathLike | None, uri: str | None) -> AbstractContextManager[Session]:
-    """No lock is taken on a database folder, so that its server can be restarted under a consumer."""
+    """A database folder is not locked, so that its server can be restarted under a consumer."""
     host, port = os.environ.get("NEO4J_HOST"), os.environ.get("NEO4J_BOLT_PORT")
     if not (db or uri) and (host or port):
         uri = f"bolt://{host or 'localhost'}:{port or 7687}"

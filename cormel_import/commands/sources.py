@@ -38,7 +38,8 @@ def graph_of(source: Source, most_nodes: int, purpose: str, progress: Progress) 
             fits = max(1, int(trees * most_nodes / nodes * 0.6))
             fits -= fits % 10 ** (len(str(fits)) - 1)
             raise CormelError(
-                f"{trees:,} trees with about {nodes:,.0f} nodes are too many {purpose}: the limit is "
+                f"{trees:,} trees with about {nodes:,.0f} nodes are too many {purpose}: "
+                f"the limit is "
                 f"{most_nodes:,} nodes. Pass --sample {fits}, or choose with --events or --dcx-id."
             )
 

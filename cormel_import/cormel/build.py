@@ -17,8 +17,9 @@ from cormel_import.cormel.model import U
 from cormel_import.cormel.resolve import Corrections, resolve
 from cormel_import.cormel.scan import Scanned, scan_span
 from cormel_import.cormel.sharing import shared_relationships
+from cormel_import.cormel.spill import LinkFile, partitions, spill_links
 from cormel_import.events.status import Matches, Statuses, statuses
-from cormel_import.graph.tables import START, GraphPart
+from cormel_import.graph.tables import GraphPart
 from cormel_import.inputs import Inputs
 from cormel_import.workers import Workers
 
@@ -44,8 +45,8 @@ class Built(Generic[R]):
 class _Emitted(Generic[R]):
     written: R
     matches: Matches
-    # By relationship type: the file of links still to be shared, and how many it has.
-    links: dict[str, tuple[Path, int]]
+    # By relationship type: the links still to be shared.
+    links: dict[str, LinkFile]
 
 
 def build_graph(
@@ -108,27 +109,24 @@ def _emit(
     name, scanned, corrections = job
     part, unshared = emit_batch(scanned, corrections)
     matches = label_nodes(part, verdicts) if verdicts else NO_MATCHES
-    links = {}
-    for kind, frame in unshared.items():
-        if len(frame):
-            links[kind] = (scratch / f"links-{name}-{kind}", len(frame))
-            # The oldest layout copies its text out; views would drag the whole batch along.
-            frame.write_ipc(links[kind][0], compat_level=pl.CompatLevel.oldest())
+    links = {
+        kind: spill_links(frame, scratch / f"links-{name}-{kind}")
+        for kind, frame in unshared.items()
+        if len(frame)
+    }
     return _Emitted(write(name, part), matches, links)
 
 
-def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[tuple[str, list[Path], int, int]]:
+def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[tuple[str, list[LinkFile], range]]:
     jobs = []
     for kind in sorted({kind for step in emitted for kind in step.links}):
-        links = [step.links[kind] for step in emitted if kind in step.links]
-        steps = sum(rows for _, rows in links) // LINKS_PER_STEP + 1
-        jobs += [(kind, [path for path, _ in links], step, steps) for step in range(steps)]
+        files = [step.links[kind] for step in emitted if kind in step.links]
+        steps = sum(file.bucket_starts[-1] for file in files) // LINKS_PER_STEP + 1
+        jobs += [(kind, files, buckets) for buckets in partitions(steps)]
     return jobs
 
 
-def _share(job: tuple[str, list[Path], int, int], write: Callable[[str, GraphPart], R]) -> R:
-    kind, paths, step, steps = job
-    links = pl.concat(
-        pl.read_ipc(path.read_bytes()).filter(pl.col(START) % steps == step) for path in paths
-    )
-    return write(f"shared-{step:03}", GraphPart(relationships={kind: shared_relationships(links)}))
+def _share(job: tuple[str, list[LinkFile], range], write: Callable[[str, GraphPart], R]) -> R:
+    kind, files, buckets = job
+    relationships = shared_relationships(pl.concat(file.read(buckets) for file in files))
+    return write(f"shared-{buckets.start:03}", GraphPart(relationships={kind: relationships}))

@@ -14,7 +14,7 @@ import polars as pl
 
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.scan import Scanned
-from cormel_import.cormel.spill import BUCKETS, Extent, Spill, read_entries
+from cormel_import.cormel.spill import Extent, Spill, partitions, read_entries
 from cormel_import.workers import Workers
 
 ENTRIES_PER_STEP = 1_000_000
@@ -62,7 +62,7 @@ def resolve(
     jobs = [
         (label, ([spill.extent(buckets) for spill in spills[label]], starts[label][:-1]))
         for label in labels
-        for buckets in _partitions(starts[label][-1])
+        for buckets in partitions(int(starts[label][-1]) // ENTRIES_PER_STEP + 1)
     ]
     found = workers.map("resolve", find_relatives, [job for _, job in jobs])
     resolved, first_id = {}, 0
@@ -89,11 +89,6 @@ def find_relatives(job: tuple[list[Extent], Rows]) -> pl.DataFrame:
         family=place.min().over("family0", "family1"),
         shared=pl.len().over("digest0", "digest1") > 1,
     )
-
-
-def _partitions(entries: int) -> list[range]:
-    steps = min(BUCKETS, entries // ENTRIES_PER_STEP + 1)
-    return [range(a, b) for a, b in pairwise(i * BUCKETS // steps for i in range(steps + 1))]
 
 
 def _number(relatives: pl.DataFrame, spills: list[Spill], starts: Rows, first_id: int) -> Resolved:

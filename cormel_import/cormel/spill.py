@@ -1,20 +1,24 @@
-"""The file in which the first pass leaves one batch's segments of one label for the later steps.
+"""The files in which a batch leaves its segments and links for later steps, in buckets.
 
-It has an entry per distinct segment, ordered by bucket: the 128 bits of its family, those of its
-digest unless they are the same, and its number. Equal segments and clashing keys have the same
-family, and so the same bucket. After the entries come each row's distinct number, and each
-distinct number's first row.
+A label's spill has an entry per distinct segment: the 128 bits of its family, those of its digest
+unless they are the same, and its number. Equal segments and clashing keys have the same family, and
+so the same bucket. After the entries come each row's distinct number, and each distinct number's
+first row.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.digests import Digests
+from cormel_import.graph.tables import START
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 
@@ -92,6 +96,34 @@ def read_entries(extents: list[Extent], first_places: Rows) -> NDArray[np.uint64
         part[:, -1] += u64(first_place)
         done += len(part)
     return entries
+
+
+@dataclass(frozen=True)
+class LinkFile:
+    """Links in buckets by their start, so that all those between two nodes are in one."""
+
+    path: Path
+    bucket_starts: list[int]
+
+    def read(self, buckets: range) -> pl.DataFrame:
+        start, stop = self.bucket_starts[buckets.start], self.bucket_starts[buckets.stop]
+        table = pa.ipc.open_file(pa.memory_map(str(self.path))).read_all()
+        return pl.DataFrame(table.take(np.arange(start, stop)))
+
+
+def spill_links(links: pl.DataFrame, path: Path) -> LinkFile:
+    buckets = links[START].to_numpy() % BUCKETS
+    ordered = links[np.argsort(buckets, kind="stable")]
+    # The oldest layout copies its text out; views would drag the whole batch along.
+    with path.open("wb") as stream:
+        ordered.write_ipc(stream, compat_level=pl.CompatLevel.oldest())
+    return LinkFile(path, [0, *np.bincount(buckets, minlength=BUCKETS).cumsum().tolist()])
+
+
+def partitions(steps: int) -> list[range]:
+    """The buckets, dealt into so many steps."""
+    steps = min(steps, BUCKETS)
+    return [range(a, b) for a, b in pairwise(i * BUCKETS // steps for i in range(steps + 1))]
 
 
 @kernel

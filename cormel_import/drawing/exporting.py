@@ -59,7 +59,7 @@ def drawn_trees(
 
 
 def _edges(kind: str, frame: pl.DataFrame, highlight: int | None) -> pl.DataFrame:
-    """Gephi sums the copies of a shared edge and yEd draws each, yet it must look like any other."""
+    """Gephi sums the copies of a shared edge and yEd draws each, yet it must not stand out."""
     own = (pl.col("Rel_TreeKey") == (highlight or 0)).fill_null(False)
     lit = own.any().over(START, END)
     colour = (

@@ -53,7 +53,7 @@ def hierarchical(shape: Shape, pitch: float) -> Points:
 
 
 def series_parallel(shape: Shape, pitch: float) -> Points:
-    """Calls in series go down and calls in parallel get lanes of their own; hops stay by their T."""
+    """Calls in series go down and calls in parallel get a lane each; hops stay by their T."""
     children, steps = _children(shape), [(0.0, 0.0)] * len(shape)
     extents = [(0.0, 0.0)] * len(shape)
     for node in reversed(range(len(shape))):

@@ -70,7 +70,8 @@ def compose(
         for tree in highlights
     ] or [[]]
     if captions:
-        summary = f"{forest.trees['TreeKey'].n_unique():,} in all, {failed['TreeKey'].n_unique():,} failed"
+        total, failures = (trees["TreeKey"].n_unique() for trees in (forest.trees, failed))
+        summary = f"{total:,} in all, {failures:,} failed"
         for page, title in zip(pages, _titles(forest, highlights), strict=True):
             page.append(Text((PADDING, height + 4), f"{title}{summary}", LEGEND_TEXT, bold=True))
         legend, height = _legend(sheet, width, height + 20)

@@ -39,10 +39,13 @@ def find_trees(
 
 
 def read_graph(session: Session, tree_keys: list[int], types: list[str]) -> GraphPart:
-    """These trees, through relationships of these types. Properties are as the database has them."""
+    """These trees, through relationships of these types. Properties are as stored."""
     nodes: dict[str, dict[str, Any]] = defaultdict(dict)
     edges: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    cypher = f"MATCH (u:{U}) WHERE u.TreeKey IN $keys RETURN elementId(u), properties(u) ORDER BY u.TreeKey, u.key"
+    cypher = (
+        f"MATCH (u:{U}) WHERE u.TreeKey IN $keys "
+        "RETURN elementId(u), properties(u) ORDER BY u.TreeKey, u.key"
+    )
     nodes[U] = dict(session.run(cypher, keys=tree_keys).values())
     frontier = [(node, values["TreeKey"]) for node, values in nodes[U].items()]
     seen = set(frontier)

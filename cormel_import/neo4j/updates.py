@@ -56,7 +56,10 @@ def merge_part(transaction: ManagedTransaction, part: GraphPart) -> Counter[str]
         for (start, a), (end, b), own in zip(starts, ends, values, strict=True):
             groups[a, b].append((start, end, own))
         for labels, rows in groups.items():
-            cypher = f"UNWIND $rows AS row {_match_ends(labels)} MERGE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]"
+            cypher = (
+                f"UNWIND $rows AS row {_match_ends(labels)} "
+                f"MERGE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]"
+            )
             added[kind] += (
                 transaction.run(cypher, rows=rows).consume().counters.relationships_created
             )
@@ -115,7 +118,8 @@ def merge_links(
     )
     new, changed = changes.filter(pl.col("id").is_null()), changes.drop_nulls("id")
     transaction.run(
-        f"UNWIND $rows AS row {_match_ends(labels)} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]",
+        f"UNWIND $rows AS row {_match_ends(labels)} "
+        f"CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]",
         rows=new.select(START, END, pl.struct(names)).rows(),
     ).consume()
     transaction.run(

@@ -24,7 +24,7 @@ def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame
 
 
 def service_centrality(traces: Traces) -> list[dict[str, Any]]:
-    """Each measure in the calls of failed trees and of healthy ones, largest PageRank gain first."""
+    """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
     calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
     sides = {}
     for side in ("failed", "healthy"):

@@ -125,7 +125,7 @@ def _score(now: Any, failed: int, others: int) -> Any:
 
 
 def _prefer(tied: list[Feature], slowdowns: Slowdowns) -> int:
-    """Of features that score alike, best first: an error; the longest delay; the deepest service."""
+    """Of features that score alike: an error; the longest delay; the deepest service."""
     delays = [slowdowns.explained(f) if f.kind == "slow" else 0 for f in tied]
 
     def preference(number: int) -> tuple[Any, ...]:
@@ -138,6 +138,9 @@ def _prefer(tied: list[Feature], slowdowns: Slowdowns) -> int:
 
 
 def _sentence(feature: Feature, counts: dict[str, int]) -> str:
-    claim = "{failed_with:,} of {failed:,} failed trees {}, against {others_with:,} of {others:,} others."
+    claim = (
+        "{failed_with:,} of {failed:,} failed trees {}, "
+        "against {others_with:,} of {others:,} others."
+    )
     claim = claim.format(feature.words, **counts)
     return f"Among the trees that {feature.scope.words}, {claim}" if feature.scope else claim

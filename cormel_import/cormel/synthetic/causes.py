@@ -23,7 +23,7 @@ DELAY_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Causes:
-    """Calls over `link` fail. Trees fail with no mark of it if they use `host` or come from `office`.
+    """Calls over `link` fail. Trees that use `host` or come from `office` fail with no mark.
 
     A `slow` service takes seconds in a quarter of the trees that reach it, and those fail.
     """

@@ -43,7 +43,8 @@ def read_log(
         if recipients.strip().lower() == "system.string[]":
             raise BadFileError(
                 path,
-                f"has lost its recipients: line {line:,} has System.String[] for them. {_EXPORT_AGAIN}",
+                f"has lost its recipients: line {line:,} has System.String[] for them. "
+                f"{_EXPORT_AGAIN}",
             )
         check_text(path, line, message + sender + recipients)
         senders, receivers = addresses(path, line, sender), addresses(path, line, recipients)
@@ -57,7 +58,8 @@ def read_log(
         except AmbiguousDateError:
             raise BadFileError(
                 path,
-                f"has dates that read both ways, such as {when} at line {line:,}: pass --date-order dmy or mdy",
+                f"has dates that read both ways, such as {when} at line {line:,}: "
+                f"pass --date-order dmy or mdy",
             ) from None
         except (ValueError, OverflowError) as error:
             raise BadFileError(
@@ -76,7 +78,8 @@ def addresses(path: Path, line: int, cell: str) -> list[str]:
         if len(address) > MAX_ADDRESS_CHARACTERS:
             raise BadFileError(
                 path,
-                f"is refused: line {line:,} has an address over the limit of {MAX_ADDRESS_CHARACTERS:,} characters",
+                f"is refused: line {line:,} has an address over the limit of "
+                f"{MAX_ADDRESS_CHARACTERS:,} characters",
             )
         if address.count("@") > 1 and '"' not in address:
             raise BadFileError(

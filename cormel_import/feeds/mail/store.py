@@ -46,7 +46,7 @@ def open_store(path: Path, writing: bool) -> AbstractContextManager[sqlite3.Conn
 
 
 def add_deliveries(store: sqlite3.Connection, rows: Iterable[tuple[str, str, str, str]]) -> int:
-    """Add (message id, time, sender, recipient) rows; count the pairs of message and recipient that are new."""
+    """Add (message id, time, sender, recipient) rows; count the deliveries that are new."""
     store.execute("CREATE TEMP TABLE seen (message_id, time, sender, recipient)")
     store.executemany("INSERT INTO seen VALUES (?, ?, ?, ?)", rows)
     added = [store.execute(statement).rowcount for statement in _MERGE][-1]
@@ -60,7 +60,8 @@ def add_snapshot(store: sqlite3.Connection, day: date, entries: dict[str, Entry]
     if latest == day.isoformat():
         if stored != entries:
             raise CormelError(
-                f"The store has another directory for {day}, which is never overwritten. Give this one its own --date."
+                f"The store has another directory for {day}, which is never overwritten. "
+                f"Give this one its own --date."
             )
         return False
     store.executemany(
@@ -86,7 +87,8 @@ def weights(store: sqlite3.Connection, since: date, until: date) -> list[tuple[s
     """Emails per sender and recipient, over whole days in UTC."""
     return store.execute(
         """SELECT a.address, b.address, weight FROM (
-            SELECT sender, node, count(*) AS weight FROM email JOIN recipient ON email.id = recipient.email
+            SELECT sender, node, count(*) AS weight
+            FROM email JOIN recipient ON email.id = recipient.email
             WHERE substr(time, 1, 10) BETWEEN ? AND ? GROUP BY sender, node
         ) JOIN node a ON a.id = sender JOIN node b ON b.id = node""",
         [since.isoformat(), until.isoformat()],

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
 
 _REGIONAL = re.compile(
-    r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?,?[ T]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?"
+    r"(\d{1,4})([./-]) ?(\d{1,2})\2 ?(\d{1,4})\.?,?"
+    r"[ T]+(\d{1,2})[:.](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?"
     r"\s*(?:([ap])\.? ?m\.?)?\s*(Z|UTC)?",
     re.IGNORECASE,
 )

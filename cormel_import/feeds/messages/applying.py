@@ -86,7 +86,10 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
         [e for e in edges_of(messages) if e[0] in state.nodes and e[2] in state.nodes]
     ).items():
         rows = [(nodes[start], nodes[end], n) for n, (start, _, end) in enumerate(some)]
-        cypher = f"{_ENDS} WITH a, b, row MATCH (a)-[r:{quoted(kind)}]->(b) RETURN row[2], elementId(r), properties(r)"
+        cypher = (
+            f"{_ENDS} WITH a, b, row MATCH (a)-[r:{quoted(kind)}]->(b) "
+            "RETURN row[2], elementId(r), properties(r)"
+        )
         for number, element, properties in each(rows, cypher):
             edges[some[number]], state.edges[some[number]] = element, Entity.stored(properties)
     state.play(messages)

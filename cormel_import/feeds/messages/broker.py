@@ -75,7 +75,8 @@ class Broker:
                 else UnavailableError
             )
             raise kind(
-                f"{where} refused the login as {self.user}. Set RABBITMQ_USER and RABBITMQ_PASSWORD."
+                f"{where} refused the login as {self.user}. "
+                "Set RABBITMQ_USER and RABBITMQ_PASSWORD."
             ) from None
         except exceptions.ChannelClosedByBroker as error:
             raise UnavailableError(f"{where} says: {error.reply_text}") from None

@@ -49,7 +49,7 @@ class Entity:
 
 @dataclass
 class State:
-    """What exists. `cut_off` are nodes that were deleted, with all their relationships, on the way."""
+    """What exists. `cut_off` are nodes that were deleted on the way, with their relationships."""
 
     nodes: dict[NodeId, Entity] = field(default_factory=dict)
     edges: dict[EdgeId, Entity] = field(default_factory=dict)

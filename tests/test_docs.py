@@ -1,0 +1,64 @@
+"""The docs match the product, and the built wheel works away from the checkout."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from hatchling.builders.wheel import WheelBuilder
+
+import cormel_import
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def test_the_command_reference_is_up_to_date():
+    script = runpy.run_path(ROOT / "scripts" / "command_reference.py")
+    assert script["PAGE"].read_text() == script["reference"]()
+
+
+def test_every_link_between_pages_leads_somewhere():
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    links = [
+        page.parent / link
+        for page in pages
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    ]
+    assert len(links) > 15
+    assert [link for link in links if not link.exists()] == []
+
+
+def test_the_example_queries_answer(loaded):
+    answers = [
+        cormel_import.query(cypher, db=loaded).rows for cypher in blocks("graph.md", "cypher")
+    ]
+    assert [bool(rows) for rows in answers] == [True] * 3
+
+
+def test_the_python_example_runs_from_a_built_wheel(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
+    (example,) = blocks("architecture.md", "python")
+    example += "cormel_import.incident_report('incident'); print(cormel_import.__file__)"
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    printed = subprocess.check_output([sys.executable, "-c", example], **options)
+    assert printed.split() == ["1267", "770", str(site / "cormel_import" / "__init__.py")]
+    assert len(list(site.glob("cormel_import/neo4j/releases/*.txt"))) == 2
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "cormel_import", "--help"]
+    imported = set(
+        re.findall(
+            r"\| +(\w+)$", subprocess.run(command, capture_output=True, text=True).stderr, re.M
+        )
+    )
+    assert "typer" in imported
+    assert not imported & {"polars", "numpy", "neo4j", "numba", "pyarrow"}
