@@ -25,6 +25,10 @@ FORMS = {
     "lines": LINES.encode(),
     "byte order mark": LINES.encode("utf-8-sig"),
     "UTF-16": LINES.encode("utf-16"),
+    "no-break spaces": LINES.replace(
+        " - Record in use - ", "\xa0-\xa0Record\xa0in\xa0use\xa0-\xa0"
+    ).encode(),
+    "status in lower case": LINES.replace('"OK"', '" ok"').encode(),
     "Kibana": json.dumps({"rawResponse": answer(HITS)}).encode(),
     "multi-search": json.dumps({"responses": [answer([one]) for one in HITS]}).encode(),
     "scroll": "\n".join(json.dumps(answer([one], 2, _scroll_id="x")) for one in HITS).encode(),

@@ -1,5 +1,6 @@
 """The command line. A command parses its options, calls one library function, and prints."""
 
+import io
 import os
 import signal
 import sys
@@ -18,6 +19,8 @@ def main() -> None:
             signal.signal(ending, signal.default_int_handler)
     # No command does linear algebra, and idle threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="cormel-import")
     except CormelError as error:

@@ -111,9 +111,10 @@ def _event(hit: Any) -> dict[str, Any]:
         # Since Elasticsearch 7, this nesting is all that marks a Couchbase event.
         source, kind = document, "couchbaseDocument" if kind in (None, "_doc") else kind
     prefix, messages = _text(source, "Prefix"), _get(source, "TransactionErrors")
+    status = (_text(source, "TransactionStatus") or "").strip()
     return {
         **_key((prefix or "").strip(), (_text(source, "DcxID") or "").strip()),
-        "Status": (_text(source, "TransactionStatus") or "").strip(),
+        "Status": status.upper() if status.upper() in ("OK", "KO") else status,
         "Type": kind,
         "Prefix": prefix,
         "Code": _text(source, "TransactionCode"),
@@ -165,7 +166,10 @@ def _text(holder: Any, name: str) -> str | None:
     values = _listed(_get(holder, name))
     if len(values) > 1 or any(isinstance(value, dict | list | bool) for value in values):
         raise ValueError(f"{name} is not a single text")
-    return str(values[0]) if values and values[0] is not None else None
+    if not values or values[0] is None:
+        return None
+    # Text copied from a web page can have all its spaces turned into no-break ones.
+    return text if " " in (text := str(values[0])) else text.replace("\xa0", " ")
 
 
 def _count(value: Any) -> int:

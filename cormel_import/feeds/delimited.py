@@ -4,8 +4,10 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
+from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
 
@@ -14,9 +16,10 @@ _HEADER_WITHIN_LINES = 50
 MAX_CELL_CHARACTERS = 16 << 20
 
 
+@lru_cache(maxsize=1024)
 def simplified(name: str) -> str:
-    """A column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A column's name, or a keyword, without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", normalize("NFKC", name).casefold())
 
 
 def read_table(

@@ -57,8 +57,9 @@ def plan_load(size: GraphSize, db: Path, csv: Path, may_delete: bool, built: boo
     database = {"store": needs.store, "indexes": needs.indexes}
     shares_disk = not built and _existing(csv).stat().st_dev == _existing(db).stat().st_dev
     room = _free(csv) - shares_disk * sum(database.values())
-    # Compression costs time, so it is only for when plain CSVs would take most of what is left.
-    plan = CsvPlan(gzip=not built and 2 * (needs.csv + needs.scratch) > room)
+    # Compression pays when plain CSVs would crowd the disk, or be too many for the system's cache.
+    crowded = 2 * (needs.csv + needs.scratch) > room or 4 * needs.csv > available_memory()
+    plan = CsvPlan(gzip=crowded and not built)
     if shares_disk and needs.gzipped > room and may_delete:
         plan = CsvPlan(gzip=True, release_early=True)
         database["indexes"] = max(needs.indexes, needs.gzipped)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
 from cormel_import.feeds.delimited import check_text, read_table, simplified
@@ -39,7 +40,9 @@ def read_directory(path: Path) -> dict[str, Entry]:
         check_text(path, line, "".join(cells))
         if any(map(str.strip, cells[len(header) :])):
             raise BadFileError(path, f"is malformed: line {line:,} has more fields than its header")
-        cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
+        cells = [normalize("NFC", cell).strip() for cell in cells] + [""] * (
+            len(header) - len(cells)
+        )
         address, manager = _address(path, line, cells[own]), _address(path, line, cells[boss])
         if address is None:
             raise BadFileError(path, f"has no address at line {line:,}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import tzinfo
 from operator import itemgetter
 from pathlib import Path
+from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
 from cormel_import.feeds.delimited import check_text, read_table, simplified
@@ -38,7 +39,7 @@ def read_log(
     looked_ahead = False
     for line, (when, context, event, message, sender, recipients) in _rows(path):
         counts["rows"] += 1
-        if event.strip().upper() != "RECEIVE" or context.strip().lower() == "journaling":
+        if simplified(event) != "receive" or simplified(context) == "journaling":
             continue
         if recipients.strip().lower() == "system.string[]":
             raise BadFileError(
@@ -73,7 +74,8 @@ def read_log(
 
 def addresses(path: Path, line: int, cell: str) -> list[str]:
     """In lower case. A bounce's sender, `<>`, is none."""
-    found = [address for part in cell.lower().split(";") if (address := part.strip(" \t\xa0<>{}"))]
+    parts = normalize("NFKC", cell).lower().split(";")
+    found = [address for part in parts if (address := part.strip(" \t\xa0<>{}"))]
     for address in found:
         if len(address) > MAX_ADDRESS_CHARACTERS:
             raise BadFileError(
