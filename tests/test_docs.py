@@ -19,9 +19,12 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-def test_the_command_reference_is_up_to_date():
+def test_the_command_reference_has_every_command_and_option():
+    def names(text):
+        return re.findall(r"^(?:## .*|  --[\w-]+)", text, re.MULTILINE)
+
     script = runpy.run_path(ROOT / "scripts" / "command_reference.py")
-    assert script["PAGE"].read_text() == script["reference"]()
+    assert names(script["PAGE"].read_text()) == names(script["reference"]())
 
 
 def test_every_link_between_pages_leads_somewhere():

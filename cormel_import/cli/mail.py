@@ -30,9 +30,7 @@ Domains = Annotated[
 
 @commands.command()
 def add(
-    logs: Annotated[
-        list[Path], Argument(metavar="LOG...", help="Logs, exports, or folders of them.")
-    ],
+    logs: Annotated[list[Path], Argument(metavar="LOG", help="Logs, exports, or folders of them.")],
     store: Store,
     date_order: Annotated[
         str | None, Option("--date-order", metavar="dmy|mdy", help="For dates that read both ways.")

@@ -12,11 +12,11 @@ SKIPPED_DAMAGED = 3
 SET_ASIDE = 4
 
 Inputs = Annotated[
-    list[Path], Argument(metavar="INPUT...", help="Files of trees or events, or folders of them.")
+    list[Path], Argument(metavar="INPUT", help="Files of trees or events, or folders of them.")
 ]
 EventFiles = Annotated[
     list[Path],
-    Argument(metavar="EVENTS...", help="Elasticsearch extracts, Avro summaries, or folders."),
+    Argument(metavar="EVENTS", help="Elasticsearch extracts, Avro summaries, or folders."),
 ]
 Events = Annotated[
     list[Path] | None,
@@ -80,7 +80,7 @@ Neo4jHome = Annotated[
     Option("--neo4j-home", metavar="DIR", help="Run the programs of your own Neo4j installation."),
 ]
 Docker = Annotated[bool, Option("--docker", help="Run Neo4j in its official Docker image.")]
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Files, or folders of them.")]
+Files = Annotated[list[Path], Argument(metavar="FILE", help="Files, or folders of them.")]
 Replace = Annotated[
     bool, Option("--replace", help="Replace the folder's database, once the new one is checked.")
 ]

@@ -15,7 +15,7 @@ commands = typer.Typer()
 
 Inputs = Annotated[
     list[Path] | None,
-    Argument(metavar="[INPUT]...", help="Files of trees or events, or folders of them."),
+    Argument(metavar="INPUT", help="Files of trees or events, or folders of them."),
 ]
 Db = Annotated[
     Path | None, Option("--db", metavar="DIR", help="Take the trees from this database.")

@@ -27,7 +27,7 @@ def example_trees(traces: Traces, feature: Feature) -> tuple[int, int]:
     trees = traces.trees
     failed = trees.filter(pl.col(FAILED), pl.col(TREE).is_in(feature.trees))
     example = failed.sort(-pl.len().over("Silhouette").cast(pl.Int64), TREE)[TREE][0]
-    calls: dict[int, Counter[tuple[str, ...]]] = {tree: Counter() for tree in trees[TREE]}
+    calls: dict[int, Counter[tuple[object, ...]]] = {tree: Counter() for tree in trees[TREE]}
     for tree, *call in traces.calls.select(TREE, DEPTH, "Destination", "QueryType").iter_rows():
         calls[tree][tuple(call)] += 1
     with_it, scope = set(feature.trees), set(feature.scope.trees if feature.scope else calls)
