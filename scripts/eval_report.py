@@ -25,16 +25,19 @@ from cormel_import.report.features import features_of
 from cormel_import.report.findings import find
 
 
-def judged(inputs, events=()):
+def judged(inputs, events=(), most_healthy=None):
     with choose(inputs, Choice(events), 1, Progress()) as chosen:
         traces = traces_of(whole_graph(chosen.inputs, segment_labels(skip_ae=True))).with_status()
+    if most_healthy:
+        kept = pl.col(FAILED) | ((~pl.col(FAILED)).cum_sum() <= most_healthy)
+        traces = replace(traces, roots=traces.roots.filter(kept)).with_status()
     return traces, features_of(traces)
 
 
 def incident(cause, seed):
     with tempfile.TemporaryDirectory() as folder:
         causes = generate(folder, files=1, trees=4000, seed=seed, cause=cause).causes
-        return causes, *judged(folder)
+        return causes, *judged(folder, most_healthy=730)
 
 
 def names(finding, cause):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cormel_import.report import cypher
 from cormel_import.report.calls import FAILED, TREE, Traces
@@ -65,12 +66,12 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
 
     found: list[tuple[Finding, Feature]] = []
     left, first_p = np.ones(len(failed), bool), None
-    while len(found) < MOST_FINDINGS and (failed & left).any():
+    while len(found) < MOST_FINDINGS and (open_failures := failed & left).any():
         view = (has[:, left], scopes[:, left], scope_of, failed[left])
         p, now = corrected_p(*view, groups, seed), tables(*view)
         # Removing trees skews the rest, so a later finding must also stand out among them all.
         first_p = p if first_p is None else first_p
-        p, score = np.maximum(p, first_p), _score(now, (failed & left).sum(), (~failed).sum())
+        p, score = np.maximum(p, first_p), _score(now, open_failures.sum(), (~failed).sum())
         passed = [row for row in np.argsort(-score, kind="stable") if p[row] <= LEVEL]
         passed = [row for row in passed if now.failed_with[row] >= FEWEST_TREES]
         passed = [row for row in passed if slowdowns.is_material(features[row])]
@@ -80,11 +81,12 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
             row for row in passed if score[row] >= min(NEAR * score[passed[0]], score[passed[0]])
         ]
         best = near[_prefer([features[row] for row in near], slowdowns)]
-        feature, covered = features[best], has[best, failed & left] > 0
+        feature = features[best]
+        covered = {tree for tree in feature.trees if open_failures[column[tree]]}
         related = {(feature.service, feature.kind): best}
         for row in passed:
-            covers = has[row, failed & left] > 0
-            if (covers & covered).sum() >= SAME_TREES * (covers | covered).sum():
+            covers = {tree for tree in features[row].trees if open_failures[column[tree]]}
+            if len(covers & covered) >= SAME_TREES * len(covers | covered):
                 related.setdefault((features[row].service, features[row].kind), row)
         finding = Finding(
             service=feature.service,
@@ -101,15 +103,15 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
             cypher=cypher.trees_where(feature.condition),
         )
         found.append((finding, feature))
-        left &= ~(failed & (has[best] > 0))
+        left[[column[tree] for tree in covered]] = False
     return found
 
 
 def _matrix(rows: list[Any], column: dict[int, int]) -> Any:
-    matrix = np.zeros((len(rows), len(column)), np.float32)
-    for number, trees in enumerate(rows):
-        matrix[number, [column[tree] for tree in trees]] = 1
-    return matrix
+    """Sparse: most features are those of a few trees."""
+    columns = [column[tree] for trees in rows for tree in trees]
+    starts = np.cumsum([0, *map(len, rows)])
+    return csr_array((np.ones(len(columns), np.float32), columns, starts), (len(rows), len(column)))
 
 
 def _score(now: Any, failed: int, others: int) -> Any:

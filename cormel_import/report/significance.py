@@ -45,7 +45,7 @@ def corrected_p(
     seen = tables(has, scopes, scope_of, failed)
     having, within = seen.failed_with + seen.others_with, seen.failed + seen.others
     observed = _fisher(seen.failed_with, within, having, seen.failed)
-    ranks, best = np.zeros(len(has), np.int64), np.full(PERMUTATIONS, PERMUTATIONS + 1)
+    ranks, best = np.zeros(len(groups), np.int64), np.full(PERMUTATIONS, PERMUTATIONS + 1)
     for group in (groups == name for name in np.unique(groups)):
         null = _smallest_p(has[group], scopes, scope_of[group], labels)
         ordered = np.sort([*null, observed[group].min()])
