@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 import strategies
 from graphs import assert_same, csv_graph
@@ -12,6 +13,8 @@ from trees import chain, event, h, t, u, write_summary, write_trees
 from cormel_import import build_csv
 from cormel_import.avro import container, decoder
 from cormel_import.cormel import build, resolve
+from cormel_import.cormel.sharing import shared_relationships
+from cormel_import.graph.tables import END, START
 
 
 def graph_of(tmp_path, *files, **options):
@@ -93,6 +96,14 @@ def test_past_256_trees_only_the_first_relationship_lists_them(tmp_path, trees, 
     hops = [values for key, values in relationships.items() if key[0] == "HAS_H"]
     assert {values["card"] for values in hops} == {trees}
     assert sum("Rel_TreeList" in values for values in hops) == with_list
+
+
+def test_an_edge_that_many_trees_share_takes_memory_linear_in_their_number():
+    trees = pl.int_range(5_000, eager=True)
+    links = pl.DataFrame({"Rel_TreeId": trees, "Rel_TreeKey": trees + 1}).with_columns(
+        pl.lit(0).alias(START), pl.lit(1).alias(END), Rel_DcxId=pl.lit("s")
+    )
+    assert shared_relationships(links).estimated_size() < 100 * len(trees)
 
 
 def test_a_hop_passed_twice_is_one_relationship_with_both_positions(tmp_path):

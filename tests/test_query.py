@@ -46,5 +46,9 @@ def test_uri_takes_its_login_from_the_environment(loaded, cli):
 
 
 def test_mistakes_get_a_message(loaded, cli):
+    assert (
+        "bolt://host"
+        in cli("query", "RETURN 1", "--uri", db_status(loaded).browser, status=1).stderr
+    )
     assert "Invalid input" in cli("query", "MACH (n)", "--db", loaded, status=1).stderr
     assert "There is no database in cormel-db" in cli("query", "RETURN 1", status=1).stderr

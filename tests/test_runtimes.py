@@ -30,6 +30,8 @@ from cormel_import.neo4j.importer import run_admin
 from cormel_import.neo4j.store import RuntimeChoice, Store
 
 TREES = [u('s "é"\n', 1, t("1", t("1-1"), hops=[h(HopTimeSec=0.0012), h()])), chain("deep", 40)]
+# Their Rel_TreeList takes several of the store's array records.
+TREES += [u("wide", n, t("0", hops=[h()])) for n in range(300)]
 
 
 def has_docker():

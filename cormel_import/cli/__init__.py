@@ -28,6 +28,8 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         _fail(f"{place}{error.strerror or error}.", error)
+    except UnicodeEncodeError as error:
+        _fail(f"{error.object[:80]!a} is not valid text.", error)
     except MemoryError as error:
         _fail("There is not enough memory.", error)
 

@@ -33,16 +33,18 @@ def shared_relationships(links: pl.DataFrame) -> pl.DataFrame:
         card=pl.len().cast(pl.Int64),
         lowest=pl.col("Rel_TreeKey").min(),
     )
-    # The lists are joined on last, and only to their owners: a long one is never copied.
-    owner = (pl.col("card") <= MAX_LISTED_CARD) | (pl.col("Rel_TreeKey") == pl.col("lowest"))
-    return (
-        edges.join(pairs.drop(TREE_LIST), on=ends, maintain_order="left")
-        .with_columns(listed=owner & pl.col("lowest").is_not_null())
-        .join(
-            pairs.select(*ends, TREE_LIST, listed=True),
-            on=(*ends, "listed"),
-            how="left",
-            maintain_order="left",
-        )
-        .drop("lowest", "listed")
+    is_short, lists = pl.col("card") <= MAX_LISTED_CARD, pairs.drop("lowest")
+    edges = edges.join(pairs.drop(TREE_LIST), on=ends, maintain_order="left")
+    is_owner = (is_short & pl.col("lowest").is_not_null()) | (
+        pl.col("Rel_TreeKey") == pl.col("lowest")
     )
+    owners, others = (
+        edges.filter(is_owner.fill_null(False) == b).drop("lowest") for b in (True, False)
+    )
+    # Long lists are joined apart, and never to a row without one: polars would make room for a
+    # list of the average length in every row, which is quadratic in `card`.
+    listed = [
+        owners.filter(size).join(lists.filter(size), on=(*ends, "card"), maintain_order="left")
+        for size in (is_short, ~is_short)
+    ]
+    return pl.concat([*listed, others], how="diagonal", rechunk=True)

@@ -99,7 +99,12 @@ def _check_uri(uri: str) -> None:
     if "@" in uri:
         raise CormelError("--uri cannot hold a login. Set NEO4J_USERNAME and NEO4J_PASSWORD.")
     try:
-        if not urlsplit(uri).hostname or urlsplit(uri).port == 0:
+        parts = urlsplit(uri)
+        if (
+            not re.fullmatch(r"(bolt|neo4j)(\+ss?c?)?", parts.scheme)
+            or not parts.hostname
+            or parts.port == 0
+        ):
             raise ValueError
     except ValueError:
         raise CormelError(f"--uri {uri} is not of the form bolt://host:port.") from None

@@ -33,7 +33,9 @@ _COMMON = {
     "db.tx_log.rotation.retention_policy": "keep_none",
     "db.store.files.preallocate": "false",
     # A key or a file name then takes one record of 72 bytes, in place of one of 128.
+    # The two must be equal: the importer cuts arrays, too, by the size for strings.
     "internal.dbms.block_size.strings": "64",
+    "internal.dbms.block_size.array_properties": "64",
     "internal.dbms.index_population.workers": str(min(os.cpu_count() or 1, 8)),
     "internal.dbms.index.populator_block_size": "16m",
 }
