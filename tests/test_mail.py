@@ -160,6 +160,13 @@ def test_a_bad_directory_is_refused(store, row, message):
         directory(store, DIRECTORY + row)
 
 
+def test_other_spellings_of_a_keyword_or_an_accent_change_nothing(store):
+    add(store, LOG.replace(",RECEIVE,", ",Receive.,"))
+    assert weights(store) == WEIGHTS
+    directory(store, DIRECTORY.replace("Sales", "Caf\u00e9"))
+    assert not directory(store, DIRECTORY.replace("Sales", "Cafe\u0301")).is_new
+
+
 def test_a_store_that_is_not_ours_is_left_alone(store):
     store.write_text("mine")
     with pytest.raises(CormelError, match="left alone"):

@@ -39,9 +39,9 @@ class DockerRuntime:
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         command = ["neo4j-admin", *(argument.replace("{home}", "") for argument in arguments)]
-        options = self.container(store, command, {"/work": folder}, HEAP_SIZE=f"{heap >> 20}m")
+        options = self.container(store, command, {"/files": folder}, HEAP_SIZE=f"{heap >> 20}m")
         with _engine() as engine:
-            container = engine.containers.run(**options, working_dir="/work")
+            container = engine.containers.run(**options, working_dir="/files")
             try:
                 status = int(container.wait()["StatusCode"])
                 log.write_bytes(container.logs())
