@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.avro.container import Container, open_container
+from cormel_import.avro.container import Container, Span, open_container, split
 from cormel_import.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
 from cormel_import.errors import BadFileError, CormelError
@@ -43,6 +43,9 @@ class Inputs:
     @property
     def paths(self) -> list[Path]:
         return [*(file.path for file in self.trees), *self.event_files]
+
+    def spans(self) -> list[Span]:
+        return [span for file in self.trees for span in split(file)]
 
     def damage_report(self) -> list[dict[str, str]]:
         return [{"name": error.path.name, "cause": error.cause} for error in self.damaged]

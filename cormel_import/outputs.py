@@ -120,22 +120,27 @@ def rejects_path(chosen: str | os.PathLike[str] | None, ending: str) -> Path:
     return Path(chosen) if chosen else next(path for path in numbered if not path.exists())
 
 
-def file_ledger(path: Path) -> Ledger:
+def _file_ledger(path: Path) -> Ledger:
     """The ledger of a single file, which is kept out of the user's folder."""
     name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
     return Ledger(path.parent, user_state_path("cormel-import", ensure_exists=True) / name)
 
 
+def check_output_file(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that holds a file which is not ours, or one of the run's own `inputs`."""
+    ledger = _file_ledger(path)
+    ledger.check_free([path.name])
+    ledger.protect(inputs)
+
+
 @contextmanager
 def output_file(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` if the block succeeds."""
-    ledger = file_ledger(path)
-    ledger.check_free([path.name])
-    ledger.protect(inputs)
+    check_output_file(path, inputs)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{OWN_FOLDER}-") as work:
         yield Path(work) / path.name
-        ledger.publish({path.name: Path(work) / path.name})
+        _file_ledger(path).publish({path.name: Path(work) / path.name})
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.outputs import file_ledger, output_file
+from cormel_import.outputs import check_output_file, output_file
 from cormel_import.progress import Progress
 
 NEO4J_STAGES = ("import", "start", "indexes", "check", "stop the old server", "restart")
@@ -16,7 +16,7 @@ def check_plot(path: Path) -> None:
     require("draw", "--plot", "matplotlib")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CormelError(f"--plot {path} must end in .png, .svg or .pdf.")
-    file_ledger(path).check_free([path.name])
+    check_output_file(path)
 
 
 def plot_timings(progress: Progress, path: Path) -> None:

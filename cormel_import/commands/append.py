@@ -9,16 +9,15 @@ from tempfile import TemporaryDirectory
 
 from neo4j import Session
 
-from cormel_import.avro.container import Container, open_copy, split
+from cormel_import.avro.container import Container, open_copy
 from cormel_import.avro.writer import write_blocks, write_header
 from cormel_import.commands.apply_status import label_graph
 from cormel_import.commands.build_csv import find_inputs
 from cormel_import.commands.db import DEFAULT_DB
 from cormel_import.cormel.conversion import join_avro
-from cormel_import.cormel.damage import map_spans
 from cormel_import.cormel.in_memory import whole_graph
 from cormel_import.cormel.model import SCHEMA, U, cormel_file, segment_labels
-from cormel_import.cormel.scan import scan_span
+from cormel_import.cormel.scan import scan_inputs
 from cormel_import.cormel.trees import read_tree_keys
 from cormel_import.deep import with_deep_stack
 from cormel_import.events.accounting import EventAccount, EventReports
@@ -28,7 +27,7 @@ from cormel_import.inputs import Inputs, PathLike, Paths
 from cormel_import.neo4j.appending import add_graph
 from cormel_import.neo4j.bolt import connect, refusal
 from cormel_import.neo4j.indexes import create_indexes
-from cormel_import.outputs import file_ledger, output_file, rejects_path
+from cormel_import.outputs import check_output_file, output_file, rejects_path
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -76,8 +75,7 @@ def append(
     progress, labels = progress or Progress(), segment_labels(skip_ae)
     found = find_inputs(inputs, events, skip_damaged, False, progress)
     rejects_file = rejects_path(rejects, ".avro")
-    file_ledger(rejects_file).check_free([rejects_file.name])
-    file_ledger(rejects_file).protect(found.paths)
+    check_output_file(rejects_file, found.paths)
     added: Counter[str] = Counter()
     refused: list[tuple[_Tree, str]] = []
     with connect(db, uri, writing=True) as session, TemporaryDirectory() as folder:
@@ -117,11 +115,8 @@ def append(
 
 def _check_files(inputs: Inputs, labels: tuple[str, ...], scratch: Path, progress: Progress) -> int:
     """Read every tree before the database changes, and return their number."""
-    spans = [span for file in inputs.trees for span in split(file)]
-    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(spans)]
     with start_workers(None, inputs.size, progress) as pool:
-        scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, pool)
-    return sum(batch.spills[U].rows for scan in scans for batch in scan)
+        return sum(batch.spills[U].rows for batch in scan_inputs(inputs, labels, pool, scratch))
 
 
 def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
@@ -142,7 +137,7 @@ def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
 
 
 def _batches(inputs: Inputs, size: int) -> Iterator[list[_Tree]]:
-    for span in (span for file in inputs.trees for span in split(file)):
+    for span in inputs.spans():
         for batch in read_tree_keys(span):
             sessions, tree_ids = (batch.tables[U].series(n).to_list() for n in ("DcxId", "TreeId"))
             for first in range(0, len(batch), size):

@@ -12,7 +12,7 @@ from cormel_import.deep import with_deep_stack
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports
 from cormel_import.inputs import JSON_ENDINGS, Inputs, PathLike, Paths
-from cormel_import.outputs import file_ledger, output_file, output_folder
+from cormel_import.outputs import check_output_file, output_file, output_folder
 from cormel_import.progress import Progress
 
 
@@ -47,7 +47,7 @@ def select(
     progress, target = progress or Progress(), Path(out)
     is_file = target.suffix.lower() in (".avro", *JSON_ENDINGS) and not target.is_dir()
     if is_file:
-        file_ledger(target).check_free([target.name])
+        check_output_file(target)
     reports, json_schema = EventReports.at(unmatched, keys), Path(schema) if schema else None
     choice = Choice(
         events, dcx_ids, sample, seed, reports, skip_damaged, json_schema, copy_all=True

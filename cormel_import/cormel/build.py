@@ -9,13 +9,11 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from cormel_import.avro.container import split
-from cormel_import.cormel.damage import map_spans
 from cormel_import.cormel.emit import emit_batch
 from cormel_import.cormel.labelling import NO_MATCHES, all_matches, label_nodes, message_part
 from cormel_import.cormel.model import U
 from cormel_import.cormel.resolve import Corrections, resolve
-from cormel_import.cormel.scan import Scanned, scan_span
+from cormel_import.cormel.scan import Scanned, scan_inputs
 from cormel_import.cormel.sharing import shared_relationships
 from cormel_import.cormel.spill import LinkFile, partitions, spill_links
 from cormel_import.events.status import Matches, Statuses, statuses
@@ -60,10 +58,7 @@ def build_graph(
 
     The parts depend on the input alone, never on the number of workers.
     """
-    spans = [span for file in inputs.trees for span in split(file)]
-    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(spans)]
-    scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
-    batches = [batch for scan in scans for batch in scan]
+    batches = scan_inputs(inputs, labels, workers, scratch)
     resolved = resolve(batches, labels, workers)
     events = inputs.events
     verdicts = None if events is None else statuses(events)

@@ -29,7 +29,7 @@ from cormel_import.events.accounting import EventAccount, EventReports, account
 from cormel_import.inputs import Inputs, Paths, as_paths, gather, is_json, require_trees
 from cormel_import.jsontext import read_json_values
 from cormel_import.progress import Progress
-from cormel_import.workers import Workers, start_workers
+from cormel_import.workers import start_workers
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,6 @@ class Chosen:
     read: int
     kept: dict[Path, int]
     events: EventAccount | None
-    workers: Workers
-    scratch: Path
 
 
 @contextmanager
@@ -99,7 +97,7 @@ def choose(
                     f"None of the {read:,} trees was selected"
                     + (f". No event matched: {reason}." if reason else ".")
                 )
-            yield Chosen(inputs, read, steps[-1].kept, outcome, pool, scratch)
+            yield Chosen(inputs, read, steps[-1].kept, outcome)
 
 
 def _gather(paths: Paths, choice: Choice, scratch: Path, progress: Progress) -> Inputs:

@@ -1,6 +1,7 @@
 """First pass: decode a span, find its distinct segments, and spill their digests to disk."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from cormel_import.avro.container import Span
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows
+from cormel_import.cormel.damage import map_spans
 from cormel_import.cormel.digests import Digests, field_digests, stem_digests
 from cormel_import.cormel.keys import natural_keys
 from cormel_import.cormel.model import H, T, U
@@ -16,8 +18,10 @@ from cormel_import.cormel.spill import Spill, write_spill
 from cormel_import.cormel.trees import read_trees
 from cormel_import.errors import BadFileError
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
+from cormel_import.inputs import Inputs
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
+from cormel_import.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,15 @@ class Scanned:
 
     span: Span
     spills: dict[str, Spill]
+
+
+def scan_inputs(
+    inputs: Inputs, labels: tuple[str, ...], workers: Workers, scratch: Path
+) -> list[Scanned]:
+    """Every batch of every file, in input order."""
+    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(inputs.spans())]
+    scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
+    return [batch for scan in scans for batch in scan]
 
 
 def scan_span(job: tuple[Span, Path], labels: tuple[str, ...]) -> list[Scanned]:

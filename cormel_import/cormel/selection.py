@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.avro.container import Span, open_copy, read_blocks, split
+from cormel_import.avro.container import Span, open_copy, read_blocks
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows, detached
 from cormel_import.avro.writer import write_blocks, write_header
@@ -77,14 +77,14 @@ def count_trees(inputs: Inputs) -> Kept:
 
 def tree_keys(inputs: Inputs, workers: Workers) -> pl.DataFrame:
     """DcxId and TreeId of every tree."""
-    jobs = [(span, None) for file in inputs.trees for span in split(file)]
+    jobs = [(span, None) for span in inputs.spans()]
     found = map_spans("read keys", _span_keys, jobs, inputs, workers)
     return pl.concat([NO_MATCHES.trees.select(TREE), *found])
 
 
 def find_matches(inputs: Inputs, events: pl.DataFrame, workers: Workers) -> Matches:
     """The Ts and trees that events name, without building the graph; ids and TreeKeys are null."""
-    spans = [span for file in inputs.trees for span in split(file)]
+    spans = inputs.spans()
     named = events.filter(NAMES_TREE).select(*TRANSACTION, "TreeId")
     return all_matches(workers.map("match", partial(_match, events=named), spans))
 
@@ -93,7 +93,7 @@ def _keep(
     inputs: Inputs, criteria: Callable[[list[Span]], list[Any]], workers: Workers, scratch: Path
 ) -> Kept:
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    spans = [span for file in inputs.trees for span in split(file)]
+    spans = inputs.spans()
     # With one sync marker for all the copies, they can be joined byte for byte.
     sync = hashlib.sha256(b"".join(file.sync for file in inputs.trees)).digest()[:16]
     jobs = [

@@ -13,7 +13,7 @@ from cormel_import.errors import CormelError
 from cormel_import.events.status import Matches
 from cormel_import.events.table import HAS_KEY, NAMES_TREE, TRANSACTION, TREE, distinct
 from cormel_import.events.tables import write_csv
-from cormel_import.outputs import file_ledger, output_file, output_folder
+from cormel_import.outputs import check_output_file, output_file, output_folder
 
 OUTCOMES = ("labelled", "tree_only", "session_only", "unmatched")
 MOST_NAMED = 20
@@ -51,7 +51,7 @@ class EventReports:
         if events is None and (self.unmatched or self.keys):
             raise CormelError("--unmatched and --keys need events.")
         if self.unmatched:
-            file_ledger(self.unmatched).check_free([self.unmatched.name])
+            check_output_file(self.unmatched)
 
 
 def account(

@@ -10,7 +10,7 @@ from typing import IO
 
 from cormel_import.errors import BadFileError
 from cormel_import.inputs import PathLike
-from cormel_import.outputs import file_ledger, output_file, rejects_path
+from cormel_import.outputs import check_output_file, output_file, rejects_path
 
 MAX_LINE_BYTES = 16 << 20
 MOST_NAMED = 20
@@ -43,8 +43,7 @@ def setting_aside(
 ) -> Iterator[RejectWriter]:
     """The file is made only if a line is set aside."""
     target = rejects_path(chosen, ending)
-    file_ledger(target).check_free([target.name])
-    file_ledger(target).protect(inputs)
+    check_output_file(target, inputs)
     with TemporaryFile() as stream:
         yield (writer := RejectWriter(stream))
         if writer.summary.count:
