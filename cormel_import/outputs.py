@@ -4,13 +4,14 @@ A ledger holds the size and time of each file that a command wrote. A file is th
 replace for as long as it still has them.
 """
 
+import errno
 import hashlib
 import itertools
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,11 +27,14 @@ OWN_FOLDER = ".cormel-import"
 
 @dataclass(frozen=True)
 class Ledger:
+    """`owner` is the command, or the option, that writes through this ledger."""
+
     folder: Path
     file: Path
+    owner: str
 
     def unchanged(self) -> list[str]:
-        """The files that are still as they were written."""
+        """The owner's files that are still as they were written."""
         return [name for name, stamp in self._entries() if _stamp(self.folder / name) == stamp]
 
     def intact(self, name: str) -> bool:
@@ -56,9 +60,14 @@ class Ledger:
         """Move `files` in, in order, in place of all that the ledger holds, removed in reverse."""
         self.check_free(files)
         old = self.unchanged()
-        new = [(name, _stamp(source)) for name, source in files.items()]
+        if old:
+            # A file with a new name holds the same kind of data as the most private old one.
+            strictest = min(old, key=lambda name: (self.folder / name).stat().st_mode & 0o077)
+            for name, source in files.items():
+                _copy_permissions(self.folder / (name if name in old else strictest), source)
+        new = [(name, _stamp(source), self.owner) for name, source in files.items()]
         # Both lists stand while the files move, so that a run killed here leaves no strangers.
-        write_json(self.file, [(name, _stamp(self.folder / name)) for name in old] + new)
+        write_json(self.file, [(n, _stamp(self.folder / n), self.owner) for n in old] + new)
         for name in reversed(old):
             if len(files) > 1 or name not in files:
                 (self.folder / name).unlink(missing_ok=True)
@@ -66,9 +75,16 @@ class Ledger:
             source.replace(self.folder / name)
         write_json(self.file, new)
 
+    def delete_published(self) -> None:
+        self.publish({})
+
     def _entries(self) -> list[tuple[str, list[int]]]:
         entries = json.loads(self.file.read_text()) if self.file.exists() else []
-        return [(name, stamp) for name, stamp in entries if Path(name).name == name]
+        return [
+            (name, stamp)
+            for name, stamp, *owner in entries
+            if Path(name).name == name and owner in ([], [self.owner])
+        ]
 
 
 @dataclass(frozen=True)
@@ -99,9 +115,12 @@ def output_folder(
     work = own.resolve() / f"{command}-work"
     with exclusive(own / f"{command}.lock", folder):
         shutil.rmtree(work, ignore_errors=True)
-        output = OutputFolder(Ledger(folder, own / f"{command}.json"), work / "draft", work)
-        output.ledger.protect(inputs)
-        output.draft.mkdir(parents=True)
+        ledger = Ledger(folder, own / f"{command}.json", command)
+        ledger.protect(inputs)
+        output = OutputFolder(ledger, work / "draft", work)
+        is_private = any(not (folder / n).stat().st_mode & 0o004 for n in ledger.unchanged())
+        work.mkdir(0o700 if is_private else 0o777)
+        output.draft.mkdir()
         try:
             yield output
         finally:
@@ -114,33 +133,75 @@ def output_folder(
                     folder.rmdir()
 
 
-def rejects_path(chosen: str | os.PathLike[str] | None, ending: str) -> Path:
-    """By default the first free `rejected-N`, so that an earlier run's rejects stay."""
-    numbered = (Path(f"rejected-{number}{ending}") for number in itertools.count(1))
-    return Path(chosen) if chosen else next(path for path in numbered if not path.exists())
-
-
-def _file_ledger(path: Path) -> Ledger:
+def _file_ledger(path: Path, owner: str) -> Ledger:
     """The ledger of a single file, which is kept out of the user's folder."""
     name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
-    return Ledger(path.parent, user_state_path("cormel-import", ensure_exists=True) / name)
+    return Ledger(path.parent, user_state_path("cormel-import", ensure_exists=True) / name, owner)
 
 
-def check_output_file(path: Path, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path that holds a file which is not ours, or one of the run's own `inputs`."""
-    ledger = _file_ledger(path)
+def check_output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a path that holds a file which `owner` did not write, or one of the run's `inputs`."""
+    ledger = _file_ledger(path, owner)
     ledger.check_free([path.name])
     ledger.protect(inputs)
 
 
 @contextmanager
-def output_file(path: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+def output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` if the block succeeds."""
-    check_output_file(path, inputs)
+    check_output_file(path, owner, inputs)
+    with _draft_of(path) as draft:
+        yield draft
+        with _publishing():
+            _file_ledger(path, owner).publish({path.name: draft})
+
+
+@dataclass(frozen=True)
+class RejectsFile:
+    """Where a run puts what it sets aside: in the `chosen` file, or else in a new `rejected-N`."""
+
+    chosen: str | os.PathLike[str] | None
+    ending: str
+
+    def check(self, inputs: Iterable[Path]) -> None:
+        if self.chosen:
+            check_output_file(Path(self.chosen), self._owner, inputs)
+
+    def write(self, fill: Callable[[Path], object]) -> Path:
+        """`fill` writes the content to the path that it is given. Return the file's own path."""
+        if self.chosen:
+            with output_file(Path(self.chosen), self._owner) as draft:
+                fill(draft)
+            return Path(self.chosen)
+        with _draft_of(Path(f"rejected{self.ending}")) as draft:
+            fill(draft)
+            for number in itertools.count(1):
+                target = Path(f"rejected-{number}{self.ending}")
+                # Creating the file is what claims its name, so two runs never take the same one.
+                with suppress(FileExistsError):
+                    target.touch(exist_ok=False)
+                    break
+            return draft.replace(target)
+
+    @property
+    def _owner(self) -> str:
+        return f"--rejects {self.ending}"
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{OWN_FOLDER}-") as work:
-        yield Path(work) / path.name
-        _file_ledger(path).publish({path.name: Path(work) / path.name})
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f"{OWN_FOLDER}-") as work:
+            yield Path(work) / path.name
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.add_note(f"{path} was not written.")
+        raise
+
+
+def _publishing() -> FileLock:
+    return FileLock(user_state_path("cormel-import", ensure_exists=True) / "lock")
 
 
 @contextmanager
@@ -170,3 +231,15 @@ def _stamp(path: Path) -> list[int] | None:
         return None
     stat = path.stat()
     return [stat.st_size, stat.st_mtime_ns]
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """The mode, the group and any access list."""
+    before, written = old.stat(), new.stat()
+    shutil.copystat(old, new)
+    os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
+    if before.st_gid != written.st_gid:
+        try:
+            os.chown(new, -1, before.st_gid)
+        except PermissionError:
+            new.chmod(before.st_mode & 0o707)

@@ -16,7 +16,7 @@ def check_plot(path: Path) -> None:
     require("draw", "--plot", "matplotlib")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CormelError(f"--plot {path} must end in .png, .svg or .pdf.")
-    check_output_file(path)
+    check_output_file(path, "--plot")
 
 
 def plot_timings(progress: Progress, path: Path) -> None:
@@ -46,5 +46,5 @@ def plot_timings(progress: Progress, path: Path) -> None:
     files.legend(loc="upper left", bbox_to_anchor=(1, 1))
     for axes in (stages, files):
         axes.spines[["top", "right"]].set_visible(False)
-    with output_file(path) as draft:
+    with output_file(path, "--plot") as draft:
         figure.savefig(draft, dpi=120)

@@ -27,7 +27,7 @@ from cormel_import.inputs import Inputs, PathLike, Paths
 from cormel_import.neo4j.appending import add_graph
 from cormel_import.neo4j.bolt import connect, refusal
 from cormel_import.neo4j.indexes import create_indexes
-from cormel_import.outputs import check_output_file, output_file, rejects_path
+from cormel_import.outputs import RejectsFile
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -74,8 +74,8 @@ def append(
     """
     progress, labels = progress or Progress(), segment_labels(skip_ae)
     found = find_inputs(inputs, events, skip_damaged, False, progress)
-    rejects_file = rejects_path(rejects, ".avro")
-    check_output_file(rejects_file, found.paths)
+    rejects_file = RejectsFile(rejects, ".avro")
+    rejects_file.check(found.paths)
     added: Counter[str] = Counter()
     refused: list[tuple[_Tree, str]] = []
     with connect(db, uri, writing=True) as session, TemporaryDirectory() as folder:
@@ -93,8 +93,9 @@ def append(
             for batch in _batches(found, batch_size):
                 refused += apply_halving(batch, attempt)
                 progress.advance()
+        rejected_to = None
         if refused:
-            _write_rejects([tree for tree, _ in refused], rejects_file, scratch)
+            rejected_to = _write_rejects([tree for tree, _ in refused], rejects_file, scratch)
         outcome = None
         statuses: dict[str, dict[str, int]] = {}
         if found.events is not None:
@@ -104,7 +105,7 @@ def append(
         nodes=count_rows(added.items(), labels),
         relationships=count_rows(added.items(), SCHEMA.types[: len(labels) - 1]),
         rejected=[{"DcxId": t.session, "TreeId": t.tree_id, "reason": why} for t, why in refused],
-        rejects_file=str(rejects_file) if refused else None,
+        rejects_file=rejected_to,
         damaged=found.damage_report(),
         events=outcome,
         statuses=statuses,
@@ -153,10 +154,9 @@ def _copy(trees: Sequence[_Tree], path: Path, sync: bytes = b"") -> Container:
     return open_copy(path, file.path)
 
 
-def _write_rejects(trees: list[_Tree], target: Path, scratch: Path) -> None:
+def _write_rejects(trees: list[_Tree], target: RejectsFile, scratch: Path) -> str:
     copies = [
         _copy([t for t in trees if t.file == file], scratch / f"rejects-{n}", trees[0].file.sync)
         for n, file in enumerate(dict.fromkeys(tree.file for tree in trees))
     ]
-    with output_file(target) as path:
-        with_deep_stack(partial(join_avro, copies, path))
+    return str(target.write(lambda path: with_deep_stack(partial(join_avro, copies, path))))

@@ -115,7 +115,7 @@ def db_dump(
 ) -> Dumped:
     """Write the archive that `neo4j-admin database load` takes. A running server is restarted."""
     progress, folder = progress or Progress(), DatabaseFolder(Path(db))
-    with folder.locked(), output_file(Path(out)) as draft:
+    with folder.locked(), output_file(Path(out), "db dump") as draft:
         store = folder.current()
         runtime, ports = runtimes.runtime_for(store, progress), server.running_ports(store)
         try:

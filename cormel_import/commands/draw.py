@@ -61,7 +61,7 @@ def draw(
         raise CormelError(f"--highlight each makes a page per tree, so {out} must end in .pdf.")
     find_layout(layout)
     source = Source(inputs, db, uri, Choice(events, dcx_ids, sample, seed), with_ae, with_messages)
-    with output_file(Path(out)) as path:
+    with output_file(Path(out), "draw") as path:
         graph = graph_of(source, MOST_NODES, "to read in one picture", progress)
         with progress.stage("draw"):
             forest = lay_out(graph, layout)

@@ -57,7 +57,7 @@ def export(
         raise CormelError("--highlight each is for draw. An export highlights one tree.")
     find_layout(layout)
     source = Source(inputs, db, uri, Choice(events, dcx_ids, sample, seed), with_ae, with_messages)
-    with output_file(Path(out)) as path:
+    with output_file(Path(out), "export") as path:
         graph = graph_of(source, MOST_NODES, "for yEd or Gephi", progress)
         with progress.stage("lay out"):
             forest = lay_out(graph, layout, with_names=True)

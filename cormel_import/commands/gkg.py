@@ -106,7 +106,7 @@ def gkg_rdf(
         statements = Statements(parts, BASE)
         with shown.stage("write"):
             if out:
-                with output_file(Path(out)) as path:
+                with output_file(Path(out), "gkg rdf") as path:
                     write_rdf(statements, path)
             else:
                 send_rdf(statements, str(endpoint), graph, graph_store)

@@ -62,8 +62,12 @@ def incident_report(
     progress = progress or Progress()
     choice = Choice(events, reports=EventReports.at(unmatched, keys), needs_events=True)
     with ExitStack() as stack:
-        page = stack.enter_context(output_file(Path(out)))
-        scores = stack.enter_context(output_file(Path(centrality))) if centrality else None
+        page = stack.enter_context(output_file(Path(out), "report"))
+        scores = (
+            stack.enter_context(output_file(Path(centrality), "--centrality"))
+            if centrality
+            else None
+        )
         chosen = stack.enter_context(choose(inputs, choice, workers, progress))
         if (count := sum(chosen.kept.values())) > MOST_TREES:
             raise CormelError(f"Events name {count:,} trees, and a report takes {MOST_TREES:,}.")

@@ -1,7 +1,6 @@
 """`load`: from CorMel files to a running, checked Neo4j database."""
 
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
 
 from cormel_import.commands.build_csv import (
@@ -88,11 +87,11 @@ def load(
                         check_build(size, csv_folder, plan.gzip, pool.local)
                 options = Options(filter_first, skip_ae, plan.gzip)
                 manifest = reused or write_csv(found, options, reports, pool, output)
-            release = partial(output.ledger.publish, {}) if plan.release_early else None
+            release = output.ledger.delete_published if plan.release_early else None
             files = ImportSet(csv_folder, SCHEMA, manifest.nodes, manifest.relationships, release)
             load_csv(folder, files, runtime, user_conf, progress)
             if not csv:
-                output.ledger.publish({})
+                output.ledger.delete_published()
         write_json(folder.current().path / MANIFEST, asdict(manifest))
         write_json(folder.path / TIMINGS, {"stages": progress.seconds, "files": progress.files})
     if plot:

@@ -128,7 +128,7 @@ def mail_export(
     from cormel_import.drawing.exporting import find_writer
 
     write = find_writer(Path(out), tool)
-    with output_file(Path(out)) as path, (progress or Progress()).stage("write"):
+    with output_file(Path(out), "mail export") as path, (progress or Progress()).stage("write"):
         graph, day = _graph(store, since, until, undirected, min_weight, domains)
         write(drawn_mail(graph, undirected), path)
     counts = (

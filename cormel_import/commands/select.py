@@ -47,7 +47,7 @@ def select(
     progress, target = progress or Progress(), Path(out)
     is_file = target.suffix.lower() in (".avro", *JSON_ENDINGS) and not target.is_dir()
     if is_file:
-        check_output_file(target)
+        check_output_file(target, "select")
     reports, json_schema = EventReports.at(unmatched, keys), Path(schema) if schema else None
     choice = Choice(
         events, dcx_ids, sample, seed, reports, skip_damaged, json_schema, copy_all=True
@@ -56,7 +56,7 @@ def select(
         found = chosen.inputs
         if is_file:
             write = join_avro if target.suffix.lower() == ".avro" else write_json_lines
-            with output_file(target, found.paths) as path:
+            with output_file(target, "select", found.paths) as path:
                 with_deep_stack(partial(write, found.trees, path))
         files = [target] if is_file else _write_folder(found, target)
     return Selected(

@@ -24,7 +24,8 @@ def write_gexf(graph: Drawn, path: Path) -> None:
     tables = {"node": graph.nodes, "edge": graph.edges}
     keys: dict[str, dict[str, str]] = {"node": {}, "edge": {}}
     with (
-        etree.xmlfile(str(path), encoding="utf-8") as xml,
+        path.open("wb") as stream,
+        etree.xmlfile(stream, encoding="utf-8") as xml,
         xml.write_declaration() or xml.element("gexf", nsmap=NAMESPACES, version="1.2"),
         xml.element("graph", defaultedgetype="directed" if graph.directed else "undirected"),
     ):

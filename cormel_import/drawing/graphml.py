@@ -28,7 +28,8 @@ def write_graphml(graph: Drawn, path: Path, for_yed: bool) -> None:
     tables = {"node": graph.nodes, "edge": graph.edges}
     keys: dict[str, dict[str, str]] = {"node": {}, "edge": {}}
     with (
-        etree.xmlfile(str(path), encoding="utf-8") as xml,
+        path.open("wb") as stream,
+        etree.xmlfile(stream, encoding="utf-8") as xml,
         xml.write_declaration() or xml.element("graphml", nsmap=NAMESPACES),
     ):
         for kind, frames in tables.items():

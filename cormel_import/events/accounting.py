@@ -51,7 +51,7 @@ class EventReports:
         if events is None and (self.unmatched or self.keys):
             raise CormelError("--unmatched and --keys need events.")
         if self.unmatched:
-            check_output_file(self.unmatched)
+            check_output_file(self.unmatched, "--unmatched")
 
 
 def account(
@@ -72,7 +72,7 @@ def account(
             output.publish()
     if reports.unmatched:
         columns = ("File", "Position", "Id", "Prefix", "DcxId", "TrxNb", "TreeId", "Status")
-        with output_file(reports.unmatched) as path:
+        with output_file(reports.unmatched, "--unmatched") as path:
             write_csv(outcomes.filter(Outcome="unmatched").select(columns), path)
     keyless = outcomes.filter(~HAS_KEY)
     return EventAccount(

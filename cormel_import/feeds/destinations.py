@@ -54,7 +54,7 @@ def to_new_database(
         written = _write(parts, schema, output, False, progress)
         files = ImportSet(folder.csv, schema, written.nodes, written.relationships)
         load_csv(folder, files, runtime, None, progress)
-        output.ledger.publish({})
+        output.ledger.delete_published()
     return Written(written.nodes, written.relationships, describe(folder))
 
 

@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import NamedTemporaryFile
 from typing import IO
 
 from cormel_import.errors import BadFileError
 from cormel_import.inputs import PathLike
-from cormel_import.outputs import check_output_file, output_file, rejects_path
+from cormel_import.outputs import RejectsFile
 
 MAX_LINE_BYTES = 16 << 20
 MOST_NAMED = 20
@@ -42,15 +43,13 @@ def setting_aside(
     chosen: PathLike | None, ending: str, inputs: list[Path]
 ) -> Iterator[RejectWriter]:
     """The file is made only if a line is set aside."""
-    target = rejects_path(chosen, ending)
-    check_output_file(target, inputs)
-    with TemporaryFile() as stream:
+    target = RejectsFile(chosen, ending)
+    target.check(inputs)
+    with NamedTemporaryFile() as stream:
         yield (writer := RejectWriter(stream))
         if writer.summary.count:
-            stream.seek(0)
-            with output_file(target) as draft, draft.open("wb") as kept:
-                shutil.copyfileobj(stream, kept)
-            writer.summary.file = str(target)
+            stream.flush()
+            writer.summary.file = str(target.write(partial(shutil.copyfile, stream.name)))
 
 
 def numbered_lines(path: Path, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:

@@ -58,7 +58,9 @@ def fetch_jars(pins: list[str], home: Path, progress: Progress) -> None:
             response = session.get(url, timeout=120)
             response.raise_for_status()
         except requests.RequestException as error:
-            status = error.response is not None and f"HTTP {error.response.status_code}"
+            status = error.response is not None and (
+                f"HTTP {error.response.status_code} {error.response.reason}"
+            )
             raise CormelError(
                 f"Neo4j could not be fetched: {coordinate}: {status or type(error).__name__}. Run "
                 "again, or set CORMEL_IMPORT_MAVEN_URL to a Maven repository that you can reach."
@@ -72,7 +74,14 @@ def fetch_jars(pins: list[str], home: Path, progress: Progress) -> None:
 
     # One session for all: setting up TLS for each jar takes longer than downloading it.
     with requests.Session() as session, ThreadPoolExecutor(4) as pool:
-        retry = Retry(3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+        retry = Retry(
+            3,
+            backoff_factor=0.5,
+            status_forcelist=(429, 500, 502, 503, 504),
+            # The last answer is wanted for its status, and a mirror may ask us to wait for hours.
+            raise_on_status=False,
+            respect_retry_after_header=False,
+        )
         session.mount(repository, HTTPAdapter(max_retries=retry))
         for _ in pool.map(fetch, pins):
             progress.advance()

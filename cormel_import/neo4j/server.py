@@ -26,6 +26,10 @@ START_SECONDS = 1800
 # A disk that is full cannot take the message that says so.
 FULL_DISK_BYTES = 16 << 20
 SMALL_STORE_BYTES = 150 << 20
+_OUT_OF_MEMORY = (
+    r"(insufficient memory|Could not (reserve|allocate)|Failed to (reserve|allocate)"
+    r"|OutOfMemoryError|Cannot allocate memory|Not enough space|pthread_create failed).*"
+)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ def cause_in(output: str, store: Store) -> str:
     """The line of a Java program's output that best says why it failed."""
     if shutil.disk_usage(store.path).free < FULL_DISK_BYTES:
         return f"No space left on the disk of {store.path}."
+    if starved := re.search(_OUT_OF_MEMORY, output):
+        return f"Java does not have enough memory ({starved[0].strip()[:200]})."
     lines = [line.strip() for line in output.splitlines() if line.strip()]
     for pattern in (r"No space left|File too large", r"^Caused by", r"ERROR|[Ee]rror|Exception"):
         if found := [line for line in lines if re.search(pattern, line) and line[:3] != "at "]:
