@@ -12,6 +12,9 @@ RUN := $(BIN)/cormel-import
 INSTALLED := .venv/installed
 on = $(filter-out 0 no false,$(1))
 need = $(if $($(1)),,$(error Name it: make $@ $(1)=path))
+# While our own file sets nothing, it must not displace the settings that a database already has.
+is_blank = $(shell test -z "$$(grep -Ev '^[[:space:]]*(\#|$$)' conf/neo4j.conf)" && echo yes)
+SETTINGS = $(if $(and $(filter file,$(origin CONF)),$(is_blank)),,--conf "$$CONF")
 INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
 
 .PHONY: help setup demo import csv report status stop test bench lint
@@ -30,13 +33,13 @@ $(INSTALLED): pyproject.toml
 
 demo: setup ## Generate a synthetic incident, load it, show a query and write its report
 	$(RUN) generate demo/incident
-	$(RUN) load demo/incident --db demo/db --replace --conf "$$CONF" $(ARGS)
+	$(RUN) load demo/incident --db demo/db --replace $(SETTINGS) $(ARGS)
 	$(RUN) query --db demo/db "MATCH (t:Tsegment {TransactionStatus: 'KO'})-[:HAS_T]->(call) \
 	  WHERE call.ReplyErrorCode > 0 RETURN call.Initiator, call.Destination, count(*) AS failures"
 	$(RUN) report demo/incident --out demo/report.html
 
 import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
-	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" --conf "$$CONF" \
+	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" $(SETTINGS) \
 	  $(if $(call on,$(REPLACE)),--replace) $(ARGS)
 
 csv: setup ## Only write the CSVs of INCIDENT=dir [EVENTS=file] [FILTER=1]

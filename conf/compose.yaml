@@ -19,6 +19,11 @@ services:
       NEO4J_server_memory_pagecache_size: ${PAGE_CACHE:-1g}
       NEO4J_dbms_usage__report_enabled: "false"
       NEO4J_client_allow__telemetry: "false"
+      NEO4J_dbms_fleet__manager_enabled: "false"
+      NEO4J_server_fleet__discovery_enabled: "false"
+      NEO4J_server_http_x__forward_enabled: "false"
+      # Neo4j 5.26 does not know those three, and would refuse to start.
+      NEO4J_server_config_strict__validation_enabled: "false"
       NEO4J_dbms_security_http__static__content__security__policy__header: >-
         default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:;
         font-src 'self' data:; connect-src 'self' ws://127.0.0.1:7687 ws://localhost:7687

@@ -1,7 +1,6 @@
 """Sort the files and folders that a user names into trees and events."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,19 +8,20 @@ import polars as pl
 
 from cormel_import.avro.container import Container, Span, open_container, split
 from cormel_import.avro.schema import SchemaError, Type, parse_schema
+from cormel_import.cormel.conversion import holds_json_trees, json_to_avro
 from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
+from cormel_import.delimited import NoHeaderError
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.events.extract import NotAnExtractError, read_extract
+from cormel_import.events.completeness import missing_hits
+from cormel_import.events.extract import Extract, NotEventsError, read_extract
+from cormel_import.events.sheets import header_of, read_sheet
 from cormel_import.events.summary import holds_events, read_summary
-from cormel_import.outputs import OWN_FOLDER
+from cormel_import.listing import JSON_ENDINGS, Listed, Paths, as_paths, ending_of, list_files
+from cormel_import.opening import first_text
 from cormel_import.progress import Progress
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
-
-JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
-# White space and byte order marks, in UTF-8 or UTF-16.
-_BEFORE_JSON = b" \t\r\n\0\xef\xbb\xbf\xff\xfe"
+_TABLE_ENDINGS = (".csv", ".tsv")
+_ENDINGS = (".avro", *JSON_ENDINGS, *_TABLE_ENDINGS)
 
 
 @dataclass
@@ -55,87 +55,64 @@ class Inputs:
         return sum(file.size for file in self.trees)
 
 
-@dataclass(frozen=True)
-class Listed:
-    """A file; and whether the user named it, or only its folder."""
-
-    path: Path
-    named: bool
-
-
-def list_files(
-    paths: Paths,
-    notices: list[str],
-    endings: tuple[str, ...] = (".avro", *JSON_ENDINGS),
-    by_name: bool = True,
-) -> list[Listed]:
-    """Each file once, by name or else as given. A folder gives its own files with these endings."""
-    found: dict[Path, Listed] = {}
-    passed_over = []
-    for path in as_paths(paths):
-        if not path.exists():
-            raise CormelError(f"{path} does not exist.")
-        if not path.is_dir():
-            found[path.resolve()] = Listed(path, named=True)
-            continue
-        for entry in sorted(path.iterdir()):
-            wanted = entry.suffix.lower() in endings and entry.name[0] != "."
-            if wanted and not entry.is_dir():
-                found.setdefault(entry.resolve(), Listed(entry, named=False))
-            elif entry.name != OWN_FOLDER:
-                passed_over.append(entry)
-    if names := [f"{p}{'/' * p.is_dir()}" for p in passed_over if p.resolve() not in found]:
-        notices.append(f"Passed over: {', '.join(names)}.")
-    order = sorted(found, key=lambda real: (found[real].path.name, real)) if by_name else found
-    return [found[real] for real in order]
-
-
-def files_ending(
-    paths: Paths, endings: tuple[str, ...], progress: Progress, by_name: bool = True
-) -> list[Path]:
-    notices: list[str] = []
-    files = [listed.path for listed in list_files(paths, notices, endings, by_name)]
-    if not files:
-        raise CormelError(" ".join([f"The input has no {' or '.join(endings)} file.", *notices]))
-    for notice in notices:
-        progress.notice(notice)
-    return files
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
-
-
-def is_json(path: Path) -> bool:
-    """By its ending or, if that says nothing, by how it starts."""
-    if path.suffix.lower() in (".avro", *JSON_ENDINGS):
-        return path.suffix.lower() != ".avro"
-    with path.open("rb") as stream:
-        return stream.read(1024).lstrip(_BEFORE_JSON)[:1] in (b"{", b"[")
+def format_of(path: Path) -> str:
+    """`avro`, `json` or `table`: by the file's ending, or else by how it starts."""
+    ending = ending_of(path)
+    if ending in _ENDINGS:
+        return "avro" if ending == ".avro" else "json" if ending in JSON_ENDINGS else "table"
+    start = first_text(path)
+    if start.startswith(("{", "[")):
+        return "json"
+    return "table" if start[:4].isprintable() and not "Obj".startswith(start) else "avro"
 
 
 def gather(
     paths: Paths = (),
     events: Paths = (),
     skip_damaged: bool = False,
-    take_json: Callable[[Path], bool] | None = None,
+    scratch: Path | None = None,
+    schema: str | None = None,
 ) -> Inputs:
     """Read headers and events. What `events` names is taken for its events alone.
 
-    `take_json` is offered each JSON file that `paths` names, and says whether it has taken it.
+    Trees that come as JSON are read by `schema`, or the usual one, and copied as Avro to `scratch`.
     """
     inputs = Inputs(skip_damaged)
-    files = {file.path.resolve(): (file, False) for file in list_files(events, inputs.notices)}
-    files |= {file.path.resolve(): (file, True) for file in list_files(paths, inputs.notices)}
-    for file, trees_too in sorted(files.values(), key=lambda pair: pair[0].path.name):
+    files = {}
+    for named, trees_too in ((events, False), (paths, True)):
+        for file in list_files(named, inputs.notices, _ENDINGS):
+            files[file.path.resolve()] = (file, trees_too)
+    extracts: dict[Path, Extract] = {}
+    others = []
+    for _, (file, trees_too) in sorted(files.items(), key=lambda f: (f[1][0].path.name, f[0])):
+        path = file.path
         try:
-            offered = trees_too and file.named and is_json(file.path)
-            if not (offered and take_json and take_json(file.path)):
-                _add(inputs, file, trees_too)
+            if not path.name.isprintable():
+                raise BadFileError(
+                    path, "has a name with control characters or invalid bytes: rename it"
+                )
+            form = format_of(path)
+            if form == "avro":
+                _add_avro(inputs, file, trees_too)
+            elif form == "table":
+                _add_table(inputs, file, files.keys())
+            elif not holds_json_trees(path):
+                extracts[path] = read_extract(path)
+                inputs.event_files[path] = extracts[path].events
+            elif trees_too and scratch:
+                inputs.trees.append(json_to_avro(path, schema, scratch))
+            else:
+                raise NotEventsError(path, "holds CorMel trees, where events are wanted")
         except BadFileError as error:
-            if not skip_damaged:
+            if isinstance(error, NotEventsError) and not file.named:
+                others.append(str(path))
+            elif skip_damaged:
+                inputs.damaged.append(error)
+            else:
                 raise
-            inputs.damaged.append(error)
+    if others:
+        inputs.notices.append(f"Passed over, with no events to add: {', '.join(others)}.")
+    _note_shortfalls(inputs, extracts)
     if as_paths(events) and not inputs.event_files and not inputs.damaged:
         raise CormelError(f"There are no events in {', '.join(map(str, as_paths(events)))}.")
     return inputs
@@ -165,18 +142,17 @@ def read_schema(file: Container) -> Type:
         raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
 
 
-def _add(inputs: Inputs, listed: Listed, trees_too: bool) -> None:
+def _add_avro(inputs: Inputs, listed: Listed, trees_too: bool) -> None:
     path = listed.path
-    if not path.name.isprintable():
-        raise BadFileError(path, "has a name with control characters or invalid bytes: rename it")
-    if is_json(path):
-        _add_extract(inputs, listed)
-        return
     file = open_container(path)
     schema = read_schema(file)
     if holds_trees(schema):
         if trees_too:
-            _add_trees(inputs, file, schema)
+            try:
+                check_tree_schema(schema)
+            except SchemaError as error:
+                raise BadFileError(path, f"has another schema than CorMel's: {error}") from None
+            inputs.trees.append(file)
         elif listed.named:
             raise BadFileError(path, "holds CorMel trees, where events are wanted")
     elif holds_events(schema):
@@ -189,27 +165,28 @@ def _add(inputs: Inputs, listed: Listed, trees_too: bool) -> None:
         )
 
 
-def _add_trees(inputs: Inputs, file: Container, schema: Type) -> None:
+def _add_table(inputs: Inputs, listed: Listed, all_files: Collection[Path]) -> None:
+    path = listed.path
     try:
-        left_out = check_tree_schema(schema)
-    except SchemaError as error:
-        raise BadFileError(file.path, f"has another schema than CorMel's: {error}") from None
-    inputs.trees.append(file)
-    notice = f"These fields are not scalar, and so are not in the graph: {', '.join(left_out)}."
-    if left_out and notice not in inputs.notices:
-        inputs.notices.append(notice)
+        header = header_of(path)
+    except NoHeaderError as error:
+        cause = f"is not an Avro file, JSON or a table of events: it {error.cause}"
+        # A part of a job that is none of these is damaged, and no stranger to pass over.
+        is_part = ending_of(path) not in _TABLE_ENDINGS
+        raise (BadFileError if is_part else NotEventsError)(path, cause) from None
+    # Our own tables repeat events that are elsewhere: `--unmatched`, and `fum.csv` by its summary.
+    is_unmatched = header[:2] == ["File", "Position"]
+    has_summary = "extractName" in header and path.with_suffix(".avro").resolve() in all_files
+    if has_summary or (is_unmatched and not listed.named):
+        inputs.notices.append(f"Passed over: {path}, which only repeats events.")
+    else:
+        inputs.event_files[path] = read_sheet(path)
 
 
-def _add_extract(inputs: Inputs, listed: Listed) -> None:
-    try:
-        extract = read_extract(listed.path)
-    except NotAnExtractError:
-        if listed.named:
-            raise
-        inputs.notices.append(f"Passed over: {listed.path}, which is not an Elasticsearch extract.")
-        return
-    inputs.event_files[listed.path] = extract.events
-    if extract.shortfalls:
-        shortfall = f"is incomplete: {'; '.join(extract.shortfalls)}."
-        inputs.notices.append(f"{listed.path} {shortfall}")
-        inputs.shortfalls.append(f"{listed.path.name} {shortfall}")
+def _note_shortfalls(inputs: Inputs, extracts: dict[Path, Extract]) -> None:
+    missing = missing_hits({path: extract.pages for path, extract in extracts.items()})
+    for path, extract in extracts.items():
+        if shortfalls := [*dict.fromkeys(missing.get(path, ())), *extract.faults]:
+            sentence = f"is incomplete: {'; '.join(shortfalls)}."
+            inputs.notices.append(f"{path} {sentence}")
+            inputs.shortfalls.append(f"{path.name} {sentence}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.errors import BadFileError
+from cormel_import.opening import open_input
 
 MAX_JSON_BYTES = 1 << 30
 
@@ -15,11 +16,9 @@ _START = re.compile(r"\S")
 
 def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
     """Each value, with the line that it starts on."""
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise BadFileError(path, f"is over the limit of {MAX_JSON_BYTES >> 30} GiB for JSON")
-    raw = path.read_bytes()
+    raw = _read(path)
     try:
-        text = raw.decode(json.detect_encoding(raw))
+        text = raw.decode(json.detect_encoding(bytes(raw[:4])))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise BadFileError(
@@ -34,6 +33,13 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
+            if text.startswith('"""', max(error.pos - 2, 0)):
+                raise BadFileError(
+                    path,
+                    f"is not valid JSON: line {error.lineno:,} has text in triple quotes, as "
+                    "Kibana's Console shows it. Turn them off in Console's settings, and copy the "
+                    "answer again",
+                ) from None
             cut = not _START.search(text, error.pos) or error.msg.startswith("Unterminated")
             raise BadFileError(
                 path,
@@ -47,3 +53,13 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
         except ValueError:
             raise BadFileError(path, f"has a number too long to read, from line {line:,}") from None
         yield line, value
+
+
+def _read(path: Path) -> bytearray:
+    raw = bytearray()
+    with open_input(path) as stream:
+        while max(len(raw), path.stat().st_size) <= MAX_JSON_BYTES:
+            if not (more := stream.read(1 << 24)):
+                return raw
+            raw += more
+    raise BadFileError(path, f"is over the limit of {MAX_JSON_BYTES >> 30} GiB for JSON")

@@ -1,5 +1,6 @@
 """Real RabbitMQ and Virtuoso servers, on loopback, with their files in a folder of the test's."""
 
+import json
 import os
 import shutil
 import signal
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-RABBITMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server")
+# RabbitMQ 4 as `.ci/run` installs it, or else Debian's.
+RABBITMQ_FOLDERS = f"{Path(__file__).parents[1]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
 
 
 def free_port():
@@ -67,15 +69,30 @@ class Server:
 
 @contextmanager
 def rabbitmq(folder):
-    if not RABBITMQ.exists():
-        pytest.skip("needs Debian's rabbitmq-server")
-    port, mapper = free_port(), free_port()
+    """It has the virtual hosts `/` and `other`. At `tls_port`, it shows `certificate`."""
+    if not (program := shutil.which("rabbitmq-server", path=RABBITMQ_FOLDERS)):
+        pytest.skip("needs rabbitmq-server")
+    port, tls_port, mapper = free_port(), free_port(), free_port()
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=t"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *names], cwd=folder, check=True, capture_output=True)
+    everything = dict.fromkeys(("configure", "read", "write"), ".*")
+    definitions = {
+        "users": [{"name": "guest", "password": "guest", "tags": []}],
+        "vhosts": [{"name": name} for name in ("/", "other")],
+        "permissions": [{"user": "guest", "vhost": name, **everything} for name in ("/", "other")],
+    }
+    (folder / "definitions.json").write_text(json.dumps(definitions))
     (folder / "plugins").write_text("[].")
     (folder / "rabbitmq.conf").write_text(
         f"listeners.tcp.1 = 127.0.0.1:{port}\ndistribution.listener.interface = 127.0.0.1\n"
+        f"listeners.ssl.1 = 127.0.0.1:{tls_port}\nssl_options.verify = verify_none\n"
+        f"ssl_options.certfile = {folder}/cert.pem\nssl_options.keyfile = {folder}/key.pem\n"
+        f"ssl_options.fail_if_no_peer_cert = false\nload_definitions = {folder}/definitions.json\n"
     )
     environment = {
         "HOME": str(folder),
+        "PATH": f"{Path(program).parent}:{os.environ['PATH']}",
         "RABBITMQ_NODENAME": f"test{port}@localhost",
         "RABBITMQ_DIST_PORT": str(free_port()),
         "RABBITMQ_MNESIA_BASE": str(folder / "data"),
@@ -88,8 +105,9 @@ def rabbitmq(folder):
     # Erlang's port mapper is started here, or it would outlive the tests as a daemon.
     with (
         Server(["epmd"], folder, mapper, environment),
-        Server([RABBITMQ], folder, port, environment) as server,
+        Server([program], folder, port, environment) as server,
     ):
+        server.tls_port, server.certificate = tls_port, folder / "cert.pem"
         yield server
 
 

@@ -124,6 +124,13 @@ def read_blocks(span: Span, inflated: bool = True) -> Iterator[Block]:
                     raise ValueError("does not end with the file's sync marker")
                 data = inflate(raw[:size])
             except (EOFError, ValueError, InflateError) as error:
+                stream.seek(start)
+                if stream.read(len(MAGIC)) == MAGIC:
+                    raise BadFileError(
+                        file.path,
+                        f"is several Avro files in one: a second file starts at byte {start:,}. "
+                        "Pass them apart, or join them with `cormel-import select`",
+                    ) from None
                 state = "cut short" if isinstance(error, EOFError) else "corrupt"
                 raise BadFileError(
                     file.path, f"is {state}: the block at byte {start:,} {error}"

@@ -1,7 +1,7 @@
 """Frame records that are already in Avro's binary form as a container file with deflate."""
 
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import IO
 
 import deflate
 
@@ -24,12 +24,12 @@ def encode_text(text: str) -> bytes:
     return encode_long(len(text.encode())) + text.encode()
 
 
-def write_header(stream: BinaryIO, schema: str, sync: bytes) -> None:
+def write_header(stream: IO[bytes], schema: str, sync: bytes) -> None:
     metadata = b"".join(map(encode_text, ("avro.schema", schema, "avro.codec", "deflate")))
     stream.write(MAGIC + encode_long(2) + metadata + encode_long(0) + sync)
 
 
-def write_blocks(stream: BinaryIO, records: Iterable[Bytes], sync: bytes) -> None:
+def write_blocks(stream: IO[bytes], records: Iterable[Bytes], sync: bytes) -> None:
     block, count = bytearray(), 0
 
     def flush() -> None:

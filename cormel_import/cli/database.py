@@ -12,7 +12,7 @@ from typer import Argument, Option
 import cormel_import
 from cormel_import.cli import options as o
 from cormel_import.cli import summaries
-from cormel_import.cli.terminal import as_text, run, show, table
+from cormel_import.cli.terminal import as_text, run, show, shown_progress, table
 from cormel_import.spreadsheets import as_cell
 
 commands = typer.Typer()
@@ -32,6 +32,7 @@ def query(
     as_csv: Annotated[bool, Option("--csv", help="Print the rows as CSV.")] = False,
     db: o.Db = o.DEFAULT_DB,
     uri: o.Uri = None,
+    database: o.Database = None,
     as_json: o.Json = False,
 ) -> None:
     """Run Cypher, and print its rows.
@@ -41,7 +42,10 @@ def query(
     if as_csv and as_json:
         raise typer.BadParameter("choose --csv or --json, not both")
     values = dict(map(_parameter, parameters or ()))
-    answer = cormel_import.query(cypher, parameters=values, db=db, uri=uri)
+    with shown_progress() as progress:
+        answer = cormel_import.query(
+            cypher, parameters=values, db=db, uri=uri, database=database, progress=progress
+        )
     rows = [list(row.values()) for row in answer.rows]
     if as_csv:
         csv.writer(sys.stdout).writerows(
@@ -73,20 +77,33 @@ def stop(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
 
 @db_commands.command()
 def status(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
-    """Say whether the server runs, and how to reach it."""
-    show(cormel_import.db_status(db), as_json, summaries.server)
+    """Say whether the server runs, how to reach it, and which earlier stores are kept."""
+    run(cormel_import.db_status, locals(), summaries.server)
 
 
 @db_commands.command()
-def rollback(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
-    """Bring back the database that the last --replace displaced."""
+def rollback(
+    to: Annotated[
+        int | None,
+        Option("--to", metavar="N", help="A kept store.  [default: the last displaced]"),
+    ] = None,
+    db: o.Db = o.DEFAULT_DB,
+    as_json: o.Json = False,
+) -> None:
+    """Bring back a database that --replace displaced."""
     run(cormel_import.db_rollback, locals(), summaries.server)
 
 
 @db_commands.command()
-def prune(db: o.Db = o.DEFAULT_DB, as_json: o.Json = False) -> None:
-    """Delete the database that the last --replace displaced."""
-    show(cormel_import.db_prune(db), as_json, summaries.server)
+def prune(
+    only: Annotated[
+        int | None, Option("--only", metavar="N", help="One kept store.  [default: all]")
+    ] = None,
+    db: o.Db = o.DEFAULT_DB,
+    as_json: o.Json = False,
+) -> None:
+    """Delete the databases that --replace displaced, with any work of yours in them."""
+    run(cormel_import.db_prune, locals(), summaries.server)
 
 
 @db_commands.command()

@@ -23,6 +23,7 @@ def load(
     replace: o.Replace = False,
     append: Annotated[bool, Option("--append", help="Add to the running database.")] = False,
     uri: o.Uri = None,
+    database: o.Database = None,
     neo4j_version: o.Neo4jVersion = None,
     neo4j_home: o.Neo4jHome = None,
     docker: o.Docker = False,

@@ -26,13 +26,14 @@ def load(
     files: o.Files,
     db: Db = None,
     uri: o.Uri = None,
+    database: o.Database = None,
     batch_size: Annotated[
         int, Option("--batch-size", min=1, metavar="N", help="Messages per transaction.")
     ] = 5_000,
     rejects: o.Rejects = None,
     as_json: o.Json = False,
 ) -> None:
-    """Apply files of JSON Lines to a running database."""
+    """Apply files of messages, as JSON Lines or a JSON list, to a running database."""
     result = run(cormel_import.messages_load, locals(), summaries.messages_loaded)
     raise typer.Exit(o.SET_ASIDE if result.rejected.count else 0)
 
@@ -41,6 +42,7 @@ def load(
 def consume(
     db: Db = None,
     uri: o.Uri = None,
+    database: o.Database = None,
     metrics: Annotated[
         bool, Option("--metrics", help="Serve /health and /metrics on loopback.")
     ] = False,
@@ -66,7 +68,9 @@ def publish(
 
 
 @commands.command()
-def purge(db: Db = None, uri: o.Uri = None, as_json: o.Json = False) -> None:
+def purge(
+    db: Db = None, uri: o.Uri = None, database: o.Database = None, as_json: o.Json = False
+) -> None:
     """Delete the nodes of test messages."""
     run(cormel_import.messages_purge, locals(), lambda r: [f"Test nodes deleted: {r.deleted:,}."])
 

@@ -16,11 +16,11 @@ Inputs = Annotated[
 ]
 EventFiles = Annotated[
     list[Path],
-    Argument(metavar="EVENTS", help="Elasticsearch extracts, Avro summaries, or folders."),
+    Argument(metavar="EVENTS", help="Files of events, as JSON, CSV or Avro; or folders."),
 ]
 Events = Annotated[
     list[Path] | None,
-    Option("--events", metavar="FILE", help="An extract or a summary of events. May be repeated."),
+    Option("--events", metavar="FILE", help="Events, as JSON, CSV or Avro. May be repeated."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Db = Annotated[Path, Option("--db", metavar="DIR", help="The database folder.")]
@@ -30,6 +30,14 @@ Uri = Annotated[
         "--uri",
         metavar="URI",
         help="Another running Neo4j, with the login in NEO4J_USERNAME and NEO4J_PASSWORD.",
+    ),
+]
+Database = Annotated[
+    str | None,
+    Option(
+        "--database",
+        metavar="NAME",
+        help="Which of the server's databases.  [default: with --uri, NEO4J_DATABASE]",
     ),
 ]
 Conf = Annotated[

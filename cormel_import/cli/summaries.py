@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 Lines = Iterator[str]
 
+_KEPT_UNTIL = {True: "the next --replace", False: "db prune: it may hold work of yours"}
+
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -163,6 +165,15 @@ def server(status: ServerStatus) -> Lines:
         yield f"  Start it  cormel-import db start{db}"
     if status.can_roll_back:
         yield f"  Go back   cormel-import db rollback{db}"
+        yield ""
+        yield f"This is store {status.store}. `db rollback --to N` brings back one of these:"
+        yield from table(
+            ("Store", "Loaded", "MB", "Kept until"),
+            (
+                (s.number, s.loaded, round(s.bytes / 1e6), _KEPT_UNTIL[s.as_loaded])
+                for s in status.kept
+            ),
+        )
 
 
 def events(account: dict[str, Any]) -> Lines:

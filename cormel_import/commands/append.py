@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import polars as pl
 from neo4j import Session
 
 from cormel_import.avro.container import Container, open_copy
 from cormel_import.avro.writer import write_blocks, write_header
-from cormel_import.commands.apply_status import label_graph
+from cormel_import.commands.apply_status import NOT_KEPT, account_for, label_graph
 from cormel_import.commands.build_csv import find_inputs
-from cormel_import.commands.db import DEFAULT_DB
 from cormel_import.cormel.conversion import join_avro
 from cormel_import.cormel.in_memory import whole_graph
 from cormel_import.cormel.model import SCHEMA, U, cormel_file, segment_labels
@@ -21,11 +21,14 @@ from cormel_import.cormel.scan import scan_inputs
 from cormel_import.cormel.trees import read_tree_keys
 from cormel_import.deep import with_deep_stack
 from cormel_import.events.accounting import EventAccount, EventReports
+from cormel_import.events.kept import keep_events, kept_events, with_kept
 from cormel_import.graph.tables import count_rows
 from cormel_import.halving import apply_halving
-from cormel_import.inputs import Inputs, PathLike, Paths
+from cormel_import.inputs import Inputs
+from cormel_import.listing import PathLike, Paths
 from cormel_import.neo4j.appending import add_graph
 from cormel_import.neo4j.bolt import connect, refusal
+from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.neo4j.indexes import create_indexes
 from cormel_import.outputs import RejectsFile
 from cormel_import.progress import Progress
@@ -61,6 +64,7 @@ def append(
     *,
     db: PathLike = DEFAULT_DB,
     uri: str | None = None,
+    database: str | None = None,
     events: Paths = (),
     skip_ae: bool = False,
     skip_damaged: bool = False,
@@ -68,38 +72,57 @@ def append(
     rejects: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Appended:
-    """A transaction per `batch_size` trees, then the events. A run cut short can be repeated.
+    """A transaction per `batch_size` trees, then the events: these, and those that `db` keeps.
 
+    A run cut short can be repeated.
     Trees that the database refuses go to `rejects`, by default the first free `rejected-N.avro`.
     """
     progress, labels = progress or Progress(), segment_labels(skip_ae)
-    found = find_inputs(inputs, events, skip_damaged, False, progress)
     rejects_file = RejectsFile(rejects, ".avro")
-    rejects_file.check(found.paths)
     added: Counter[str] = Counter()
     refused: list[tuple[_Tree, str]] = []
-    with connect(db, uri, writing=True) as session, TemporaryDirectory() as folder:
+    with (
+        connect(db, uri, database, progress, writing=True) as session,
+        TemporaryDirectory() as folder,
+    ):
         scratch = Path(folder)
+        found = find_inputs(inputs, events, skip_damaged, False, scratch, progress)
+        rejects_file.check(found.paths)
         trees = _check_files(found, labels, scratch, progress)
         with progress.stage("indexes"):
             create_indexes(session, SCHEMA)
         _note_order(session, found, progress)
+        store = None if uri else DatabaseFolder(Path(db)).current().path
+        kept = _earlier_events(session, store, found, progress)
 
         def attempt(batch: Sequence[_Tree]) -> str | None:
             graph = whole_graph(Inputs(trees=[_copy(batch, scratch / "batch")]), labels)
-            return refusal(lambda: added.update(session.execute_write(add_graph, graph)))
+            return refusal(
+                lambda: added.update(session.execute_write(add_graph, graph)), len(batch)
+            )
 
         with progress.stage("append", -(-trees // batch_size)):
             for batch in _batches(found, batch_size):
-                refused += apply_halving(batch, attempt)
+                try:
+                    refused += apply_halving(batch, attempt)
+                except Exception as error:
+                    error.add_note(
+                        f"{added[U]:,} new trees are in. Run again to add the rest and the events."
+                    )
+                    raise
                 progress.advance()
         rejected_to = None
         if refused:
             rejected_to = _write_rejects([tree for tree, _ in refused], rejects_file, scratch)
         outcome = None
         statuses: dict[str, dict[str, int]] = {}
+        if (all_events := with_kept(found.events, kept)) is not None:
+            with progress.stage("apply events"):
+                matches, statuses = label_graph(session, all_events, replace=False)
         if found.events is not None:
-            outcome, statuses = label_graph(session, found.events, False, EventReports(), progress)
+            if store:
+                keep_events(store, all_events)
+            outcome = account_for(session, found.events, matches, EventReports())
     return Appended(
         trees=trees - len(refused),
         nodes=count_rows(added.items(), labels),
@@ -118,6 +141,26 @@ def _check_files(inputs: Inputs, labels: tuple[str, ...], scratch: Path, progres
     """Read every tree before the database changes, and return their number."""
     with start_workers(None, inputs.size, progress) as pool:
         return sum(batch.spills[U].rows for batch in scan_inputs(inputs, labels, pool, scratch))
+
+
+def _earlier_events(
+    session: Session, store: Path | None, inputs: Inputs, progress: Progress
+) -> pl.DataFrame | None:
+    """Those that the store keeps. Where some may be missing, the user is told."""
+    kept = kept_events(store) if store else None
+    labelled = f"MATCH (u:{U}) WHERE u.TreeStatus IS NOT NULL RETURN 1 LIMIT 1"
+    if store is None:
+        notice = NOT_KEPT
+    elif kept is None and session.run(labelled).value():
+        notice = (
+            "This database has no record of the events that gave its statuses. Pass them again, "
+            "with --events or to apply-status, to label the new trees."
+        )
+    else:
+        return kept
+    inputs.notices.append(notice)
+    progress.notice(notice)
+    return None
 
 
 def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:

@@ -2,18 +2,26 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 from neo4j import ManagedTransaction, Session
 
-from cormel_import.commands.db import DEFAULT_DB
 from cormel_import.cormel.model import U
 from cormel_import.events.accounting import EventAccount, EventReports, account
+from cormel_import.events.kept import keep_events, kept_events, with_kept
 from cormel_import.events.status import Matches, Statuses
-from cormel_import.inputs import PathLike, Paths, gather_events
+from cormel_import.inputs import gather_events
+from cormel_import.listing import PathLike, Paths
 from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.neo4j.labelling import apply_events, clear_events
 from cormel_import.progress import Progress
+
+NOT_KEPT = (
+    "A database at --uri does not keep the events applied to it. Trees that are appended get "
+    "their statuses only if those events are passed again, with --events or to apply-status."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ def apply_status(
     *,
     db: PathLike = DEFAULT_DB,
     uri: str | None = None,
+    database: str | None = None,
     replace: bool = False,
     unmatched: PathLike | None = None,
     keys: PathLike | None = None,
@@ -41,23 +50,39 @@ def apply_status(
     found, table = gather_events(events, progress)
     reports.check(table)
 
-    with connect(db, uri, writing=True) as session:
-        outcome, counts = label_graph(session, table, replace, reports, progress)
-    return Applied(outcome, counts, found.notices, progress.seconds)
+    with connect(db, uri, database, progress, writing=True) as session:
+        store = None if uri else DatabaseFolder(Path(db)).current().path
+        kept = kept_events(store) if store and not replace else None
+        with progress.stage("apply events"):
+            matches, statuses = label_graph(session, table, replace)
+        if store:
+            keep_events(store, with_kept(table, kept))
+        else:
+            found.notices.append(NOT_KEPT)
+            progress.notice(NOT_KEPT)
+        outcome = account_for(session, table, matches, reports)
+    return Applied(outcome, statuses, found.notices, progress.seconds)
 
 
 def label_graph(
-    session: Session, events: pl.DataFrame, replace: bool, reports: EventReports, progress: Progress
-) -> tuple[EventAccount, dict[str, dict[str, int]]]:
+    session: Session, events: pl.DataFrame, replace: bool
+) -> tuple[Matches, dict[str, dict[str, int]]]:
+    """Return what the events name, and how many of those have each status."""
+
     def work(transaction: ManagedTransaction) -> tuple[Matches, Statuses]:
         if replace:
             clear_events(transaction)
         return apply_events(transaction, events)
 
-    with progress.stage("apply events"):
-        matches, statuses = session.execute_write(work)
+    matches, statuses = session.execute_write(work)
+    return matches, statuses.count(matches)
+
+
+def account_for(
+    session: Session, events: pl.DataFrame, matches: Matches, reports: EventReports
+) -> EventAccount:
     loaded = partial(_tree_keys, session, None if reports.keys else events["DcxId"])
-    return account(events, matches, loaded, reports), statuses.count(matches)
+    return account(events, matches, loaded, reports)
 
 
 def _tree_keys(session: Session, sessions: pl.Series | None) -> pl.DataFrame:

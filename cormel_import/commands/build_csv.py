@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from importlib.metadata import version
@@ -15,7 +16,8 @@ from cormel_import.cormel.sizing import estimate_size
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports, account
 from cormel_import.graph.tables import count_rows
-from cormel_import.inputs import Inputs, PathLike, Paths, gather, require_trees
+from cormel_import.inputs import Inputs, gather, require_trees
+from cormel_import.listing import PathLike, Paths
 from cormel_import.neo4j.capacity import check_build
 from cormel_import.neo4j.csv import write_arguments, write_part
 from cormel_import.outputs import OutputFolder, output_folder, write_json
@@ -80,11 +82,9 @@ def build_csv(
 ) -> BuiltCsv:
     """Write the CSVs, `import.args` and `manifest.json` to `out`. Needs no Java or database."""
     progress = progress or Progress()
-    found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
-    with (
-        output_folder(Path(out), "csv") as output,
-        start_workers(workers, found.size, progress, scheduler) as pool,
-    ):
+    with output_folder(Path(out), "csv") as output, ExitStack() as stack:
+        found = find_inputs(inputs, events, skip_damaged, filter_first, output.scratch, progress)
+        pool = stack.enter_context(start_workers(workers, found.size, progress, scheduler))
         if not (skip_estimate or filter_first):
             size = estimate_size(found.trees, segment_labels(skip_ae))
             check_build(size, Path(out), gzip, pool.local)
@@ -94,10 +94,15 @@ def build_csv(
 
 
 def find_inputs(
-    inputs: Paths, events: Paths, skip_damaged: bool, filter_first: bool, progress: Progress
+    inputs: Paths,
+    events: Paths,
+    skip_damaged: bool,
+    filter_first: bool,
+    scratch: Path,
+    progress: Progress,
 ) -> Inputs:
     with progress.stage("read events"):
-        found = gather(inputs, events, skip_damaged)
+        found = gather(inputs, events, skip_damaged, scratch)
     require_trees(found)
     if filter_first and not found.event_files:
         raise CormelError("--filter-first needs events: put them in the folder, or pass --events.")

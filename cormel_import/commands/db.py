@@ -1,28 +1,41 @@
 """The `db` commands: run a database folder's server, and look after its stores."""
 
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j import runtimes, server
-from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j import local, runtimes, server
+from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.neo4j.importer import run_admin
 from cormel_import.neo4j.loading import remove_strays
+from cormel_import.neo4j.moves import follow_move
+from cormel_import.neo4j.passwords import reset_password
+from cormel_import.neo4j.runtime import Runtime
 from cormel_import.neo4j.settings import read_settings
-from cormel_import.neo4j.store import USER, RuntimeChoice
+from cormel_import.neo4j.store import USER, RuntimeChoice, Store
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
-
-DEFAULT_DB = "cormel-db"
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
+class StoreStatus:
+    """`as_loaded` says that nobody has written to it since; if so, a load may delete it."""
+
+    number: int
+    loaded: str
+    bytes: int
+    as_loaded: bool
+
+
+@dataclass(frozen=True)
 class ServerStatus:
-    """`uri` and `browser` are None while the server is stopped."""
+    """`uri` and `browser` are None while the server is stopped.
+
+    `kept` are the stores that `db_rollback` can bring back, the last displaced first.
+    """
 
     db: str
     running: bool
@@ -32,6 +45,8 @@ class ServerStatus:
     password_file: str
     neo4j_version: str
     can_roll_back: bool
+    store: int
+    kept: list[StoreStatus]
 
 
 @dataclass(frozen=True)
@@ -41,9 +56,9 @@ class Dumped:
     neo4j_version: str
 
 
-def db_status(db: PathLike = DEFAULT_DB) -> ServerStatus:
-    """Whether the folder's server runs, and where."""
-    return describe(DatabaseFolder(Path(db)))
+def db_status(db: PathLike = DEFAULT_DB, *, progress: Progress | None = None) -> ServerStatus:
+    """Whether the folder's server runs, and where; and which earlier stores it keeps."""
+    return describe(_opened(db, progress or Progress()))
 
 
 def db_start(
@@ -59,17 +74,14 @@ def db_start(
     progress, folder = progress or Progress(), DatabaseFolder(Path(db))
     choice = RuntimeChoice.of(neo4j_version, neo4j_home, docker)
     instead = None if choice == RuntimeChoice() else choice
+    local.kill_misplaced(folder.path)
     with folder.locked():
         remove_strays(folder)
         store = folder.current()
         runtime = runtimes.runtime_for(store, progress, instead)
         if not runtimes.is_running(store):
-            store.record(runtime.choice)
-            if conf and not store.user_conf.samefile(conf):
-                read_settings(Path(conf))
-                shutil.copyfile(conf, store.user_conf)
             with progress.stage("start"):
-                server.start(store, runtime)
+                _start_with(store, runtime, Path(conf) if conf else store.user_conf)
         elif conf or instead:
             progress.notice("The server was running, so the options had no effect. Stop it first.")
     return describe(folder)
@@ -78,35 +90,53 @@ def db_start(
 def db_stop(db: PathLike = DEFAULT_DB) -> ServerStatus:
     """Stop the server, and anything that a killed load left running."""
     folder = DatabaseFolder(Path(db))
+    local.kill_misplaced(folder.path)
     with folder.locked(need_database=False):
         remove_strays(folder)
         runtimes.stop(folder.current())
+        folder.current().moved_file.unlink(missing_ok=True)
     return describe(folder)
 
 
-def db_rollback(db: PathLike = DEFAULT_DB, *, progress: Progress | None = None) -> ServerStatus:
-    """Swap the database with the one that the last `replace` displaced. Twice undoes it."""
-    progress, folder = progress or Progress(), DatabaseFolder(Path(db))
+def db_rollback(
+    db: PathLike = DEFAULT_DB, *, to: int | None = None, progress: Progress | None = None
+) -> ServerStatus:
+    """Swap the database with the kept store `to`, or the last displaced. Twice undoes it."""
+    progress = progress or Progress()
+    folder = _opened(db, progress)
     with folder.locked():
-        current, previous = folder.current(), folder.store("previous")
-        if previous is None:
+        current, earlier = folder.current(), folder.earlier()
+        if not earlier:
             raise CormelError(f"{db} has no earlier database: nothing was replaced in it.")
-        runtime = runtimes.runtime_for(previous, progress)
+        wanted = earlier[0] if to is None else _kept_store(folder, to)
+        runtime = runtimes.runtime_for(wanted, progress)
+        # A rollback that was killed may have left its server running.
+        runtimes.stop(wanted)
+        if not wanted.has_password(folder.password()):
+            with progress.stage("carry over the password"):
+                reset_password(wanted, runtime, folder.password())
+        folder.note_password()
         ports = server.running_ports(current)
         runtimes.stop(current)
-        folder.switch(previous, current)
+        folder.switch(wanted, [current, *(store for store in earlier if store != wanted)])
         if ports:
             with progress.stage("start"):
-                server.start(previous, runtime, ports)
+                server.start(wanted, runtime, ports)
     return describe(folder)
 
 
-def db_prune(db: PathLike = DEFAULT_DB) -> ServerStatus:
-    """Delete the database that the last `replace` displaced, to free its disk space."""
-    folder = DatabaseFolder(Path(db))
+def db_prune(
+    db: PathLike = DEFAULT_DB, *, only: int | None = None, progress: Progress | None = None
+) -> ServerStatus:
+    """Delete the kept stores, or `only` that one, to free their disk space."""
+    progress = progress or Progress()
+    folder = _opened(db, progress)
     with folder.locked():
-        folder.switch(folder.current(), None)
+        doomed = folder.earlier() if only is None else [_kept_store(folder, only)]
+        folder.switch(folder.current(), [s for s in folder.earlier() if s not in doomed])
         remove_strays(folder)
+    for store in doomed:
+        progress.notice(f"Deleted store {store.number}.")
     return describe(folder)
 
 
@@ -114,7 +144,8 @@ def db_dump(
     db: PathLike = DEFAULT_DB, *, out: PathLike = "neo4j.dump", progress: Progress | None = None
 ) -> Dumped:
     """Write the archive that `neo4j-admin database load` takes. A running server is restarted."""
-    progress, folder = progress or Progress(), DatabaseFolder(Path(db))
+    progress = progress or Progress()
+    folder = _opened(db, progress)
     with folder.locked(), output_file(Path(out), "db dump") as draft:
         store = folder.current()
         runtime, ports = runtimes.runtime_for(store, progress), server.running_ports(store)
@@ -141,5 +172,39 @@ def describe(folder: DatabaseFolder) -> ServerStatus:
         user=USER,
         password_file=str(folder.password_file),
         neo4j_version=str(store.made_with().version),
-        can_roll_back=folder.store("previous") is not None,
+        can_roll_back=bool(folder.earlier()),
+        store=store.number,
+        kept=[
+            StoreStatus(s.number, f"{s.loaded_at():%Y-%m-%dT%H:%MZ}", s.size(), s.is_as_loaded())
+            for s in folder.earlier()
+        ],
     )
+
+
+def _opened(db: PathLike, progress: Progress) -> DatabaseFolder:
+    follow_move(folder := DatabaseFolder(Path(db)), progress)
+    return folder
+
+
+def _kept_store(folder: DatabaseFolder, number: int) -> Store:
+    kept = {store.number: store for store in folder.earlier()}
+    if number not in kept:
+        raise CormelError(
+            f"{folder.path} keeps no earlier store {number}. `{folder.command('db status')}` "
+            "lists those that it does."
+        )
+    return kept[number]
+
+
+def _start_with(store: Store, runtime: Runtime, conf: Path) -> None:
+    """The store remembers the runtime and the settings only if it starts with them."""
+    read_settings(conf)
+    old_choice, old_settings = store.made_with(), store.user_conf.read_bytes()
+    store.record(runtime.choice)
+    store.user_conf.write_bytes(conf.read_bytes())
+    try:
+        server.start(store, runtime)
+    except BaseException:
+        store.record(old_choice)
+        store.user_conf.write_bytes(old_settings)
+        raise

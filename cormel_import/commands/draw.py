@@ -12,7 +12,7 @@ from cormel_import.drawing.palettes import find_palette
 from cormel_import.drawing.picture import compose, page_unit
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.inputs import PathLike, Paths
+from cormel_import.listing import PathLike, Paths
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
 
@@ -33,6 +33,7 @@ def draw(
     out: PathLike,
     db: PathLike | None = None,
     uri: str | None = None,
+    database: str | None = None,
     events: Paths = (),
     dcx_ids: Sequence[str] = (),
     sample: int | None = None,
@@ -60,7 +61,9 @@ def draw(
     if highlight == "each" and ending != ".pdf":
         raise CormelError(f"--highlight each makes a page per tree, so {out} must end in .pdf.")
     find_layout(layout)
-    source = Source(inputs, db, uri, Choice(events, dcx_ids, sample, seed), with_ae, with_messages)
+    source = Source(
+        inputs, db, uri, database, Choice(events, dcx_ids, sample, seed), with_ae, with_messages
+    )
     with output_file(Path(out), "draw") as path:
         graph = graph_of(source, MOST_NODES, "to read in one picture", progress)
         with progress.stage("draw"):

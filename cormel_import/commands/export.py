@@ -11,7 +11,7 @@ from cormel_import.drawing.layouts import find_layout
 from cormel_import.drawing.palettes import find_palette
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.inputs import PathLike, Paths
+from cormel_import.listing import PathLike, Paths
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
 
@@ -33,6 +33,7 @@ def export(
     tool: str | None = None,
     db: PathLike | None = None,
     uri: str | None = None,
+    database: str | None = None,
     events: Paths = (),
     dcx_ids: Sequence[str] = (),
     sample: int | None = None,
@@ -56,7 +57,9 @@ def export(
     if highlight == "each":
         raise CormelError("--highlight each is for draw. An export highlights one tree.")
     find_layout(layout)
-    source = Source(inputs, db, uri, Choice(events, dcx_ids, sample, seed), with_ae, with_messages)
+    source = Source(
+        inputs, db, uri, database, Choice(events, dcx_ids, sample, seed), with_ae, with_messages
+    )
     with output_file(Path(out), "export") as path:
         graph = graph_of(source, MOST_NODES, "for yEd or Gephi", progress)
         with progress.stage("lay out"):

@@ -10,7 +10,7 @@ from cormel_import.cormel.synthetic.traffic import FilePlan, write_file
 from cormel_import.errors import CormelError
 from cormel_import.events.extract import read_extract
 from cormel_import.events.summary import write_summary
-from cormel_import.inputs import PathLike
+from cormel_import.listing import PathLike
 from cormel_import.outputs import output_folder
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from cormel_import.commands.db import DEFAULT_DB
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
 from cormel_import.feeds.destinations import Written, to_csv, to_new_database, to_running_database
 from cormel_import.feeds.gkg.reader import SCHEMA, GkgReader, check_files
 from cormel_import.feeds.rejects import Rejects, setting_aside
 from cormel_import.graph.tables import GraphPart
-from cormel_import.inputs import PathLike, Paths, files_ending
+from cormel_import.listing import PathLike, Paths, files_ending
+from cormel_import.neo4j.folder import DEFAULT_DB
 from cormel_import.neo4j.store import RuntimeChoice
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
@@ -46,6 +46,7 @@ def gkg_load(
     replace: bool = False,
     append: bool = False,
     uri: str | None = None,
+    database: str | None = None,
     neo4j_version: str | None = None,
     neo4j_home: PathLike | None = None,
     docker: bool = False,
@@ -55,6 +56,8 @@ def gkg_load(
     """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
     shown, choice = progress or Progress(), RuntimeChoice.of(neo4j_version, neo4j_home, docker)
     if not (append or uri):
+        if database:
+            raise CormelError("--database goes with --append or --uri.")
         return _run(
             files, rejects, shown, lambda p: to_new_database(p, SCHEMA, db, replace, choice, shown)
         )
@@ -64,7 +67,7 @@ def gkg_load(
         files,
         rejects,
         shown,
-        lambda p: to_running_database(p, SCHEMA, db, uri, shown),
+        lambda p: to_running_database(p, SCHEMA, db, uri, database, shown),
         check_first=True,
     )
 

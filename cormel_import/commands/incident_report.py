@@ -16,7 +16,7 @@ from cormel_import.events.table import distinct
 from cormel_import.events.tables import TITLES, summaries, write_csv
 from cormel_import.extras import require
 from cormel_import.graph.tables import GraphPart
-from cormel_import.inputs import PathLike, Paths
+from cormel_import.listing import PathLike, Paths
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
 from cormel_import.report.calls import FAILED, traces_of

@@ -3,17 +3,21 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cormel_import.avro.container import Container, Span, open_container, split
 from cormel_import.avro.decoder import Decoder
 from cormel_import.avro.schema import SchemaError
 from cormel_import.cormel.census import Census, Tally, census, tally_span
-from cormel_import.cormel.conversion import json_records
+from cormel_import.cormel.conversion import holds_json_trees, json_records, json_to_avro
 from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
-from cormel_import.inputs import Paths, files_ending, read_schema
+from cormel_import.errors import BadFileError, CormelError
+from cormel_import.inputs import format_of, read_schema
+from cormel_import.listing import JSON_ENDINGS, Paths, list_files
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -38,7 +42,11 @@ def inspect(
 ) -> Inspected:
     """Count, per file and in all. Every record is checked on the way."""
     progress = progress or Progress()
-    files = _avro_files(inputs, progress)
+    with _avro_files(inputs, progress) as files:
+        return _inspect(files, workers, progress)
+
+
+def _inspect(files: list[Container], workers: int | None, progress: Progress) -> Inspected:
     has_trees = {file.path: _has_trees(file) for file in files}
     jobs = [(span, has_trees[file.path]) for file in files for span in split(file)]
     tallies: dict[Path, list[Tally]] = defaultdict(list)
@@ -49,8 +57,8 @@ def inspect(
         FileCensus(
             **asdict(census(tallies[file.path])),
             name=file.path.name,
-            size=file.size,
-            codec=file.codec,
+            size=file.path.stat().st_size,
+            codec="json" if file.is_copy else file.codec,
             record_type=read_schema(file).name or read_schema(file).kind,
             holds_trees=has_trees[file.path],
         )
@@ -61,22 +69,51 @@ def inspect(
 
 def inspect_schemas(inputs: Paths, *, progress: Progress | None = None) -> list[Any]:
     """The files' schemas, each one once."""
-    files = _avro_files(inputs, progress or Progress())
-    for file in files:
-        read_schema(file)
+    with _avro_files(inputs, progress or Progress()) as files:
+        for file in files:
+            read_schema(file)
     return [json.loads(text) for text in dict.fromkeys(file.schema for file in files)]
 
 
 def inspect_records(inputs: Paths, *, progress: Progress | None = None) -> Iterator[Any]:
     """Every record, as values that `json.dumps` takes and that `select` reads back."""
-    for file in _avro_files(inputs, progress or Progress()):
-        # Our decoder goes first: it refuses the counts and depths that would exhaust fastavro.
-        for batch in Decoder(file, {}).batches(Span(file, file.body, file.size)):
-            yield from json_records(file, batch.span)
+    with _avro_files(inputs, progress or Progress()) as files:
+        for file in files:
+            # Our decoder goes first: it refuses the counts and depths that would exhaust fastavro.
+            for batch in Decoder(file, {}).batches(Span(file, file.body, file.size)):
+                yield from json_records(file, batch.span)
 
 
-def _avro_files(inputs: Paths, progress: Progress) -> list[Container]:
-    return [open_container(path) for path in files_ending(inputs, (".avro",), progress)]
+@contextmanager
+def _avro_files(inputs: Paths, progress: Progress) -> Iterator[list[Container]]:
+    """Trees in JSON come as working copies."""
+    notices: list[str] = []
+    files = []
+    with TemporaryDirectory(prefix="cormel-import-") as scratch:
+        for listed in list_files(inputs, notices, (".avro", *JSON_ENDINGS)):
+            path = listed.path
+            if format_of(path) != "json":
+                files.append(open_container(path))
+            elif _is_tree_json(path, listed.named):
+                files.append(json_to_avro(path, None, Path(scratch)))
+            elif listed.named:
+                raise BadFileError(path, "is JSON, and not of trees. For events, use `events`")
+            else:
+                notices.append(f"Passed over: {path}.")
+        if not files:
+            raise CormelError(" ".join(["The input has no Avro file, and no trees.", *notices]))
+        for notice in notices:
+            progress.notice(notice)
+        yield files
+
+
+def _is_tree_json(path: Path, named: bool) -> bool:
+    try:
+        return holds_json_trees(path)
+    except BadFileError:
+        if named:
+            raise
+        return False
 
 
 def _has_trees(file: Container) -> bool:

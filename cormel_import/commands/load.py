@@ -11,17 +11,18 @@ from cormel_import.commands.build_csv import (
     finished_csv,
     write_csv,
 )
-from cormel_import.commands.db import DEFAULT_DB, ServerStatus, describe
+from cormel_import.commands.db import ServerStatus, describe
 from cormel_import.cormel.model import SCHEMA, segment_labels
 from cormel_import.cormel.sizing import estimate_size
 from cormel_import.events.accounting import EventReports
-from cormel_import.inputs import PathLike, Paths
+from cormel_import.events.kept import keep_events
+from cormel_import.listing import PathLike, Paths
 from cormel_import.neo4j.capacity import CsvPlan, check_build, plan_load
-from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.neo4j.loading import ImportSet, load_csv, replacing
 from cormel_import.neo4j.runtimes import find_runtime
 from cormel_import.neo4j.settings import read_settings
-from cormel_import.neo4j.store import RuntimeChoice
+from cormel_import.neo4j.store import RuntimeChoice, Store
 from cormel_import.outputs import output_folder, write_json
 from cormel_import.progress import Progress
 from cormel_import.timings import check_plot, plot_timings
@@ -71,11 +72,13 @@ def load(
         read_settings(user_conf)
     if plot:
         check_plot(Path(plot))
-    with replacing(folder, replace):
-        found = find_inputs(inputs, events, skip_damaged, filter_first, progress)
-        runtime = find_runtime(RuntimeChoice.of(neo4j_version, neo4j_home, docker), progress)
+    with replacing(folder, replace, progress):
         csv_folder, plan = Path(csv) if csv else folder.csv, CsvPlan()
         with output_folder(csv_folder, "csv") as output:
+            found = find_inputs(
+                inputs, events, skip_damaged, filter_first, output.scratch, progress
+            )
+            runtime = find_runtime(RuntimeChoice.of(neo4j_version, neo4j_home, docker), progress)
             with start_workers(workers, found.size, progress, scheduler) as pool:
                 options = Options(filter_first, skip_ae, gzip=False)
                 wants_reports = reports != EventReports()
@@ -88,11 +91,16 @@ def load(
                 options = Options(filter_first, skip_ae, plan.gzip)
                 manifest = reused or write_csv(found, options, reports, pool, output)
             release = output.ledger.delete_published if plan.release_early else None
-            files = ImportSet(csv_folder, SCHEMA, manifest.nodes, manifest.relationships, release)
+
+            def records(store: Store) -> None:
+                write_json(store.path / MANIFEST, asdict(manifest))
+                keep_events(store.path, found.events)
+
+            counts = (manifest.nodes, manifest.relationships)
+            files = ImportSet(csv_folder, SCHEMA, *counts, release, records)
             load_csv(folder, files, runtime, user_conf, progress)
             if not csv:
                 output.ledger.delete_published()
-        write_json(folder.current().path / MANIFEST, asdict(manifest))
         write_json(folder.path / TIMINGS, {"stages": progress.seconds, "files": progress.files})
     if plot:
         plot_timings(progress, Path(plot))

@@ -6,8 +6,10 @@ from typing import Any
 from neo4j.graph import Node, Path, Relationship
 from neo4j.time import Duration
 
-from cormel_import.commands.db import DEFAULT_DB, PathLike
+from cormel_import.commands.db import PathLike
 from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.folder import DEFAULT_DB
+from cormel_import.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,11 @@ def query(
     parameters: dict[str, Any] | None = None,
     db: PathLike = DEFAULT_DB,
     uri: str | None = None,
+    database: str | None = None,
+    progress: Progress | None = None,
 ) -> Answer:
     """A node is its properties, a relationship those and its `type`, and a path a list of both."""
-    with connect(db, uri) as session:
+    with connect(db, uri, database, progress) as session:
         result = session.run(cypher, parameters)
         return Answer(list(result.keys()), [_plain(dict(record)) for record in result])
 

@@ -11,7 +11,8 @@ from cormel_import.cormel.conversion import join_avro, write_json_lines
 from cormel_import.deep import with_deep_stack
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports
-from cormel_import.inputs import JSON_ENDINGS, Inputs, PathLike, Paths
+from cormel_import.inputs import Inputs
+from cormel_import.listing import JSON_ENDINGS, PathLike, Paths
 from cormel_import.outputs import check_output_file, output_file, output_folder
 from cormel_import.progress import Progress
 
@@ -74,6 +75,10 @@ def select(
 def _write_folder(inputs: Inputs, folder: Path) -> list[Path]:
     paths = [file.path for file in inputs.trees]
     names = [p.name if p.suffix.lower() == ".avro" else f"{p.stem}.avro" for p in paths]
+    if len(set(names)) < len(names):
+        # The parts of a partitioned folder have the same names in each partition.
+        partitions = ([part for part in path.parent.parts if "=" in part] for path in paths)
+        names = ["_".join([*parts, name]) for parts, name in zip(partitions, names, strict=True)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise CormelError(f"{count} inputs would be written as {name}. Name a file with --out.")

@@ -10,7 +10,8 @@ from cormel_import.cormel.selection import named_trees
 from cormel_import.cormel.sizing import estimate_size
 from cormel_import.errors import CormelError
 from cormel_import.graph.tables import GraphPart
-from cormel_import.inputs import PathLike, Paths, as_paths, gather_events
+from cormel_import.inputs import gather_events
+from cormel_import.listing import PathLike, Paths, as_paths
 from cormel_import.progress import Progress
 
 # Enough trees to tell how many nodes a tree has.
@@ -22,6 +23,7 @@ class Source:
     inputs: Paths
     db: PathLike | None
     uri: str | None
+    database: str | None
     choice: Choice
     with_ae: bool
     with_messages: bool
@@ -80,7 +82,10 @@ def _from_database(
     )
     types = [SEGMENTS[label].relationship for label in labels[1:]]
     types += MESSAGES.values() if source.with_messages else ()
-    with connect(source.db or "", source.uri) as session, progress.stage("read the database"):
+    with (
+        connect(source.db or "", source.uri, source.database, progress) as session,
+        progress.stage("read the database"),
+    ):
         keys = find_trees(session, named, list(choice.dcx_ids), choice.sample, choice.seed)
         if not keys:
             raise CormelError("None of the database's trees was selected.")

@@ -9,7 +9,8 @@ from cormel_import.events.sqlite import FORMAT, add_events
 from cormel_import.events.summary import write_summary
 from cormel_import.events.table import HAS_KEY, distinct
 from cormel_import.events.tables import fum_table, summaries, write_csv
-from cormel_import.inputs import PathLike, Paths, gather_events
+from cormel_import.inputs import gather_events
+from cormel_import.listing import PathLike, Paths
 from cormel_import.outputs import output_folder
 from cormel_import.progress import Progress
 

@@ -10,9 +10,8 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from cormel_import.avro.container import Container, open_container
+from cormel_import.avro.container import open_container
 from cormel_import.avro.schema import SchemaError, parse_schema
-from cormel_import.cormel.conversion import holds_json_trees, json_to_avro
 from cormel_import.cormel.selection import (
     count_trees,
     find_matches,
@@ -21,13 +20,12 @@ from cormel_import.cormel.selection import (
     named_trees,
     tree_keys,
 )
-from cormel_import.cormel.standard_schema import TREE_SCHEMA
 from cormel_import.cormel.tree_schema import check_tree_schema
-from cormel_import.deep import with_deep_stack
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.events.accounting import EventAccount, EventReports, account
-from cormel_import.inputs import Inputs, Paths, as_paths, gather, is_json, require_trees
+from cormel_import.inputs import Inputs, format_of, gather, require_trees
 from cormel_import.jsontext import read_json_values
+from cormel_import.listing import Paths, as_paths
 from cormel_import.progress import Progress
 from cormel_import.workers import start_workers
 
@@ -101,18 +99,9 @@ def choose(
 
 
 def _gather(paths: Paths, choice: Choice, scratch: Path, progress: Progress) -> Inputs:
-    schema = _read_schema(choice.schema) if choice.schema else json.dumps(TREE_SCHEMA)
-    converted: list[Container] = []
-
-    def take_json_trees(path: Path) -> bool:
-        if is_trees := with_deep_stack(partial(holds_json_trees, path)):
-            target = scratch / f"json-{len(converted)}"
-            converted.append(with_deep_stack(partial(json_to_avro, path, schema, target)))
-        return is_trees
-
+    schema = _read_schema(choice.schema) if choice.schema else None
     with progress.stage("read inputs"):
-        inputs = gather(paths, choice.events, choice.skip_damaged, take_json_trees)
-    inputs.trees = sorted(inputs.trees + converted, key=lambda file: file.path.name)
+        inputs = gather(paths, choice.events, choice.skip_damaged, scratch, schema)
     require_trees(inputs)
     for notice in inputs.notices:
         progress.notice(notice)
@@ -123,7 +112,7 @@ def _read_schema(path: Path) -> str:
     """From a schema file, or from the header of an Avro file."""
     text = (
         json.dumps(next(read_json_values(path))[1])
-        if is_json(path)
+        if format_of(path) == "json"
         else open_container(path).schema
     )
     try:

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 from cormel_import.avro.container import Container, Span, open_copy
@@ -13,25 +15,40 @@ from cormel_import.avro.merging import merged_schema
 from cormel_import.avro.records import read_records
 from cormel_import.avro.schema import SchemaError, parse_schema
 from cormel_import.avro.writer import write_blocks, write_header
+from cormel_import.cormel.standard_schema import TREE_SCHEMA
+from cormel_import.deep import with_deep_stack
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.jsontext import read_json_values
+from cormel_import.opening import first_text
 
 
 def holds_json_trees(path: Path) -> bool:
     """Whether the file's first value is meant as a tree, and not as events."""
-    _, value = next(_json_trees(path), (0, None))
-    return isinstance(value, dict) and not value.keys().isdisjoint(("DcxId", "TreeId", "TSegment"))
+    if not re.search('"(DcxId|TreeId|TSegment)"', first_text(path)):
+        return False
+    _, value = with_deep_stack(lambda: next(_json_trees(path), (0, None)))
+    names = {name.lower() for name in value} if isinstance(value, dict) else set()
+    of_events = {"prefix", "transactionstatus", "trxnb", "_id"}
+    return "tsegment" in names or (bool(names & {"dcxid", "treeid"}) and not names & of_events)
 
 
-def json_to_avro(path: Path, schema: str, target: Path) -> Container:
+def json_to_avro(path: Path, schema: str | None, scratch: Path) -> Container:
     """A working copy, in Avro, of trees in JSON Lines, in a JSON list or in avro-tools' JSON."""
     places = ((f"the tree at line {line:,}", value) for line, value in _json_trees(path))
     with path.open("rb") as stream:
         sync = hashlib.file_digest(stream, "sha256").digest()[:16]
-    with target.open("wb") as out:
-        write_header(out, schema, sync)
-        write_blocks(out, _encoded(path, places, schema), sync)
-    return open_copy(target, path)
+    used = schema or json.dumps(TREE_SCHEMA)
+    with NamedTemporaryFile(dir=scratch, prefix="json-", delete=False) as out:
+        write_header(out, used, sync)
+        try:
+            with_deep_stack(lambda: write_blocks(out, _encoded(path, places, used), sync))
+        except BadFileError as error:
+            if not schema and error.cause.endswith(" lacks"):
+                error.add_note(
+                    "If it is a new field, convert the file with `cormel-import select --schema`."
+                )
+            raise
+    return open_copy(Path(out.name), path)
 
 
 def json_records(file: Container, span: Span | None = None) -> Iterator[Any]:

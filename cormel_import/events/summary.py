@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import fastavro
 import polars as pl
@@ -11,7 +12,7 @@ from cormel_import.avro.program import COLUMN_KINDS
 from cormel_import.avro.records import read_records
 from cormel_import.avro.schema import Type
 from cormel_import.errors import BadFileError
-from cormel_import.events.table import FIELDS, event_table
+from cormel_import.events.table import FIELDS, NO_TRANSACTION, event_table
 
 _REQUIRED = {"DcxId": "string", "TrxNb": "string", "TreeId": "int", "Status": "string"}
 _LISTS = ("Errors", "Warnings")
@@ -41,19 +42,34 @@ def holds_events(schema: Type) -> bool:
     )
 
 
+def is_record(value: Any) -> bool:
+    """Whether a JSON value is a summary's record."""
+    return isinstance(value, dict) and {"DcxId", "TrxNb", "TreeId", "Status"} <= value.keys()
+
+
+def event_of_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Raises ValueError with the cause."""
+    event = {name: record.get(name) for name in FIELDS}
+    if any(event[name] is None for name in ("DcxId", "TrxNb", "TreeId")):
+        event |= {"DcxId": event["DcxId"] or "", "TrxNb": NO_TRANSACTION, "TreeId": 0}
+    if type(event["TreeId"]) is not int or abs(event["TreeId"]) >= 1 << 63:
+        raise ValueError("TreeId is not an integer")
+    for name in FIELDS.keys() - {"TreeId"}:
+        value = event[name]
+        texts = value if name in _LISTS and isinstance(value, list) else [value]
+        if value is not None and not all(isinstance(text, str) for text in texts):
+            raise ValueError(f"{name} is not text")
+        event[name] = texts if name in _LISTS and value is not None else value
+    return event
+
+
 def read_summary(path: Path) -> pl.DataFrame:
     events = []
     for position, record in enumerate(read_records(open_container(path)), 1):
-        event = {name: record.get(name) for name in FIELDS}
-        if any(event[name] is None for name in ("DcxId", "TrxNb", "TreeId")):
-            event |= {"DcxId": event["DcxId"] or "", "TrxNb": "0", "TreeId": 0}
-        for name in FIELDS.keys() - {"TreeId"}:
-            value = event[name]
-            texts = value if name in _LISTS and isinstance(value, list) else [value]
-            if value is not None and not all(isinstance(text, str) for text in texts):
-                raise BadFileError(path, f"is malformed: {name} of event {position:,} is not text")
-            event[name] = texts if name in _LISTS and value is not None else value
-        events.append(event)
+        try:
+            events.append(event_of_record(record))
+        except ValueError as error:
+            raise BadFileError(path, f"is malformed: in event {position:,}, {error}") from None
     return event_table(path, events)
 
 

@@ -49,8 +49,11 @@ def event_table(path: Path, events: Iterable[dict[str, Any]]) -> pl.DataFrame:
 
 
 def distinct(events: pl.DataFrame) -> pl.DataFrame:
-    """Each event once: the same index and id twice is one event."""
-    return events.filter(pl.col("Id").is_null() | pl.struct("Index", "Id").is_first_distinct())
+    """Each event once. A hit that comes again is a repeat, unless it has changed meanwhile."""
+    rows = events.with_row_index()
+    firsts = rows.unique(list(FIELDS), keep="first")["index"]
+    is_first = pl.col("index").is_in(firsts.implode())
+    return rows.filter(pl.col("Id").is_null() | is_first).drop("index")
 
 
 def _check_text(path: Path, position: int, row: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from cormel_import.events.table import NAMES_TREE
 from cormel_import.spreadsheets import FORMULA
 
 MESSAGE_SEPARATOR = " | "
@@ -18,9 +19,11 @@ TITLES = {
 
 
 def fum_table(events: pl.DataFrame) -> pl.DataFrame:
+    # An event from a four-field summary has no prefix, and no other column has its TrxNb.
+    prefix = pl.when(NAMES_TREE).then(pl.format(":{}:{}", "DcxId", "TrxNb"))
     return events.select(
         "Type",
-        "Prefix",
+        pl.col("Prefix").fill_null(prefix),
         DcxID=pl.col("DcxId").replace("", None),
         TransactionStatus="Status",
         TransactionCode="Code",

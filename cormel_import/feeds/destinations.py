@@ -11,7 +11,7 @@ from cormel_import.errors import CormelError
 from cormel_import.graph.keyed import numbered
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import GraphPart, count_rows
-from cormel_import.inputs import PathLike
+from cormel_import.listing import PathLike
 from cormel_import.neo4j.bolt import connect
 from cormel_import.neo4j.csv import write_arguments, write_part
 from cormel_import.neo4j.folder import DatabaseFolder
@@ -49,7 +49,7 @@ def to_new_database(
     progress: Progress,
 ) -> Written:
     folder = DatabaseFolder(Path(db))
-    with replacing(folder, replace), output_folder(folder.csv, "csv") as output:
+    with replacing(folder, replace, progress), output_folder(folder.csv, "csv") as output:
         runtime = find_runtime(choice, progress)
         written = _write(parts, schema, output, False, progress)
         files = ImportSet(folder.csv, schema, written.nodes, written.relationships)
@@ -63,11 +63,12 @@ def to_running_database(
     schema: GraphSchema,
     db: PathLike,
     uri: str | None,
+    database: str | None,
     progress: Progress,
 ) -> Written:
     """A transaction per part. Sending a part again changes nothing."""
     added: Counter[str] = Counter()
-    with connect(db, uri, writing=True) as session, progress.stage("append"):
+    with connect(db, uri, database, progress, writing=True) as session, progress.stage("append"):
         create_indexes(session, schema)
         for part in parts:
             added.update(session.execute_write(merge_part, part))

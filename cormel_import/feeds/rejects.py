@@ -10,7 +10,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 from cormel_import.errors import BadFileError
-from cormel_import.inputs import PathLike
+from cormel_import.listing import PathLike
 from cormel_import.outputs import RejectsFile
 
 MAX_LINE_BYTES = 16 << 20
@@ -31,11 +31,11 @@ class RejectWriter:
         self._stream = stream
         self.summary = Rejects()
 
-    def add(self, path: Path, number: int, line: bytes, reason: str) -> None:
+    def add(self, path: Path, place: str, line: bytes, reason: str) -> None:
         self._stream.write(line.rstrip(b"\r\n") + b"\n")
         self.summary.count += 1
         if len(self.summary.first) < MOST_NAMED:
-            self.summary.first.append(f"{path}, line {number:,}: {reason}")
+            self.summary.first.append(f"{path}, {place}: {reason}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
+from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.memory import MIB, available_memory, importer_memory
 
 WORKER_BYTES, JVM_BYTES = 600 * MIB, 400 * MIB
@@ -65,7 +66,9 @@ def plan_load(size: GraphSize, db: Path, csv: Path, may_delete: bool, built: boo
         database["indexes"] = max(needs.indexes, needs.gzipped)
     elif shares_disk:
         database["compressed CSVs"] = needs.gzipped
-    _check_disk(db, database, f"{advice} `db prune` frees a database that was replaced.")
+    if (folder := DatabaseFolder(db)).earlier():
+        advice += f" `{folder.command('db prune')}` deletes the databases that were replaced."
+    _check_disk(db, database, advice)
     return plan
 
 

@@ -10,6 +10,7 @@ from isal import igzip
 
 from cormel_import.graph.tables import END, ID, SINGLETON, START, GraphPart
 from cormel_import.neo4j.csv_rows import Written, write_rows
+from cormel_import.neo4j.settings import STORE_FORMAT
 
 ARGUMENTS_FILE = "import.args"
 # The importer's own read buffer, which must hold any one row.
@@ -56,7 +57,7 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
     groups: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
         groups[file.option, file.table][file.header].append(file.name)
-    arguments = ["neo4j", "--id-type=actual", "--bad-tolerance=0"]
+    arguments = ["neo4j", "--id-type=actual", f"--format={STORE_FORMAT}", "--bad-tolerance=0"]
     if any(file.written.multiline for file in files):
         arguments.append("--multiline-fields=true")
     if (longest := 2 * max(file.written.longest_row for file in files)) > READ_BUFFER_BYTES:

@@ -14,7 +14,7 @@ from typing import Any
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
 from cormel_import.neo4j.runtime import STOP_SECONDS
-from cormel_import.neo4j.settings import BOLT, HTTP, LOOPBACK, read_settings
+from cormel_import.neo4j.settings import LOOPBACK, read_settings
 from cormel_import.neo4j.store import RuntimeChoice, Store
 from cormel_import.progress import Progress
 
@@ -24,12 +24,14 @@ LABEL = "cormel.store"
 @dataclass(frozen=True)
 class DockerRuntime:
     choice: RuntimeChoice
-    # Docker forwards our loopback ports to the container's own network.
-    listen_host = "0.0.0.0"
 
     @property
     def image(self) -> str:
         return f"neo4j:{self.choice.version}-community"
+
+    def listen_host(self, host: str) -> str:
+        # The engine forwards from `host` to the container's own network, not to its loopback.
+        return "0.0.0.0"
 
     def fetch(self, progress: Progress) -> None:
         with _engine() as engine:
@@ -39,8 +41,10 @@ class DockerRuntime:
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         command = ["neo4j-admin", *(argument.replace("{home}", "") for argument in arguments)]
-        options = self.container(store, command, {"/files": folder}, HEAP_SIZE=f"{heap >> 20}m")
         with _engine() as engine:
+            options = self.container(
+                store, command, {"/files": folder}, _user(engine), HEAP_SIZE=f"{heap >> 20}m"
+            )
             container = engine.containers.run(**options, working_dir="/files")
             try:
                 status = int(container.wait()["StatusCode"])
@@ -49,19 +53,27 @@ class DockerRuntime:
             finally:
                 container.remove(force=True, v=True)
 
-    def launch(self, store: Store) -> None:
+    def launch(self, store: Store, hosts: dict[str, str]) -> None:
         stop_containers(store, kill=True)
-        settings = read_settings(store.conf)
-        ports = {f"{settings.port(n)}/tcp": (LOOPBACK, settings.port(n)) for n in (BOLT, HTTP)}
+        settings, ports = read_settings(store.conf), {}
+        for name, host in hosts.items():
+            address = LOOPBACK if host == "localhost" else host.strip("[]")
+            ports[f"{settings.port(name)}/tcp"] = (address, settings.port(name))
         with _engine() as engine:
-            engine.containers.run(**self.container(store, ["neo4j", "console"], {}), ports=ports)
+            options = self.container(store, ["neo4j", "console"], {}, _user(engine))
+            engine.containers.run(**options, ports=ports)
 
     def console(self, store: Store) -> str:
         with _engine() as engine:
             return "".join(c.logs().decode(errors="replace") for c in _containers(engine, store))
 
     def container(
-        self, store: Store, command: list[str], folders: dict[str, Path], **environment: str
+        self,
+        store: Store,
+        command: list[str],
+        folders: dict[str, Path],
+        user: str,
+        **environment: str,
     ) -> dict[str, Any]:
         from docker.types import Mount
 
@@ -70,7 +82,7 @@ class DockerRuntime:
             "image": self.image,
             "entrypoint": ["tini", "-g", "--"],
             "command": command,
-            "user": f"{os.getuid()}:{os.getgid()}",
+            "user": user,
             "environment": {"NEO4J_CONF": "/conf", **environment},
             "mounts": [Mount(at, str(path.absolute()), "bind") for at, path in folders.items()],
             "labels": {LABEL: store.identity},
@@ -89,6 +101,15 @@ def stop_containers(store: Store, kill: bool) -> None:
             if not kill:
                 container.stop(timeout=STOP_SECONDS)
             container.remove(force=True, v=True)
+
+
+def _user(engine: Any) -> str:
+    """Who owns our files, as a container sees them: a rootless engine maps us to its root."""
+    info = engine.info()
+    # Podman before 4.5 says so only in a field of its own.
+    if info.get("Rootless") or "name=rootless" in (info.get("SecurityOptions") or ()):
+        return "0:0"
+    return f"{os.getuid()}:{os.getgid()}"
 
 
 def _containers(engine: Any, store: Store) -> list[Any]:

@@ -1,4 +1,4 @@
-"""The database folder: its password, its current store, and the store that this one displaced.
+"""The database folder: its password, its current store, and the earlier ones that it keeps.
 
 A new store is built beside the current one, and takes over when one small file is replaced. So a
 run that is killed at any moment leaves a whole database.
@@ -6,6 +6,7 @@ run that is killed at any moment leaves a whole database.
 
 import json
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ from cormel_import.errors import CormelError
 from cormel_import.neo4j.store import Store
 from cormel_import.outputs import exclusive, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+DEFAULT_DB = "cormel-db"
 MARKER, LOCK = "cormel-db.json", "cormel-db.lock"
 
 
@@ -36,17 +38,26 @@ class DatabaseFolder:
     def password(self) -> str:
         return self.password_file.read_text().strip()
 
-    def store(self, role: str = "current") -> Store | None:
-        """The `current` store or the `previous` one, if there is one."""
-        number = self._state().get(role)
-        return None if number is None else Store(self.path.absolute() / "stores" / str(int(number)))
+    def command(self, words: str) -> str:
+        """The command line that does this to this folder."""
+        option = "" if self.path == Path(DEFAULT_DB) else f" --db {shlex.quote(str(self.path))}"
+        return f"cormel-import {words}{option}"
+
+    def store(self) -> Store | None:
+        """The current store, if there is one."""
+        number = self._state().get("current")
+        return None if number is None else self._numbered(number)
+
+    def earlier(self) -> list[Store]:
+        """The stores that were displaced and are kept, the last displaced first."""
+        return [self._numbered(number) for number in self._state().get("earlier", ())]
 
     def current(self) -> Store:
         if store := self.store():
             return store
         raise CormelError(
-            f"There is no database in {self.path}. Make one with `cormel-import load`, or name "
-            "another folder with --db."
+            f"There is no database in {self.path}. Make one with `{self.command('load INPUT')}`, "
+            "or name another folder with --db."
         )
 
     def check_usable(self) -> None:
@@ -75,29 +86,41 @@ class DatabaseFolder:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         with exclusive(self.path / LOCK, self.path):
             if not self._state():
-                self.switch(None, None)
+                self.switch(None, [])
             try:
                 yield
             finally:
                 if is_new and {p.name for p in self.path.iterdir()} <= {LOCK, MARKER}:
                     shutil.rmtree(self.path)
 
+    def note_password(self) -> None:
+        """Have the current store remember which password it has, before it is displaced."""
+        if (store := self.store()) and self.password_file.exists() and self.password():
+            store.note_password(self.password())
+
     def new_store(self) -> Store:
+        self.note_password()
         if not self.password_file.exists() or not self.password():
             self.password_file.touch(0o600)
             self.password_file.write_text(f"{secrets.token_hex(16)}\n")
-        stores = self.path.absolute() / "stores"
-        stores.mkdir(0o700, exist_ok=True)
-        return Store(stores / str(max((int(s.path.name) for s in self._stores()), default=0) + 1))
+        (self.path / "stores").mkdir(0o700, exist_ok=True)
+        return self._numbered(max((store.number for store in self._stores()), default=0) + 1)
 
     def strays(self) -> list[Store]:
-        """Stores that are neither current nor previous: unfinished, or displaced twice."""
-        return [s for s in self._stores() if s not in (self.store(), self.store("previous"))]
+        """Stores that are neither current nor kept: unfinished, or given up."""
+        kept = [self.store(), *self.earlier()]
+        return [store for store in self._stores() if store not in kept]
 
-    def switch(self, current: Store | None, previous: Store | None) -> None:
-        stores = {"current": current, "previous": previous}
-        numbers = {role: store and int(store.path.name) for role, store in stores.items()}
-        write_json(self.path / MARKER, {"format_version": FORMAT_VERSION, **numbers})
+    def switch(self, current: Store | None, earlier: list[Store]) -> None:
+        state = {
+            "format_version": FORMAT_VERSION,
+            "current": current.number if current else None,
+            "earlier": [store.number for store in earlier],
+        }
+        write_json(self.path / MARKER, state)
+
+    def _numbered(self, number: int) -> Store:
+        return Store(self.path.absolute() / "stores" / str(int(number)))
 
     def _stores(self) -> list[Store]:
         return [Store(p) for p in self.path.absolute().glob("stores/*") if p.name.isdecimal()]
@@ -116,4 +139,6 @@ class DatabaseFolder:
                 f"{self.path} has format version {found}, and this cormel-import knows only "
                 f"{FORMAT_VERSION}. It is left alone: upgrade cormel-import."
             )
+        if found == 1:
+            state["earlier"] = [state["previous"]] if state.get("previous") else []
         return state

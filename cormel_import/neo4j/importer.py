@@ -16,7 +16,10 @@ SMALL_IMPORT_NODES = 250_000
 
 def import_csv(store: Store, runtime: Runtime, folder: Path, nodes: int) -> None:
     memory = importer_memory(nodes)
-    write_settings(store, {}, ["-XX:+UseParallelGC", *[QUICK_START] * (nodes < SMALL_IMPORT_NODES)])
+    jvm_options = ["-XX:+UseParallelGC"]
+    if nodes < SMALL_IMPORT_NODES:
+        jvm_options.append(QUICK_START)
+    write_settings(store, {}, jvm_options, {})
     arguments = [
         f"@{ARGUMENTS_FILE}",
         f"--max-off-heap-memory={memory.off_heap}",

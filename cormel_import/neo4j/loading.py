@@ -13,27 +13,32 @@ from cormel_import.neo4j.bolt import session_at
 from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.importer import import_csv
 from cormel_import.neo4j.indexes import check_counts, create_indexes
+from cormel_import.neo4j.moves import follow_move
 from cormel_import.neo4j.runtime import Runtime
-from cormel_import.neo4j.server import Ports
-from cormel_import.neo4j.settings import BOLT, HTTP
+from cormel_import.neo4j.settings import read_settings
 from cormel_import.neo4j.store import USER, Store
 from cormel_import.progress import Progress
 
 
 @dataclass(frozen=True)
 class ImportSet:
-    """CSVs with their `import.args`, and what they must give. `release` frees their disk space."""
+    """CSVs with their `import.args`, and what they must give.
+
+    `release` frees their disk space. `records` puts any files of the source's into the new store.
+    """
 
     folder: Path
     schema: GraphSchema
     nodes: dict[str, int]
     relationships: dict[str, int]
     release: Callable[[], None] | None = None
+    records: Callable[[Store], None] | None = None
 
 
 @contextmanager
-def replacing(folder: DatabaseFolder, replace: bool) -> Iterator[None]:
+def replacing(folder: DatabaseFolder, replace: bool, progress: Progress) -> Iterator[None]:
     """Hold the folder for a load, and have any failure say what became of the database."""
+    follow_move(folder, progress)
     with folder.locked_for_load():
         old = folder.store()
         if old and not replace:
@@ -48,13 +53,14 @@ def replacing(folder: DatabaseFolder, replace: bool) -> Iterator[None]:
             if folder.store() == old:
                 error.add_note("The database is as it was." if old else "Nothing was loaded.")
             else:
-                error.add_note("The new database is in place: `cormel-import db start` starts it.")
+                start = folder.command("db start")
+                error.add_note(f"The new database is in place: `{start}` starts it.")
             raise
 
 
 def load_csv(
     folder: DatabaseFolder, csv: ImportSet, runtime: Runtime, conf: Path | None, progress: Progress
-) -> Ports:
+) -> None:
     """Call it while `replacing`. Whatever fails, the current database is as it was."""
     old, store = folder.store(), folder.new_store()
     usual = server.running_ports(old) if old else None
@@ -64,20 +70,30 @@ def load_csv(
             import_csv(store, runtime, csv.folder, sum(csv.nodes.values()))
         if csv.release:
             csv.release()
+        _set_conf(store, old, conf, progress)
         with progress.stage("start"):
-            _set_conf(store, conf, ports_too=usual is None)
-            ports = server.start(store, runtime)
+            ports = (
+                server.start_aside(store, runtime, {}) if usual else server.start(store, runtime)
+            )
         with session_at(ports.uri, USER, folder.password()) as session:
             with progress.stage("indexes"):
                 create_indexes(session, csv.schema)
+            store.note_loaded()
             with progress.stage("check"):
                 check_counts(session, csv.nodes, csv.relationships)
+        if csv.records:
+            csv.records(store)
     except BaseException as error:
         if isinstance(error, CormelError):
             error.add_note(f"Neo4j's logs are in {_keep_logs(store, folder)}.")
         remove_strays(folder)
         raise
-    return _take_over(folder, store, runtime, conf, ports, usual, progress)
+    _take_over(folder, store, progress)
+    if usual:
+        # The old server had the ports that the user's Browser tab and scripts point to.
+        with progress.stage("restart"):
+            runtimes.stop(store)
+            server.start(store, runtime, usual)
 
 
 def remove_strays(folder: DatabaseFolder) -> None:
@@ -86,38 +102,33 @@ def remove_strays(folder: DatabaseFolder) -> None:
         shutil.rmtree(stray.path)
 
 
-def _take_over(
-    folder: DatabaseFolder,
-    store: Store,
-    runtime: Runtime,
-    conf: Path | None,
-    ports: Ports,
-    usual: Ports | None,
-    progress: Progress,
-) -> Ports:
+def _take_over(folder: DatabaseFolder, store: Store, progress: Progress) -> None:
+    """The displaced store is kept, and so is each earlier one that may hold a user's work."""
     old = folder.store()
+    worked_on = [earlier for earlier in folder.earlier() if not earlier.is_as_loaded()]
     try:
-        if old and usual:
+        if old and runtimes.is_running(old):
             with progress.stage("stop the old server"):
                 runtimes.stop(old)
-        folder.switch(store, old)
+        folder.switch(store, [old, *worked_on] if old else worked_on)
     finally:
         remove_strays(folder)
-    if usual is None:
-        return ports
-    # The old server had the ports that the user's Browser tab and scripts point to.
-    with progress.stage("restart"):
-        runtimes.stop(store)
-        _set_conf(store, conf, ports_too=True)
-        return server.start(store, runtime, usual)
+    for kept in folder.earlier():
+        if not kept.is_as_loaded():
+            progress.notice(
+                f"Store {kept.number} may hold work of yours, so it is kept until you prune it. "
+                f"`{folder.command(f'db rollback --to {kept.number}')}` brings it back."
+            )
 
 
-def _set_conf(store: Store, conf: Path | None, ports_too: bool) -> None:
-    """While the old server runs, it has any ports that the user's settings name."""
+def _set_conf(store: Store, old: Store | None, conf: Path | None, progress: Progress) -> None:
+    """Without new settings, those of the old store go on."""
     if conf:
-        lines = conf.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        kept = [line for line in lines if ports_too or not line.strip().startswith((BOLT, HTTP))]
-        store.user_conf.write_text("".join(kept), encoding="utf-8")
+        shutil.copyfile(conf, store.user_conf)
+    elif old:
+        shutil.copyfile(old.user_conf, store.user_conf)
+        if names := read_settings(store.user_conf).names():
+            progress.notice(f"Your settings go on as before: {', '.join(names)}.")
 
 
 def _keep_logs(store: Store, folder: DatabaseFolder) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,13 @@ from zipfile import ZipFile
 
 import psutil
 
+from cormel_import.neo4j import watchdog
 from cormel_import.neo4j.class_archives import archive_options, keep_archive
 from cormel_import.neo4j.runtime import STOP_SECONDS
-from cormel_import.neo4j.settings import HEAP, JVM_OPTIONS, LOOPBACK, read_settings
+from cormel_import.neo4j.settings import HEAP, JVM_OPTIONS, read_settings
 from cormel_import.neo4j.store import RuntimeChoice, Store
+
+_MARK, _HOME = "-Dcormel.store=", "--home-dir="
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,11 @@ class LocalRuntime:
     lib: Path
     # Where to keep class archives, if anywhere.
     archives: Path | None = None
-    listen_host = LOOPBACK
+    # An installation's folder with Neo4j Browser, if that is not among its jars.
+    web: Path | None = None
+
+    def listen_host(self, host: str) -> str:
+        return host
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         arguments = [argument.replace("{home}", str(store.path)) for argument in arguments]
@@ -37,11 +45,28 @@ class LocalRuntime:
             process.kill()
             keep_archive(command, whole=process.wait() == 0)
 
-    def launch(self, store: Store) -> None:
-        heap = read_settings(store.conf).values[HEAP].rstrip("iBb")
-        folders = [f"--home-dir={store.path}", f"--config-dir={store.conf.parent}"]
+    def launch(self, store: Store, hosts: dict[str, str]) -> None:
+        (store.path / "web").unlink(missing_ok=True)
+        if self.web:
+            (store.path / "web").symlink_to(self.web)
+        heap, home = read_settings(store.conf).values[HEAP].rstrip("iBb"), store.path.resolve()
+        folders = [f"{_HOME}{home}", f"--config-dir={home / 'conf'}"]
         arguments = [f"-Xmx{heap}", self._server_class(), *folders, "--console-mode"]
-        _spawn(store, self._command(store, "server", arguments), store.path, store.log("console"))
+        command = self._command(store, "server", arguments)
+        watched, held = os.pipe()
+        try:
+            server = _spawn(store, command, home, store.log("console"), (held,))
+            subprocess.run(
+                [sys.executable, "-I", "-S", watchdog.__file__, str(server.pid), home],
+                cwd=home,
+                stdin=watched,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        finally:
+            os.close(watched)
+            os.close(held)
 
     def console(self, store: Store) -> str:
         return store.log("console").read_text(errors="replace")
@@ -61,7 +86,9 @@ class LocalRuntime:
         return "org.neo4j.server.CommunityEntryPoint"
 
 
-def _spawn(store: Store, command: list[str], folder: Path, log: Path) -> subprocess.Popen[bytes]:
+def _spawn(
+    store: Store, command: list[str], folder: Path, log: Path, held: tuple[int, ...] = ()
+) -> subprocess.Popen[bytes]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("NEO4J_")} | {
         "NEO4J_HOME": str(store.path),
         "NEO4J_CONF": str(store.conf.parent),
@@ -77,6 +104,7 @@ def _spawn(store: Store, command: list[str], folder: Path, log: Path) -> subproc
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            pass_fds=held,
         )
 
 
@@ -86,11 +114,28 @@ def processes(store: Store) -> list[psutil.Process]:
     return [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or ())[:2]]
 
 
+def kill_misplaced(folder: Path) -> None:
+    """Do the watchdog's work without its delay, for servers that are, or once were, in `folder`."""
+    folder, killed = folder.resolve(), []
+    for process in psutil.process_iter(["cmdline"]):
+        command = process.info["cmdline"] or []
+        homes = [Path(word.removeprefix(_HOME)) for word in command if word.startswith(_HOME)]
+        if homes and len(command) > 1 and command[1].startswith(_MARK):
+            with suppress(psutil.Error):
+                now = Path(process.cwd())
+                is_related = now.is_relative_to(folder) or homes[0].is_relative_to(folder)
+                if is_related and not watchdog.is_at(now, homes[0]):
+                    watchdog.kill_moved(process.pid, now)
+                    killed.append(process)
+    _wait(killed)
+
+
 def stop_processes(store: Store, kill: bool) -> None:
     """A server that is killed loses nothing that it committed, but must recover when it starts."""
     running = processes(store)
     commands = [process.info["cmdline"] for process in running]
-    for signal in (psutil.Process.terminate, psutil.Process.kill)[kill:]:
+    signals = [psutil.Process.kill] if kill else [psutil.Process.terminate, psutil.Process.kill]
+    for signal in signals:
         for process in running:
             with suppress(psutil.NoSuchProcess):
                 signal(process)
@@ -113,4 +158,4 @@ def _wait(running: list[psutil.Process]) -> list[psutil.Process]:
 
 
 def _mark(store: Store) -> str:
-    return f"-Dcormel.store={store.identity}"
+    return f"{_MARK}{store.identity}"

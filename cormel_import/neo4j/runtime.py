@@ -15,9 +15,8 @@ class Runtime(Protocol):
     def choice(self) -> RuntimeChoice:
         """What finds this runtime again, with the exact version of Neo4j."""
 
-    @property
-    def listen_host(self) -> str:
-        """Where the server must listen to be reached on this machine's loopback, and no further."""
+    def listen_host(self, host: str) -> str:
+        """Where the server must listen to be reached at this address of the machine."""
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         """Run neo4j-admin in `folder` and return its exit status.
@@ -26,8 +25,11 @@ class Runtime(Protocol):
         is interrupted, the program is stopped.
         """
 
-    def launch(self, store: Store) -> None:
-        """Start the server, to outlive this process, and return at once."""
+    def launch(self, store: Store, hosts: dict[str, str]) -> None:
+        """Start the server, to outlive this process, and return at once.
+
+        `hosts` has, for the settings BOLT and HTTP, where on this machine each is to be reached.
+        """
 
     def console(self, store: Store) -> str:
         """All that the server has printed since `launch`."""

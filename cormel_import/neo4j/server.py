@@ -16,6 +16,7 @@ from cormel_import.neo4j.settings import (
     HTTP,
     LOOPBACK,
     QUICK_START,
+    Settings,
     read_settings,
     server_settings,
     write_settings,
@@ -28,7 +29,7 @@ FULL_DISK_BYTES = 16 << 20
 SMALL_STORE_BYTES = 150 << 20
 _OUT_OF_MEMORY = (
     r"(insufficient memory|Could not (reserve|allocate)|Failed to (reserve|allocate)"
-    r"|OutOfMemoryError|Cannot allocate memory|Not enough space|pthread_create failed).*"
+    r"|OutOfMemoryError|Cannot allocate memory|Not enough space|unable to create native thread).*"
 )
 
 
@@ -47,25 +48,41 @@ class Ports:
 
 
 def running_ports(store: Store) -> Ports | None:
-    return _ports(store) if runtimes.is_running(store) else None
+    return last_ports(store) if runtimes.is_running(store) else None
 
 
 def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
-    """Return when the server is ready, on the wanted ports if they are free. Never half-started."""
-    user, wanted = read_settings(store.user_conf), wanted or Ports()
-    wanted = Ports(user.port(BOLT) or wanted.bolt, user.port(HTTP) or wanted.http)
+    """Return when the server is ready: where the user's settings say, else on the wanted ports."""
+    return _start(store, runtime, wanted or Ports(), read_settings(store.user_conf), {})
+
+
+def start_aside(store: Store, runtime: Runtime, forced: dict[str, str]) -> Ports:
+    """For our own use: on free loopback ports, and with `forced` over the user's settings."""
+    return _start(store, runtime, Ports(0, 0), Settings({}, []), forced)
+
+
+def _start(
+    store: Store, runtime: Runtime, wanted: Ports, places: Settings, forced: dict[str, str]
+) -> Ports:
+    """`places` has any addresses that the server must listen on. It is never left half-started."""
     memory = server_memory(size := store.size())
+    jvm_options = [QUICK_START] if size < SMALL_STORE_BYTES else []
+    hosts = {name: places.host(name) for name in (BOLT, HTTP)}
     # Another program can take a port between our test of it and Neo4j's use of it.
     for attempt in (wanted, Ports(0, 0), Ports(0, 0)):
-        ports = free_ports(attempt)
-        chosen = server_settings(
-            runtime.listen_host, ports.bolt, ports.http, memory.heap, memory.off_heap
-        )
-        write_settings(store, chosen, [QUICK_START] * (size < SMALL_STORE_BYTES))
+        free = free_ports(attempt)
+        ports = Ports(places.port(BOLT) or free.bolt, places.port(HTTP) or free.http)
+        addresses = {
+            BOLT: f"{runtime.listen_host(hosts[BOLT])}:{ports.bolt}",
+            HTTP: f"{runtime.listen_host(hosts[HTTP])}:{ports.http}",
+        }
+        defaults = server_settings(ports.bolt, ports.http, memory.heap, memory.off_heap)
+        write_settings(store, defaults, jvm_options, addresses | forced)
         try:
-            runtime.launch(store)
+            runtime.launch(store, hosts)
             if await_start(store, runtime):
-                return _ports(store)
+                store.moved_file.unlink(missing_ok=True)
+                return ports
         except BaseException:
             runtimes.stop(store, kill=True)
             raise
@@ -90,7 +107,7 @@ def cause_in(output: str, store: Store) -> str:
 
 
 def await_start(store: Store, runtime: Runtime) -> bool:
-    # Its own word is awaited, so that the password never goes to a stranger on the same port.
+    # Wait for Neo4j's `Started.` line, not for the port: a stranger may be listening there.
     deadline, polls = time.monotonic() + START_SECONDS, 0
     while not re.search(r"INFO +Started\.", runtime.console(store)):
         polls += 1
@@ -100,7 +117,7 @@ def await_start(store: Store, runtime: Runtime) -> bool:
     return True
 
 
-def _ports(store: Store) -> Ports:
+def last_ports(store: Store) -> Ports:
     settings = read_settings(store.conf)
     return Ports(settings.port(BOLT) or Ports.bolt, settings.port(HTTP) or Ports.http)
 

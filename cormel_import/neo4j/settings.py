@@ -11,6 +11,8 @@ from cormel_import.neo4j.store import Store
 LOOPBACK = "127.0.0.1"
 BOLT, HTTP = "server.bolt.listen_address", "server.http.listen_address"
 HEAP, JVM_OPTION = "server.memory.heap.max_size", "server.jvm.additional"
+# Enterprise and Desktop would choose the block format, which Community cannot open.
+STORE_FORMAT = "aligned"
 
 JVM_OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",
@@ -29,6 +31,7 @@ _COMMON = {
     "server.directories.import": "import",
     "dbms.usage_report.enabled": "false",
     "client.allow_telemetry": "false",
+    "db.format": STORE_FORMAT,
     "db.tx_log.preallocate": "false",
     "db.tx_log.rotation.retention_policy": "keep_none",
     "db.store.files.preallocate": "false",
@@ -56,9 +59,19 @@ class Settings:
     values: dict[str, str]
     jvm_options: list[str]
 
+    def names(self) -> list[str]:
+        return [*self.values, JVM_OPTION] if self.jvm_options else list(self.values)
+
     def port(self, name: str) -> int | None:
         port = self.values.get(name, "").rpartition(":")[2]
         return int(port) if port.isdecimal() else None
+
+    def host(self, name: str) -> str:
+        """Of a listen address, which may be `host:port`, `:port`, `host` or not set."""
+        if name not in self.values:
+            return LOOPBACK
+        host = self.values[name].rpartition(":")[0] if self.port(name) else self.values[name]
+        return host or self.values.get("server.default_listen_address", LOOPBACK)
 
 
 def read_settings(path: Path) -> Settings:
@@ -86,11 +99,9 @@ def read_settings(path: Path) -> Settings:
     return settings
 
 
-def server_settings(host: str, bolt: int, http: int, heap: int, page_cache: int) -> dict[str, str]:
+def server_settings(bolt: int, http: int, heap: int, page_cache: int) -> dict[str, str]:
     bolt_origins = f"ws://{LOOPBACK}:{bolt} ws://localhost:{bolt}"
     return {
-        BOLT: f"{host}:{bolt}",
-        HTTP: f"{host}:{http}",
         "server.bolt.advertised_address": f"{LOOPBACK}:{bolt}",
         "server.http.advertised_address": f"{LOOPBACK}:{http}",
         HEAP: f"{heap >> 20}m",
@@ -103,13 +114,15 @@ def server_settings(host: str, bolt: int, http: int, heap: int, page_cache: int)
     }
 
 
-def write_settings(store: Store, chosen: dict[str, str], jvm_options: list[str]) -> None:
-    """Write the store's neo4j.conf."""
+def write_settings(
+    store: Store, defaults: dict[str, str], jvm_options: list[str], forced: dict[str, str]
+) -> None:
+    """Write the store's neo4j.conf. The user's settings go over `defaults`, and under `forced`."""
     user, version = read_settings(store.user_conf), str(store.made_with().version)
     known = _LTS if version.startswith("5.") else _CALENDAR
     if version not in pinned_versions():
         known = _CALENDAR | {"server.config.strict_validation.enabled": "false"}
-    values = _COMMON | known | chosen | user.values
+    values = _COMMON | known | defaults | user.values | forced
     lines = ["# Written at every start. Put your own settings in a file, and pass it with --conf."]
     lines += [f"{name}={value}" for name, value in values.items()]
     lines += [

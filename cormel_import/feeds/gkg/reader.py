@@ -15,6 +15,7 @@ from cormel_import.feeds.rejects import RejectWriter, numbered_lines
 from cormel_import.graph.keyed import PartBuilder
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import GraphPart
+from cormel_import.opening import open_input
 
 SCHEMA = GraphSchema(
     labels=("Article", "Person", "Organization", "Theme", "Location", "Event", "Group"),
@@ -62,7 +63,7 @@ class GkgReader:
     def _rows(self, path: Path) -> Iterator[tuple[int, Row]]:
         for number, line, row in _parsed(path):
             if isinstance(row, str):
-                self._rejects.add(path, number, line, row)
+                self._rejects.add(path, f"line {number:,}", line, row)
             elif row.record_id in self._records:
                 self.repeats += 1
             else:
@@ -120,7 +121,7 @@ def _parsed(path: Path) -> Iterator[tuple[int, bytes, Row | str]]:
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     if path.suffix.lower() != ".zip":
-        with path.open("rb") as stream:
+        with open_input(path) as stream:
             yield from numbered_lines(path, stream)
         return
     try:

@@ -13,6 +13,7 @@ COLUMNS, OLD_COLUMNS = 27, 11
 _RECORD_ID = re.compile(r"[0-9]{14}-T?[0-9]{1,9}")
 _TONE = ("tone", "positive", "negative", "polarity", "activity", "selfReference")
 _MENTION_COLUMNS = {"Theme": 9, "Person": 13, "Organization": 15}
+_READ_COLUMNS = (1, 2, 4, 5, 7, 11, 16, *_MENTION_COLUMNS.values())
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,12 @@ class Row:
 
 def parse_row(line: bytes) -> Row:
     """Raises ValueError, with the column and the cause."""
-    cells = ["", *line.decode("utf-8-sig").rstrip("\r\n").split("\t")]
+    cells = ["", *line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n").split("\t")]
     if len(cells) - 1 != COLUMNS:
         raise ValueError(f"it has {len(cells) - 1} columns, not {COLUMNS}")
+    for column in _READ_COLUMNS:
+        if not cells[column].isascii() and re.search("[\udc80-\udcff]", cells[column]):
+            raise ValueError(f"column {column} is not UTF-8 text")
     if not _RECORD_ID.fullmatch(cells[1]):
         raise ValueError(f"{cells[1][:40]!r} is not a record id")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
+from cormel_import.delimited import check_text, read_table, simplified
 from cormel_import.errors import BadFileError
-from cormel_import.feeds.delimited import check_text, read_table, simplified
 from cormel_import.feeds.mail.logs import addresses
 
 _ADDRESS = ("address", "email", "emailaddress", "mail", "primarysmtpaddress")

@@ -7,8 +7,8 @@ from operator import itemgetter
 from pathlib import Path
 from unicodedata import normalize
 
+from cormel_import.delimited import check_text, read_table, simplified
 from cormel_import.errors import BadFileError
-from cormel_import.feeds.delimited import check_text, read_table, simplified
 from cormel_import.feeds.mail.times import AmbiguousDateError, date_order, utc_time
 
 # Each needed column by its simplified name in a log, and in an export.

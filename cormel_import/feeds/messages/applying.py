@@ -27,7 +27,7 @@ _ENDS = "MATCH (a) WHERE elementId(a) = row[0] MATCH (b) WHERE elementId(b) = ro
 
 class Applier:
     def __init__(self, session: Session) -> None:
-        self._session = session
+        self.session = session
         self._indexed: set[tuple[str, str]] = set()
 
     def apply(self, bodies: Sequence[bytes]) -> dict[int, str]:
@@ -40,7 +40,8 @@ class Applier:
                 reasons[position] = str(error)
 
         def attempt(positions: Sequence[int]) -> str | None:
-            return refusal(lambda: self._commit([messages[position] for position in positions]))
+            batch = [messages[position] for position in positions]
+            return refusal(lambda: self._commit(batch), len(batch))
 
         return dict(sorted([*reasons.items(), *apply_halving(list(messages), attempt)]))
 
@@ -54,13 +55,13 @@ class Applier:
             if name == IDENTITY:
                 cypher = f"CREATE CONSTRAINT {target} REQUIRE n.{IDENTITY} IS UNIQUE"
             try:
-                self._session.execute_write(lambda t, statement: t.run(statement).consume(), cypher)
+                self.session.execute_write(lambda t, statement: t.run(statement).consume(), cypher)
             except ClientError as error:
                 # Another consumer made it a moment ago.
                 if "Already" not in str(error.code):
                     raise
             self._indexed.add((label, name))
-        self._session.execute_write(_transact, messages)
+        self.session.execute_write(_transact, messages)
 
 
 def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:

@@ -1,20 +1,15 @@
-"""RabbitMQ: its settings, and a channel on which our exchange and queues exist."""
+"""Which RabbitMQ to use, and which exchange and queues there: all from the environment."""
 
-import logging
 import os
-import socket
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import ssl
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-import pika
-from pika import exceptions
-from pika.adapters.utils.connection_workflow import AMQPConnectorException
+from cormel_import.errors import CormelError
 
-from cormel_import.errors import CormelError, UnavailableError
-
-logging.getLogger("pika").addHandler(logging.NullHandler())
+_PORTS = {"amqp": 5672, "amqps": 5671}
+_URL_FORM = "amqp://user:password@host:port/vhost, or amqps:// for TLS"
 
 
 def setting(name: str, default: int) -> int:
@@ -28,6 +23,8 @@ def setting(name: str, default: int) -> int:
 class Broker:
     host: str
     port: int
+    virtual_host: str
+    tls: ssl.SSLContext | None
     user: str
     password: str = field(repr=False)
     exchange: str
@@ -36,72 +33,42 @@ class Broker:
 
     @classmethod
     def from_environment(cls) -> Self:
+        """What RABBITMQ_URL says goes over the single settings."""
+
         def text(name: str, default: str) -> str:
             return os.environ.get(f"RABBITMQ_{name}") or default
 
-        login = text("USER", "guest"), text("PASSWORD", "guest")
-        names = (
-            text("EXCHANGE", "test_exchange"),
-            text("QUEUE", "test_queue"),
-            text("ROUTE", "test_route"),
+        try:
+            url = urlsplit(text("URL", "amqp://"))
+            port, usual_port = url.port, _PORTS[url.scheme]
+        except (ValueError, KeyError):
+            # The URL is not repeated, since it may hold the password.
+            raise CormelError(f"RABBITMQ_URL is not of the form {_URL_FORM}.") from None
+        if "@" in url.path + url.query + url.fragment:
+            raise CormelError("In the password of RABBITMQ_URL, write / ? # as %2F %3F %23.")
+        return cls(
+            host=url.hostname or text("HOST", "localhost"),
+            port=port or setting("RABBITMQ_PORT", usual_port),
+            virtual_host=unquote(url.path[1:]) or text("VHOST", "/"),
+            tls=_tls(dict(parse_qsl(url.query))) if url.scheme == "amqps" else None,
+            user=unquote(url.username or "") or text("USER", "guest"),
+            password=unquote(url.password or "") or text("PASSWORD", "guest"),
+            exchange=text("EXCHANGE", "test_exchange"),
+            queue=text("QUEUE", "test_queue"),
+            routing_key=text("ROUTE", "test_route"),
         )
-        return cls(text("HOST", "localhost"), setting("RABBITMQ_PORT", 5672), *login, *names)
 
     @property
     def dead_letters(self) -> str:
         return f"{self.queue}.dead"
 
-    @contextmanager
-    def channel(self) -> Iterator[Any]:
-        where = f"RabbitMQ at {self.host}:{self.port}"
-        login = pika.PlainCredentials(self.user, self.password)
-        try:
-            # No heartbeat is sent while a batch is applied, so the interval must outlast one.
-            connection = pika.BlockingConnection(
-                pika.ConnectionParameters(self.host, self.port, "/", login, heartbeat=600)
-            )
-            try:
-                yield self._declare(connection)
-            finally:
-                with suppress(exceptions.AMQPError):
-                    connection.close()
-        except (
-            exceptions.ProbableAuthenticationError,
-            exceptions.ProbableAccessDeniedError,
-        ) as error:
-            kind = (
-                CormelError
-                if "ACCESS_REFUSED" in repr(error) or "NOT_ALLOWED" in repr(error)
-                else UnavailableError
-            )
-            raise kind(
-                f"{where} refused the login as {self.user}. "
-                "Set RABBITMQ_USER and RABBITMQ_PASSWORD."
-            ) from None
-        except exceptions.ChannelClosedByBroker as error:
-            raise UnavailableError(f"{where} says: {error.reply_text}") from None
-        except (exceptions.AMQPError, AMQPConnectorException, socket.gaierror) as error:
-            raise UnavailableError(f"{where} does not answer ({type(error).__name__}).") from None
 
-    def _declare(self, connection: Any) -> Any:
-        channel = connection.channel()
-        for queue in (self.queue, self.dead_letters):
-            # A queue that a producer made, with whatever arguments, is used as it is.
-            try:
-                channel.queue_declare(queue, passive=True)
-            except exceptions.ChannelClosedByBroker:
-                channel = connection.channel()
-                channel.queue_declare(queue, durable=True)
-        channel.exchange_declare(self.exchange, "direct", durable=True)
-        channel.queue_bind(self.queue, self.exchange, self.routing_key)
-        return channel
-
-
-def publish(
-    channel: Any, exchange: str, key: str, body: bytes, headers: dict[str, Any] | None = None
-) -> None:
-    """The message outlives a restart of the broker, once the channel's transaction is committed."""
-    durable = pika.BasicProperties(
-        content_type="application/json", delivery_mode=2, headers=headers
-    )
-    channel.basic_publish(exchange, key, body, durable)
+def _tls(files: dict[str, str]) -> ssl.SSLContext:
+    """The broker's certificate is always verified. The names are those of RabbitMQ's own URLs."""
+    try:
+        context = ssl.create_default_context(cafile=files.get("cacertfile"))
+        if "certfile" in files:
+            context.load_cert_chain(files["certfile"], files.get("keyfile"))
+    except OSError as error:
+        raise CormelError(f"A certificate file in RABBITMQ_URL cannot be used: {error}") from None
+    return context

@@ -1,19 +1,26 @@
 """Read tables as people save them: any usual separator, any letter case, a title above."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
+from cormel_import.opening import open_input
 
 _SEPARATORS = (",", ";", "\t", "|")
 _HEADER_WITHIN_LINES = 50
 MAX_CELL_CHARACTERS = 16 << 20
+
+
+class NoHeaderError(BadFileError):
+    """The file is not a table of the kind that is wanted."""
 
 
 @lru_cache(maxsize=1024)
@@ -29,14 +36,17 @@ def read_table(
 
     Bytes that are not UTF-8 come as surrogates: `check_text` refuses them in cells that are used.
     """
-    with path.open("rb") as raw:
+    with open_input(path) as raw:
         encoding = json.detect_encoding(raw.read(4))
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    with path.open(encoding=encoding, errors="surrogateescape", newline="") as stream:
-        skipped = 0
+    with (
+        open_input(path) as raw,
+        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
+    ):
+        skipped, lines = 0, _lines(stream)
         rows = csv.reader(())
         try:
-            head = list(islice(stream, _HEADER_WITHIN_LINES))
+            head = list(islice(lines, _HEADER_WITHIN_LINES))
             skipped, separator = next(
                 (
                     (n, s)
@@ -47,9 +57,9 @@ def read_table(
                 (0, ""),
             )
             if not separator:
-                raise BadFileError(path, f"has no header with {expected}" if head else "is empty")
+                raise NoHeaderError(path, f"has no header with {expected}" if head else "is empty")
             rows = csv.reader(
-                chain(head[skipped:], stream),
+                chain(head[skipped:], lines),
                 delimiter=separator,
                 skipinitialspace=True,
                 strict=True,
@@ -66,6 +76,13 @@ def read_table(
 def check_text(path: Path, line: int, text: str) -> None:
     if not text.isascii() and re.search("[\udc80-\udcff]", text):
         raise BadFileError(path, f"is not UTF-8 text at line {line:,}: save it as UTF-8")
+
+
+def _lines(stream: IO[str]) -> Iterator[str]:
+    while line := stream.readline(MAX_CELL_CHARACTERS):
+        if len(line) == MAX_CELL_CHARACTERS:
+            raise csv.Error(f"a line is over the limit of {MAX_CELL_CHARACTERS:,} characters")
+        yield line
 
 
 def _cells(line: str, separator: str) -> list[str]:
