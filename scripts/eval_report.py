@@ -3,6 +3,7 @@
     python scripts/eval_report.py planted --seeds 40
     python scripts/eval_report.py shuffled --seeds 200
     python scripts/eval_report.py faults FOLDER...
+    python scripts/eval_report.py pairs FOLDER...
 
 A FOLDER has trees.avro, and a faults.csv that gives each `events` file its faulty `service`.
 """
@@ -11,6 +12,7 @@ import argparse
 import csv
 import tempfile
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import polars as pl
@@ -86,8 +88,28 @@ def faults(options):
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
 
 
+def pairs(options):
+    """Two faults in different services at once, of those that are each found alone."""
+    for folder in options.folders:
+        with (folder / "faults.csv").open(newline="") as stream:
+            cases = {folder / c["events"]: c["service"] for c in csv.DictReader(stream)}
+
+        def services(*events, trees=folder / "trees.avro"):
+            return [finding.service for finding, _ in find(*judged(trees, events), 0)]
+
+        alone = [events for events in cases if services(events)[:1] == [cases[events]]]
+        both = [(a, b) for a, b in combinations(alone, 2) if cases[a] != cases[b]]
+        right = 0
+        for a, b in both:
+            named = services(a, b)
+            right += (is_right := {cases[a], cases[b]} <= set(named))
+            if not is_right:
+                print("  missed:", a.stem, cases[a], b.stem, cases[b], "|", *named)
+        print(f"{folder.name}: both services are named for {right} of {len(both)} pairs")
+
+
 if __name__ == "__main__":
-    measures = {"planted": planted, "shuffled": shuffled, "faults": faults}
+    measures = {"planted": planted, "shuffled": shuffled, "faults": faults, "pairs": pairs}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -11,7 +11,10 @@ PARSERS = {
     "long": int,
     "double": float,
     "boolean": {"true": True, "false": False}.get,
-    "long[]": lambda text: [int(item) for item in text.split(";")],
+}
+PARSERS |= {
+    f"{kind}[]": lambda text, parse=parse: [parse(item) for item in text.split("\x1f")]
+    for kind, parse in PARSERS.items()
 }
 
 

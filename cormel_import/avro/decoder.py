@@ -1,17 +1,19 @@
 """Decode a span of a file, in batches of bounded size, into one table per kind of record."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.avro import kernel
 from cormel_import.avro.container import Block, Container, Span, read_blocks
 from cormel_import.avro.kernel import MAX_VALUE_BYTES, Fault
-from cormel_import.avro.program import FIRST_FIELD, Want, compile_schema
+from cormel_import.avro.nested import Nested
+from cormel_import.avro.program import FIRST_FIELD, Column, Want, compile_schema
 from cormel_import.avro.schema import SchemaError, parse_schema
-from cormel_import.avro.table import Table
+from cormel_import.avro.table import NestedValues, Table
 from cormel_import.errors import BadFileError
 from cormel_import.jit.words import PADDING
 
@@ -66,8 +68,9 @@ class Decoder:
             raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
         self._spare_records = MAX_EMPTY_RECORDS if schema.empty else 0
         self._code = np.array(self._program.code, np.int64)
+        tables, nested = self._program.tables, self._program.nested
         self._widths = np.array(
-            [FIRST_FIELD + len(columns) for columns in self._program.tables.values()], np.int64
+            [FIRST_FIELD + len(tables[name]) + len(nested[name]) for name in wants], np.int64
         )
         self._rows_per_byte = np.full(len(wants), 1 / 128)
 
@@ -130,13 +133,28 @@ class Decoder:
             self._program.tables.items(), layout, strict=True
         ):
             area = slice(base, base + count * width)
-            batch.tables[name] = Table(
-                columns,
-                cells[area].reshape(-1, width),
-                present[area].reshape(-1, width),
-                batch.data,
-            )
+            shaped = (cells[area].reshape(-1, width), present[area].reshape(-1, width))
+            table = Table(columns, *shaped, batch.data)
+            lists = [_read_nested(batch, table, field) for field in self._program.nested[name]]
+            batch.tables[name] = replace(table, nested=tuple(lists))
         return batch
+
+
+def _read_nested(batch: Batch, table: Table, field: Nested) -> NestedValues:
+    """Afterwards, the field's cell in each row holds the number of its value."""
+    raw = replace(table, columns={"raw": Column(field.cell, "raw")}).series("raw").fill_null(b"")
+    numbers = raw.rank("dense").cast(pl.Int64).to_numpy() - 1
+    _, firsts = np.unique(numbers, return_index=True)
+    values = []
+    for row, encoded in zip(firsts, raw.gather(firsts), strict=True):
+        try:
+            values.append(field.properties(encoded) if encoded else {})
+        except ValueError as error:
+            cause = "has text that is not UTF-8" if isinstance(error, UnicodeError) else error
+            place = f"{field.name} in {batch.place(table.root[row])}"
+            raise BadFileError(batch.span.file.path, f"is refused: {place} {cause}") from None
+    table.cells[:, field.cell] = numbers
+    return NestedValues(field, values)
 
 
 def _describe(batch: Batch, fault: Fault, where: int) -> str:

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from cormel_import.avro.program import DEPTH, PARENT, ROOT, Op
+from cormel_import.avro.schema import MAX_SCHEMA_DEPTH
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import half_word, u64, word
 
 MAX_DEPTH = 5_000
+# Room for the records that the deepest one of a recursive type holds.
+_LEAF_DEPTH = MAX_SCHEMA_DEPTH
 MAX_VALUE_BYTES = 1 << 20
 
 # The columns of `blocks`, and those of `tables`.
@@ -185,7 +188,7 @@ def run(
                     else:
                         stack[u64(top - 1)] = left - 1
                 elif op == Op.CALL:
-                    if depth > MAX_DEPTH or top + 3 > len(stack):
+                    if depth > MAX_DEPTH + _LEAF_DEPTH or top + 3 > len(stack):
                         return _fault(Fault.TOO_DEEP, record)
                     stack[u64(top)], stack[u64(top + 1)], stack[u64(top + 2)] = pc, base, row
                     top += 3
@@ -217,6 +220,14 @@ def run(
                         return _fault(Fault.OVERRUN, record)
                     if left != 0:
                         pc -= 1
+                elif op == Op.MARK:
+                    cells[u64(base + cell)] = at
+                elif op == Op.CAPTURE:
+                    start = cells[u64(base + cell)]
+                    if at - start > MAX_VALUE_BYTES:
+                        return _fault(Fault.TOO_LONG, record)
+                    cells[u64(base + cell)] = start << 32 | at - start
+                    present[u64(base + cell)] = 1
                 else:
                     break
             record += 1

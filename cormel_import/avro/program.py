@@ -1,10 +1,11 @@
 """Compile a file's own schema into the small program that the decoding kernel runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from cormel_import.avro.schema import SchemaError, Type
+from cormel_import.avro.nested import MAX_PROPERTIES, Nested, column_kind, sole_record, too_many
+from cormel_import.avro.schema import COLUMN_KINDS, SchemaError, Type
 
 
 class Op(IntEnum):
@@ -32,34 +33,24 @@ class Op(IntEnum):
     EMPTY_ITEMS = 15  # a whole array whose items take no bytes
     STOP = 16
     CONSTANT = 17
+    MARK = 18  # a value starts here, whose bytes the cell is to hold
+    CAPTURE = 19  # and here it ends
 
 
 # Every row starts with the row of its parent record, the number of its top-level record, and
 # its depth below that. The fields follow.
 PARENT, ROOT, DEPTH, FIRST_FIELD = range(4)
 
-COLUMN_KINDS = {
-    "string": "string",
-    "enum": "string",
-    "int": "long",
-    "long": "long",
-    "float": "float",
-    "double": "double",
-    "boolean": "boolean",
-    "bytes": "bytes",
-    "fixed": "bytes",
-}
-
 
 @dataclass(frozen=True)
 class Want:
     """What to keep of one kind of record; everything else is passed over.
 
-    `children` maps a field that holds records to the table they go in. `only` names the scalar
-    fields to keep, if not all.
+    `children` maps a field that holds records to the table they go in, or to None. `only` names
+    the fields to keep, if not all. The fields of an inner record are kept as `outer.inner`.
     """
 
-    children: Mapping[str, str] = field(default_factory=dict)
+    children: Mapping[str, str | None] = field(default_factory=dict)
     only: frozenset[str] | None = None
 
 
@@ -73,6 +64,7 @@ class Column:
 class Program:
     code: list[list[int]]
     tables: dict[str, dict[str, Column]]
+    nested: dict[str, list[Nested]]
     # Enum symbols. They go in front of the data, so that a symbol is a string like any other.
     constants: bytes
 
@@ -83,7 +75,7 @@ def compile_schema(schema: Type, wants: Mapping[str, Want]) -> Program:
     compiler.value(schema, table=next(iter(wants), None))
     compiler.emit(Op.STOP)
     compiler.link()
-    return Program(compiler.code, compiler.tables, bytes(compiler.constants))
+    return Program(compiler.code, compiler.tables, compiler.nested, bytes(compiler.constants))
 
 
 class _Compiler:
@@ -91,7 +83,9 @@ class _Compiler:
         self.wants = wants
         self.code: list[list[int]] = []
         self.tables: dict[str, dict[str, Column]] = {name: {} for name in wants}
+        self.nested: dict[str, list[Nested]] = {name: [] for name in wants}
         self.constants = bytearray()
+        self.fields_left = 0
         self.calls: list[tuple[int, Type, str | None]] = []
 
     def emit(self, op: Op, cell: int = -1, argument: int = 0, null_branch: int = -1) -> int:
@@ -112,21 +106,49 @@ class _Compiler:
             self.code[call][2] = starts[record, table]
 
     def record(self, record: Type, table: str | None) -> None:
+        want = Want(only=frozenset()) if table is None else self.wants[table]
         for name, member in record.fields.items():
-            if table is None:
+            if name in want.children:
+                self.value(member, table=want.children[name])
+            elif table is None or (want.only is not None and name not in want.only):
                 self.value(member)
-            elif member.is_scalar():
-                self.value(member, cell=self.column(table, name, member))
             else:
-                self.value(member, table=self.wants[table].children.get(name))
+                self.fields_left = MAX_PROPERTIES
+                self.kept_field(table, name, member, (record,))
         self.emit(Op.RETURN)
 
+    def kept_field(self, table: str, name: str, member: Type, within: tuple[Type, ...]) -> None:
+        self.fields_left -= 1
+        if self.fields_left < 0:
+            raise too_many(name.partition(".")[0])
+        if not member.branches():
+            self.value(member)
+        elif column_kind(member) or (member.is_scalar() and len(within) == 1):
+            self.value(member, cell=self.column(table, name, member))
+        elif record := sole_record(member, within):
+
+            def fields(_: Type) -> None:
+                for inner_name, inner in record.fields.items():
+                    self.kept_field(table, f"{name}.{inner_name}", inner, (*within, record))
+
+            if member.kind == "union":
+                self.branches(member, fields)
+            else:
+                fields(member)
+        else:
+            nested = Nested(name, self.next_cell(table), member)
+            self.fields_left -= len(nested.schema) // 2
+            self.nested[table].append(nested)
+            self.emit(Op.MARK, nested.cell)
+            self.value(member)
+            self.emit(Op.CAPTURE, nested.cell)
+
+    def next_cell(self, table: str) -> int:
+        return FIRST_FIELD + len(self.tables[table]) + len(self.nested[table])
+
     def column(self, table: str, name: str, member: Type) -> int:
-        only, columns = self.wants[table].only, self.tables[table]
         kinds = {COLUMN_KINDS[branch.kind] for branch in member.branches()}
-        if not kinds or (only is not None and name not in only):
-            return -1
-        column = columns.setdefault(name, Column(FIRST_FIELD + len(columns), min(kinds)))
+        column = self.tables[table].setdefault(name, Column(self.next_cell(table), min(kinds)))
         if len(kinds := kinds | {column.kind}) > 1:
             raise SchemaError(f"the field {name} mixes {' and '.join(sorted(kinds))} values")
         return column.cell
@@ -174,15 +196,18 @@ class _Compiler:
             and "enum" not in kinds
         ):
             self.scalar(union.branches()[0], cell, kinds.index("null"))
-            return
-        self.emit(Op.UNION, argument=len(kinds))
+        else:
+            self.branches(union, lambda member: self.value(member, cell, table))
+
+    def branches(self, union: Type, compile_branch: Callable[[Type], None]) -> None:
+        self.emit(Op.UNION, argument=len(union.members))
         exits = []
         for jump, member in [(self.emit(Op.JUMP), member) for member in union.members]:
             if member.kind == "null":
                 exits.append(jump)
             else:
                 self.point_here(jump)
-                self.value(member, cell, table)
+                compile_branch(member)
                 exits.append(self.emit(Op.JUMP))
         for jump in exits:
             self.point_here(jump)

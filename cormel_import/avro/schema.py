@@ -8,6 +8,19 @@ from typing import Any
 
 MAX_SCHEMA_DEPTH = 100
 
+# What each scalar type is read as.
+COLUMN_KINDS = {
+    "string": "string",
+    "enum": "string",
+    "int": "long",
+    "long": "long",
+    "float": "float",
+    "double": "double",
+    "boolean": "boolean",
+    "bytes": "bytes",
+    "fixed": "bytes",
+}
+
 _PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "bytes", "string"}
 _FIELD_NAME = re.compile(r"[^\W\d]\w*")
 

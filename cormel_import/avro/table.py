@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cormel_import.avro.nested import Nested
 from cormel_import.avro.program import DEPTH, PARENT, ROOT, Column
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64, word
@@ -17,11 +18,25 @@ Rows = NDArray[np.int64]
 _ARROW_TYPES = {
     "string": pa.string_view(),
     "bytes": pa.binary_view(),
+    "raw": pa.binary_view(),
     "long": pa.int64(),
     "float": pa.float32(),
     "double": pa.float64(),
     "boolean": pa.int64(),
 }
+
+
+@dataclass(frozen=True)
+class NestedValues:
+    """The properties that each distinct value of a field gives."""
+
+    field: Nested
+    values: list[dict[str, Any]]
+
+    def frame(self) -> pl.DataFrame:
+        used = {name for properties in self.values for name in properties}
+        schema = {name: dtype for name, dtype in self.field.schema.items() if name in used}
+        return pl.DataFrame({n: [v.get(n) for v in self.values] for n in schema}, schema)
 
 
 @dataclass(frozen=True)
@@ -32,6 +47,7 @@ class Table:
     cells: NDArray[np.int64]
     present: NDArray[np.bool_]
     data: NDArray[np.uint8]
+    nested: tuple[NestedValues, ...] = ()
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -60,7 +76,7 @@ class Table:
         plan = np.zeros((len(columns), 3), np.int64)
         plan[:, 0] = [column.cell for column in columns.values()]
         plan[:, 1] = [
-            {"string": 4, "bytes": 4, "float": 1}.get(c.kind, 2) for c in columns.values()
+            {"string": 4, "bytes": 4, "raw": 4, "float": 1}.get(c.kind, 2) for c in columns.values()
         ]
         sizes = plan[:, 1] * (len(rows) + -len(rows) % 4)
         plan[:, 2] = sizes.cumsum() - sizes
@@ -79,12 +95,25 @@ class Table:
             ]
         )
 
+    def properties(self, rows: Rows) -> list[pl.Series]:
+        """These rows of every column, and of all that the nested fields give."""
+        columns = {column.name: column for column in self.frame(rows)}
+        for nested in self.nested:
+            for values in nested.frame():
+                column = values.gather(self.cells[rows, nested.field.cell])
+                # Two record types in one table can both have the field.
+                other = columns.get(column.name)
+                columns[column.name] = column if other is None else column.fill_null(other)
+        return list(columns.values())
+
     def series(self, name: str, rows: Rows | None = None) -> pl.Series:
         return self.frame(np.arange(len(self)) if rows is None else rows, [name]).to_series()
 
     def _series(self, name: str, length: int, bitmap: Any, values: Any) -> pl.Series:
         kind = self.columns[name].kind
-        buffers = [bitmap, values, self.data] if kind in ("string", "bytes") else [bitmap, values]
+        buffers = (
+            [bitmap, values, self.data] if kind in ("string", "bytes", "raw") else [bitmap, values]
+        )
         array = pa.Array.from_buffers(_ARROW_TYPES[kind], length, [*map(pa.py_buffer, buffers)])
         series = pl.Series(name, array)
         if kind == "bytes":

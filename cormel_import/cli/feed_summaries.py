@@ -31,7 +31,8 @@ def mail_added(result: MailAdded) -> Lines:
     yield f"Read {plural(result.rows, 'row')} from {plural(result.files, 'file')}."
     yield (
         f"Messages received: {result.received:,}; "
-        f"skipped for lack of an address: {result.without_address:,}."
+        f"skipped for lack of an address: {result.without_address:,}; "
+        f"health probes: {result.probes:,}."
     )
     yield f"New pairs of message and recipient: {result.new_deliveries:,}."
 

@@ -1,7 +1,6 @@
 """The `mail` commands: fill the staging store, and get a period's graph out of it."""
 
 import datetime
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,8 @@ from cormel_import.extras import require
 from cormel_import.feeds.destinations import Written, to_new_database
 from cormel_import.feeds.mail.directory import read_directory
 from cormel_import.feeds.mail.graph import SCHEMA, View, drawn_mail, mail_graph
-from cormel_import.feeds.mail.logs import read_log
-from cormel_import.feeds.mail.store import add_deliveries, add_snapshot, open_store
+from cormel_import.feeds.mail.logs import Counts, read_log
+from cormel_import.feeds.mail.store import add_rows, add_snapshot, open_store
 from cormel_import.graph.tables import GraphPart
 from cormel_import.listing import PathLike, Paths, files_ending
 from cormel_import.neo4j.folder import DEFAULT_DB
@@ -33,6 +32,8 @@ class MailAdded:
     received: int
     without_address: int
     new_deliveries: int
+    probes: int
+    notices: list[str]
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def mail_add(
     progress: Progress | None = None,
 ) -> MailAdded:
     """Add all the logs, or none. `timezone` is that of times which name none; by default, UTC."""
-    progress, counts = progress or Progress(), Counter[str]()
+    progress, counts = progress or Progress(), Counts()
     if date_order not in (None, "dmy", "mdy"):
         raise CormelError(f"--date-order is dmy or mdy, not {date_order}.")
     try:
@@ -66,13 +67,14 @@ def mail_add(
     except (ZoneInfoNotFoundError, ValueError):
         raise CormelError(f"--timezone {timezone} is not a name such as Europe/Dublin.") from None
     paths = files_ending(logs, (".log", ".csv"), progress)
+    new = 0
     with open_store(Path(store), writing=True) as database, progress.stage("add", len(paths)):
         for path in paths:
-            counts["new"] += add_deliveries(database, read_log(path, zone, date_order, counts))
+            new += add_rows(database, read_log(path, zone, date_order, counts))
             progress.advance()
-    return MailAdded(
-        len(paths), *(counts[n] for n in ("rows", "received", "without_address", "new"))
-    )
+    for notice in counts.notices:
+        progress.notice(notice)
+    return MailAdded(files=len(paths), new_deliveries=new, **vars(counts))
 
 
 def mail_directory(
@@ -104,11 +106,10 @@ def mail_load(
     progress: Progress | None = None,
 ) -> MailGraph:
     """Load the graph of the days from `since` to `until` as a new database."""
-    graph, day = _graph(store, since, until, undirected, min_weight, domains)
+    progress = progress or Progress()
+    graph, day = _graph(store, since, until, undirected, min_weight, domains, progress)
     choice = RuntimeChoice.of(neo4j_version, neo4j_home, docker)
-    return MailGraph(
-        to_new_database([graph], SCHEMA, db, replace, choice, progress or Progress()), day
-    )
+    return MailGraph(to_new_database([graph], SCHEMA, db, replace, choice, progress), day)
 
 
 def mail_export(
@@ -127,9 +128,9 @@ def mail_export(
     require("draw", "mail export", "lxml")
     from cormel_import.drawing.exporting import find_writer
 
-    write = find_writer(Path(out), tool)
-    with output_file(Path(out), "mail export") as path, (progress or Progress()).stage("write"):
-        graph, day = _graph(store, since, until, undirected, min_weight, domains)
+    progress, write = progress or Progress(), find_writer(Path(out), tool)
+    with output_file(Path(out), "mail export") as path, progress.stage("write"):
+        graph, day = _graph(store, since, until, undirected, min_weight, domains, progress)
         write(drawn_mail(graph, undirected), path)
     counts = (
         {"Person": len(graph.nodes["Person"])},
@@ -145,6 +146,7 @@ def _graph(
     undirected: bool,
     min_weight: int,
     domains: Sequence[str],
+    progress: Progress,
 ) -> tuple[GraphPart, str | None]:
     period = (
         _day(since or datetime.date.min, "--since"),
@@ -152,7 +154,7 @@ def _graph(
     )
     view = View(*period, undirected, min_weight, [domain.lower().lstrip("@") for domain in domains])
     with open_store(Path(store), writing=False) as database:
-        return mail_graph(database, view)
+        return mail_graph(database, view, progress)
 
 
 def _day(day: Day, option: str) -> datetime.date:

@@ -45,6 +45,18 @@ def field_digests(table: Table, rows: Rows, names: list[str] | None = None) -> D
     return digests
 
 
+def add_nested_digests(table: Table, digests: Digests) -> None:
+    """Make each row's digest tell its lists apart too. Such a digest is never stored."""
+    for nested in table.nested:
+        each = b"".join(
+            hashlib.blake2b(repr(sorted(properties.items())).encode(), digest_size=16).digest()
+            if properties
+            else bytes(16)
+            for properties in nested.values
+        )
+        digests += np.frombuffer(each, u64).reshape(-1, 2)[table.cells[:, nested.field.cell]]
+
+
 def stem_digests(keys: Texts) -> tuple[Digests, Rows]:
     """Digest each key less anything at its end that looks like suffixes (`~2~3`).
 

@@ -80,7 +80,7 @@ def _tree_keys(trees: _Placed, fix: Corrections) -> Rows:
 def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.DataFrame:
     table, rows = batch.tables[label], placed.new
     if label == H:
-        keys = as_hex(placed.spill.digests(placed.distinct[rows]))
+        keys = as_hex(placed.spill.families(placed.distinct[rows]))
     else:
         keys = natural_keys(batch, label, rows).series()
     if placed.suffixes:
@@ -90,7 +90,7 @@ def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.Dat
     nodes = pl.DataFrame({ID: placed.ids[rows], KEY: keys})
     if label in (U, T):
         nodes = nodes.with_columns(CormelFile=pl.lit(cormel_file(batch.span.file.path.name)))
-    nodes = nodes.with_columns(*table.frame(rows), nodeType=pl.lit(label))
+    nodes = nodes.with_columns(*table.properties(rows), nodeType=pl.lit(label))
     if label == U:
         shapes = silhouettes(len(batch), batch.tables[T], batch.tables[H])[rows]
         return nodes.with_columns(TreeKey=tree_keys[rows], Silhouette=as_hex(shapes))

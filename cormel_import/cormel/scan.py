@@ -11,7 +11,7 @@ from cormel_import.avro.container import Span
 from cormel_import.avro.decoder import Batch
 from cormel_import.avro.table import Rows
 from cormel_import.cormel.damage import map_spans
-from cormel_import.cormel.digests import Digests, field_digests, stem_digests
+from cormel_import.cormel.digests import Digests, add_nested_digests, field_digests, stem_digests
 from cormel_import.cormel.keys import natural_keys
 from cormel_import.cormel.model import H, T, U
 from cormel_import.cormel.spill import Spill, write_spill
@@ -56,12 +56,17 @@ def scan_span(job: tuple[Span, Path], labels: tuple[str, ...]) -> list[Scanned]:
 def _scan(batch: Batch, label: str, path: Path) -> Spill:
     table = batch.tables[label]
     digests = field_digests(table, np.arange(len(table)))
+    add_nested_digests(table, digests)
     if label == T:
         trees = batch.tables[U]
         digests += field_digests(trees, np.arange(len(trees)), ["DcxId"]).take(table.root, axis=0)
     distinct, firsts = _number_distinct(digests)
     if label == H:
-        return write_spill(path, distinct, firsts, digests, None, {})
+        # An H's key covers its own scalar fields alone, so Hs with nested ones can clash.
+        own = [name for name in table.columns if "." not in name]
+        can_clash = table.nested or len(own) < len(table.columns)
+        keys_of_hops = field_digests(table, firsts, own) if can_clash else None
+        return write_spill(path, distinct, firsts, digests, keys_of_hops, {})
     if not len(table):
         return write_spill(path, distinct, firsts, digests, digests, {})
     keys = natural_keys(batch, label, firsts)

@@ -56,11 +56,11 @@ class Spill:
         both = np.fromfile(self.path, np.int32, offset=self.count * self.width * 8).astype(np.int64)
         return both[: self.rows], both[self.rows :]
 
-    def digests(self, numbers: Rows) -> Digests:
+    def families(self, numbers: Rows) -> Digests:
         entries = read_entries([self.extent(range(BUCKETS))], np.zeros(1, np.int64))
         order = np.empty(self.count, np.int64)
         order[entries[:, -1].view(np.int64)] = np.arange(self.count)
-        return np.column_stack([entries[:, word][order[numbers]] for word in (-3, -2)])
+        return np.column_stack([entries[:, word][order[numbers]] for word in (0, 1)])
 
 
 def write_spill(
@@ -84,15 +84,19 @@ def write_spill(
 
 def read_entries(extents: list[Extent], first_places: Rows) -> NDArray[np.uint64]:
     """Entries from many batches. Their numbers then count on from each batch's first place."""
-    width = extents[0].width if extents else 3
+    width = max((extent.width for extent in extents), default=3)
     entries = np.empty((sum(extent.stop - extent.start for extent in extents), width), u64)
     done = 0
     for extent, first_place in zip(extents, first_places, strict=True):
         part = entries[done : done + extent.stop - extent.start]
+        stored = part if extent.width == width else np.empty((len(part), extent.width), u64)
         with extent.path.open("rb") as stream:
-            stream.seek(extent.start * width * 8)
-            if stream.readinto(part.reshape(-1).data) != part.nbytes:
+            stream.seek(extent.start * extent.width * 8)
+            if stream.readinto(stored.reshape(-1).data) != stored.nbytes:
                 raise OSError(f"{extent.path} is shorter than when it was written")
+        if stored is not part:
+            # In a narrow entry, the family is the digest.
+            part[:] = stored[:, [0, 1, 0, 1, 2]]
         part[:, -1] += u64(first_place)
         done += len(part)
     return entries

@@ -1,7 +1,6 @@
 """Decide whether a file's schema is one of CorMel trees that we can turn into the graph."""
 
-from cormel_import.avro.program import COLUMN_KINDS
-from cormel_import.avro.schema import SchemaError, Type
+from cormel_import.avro.schema import COLUMN_KINDS, SchemaError, Type
 from cormel_import.cormel.model import SEGMENTS, T, U, child_fields
 from cormel_import.graph.schema import KEY
 
@@ -12,9 +11,8 @@ def holds_trees(schema: Type) -> bool:
     return schema.name == "USegment" or "TSegment" in schema.fields
 
 
-def check_tree_schema(schema: Type) -> list[str]:
-    """Raise SchemaError if the graph cannot be built; return the fields that it leaves out."""
-    left_out = []
+def check_tree_schema(schema: Type) -> None:
+    """Raise SchemaError if the graph cannot be built."""
     todo, seen = [(U, schema)], {(U, schema)}
     while todo:
         label, record = todo.pop()
@@ -27,9 +25,6 @@ def check_tree_schema(schema: Type) -> list[str]:
                 found = {(children[name], child) for child in member.records()} - seen
                 seen |= found
                 todo += found
-            elif not member.is_scalar():
-                left_out.append(f"{record.name}.{name}")
-    return sorted(set(left_out))
 
 
 def _check_fields(label: str, record: Type) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from cormel_import.avro.container import Span
 from cormel_import.avro.decoder import Batch, Decoder
+from cormel_import.avro.kernel import MAX_DEPTH
 from cormel_import.avro.program import Want
 from cormel_import.cormel.model import T, U, child_fields
 from cormel_import.cormel.tree_schema import REQUIRED
@@ -15,11 +16,17 @@ from cormel_import.errors import BadFileError
 def read_trees(span: Span, labels: tuple[str, ...]) -> Iterator[Batch]:
     """Each table is in input order, whatever the order of the fields in the file's schema."""
     wants = {
-        label: Want({name: child for name, child in child_fields(label).items() if child in labels})
+        label: Want(
+            {
+                name: child if child in labels else None
+                for name, child in child_fields(label).items()
+            }
+        )
         for label in labels
     }
     for batch in Decoder(span.file, wants).batches(span):
         _check_required(batch)
+        _check_depth(batch)
         for label, table in batch.tables.items():
             if label not in (U, T) and (table.parent[1:] < table.parent[:-1]).any():
                 batch.tables[label] = table.take(np.argsort(table.parent, kind="stable"))
@@ -31,6 +38,16 @@ def read_tree_keys(span: Span) -> Iterator[Batch]:
     for batch in Decoder(span.file, {U: Want(only=frozenset(REQUIRED[U]))}).batches(span):
         _check_required(batch)
         yield batch
+
+
+def _check_depth(batch: Batch) -> None:
+    table = batch.tables[T]
+    if table.depth.max(initial=0) > MAX_DEPTH:
+        place = batch.place(table.root[table.depth.argmax()])
+        raise BadFileError(
+            batch.span.file.path,
+            f"is refused: {place} nests deeper than the limit of {MAX_DEPTH:,}",
+        )
 
 
 def _check_required(batch: Batch) -> None:

@@ -59,7 +59,7 @@ def as_texts(frame: pl.DataFrame) -> pl.DataFrame:
     def spelt(name: str, dtype: Any) -> pl.Expr:
         column = pl.col(name)
         if dtype == pl.List:
-            return column.cast(pl.List(pl.String)).list.join(",")
+            return xml_safe(column.cast(pl.List(pl.String)).list.join(","))
         if dtype.is_float():
             return column.cast(pl.String).str.replace("inf", "Infinity", literal=True)
         return xml_safe(column) if dtype == pl.String else column.cast(pl.String)

@@ -8,9 +8,8 @@ import fastavro
 import polars as pl
 
 from cormel_import.avro.container import open_container
-from cormel_import.avro.program import COLUMN_KINDS
 from cormel_import.avro.records import read_records
-from cormel_import.avro.schema import Type
+from cormel_import.avro.schema import COLUMN_KINDS, Type
 from cormel_import.errors import BadFileError
 from cormel_import.events.table import FIELDS, NO_TRANSACTION, event_table
 

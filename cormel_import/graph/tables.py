@@ -12,6 +12,8 @@ ID, START, END = ":ID", ":START_ID", ":END_ID"
 # Ends the name of a column whose every value stands for a list of that one value. Most of our
 # lists have one element, and a plain column is far cheaper to build and to write.
 SINGLETON = "[]"
+# Joins a list's items in the importer's CSV, which has no way to escape it: no item may hold it.
+LIST_SEPARATOR = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,22 @@ def combine(parts: list[GraphPart]) -> GraphPart:
 
     def joined(tables: list[dict[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:
         names = dict.fromkeys(name for table in tables for name in table if len(table[name]))
-        return {
-            name: pl.concat([plain(t[name]) for t in tables if name in t], how="diagonal_relaxed")
-            for name in names
-        }
+        return {name: _stacked([plain(t[name]) for t in tables if name in t]) for name in names}
 
     return GraphPart(joined([p.nodes for p in parts]), joined([p.relationships for p in parts]))
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A property that is a list in one frame becomes a list in all."""
+    lists = {name for frame in frames for name, dtype in frame.schema.items() if dtype == pl.List}
+
+    def widened(frame: pl.DataFrame) -> pl.DataFrame:
+        scalars = [name for name in frame.columns if name in lists and frame[name].dtype != pl.List]
+        return frame.with_columns(
+            pl.when(pl.col(name).is_not_null()).then(pl.concat_list(name)) for name in scalars
+        )
+
+    return pl.concat(map(widened, frames), how="diagonal_relaxed")
 
 
 def count_rows(tables: Iterable[tuple[str, int]], names: Iterable[str]) -> dict[str, int]:

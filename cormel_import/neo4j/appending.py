@@ -10,7 +10,7 @@ from cormel_import.cormel.model import SEGMENTS, H, T, U
 from cormel_import.cormel.sharing import POSITION
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.neo4j.updates import LINK, family_match, merge_links, merge_nodes, properties
+from cormel_import.neo4j.updates import LINK, family_match, merge_links, properties
 
 Node = dict[str, Any]
 
@@ -24,20 +24,15 @@ def add_graph(transaction: ManagedTransaction, graph: GraphPart) -> Counter[str]
     tree_keys: dict[tuple[str, int], int] = {}
     for label, frame in graph.nodes.items():
         nodes = dict(zip(frame[ID], properties(frame.drop(ID)), strict=True))
-        if label == H:
-            added[H] = merge_nodes(transaction, H, list(nodes.values()))
-        else:
-            stored = _relatives(
-                transaction, label, {_natural_key(label, n) for n in nodes.values()}
-            )
-            new = _give_keys(label, nodes, stored)
-            if label == U:
-                tree_keys = _give_tree_keys(list(nodes.values()), stored, last_tree)
-            transaction.run(
-                f"UNWIND $rows AS row CREATE (n:{label}) SET n = row", rows=[nodes[i] for i in new]
-            ).consume()
-            added[label] = len(new)
-            fresh.update(new)
+        stored = _relatives(transaction, label, {_natural_key(label, n) for n in nodes.values()})
+        new = _give_keys(label, nodes, stored)
+        if label == U:
+            tree_keys = _give_tree_keys(list(nodes.values()), stored, last_tree)
+        transaction.run(
+            f"UNWIND $rows AS row CREATE (n:{label}) SET n = row", rows=[nodes[i] for i in new]
+        ).consume()
+        added[label] = len(new)
+        fresh.update(new)
         keys |= {node_id: node[KEY] for node_id, node in nodes.items()}
     renumbered = pl.DataFrame(
         [(*tree, key) for tree, key in tree_keys.items()],
@@ -72,12 +67,16 @@ def _last_tree_key(transaction: ManagedTransaction) -> int:
 
 
 def _natural_key(label: str, node: Node) -> str:
+    if label == H:
+        return str(node[KEY]).partition("~")[0]
     own = node.get(SEGMENTS[label].key_field, "-")
     return f"{node['DcxId']}_{own}" if label in (U, T) else str(own)
 
 
 def _relatives(transaction: ManagedTransaction, label: str, keys: set[str]) -> list[Node]:
-    cypher = f"UNWIND $rows AS row {family_match(label, 'row')} RETURN properties(n)"
+    # No digest looks like a suffixed key, so an H has no relatives unless its own key is taken.
+    taken = f"MATCH (:{H} {{{KEY}: row}}) " if label == H else ""
+    cypher = f"UNWIND $rows AS row {taken}{family_match(label, 'row')} RETURN properties(n)"
     return transaction.run(cypher, rows=sorted(keys)).value()
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from isal import igzip
 
-from cormel_import.graph.tables import END, ID, SINGLETON, START, GraphPart
+from cormel_import.graph.tables import END, ID, LIST_SEPARATOR, SINGLETON, START, GraphPart
 from cormel_import.neo4j.csv_rows import Written, write_rows
 from cormel_import.neo4j.settings import STORE_FORMAT
 
@@ -23,7 +23,10 @@ _TYPES: dict[Any, str] = {
     pl.Float64: "double",
     pl.Boolean: "boolean",
     pl.Datetime("us", "UTC"): "datetime",
+    pl.List(pl.String): "string[]",
     pl.List(pl.Int64): "long[]",
+    pl.List(pl.Float64): "double[]",
+    pl.List(pl.Boolean): "boolean[]",
 }
 
 
@@ -58,6 +61,7 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
     for file in files:
         groups[file.option, file.table][file.header].append(file.name)
     arguments = ["neo4j", "--id-type=actual", f"--format={STORE_FORMAT}", "--bad-tolerance=0"]
+    arguments.append(f"--array-delimiter=U+{ord(LIST_SEPARATOR):04X}")
     if any(file.written.multiline for file in files):
         arguments.append("--multiline-fields=true")
     if (longest := 2 * max(file.written.longest_row for file in files)) > READ_BUFFER_BYTES:

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from cormel_import.graph.tables import LIST_SEPARATOR
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import (
     leading_zeros,
@@ -73,7 +74,9 @@ def write_rows(frame: pl.DataFrame, stream: IO[bytes]) -> Written:
 def _writable(column: pl.Series) -> pl.Series:
     """What the kernel cannot format becomes text, which the importer parses by its type."""
     if column.dtype == pl.List:
-        return column.cast(pl.List(pl.String)).list.join(";")
+        joined = column.cast(pl.List(pl.String)).list.join(LIST_SEPARATOR)
+        is_float = column.dtype == pl.List(pl.Float64)
+        return joined.str.replace_all("inf", "Infinity", literal=True) if is_float else joined
     if column.dtype == pl.Datetime:
         return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     if column.dtype == pl.Float32:

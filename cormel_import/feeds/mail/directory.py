@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from cormel_import.delimited import check_text, read_table, simplified
 from cormel_import.errors import BadFileError
-from cormel_import.feeds.mail.logs import addresses
+from cormel_import.feeds.mail.addresses import addresses
 
 _ADDRESS = ("address", "email", "emailaddress", "mail", "primarysmtpaddress")
 _MANAGER = ("manager", "manageraddress", "manageremail", "reportsto")

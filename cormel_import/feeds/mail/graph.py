@@ -14,11 +14,12 @@ from cormel_import.drawing import exchange as x
 from cormel_import.drawing.exchange import Drawn
 from cormel_import.drawing.palettes import EDGE
 from cormel_import.errors import CormelError
-from cormel_import.feeds.mail import store
+from cormel_import.feeds.mail import deliveries, store
 from cormel_import.feeds.mail.directory import Entry, ranks
 from cormel_import.graph.keyed import PartBuilder
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import END, ID, START, GraphPart
+from cormel_import.progress import Progress
 
 SCHEMA = GraphSchema(("Person",), ("EMAILED", "REPORTS_TO"), (("Person", "address"),))
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#999999")
@@ -38,10 +39,18 @@ class View:
         return not self.domains or address.rpartition("@")[2] in self.domains
 
 
-def mail_graph(database: sqlite3.Connection, view: View) -> tuple[GraphPart, str | None]:
+def mail_graph(
+    database: sqlite3.Connection, view: View, progress: Progress
+) -> tuple[GraphPart, str | None]:
     """The graph, and the date of the directory that it uses."""
     weights: Counter[tuple[str, str]] = Counter()
-    for sender, recipient, weight in store.weights(database, view.since, view.until):
+    counted = deliveries.weights(database, view.since, view.until)
+    if counted.unexpanded:
+        progress.notice(
+            f"{counted.unexpanded:,} emails to lists are left out, because no log says who was on "
+            "the list. Add the logs of the server that expands them."
+        )
+    for (sender, recipient), weight in counted.emails.items():
         if view.allows(sender) and view.allows(recipient):
             swap = view.undirected and recipient < sender
             weights[(recipient, sender) if swap else (sender, recipient)] += weight

@@ -9,33 +9,51 @@ from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.feeds.mail.directory import Entry
+from cormel_import.feeds.mail.logs import RECEIVE, Row
 from cormel_import.sqlite_files import Format, transaction
 
+# A mailbox that redirects a message sends it on under the same id, so the sender counts too.
+_EMAIL = (
+    "(id INTEGER PRIMARY KEY, sender INTEGER NOT NULL REFERENCES node, time TEXT NOT NULL, "
+    "message_id TEXT NOT NULL, UNIQUE (message_id, sender))"
+)
 FORMAT = Format(
     application_id=0x436F4D4C,
-    version=1,
+    version=2,
     tables=(
         "node (id INTEGER PRIMARY KEY, address TEXT NOT NULL UNIQUE)",
-        "email (id INTEGER PRIMARY KEY, sender INTEGER NOT NULL REFERENCES node, "
-        "time TEXT NOT NULL, message_id TEXT NOT NULL UNIQUE)",
+        f"email {_EMAIL}",
         "recipient (email INTEGER REFERENCES email, node INTEGER REFERENCES node, "
         "PRIMARY KEY (email, node)) WITHOUT ROWID",
+        # For this message, the list or alias at `address` stood for `member`.
+        "expansion (message_id TEXT, address TEXT, member TEXT, sender TEXT, kind TEXT, "
+        "time TEXT, PRIMARY KEY (message_id, address, member, sender)) WITHOUT ROWID",
         "directory (date TEXT, address TEXT, manager TEXT, details TEXT NOT NULL, "
         "PRIMARY KEY (date, address)) WITHOUT ROWID",
     ),
+    upgrades={
+        1: (
+            f"CREATE TABLE new_email {_EMAIL}",
+            "INSERT INTO new_email SELECT id, sender, time, message_id FROM email",
+            "DROP TABLE email",
+            "ALTER TABLE new_email RENAME TO email",
+        )
+    },
 )
 
 # An email keeps its earliest receipt, so the order in which logs are added does not matter.
 _MERGE = (
+    f"""INSERT OR IGNORE INTO expansion SELECT message_id, related, recipient, sender, kind, time
+    FROM seen WHERE kind <> '{RECEIVE}' AND related <> recipient""",
+    f"DELETE FROM seen WHERE kind <> '{RECEIVE}'",
     "INSERT OR IGNORE INTO node (address) SELECT sender FROM seen UNION SELECT recipient FROM seen",
     """INSERT INTO email (message_id, time, sender)
-    SELECT message_id, time, node.id FROM seen JOIN node ON address = sender WHERE true
-    ON CONFLICT (message_id) DO UPDATE SET time = excluded.time, sender = excluded.sender
-    WHERE excluded.time < time OR excluded.time = time AND excluded.sender <> sender
-      AND (SELECT address FROM node WHERE id = excluded.sender)
-        < (SELECT address FROM node WHERE id = email.sender)""",
-    """INSERT OR IGNORE INTO recipient SELECT email.id, node.id
-    FROM seen JOIN email USING (message_id) JOIN node ON address = recipient""",
+    SELECT message_id, time, node.id FROM seen JOIN node ON address = seen.sender WHERE true
+    ON CONFLICT (message_id, sender) DO UPDATE SET time = excluded.time
+    WHERE excluded.time < time""",
+    """INSERT OR IGNORE INTO recipient SELECT email.id, b.id FROM seen
+    JOIN node a ON a.address = seen.sender JOIN node b ON b.address = recipient
+    JOIN email ON email.message_id = seen.message_id AND email.sender = a.id""",
 )
 
 
@@ -45,10 +63,10 @@ def open_store(path: Path, writing: bool) -> AbstractContextManager[sqlite3.Conn
     return transaction(path, FORMAT, writing)
 
 
-def add_deliveries(store: sqlite3.Connection, rows: Iterable[tuple[str, str, str, str]]) -> int:
-    """Add (message id, time, sender, recipient) rows; count the deliveries that are new."""
-    store.execute("CREATE TEMP TABLE seen (message_id, time, sender, recipient)")
-    store.executemany("INSERT INTO seen VALUES (?, ?, ?, ?)", rows)
+def add_rows(store: sqlite3.Connection, rows: Iterable[Row]) -> int:
+    """Count the pairs of an email and an address that are new."""
+    store.execute(f"CREATE TEMP TABLE seen ({', '.join(Row._fields)})")
+    store.executemany("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?)", rows)
     added = [store.execute(statement).rowcount for statement in _MERGE][-1]
     store.execute("DROP TABLE seen")
     return added
@@ -81,15 +99,3 @@ def snapshot(store: sqlite3.Connection, until: date) -> tuple[str | None, dict[s
     ).fetchone()
     rows = store.execute("SELECT address, manager, details FROM directory WHERE date = ?", [day])
     return day, {address: Entry(manager, json.loads(details)) for address, manager, details in rows}
-
-
-def weights(store: sqlite3.Connection, since: date, until: date) -> list[tuple[str, str, int]]:
-    """Emails per sender and recipient, over whole days in UTC."""
-    return store.execute(
-        """SELECT a.address, b.address, weight FROM (
-            SELECT sender, node, count(*) AS weight
-            FROM email JOIN recipient ON email.id = recipient.email
-            WHERE substr(time, 1, 10) BETWEEN ? AND ? GROUP BY sender, node
-        ) JOIN node a ON a.id = sender JOIN node b ON b.id = node""",
-        [since.isoformat(), until.isoformat()],
-    ).fetchall()
