@@ -5,23 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from cormel_import.cormel.choosing import Choice, choose
 from cormel_import.cormel.in_memory import whole_graph
 from cormel_import.cormel.model import segment_labels
 from cormel_import.errors import CormelError
 from cormel_import.events.accounting import EventAccount, EventReports
 from cormel_import.events.table import distinct
-from cormel_import.events.tables import TITLES, summaries, write_csv
+from cormel_import.events.tables import SUMMARISED, TITLES, summaries, write_csv
 from cormel_import.extras import require
-from cormel_import.graph.tables import GraphPart
 from cormel_import.listing import PathLike, Paths
 from cormel_import.outputs import output_file
 from cormel_import.progress import Progress
+from cormel_import.report import privacy
 from cormel_import.report.calls import FAILED, traces_of
 from cormel_import.report.features import features_of
-from cormel_import.report.privacy import MASK, Bookings
 
 MOST_TREES = 50_000
 
@@ -58,9 +55,10 @@ def incident_report(
     progress: Progress | None = None,
 ) -> Report:
     """Compare the failed trees that events name with the healthy ones. Needs no database."""
-    require("report", "report", "jinja2", "lxml", "matplotlib", "networkx", "reportlab", "scipy")
+    require("report", "report", "jinja2", "lxml", "matplotlib", "reportlab", "rustworkx", "scipy")
     progress = progress or Progress()
-    choice = Choice(events, reports=EventReports.at(unmatched, keys), needs_events=True)
+    reports = EventReports.at(unmatched, keys)
+    choice = Choice(events, reports=reports, needs_events=True, note=privacy.FIELD)
     with ExitStack() as stack:
         page = stack.enter_context(output_file(Path(out), "report"))
         scores = (
@@ -76,11 +74,12 @@ def incident_report(
             from cormel_import.report.centrality import service_centrality, transaction_centrality
             from cormel_import.report.findings import find
 
-            graph, bookings = _without_bookings(whole_graph(chosen.inputs, segment_labels(True)))
+            graph = whole_graph(chosen.inputs, segment_labels(skip_ae=True))
+            bookings = privacy.Bookings(chosen.noted, graph)
+            graph = bookings.masked_graph(graph)
             traces = traces_of(graph)
             judged = traces.with_status()
-            # A masked value is not in the database, so no Cypher could find it.
-            found = find(judged, [f for f in features_of(judged) if MASK not in f.condition], seed)
+            found = find(judged, features_of(judged), seed)
             failed = int(judged.trees[FAILED].sum())
             unexplained = failed - sum(finding.newly_covered for finding, _ in found)
             result = Report(
@@ -93,9 +92,12 @@ def incident_report(
                 healthy=len(judged.trees) - failed,
                 without_status=len(traces.trees) - len(judged.trees),
                 unexplained=unexplained,
-                events=chosen.events,
+                events=replace(
+                    chosen.events,
+                    first_without_key=bookings.masked_texts(chosen.events.first_without_key),
+                ),
                 centrality=service_centrality(judged),
-                warnings=chosen.inputs.shortfalls,
+                warnings=bookings.masked_texts(chosen.inputs.shortfalls),
                 seconds=progress.seconds,
             )
             if scores:
@@ -103,19 +105,12 @@ def incident_report(
         with progress.stage("write the page"):
             from cormel_import.report.page import render
 
-            tables = summaries(bookings.masked(distinct(chosen.inputs.events)))
+            tables = summaries(
+                bookings.masked_events(distinct(chosen.inputs.events).select(SUMMARISED))
+            )
             named = {TITLES[name]: rows.to_dicts() for name, rows in tables.items()}
             page.write_text(render(result, graph, traces, found, named), encoding="utf-8")
     return result
-
-
-def _without_bookings(graph: GraphPart) -> tuple[GraphPart, Bookings]:
-    columns = [f["PnrId"].cast(pl.String) for f in graph.nodes.values() if "PnrId" in f.columns]
-    bookings = Bookings(pl.concat([pl.Series(dtype=pl.String), *columns]))
-    nodes = {
-        label: bookings.masked(f, "Silhouette", "TreeStatus") for label, f in graph.nodes.items()
-    }
-    return replace(graph, nodes=nodes), bookings
 
 
 def _conclusion(failed: int, healthy: int, unexplained: int) -> str:

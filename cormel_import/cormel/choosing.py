@@ -45,6 +45,8 @@ class Choice:
     # Make working copies even if there is no criterion, so that they can be joined.
     copy_all: bool = False
     needs_events: bool = False
+    # A field of the U whose values are wanted from all trees, also those that no event names.
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Chosen:
     read: int
     kept: dict[Path, int]
     events: EventAccount | None
+    noted: pl.Series
 
 
 @contextmanager
@@ -74,7 +77,7 @@ def choose(
             steps, outcome = [], None
             if events is not None:
                 whole = Inputs(trees=list(inputs.trees))
-                steps.append(keep_matching(inputs, named_trees(events), pool, scratch))
+                steps.append(keep_matching(inputs, named_trees(events), pool, scratch, choice.note))
                 whole.trees = [file for file in whole.trees if file.path in steps[0].kept]
                 matches = find_matches(inputs, events, pool)
                 outcome = account(events, matches, partial(tree_keys, whole, pool), choice.reports)
@@ -95,7 +98,8 @@ def choose(
                     f"None of the {read:,} trees was selected"
                     + (f". No event matched: {reason}." if reason else ".")
                 )
-            yield Chosen(inputs, read, steps[-1].kept, outcome)
+            noted = pl.concat([pl.Series(dtype=pl.String), *steps[0].noted])
+            yield Chosen(inputs, read, steps[-1].kept, outcome, noted)
 
 
 def _gather(paths: Paths, choice: Choice, scratch: Path, progress: Progress) -> Inputs:

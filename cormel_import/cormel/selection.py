@@ -5,7 +5,7 @@ import random
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,22 +30,28 @@ from cormel_import.workers import Workers
 
 @dataclass(frozen=True)
 class Kept:
-    """How many trees each file had, and how many of them were kept."""
+    """How many trees each file had, and how many of them were kept.
+
+    `noted` has the values that one field of the U takes in all of them, if that was asked for.
+    """
 
     read: dict[Path, int]
     kept: dict[Path, int]
+    noted: list[pl.Series] = field(default_factory=list)
 
 
 def named_trees(events: pl.DataFrame) -> pl.DataFrame:
     return events.filter(NAMES_TREE).select(TREE).unique()
 
 
-def keep_matching(inputs: Inputs, wanted: pl.DataFrame, workers: Workers, scratch: Path) -> Kept:
+def keep_matching(
+    inputs: Inputs, wanted: pl.DataFrame, workers: Workers, scratch: Path, note: str | None = None
+) -> Kept:
     """Replace `inputs.trees` by copies with the trees that match a row of `wanted`.
 
     `wanted` has DcxId, and may have TreeId.
     """
-    return _keep(inputs, lambda spans: [wanted] * len(spans), workers, scratch)
+    return _keep(inputs, lambda spans: [wanted] * len(spans), workers, scratch, note)
 
 
 def keep_sample(
@@ -67,7 +73,7 @@ def keep_sample(
         parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         return [part - start for part, start in zip(parts, starts[:-1], strict=False)][: len(spans)]
 
-    return _keep(inputs, choose, workers, scratch)
+    return _keep(inputs, choose, workers, scratch, None)
 
 
 def count_trees(inputs: Inputs) -> Kept:
@@ -90,7 +96,11 @@ def find_matches(inputs: Inputs, events: pl.DataFrame, workers: Workers) -> Matc
 
 
 def _keep(
-    inputs: Inputs, criteria: Callable[[list[Span]], list[Any]], workers: Workers, scratch: Path
+    inputs: Inputs,
+    criteria: Callable[[list[Span]], list[Any]],
+    workers: Workers,
+    scratch: Path,
+    note: str | None,
 ) -> Kept:
     folder = Path(tempfile.mkdtemp(dir=scratch))
     spans = inputs.spans()
@@ -100,13 +110,15 @@ def _keep(
         (span, (criterion, folder / f"blocks-{number}"))
         for number, (span, criterion) in enumerate(zip(spans, criteria(spans), strict=True))
     ]
-    picked = map_spans("select", partial(_pick, sync=sync), jobs, inputs, workers)
-    counts = Kept(*({file.path: 0 for file in inputs.trees} for _ in range(2)))
+    picked = map_spans("select", partial(_pick, sync=sync, note=note), jobs, inputs, workers)
+    none = {file.path: 0 for file in inputs.trees}
+    counts = Kept(read=dict(none), kept=dict(none))
     copies = {file.path: folder / f"copy-{number}" for number, file in enumerate(inputs.trees)}
     for file in inputs.trees:
         with copies[file.path].open("wb") as stream:
             write_header(stream, file.schema, sync)
-    for source, blocks, read, kept in picked:
+    for source, blocks, read, kept, noted in picked:
+        counts.noted.extend(noted)
         counts.read[source] += read
         counts.kept[source] += kept
         with blocks.open("rb") as part, copies[source].open("ab") as stream:
@@ -117,14 +129,18 @@ def _keep(
 
 
 def _pick(
-    job: tuple[Span, tuple[pl.DataFrame | Rows, Path]], sync: bytes
-) -> tuple[Path, Path, int, int]:
+    job: tuple[Span, tuple[pl.DataFrame | Rows, Path]], sync: bytes, note: str | None
+) -> tuple[Path, Path, int, int, list[pl.Series]]:
     span, (criterion, target) = job
     read = kept = 0
+    noted = []
 
     def records() -> Iterator[bytes]:
         nonlocal read, kept
-        for batch in read_tree_keys(span):
+        for batch in read_tree_keys(span, note):
+            if note in batch.tables[U].columns:
+                values = batch.tables[U].series(note).drop_nulls().cast(pl.String)
+                noted.append(detached(values.unique().to_frame()).to_series())
             if isinstance(criterion, pl.DataFrame):
                 keys = _keys(batch).with_row_index()
                 rows = (
@@ -139,7 +155,7 @@ def _pick(
 
     with target.open("wb") as stream:
         write_blocks(stream, records(), sync)
-    return span.file.path, target, read, kept
+    return span.file.path, target, read, kept, noted
 
 
 def _count(span: Span) -> int:

@@ -33,9 +33,10 @@ def read_trees(span: Span, labels: tuple[str, ...]) -> Iterator[Batch]:
         yield batch
 
 
-def read_tree_keys(span: Span) -> Iterator[Batch]:
-    """Only DcxId and TreeId, in a table of Us; the rest of each tree is passed over."""
-    for batch in Decoder(span.file, {U: Want(only=frozenset(REQUIRED[U]))}).batches(span):
+def read_tree_keys(span: Span, also: str | None = None) -> Iterator[Batch]:
+    """Only DcxId, TreeId and the field `also`, in a table of Us; the rest is passed over."""
+    want = Want(only=frozenset([*REQUIRED[U], also or "DcxId"]))
+    for batch in Decoder(span.file, {U: want}).batches(span):
         _check_required(batch)
         yield batch
 

@@ -8,6 +8,8 @@ from cormel_import.events.table import NAMES_TREE
 from cormel_import.spreadsheets import FORMULA
 
 MESSAGE_SEPARATOR = " | "
+# The fields of an event that `summaries` counts.
+SUMMARISED = ("Type", "Status", "Code", "SubCode", "Errors", "Warnings")
 TITLES = {
     "by_status": "By type and status",
     "by_code": "By type, status and code",
@@ -35,13 +37,11 @@ def fum_table(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    table, failed = fum_table(events), events.filter(Status="KO")
-    tables = {
-        "by_status": table.select("Type", "TransactionStatus"),
-        "by_code": table.select(
-            "Type", "TransactionStatus", "TransactionCode", "TransactionSubCode"
-        ),
-    }
+    failed = events.filter(Status="KO")
+    by_code = events.select(
+        "Type", TransactionStatus="Status", TransactionCode="Code", TransactionSubCode="SubCode"
+    )
+    tables = {"by_status": by_code.select("Type", "TransactionStatus"), "by_code": by_code}
     for name in ("Error", "Warning"):
         messages = pl.col(f"{name}s").list.unique().list.sort()
         tables[f"ko_by_{name.lower()}_set"] = failed.select("Type", _joined(messages))

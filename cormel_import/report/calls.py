@@ -18,7 +18,6 @@ _NEEDED: dict[str, dict[str, Any]] = {
         "TreeStatus": pl.String,
         "TimeStamp": pl.Int64,
         "Destination": pl.String,
-        "PnrId": pl.String,
     },
     T: {
         **dict.fromkeys(("Initiator", "Destination", "QueryType", "TrxNb", "key"), pl.String),
@@ -33,7 +32,7 @@ class Traces:
     """`roots` has a row per U, `calls` one per tree and T, and `links` one per HAS_T.
 
     FAILED is null for a tree without a status. A call's RESPONSE and HOP are the longest of its
-    hops' times, and OWN is its response less those of the calls that it makes.
+    hops' times, and OWN is its response less the calls that it makes and the hops to them.
     """
 
     roots: pl.DataFrame
@@ -72,7 +71,7 @@ def traces_of(graph: GraphPart) -> Traces:
     below = (
         links.join(times, on=(TREE, ID))
         .group_by(TREE, pl.col(PARENT).alias(ID))
-        .agg(pl.col(RESPONSE).sum().alias(OWN))
+        .agg((pl.col(RESPONSE).sum() + pl.col(HOP).sum()).alias(OWN))
     )
     calls = (
         _depths(roots, links)

@@ -1,15 +1,19 @@
 """PageRank, betweenness and closeness: of services among their calls, and of Ts in their trees."""
 
+from collections import Counter
 from functools import cache
 from typing import Any
 
-import networkx as nx
 import polars as pl
+import rustworkx
 
 from cormel_import.graph.tables import ID
 from cormel_import.report.calls import FAILED, PARENT, TREE, Traces
 
 MEASURES = ("pagerank", "betweenness", "closeness")
+# The work grows with the number of services times that of their calls.
+MOST_SERVICES = 10_000
+_DAMPING = 0.85
 
 
 def service_calls(traces: Traces) -> pl.DataFrame:
@@ -26,13 +30,13 @@ def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame
 def service_centrality(traces: Traces) -> list[dict[str, Any]]:
     """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
     calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
-    sides = {}
-    for side in ("failed", "healthy"):
-        graph = nx.DiGraph()
-        graph.add_weighted_edges_from(
-            calls.filter(pl.col(side) > 0).select("Initiator", "Destination", side).rows()
-        )
-        sides[side] = _scores(graph, graph)
+    services = sorted({*calls["Initiator"], *calls["Destination"]})
+    if len(services) > MOST_SERVICES:
+        return []
+    sides = {
+        side: _scores(calls.filter(pl.col(side) > 0).select("Initiator", "Destination", side))
+        for side in ("failed", "healthy")
+    }
     rows = [
         {"service": service}
         | {
@@ -40,21 +44,14 @@ def service_centrality(traces: Traces) -> list[dict[str, Any]]:
             for m in MEASURES
             for side, scores in sides.items()
         }
-        for service in sorted({*calls["Initiator"], *calls["Destination"]})
+        for service in services
     ]
     return sorted(rows, key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
 
 
 def transaction_centrality(traces: Traces) -> pl.DataFrame:
     """A row per T and tree. Distances in a tree ignore the direction of calls."""
-
-    @cache
-    def of_shape(parents: tuple[int, ...]) -> list[list[float]]:
-        graph = nx.DiGraph((parent, child) for child, parent in enumerate(parents) if parent >= 0)
-        graph.add_nodes_from(range(len(parents)))
-        scores = _scores(graph, graph.to_undirected())
-        return [[scores[measure][node] for measure in MEASURES] for node in range(len(parents))]
-
+    of_shape = cache(tree_scores)
     rows = []
     for ids, parents in (
         traces.calls.group_by(TREE, maintain_order=True).agg(ID, PARENT).drop(TREE).rows()
@@ -67,10 +64,47 @@ def transaction_centrality(traces: Traces) -> pl.DataFrame:
     return trees.join(calls.hstack(scores), on=TREE, maintain_order="right").drop(TREE)
 
 
-def _scores(directed: Any, for_paths: Any) -> dict[str, dict[Any, float]]:
+def tree_scores(parents: tuple[int, ...]) -> list[tuple[float, float, float]]:
+    """The three measures for each node of a forest, in which a parent comes before its children.
+
+    A tree has one path between two nodes, so all follows from the sizes of its subtrees.
+    """
+    count, children = len(parents), Counter(parents)
+    below, squares, distances = [1] * count, [0] * count, [0] * count
+    for node in reversed(range(count)):
+        if (parent := parents[node]) >= 0:
+            below[parent] += below[node]
+            squares[parent] += below[node] ** 2
+            distances[parent] += distances[node] + below[node]
+    sizes, ranks = below.copy(), [1.0] * count
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            sizes[node] = sizes[parent]
+            distances[node] = distances[parent] + sizes[node] - 2 * below[node]
+            ranks[node] += _DAMPING * ranks[parent] / children[parent]
+    scores, all_ranks = [], sum(ranks)
+    for node in range(count):
+        others, above = sizes[node] - 1, sizes[node] - below[node]
+        paths_through = others**2 - squares[node] - above**2
+        betweenness = paths_through / ((count - 1) * (count - 2)) if paths_through else 0.0
+        closeness = others / distances[node] * others / (count - 1) if others else 0.0
+        scores.append((ranks[node] / all_ranks, betweenness, closeness))
+    return scores
+
+
+def _scores(calls: pl.DataFrame) -> dict[str, dict[str, float]]:
+    """Each measure by service. A row is a caller, a service, and a weight for PageRank."""
+    graph: rustworkx.PyDiGraph[str, int] = rustworkx.PyDiGraph()
+    services = sorted({*calls["Initiator"], *calls["Destination"]})
+    number = dict(zip(services, graph.add_nodes_from(services), strict=True))
+    graph.add_edges_from([(number[a], number[b], weight) for a, b, weight in calls.iter_rows()])
     found = (
-        nx.pagerank(directed, max_iter=1000),
-        nx.betweenness_centrality(for_paths),
-        nx.closeness_centrality(for_paths),
+        rustworkx.pagerank(graph, _DAMPING, float, max_iter=1000),
+        # On one thread, the sums are made in one order, and so are the same in every run.
+        rustworkx.digraph_betweenness_centrality(graph, parallel_threshold=MOST_SERVICES + 1),
+        rustworkx.digraph_closeness_centrality(graph),
     )
-    return dict(zip(MEASURES, found, strict=True))
+    return {
+        measure: {services[node]: score for node, score in scores.items()}
+        for measure, scores in zip(MEASURES, found, strict=True)
+    }

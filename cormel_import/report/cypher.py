@@ -48,11 +48,17 @@ def seconds(measure: str) -> str:
         return f"COLLECT {{ MATCH {hops} RETURN max(h.{field}) }}[0]"
 
     children = "MATCH (t)-[:HAS_T {Rel_TreeKey: tree}]->(c)"
-    below = f"COLLECT {{ {children}\n  RETURN sum({longest('c', 'RespTimeSec')}) }}[0]"
+    waits = "\n  + ".join(f"sum({longest('c', field)})" for field in ("RespTimeSec", "HopTimeSec"))
+    below = f"COLLECT {{ {children}\n  RETURN {waits} }}[0]"
     return {
         HOP: longest("t", "HopTimeSec"),
         OWN: f"round({longest('t', 'RespTimeSec')}\n- {below}, 9)",
     }[measure]
+
+
+def among(trees: list[tuple[Any, ...]]) -> str:
+    listed = ",\n  ".join(f"[{literal(session)}, {tree_id}]" for session, tree_id in trees)
+    return f"[DcxId, TreeId] IN [\n  {listed}]"
 
 
 def trees_where(condition: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ NOTICEABLE = 0.1
 # Times stand apart if they are this many times as long as all the others.
 APART = 4
 _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
-# Identifiers, labels and booking references are no features; services have features of their own.
+# Identifiers and labels are no features; services have features of their own.
 _NOT_FEATURES = {
-    *("key", "nodeType", "TreeId", "TrxNb", "CausingId", "TimeStamp", "PnrId"),
+    *("key", "nodeType", "TreeId", "TrxNb", "CausingId", "TimeStamp"),
     *(name for label in (U, T) for name in SEGMENTS[label].derived if name != "Silhouette"),
 }
 _OPERATION = ("Destination", "QueryType")
@@ -213,10 +214,12 @@ def _timings(
         longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TREE)
         groups = longest.group_by(by).agg(TREE, measure, pl.col(DEPTH).mean()).sort(by)
         for *values, trees, times, depth in groups.rows():
+            if len(trees) <= FEWEST_TREES:
+                continue
             where, time = _operation(*values), c.seconds(measure)
             what = f"in {where} itself" if measure == OWN else f"on the hop to {where}"
             tests = c.equals("t", **dict(zip(by, values, strict=True)))
-            least = NOTICEABLE * float(np.median([responses.get(tree, 0) for tree in trees]))
+            least = NOTICEABLE * median(responses.get(tree, 0) for tree in trees)
             for cut, apart in _cuts(np.array(times), least).items():
                 over, slow = c.some_call(*tests, f"{time} > {cut:.9f}"), np.array(times) > cut
                 under = f"{c.some_call(*tests, f'{time} IS NOT NULL')}\nAND NOT {over}"
@@ -252,14 +255,13 @@ def _cuts(times: np.ndarray, least: float) -> dict[float, bool]:
     found: dict[int, tuple[float, bool]] = {}
     for cut in (float(f"{cut:.2g}") for cut in reversed(cuts)):
         below, above = ordered[ordered <= cut], ordered[ordered > cut]
-        if (
-            cut > 1e-6
-            and len(below)
-            and len(above)
-            and np.median(above) - np.median(below) >= least
-        ):
+        if cut > 1e-6 and len(below) and len(above) and _middle(above) - _middle(below) >= least:
             found.setdefault(len(below), (cut, bool(above[0] >= APART * below[-1])))
     return dict(found.values())
+
+
+def _middle(ordered: np.ndarray) -> float:
+    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def _duration(seconds: float) -> str:

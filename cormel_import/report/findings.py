@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 
 from cormel_import.report import cypher
 from cormel_import.report.calls import FAILED, TREE, Traces
 from cormel_import.report.features import FEWEST_TREES, Feature, Scope
+from cormel_import.report.privacy import MASK
 from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
 from cormel_import.report.slowdown import Slowdowns
 
@@ -100,11 +102,19 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
                 _sentence(features[row], counts(row))
                 for row in list(related.values())[1 : MOST_RELATED + 1]
             ],
-            cypher=cypher.trees_where(feature.condition),
+            cypher=cypher.trees_where(_condition(feature, traces)),
         )
         found.append((finding, feature))
         left[[column[tree] for tree in covered]] = False
     return found
+
+
+def _condition(feature: Feature, traces: Traces) -> str:
+    """A masked value is not in the database, so its trees can only be listed."""
+    if MASK not in feature.condition:
+        return feature.condition
+    trees = traces.trees.filter(pl.col(TREE).is_in(feature.trees))
+    return cypher.among(trees.select("DcxId", "TreeId").rows())
 
 
 def _matrix(rows: list[Any], column: dict[int, int]) -> Any:

@@ -241,12 +241,13 @@ class _Traffic:
         rng, calls = self.rng, self.calls
         t = np.repeat(np.arange(len(hops)), hops)
         call, count = self.call[t], len(t)
-        # A response takes a service's own time and that of every call below it.
+        # A response takes a service's own time, and every call below it with the hop to that.
         own = rng.lognormal(np.log(0.001 * (1 + calls.service[self.call] % 7)), 0.5)
         own += DELAY_SECONDS * self.delayed
-        spent = np.concatenate([[0], own.cumsum()])
-        response = spent[t + calls.subtree[call]] - spent[t]
-        hop = rng.lognormal(np.log(0.0008), 0.5, count)
+        hop, network = rng.lognormal(np.log(0.0008), 0.5, count), np.zeros(len(hops))
+        np.maximum.at(network, t, hop)
+        spent = np.concatenate([[0], (own + network).cumsum()])
+        response = spent[t + calls.subtree[call]] - spent[t] - network[t]
         query = 180 + 37 * (calls.service[call] % 13) + rng.integers(0, 900, count)
         reply = 400 + 211 * (calls.service[call] % 11) + rng.integers(0, 6000, count)
         answered, zipped = ~calls.failed[call], calls.service[call] % 4 != 0
