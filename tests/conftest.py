@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+from servers import installation_with_quota
 
 import cormel_import
 
@@ -72,7 +74,25 @@ def _scratch_server(tmp_path_factory):
 def scratch(_scratch_server):
     """A running database, empty but for its indexes, that a test may change."""
     cormel_import.query("MATCH (n) DETACH DELETE n", db=_scratch_server)
+    (_scratch_server / "stores" / "1" / "events.parquet").unlink(missing_ok=True)
     return _scratch_server
+
+
+@pytest.fixture(scope="session")
+def _quota_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quota")
+    cormel_import.generate(folder / "in", files=1, trees=1)
+    with stopping(folder / "db") as db:
+        cormel_import.load(folder / "in", db=db, neo4j_home=installation_with_quota(folder))
+        yield db
+
+
+@pytest.fixture
+def full(_quota_server):
+    """An empty `db` that refuses every new node, until `make_room` is called."""
+    cormel_import.query("MATCH (n) DETACH DELETE n", db=_quota_server)
+    (mark := _quota_server / "stores" / "1" / "full").touch()
+    return SimpleNamespace(db=_quota_server, make_room=mark.unlink)
 
 
 @pytest.fixture

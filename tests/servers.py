@@ -1,4 +1,4 @@
-"""Real RabbitMQ and Virtuoso servers, on loopback, with their files in a folder of the test's."""
+"""Real servers, on loopback, with their files in a folder of the test's; and a small disk."""
 
 import json
 import os
@@ -9,8 +9,12 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
+
+from cormel_import import Progress
+from cormel_import.neo4j.download import DEFAULT_VERSION, fetch_release
 
 # RabbitMQ 4 as `.ci/run` installs it, or else Debian's.
 RABBITMQ_FOLDERS = f"{Path(__file__).parents[1]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
@@ -124,3 +128,39 @@ def virtuoso(folder):
     )
     with Server(["virtuoso-t", "-f", "-c", "virtuoso.ini"], folder, port):
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def small_disk(folder, megabytes):
+    folder.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
+    if os.geteuid() or subprocess.run(mount).returncode:
+        pytest.skip("needs the right to mount a small file system")
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def installation(folder, version=DEFAULT_VERSION):
+    """Laid out as Neo4j's own archive is, with data and settings that must stay as they are."""
+    for name in ("lib", "conf", "data"):
+        (folder / name).mkdir(parents=True)
+    for jar in (fetch_release(version, Progress()) / "lib").iterdir():
+        (folder / "lib" / jar.name.removeprefix("org.neo4j-")).symlink_to(jar)
+    (folder / "conf" / "neo4j.conf").write_text("a.setting.that.would.stop.neo4j=1\n")
+    return folder
+
+
+def installation_with_quota(folder):
+    """Neo4j 5.26, whose jars any JDK from 17 compiles against, with `Quota.java` as an extension."""
+    if not shutil.which("javac"):
+        pytest.skip("needs a JDK")
+    home, source = installation(folder / "neo4j", "5.26.30"), Path(__file__).with_name("Quota.java")
+    compiling = ["javac", "-proc:none", "-cp", home / "lib" / "*", "-d", folder, source]
+    subprocess.run(compiling, check=True)
+    with ZipFile(home / "lib" / "quota.jar", "w") as jar:
+        jar.writestr("META-INF/services/org.neo4j.kernel.extension.ExtensionFactory", "Quota")
+        for compiled in folder.glob("*.class"):
+            jar.write(compiled, compiled.name)
+    return home

@@ -10,9 +10,9 @@ from graphs import assert_same, database_graph
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import reference_graph
-from trees import chain, h, read_avro, t, u, write_summary, write_trees
+from trees import chain, event, h, read_avro, t, u, write_summary, write_trees
 
-from cormel_import import BadFileError, append, db_status, query
+from cormel_import import BadFileError, append, apply_status, db_status, load, query
 from cormel_import.halving import apply_halving
 from cormel_import.neo4j.bolt import connect
 
@@ -26,8 +26,9 @@ def test_appending_file_by_file_gives_the_reference_graph(
     paths = [write_trees(folder / f"{n}.avro", trees) for n, trees in enumerate(files)]
     summary = write_summary(folder / "fum.avro", events)
     query("MATCH (n) DETACH DELETE n", db=scratch)
+    apply_status(summary, db=scratch, replace=True)
     for path in paths:
-        append(path, events=summary, db=scratch, batch_size=size)
+        append(path, db=scratch, batch_size=size)
     again = append(paths, db=scratch)
     assert_same(database_graph(scratch), reference_graph(paths, [summary]))
     assert not any((again.nodes | again.relationships).values())
@@ -52,6 +53,24 @@ def test_a_generated_incident_and_a_deep_tree_are_appended(scratch, incident, tm
     assert_same(database_graph(scratch), reference_graph(files, [incident / "fum.avro"]))
 
 
+def test_events_from_a_load_from_apply_status_and_from_an_append_all_reach_later_trees(
+    db, tmp_path
+):
+    trees = [
+        write_trees(tmp_path / f"{n}.avro", [u(n, 1, t("1")), u(n, 2), u(n, 3)]) for n in "abc"
+    ]
+    events = [
+        write_summary(tmp_path / f"e{n}.avro", [event(s, str(n), errors=["1 - x"]) for s in "abc"])
+        for n in (1, 2, 3)
+    ]
+    load(trees[0], events=events[0], db=db)
+    apply_status(events[1], db=db)
+    append(trees[1], events=events[2], db=db)
+    last = append(trees[2], db=db)
+    assert_same(database_graph(db), reference_graph(trees, events))
+    assert (last.statuses["trees"], last.notices) == ({"KO": 9}, [])
+
+
 def test_trees_that_the_database_refuses_go_to_a_file(scratch, tmp_path, cli):
     trees = [u("s", n, t(str(n)), PnrId="taken" if n in (0, 3, 6) else None) for n in range(7)]
     write_trees(tmp_path / "a.avro", trees)
@@ -64,6 +83,7 @@ def test_trees_that_the_database_refuses_go_to_a_file(scratch, tmp_path, cli):
     finally:
         query("DROP CONSTRAINT own", db=scratch)
     assert [tree["TreeId"] for tree in json.loads(done.stdout)["rejected"]] == [3, 6]
+    assert "only if those events are passed again" in done.stderr
     assert [tree["TreeId"] for tree in read_avro(tmp_path / "rejected-1.avro")] == [3, 6]
     good = write_trees(tmp_path / "good" / "a.avro", [trees[n] for n in (0, 1, 2, 4, 5)])
     assert_same(database_graph(scratch), reference_graph([good]))

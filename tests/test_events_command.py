@@ -6,9 +6,9 @@ from contextlib import closing
 
 import fastavro
 import pytest
-from trees import SUMMARY_SCHEMA, answer, hit, write_json
+from trees import SUMMARY_SCHEMA, answer, hit, u, write_json, write_trees
 
-from cormel_import import CormelError, summarise_events
+from cormel_import import CormelError, build_csv, summarise_events
 
 HITS = [
     hit("A:S:1", errors=["2 - b", "1 - a"], warnings=["=HYPERLINK(1)"], TransactionCode="007"),
@@ -73,3 +73,15 @@ def test_a_file_that_was_there_before_is_not_overwritten(extract, tmp_path, name
         summarise_events(extract, out=tmp_path)
     assert (tmp_path / name).read_text() == "mine"
     assert not (tmp_path / "fum.csv").exists()
+
+
+def test_a_hit_that_changed_between_extracts_is_another_event(tmp_path):
+    other_type = hit("A:S:2", "OK", event_id="2") | {"_type": "etkDocument"}
+    morning = [hit("A:S:1", "OK", event_id="1"), hit("A:S:2", "OK", event_id="2"), other_type]
+    noon = [hit("A:S:1", "KO", event_id="1"), morning[1]]
+    files = [write_json(tmp_path / "a.json", morning), write_json(tmp_path / "b.json", noon)]
+    result = summarise_events(files, out=tmp_path / "out")
+    assert (result.events, result.repeats, result.added_to_sqlite) == (4, 1, 4)
+    trees = write_trees(tmp_path / "t.avro", [u("S", 1), u("S", 2)])
+    built = build_csv(trees, events=tmp_path / "out" / "fum.avro", out=tmp_path / "csv")
+    assert built.statuses["trees"] == {"KO": 1, "OK": 1}

@@ -1,5 +1,6 @@
 """Elasticsearch extracts, in every form that users save them, give the same events."""
 
+import gzip
 import json
 
 import pytest
@@ -19,7 +20,33 @@ HITS = [
     hit("A1:S2:1", "OK"),
 ]
 LINES = "".join(f"{json.dumps(one, ensure_ascii=False)}\r\n\r\n" for one in HITS)
+DOTTED = [
+    {
+        "Prefix": ["A1:S#1$:2-3"],
+        "TransactionStatus": ["KO"],
+        "TransactionCode": ["007"],
+        "TransactionErrors.Errors.Error": ["17336 - Record in use - Re-enter"],
+        "TransactionErrors": {"Warnings.Warning": "é"},
+    },
+    {"Prefix.keyword": ["A1:S2:1"], "TransactionStatus.keyword": ["OK"]},
+]
+
+
+def page(hits, total):
+    return answer([one | {"sort": [1]} for one in hits], total)
+
+
 FORMS = {
+    "gzip": gzip.compress(LINES.encode()),
+    "documents": "\n".join(json.dumps(one["_source"]) for one in HITS).encode(),
+    "list of documents": json.dumps([one["_source"] for one in HITS]).encode(),
+    "dotted names": json.dumps(answer([{"_source": one} for one in DOTTED])).encode(),
+    "fields": json.dumps(answer([{"_id": "1", "fields": one} for one in DOTTED], 1)).encode(),
+    "async search": json.dumps({"is_partial": False, "response": answer(HITS)}).encode(),
+    "search after": json.dumps([page(HITS[:1], 2), page(HITS[1:], 2), page([], 2)]).encode(),
+    "skipped shards": json.dumps(
+        answer(HITS, _shards={"total": 5, "successful": 5, "skipped": 3, "failed": 0})
+    ).encode(),
     "version 7": json.dumps(answer(HITS, {"value": 2, "relation": "eq"})).encode(),
     "list of hits": json.dumps(HITS).encode(),
     "lines": LINES.encode(),
@@ -46,8 +73,8 @@ def one_event(tmp_path, source, **rest):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_events(tmp_path, form):
     (tmp_path / "x.json").write_bytes(FORMS[form])
-    extract = read_extract(tmp_path / "x.json")
-    assert extract.shortfalls == []
+    extract = gather(tmp_path)
+    assert extract.notices == []
     assert extract.events.select(
         "DcxId", "TrxNb", "TreeId", "Status", "Code", "Errors", "Warnings"
     ).rows() == [
@@ -87,11 +114,39 @@ def test_a_lone_message_and_a_numeric_code_are_read(tmp_path):
         (answer(HITS, {"value": 2, "relation": "gte"}), "it holds 2 of more than 2 hits"),
         (answer(HITS, timed_out=True), "the query timed out with 2 hits"),
         (answer(HITS, _shards={"total": 5, "failed": 1}), "1 of 5 shards failed"),
+        (answer(HITS, _shards={"total": 5, "successful": 3}), "2 of 5 shards did not answer"),
+        (
+            answer(HITS, _clusters={"total": 3, "successful": 2}),
+            "1 of 3 clusters did not answer in full",
+        ),
+        (
+            {"responses": [{"error": {"reason": "no index"}, "status": 404}, answer(HITS)]},
+            "search 1 in it failed (no index)",
+        ),
+        ({"responses": [page([one], 2) for one in HITS]}, "it holds 1 of 2 hits"),
+        (
+            {"is_running": True, "is_partial": True, "response": answer(HITS)},
+            "the search was still running, with 2 hits so far",
+        ),
+        ([page(HITS[:1], 3), page(HITS[:1], 3), page(HITS[1:], 3)], "it holds 2 of 3 hits"),
     ],
 )
 def test_an_incomplete_extract_is_reported_with_its_numbers(tmp_path, value, shortfall):
     path = write_json(tmp_path / "x.json", value)
-    assert gather(events=path).notices == [f"{path} is incomplete: {shortfall}."]
+    found = gather(tmp_path)
+    assert found.notices == [f"{path} is incomplete: {shortfall}."]
+    assert set(found.events["Status"]) == {"KO", "OK"}
+
+
+def test_the_pages_of_one_search_may_be_files_apart(tmp_path):
+    hits = [hit(f"A:S:{n}") for n in range(5)]
+    write_json(tmp_path / "1.json", page(hits[:2], 5))
+    write_json(tmp_path / "2.json", page(hits[2:4], 5))
+    assert gather(tmp_path).shortfalls == [
+        "1.json is incomplete: with the pages in 1 more of the files, it holds 4 of 5 hits."
+    ]
+    write_json(tmp_path / "3.json", page(hits[4:], 5))
+    assert gather(tmp_path).shortfalls == []
 
 
 @pytest.mark.parametrize(
@@ -113,6 +168,9 @@ def test_an_incomplete_extract_is_reported_with_its_numbers(tmp_path, value, sho
         ),
         (json.dumps(hit("p", errors=["x" * 9000])).encode(), "Errors of event 1 has 9,000 bytes"),
         (b"[" * 100_000, "nests too deep"),
+        (b'{"_source": {"Prefix": """a "b" c"""}}', "triple quotes, as Kibana's Console"),
+        (b'{"hits": {"hits": [{"_id": "1"}]}}', "neither _source nor fields"),
+        (gzip.compress(LINES.encode())[:-9], "is not a whole gzip file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -124,4 +182,6 @@ def test_a_malformed_extract_is_named_with_the_position(tmp_path, content, cause
 
 def test_other_json_in_a_folder_is_passed_over_by_name(tmp_path):
     write_json(tmp_path / "ticket.json", {"title": "outage"})
-    assert "ticket.json, which is not an Elasticsearch extract" in gather(tmp_path).notices[0]
+    assert gather(tmp_path).notices == [
+        f"Passed over, with no events to add: {tmp_path}/ticket.json."
+    ]

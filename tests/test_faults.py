@@ -1,6 +1,5 @@
 """Whatever happens to `load --replace`, the earlier database stays whole, and a rerun succeeds."""
 
-import os
 import resource
 import shutil
 import signal
@@ -12,7 +11,7 @@ import pytest
 from conftest import COMMAND, stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
-from servers import wait_until
+from servers import small_disk, wait_until
 from trees import h, t, u, write_trees
 
 from cormel_import import (
@@ -175,18 +174,6 @@ def test_a_write_that_fails_stops_the_run(db, incident, cli, limit):
     done = cli("load", incident, "--db", db, "--replace", "--skip-ae", status=1, preexec_fn=cap)
     assert "File too large" in done.stderr
     assert only_the_current_server(db)
-
-
-@contextmanager
-def small_disk(folder, megabytes):
-    folder.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m", "tmpfs", folder]
-    if os.geteuid() or subprocess.run(mount).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def test_a_disk_too_small_is_refused_with_figures_and_a_full_one_loses_nothing(

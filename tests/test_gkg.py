@@ -162,3 +162,11 @@ def test_a_file_of_another_kind_is_refused(tmp_path, name, content, message):
     with pytest.raises(CormelError, match=message):
         gkg_build_csv(tmp_path / name, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_stray_byte_matters_only_in_a_column_that_we_read(tmp_path):
+    text = row(0, c27="<PAGE_TITLE>Café</PAGE_TITLE>") + row(1, c13="Zoë,5")
+    (path := tmp_path / "a.gkg.csv").write_bytes(text.encode("latin-1"))
+    result = gkg_build_csv(path, out=tmp_path / "out", rejects=tmp_path / "rejects.gkg.csv")
+    assert result.articles == 1
+    assert result.rejected.first == [f"{path}, line 2: column 13 is not UTF-8 text"]

@@ -129,10 +129,14 @@ def test_a_load_leaves_its_timings_and_a_server_that_restarts_with_other_setting
     assert db_status(db).browser in summary
     assert f"cormel-import db stop --db {db}" in summary
     assert "is stopped" in cli("db", "stop", "--db", db).stdout
-    assert "db start" in cli("query", "RETURN 1", "--db", db, status=1).stderr
+    assert (
+        f"`cormel-import db start --db {db}`"
+        in cli("query", "RETURN 1", "--db", db, status=1).stderr
+    )
     (tmp_path / "bad.conf").write_text("no.such.setting=1\n")
     with pytest.raises(CormelError, match=r"did not start: .*no\.such\.setting"):
         db_start(db, conf=tmp_path / "bad.conf")
+    assert DatabaseFolder(db).current().user_conf.read_text() == ""
     (tmp_path / "my.conf").write_text("# mine\ndb.transaction.timeout = 77s\n")
     with socket.socket() as squatter:
         squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -96,6 +96,7 @@ def test_a_view_chooses_the_period_direction_weight_and_domain(store, view, expe
         (export_of("2/1/2024 11:30:00 PM", "1/25/2024 3:16:09 AM"), {}),
         (export_of("01/02/2024 23:30", "25/01/2024 03:16"), {}),
         (export_of("01.02.2024 23:30:00", separator=";"), {}),
+        (export_of("13-1-2024 09:00:00", "1-2-2024 23:30:00"), {}),
         (export_of("01/02/2024 23:30:00"), {"date_order": "dmy"}),
         (export_of("2024/02/02 8:30:00"), {"timezone": "Asia/Tokyo"}),
     ],
@@ -113,6 +114,8 @@ def test_regional_dates_in_an_export(store, text, options):
             "read both ways, such as 01/02/2024 10:00 at line 3: pass --date-order",
         ),
         (export_of("2024-01-01", recipients="System.String[]"), "lost its recipients.*-join"),
+        (export_of("2024-01-01", recipients="System.Object[]"), "lost.*-ResultSize Unlimited"),
+        (export_of("2024-01-01", recipients="{b@a.org, c@a.org...}"), "lost its recipients"),
         (export_of("yesterday"), "has the time 'yesterday' at line 3"),
         (
             LOG + "2024-02-02T00:00:00.000Z,,RECEIVE,<4>,n,b@a",
@@ -120,12 +123,85 @@ def test_regional_dates_in_an_export(store, text, options):
         ),
         ("a,b\n1,2\n", "has no header with date-time"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_bad_log_is_refused_and_adds_nothing(store, text, message):
     with pytest.raises(CormelError, match=message):
         add(store, text)
     assert add(store, LOG).new_deliveries == 4
+
+
+def log_of(*rows, related=True):
+    """A row is an event, a message, and the first letters of its sender, recipients and list."""
+    lines = ["Timestamp,SourceContext,EventId,MessageId,Sender,Recipients"]
+    lines[0] += ",RelatedRecipientAddress" if related else ",Other"
+    for row in rows:
+        event, message, *letters = f"{row} -".split()[:5]
+        cells = [";".join(f"{name}@a.org" for name in cell.strip("-")) for cell in letters]
+        lines.append(",".join(["2024-01-02 09:00:00", "", event, message, *cells]))
+    return "\n".join(lines)
+
+
+def short_weights(store):
+    return {a[0] + b[0]: weight for (a, b), weight in weights(store).items()}
+
+
+def test_a_redirect_is_an_email_from_the_mailbox_that_redirects(store):
+    add(store, log_of("RECEIVE 1 a b", "RECEIVE 1 b p"))
+    assert short_weights(store) == {"ab": 1, "bp": 1}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_lists_and_aliases_give_way_to_their_people_whichever_log_comes_first(store, order):
+    received = [
+        "RECEIVE 1 a lb",
+        "RECEIVE 2 a l",
+        "RECEIVE 3 a x",
+        "RECEIVE 4 x b",
+        "RECEIVE 5 a l",
+    ]
+    behind = ["EXPAND 1 a bcm l", "EXPAND 1 a xl m", "RESOLVE 1 a d x", "EXPAND 2 a c l"]
+    for rows in [received, behind][::order]:
+        add(store, log_of(*rows))
+    assert short_weights(store) == {"ab": 1, "ac": 2, "ad": 2, "db": 1}
+
+
+def test_an_export_that_does_not_name_its_lists_gives_their_members_and_says_so(store):
+    rows = ["RECEIVE 1 a l", "EXPAND 1 a bc", "RECEIVE 1 b p"]
+    assert "RelatedRecipientAddress" in add(store, log_of(*rows, related=False)).notices[0]
+    assert short_weights(store) == {"ab": 1, "ac": 1, "bp": 1}
+
+
+def test_health_probes_are_nobody(store):
+    probe = "HealthMailbox0f3a9c@a.org"
+    text = log_of("RECEIVE 1 a bh", "RECEIVE 2 h b", "RECEIVE 3 i h").replace("h@a.org", probe)
+    assert add(store, text.replace("i@a.org", "inboundproxy@contoso.com")).probes == 2
+    assert short_weights(store) == {"ab": 1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        export_of("2024-01-02", recipients="b@a.org c@a.org"),
+        export_of("2024-01-02", recipients="{b@a.org, c@a.org}"),
+        export_of("2024-01-02", recipients="B <b@a.org>; c@a.org"),
+        "MessageId,Received,SenderAddress,RecipientAddress,Status\n"
+        "<1>,01/22/2024 13:05:09,a@a.org,l@a.org,Expanded\n"
+        "<1>,01/22/2024 13:05:09,a@a.org,b@a.org,Delivered\n"
+        "<1>,01/22/2024 13:05:09,a@a.org,c@a.org,Delivered\n",
+        "date_time_utc,source_context,event_id,message_id,recipient_address,sender_address\n"
+        "2024-01-02T08:00:01.250Z,,RECEIVE,<1>,b@a.org;c@a.org,a@a.org\n",
+    ],
+    ids=["spaces", "braces", "names", "message trace", "extended report"],
+)
+def test_other_exports(store, text):
+    add(store, text, "utf-16-le")
+    assert short_weights(store) == {"ab": 1, "ac": 1}
+
+
+def test_an_export_that_stops_at_a_thousand_rows_is_noticed(store):
+    assert add(store, export_of(*["2024-01-02"] * 999)).notices == []
+    assert "-ResultSize Unlimited" in add(store, export_of(*["2024-01-02"] * 1000)).notices[0]
 
 
 def test_a_graph_uses_the_latest_directory_of_its_period_and_none_is_overwritten(store):

@@ -1,5 +1,6 @@
 """A batch has the effect of its messages one at a time, and bad ones stand alone."""
 
+import gzip
 import json
 import threading
 from datetime import UTC, datetime
@@ -187,3 +188,19 @@ def test_lines_that_are_bad_or_that_the_database_refuses_are_set_aside(scratch, 
 def test_a_bad_message_gets_its_reason(message, reason):
     with pytest.raises(BadMessageError, match=reason):
         parse_message(json.dumps(message).encode())
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda some: json.dumps(some).encode(),
+        lambda some: json.dumps(some, indent=2).encode("utf-16"),
+        lambda some: "\n".join(json.dumps(one, indent=2) for one in some).encode(),
+        lambda some: gzip.compress("\n".join(map(json.dumps, some)).encode()),
+    ],
+    ids=["list", "indented list", "indented objects", "gzip"],
+)
+def test_messages_are_read_as_they_are_saved(scratch, tmp_path, spell):
+    (tmp_path / "m.json").write_bytes(spell([node("a", Name="é"), node("b")]))
+    assert messages_load(tmp_path, db=scratch).applied == 2
+    assert state(scratch)[0] == [{"Id": "a", "Name": "é"}, {"Id": "b"}]

@@ -4,7 +4,8 @@ import pytest
 from graphs import csv_graph
 from trees import t, u, write_trees
 
-from cormel_import import CormelError, build_csv, generate, load, select
+from cormel_import import CormelError, build_csv, generate, load, messages_load, select
+from cormel_import.feeds.rejects import setting_aside
 from cormel_import.outputs import output_folder
 
 
@@ -70,3 +71,34 @@ def test_an_output_never_replaces_its_own_input(trees, tmp_path, name):
 def test_a_second_run_on_a_folder_is_refused(trees, tmp_path, cli):
     with output_folder(tmp_path / "import", "csv"):
         assert "Another run is using import" in cli("build-csv", "in", status=1).stderr
+
+
+def test_two_runs_at_once_get_a_rejects_file_each(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with setting_aside(None, ".jsonl", []) as slow, setting_aside(None, ".jsonl", []) as quick:
+        slow.add(tmp_path, "line 1", b"slow", "bad")
+        quick.add(tmp_path, "line 1", b"quick", "bad")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {
+        "rejected-1.jsonl": "quick\n",
+        "rejected-2.jsonl": "slow\n",
+    }
+
+
+def test_one_command_does_not_replace_anothers_output(trees, tmp_path):
+    select(trees, out=(out := tmp_path / "x.jsonl"))
+    before = out.read_text()
+    (messages := tmp_path / "m.jsonl").write_text("{oops")
+    with pytest.raises(CormelError, match="this command did not write it"):
+        messages_load(messages, rejects=out, db=tmp_path / "none")
+    assert out.read_text() == before
+
+
+def test_an_output_that_is_written_again_keeps_its_permissions(trees, tmp_path):
+    select(trees[0], out=(file := tmp_path / "x.jsonl"))
+    build_csv(trees[0], out=(folder := tmp_path / "csv"))
+    for path in (file, *folder.glob("[!.]*")):
+        path.chmod(0o640)
+    select(trees, out=file)
+    build_csv(trees, out=folder)
+    assert (folder / "Usegment-00001.csv").exists()
+    assert {path.stat().st_mode & 0o777 for path in (file, *folder.glob("[!.]*"))} == {0o640}

@@ -3,7 +3,10 @@
 import json
 import os
 
-from cormel_import import db_status
+import pytest
+from trees import event, u, write_summary, write_trees
+
+from cormel_import import CormelError, db_status, query
 
 
 def test_an_analysts_query_prints_a_table(loaded, cli):
@@ -52,3 +55,35 @@ def test_mistakes_get_a_message(loaded, cli):
     )
     assert "Invalid input" in cli("query", "MACH (n)", "--db", loaded, status=1).stderr
     assert "There is no database in cormel-db" in cli("query", "RETURN 1", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("query", "CREATE ()"),
+        ("append", "a.avro"),
+        ("apply-status", "e.avro"),
+        ("export", "--out", "g.graphml"),
+        ("messages", "purge"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_command_goes_to_the_database_that_is_named_or_to_none(scratch, tmp_path, cli, command):
+    write_trees(tmp_path / "a.avro", [u("s")])
+    write_summary(tmp_path / "e.avro", [event("s", "1")])
+    password = (scratch / "password").read_text().strip()
+    named = os.environ | {"NEO4J_PASSWORD": password, "NEO4J_DATABASE": "sales"}
+    uri = ("--uri", db_status(scratch).uri)
+    assert "sales" in cli(*command, *uri, env=named, status=1).stderr
+    assert "stock" in cli(*command, *uri, "--database", "stock", env=named, status=1).stderr
+    assert query("MATCH (n) RETURN n", db=scratch).rows == []
+
+
+def test_the_environment_names_a_database_for_uri_and_not_for_a_folder(loaded, monkeypatch):
+    monkeypatch.setenv("NEO4J_PASSWORD", (loaded / "password").read_text().strip())
+    monkeypatch.setenv("NEO4J_DATABASE", "system")
+    name, uri = "CALL db.info() YIELD name", db_status(loaded).uri
+    assert query(name, uri=uri).rows == [{"name": "system"}]
+    assert query(name, db=loaded).rows == [{"name": "neo4j"}]
+    with pytest.raises(CormelError, match="Pass --database sales"):
+        query(name, uri=f"{uri}/sales")

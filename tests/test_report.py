@@ -5,8 +5,12 @@ import json
 import random
 from collections import Counter, defaultdict
 
+import networkx as nx
+import polars as pl
 import pytest
 from browsers import browser_page
+from hypothesis import given
+from hypothesis import strategies as st
 from trees import event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, append, generate, incident_report, query
@@ -14,6 +18,7 @@ from cormel_import.cormel.in_memory import whole_graph
 from cormel_import.cormel.model import segment_labels
 from cormel_import.inputs import gather
 from cormel_import.report.calls import traces_of
+from cormel_import.report.centrality import service_calls, service_centrality, tree_scores
 from cormel_import.report.cypher import trees_where
 from cormel_import.report.features import features_of
 
@@ -81,6 +86,86 @@ def test_a_delay_that_matters_is_found_in_its_own_service_and_a_drift_is_not(tmp
     assert [(f.service, f.kind, f.failed_with, f.others_with) for f in findings] == [
         ("STORE", "slow", 12, 0)
     ]
+
+
+def test_two_slow_links_at_once_are_both_named_and_their_caller_is_not(tmp_path):
+    def tree(n, failed):
+        links = {"CART": 0.5 * (failed and n % 2), "SHIP": 0.3 * (failed and not n % 2)}
+        below = [
+            call(f"1-{number}", "WEB", service, 0.01)
+            | {"HSegments": [h(RespTimeSec=0.01, HopTimeSec=0.001 + n % 7 / 1000 + delay)]}
+            for number, (service, delay) in enumerate(links.items())
+        ]
+        waited = sum(
+            hop["RespTimeSec"] + hop["HopTimeSec"] for c in below for hop in c["HSegments"]
+        )
+        return call("1", "EXT", "WEB", waited + 0.02 + n % 5 / 1000, *below)
+
+    findings = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").findings
+    assert {(f.service, f.failed_with, f.others_with) for f in findings} == {
+        ("CART", 10, 0),
+        ("SHIP", 10, 0),
+    }
+
+
+def test_no_reference_of_any_tree_is_shown_even_if_no_event_names_its_tree(tmp_path):
+    trees = [u(f"s{n}", 1, t("1"), PnrId=f"ZQ{n}XK7") for n in range(6)]
+    write_trees(tmp_path / "t.avro", [u("sZQ9XK7", 1, t("1"), PnrId="ZQ9XK7"), *trees])
+    errors = ["1 - ref=zq1xk7 is locked", "2 - cannot merge withZQ5XK7"]
+    events = [event("sZQ9XK7", "1", errors=errors), event("s2", "0", errors=["ZQ2XK7"])]
+    write_summary(tmp_path / "e.avro", [*events, event("s0", "1", "OK")])
+    incident_report(tmp_path, out=tmp_path / "r.html", centrality=tmp_path / "c.csv")
+    page = (tmp_path / "r.html").read_text()
+    assert "cannot merge with[booking]" in page
+    assert "XK7" not in (page + (tmp_path / "c.csv").read_text()).upper()
+
+
+@pytest.mark.parametrize("reference", ["TICKET", "TICKETING"])
+def test_a_reference_that_spells_a_services_name_leaves_its_finding(tmp_path, reference):
+    write_incident(tmp_path, lambda n, ko: call("1", "WEB", "TICKETING", 1, ReplyErrorCode=int(ko)))
+    write_trees(tmp_path / "z.avro", [u("z", PnrId=reference), u("s0", PnrId=reference)])
+    (finding,) = incident_report(tmp_path, out=tmp_path / "r.html").findings
+    assert (finding.service, finding.failed_with, finding.others_with) == ("TICKETING", 20, 0)
+
+
+def test_a_finding_about_a_masked_value_stays_and_its_cypher_finds_its_trees(tmp_path, scratch):
+    def tree(n, failed):
+        return call("1", "EXT", "A", 1, Flags="for ZQ7XKW" if failed else "for PNR99")
+
+    (finding,) = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").findings
+    assert (finding.failed_with, finding.others_with) == (20, 0)
+    assert "for [booking " in finding.description
+    assert "ZQ7XKW" not in finding.cypher
+    append([tmp_path / "t.avro", tmp_path / "e.avro"], db=scratch)
+    assert [row["TreeStatus"] for row in query(finding.cypher, db=scratch).rows] == ["KO"] * 20
+
+
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=12))
+def test_a_trees_scores_are_those_of_networkx(choices):
+    parents = tuple(choice % (node + 1) - 1 for node, choice in enumerate(choices))
+    graph = nx.DiGraph((parent, node) for node, parent in enumerate(parents) if parent >= 0)
+    graph.add_nodes_from(range(len(parents)))
+    paths = graph.to_undirected()
+    ranks = nx.pagerank(graph, tol=1e-12, max_iter=1000)
+    measures = (ranks, nx.betweenness_centrality(paths), nx.closeness_centrality(paths))
+    for node, scores in enumerate(tree_scores(parents)):
+        assert scores == pytest.approx([measure[node] for measure in measures])
+
+
+def test_the_services_scores_are_those_of_networkx(incident):
+    traces = traces_of(whole_graph(gather(incident), segment_labels(skip_ae=True))).with_status()
+    graph = nx.DiGraph()
+    calls = service_calls(traces).filter(pl.col("failed") > 0)
+    graph.add_weighted_edges_from(calls.select("Initiator", "Destination", "failed").rows())
+    rows = {row["service"]: row for row in service_centrality(traces)}
+    for name, measure in {
+        "pagerank": nx.pagerank,
+        "betweenness": nx.betweenness_centrality,
+        "closeness": nx.closeness_centrality,
+    }.items():
+        found = {service: rows[service][f"{name}_failed"] for service in graph}
+        assert found == pytest.approx(measure(graph), abs=1e-4)
+    assert len(graph) > 5
 
 
 def test_without_healthy_trees_or_events_it_says_so(tmp_path):

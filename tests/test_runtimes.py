@@ -2,19 +2,24 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
+from zipfile import ZipFile
 
 import docker
 import psutil
 import pytest
+import requests
 from conftest import stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
+from servers import free_port, installation
 from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import (
     CormelError,
     Progress,
     append,
+    build_csv,
     db_dump,
     db_start,
     db_status,
@@ -23,10 +28,10 @@ from cormel_import import (
     query,
 )
 from cormel_import.neo4j import runtimes
-from cormel_import.neo4j.docker_engine import DockerRuntime
-from cormel_import.neo4j.download import DEFAULT_VERSION, fetch_release
+from cormel_import.neo4j.docker_engine import DockerRuntime, container_user
 from cormel_import.neo4j.folder import DatabaseFolder
 from cormel_import.neo4j.importer import run_admin
+from cormel_import.neo4j.settings import BOLT, read_settings
 from cormel_import.neo4j.store import RuntimeChoice, Store
 
 TREES = [u('s "é"\n', 1, t("1", t("1-1"), hops=[h(HopTimeSec=0.0012), h()])), chain("deep", 40)]
@@ -42,14 +47,16 @@ def has_docker():
         return False
 
 
-def installation(folder, version=DEFAULT_VERSION):
-    """Laid out as Neo4j's own archive is, with data and settings that must stay as they are."""
-    for name in ("lib", "conf", "data"):
-        (folder / name).mkdir(parents=True)
-    for jar in (fetch_release(version, Progress()) / "lib").iterdir():
-        (folder / "lib" / jar.name.removeprefix("org.neo4j-")).symlink_to(jar)
-    (folder / "conf" / "neo4j.conf").write_text("a.setting.that.would.stop.neo4j=1\n")
-    return folder
+def debian_package(folder):
+    """The jars are apart from the home, and Browser is a zip file in that, as since 2026.02."""
+    lib = installation(folder / "root" / "usr" / "share" / "neo4j") / "lib"
+    (web := folder / "root" / "var" / "lib" / "neo4j" / "web").mkdir(parents=True)
+    (browser,) = lib.glob("*browser*")
+    with ZipFile(web / "neo4j-browser-2026.02.01+0.zip", "w") as archive:
+        archive.writestr("browser/index.html", ZipFile(browser).read("browser/index.html"))
+        archive.writestr("index.html", ZipFile(browser).read("browser/index.html"))
+    browser.unlink()
+    return web.parent
 
 
 def listing(folder):
@@ -61,17 +68,20 @@ def subject(request, tmp_path_factory):
     if request.param == "docker" and not has_docker():
         pytest.skip("no Docker engine answers")
     folder = tmp_path_factory.mktemp("runtime") / "an (é), [x] {y} =$z"
-    home = installation(folder / "their neo4j")
-    before = listing(home)
+    home = debian_package(folder)
+    before = listing(home.parents[2])
     options = {"home": {"neo4j_home": home}, "docker": {"docker": True}}
     files = [
         write_trees(folder / "a b,c[é].avro", TREES),
         write_summary(folder / "e.avro", [event("deep", "1", errors=["1 - x"])]),
     ]
     with stopping(folder / "db") as db:
-        load(files, db=db, **options.get(request.param, {"neo4j_version": request.param}))
+        (conf := folder / "my.conf").write_text(f"{BOLT}=127.0.0.1:{free_port()}\n")
+        load(
+            files, db=db, conf=conf, **options.get(request.param, {"neo4j_version": request.param})
+        )
         yield db, files
-    assert listing(home) == before
+    assert listing(home.parents[2]) == before
 
 
 def test_it_loads_the_reference_graph_under_awkward_paths(subject):
@@ -87,8 +97,15 @@ def test_it_listens_on_loopback_alone(subject):
         for c in psutil.net_connections()
         if c.status == "LISTEN" and c.laddr.port == port
     ]
-    assert all(address.endswith("127.0.0.1") for address in listeners)
+    assert {address.removeprefix("::ffff:") for address in listeners} == {"127.0.0.1"}
+    assert (subject[0].with_name("my.conf")).read_text().endswith(f":{port}\n")
     assert query("RETURN 1 AS x", db=subject[0]).rows == [{"x": 1}]
+
+
+def test_it_serves_browser_and_has_the_format_that_every_edition_opens(subject):
+    assert "<title>Neo4j Browser" in requests.get(db_status(subject[0]).browser).text
+    (row,) = query("SHOW DATABASE neo4j YIELD store", db=subject[0]).rows
+    assert row["store"].startswith("record-aligned")
 
 
 def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
@@ -118,8 +135,8 @@ def test_a_store_is_opened_only_by_the_version_that_made_it(subject, tmp_path):
 
 
 def test_a_folder_of_a_later_format_is_left_alone(tmp_path, incident):
-    (tmp_path / "cormel-db.json").write_text(json.dumps({"format_version": 2, "current": 1}))
-    with pytest.raises(CormelError, match="has format version 2"):
+    (tmp_path / "cormel-db.json").write_text(json.dumps({"format_version": 3, "current": 1}))
+    with pytest.raises(CormelError, match="has format version 3"):
         load(incident, db=tmp_path, replace=True)
     assert len(listing(tmp_path)) == 1
 
@@ -141,9 +158,48 @@ def test_a_runtime_that_cannot_work_is_refused(choice, message):
 def test_a_container_gets_the_store_and_no_password(tmp_path):
     runtime, store = DockerRuntime(RuntimeChoice("5.26.30", docker=True)), Store(tmp_path / "a:b,c")
     store.create(runtime.choice, "the-password")
-    options = runtime.container(store, ["neo4j", "console"], {})
+    options = runtime.container(store, ["neo4j", "console"], {}, "0:0")
     assert {mount["Target"]: mount["Source"] for mount in options["mounts"]}["/data"] == str(
         store.data
     )
     assert options["image"] == "neo4j:5.26.30-community"
     assert "the-password" not in repr(options)
+
+
+def test_the_importer_is_told_the_format_so_that_enterprise_does_not_choose_its_own(tmp_path):
+    build_csv(write_trees(tmp_path / "a.avro", TREES), out=tmp_path / "csv")
+    assert "--format=aligned" in (tmp_path / "csv" / "import.args").read_text().split()
+
+
+@pytest.mark.parametrize(
+    ("line", "host"),
+    [
+        ("", "127.0.0.1"),
+        (f"{BOLT}=127.0.0.1:7688", "127.0.0.1"),
+        (f"{BOLT}=:7688", "127.0.0.1"),
+        (f"{BOLT}=:7688\nserver.default_listen_address=0.0.0.0", "0.0.0.0"),
+        (f"{BOLT}=[::1]:7688", "[::1]"),
+    ],
+)
+def test_a_users_address_is_for_the_machine_and_not_for_the_container(tmp_path, line, host):
+    (tmp_path / "my.conf").write_text(line)
+    assert read_settings(tmp_path / "my.conf").host(BOLT) == host
+    assert DockerRuntime(RuntimeChoice(docker=True)).listen_host(host) == "0.0.0.0"
+
+
+@pytest.mark.parametrize(
+    ("engine", "user"),
+    [
+        ({"SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}, "0:0"),
+        ({"SecurityOptions": None, "Rootless": True}, "0:0"),
+        ({"SecurityOptions": ["name=apparmor"]}, "1000:100"),
+    ],
+)
+def test_a_rootless_engine_sees_us_as_root(engine, user):
+    assert container_user(engine, 1000, 100) == user
+
+
+def test_compose_turns_off_all_that_we_turn_off_for_privacy():
+    compose = (Path(__file__).parents[1] / "conf" / "compose.yaml").read_text()
+    for name in ("dbms.usage_report", "dbms.fleet_manager", "server.fleet_discovery"):
+        assert f'NEO4J_{name.replace("_", "__").replace(".", "_")}_enabled: "false"' in compose

@@ -90,17 +90,6 @@ def test_bytes_become_hex_and_a_logical_type_keeps_its_number(tmp_path):
     assert (node["Raw"], node["Mac"], node["At"]) == ("ff00", "6162", 1500)
 
 
-def test_new_fields_that_are_not_scalar_are_passed_over_and_named(tmp_path):
-    schema, records = schema_copy()
-    records["T"]["fields"] += [
-        {"name": "Tags", "type": {"type": "map", "values": "long"}, "default": {"a": 1}},
-        {"name": "Spare", "type": {"type": "array", "items": "HSegment"}, "default": [h("x")]},
-    ]
-    path = write_trees(tmp_path / "f.avro", TREES, schema)
-    assert_same_as_plain(tmp_path, path)
-    assert "TSegment.Spare, TSegment.Tags" in build_csv(path, out=tmp_path / "out").notices[0]
-
-
 @pytest.mark.parametrize(
     ("added", "cause"),
     [

@@ -103,13 +103,16 @@ def stop_containers(store: Store, kill: bool) -> None:
             container.remove(force=True, v=True)
 
 
-def _user(engine: Any) -> str:
-    """Who owns our files, as a container sees them: a rootless engine maps us to its root."""
-    info = engine.info()
+def container_user(info: dict[str, Any], user: int, group: int) -> str:
+    """Our ids as a container sees them, by the engine's `info`: a rootless one makes us root."""
     # Podman before 4.5 says so only in a field of its own.
     if info.get("Rootless") or "name=rootless" in (info.get("SecurityOptions") or ()):
         return "0:0"
-    return f"{os.getuid()}:{os.getgid()}"
+    return f"{user}:{group}"
+
+
+def _user(engine: Any) -> str:
+    return container_user(engine.info(), os.getuid(), os.getgid())
 
 
 def _containers(engine: Any, store: Store) -> list[Any]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import pika
 from pika import exceptions
-from pika.adapters.thread_safe_connection import Connection
 from pika.adapters.utils.connection_workflow import AMQPConnectorException
 
 from cormel_import.errors import CormelError, UnavailableError
@@ -108,7 +107,7 @@ def open_channel(broker: Broker) -> Iterator[Channel]:
         ssl_options=pika.SSLOptions(broker.tls, broker.host) if broker.tls else None,
     )
     try:
-        connection = Connection(parameters)
+        connection = pika.Connection(parameters)
     except (exceptions.AMQPError, AMQPConnectorException, OSError) as error:
         raise _translated(broker, error) from None
     try:
