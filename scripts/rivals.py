@@ -20,8 +20,11 @@ from cormel_import.neo4j.importer import run_admin
 from cormel_import.neo4j.indexes import check_counts, create_indexes
 from cormel_import.neo4j.server import Ports, await_start, free_ports
 from cormel_import.neo4j.settings import (
+    BOLT,
     HEAP,
+    HTTP,
     JVM_OPTIONS,
+    LOOPBACK,
     read_settings,
     server_settings,
     write_settings,
@@ -177,7 +180,8 @@ def common_importer(csv, home, manifest):
     runtime = replace(runtimes.find_runtime(RuntimeChoice(), Progress()), archives=None)
     store, ports, heap = Store(home), free_ports(Ports(0, 0)), psutil.virtual_memory().total // 4
     store.create(runtime.choice, PASSWORD)
-    write_settings(store, server_settings("127.0.0.1", ports.bolt, ports.http, heap, 0), [])
+    addresses = {BOLT: f"{LOOPBACK}:{ports.bolt}", HTTP: f"{LOOPBACK}:{ports.http}"}
+    write_settings(store, server_settings(ports.bolt, ports.http, heap, 0), [], addresses)
     kept = re.compile(rf"address|telemetry|usage_report|fleet|{HEAP}")
     lines = [f"{k}={v}" for k, v in read_settings(store.conf).values.items() if kept.search(k)]
     lines += [f"server.jvm.additional={option}" for option in JVM_OPTIONS]
@@ -187,7 +191,7 @@ def common_importer(csv, home, manifest):
     run_admin(store, runtime, ["import", "full", "@import.args"], csv, heap)
     store.conf.write_text("\n".join(lines))
     try:
-        runtime.launch(store)
+        runtime.launch(store, {})
         await_start(store, runtime)
         with session_at(ports.uri, USER, PASSWORD) as session:
             create_indexes(session, SCHEMA)

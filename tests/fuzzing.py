@@ -26,6 +26,7 @@ from cormel_import.avro.writer import write_blocks, write_header
 
 SYNC = bytes(range(16))
 CHILDREN = {"U": {"TSegment": "T"}, "T": {"TSegments": "T", "HSegments": "H"}, "H": {}}
+PASSED_OVER = {"ASegment": None, "ESegment": None}
 EDGES = [b"\0", b"\1", b"\2", b"\x7f", b"\x80", b"\xff" * 9 + b"\1", b"\xfe" * 11, b"\xed\xa0\x80"]
 
 
@@ -78,7 +79,9 @@ def mutate(rng, data, first=0):
 
 def ours(path):
     file, rows = open_container(path), {name: [] for name in CHILDREN}
-    decoder = Decoder(file, {name: Want(children) for name, children in CHILDREN.items()})
+    decoder = Decoder(
+        file, {name: Want(children | PASSED_OVER) for name, children in CHILDREN.items()}
+    )
     for batch in [batch for span in split(file) for batch in decoder.batches(span)]:
         for name, table in batch.tables.items():
             values = (

@@ -153,7 +153,7 @@ def installation(folder, version=DEFAULT_VERSION):
 
 
 def installation_with_quota(folder):
-    """Neo4j 5.26, whose jars any JDK from 17 compiles against, with `Quota.java` as an extension."""
+    """Neo4j 5.26, which any JDK from 17 compiles against, with `Quota.java` as an extension."""
     if not shutil.which("javac"):
         pytest.skip("needs a JDK")
     home, source = installation(folder / "neo4j", "5.26.30"), Path(__file__).with_name("Quota.java")

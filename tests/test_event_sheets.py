@@ -13,7 +13,11 @@ DISCOVER = (
     '"Aug 29, 2017 @ 09:35:01.000",a,open,A1:S:2-3,KO,"1 - No seat, sorry, 2 - Fare ""Y"""\n'
     '"Aug 29, 2017 @ 09:35:02.000",b,open,A1:S:1,ok,-\n'
 )
-SUMMARY = 'DcxId,TrxNb,TreeId,Status,Errors\nS,2-3,2,KO,"1 - No seat, sorry | 2 - Fare ""Y"""\nS,1,1,OK,\n'
+SUMMARY = (
+    "DcxId,TrxNb,TreeId,Status,Errors\n"
+    'S,2-3,2,KO,"1 - No seat, sorry | 2 - Fare ""Y"""\n'
+    "S,1,1,OK,\n"
+)
 EVENTS = [
     ("S", "2-3", 2, "KO", ["1 - No seat, sorry", '2 - Fare "Y"']),
     ("S", "1", 1, "OK", []),

@@ -34,7 +34,7 @@ def test_a_tight_memory_cap(incident, cli, limit, megabytes):
 
 def test_windows_is_told_to_use_wsl():
     script = (
-        "import signal, sys; from cormel_import.cli import app, main; del signal.SIGHUP; "
+        "import signal, sys; from cormel_import.cli import main; del signal.SIGHUP; "
         "sys.platform = 'win32'; main()"
     )
     done = subprocess.run([sys.executable, "-c", script, "db", "status"], capture_output=True)

@@ -53,8 +53,8 @@ def debian_package(folder):
     (web := folder / "root" / "var" / "lib" / "neo4j" / "web").mkdir(parents=True)
     (browser,) = lib.glob("*browser*")
     with ZipFile(web / "neo4j-browser-2026.02.01+0.zip", "w") as archive:
+        archive.mkdir("browser")
         archive.writestr("browser/index.html", ZipFile(browser).read("browser/index.html"))
-        archive.writestr("index.html", ZipFile(browser).read("browser/index.html"))
     browser.unlink()
     return web.parent
 

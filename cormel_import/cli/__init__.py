@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from cormel_import.cli.failures import explain
+from cormel_import.cli.failures import check_system, explain
 
 FAILED = 1
 
@@ -19,6 +19,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        check_system()
         from cormel_import.cli.app import app
 
         app(prog_name="cormel-import")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from cormel_import.cli import database, files, gkg, loading, mail, messages, pictures
-from cormel_import.cli.failures import check_machine
+from cormel_import.cli.failures import check_memory
 
 app = typer.Typer(
     help="Load CorMel transaction trees and their application events into Neo4j.",
@@ -36,4 +36,4 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    check_machine()
+    check_memory()

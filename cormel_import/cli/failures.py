@@ -9,9 +9,12 @@ from cormel_import.errors import CormelError
 LEAST_MEMORY = {"v": 1536 << 20, "d": 320 << 20}
 
 
-def check_machine() -> None:
+def check_system() -> None:
     if sys.platform == "win32":
         raise CormelError("cormel-import does not run on Windows itself. Run it inside WSL.")
+
+
+def check_memory() -> None:
     for flag, cap in _memory_caps().items():
         if cap < LEAST_MEMORY[flag]:
             raise CormelError(
