@@ -31,7 +31,7 @@ FORMS = {
     "gzip": gzip.compress(SUMMARY.encode()),
     "from a spreadsheet": (
         "Outage\r\n\r\ndcx id;TRXNB;Tree Id;status;errors\r\n"
-        'S;2-3;2.0;ko;"1 - No seat, sorry | 2 - Fare ""Y"""\r\n;;;;\r\nS;1;1;OK;\r\n'
+        'S;2-3;2.0;ko;"1 - No seat, sorry | 2 - Fare ""Y"""\r\n;;;;\r\nS;1.0;1;OK.;\r\n'
     ).encode("utf-16"),
 }
 
@@ -66,11 +66,12 @@ def test_our_list_of_unmatched_events_is_not_read_again_from_a_folder(tmp_path):
     ("text", "cause"),
     [
         (SUMMARY + "S,02-Mar,2,KO,\n", "line 4, TrxNb is 02-Mar: a spreadsheet has made it a date"),
+        (SUMMARY + "S,1.00E+00,1,KO,\n", "a spreadsheet has made it a number"),
         (SUMMARY + "S,1,one,KO,\n", "line 4, TreeId is 'one'"),
         (SUMMARY + "S,1\n", "line 4, there are 2 fields, and the header has 5"),
         ("a,b\n1,2\n", "has no header with Prefix and TransactionStatus"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_bad_table_is_named_with_its_place(tmp_path, text, cause):
     (tmp_path / "e.csv").write_text(text)

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from cormel_import.delimited import simplified
 from cormel_import.events.table import NO_TRANSACTION
 
 _PREFIX = re.compile(r"[^:]*:(?P<DcxId>.+):(?P<TrxNb>(?P<TreeId>[0-9]{1,9})(-[^:]*)?)", re.DOTALL)
@@ -53,8 +54,9 @@ def event_of(hit: Any) -> dict[str, Any]:
 
 
 def spelt_status(text: str | None) -> str:
+    """Any other spelling of OK would count as a failure."""
     status = (text or "").strip()
-    return status.upper() if status.upper() in ("OK", "KO") else status
+    return {"ok": "OK", "ko": "KO"}.get(simplified(status), status)
 
 
 def member(holder: Any, name: str) -> Any:

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
@@ -97,9 +98,13 @@ def _several(text: str) -> Any:
 
 def _from_summary(values: dict[str, str]) -> dict[str, Any]:
     record: dict[str, Any] = values | {"Status": spelt_status(values.get("Status"))}
-    number = values.get("TrxNb", "0")
+    record["TrxNb"] = number = normalize("NFKC", values.get("TrxNb", "0")).removesuffix(".0")
     if _DATE.fullmatch(number):
         raise ValueError(f"TrxNb is {number}: a spreadsheet has made it a date. Import it as text")
+    if re.fullmatch(r"[0-9]+[.,][0-9]+(e[+-]?[0-9]+)?", number, re.IGNORECASE):
+        raise ValueError(
+            f"TrxNb is {number}: a spreadsheet has made it a number. Import it as text"
+        )
     tree = values.get("TreeId", number.partition("-")[0]).removesuffix(".0")
     if not re.fullmatch(r"-?[0-9]{1,18}", tree):
         raise ValueError(f"TreeId is {tree[:40]!r}, and must be an integer")
