@@ -13,8 +13,8 @@ import rivals
 from matplotlib.figure import Figure
 from measuring import command, fastavro_reads, hardware, timed
 
-from cormel_import.neo4j.bolt import connect
-from cormel_import.timings import NEO4J_STAGES
+from cormel_import.drawing.timings import NEO4J_STAGES
+from cormel_import.neo4j.bolt.sessions import connect
 
 OURS = "cormel-import load"
 MERGE_TREES, UNWIND_TREES, WARM_UP_TREES = 500, 10_000, 500

@@ -18,13 +18,13 @@ from pathlib import Path
 import polars as pl
 
 from cormel_import import Progress, generate
-from cormel_import.cormel.choosing import Choice, choose
-from cormel_import.cormel.in_memory import whole_graph
-from cormel_import.cormel.model import segment_labels
-from cormel_import.cormel.synthetic.causes import KINDS
-from cormel_import.report.calls import FAILED, traces_of
 from cormel_import.report.features import features_of
 from cormel_import.report.findings import find
+from cormel_import.sources.cormel.calls import FAILED, traces_of
+from cormel_import.sources.cormel.choosing import Choice, choose
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.model import segment_labels
+from cormel_import.sources.cormel.synthetic.causes import KINDS
 
 
 def judged(inputs, events=(), most_healthy=None):

@@ -13,13 +13,11 @@ import polars as pl
 import psutil
 
 from cormel_import import Progress
-from cormel_import.cormel.model import SCHEMA, SEGMENTS, child_fields
-from cormel_import.neo4j import runtimes
-from cormel_import.neo4j.bolt import session_at
-from cormel_import.neo4j.importer import run_admin
-from cormel_import.neo4j.indexes import check_counts, create_indexes
-from cormel_import.neo4j.server import Ports, await_start, free_ports
-from cormel_import.neo4j.settings import (
+from cormel_import.neo4j.bolt.indexes import check_counts, create_indexes
+from cormel_import.neo4j.bolt.sessions import session_at
+from cormel_import.neo4j.bulk.importer import run_admin
+from cormel_import.neo4j.server import runtimes
+from cormel_import.neo4j.server.settings import (
     BOLT,
     HEAP,
     HTTP,
@@ -29,7 +27,9 @@ from cormel_import.neo4j.settings import (
     server_settings,
     write_settings,
 )
-from cormel_import.neo4j.store import USER, RuntimeChoice, Store
+from cormel_import.neo4j.server.starting import Ports, await_start, free_ports
+from cormel_import.neo4j.server.store import USER, RuntimeChoice, Store
+from cormel_import.sources.cormel.model import SCHEMA, SEGMENTS, child_fields
 
 PASSWORD = "only-for-this-benchmark"
 

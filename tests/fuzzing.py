@@ -19,10 +19,10 @@ import numpy as np
 from trees import h, schema_copy, t, u
 
 from cormel_import import BadFileError
-from cormel_import.avro.container import open_container, split
-from cormel_import.avro.decoder import Decoder
-from cormel_import.avro.program import Want
-from cormel_import.avro.writer import write_blocks, write_header
+from cormel_import.formats.avro.container import open_container, split
+from cormel_import.formats.avro.decoder import Decoder
+from cormel_import.formats.avro.program import Want
+from cormel_import.formats.avro.writer import write_blocks, write_header
 
 SYNC = bytes(range(16))
 CHILDREN = {"U": {"TSegment": "T"}, "T": {"TSegments": "T", "HSegments": "H"}, "H": {}}

@@ -3,7 +3,7 @@
 import gzip
 import re
 
-from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.bolt.sessions import connect
 
 CELL = re.compile(r'(?:"((?:[^"]|"")*)"|([^,\n]*))([,\n])')
 PARSERS = {

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 import pytest
 
 from cormel_import import Progress
-from cormel_import.neo4j.download import DEFAULT_VERSION, fetch_release
+from cormel_import.neo4j.server.download import DEFAULT_VERSION, fetch_release
 
 # RabbitMQ 4 as `.ci/run` installs it, or else Debian's.
 RABBITMQ_FOLDERS = f"{Path(__file__).parents[1]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"

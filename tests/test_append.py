@@ -13,8 +13,8 @@ from reference import reference_graph
 from trees import chain, event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import BadFileError, append, apply_status, db_status, load, query
-from cormel_import.halving import apply_halving
-from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.bolt.halving import apply_halving
+from cormel_import.neo4j.bolt.sessions import connect
 
 
 @settings(max_examples=30)

@@ -9,7 +9,7 @@ import pytest
 from trees import TREE_SCHEMA, chain, h, t, u, write_trees
 
 from cormel_import import BadFileError, CormelError, build_csv, load
-from cormel_import.avro.writer import encode_long, encode_text, write_blocks, write_header
+from cormel_import.formats.avro.writer import encode_long, encode_text, write_blocks, write_header
 
 TREES = [u(f"session{n}", 1, t("1", hops=[h("héte")])) for n in range(60)]
 SYNC = b"0123456789abcdef"

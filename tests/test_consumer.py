@@ -22,10 +22,10 @@ from cormel_import import (
     messages_purge,
     query,
 )
-from cormel_import.feeds.messages.broker import Broker
-from cormel_import.feeds.messages.channel import open_channel
-from cormel_import.feeds.messages.consumer import MOST_RETURNS
-from cormel_import.feeds.messages.synthetic import synthetic_message
+from cormel_import.sources.messages.broker import Broker
+from cormel_import.sources.messages.channel import open_channel
+from cormel_import.sources.messages.consumer import MOST_RETURNS
+from cormel_import.sources.messages.synthetic import synthetic_message
 
 MESSAGES = 50_000
 

@@ -9,7 +9,7 @@ from graphs import rows
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cormel_import.neo4j.csv_rows import write_rows
+from cormel_import.neo4j.bulk.csv_rows import write_rows
 
 
 def test_a_float_is_written_in_its_shortest_decimal_form():

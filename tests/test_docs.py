@@ -53,7 +53,7 @@ def test_the_python_example_runs_from_a_built_wheel(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     printed = subprocess.check_output([sys.executable, "-c", example], **options)
     assert printed.split() == ["1267", "770", str(site / "cormel_import" / "__init__.py")]
-    assert len(list(site.glob("cormel_import/neo4j/releases/*.txt"))) == 2
+    assert len(list(site.glob("cormel_import/neo4j/server/releases/*.txt"))) == 2
 
 
 def test_help_imports_no_heavy_library():

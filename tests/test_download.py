@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from cormel_import import CormelError, Progress
-from cormel_import.neo4j.download import fetch_jars
+from cormel_import.neo4j.server.download import fetch_jars
 
 PIN = f"{hashlib.sha256(b'the jar').hexdigest()} org.example:thing:1.0:linux"
 

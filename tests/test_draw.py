@@ -13,12 +13,12 @@ from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, draw
 from cormel_import.commands import draw as draw_command
-from cormel_import.cormel.in_memory import whole_graph
-from cormel_import.cormel.model import segment_labels
 from cormel_import.drawing.forest import NAME_PITCH, lay_out
 from cormel_import.drawing.layouts import APART, LAYOUTS
 from cormel_import.drawing.palettes import FAILED_T, PALETTES
-from cormel_import.inputs import gather
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.model import segment_labels
 
 LOOKS = PALETTES["default"]
 

@@ -6,7 +6,7 @@ import pytest
 from trees import answer, event, hit, t, u, write_json, write_summary, write_trees
 
 from cormel_import import BadFileError, build_csv, summarise_events
-from cormel_import.inputs import gather
+from cormel_import.sources.cormel.inputs import gather
 
 DISCOVER = (
     '"@timestamp",_id,Status,Prefix,"TransactionStatus.keyword","TransactionErrors.Errors.Error"\n'

@@ -7,8 +7,8 @@ import pytest
 from trees import answer, hit, write_json
 
 from cormel_import import BadFileError
-from cormel_import.events.extract import read_extract
-from cormel_import.inputs import gather
+from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.events.extract import read_extract
 
 HITS = [
     hit(

@@ -26,7 +26,7 @@ from cormel_import import (
     load,
     query,
 )
-from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j.server.folder import DatabaseFolder
 
 
 @pytest.fixture(scope="module")

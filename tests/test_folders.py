@@ -8,7 +8,7 @@ from reference import reference_graph
 from trees import answer, h, hit, t, u, write_json, write_trees
 
 from cormel_import import BadFileError, append, build_csv, inspect, inspect_records, select
-from cormel_import.deep import with_deep_stack
+from cormel_import.formats.deep import with_deep_stack
 
 
 @pytest.fixture

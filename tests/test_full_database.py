@@ -6,7 +6,7 @@ import pytest
 from trees import t, u, write_trees
 
 from cormel_import import CormelError, append, messages_load, query
-from cormel_import.feeds.messages.synthetic import synthetic_message
+from cormel_import.sources.messages.synthetic import synthetic_message
 
 
 def count(db, label):

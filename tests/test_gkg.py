@@ -9,7 +9,7 @@ import requests
 from servers import virtuoso
 
 from cormel_import import CormelError, gkg_build_csv, gkg_load, gkg_rdf, query
-from cormel_import.feeds.gkg import reader
+from cormel_import.sources.gkg import reader
 
 NAME = 'Zoë "Z" <O\\Neil>, Jr'
 COUNTS = """
@@ -106,7 +106,7 @@ def test_rdf_files_hold_the_graph(files, tmp_path, name):
 
 
 def test_virtuoso_is_loaded_in_batches_by_either_protocol(files, tmp_path, monkeypatch):
-    monkeypatch.setattr("cormel_import.feeds.rdf.UPDATE_BATCH", 40)
+    monkeypatch.setattr("cormel_import.drawing.rdf.UPDATE_BATCH", 40)
     with virtuoso(tmp_path) as url:
 
         def ask(sparql, graph):

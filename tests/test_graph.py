@@ -11,10 +11,10 @@ from reference import reference_graph
 from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import build_csv
-from cormel_import.avro import container, decoder
-from cormel_import.cormel import build, resolve
-from cormel_import.cormel.sharing import shared_relationships
+from cormel_import.formats.avro import container, decoder
 from cormel_import.graph.tables import END, START
+from cormel_import.sources.cormel import build, resolve
+from cormel_import.sources.cormel.sharing import shared_relationships
 
 
 def graph_of(tmp_path, *files, **options):

@@ -15,12 +15,12 @@ from reference import reference_graph
 from trees import chain, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, Progress, db_start, db_status, db_stop, load, query
-from cormel_import.neo4j import local
-from cormel_import.neo4j.bolt import connect
-from cormel_import.neo4j.folder import DatabaseFolder
-from cormel_import.neo4j.importer import run_admin
-from cormel_import.neo4j.indexes import check_counts
-from cormel_import.neo4j.runtimes import find_runtime
+from cormel_import.neo4j.bolt.indexes import check_counts
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.neo4j.bulk.importer import run_admin
+from cormel_import.neo4j.server import local
+from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.server.runtimes import find_runtime
 
 
 def assert_consistent(db, tmp_path):

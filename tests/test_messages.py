@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cormel_import import messages_load, query
-from cormel_import.feeds.messages.applying import Applier
-from cormel_import.feeds.messages.parsing import BadMessageError, parse_message
-from cormel_import.neo4j.bolt import connect
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.sources.messages.applying import Applier
+from cormel_import.sources.messages.parsing import BadMessageError, parse_message
 
 
 def node(name, kind="Member", **fields):

@@ -5,8 +5,8 @@ from graphs import csv_graph
 from trees import t, u, write_trees
 
 from cormel_import import CormelError, build_csv, generate, load, messages_load, select
-from cormel_import.feeds.rejects import setting_aside
-from cormel_import.outputs import output_folder
+from cormel_import.files.outputs import output_folder
+from cormel_import.files.rejects import setting_aside
 
 
 @pytest.fixture

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from trees import event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, append, generate, incident_report, query
-from cormel_import.cormel.in_memory import whole_graph
-from cormel_import.cormel.model import segment_labels
-from cormel_import.inputs import gather
-from cormel_import.report.calls import traces_of
 from cormel_import.report.centrality import service_calls, service_centrality, tree_scores
-from cormel_import.report.cypher import trees_where
 from cormel_import.report.features import features_of
+from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.cypher import trees_where
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.model import segment_labels
 
 MARKUP = "<img src=x onerror=alert(1)>\"'\\u0041`"
 

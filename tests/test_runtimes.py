@@ -27,12 +27,12 @@ from cormel_import import (
     load,
     query,
 )
-from cormel_import.neo4j import runtimes
-from cormel_import.neo4j.docker_engine import DockerRuntime, container_user
-from cormel_import.neo4j.folder import DatabaseFolder
-from cormel_import.neo4j.importer import run_admin
-from cormel_import.neo4j.settings import BOLT, read_settings
-from cormel_import.neo4j.store import RuntimeChoice, Store
+from cormel_import.neo4j.bulk.importer import run_admin
+from cormel_import.neo4j.server import runtimes
+from cormel_import.neo4j.server.docker_engine import DockerRuntime, container_user
+from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.server.settings import BOLT, read_settings
+from cormel_import.neo4j.server.store import RuntimeChoice, Store
 
 TREES = [u('s "é"\n', 1, t("1", t("1-1"), hops=[h(HopTimeSec=0.0012), h()])), chain("deep", 40)]
 # Their Rel_TreeList takes several of the store's array records.

@@ -9,8 +9,8 @@ from reference import reference_graph
 from trees import event, h, t, u, write_summary, write_trees
 
 from cormel_import import apply_status, build_csv, load, select
-from cormel_import.neo4j.bolt import connect
-from cormel_import.neo4j.labelling import FIND
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.sources.cormel.database.labelling import FIND
 
 TREES = [
     u("s", 1, t("1", t("1-1", hops=[h()]), t("1-1", Flags="retry"), t("1-1~x"), t("7-7"))),

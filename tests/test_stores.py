@@ -20,8 +20,8 @@ from cormel_import import (
     load,
     query,
 )
-from cormel_import.neo4j import local
-from cormel_import.neo4j.folder import DatabaseFolder
+from cormel_import.neo4j.server import local
+from cormel_import.neo4j.server.folder import DatabaseFolder
 
 
 def keys(db):

@@ -10,7 +10,7 @@ from reference import reference_graph
 from trees import TREE_SCHEMA, field, h, schema_copy, t, u, write_trees
 
 from cormel_import import CormelError, build_csv
-from cormel_import.avro.writer import encode_long, encode_text, write_blocks, write_header
+from cormel_import.formats.avro.writer import encode_long, encode_text, write_blocks, write_header
 
 HOP = h("é", HopTimeSec=0.0012, RespTimeSec=float("nan"), InboundQuerySizeB=-7)
 CHILD = t("1-1", hops=[HOP], ASegment={"ActionCode": "-"})

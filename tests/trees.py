@@ -5,8 +5,8 @@ import json
 
 import fastavro
 
-from cormel_import.cormel.standard_schema import TREE_SCHEMA
-from cormel_import.events.summary import SCHEMA as SUMMARY_SCHEMA
+from cormel_import.sources.cormel.standard_schema import TREE_SCHEMA
+from cormel_import.sources.events.summary import SCHEMA as SUMMARY_SCHEMA
 
 
 def h(name="host", **fields):

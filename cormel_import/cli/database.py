@@ -13,7 +13,7 @@ import cormel_import
 from cormel_import.cli import options as o
 from cormel_import.cli import summaries
 from cormel_import.cli.terminal import as_text, run, show, shown_progress, table
-from cormel_import.spreadsheets import as_cell
+from cormel_import.formats.spreadsheets import as_cell
 
 commands = typer.Typer()
 db_commands = typer.Typer(

@@ -8,11 +8,11 @@ from cormel_import.cli.summaries import Lines, plural, seconds, server
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
+    from cormel_import.commands.destinations import Written
     from cormel_import.commands.gkg import GkgRun, RdfWritten
     from cormel_import.commands.mail import DirectoryAdded, MailAdded, MailGraph
     from cormel_import.commands.messages import Consumed, MessagesLoaded
-    from cormel_import.feeds.destinations import Written
-    from cormel_import.feeds.rejects import Rejects
+    from cormel_import.files.rejects import Rejects
 
 
 def messages_loaded(result: MessagesLoaded) -> Lines:

@@ -115,7 +115,7 @@ def inspect(
             schemas = cormel_import.inspect_schemas(inputs, progress=progress)
             print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
         elif records or limit:
-            from cormel_import.deep import with_deep_stack
+            from cormel_import.formats.deep import with_deep_stack
 
             shown = islice(cormel_import.inspect_records(inputs, progress=progress), limit)
             with_deep_stack(lambda: _print_records(shown, as_json))

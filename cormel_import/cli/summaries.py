@@ -113,7 +113,7 @@ def selected(result: Selected) -> Lines:
 
 
 def summarised(result: Summarised) -> Lines:
-    from cormel_import.events.tables import TITLES
+    from cormel_import.sources.events.tables import TITLES
 
     for name, rows in result.tables.items():
         if rows:

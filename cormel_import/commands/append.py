@@ -10,29 +10,29 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from neo4j import Session
 
-from cormel_import.avro.container import Container, open_copy
-from cormel_import.avro.writer import write_blocks, write_header
 from cormel_import.commands.apply_status import NOT_KEPT, account_for, label_graph
 from cormel_import.commands.build_csv import find_inputs
-from cormel_import.cormel.conversion import join_avro
-from cormel_import.cormel.in_memory import whole_graph
-from cormel_import.cormel.model import SCHEMA, U, cormel_file, segment_labels
-from cormel_import.cormel.scan import scan_inputs
-from cormel_import.cormel.trees import read_tree_keys
-from cormel_import.deep import with_deep_stack
-from cormel_import.events.accounting import EventAccount, EventReports
-from cormel_import.events.kept import keep_events, kept_events, with_kept
+from cormel_import.engine.workers import start_workers
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import RejectsFile
+from cormel_import.formats.avro.container import Container, open_copy
+from cormel_import.formats.avro.writer import write_blocks, write_header
+from cormel_import.formats.deep import with_deep_stack
 from cormel_import.graph.tables import count_rows
-from cormel_import.halving import apply_halving
-from cormel_import.inputs import Inputs
-from cormel_import.listing import PathLike, Paths
-from cormel_import.neo4j.appending import add_graph
-from cormel_import.neo4j.bolt import connect, refusal
-from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
-from cormel_import.neo4j.indexes import create_indexes
-from cormel_import.outputs import RejectsFile
+from cormel_import.neo4j.bolt.halving import apply_halving
+from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.neo4j.bolt.sessions import connect, refusal
+from cormel_import.neo4j.server.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.progress import Progress
-from cormel_import.workers import start_workers
+from cormel_import.sources.cormel.conversion import join_avro
+from cormel_import.sources.cormel.database.appending import add_graph
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file, segment_labels
+from cormel_import.sources.cormel.scan import scan_inputs
+from cormel_import.sources.cormel.trees import read_tree_keys
+from cormel_import.sources.events.accounting import EventAccount, EventReports
+from cormel_import.sources.events.kept import keep_events, kept_events, with_kept
 
 
 @dataclass(frozen=True)

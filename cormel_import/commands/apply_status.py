@@ -7,16 +7,16 @@ from pathlib import Path
 import polars as pl
 from neo4j import ManagedTransaction, Session
 
-from cormel_import.cormel.model import U
-from cormel_import.events.accounting import EventAccount, EventReports, account
-from cormel_import.events.kept import keep_events, kept_events, with_kept
-from cormel_import.events.status import Matches, Statuses
-from cormel_import.inputs import gather_events
-from cormel_import.listing import PathLike, Paths
-from cormel_import.neo4j.bolt import connect
-from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
-from cormel_import.neo4j.labelling import apply_events, clear_events
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.neo4j.server.folder import DEFAULT_DB, DatabaseFolder
 from cormel_import.progress import Progress
+from cormel_import.sources.cormel.database.labelling import apply_events, clear_events
+from cormel_import.sources.cormel.inputs import gather_events
+from cormel_import.sources.cormel.model import U
+from cormel_import.sources.events.accounting import EventAccount, EventReports, account
+from cormel_import.sources.events.kept import keep_events, kept_events, with_kept
+from cormel_import.sources.events.status import Matches, Statuses
 
 NOT_KEPT = (
     "A database at --uri does not keep the events applied to it. Trees that are appended get "

@@ -9,20 +9,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cormel_import.cormel.build import build_graph
-from cormel_import.cormel.model import SCHEMA, segment_labels
-from cormel_import.cormel.selection import keep_matching, named_trees, tree_keys
-from cormel_import.cormel.sizing import estimate_size
+from cormel_import.engine.workers import Workers, start_workers
 from cormel_import.errors import CormelError
-from cormel_import.events.accounting import EventAccount, EventReports, account
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import OutputFolder, output_folder, write_json
 from cormel_import.graph.tables import count_rows
-from cormel_import.inputs import Inputs, gather, require_trees
-from cormel_import.listing import PathLike, Paths
-from cormel_import.neo4j.capacity import check_build
-from cormel_import.neo4j.csv import write_arguments, write_part
-from cormel_import.outputs import OutputFolder, output_folder, write_json
+from cormel_import.neo4j.bulk.capacity import check_build
+from cormel_import.neo4j.bulk.csv import write_arguments, write_part
 from cormel_import.progress import Progress
-from cormel_import.workers import Workers, start_workers
+from cormel_import.sources.cormel.build import build_graph
+from cormel_import.sources.cormel.inputs import Inputs, gather, require_trees
+from cormel_import.sources.cormel.model import SCHEMA, segment_labels
+from cormel_import.sources.cormel.selection import keep_matching, named_trees, tree_keys
+from cormel_import.sources.cormel.sizing import estimate_size
+from cormel_import.sources.events.accounting import EventAccount, EventReports, account
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

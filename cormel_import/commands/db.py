@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j import local, runtimes, server
-from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
-from cormel_import.neo4j.importer import run_admin
-from cormel_import.neo4j.loading import remove_strays
-from cormel_import.neo4j.moves import follow_move
-from cormel_import.neo4j.passwords import reset_password
-from cormel_import.neo4j.runtime import Runtime
-from cormel_import.neo4j.settings import read_settings
-from cormel_import.neo4j.store import USER, RuntimeChoice, Store
-from cormel_import.outputs import output_file
+from cormel_import.files.outputs import output_file
+from cormel_import.neo4j.bolt.passwords import reset_password
+from cormel_import.neo4j.bulk.importer import run_admin
+from cormel_import.neo4j.bulk.loading import remove_strays
+from cormel_import.neo4j.server import local, runtimes, starting
+from cormel_import.neo4j.server.folder import DEFAULT_DB, DatabaseFolder
+from cormel_import.neo4j.server.moves import follow_move
+from cormel_import.neo4j.server.runtime import Runtime
+from cormel_import.neo4j.server.settings import read_settings
+from cormel_import.neo4j.server.store import USER, RuntimeChoice, Store
 from cormel_import.progress import Progress
 
 PathLike = str | os.PathLike[str]
@@ -116,12 +116,12 @@ def db_rollback(
             with progress.stage("carry over the password"):
                 reset_password(wanted, runtime, folder.password())
         folder.note_password()
-        ports = server.running_ports(current)
+        ports = starting.running_ports(current)
         runtimes.stop(current)
         folder.switch(wanted, [current, *(store for store in earlier if store != wanted)])
         if ports:
             with progress.stage("start"):
-                server.start(wanted, runtime, ports)
+                starting.start(wanted, runtime, ports)
     return describe(folder)
 
 
@@ -148,7 +148,7 @@ def db_dump(
     folder = _opened(db, progress)
     with folder.locked(), output_file(Path(out), "db dump") as draft:
         store = folder.current()
-        runtime, ports = runtimes.runtime_for(store, progress), server.running_ports(store)
+        runtime, ports = runtimes.runtime_for(store, progress), starting.running_ports(store)
         try:
             with progress.stage("dump"):
                 runtimes.stop(store)
@@ -157,13 +157,13 @@ def db_dump(
         finally:
             if ports:
                 with progress.stage("start"):
-                    server.start(store, runtime, ports)
+                    starting.start(store, runtime, ports)
     return Dumped(str(out), Path(out).stat().st_size, str(runtime.choice.version))
 
 
 def describe(folder: DatabaseFolder) -> ServerStatus:
     store = folder.current()
-    ports = server.running_ports(store)
+    ports = starting.running_ports(store)
     return ServerStatus(
         db=str(folder.path),
         running=ports is not None,
@@ -203,7 +203,7 @@ def _start_with(store: Store, runtime: Runtime, conf: Path) -> None:
     store.record(runtime.choice)
     store.user_conf.write_bytes(conf.read_bytes())
     try:
-        server.start(store, runtime)
+        starting.start(store, runtime)
     except BaseException:
         store.record(old_choice)
         store.user_conf.write_bytes(old_settings)

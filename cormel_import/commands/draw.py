@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cormel_import.commands.sources import Source, count_nodes, count_trees, graph_of
-from cormel_import.cormel.choosing import Choice
+from cormel_import.commands.chosen_trees import Source, count_nodes, count_trees, graph_of
 from cormel_import.drawing.forest import lay_out
 from cormel_import.drawing.layouts import find_layout
 from cormel_import.drawing.palettes import find_palette
 from cormel_import.drawing.picture import compose, page_unit
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.listing import PathLike, Paths
-from cormel_import.outputs import output_file
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import output_file
 from cormel_import.progress import Progress
+from cormel_import.sources.cormel.choosing import Choice
 
 MOST_NODES = 60_000
 

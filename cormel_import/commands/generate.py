@@ -4,16 +4,16 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from cormel_import.cormel.synthetic.causes import choose_causes
-from cormel_import.cormel.synthetic.outage import outage_extract, trees_to_name
-from cormel_import.cormel.synthetic.traffic import FilePlan, write_file
+from cormel_import.engine.workers import start_workers
 from cormel_import.errors import CormelError
-from cormel_import.events.extract import read_extract
-from cormel_import.events.summary import write_summary
-from cormel_import.listing import PathLike
-from cormel_import.outputs import output_folder
+from cormel_import.files.listing import PathLike
+from cormel_import.files.outputs import output_folder
 from cormel_import.progress import Progress
-from cormel_import.workers import start_workers
+from cormel_import.sources.cormel.synthetic.causes import choose_causes
+from cormel_import.sources.cormel.synthetic.outage import outage_extract, trees_to_name
+from cormel_import.sources.cormel.synthetic.traffic import FilePlan, write_file
+from cormel_import.sources.events.extract import read_extract
+from cormel_import.sources.events.summary import write_summary
 
 DEFAULT_FILES, DEFAULT_TREES = 2, 5_000
 MINUTE_FILES, MINUTE_TREES = 128, 5_694_414

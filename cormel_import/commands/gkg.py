@@ -5,17 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from cormel_import.commands.destinations import (
+    Written,
+    to_csv,
+    to_new_database,
+    to_running_database,
+)
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.feeds.destinations import Written, to_csv, to_new_database, to_running_database
-from cormel_import.feeds.gkg.reader import SCHEMA, GkgReader, check_files
-from cormel_import.feeds.rejects import Rejects, setting_aside
+from cormel_import.files.listing import PathLike, Paths, files_ending
+from cormel_import.files.outputs import output_file
+from cormel_import.files.rejects import Rejects, setting_aside
 from cormel_import.graph.tables import GraphPart
-from cormel_import.listing import PathLike, Paths, files_ending
-from cormel_import.neo4j.folder import DEFAULT_DB
-from cormel_import.neo4j.store import RuntimeChoice
-from cormel_import.outputs import output_file
+from cormel_import.neo4j.server.folder import DEFAULT_DB
+from cormel_import.neo4j.server.store import RuntimeChoice
 from cormel_import.progress import Progress
+from cormel_import.sources.gkg.reader import SCHEMA, GkgReader, check_files
 
 BASE = "urn:gkg:"
 
@@ -97,7 +102,7 @@ def gkg_rdf(
 ) -> GkgRun[RdfWritten]:
     """Write N-Triples (.nt) or Turtle (.ttl) to `out`, or load `graph` at `endpoint`."""
     require("rdf", "gkg rdf", "pyoxigraph")
-    from cormel_import.feeds.rdf import FORMATS, Statements, send_rdf, write_rdf
+    from cormel_import.drawing.rdf import FORMATS, Statements, send_rdf, write_rdf
 
     shown = progress or Progress()
     if bool(out) == bool(endpoint):

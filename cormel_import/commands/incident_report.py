@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cormel_import.cormel.choosing import Choice, choose
-from cormel_import.cormel.in_memory import whole_graph
-from cormel_import.cormel.model import segment_labels
 from cormel_import.errors import CormelError
-from cormel_import.events.accounting import EventAccount, EventReports
-from cormel_import.events.table import distinct
-from cormel_import.events.tables import SUMMARISED, TITLES, summaries, write_csv
 from cormel_import.extras import require
-from cormel_import.listing import PathLike, Paths
-from cormel_import.outputs import output_file
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import output_file
 from cormel_import.progress import Progress
 from cormel_import.report import privacy
-from cormel_import.report.calls import FAILED, traces_of
 from cormel_import.report.features import features_of
+from cormel_import.sources.cormel.calls import FAILED, traces_of
+from cormel_import.sources.cormel.choosing import Choice, choose
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.model import segment_labels
+from cormel_import.sources.events.accounting import EventAccount, EventReports
+from cormel_import.sources.events.table import distinct
+from cormel_import.sources.events.tables import SUMMARISED, TITLES, summaries, write_csv
 
 MOST_TREES = 50_000
 

@@ -9,17 +9,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cormel_import.avro.container import Container, Span, open_container, split
-from cormel_import.avro.decoder import Decoder
-from cormel_import.avro.schema import SchemaError
-from cormel_import.cormel.census import Census, Tally, census, tally_span
-from cormel_import.cormel.conversion import holds_json_trees, json_records, json_to_avro
-from cormel_import.cormel.tree_schema import check_tree_schema, holds_trees
+from cormel_import.engine.workers import start_workers
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.inputs import format_of, read_schema
-from cormel_import.listing import JSON_ENDINGS, Paths, list_files
+from cormel_import.files.listing import JSON_ENDINGS, Paths, list_files
+from cormel_import.formats.avro.container import Container, Span, open_container, split
+from cormel_import.formats.avro.decoder import Decoder
+from cormel_import.formats.avro.schema import SchemaError
 from cormel_import.progress import Progress
-from cormel_import.workers import start_workers
+from cormel_import.sources.cormel.census import Census, Tally, census, tally_span
+from cormel_import.sources.cormel.conversion import holds_json_trees, json_records, json_to_avro
+from cormel_import.sources.cormel.inputs import format_of, read_schema
+from cormel_import.sources.cormel.tree_schema import check_tree_schema, holds_trees
 
 
 @dataclass(frozen=True)

@@ -12,21 +12,21 @@ from cormel_import.commands.build_csv import (
     write_csv,
 )
 from cormel_import.commands.db import ServerStatus, describe
-from cormel_import.cormel.model import SCHEMA, segment_labels
-from cormel_import.cormel.sizing import estimate_size
-from cormel_import.events.accounting import EventReports
-from cormel_import.events.kept import keep_events
-from cormel_import.listing import PathLike, Paths
-from cormel_import.neo4j.capacity import CsvPlan, check_build, plan_load
-from cormel_import.neo4j.folder import DEFAULT_DB, DatabaseFolder
-from cormel_import.neo4j.loading import ImportSet, load_csv, replacing
-from cormel_import.neo4j.runtimes import find_runtime
-from cormel_import.neo4j.settings import read_settings
-from cormel_import.neo4j.store import RuntimeChoice, Store
-from cormel_import.outputs import output_folder, write_json
+from cormel_import.drawing.timings import check_plot, plot_timings
+from cormel_import.engine.workers import start_workers
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import output_folder, write_json
+from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
+from cormel_import.neo4j.bulk.loading import ImportSet, load_csv, replacing
+from cormel_import.neo4j.server.folder import DEFAULT_DB, DatabaseFolder
+from cormel_import.neo4j.server.runtimes import find_runtime
+from cormel_import.neo4j.server.settings import read_settings
+from cormel_import.neo4j.server.store import RuntimeChoice, Store
 from cormel_import.progress import Progress
-from cormel_import.timings import check_plot, plot_timings
-from cormel_import.workers import start_workers
+from cormel_import.sources.cormel.model import SCHEMA, segment_labels
+from cormel_import.sources.cormel.sizing import estimate_size
+from cormel_import.sources.events.accounting import EventReports
+from cormel_import.sources.events.kept import keep_events
 
 TIMINGS = "timings.json"
 

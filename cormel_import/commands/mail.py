@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from cormel_import.commands.destinations import Written, to_new_database
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.feeds.destinations import Written, to_new_database
-from cormel_import.feeds.mail.directory import read_directory
-from cormel_import.feeds.mail.graph import SCHEMA, View, drawn_mail, mail_graph
-from cormel_import.feeds.mail.logs import Counts, read_log
-from cormel_import.feeds.mail.store import add_rows, add_snapshot, open_store
+from cormel_import.files.listing import PathLike, Paths, files_ending
+from cormel_import.files.outputs import output_file
 from cormel_import.graph.tables import GraphPart
-from cormel_import.listing import PathLike, Paths, files_ending
-from cormel_import.neo4j.folder import DEFAULT_DB
-from cormel_import.neo4j.store import RuntimeChoice
-from cormel_import.outputs import output_file
+from cormel_import.neo4j.server.folder import DEFAULT_DB
+from cormel_import.neo4j.server.store import RuntimeChoice
 from cormel_import.progress import Progress
+from cormel_import.sources.mail.directory import read_directory
+from cormel_import.sources.mail.graph import SCHEMA, View, drawn_mail, mail_graph
+from cormel_import.sources.mail.logs import Counts, read_log
+from cormel_import.sources.mail.store import add_rows, add_snapshot, open_store
 
 Day = str | datetime.date
 

@@ -10,14 +10,14 @@ from itertools import islice
 from neo4j import Session
 
 from cormel_import.extras import require
-from cormel_import.feeds.messages.applying import BATCH_SIZE, Applier
-from cormel_import.feeds.messages.files import check_messages, read_messages
-from cormel_import.feeds.messages.synthetic import SOURCE, synthetic_message
-from cormel_import.feeds.rejects import Rejects, setting_aside
-from cormel_import.listing import JSON_ENDINGS, PathLike, Paths, files_ending
-from cormel_import.neo4j.bolt import connect
-from cormel_import.neo4j.folder import DEFAULT_DB
+from cormel_import.files.listing import JSON_ENDINGS, PathLike, Paths, files_ending
+from cormel_import.files.rejects import Rejects, setting_aside
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.neo4j.server.folder import DEFAULT_DB
 from cormel_import.progress import Progress
+from cormel_import.sources.messages.applying import BATCH_SIZE, Applier
+from cormel_import.sources.messages.files import check_messages, read_messages
+from cormel_import.sources.messages.synthetic import SOURCE, synthetic_message
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,9 @@ def messages_consume(
 ) -> Consumed:
     """Apply messages from RabbitMQ until `stop` is set. Its settings are in the environment."""
     require("rabbitmq", "messages consume", "pika", "prometheus_client")
-    from cormel_import.feeds.messages.broker import Broker, setting
-    from cormel_import.feeds.messages.consumer import Consumer, Database, Tally
-    from cormel_import.feeds.messages.monitoring import monitoring
+    from cormel_import.sources.messages.broker import Broker, setting
+    from cormel_import.sources.messages.consumer import Consumer, Database, Tally
+    from cormel_import.sources.messages.monitoring import monitoring
 
     progress, stop = progress or Progress(), stop or threading.Event()
     broker, tally = Broker.from_environment(), Tally()
@@ -114,8 +114,8 @@ def messages_consume(
 def messages_publish(count: int, *, progress: Progress | None = None) -> Published:
     """Publish so many synthetic test messages."""
     require("rabbitmq", "messages publish", "pika")
-    from cormel_import.feeds.messages.broker import Broker
-    from cormel_import.feeds.messages.channel import open_channel
+    from cormel_import.sources.messages.broker import Broker
+    from cormel_import.sources.messages.channel import open_channel
 
     broker = Broker.from_environment()
     with open_channel(broker) as channel, (progress or Progress()).stage("publish"):

@@ -7,8 +7,8 @@ from neo4j.graph import Node, Path, Relationship
 from neo4j.time import Duration
 
 from cormel_import.commands.db import PathLike
-from cormel_import.neo4j.bolt import connect
-from cormel_import.neo4j.folder import DEFAULT_DB
+from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.neo4j.server.folder import DEFAULT_DB
 from cormel_import.progress import Progress
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cormel_import.cormel.choosing import Choice, choose
-from cormel_import.cormel.conversion import join_avro, write_json_lines
-from cormel_import.deep import with_deep_stack
 from cormel_import.errors import CormelError
-from cormel_import.events.accounting import EventAccount, EventReports
-from cormel_import.inputs import Inputs
-from cormel_import.listing import JSON_ENDINGS, PathLike, Paths
-from cormel_import.outputs import check_output_file, output_file, output_folder
+from cormel_import.files.listing import JSON_ENDINGS, PathLike, Paths
+from cormel_import.files.outputs import check_output_file, output_file, output_folder
+from cormel_import.formats.deep import with_deep_stack
 from cormel_import.progress import Progress
+from cormel_import.sources.cormel.choosing import Choice, choose
+from cormel_import.sources.cormel.conversion import join_avro, write_json_lines
+from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.events.accounting import EventAccount, EventReports
 
 
 @dataclass(frozen=True)

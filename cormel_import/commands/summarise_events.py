@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cormel_import.events.accounting import name_events
-from cormel_import.events.sqlite import FORMAT, add_events
-from cormel_import.events.summary import write_summary
-from cormel_import.events.table import HAS_KEY, distinct
-from cormel_import.events.tables import fum_table, summaries, write_csv
-from cormel_import.inputs import gather_events
-from cormel_import.listing import PathLike, Paths
-from cormel_import.outputs import output_folder
+from cormel_import.files.listing import PathLike, Paths
+from cormel_import.files.outputs import output_folder
 from cormel_import.progress import Progress
+from cormel_import.sources.cormel.inputs import gather_events
+from cormel_import.sources.events.accounting import name_events
+from cormel_import.sources.events.sqlite import FORMAT, add_events
+from cormel_import.sources.events.summary import write_summary
+from cormel_import.sources.events.table import HAS_KEY, distinct
+from cormel_import.sources.events.tables import fum_table, summaries, write_csv
 
 
 @dataclass(frozen=True)

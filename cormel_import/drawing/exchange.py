@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from cormel_import.formats.xmltext import xml_safe
 from cormel_import.graph.tables import END, ID, START
-from cormel_import.xmltext import xml_safe
 
 # Columns that say how to draw. Their names start with a colon, as no property's does.
 NAME, X, Y, SIZE, COLOUR, SHAPE = ":name", ":x", ":y", ":size", ":colour", ":shape"

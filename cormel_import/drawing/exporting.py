@@ -6,8 +6,6 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.cormel.model import H, U
-from cormel_import.cormel.sharing import TREE, TREE_LIST
 from cormel_import.drawing import exchange as x
 from cormel_import.drawing.exchange import Drawn
 from cormel_import.drawing.forest import Forest
@@ -16,6 +14,8 @@ from cormel_import.drawing.graphml import write_graphml
 from cormel_import.drawing.palettes import EDGE, FAINT_EDGE, HIGHLIGHT, Look
 from cormel_import.errors import CormelError
 from cormel_import.graph.tables import END, ID, START, GraphPart
+from cormel_import.sources.cormel.model import H, U
+from cormel_import.sources.cormel.sharing import TREE, TREE_LIST
 
 # The width of a T, in the tools' own units.
 UNIT = 20.0

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from cormel_import.cormel.model import H, T, U
-from cormel_import.cormel.sharing import POSITION
 from cormel_import.drawing.layouts import APART, Points, Shape, find_layout
 from cormel_import.drawing.packing import pack
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
+from cormel_import.sources.cormel.model import H, T, U
+from cormel_import.sources.cormel.sharing import POSITION
 
 # Up to this many nodes, a page has room for names, and the layout leaves it.
 NAMED_NODES = 1_500

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cormel_import.cormel.model import A, E, H, T, U
 from cormel_import.errors import CormelError
+from cormel_import.sources.cormel.model import A, E, H, T, U
 
 FAILED_T, FAILED_U, OK_T = f"failed {T}", f"failed {U}", f"OK {T}"
 EDGE, FAINT_EDGE, HIGHLIGHT = "#8c8c8c", "#d3d3d3", "#000000"

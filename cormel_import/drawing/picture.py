@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from cormel_import.cormel.model import H, T, U
 from cormel_import.drawing.forest import Forest, is_failure
 from cormel_import.drawing.names import Names
 from cormel_import.drawing.palettes import EDGE, FAILED_T, FAILED_U, FAINT_EDGE, HIGHLIGHT, Look
 from cormel_import.drawing.shapes import Box, Layer, Lines, Marks, Picture, Point, Text, text_width
+from cormel_import.formats.xmltext import displayable
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.xmltext import displayable
+from cormel_import.sources.cormel.model import H, T, U
 
 # A3, in points. The page is cropped to less, and grows only to keep a T this many points wide.
 PAGE = (1190, 842)

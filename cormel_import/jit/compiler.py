@@ -18,7 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from cormel_import.cache import cache_folder
+from cormel_import.jit.cache import cache_folder
 
 F = TypeVar("F", bound=Callable[..., Any])
 

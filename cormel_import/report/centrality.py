@@ -8,7 +8,7 @@ import polars as pl
 import rustworkx
 
 from cormel_import.graph.tables import ID
-from cormel_import.report.calls import FAILED, PARENT, TREE, Traces
+from cormel_import.sources.cormel.calls import FAILED, PARENT, TREE, Traces
 
 MEASURES = ("pagerank", "betweenness", "closeness")
 # The work grows with the number of services times that of their calls.

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import polars as pl
 
-from cormel_import.cormel.census import as_time, microseconds
 from cormel_import.drawing.shapes import Box, Layer, Lines, Marks, Picture, Point, Text, text_width
-from cormel_import.report.calls import DEPTH, FAILED, Traces
+from cormel_import.formats.xmltext import displayable
 from cormel_import.report.centrality import failure_counts, service_calls
-from cormel_import.xmltext import displayable
+from cormel_import.sources.cormel.calls import DEPTH, FAILED, Traces
+from cormel_import.sources.cormel.census import as_time, microseconds
 
 # The least share of failed trees for each colour, from light to dark.
 SCALE = {0: "#d5dae0", 0.1: "#fdd0a2", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.cormel.model import SEGMENTS, T, U
 from cormel_import.graph.tables import ID
 from cormel_import.report import cypher as c
-from cormel_import.report.calls import DEPTH, HOP, OWN, PARENT, TREE, Traces
+from cormel_import.sources.cormel.calls import DEPTH, HOP, OWN, PARENT, TREE, Traces
+from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
 # Fewer trees than this cannot stand out, and would only raise the bar for the rest.
 FEWEST_TREES = 3

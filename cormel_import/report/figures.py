@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from cormel_import.cormel.in_memory import one_tree
-from cormel_import.cormel.model import H, T
 from cormel_import.drawing.forest import lay_out
 from cormel_import.drawing.layouts import APART, Shape, hierarchical
 from cormel_import.drawing.palettes import EDGE, PALETTES
 from cormel_import.drawing.picture import compose
 from cormel_import.drawing.shapes import Layer, Lines, Marks, Picture
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.report.calls import DEPTH, FAILED, HOPS, PARENT, TREE, Traces
 from cormel_import.report.features import Feature
+from cormel_import.sources.cormel.calls import DEPTH, FAILED, HOPS, PARENT, TREE, Traces
+from cormel_import.sources.cormel.in_memory import one_tree
+from cormel_import.sources.cormel.model import H, T
 
 # A tree with more calls than this is drawn without its hops and its calls within a service.
 MOST_CALLS = 30

@@ -8,11 +8,11 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from cormel_import.report import cypher
-from cormel_import.report.calls import FAILED, TREE, Traces
 from cormel_import.report.features import FEWEST_TREES, Feature, Scope
-from cormel_import.report.privacy import MASK
 from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
 from cormel_import.report.slowdown import Slowdowns
+from cormel_import.sources.cormel.bookings import MASK
+from cormel_import.sources.cormel.calls import FAILED, TREE, Traces
 
 MOST_FINDINGS, MOST_RELATED = 3, 4
 # Features cover the same trees if this share of the failed trees that either has, both have.

@@ -9,9 +9,9 @@ from cormel_import.drawing.shapes import Picture
 from cormel_import.drawing.svg import as_svg
 from cormel_import.graph.tables import GraphPart
 from cormel_import.report import charts, figures
-from cormel_import.report.calls import TREE, Traces
 from cormel_import.report.features import Feature
 from cormel_import.report.findings import Finding
+from cormel_import.sources.cormel.calls import TREE, Traces
 
 
 def render(

@@ -4,8 +4,8 @@ from statistics import fmean, median
 
 import polars as pl
 
-from cormel_import.report.calls import FAILED, HOP, OWN, TREE, Traces
 from cormel_import.report.features import Feature
+from cormel_import.sources.cormel.calls import FAILED, HOP, OWN, TREE, Traces
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25

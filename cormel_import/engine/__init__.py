@@ -1,0 +1,1 @@
+"""Workers, spill files, and the resolving of keys to dense ids."""

@@ -1,0 +1,149 @@
+"""Map the steps of a job over worker processes, on this machine or on a Dask cluster."""
+
+import gc
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import TypeVar
+
+from cormel_import.errors import CormelError
+from cormel_import.extras import require
+from cormel_import.progress import Progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Starting workers takes longer than this much Avro takes in the process that we already have.
+SMALL_JOB_BYTES = 32 << 20
+CLUSTER_WAIT_SECONDS = 20
+
+_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc then keeps one batch's memory for the next, in place of faulting in fresh pages.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
+    # loky restarts a worker that has grown by this much. Its default is less than one batch.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
+}
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Without an executor, steps run in this process. `local` counts those on this machine."""
+
+    progress: Progress
+    executor: Executor | None = None
+    local: int = 1
+
+    def map(
+        self, stage: str, step: Callable[[T], R], items: Sequence[T], files: Sequence[str] = ()
+    ) -> list[R]:
+        """Results are in the order of `items`; of several failures, the first one's is raised.
+
+        A step may be run twice, if a cluster loses its worker. `files` names each item's file.
+        """
+        results = []
+        with self.progress.stage(stage, len(items)):
+            calls: list[Callable[[], tuple[R, float]]] = [partial(_timed, step, i) for i in items]
+            if self.executor:
+                calls = [self.executor.submit(call).result for call in calls]
+            for number, call in enumerate(calls):
+                result, seconds = call()
+                results.append(result)
+                if files:
+                    self.progress.spent_on(files[number], stage, seconds)
+                self.progress.advance()
+        return results
+
+
+@contextmanager
+def start_workers(
+    count: int | None, input_bytes: int, progress: Progress, scheduler: str | None = None
+) -> Iterator[Workers]:
+    """`count` processes: by default one per core, or none for a small job. Or a Dask cluster's."""
+    if scheduler:
+        with _cluster(scheduler) as executor:
+            yield Workers(progress, executor, local=0)
+    elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
+        yield Workers(progress)
+    else:
+        with _processes(count) as (executor, started):
+            yield Workers(progress, executor, started)
+
+
+@contextmanager
+def _processes(count: int | None) -> Iterator[tuple[Executor, int]]:
+    # loky starts fresh interpreters (polars does not survive a fork) without running the caller's
+    # main module again.
+    import loky
+
+    cores = loky.cpu_count()
+    count = count or cores
+    environment = _ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
+    executor = loky.ProcessPoolExecutor(
+        count, initializer=_start_worker, initargs=(os.getpid(),), env=environment
+    )
+    try:
+        # The first task starts the processes, which can then import while the caller prepares.
+        executor.submit(int)
+        yield executor, count
+    except BrokenExecutor:
+        raise CormelError(
+            "A worker process died, perhaps for lack of memory. Run again, with fewer --workers "
+            "if it recurs."
+        ) from None
+    finally:
+        executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    require("dask", "--scheduler", "distributed")
+    from distributed import Client, KilledWorker
+
+    try:
+        client = Client(address, timeout=CLUSTER_WAIT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise CormelError(f"The Dask scheduler at {address} cannot be reached: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CLUSTER_WAIT_SECONDS)
+        except TimeoutError:
+            raise CormelError(f"The Dask scheduler at {address} has no workers.") from None
+        try:
+            yield client.get_executor(pure=False)
+        except KilledWorker:
+            raise CormelError(
+                "One step killed several Dask workers: give them more memory."
+            ) from None
+        except FileNotFoundError as error:
+            error.add_note("Dask workers must see the input and output under the same paths.")
+            raise
+
+
+def _timed(step: Callable[[T], R], item: T) -> tuple[R, float]:
+    start = time.perf_counter()
+    return step(item), time.perf_counter() - start
+
+
+def _start_worker(parent: int) -> None:
+    # Ctrl-C is for the parent alone, which then stops the workers.
+    os.setpgid(0, 0)
+    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    # Collecting garbage during an import finds none, and takes a sixth of its time.
+    gc.disable()
+    import_module("cormel_import.sources.cormel.build")
+    gc.freeze()
+    gc.enable()
+
+
+def _exit_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)

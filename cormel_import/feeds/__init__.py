@@ -1,1 +1,0 @@
-"""Other feeds on the same engine: graph messages, Exchange mail logs and GDELT."""

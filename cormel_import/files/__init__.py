@@ -1,0 +1,1 @@
+"""Finding and opening inputs, and writing outputs whole."""

@@ -1,0 +1,112 @@
+"""The files that a user means by the files and folders that they name."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from cormel_import.errors import CormelError
+from cormel_import.files.outputs import OWN_FOLDER
+from cormel_import.formats.avro.container import MAGIC
+from cormel_import.progress import Progress
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+
+# What Hadoop, Hive and Spark write: parts, folders of them, and bookkeeping beside them.
+_PART = re.compile(r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz)?")
+_PARTITION = re.compile(r"\w[\w.-]*=.*")
+_BOOKKEEPING = re.compile(
+    r"_(SUCCESS|temporary|logs|\w*metadata|(started|committed)_\w+)|\..*\.crc|.*_\$folder\$"
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A file; and whether the user named it, or only its folder."""
+
+    path: Path
+    named: bool
+
+
+def list_files(
+    paths: Paths, notices: list[str], endings: tuple[str, ...], by_name: bool = True
+) -> list[Listed]:
+    """Each file once, by name or else as given.
+
+    A folder gives its files with these endings and its parts, also from partitions (`hour=09/`).
+    """
+    found: dict[Path, Listed] = {}
+    passed_over = []
+    for path in as_paths(paths):
+        if not path.exists():
+            raise CormelError(f"{path} does not exist.")
+        if _BOOKKEEPING.fullmatch(path.name):
+            continue
+        if not path.is_dir():
+            found[path.resolve()] = Listed(path, named=True)
+            continue
+        for entry in _entries(path, set()):
+            if _is_wanted(entry, endings):
+                found.setdefault(entry.resolve(), Listed(entry, named=False))
+            else:
+                passed_over.append(entry)
+    if left := [path for path in passed_over if path.resolve() not in found]:
+        notices.append(
+            f"Passed over: {', '.join(f'{p}/' if p.is_dir() else str(p) for p in left)}."
+        )
+    order = sorted(found, key=lambda real: (found[real].path.name, real)) if by_name else found
+    return [found[real] for real in order]
+
+
+def files_ending(
+    paths: Paths, endings: tuple[str, ...], progress: Progress, by_name: bool = True
+) -> list[Path]:
+    notices: list[str] = []
+    files = [listed.path for listed in list_files(paths, notices, endings, by_name)]
+    if not files:
+        raise CormelError(" ".join([f"The input has no {' or '.join(endings)} file.", *notices]))
+    for notice in notices:
+        progress.notice(notice)
+    return files
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+
+
+def ending_of(path: Path) -> str:
+    """In lower case, and under any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _entries(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and _PARTITION.fullmatch(entry.name):
+            if entry.resolve() not in seen:
+                yield from _entries(entry, seen)
+        elif entry.name != OWN_FOLDER and not _BOOKKEEPING.fullmatch(entry.name):
+            yield entry
+
+
+def _is_wanted(entry: Path, endings: tuple[str, ...]) -> bool:
+    if entry.name.startswith(".") or entry.is_dir():
+        return False
+    if ending_of(entry) in endings:
+        return not entry.name.lower().endswith((".avro.gz", ".zip.gz"))
+    if _PART.fullmatch(entry.name):
+        # Hive leaves an empty file for a bucket without rows.
+        return entry.stat().st_size > 0
+    if (
+        entry.suffix
+        or ".avro" not in endings
+        or not entry.is_file()
+        or not os.access(entry, os.R_OK)
+    ):
+        return False
+    with entry.open("rb") as stream:
+        return stream.read(len(MAGIC)) == MAGIC

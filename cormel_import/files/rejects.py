@@ -1,0 +1,63 @@
+"""Set aside the lines of a feed that cannot be used, each with its place and the reason."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import IO
+
+from cormel_import.errors import BadFileError
+from cormel_import.files.listing import PathLike
+from cormel_import.files.outputs import RejectsFile
+
+MAX_LINE_BYTES = 16 << 20
+MOST_NAMED = 20
+
+
+@dataclass
+class Rejects:
+    """`file` has the lines as they were, and `first` says what is wrong with the first few."""
+
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+    file: str | None = None
+
+
+class RejectWriter:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.summary = Rejects()
+
+    def add(self, path: Path, place: str, line: bytes, reason: str) -> None:
+        self._stream.write(line.rstrip(b"\r\n") + b"\n")
+        self.summary.count += 1
+        if len(self.summary.first) < MOST_NAMED:
+            self.summary.first.append(f"{path}, {place}: {reason}")
+
+
+@contextmanager
+def setting_aside(
+    chosen: PathLike | None, ending: str, inputs: list[Path]
+) -> Iterator[RejectWriter]:
+    """The file is made only if a line is set aside."""
+    target = RejectsFile(chosen, ending)
+    target.check(inputs)
+    with NamedTemporaryFile() as stream:
+        yield (writer := RejectWriter(stream))
+        if writer.summary.count:
+            stream.flush()
+            writer.summary.file = str(target.write(partial(shutil.copyfile, stream.name)))
+
+
+def numbered_lines(path: Path, stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank."""
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise BadFileError(
+                path, f"is refused: line {number:,} is over the limit of {MAX_LINE_BYTES >> 20} MiB"
+            )
+        if line.strip():
+            yield number, line

@@ -1,0 +1,1 @@
+"""File formats: Avro, JSON, delimited text, XML text and SQLite."""

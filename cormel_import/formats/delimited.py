@@ -1,0 +1,89 @@
+"""Read tables as people save them: any usual separator, any letter case, a title above."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+from unicodedata import normalize
+
+from cormel_import.errors import BadFileError
+from cormel_import.files.opening import open_input
+
+_SEPARATORS = (",", ";", "\t", "|")
+_HEADER_WITHIN_LINES = 50
+MAX_CELL_CHARACTERS = 16 << 20
+
+
+class NoHeaderError(BadFileError):
+    """The file is not a table of the kind that is wanted."""
+
+
+@lru_cache(maxsize=1024)
+def simplified(name: str) -> str:
+    """A column's name, or a keyword, without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", normalize("NFKC", name).casefold())
+
+
+def read_table(
+    path: Path, is_header: Callable[[list[str]], bool], expected: str
+) -> Iterator[tuple[int, list[str]]]:
+    """The header, then each row that is not blank, with their line numbers.
+
+    Bytes that are not UTF-8 come as surrogates: `check_text` refuses them in cells that are used.
+    """
+    with open_input(path) as raw:
+        encoding = json.detect_encoding(raw.read(4))
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
+    with (
+        open_input(path) as raw,
+        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
+    ):
+        skipped, lines = 0, _lines(stream)
+        rows = csv.reader(())
+        try:
+            head = list(islice(lines, _HEADER_WITHIN_LINES))
+            skipped, separator = next(
+                (
+                    (n, s)
+                    for n, line in enumerate(head)
+                    for s in _SEPARATORS
+                    if is_header(_cells(line, s))
+                ),
+                (0, ""),
+            )
+            if not separator:
+                raise NoHeaderError(path, f"has no header with {expected}" if head else "is empty")
+            rows = csv.reader(
+                chain(head[skipped:], lines),
+                delimiter=separator,
+                skipinitialspace=True,
+                strict=True,
+            )
+            for cells in rows:
+                if any(map(str.strip, cells)):
+                    yield skipped + rows.line_num, cells
+        except (csv.Error, UnicodeError) as error:
+            raise BadFileError(
+                path, f"is malformed at line {skipped + rows.line_num:,}: {error}"
+            ) from None
+
+
+def check_text(path: Path, line: int, text: str) -> None:
+    if not text.isascii() and re.search("[\udc80-\udcff]", text):
+        raise BadFileError(path, f"is not UTF-8 text at line {line:,}: save it as UTF-8")
+
+
+def _lines(stream: IO[str]) -> Iterator[str]:
+    while line := stream.readline(MAX_CELL_CHARACTERS):
+        if len(line) == MAX_CELL_CHARACTERS:
+            raise csv.Error(f"a line is over the limit of {MAX_CELL_CHARACTERS:,} characters")
+        yield line
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -1,0 +1,1 @@
+"""A running database: sessions, indexes and writes."""

@@ -1,0 +1,134 @@
+"""Sessions on a running database, with the driver's errors turned into ours."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from neo4j import GraphDatabase, Session
+from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavailable, SessionExpired
+
+from cormel_import.errors import CormelError, UnavailableError
+from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.server.moves import follow_move
+from cormel_import.neo4j.server.starting import running_ports
+from cormel_import.neo4j.server.store import USER
+from cormel_import.progress import Progress
+
+# The codes of errors that only the data can cause. Any other may be the database's own: a quota
+# is a TransactionHookFailed, and a full disk an ExecutionFailed.
+_ABOUT_THE_DATA = r"ConstraintV|(Type|Argument|Semantic|Arithmetic|TokenName|TokenLength)Error"
+_TOO_LARGE_TO_INDEX = r"too large to index"
+# These may pass with a smaller batch.
+_TOO_MUCH_AT_ONCE = r"OutOfMemory|TransactionTimedOut"
+
+# Without a handler, the driver's warnings would go to standard error beside our own messages.
+logging.getLogger("neo4j").addHandler(logging.NullHandler())
+
+
+def quoted(name: str) -> str:
+    """A label, type or property name as Cypher takes it."""
+    return "`" + name.replace("\\u0060", "`").replace("`", "``") + "`"
+
+
+@contextmanager
+def session_at(
+    uri: str, user: str, password: str | None, login_hint: str = "", database: str | None = None
+) -> Iterator[Session]:
+    try:
+        auth = None if password is None else (user, password)
+        with GraphDatabase.driver(uri, auth=auth, telemetry_disabled=True) as driver:
+            driver.verify_connectivity()
+            with driver.session(database=database) as session:
+                yield session
+    except (Neo4jError, DriverError) as error:
+        ours = _translated(error, uri, f"refused the login as {user}. {login_hint}")
+        for note in getattr(error, "__notes__", ()):
+            ours.add_note(note)
+        raise ours from None
+
+
+def _translated(error: Neo4jError | DriverError, uri: str, bad_login: str) -> CormelError:
+    if isinstance(error, AuthError):
+        return CormelError(f"Neo4j at {uri} {bad_login}")
+    if isinstance(error, ServiceUnavailable | SessionExpired):
+        cause = str(error).splitlines()[0].rstrip(":.")
+        return UnavailableError(f"Neo4j at {uri} does not answer: {cause}.")
+    if isinstance(error, DriverError):
+        return CormelError(f"Neo4j at {uri} cannot be used: {error}")
+    passing = error.is_retryable() or "Terminated" in str(error.code)
+    return (UnavailableError if passing else CormelError)(f"Neo4j says: {error.message}")
+
+
+@contextmanager
+def connect(
+    db: str | os.PathLike[str],
+    uri: str | None,
+    database: str | None = None,
+    progress: Progress | None = None,
+    writing: bool = False,
+) -> Iterator[Session]:
+    """To `uri` if given, else to the server of the database folder, which a writer locks.
+
+    The environment describes the server at `uri`, and has no say over a folder's.
+    """
+    if uri:
+        _check_uri(uri)
+        user = os.environ.get("NEO4J_USERNAME") or os.environ.get("NEO4J_USER") or USER
+        password = os.environ.get("NEO4J_PASSWORD")
+        database = database or os.environ.get("NEO4J_DATABASE") or None
+        hint = "Set NEO4J_USERNAME and NEO4J_PASSWORD."
+        with session_at(uri, user, password, hint, database) as session:
+            yield session
+        return
+    folder = DatabaseFolder(Path(db))
+    follow_move(folder, progress or Progress())
+    with folder.locked() if writing else nullcontext():
+        ports = running_ports(folder.current())
+        if ports is None:
+            raise UnavailableError(
+                f"The database in {db} is stopped. Start it with `{folder.command('db start')}`."
+            )
+        hint = f"If you changed the password, put the new one in {folder.password_file}."
+        with session_at(ports.uri, USER, folder.password(), hint, database) as session:
+            yield session
+
+
+def refusal(write: Callable[[], object], items: int) -> str | None:
+    """Write so many items; if the database refuses the batch, say why. Other failures are raised.
+
+    An item that stands alone is refused only for its data, never for the state of the database.
+    The driver has by then retried what is transient, for up to half a minute.
+    """
+    try:
+        write()
+    except Neo4jError as error:
+        code, message = str(error.code), str(error.message)
+        if re.search(_ABOUT_THE_DATA, code) or re.search(_TOO_LARGE_TO_INDEX, message):
+            return message
+        if not re.search(_TOO_MUCH_AT_ONCE, code):
+            raise
+        if items == 1:
+            raise CormelError(f"Neo4j says: {message}") from None
+        return message
+    return None
+
+
+def _check_uri(uri: str) -> None:
+    if "@" in uri:
+        raise CormelError("--uri cannot hold a login. Set NEO4J_USERNAME and NEO4J_PASSWORD.")
+    try:
+        parts = urlsplit(uri)
+        if (
+            not re.fullmatch(r"(bolt|neo4j)(\+ss?c?)?", parts.scheme)
+            or not parts.hostname
+            or parts.port == 0
+        ):
+            raise ValueError
+    except ValueError:
+        raise CormelError(f"--uri {uri} is not of the form bolt://host:port.") from None
+    if name := parts.path.strip("/"):
+        raise CormelError(f"--uri cannot name a database. Pass --database {name}.")

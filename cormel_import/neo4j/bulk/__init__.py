@@ -1,0 +1,1 @@
+"""Bulk loading: CSV, the manifest, capacity and the importer."""

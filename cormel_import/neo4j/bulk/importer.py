@@ -1,0 +1,40 @@
+"""Run `neo4j-admin` on a store: import a folder of CSVs, or any other of its commands."""
+
+import os
+from pathlib import Path
+
+from cormel_import.errors import CormelError
+from cormel_import.neo4j.bulk.csv import ARGUMENTS_FILE
+from cormel_import.neo4j.server.memory import GIB, importer_memory
+from cormel_import.neo4j.server.runtime import Runtime
+from cormel_import.neo4j.server.settings import QUICK_START, write_settings
+from cormel_import.neo4j.server.starting import cause_in
+from cormel_import.neo4j.server.store import Store
+
+SMALL_IMPORT_NODES = 250_000
+
+
+def import_csv(store: Store, runtime: Runtime, folder: Path, nodes: int) -> None:
+    memory = importer_memory(nodes)
+    jvm_options = ["-XX:+UseParallelGC"]
+    if nodes < SMALL_IMPORT_NODES:
+        jvm_options.append(QUICK_START)
+    write_settings(store, {}, jvm_options, {})
+    arguments = [
+        f"@{ARGUMENTS_FILE}",
+        f"--max-off-heap-memory={memory.off_heap}",
+        # With few cores, the importer's extra I/O threads only compete with its working ones.
+        f"--high-parallel-io={'auto' if (os.cpu_count() or 1) > 4 else 'off'}",
+        "--report-file={home}/logs/import-report.log",
+    ]
+    run_admin(store, runtime, ["import", "full", *arguments], folder, memory.heap)
+
+
+def run_admin(
+    store: Store, runtime: Runtime, arguments: list[str], folder: Path, heap: int = GIB
+) -> None:
+    """Run `neo4j-admin database ...` in `folder`."""
+    log = store.log(arguments[0])
+    if status := runtime.admin(store, ["database", *arguments], folder, heap, log):
+        cause = "it was killed" if status < 0 else cause_in(log.read_text(errors="replace"), store)
+        raise CormelError(f"neo4j-admin database {arguments[0]} failed: {cause}")

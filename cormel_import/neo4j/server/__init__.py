@@ -1,0 +1,1 @@
+"""Neo4j's programs and where they keep their data: runtimes, the folder and settings."""

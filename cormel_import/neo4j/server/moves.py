@@ -1,0 +1,19 @@
+"""Carry on after a database folder was moved while its server ran."""
+
+from cormel_import.neo4j.server import local, runtimes, starting
+from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.progress import Progress
+
+
+def follow_move(folder: DatabaseFolder, progress: Progress) -> None:
+    """Start such a server again at its new place. Call it before locking the folder."""
+    store = folder.store()
+    local.kill_misplaced(folder.path)
+    if store is None or not store.moved_file.exists():
+        return
+    with folder.locked():
+        progress.notice(f"{folder.path} was moved while its server ran, so that is started again.")
+        runtime = runtimes.runtime_for(store, progress)
+        runtimes.stop(store, kill=True)
+        with progress.stage("start"):
+            starting.start(store, runtime, starting.last_ports(store))

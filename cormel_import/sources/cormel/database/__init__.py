@@ -1,0 +1,1 @@
+"""CorMel trees in a running database: appending, labelling and reading them."""

@@ -1,0 +1,83 @@
+"""Apply events to a graph that is already loaded."""
+
+from typing import Any
+
+import polars as pl
+from neo4j import ManagedTransaction
+
+from cormel_import.graph.schema import KEY
+from cormel_import.graph.tables import END, ID
+from cormel_import.sources.cormel.database.links import (
+    LINK,
+    family_match,
+    merge_links,
+    merge_nodes,
+    properties,
+)
+from cormel_import.sources.cormel.model import MESSAGES, T, U
+from cormel_import.sources.events.status import (
+    Matches,
+    Statuses,
+    message_links,
+    message_nodes,
+    statuses,
+    worst,
+)
+from cormel_import.sources.events.table import TRANSACTION, TREE
+
+# A row is a DcxId and the key's other part. Two different rows can spell the same key.
+_STEM = "(row[0] + '_' + toString(row[1]))"
+FIND = {
+    label: f"UNWIND $rows AS row {family_match(label, _STEM)} "
+    f"WITH row, n WHERE n.DcxId = row[0] AND n.{field} = row[1] "
+    f"RETURN n.{KEY}, row[0], row[1], n.{status}, n.AppEventFile, n.TreeKey"
+    for label, field, status in ((T, "TrxNb", "TransactionStatus"), (U, "TreeId", "TreeStatus"))
+}
+
+
+def clear_events(transaction: ManagedTransaction) -> None:
+    for statement in (
+        f"MATCH (n:{T}) WHERE n.TransactionStatus IS NOT NULL "
+        "REMOVE n.TransactionStatus, n.AppEventFile",
+        f"MATCH (n:{U}) WHERE n.TreeStatus IS NOT NULL REMOVE n.TreeStatus",
+        *(f"MATCH (n:{label}) DETACH DELETE n" for label in MESSAGES),
+    ):
+        transaction.run(statement).consume()
+
+
+def apply_events(transaction: ManagedTransaction, events: pl.DataFrame) -> tuple[Matches, Statuses]:
+    """Return what the events name, with keys for ids, and the statuses that those now have."""
+    new = statuses(events)
+    ts = _worsen(transaction, T, new.transactions.rename({"TransactionStatus": "Status"}))
+    us = _worsen(
+        transaction, U, new.trees.select(*TREE, Status="TreeStatus", AppEventFile=pl.lit(""))
+    )
+    _write(transaction, T, ts.select(ID, TransactionStatus="Status", AppEventFile="AppEventFile"))
+    _write(transaction, U, us.select(ID, TreeStatus="Status"))
+    matches = Matches(ts.select(ID, *TRANSACTION), us.select(*TREE, "TreeKey").unique())
+    for label, kind in MESSAGES.items():
+        links = message_links(events, label, matches).rename({KEY: END})
+        merge_nodes(transaction, label, properties(message_nodes(links[END], label)))
+        merge_links(transaction, kind, (T, label), links.select(list(LINK)))
+    return matches, Statuses(
+        worst(ts, TRANSACTION).select(*TRANSACTION, "AppEventFile", TransactionStatus="Status"),
+        worst(us, TREE).select(*TREE, TreeStatus="Status"),
+    )
+
+
+def _worsen(transaction: ManagedTransaction, label: str, verdicts: pl.DataFrame) -> pl.DataFrame:
+    """The nodes that the verdicts name, each with the worse of its own status and theirs."""
+    key = TRANSACTION if label == T else TREE
+    schema: dict[str, Any] = {ID: pl.String, **verdicts.select(key).schema}
+    schema |= {"Status": pl.String, "AppEventFile": pl.String, "TreeKey": pl.Int64}
+    found = transaction.run(FIND[label], rows=verdicts.select(key).rows()).values()
+    stored = pl.DataFrame(found, schema, orient="row")
+    offered = stored.drop("Status", "AppEventFile").join(verdicts, on=key).select(stored.columns)
+    return worst(pl.concat([stored, offered]), (ID,))
+
+
+def _write(transaction: ManagedTransaction, label: str, nodes: pl.DataFrame) -> None:
+    transaction.run(
+        f"UNWIND $rows AS row MATCH (n:{label} {{{KEY}: row[0]}}) SET n += row[1]",
+        rows=nodes.drop_nulls().select(ID, pl.struct(pl.exclude(ID))).rows(),
+    ).consume()
