@@ -1,4 +1,4 @@
-"""CorMel transaction trees into Neo4j. There is one public function per command."""
+"""Traces and other linked records into Neo4j. There is one public function per command."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,6 @@ from cormel_import.progress import Progress
 if TYPE_CHECKING:
     from cormel_import.commands.append import append
     from cormel_import.commands.apply_status import apply_status
-    from cormel_import.commands.build_csv import build_csv
     from cormel_import.commands.db import (
         db_dump,
         db_prune,
@@ -24,8 +23,14 @@ if TYPE_CHECKING:
     from cormel_import.commands.gkg import gkg_build_csv, gkg_load, gkg_rdf
     from cormel_import.commands.incident_report import incident_report
     from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
-    from cormel_import.commands.load import load
-    from cormel_import.commands.mail import mail_add, mail_directory, mail_export, mail_load
+    from cormel_import.commands.load import build_csv, load
+    from cormel_import.commands.mail import (
+        mail_add,
+        mail_build_csv,
+        mail_directory,
+        mail_export,
+        mail_load,
+    )
     from cormel_import.commands.messages import (
         messages_consume,
         messages_load,
@@ -61,6 +66,7 @@ __all__ = [
     "inspect_schemas",
     "load",
     "mail_add",
+    "mail_build_csv",
     "mail_directory",
     "mail_export",
     "mail_load",
@@ -80,4 +86,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     group = name.partition("_")[0]
     module = group if group in ("db", "inspect", "gkg", "mail", "messages") else name
+    if name == "build_csv":
+        module = "load"
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

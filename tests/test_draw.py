@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pypdfium2
 import pytest
+from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
@@ -15,7 +16,6 @@ from cormel_import import CormelError, draw
 from cormel_import.commands import draw as draw_command
 from cormel_import.drawing.forest import NAME_PITCH, lay_out
 from cormel_import.drawing.layouts import APART, LAYOUTS
-from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels

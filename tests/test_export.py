@@ -7,11 +7,11 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
+from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from lxml import etree
 from trees import event, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, Progress, export
-from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from cormel_import.jit.cache import cache_folder
 from cormel_import.neo4j.server.download import fetch_jars
 

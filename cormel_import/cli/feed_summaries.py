@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from cormel_import.cli.summaries import Lines, plural, seconds, server
+from cormel_import.cli.summaries import Lines, damaged, plural, repeats, seconds, server
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
@@ -60,11 +60,8 @@ def gkg_rdf(result: GkgRun[RdfWritten]) -> Lines:
 
 
 def _articles(result: GkgRun[Any]) -> Lines:
-    yield (
-        f"Read {plural(result.articles, 'article')}"
-        + f"; {result.repeats:,} more were repeats" * bool(result.repeats)
-        + "."
-    )
+    yield f"Read {plural(result.articles, 'article')}{repeats(result.repeats)}."
+    yield from damaged(result.damaged)
     yield from _rejected(result.rejected)
     yield from seconds(result.seconds)
 

@@ -7,20 +7,19 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from cormel_import.cli.options import DEFAULT_DB
 from cormel_import.cli.terminal import table
+from cormel_import.neo4j.server import DEFAULT_DB
 
 if TYPE_CHECKING:
     from cormel_import.commands.append import Appended
     from cormel_import.commands.apply_status import Applied
-    from cormel_import.commands.build_csv import BuiltCsv, Manifest
     from cormel_import.commands.db import Dumped, ServerStatus
     from cormel_import.commands.draw import Drawing
     from cormel_import.commands.export import Exported
     from cormel_import.commands.generate import Generated
     from cormel_import.commands.incident_report import Report
     from cormel_import.commands.inspect import Inspected
-    from cormel_import.commands.load import Loaded
+    from cormel_import.commands.load import BuiltCsv, Loaded, Manifest
     from cormel_import.commands.select import Selected
     from cormel_import.commands.summarise_events import Summarised
 
@@ -30,7 +29,11 @@ _KEPT_UNTIL = {True: "the next --replace", False: "db prune: it may hold work of
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def repeats(count: int) -> str:
+    return f"; {count:,} more were repeats" if count else ""
 
 
 def generated(result: Generated) -> Lines:
@@ -120,9 +123,7 @@ def summarised(result: Summarised) -> Lines:
             yield TITLES[name]
             yield from table(list(rows[0]), (list(row.values()) for row in rows))
             yield ""
-    yield plural(result.events, "event") + f"; {result.repeats:,} more were repeats" * bool(
-        result.repeats
-    )
+    yield plural(result.events, "event") + repeats(result.repeats)
     yield from keyless(result.without_key, result.first_without_key)
     if result.files:
         yield f"Wrote {', '.join(result.files[:-1])}."
@@ -137,8 +138,10 @@ def inspected(result: Inspected) -> Lines:
     if not counted:
         return
     total = result.total
-    counted += [("In all", total)] * (len(counted) > 1)
-    yield from [""] * bool(others)
+    if len(counted) > 1:
+        counted.append(("In all", total))
+    if others:
+        yield ""
     yield from table(
         ("File", "Trees", "DcxIds", "T", "H", "A", "E", "Depth", "Keys unique", "From", "To"),
         (
@@ -180,7 +183,7 @@ def events(account: dict[str, Any]) -> Lines:
     yield (
         "Events: {total:,} ({labelled:,} labelled, {tree_only:,} tree only, "
         "{session_only:,} session only, {unmatched:,} unmatched)"
-    ).format(**account) + f"; {account['repeats']:,} more were repeats" * bool(account["repeats"])
+    ).format(**account) + repeats(account["repeats"])
     yield from keyless(account["without_key"], account["first_without_key"])
     if account["why_none_matched"]:
         yield f"No event matched: {account['why_none_matched']}."
@@ -188,7 +191,7 @@ def events(account: dict[str, Any]) -> Lines:
 
 def keyless(count: int, names: list[str]) -> Lines:
     if count:
-        more = f", and {count - len(names):,} more" * (count > len(names))
+        more = f", and {count - len(names):,} more" if count > len(names) else ""
         yield f"Without a usable key: {plural(count, 'event')}: {', '.join(names)}{more}."
 
 
@@ -205,11 +208,10 @@ def seconds(stages: dict[str, float]) -> Lines:
 def _graph(manifest: Manifest) -> Lines:
     read = sum(file["trees"] for file in manifest.inputs)
     repeated = manifest.trees - manifest.distinct_trees
-    yield (
-        f"{plural(manifest.trees, 'tree')}{f' of {read:,}' * (read != manifest.trees)} "
-        f"from {plural(len(manifest.inputs), 'file')}"
-        f"{f'; {repeated:,} repeat an earlier DcxId and TreeId' * bool(repeated)}."
-    )
+    among = f" of {read:,}" if read != manifest.trees else ""
+    again = f"; {repeated:,} repeat an earlier DcxId and TreeId" if repeated else ""
+    files = plural(len(manifest.inputs), "file")
+    yield f"{plural(manifest.trees, 'tree')}{among} from {files}{again}."
     yield ""
     merged, clashes = manifest.duplicates_merged, manifest.key_clashes
     rows = [(name, n, merged.get(name), clashes.get(name)) for name, n in manifest.nodes.items()]

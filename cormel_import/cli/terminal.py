@@ -71,21 +71,6 @@ def shown_progress() -> Iterator[Progress]:
             progress.bars.stop()
 
 
-def run(
-    function: Callable[..., R], options: dict[str, Any], lines: Callable[[R], Iterable[str]]
-) -> R:
-    """Call a library function with a command's options, which have its parameters' names.
-
-    An option that was not given takes the function's default. The result is printed.
-    """
-    given = {name: value for name, value in options.items() if value is not None}
-    as_json = given.pop("as_json")
-    with shown_progress() as progress:
-        result = function(**given, progress=progress)
-    show(result, as_json, lines)
-    return result
-
-
 def show(result: R, as_json: bool, lines: Callable[[R], Iterable[str]]) -> None:
     if as_json:
         print(json.dumps(strict_json(result), indent=2))

@@ -1,23 +1,26 @@
 """The `db` commands: run a database folder's server, and look after its stores."""
 
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from neo4j import Session
+
+from cormel_import.commands import signatures
+from cormel_import.commands.options import Folder, Running, Serving, takes
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import output_file
 from cormel_import.neo4j.bolt.passwords import reset_password
+from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.bulk.loading import remove_strays
 from cormel_import.neo4j.server import local, runtimes, starting
-from cormel_import.neo4j.server.folder import DEFAULT_DB, DatabaseFolder
+from cormel_import.neo4j.server.folder import DatabaseFolder
 from cormel_import.neo4j.server.moves import follow_move
 from cormel_import.neo4j.server.runtime import Runtime
 from cormel_import.neo4j.server.settings import read_settings
 from cormel_import.neo4j.server.store import USER, RuntimeChoice, Store
-from cormel_import.progress import Progress
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -56,23 +59,17 @@ class Dumped:
     neo4j_version: str
 
 
-def db_status(db: PathLike = DEFAULT_DB, *, progress: Progress | None = None) -> ServerStatus:
+@takes(signatures.DbStatus)
+def db_status(options: signatures.DbStatus) -> ServerStatus:
     """Whether the folder's server runs, and where; and which earlier stores it keeps."""
-    return describe(_opened(db, progress or Progress()))
+    return describe(_opened(options))
 
 
-def db_start(
-    db: PathLike = DEFAULT_DB,
-    *,
-    conf: PathLike | None = None,
-    neo4j_version: str | None = None,
-    neo4j_home: PathLike | None = None,
-    docker: bool = False,
-    progress: Progress | None = None,
-) -> ServerStatus:
+@takes(signatures.DbStart)
+def db_start(options: signatures.DbStart) -> ServerStatus:
     """Start the server, unless it runs. Settings and a runtime, if given, hold from now on."""
-    progress, folder = progress or Progress(), DatabaseFolder(Path(db))
-    choice = RuntimeChoice.of(neo4j_version, neo4j_home, docker)
+    folder, progress = DatabaseFolder(Path(options.db)), options.progress
+    choice, conf = runtime_choice(options), options.conf
     instead = None if choice == RuntimeChoice() else choice
     local.kill_misplaced(folder.path)
     with folder.locked():
@@ -87,9 +84,10 @@ def db_start(
     return describe(folder)
 
 
-def db_stop(db: PathLike = DEFAULT_DB) -> ServerStatus:
+@takes(signatures.DbStop)
+def db_stop(options: signatures.DbStop) -> ServerStatus:
     """Stop the server, and anything that a killed load left running."""
-    folder = DatabaseFolder(Path(db))
+    folder = DatabaseFolder(Path(options.db))
     local.kill_misplaced(folder.path)
     with folder.locked(need_database=False):
         remove_strays(folder)
@@ -98,17 +96,15 @@ def db_stop(db: PathLike = DEFAULT_DB) -> ServerStatus:
     return describe(folder)
 
 
-def db_rollback(
-    db: PathLike = DEFAULT_DB, *, to: int | None = None, progress: Progress | None = None
-) -> ServerStatus:
+@takes(signatures.DbRollback)
+def db_rollback(options: signatures.DbRollback) -> ServerStatus:
     """Swap the database with the kept store `to`, or the last displaced. Twice undoes it."""
-    progress = progress or Progress()
-    folder = _opened(db, progress)
+    folder, progress = _opened(options), options.progress
     with folder.locked():
         current, earlier = folder.current(), folder.earlier()
         if not earlier:
-            raise CormelError(f"{db} has no earlier database: nothing was replaced in it.")
-        wanted = earlier[0] if to is None else _kept_store(folder, to)
+            raise CormelError(f"{options.db} has no earlier database: nothing was replaced in it.")
+        wanted = earlier[0] if options.to is None else _kept_store(folder, options.to)
         runtime = runtimes.runtime_for(wanted, progress)
         # A rollback that was killed may have left its server running.
         runtimes.stop(wanted)
@@ -125,14 +121,12 @@ def db_rollback(
     return describe(folder)
 
 
-def db_prune(
-    db: PathLike = DEFAULT_DB, *, only: int | None = None, progress: Progress | None = None
-) -> ServerStatus:
+@takes(signatures.DbPrune)
+def db_prune(options: signatures.DbPrune) -> ServerStatus:
     """Delete the kept stores, or `only` that one, to free their disk space."""
-    progress = progress or Progress()
-    folder = _opened(db, progress)
+    folder, progress = _opened(options), options.progress
     with folder.locked():
-        doomed = folder.earlier() if only is None else [_kept_store(folder, only)]
+        doomed = folder.earlier() if options.only is None else [_kept_store(folder, options.only)]
         folder.switch(folder.current(), [s for s in folder.earlier() if s not in doomed])
         remove_strays(folder)
     for store in doomed:
@@ -140,13 +134,12 @@ def db_prune(
     return describe(folder)
 
 
-def db_dump(
-    db: PathLike = DEFAULT_DB, *, out: PathLike = "neo4j.dump", progress: Progress | None = None
-) -> Dumped:
+@takes(signatures.DbDump)
+def db_dump(options: signatures.DbDump) -> Dumped:
     """Write the archive that `neo4j-admin database load` takes. A running server is restarted."""
-    progress = progress or Progress()
-    folder = _opened(db, progress)
-    with folder.locked(), output_file(Path(out), "db dump") as draft:
+    folder, progress = _opened(options), options.progress
+    out = Path(options.out)
+    with folder.locked(), output_file(out, "db dump") as draft:
         store = folder.current()
         runtime, ports = runtimes.runtime_for(store, progress), starting.running_ports(store)
         try:
@@ -158,7 +151,7 @@ def db_dump(
             if ports:
                 with progress.stage("start"):
                     starting.start(store, runtime, ports)
-    return Dumped(str(out), Path(out).stat().st_size, str(runtime.choice.version))
+    return Dumped(str(out), out.stat().st_size, str(runtime.choice.version))
 
 
 def describe(folder: DatabaseFolder) -> ServerStatus:
@@ -181,8 +174,23 @@ def describe(folder: DatabaseFolder) -> ServerStatus:
     )
 
 
-def _opened(db: PathLike, progress: Progress) -> DatabaseFolder:
-    follow_move(folder := DatabaseFolder(Path(db)), progress)
+def runtime_choice(options: Serving) -> RuntimeChoice:
+    home = os.fspath(options.neo4j_home) if options.neo4j_home else None
+    return RuntimeChoice(options.neo4j_version, home, options.docker)
+
+
+def session_for(options: Running, writing: bool = False) -> AbstractContextManager[Session]:
+    return connect(options.db, options.uri, options.database, options.progress, writing=writing)
+
+
+def own_store(options: Running) -> Path | None:
+    """The store that `session_for` reaches, unless the server is someone else's."""
+    return None if options.uri else DatabaseFolder(Path(options.db)).current().path
+
+
+def _opened(options: Folder) -> DatabaseFolder:
+    folder = DatabaseFolder(Path(options.db))
+    follow_move(folder, options.progress)
     return folder
 
 

@@ -1,27 +1,34 @@
-"""Send a feed's graph tables where CorMel's go: to CSVs, to a new database, or to a running one."""
+"""Where a source's graph can go: a CSV folder, a new database, a running one, or an export."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from cormel_import.commands.build_csv import FORMAT_VERSION, MANIFEST
-from cormel_import.commands.db import ServerStatus, describe
-from cormel_import.errors import CormelError
-from cormel_import.files.listing import PathLike
-from cormel_import.files.outputs import OutputFolder, output_folder, write_json
-from cormel_import.graph.keyed import numbered
-from cormel_import.graph.schema import GraphSchema
-from cormel_import.graph.tables import GraphPart, count_rows
+from cormel_import.commands import options as o
+from cormel_import.commands.db import ServerStatus, describe, runtime_choice, session_for
+from cormel_import.drawing.timings import check_plot, plot_timings
+from cormel_import.engine.source import Built, KeyedSource, Source
+from cormel_import.engine.spill import SpilledPart, spill_part
+from cormel_import.engine.workers import Workers, start_workers
+from cormel_import.files.outputs import output_folder, write_json
+from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bolt.indexes import create_indexes
-from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.bulk.csv import write_arguments, write_part
+from cormel_import.neo4j.bolt.writing import add_part
+from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.bulk.loading import ImportSet, load_csv, replacing
+from cormel_import.neo4j.bulk.manifest import Manifest, finished_csv, recipe_of, write_csv
 from cormel_import.neo4j.server.folder import DatabaseFolder
 from cormel_import.neo4j.server.runtimes import find_runtime
-from cormel_import.neo4j.server.store import RuntimeChoice
-from cormel_import.progress import Progress
-from cormel_import.sources.cormel.database.links import merge_part
+from cormel_import.neo4j.server.settings import read_settings
+
+TIMINGS = "timings.json"
+
+# Finds a source's input. It is given a folder for working files, which all workers can see.
+OpenSource = Callable[[Path], Source]
 
 
 @dataclass(frozen=True)
@@ -32,70 +39,89 @@ class Written:
     relationships: dict[str, int]
     server: ServerStatus | None = None
 
-
-def to_csv(
-    parts: Iterable[GraphPart], schema: GraphSchema, out: PathLike, gzip: bool, progress: Progress
-) -> Written:
-    with output_folder(Path(out), "csv") as output:
-        return _write(parts, schema, output, gzip, progress)
+    @classmethod
+    def of(cls, manifest: Manifest, server: ServerStatus | None = None) -> "Written":
+        return cls(manifest["nodes"], manifest["relationships"], server)
 
 
-def to_new_database(
-    parts: Iterable[GraphPart],
-    schema: GraphSchema,
-    db: PathLike,
-    replace: bool,
-    choice: RuntimeChoice,
-    progress: Progress,
-) -> Written:
-    folder = DatabaseFolder(Path(db))
-    with replacing(folder, replace, progress), output_folder(folder.csv, "csv") as output:
-        runtime = find_runtime(choice, progress)
-        written = _write(parts, schema, output, False, progress)
-        files = ImportSet(folder.csv, schema, written.nodes, written.relationships)
-        load_csv(folder, files, runtime, None, progress)
-        output.ledger.delete_published()
-    return Written(written.nodes, written.relationships, describe(folder))
+@dataclass(frozen=True)
+class NewDatabase:
+    manifest: Manifest
+    server: ServerStatus
+    reused_csv: bool
+
+
+def to_csv(open_source: OpenSource, options: o.ToCsv) -> Manifest:
+    out = Path(options.out)
+    with output_folder(out, "csv") as output:
+        source = open_source(output.scratch)
+        with _workers(source, options) as workers:
+            if not options.skip_estimate and (size := source.estimate()):
+                check_build(size, out, options.gzip, workers.local)
+            return write_csv(source, recipe_of(source, workers), options.gzip, workers, output)
+
+
+def to_new_database(open_source: OpenSource, options: o.ToNewDatabase) -> NewDatabase:
+    """An existing database stays as it is until the new one has passed its check."""
+    folder, progress = DatabaseFolder(Path(options.db)), options.progress
+    conf = Path(options.conf) if options.conf else None
+    if conf:
+        read_settings(conf)
+    if options.plot:
+        check_plot(Path(options.plot))
+    csv_folder, plan = Path(options.csv or folder.csv), CsvPlan()
+    with replacing(folder, options.replace, progress), output_folder(csv_folder, "csv") as output:
+        source = open_source(output.scratch)
+        runtime = find_runtime(runtime_choice(options), progress)
+        with _workers(source, options) as workers:
+            recipe = recipe_of(source, workers)
+            reused = finished_csv(recipe, output) if source.can_reuse else None
+            if not options.skip_estimate and (size := source.estimate()):
+                plan = plan_load(size, folder.path, csv_folder, not options.csv, bool(reused))
+                if not reused:
+                    check_build(size, csv_folder, plan.gzip, workers.local)
+            manifest = reused or write_csv(source, recipe, plan.gzip, workers, output)
+        release = output.ledger.delete_published if plan.release_early else None
+        load_csv(folder, ImportSet(csv_folder, source, manifest, release), runtime, conf, progress)
+        if not options.csv:
+            output.ledger.delete_published()
+        write_json(folder.path / TIMINGS, {"stages": progress.seconds, "files": progress.files})
+    if options.plot:
+        plot_timings(progress, Path(options.plot))
+    return NewDatabase(manifest, describe(folder), reused is not None)
 
 
 def to_running_database(
-    parts: Iterable[GraphPart],
-    schema: GraphSchema,
-    db: PathLike,
-    uri: str | None,
-    database: str | None,
-    progress: Progress,
-) -> Written:
-    """A transaction per part. Sending a part again changes nothing."""
+    source: KeyedSource, building: o.Building, target: o.Running
+) -> tuple[Written, Built[SpilledPart]]:
+    """All input is read before the first write. A run that is cut short can be repeated."""
     added: Counter[str] = Counter()
-    with connect(db, uri, database, progress, writing=True) as session, progress.stage("append"):
+    progress, schema = target.progress, source.schema
+    with (
+        session_for(target, writing=True) as session,
+        spilled_graph(source, building) as built,
+        progress.stage("append", len(built.parts)),
+    ):
         create_indexes(session, schema)
-        for part in parts:
-            added.update(session.execute_write(merge_part, part))
-    return Written(
-        count_rows(added.items(), schema.labels), count_rows(added.items(), schema.types)
-    )
+        for part in built.parts:
+            added += add_part(session, schema, part.read())
+            progress.advance()
+    nodes, relationships = (count_rows(added.items(), n) for n in (schema.labels, schema.types))
+    return Written(nodes, relationships), built
 
 
-def _write(
-    parts: Iterable[GraphPart],
-    schema: GraphSchema,
-    output: OutputFolder,
-    gzip: bool,
-    progress: Progress,
-) -> Written:
-    with progress.stage("write"):
-        files = [
-            file
-            for number, part in enumerate(numbered(parts))
-            for file in write_part(output.draft, gzip, f"{number:05}", part)
-        ]
-    if not files:
-        raise CormelError("The graph would be empty.")
-    rows = [(file.table, file.rows) for file in files]
-    written = Written(count_rows(rows, schema.labels), count_rows(rows, schema.types))
-    write_arguments(output.draft, files)
-    counts = {"nodes": written.nodes, "relationships": written.relationships}
-    write_json(output.draft / MANIFEST, {"format_version": FORMAT_VERSION, **counts})
-    output.publish(last=MANIFEST)
-    return written
+@contextmanager
+def spilled_graph(source: KeyedSource, options: o.Building) -> Iterator[Built[SpilledPart]]:
+    """For an export or a database that takes one part at a time, and knows nodes by their keys."""
+    # A cluster's workers see the working folder, if anything, and not this machine's /tmp.
+    place = Path.cwd() if options.scheduler else None
+    with TemporaryDirectory(prefix=".cormel-import-", dir=place) as folder:
+        with _workers(source, options) as workers:
+            write = partial(spill_part, Path(folder))
+            built = source.build(workers, Path(folder), write, with_keys=True)
+        yield built
+
+
+def _workers(source: Source, options: o.Building) -> AbstractContextManager[Workers]:
+    size = sum(path.stat().st_size for path in source.paths)
+    return start_workers(options.workers, size, options.progress, options.scheduler, source.module)

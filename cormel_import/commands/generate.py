@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from cormel_import.commands import signatures
+from cormel_import.commands.options import takes
 from cormel_import.engine.workers import start_workers
 from cormel_import.errors import CormelError
-from cormel_import.files.listing import PathLike
 from cormel_import.files.outputs import output_folder
-from cormel_import.progress import Progress
 from cormel_import.sources.cormel.synthetic.causes import choose_causes
 from cormel_import.sources.cormel.synthetic.outage import outage_extract, trees_to_name
 from cormel_import.sources.cormel.synthetic.traffic import FilePlan, write_file
@@ -32,31 +32,23 @@ class Generated:
     causes: list[dict[str, str | None]]
 
 
-def generate(
-    folder: PathLike,
-    *,
-    files: int | None = None,
-    trees: int | None = None,
-    seed: int = 0,
-    preset: str | None = None,
-    cause: str = "link",
-    workers: int | None = None,
-    progress: Progress | None = None,
-) -> Generated:
+@takes(signatures.Generate)
+def generate(options: signatures.Generate) -> Generated:
     """Write `files` files of `trees` trees each, and their events as `fum.json` and `fum.avro`.
 
     The preset `minute` is a full minute of traffic; with `files`, its first so many files.
     """
+    preset, files, trees, seed = options.preset, options.files, options.trees, options.seed
     if preset not in (None, "minute") or (preset and trees):
         raise CormelError("The only preset is `minute`, and it sets the number of trees itself.")
     if preset:
         sizes, lightness = _minute_sizes()[:files], MINUTE_LIGHTNESS
     else:
         sizes, lightness = [trees or DEFAULT_TREES] * (files or DEFAULT_FILES), FILE_LIGHTNESS
-    causes, named = choose_causes(cause, seed, lightness), trees_to_name(sum(sizes))
+    causes, named = choose_causes(options.cause, seed, lightness), trees_to_name(sum(sizes))
     with (
-        output_folder(Path(folder), "generate") as output,
-        start_workers(workers, sum(sizes) * 500, progress or Progress()) as pool,
+        output_folder(Path(options.folder), "generate") as output,
+        start_workers(options.workers, sum(sizes) * 500, options.progress) as pool,
     ):
         plans = [
             FilePlan(
@@ -77,7 +69,9 @@ def generate(
         write_summary(events, output.draft / "fum.avro")
         size = sum(plan.path.stat().st_size for plan in plans)
         output.publish()
-    return Generated(str(folder), len(sizes), sum(sizes), size, len(events), causes.described())
+    return Generated(
+        str(options.folder), len(sizes), sum(sizes), size, len(events), causes.described()
+    )
 
 
 def _minute_sizes() -> list[int]:

@@ -1,26 +1,27 @@
 """The `gkg` commands: GDELT's Global Knowledge Graph into Neo4j, CSVs or RDF."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from cormel_import.commands import signatures
 from cormel_import.commands.destinations import (
     Written,
+    spilled_graph,
     to_csv,
     to_new_database,
     to_running_database,
 )
+from cormel_import.commands.options import GkgFiles, takes
+from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.files.listing import PathLike, Paths, files_ending
+from cormel_import.files.listing import files_ending
 from cormel_import.files.outputs import output_file
 from cormel_import.files.rejects import Rejects, setting_aside
-from cormel_import.graph.tables import GraphPart
-from cormel_import.neo4j.server.folder import DEFAULT_DB
-from cormel_import.neo4j.server.store import RuntimeChoice
 from cormel_import.progress import Progress
-from cormel_import.sources.gkg.reader import SCHEMA, GkgReader, check_files
+from cormel_import.sources.gkg.reader import gkg_source
 
 BASE = "urn:gkg:"
 
@@ -34,6 +35,7 @@ class GkgRun(Generic[R]):
     articles: int
     repeats: int
     rejected: Rejects
+    damaged: list[dict[str, str]]
     written: R
     seconds: dict[str, float]
 
@@ -44,98 +46,70 @@ class RdfWritten:
     to: str
 
 
-def gkg_load(
-    files: Paths,
-    *,
-    db: PathLike = DEFAULT_DB,
-    replace: bool = False,
-    append: bool = False,
-    uri: str | None = None,
-    database: str | None = None,
-    neo4j_version: str | None = None,
-    neo4j_home: PathLike | None = None,
-    docker: bool = False,
-    rejects: PathLike | None = None,
-    progress: Progress | None = None,
-) -> GkgRun[Written]:
+@takes(signatures.GkgLoad)
+def gkg_load(options: signatures.GkgLoad) -> GkgRun[Written]:
     """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
-    shown, choice = progress or Progress(), RuntimeChoice.of(neo4j_version, neo4j_home, docker)
-    if not (append or uri):
-        if database:
-            raise CormelError("--database goes with --append or --uri.")
-        return _run(
-            files, rejects, shown, lambda p: to_new_database(p, SCHEMA, db, replace, choice, shown)
-        )
-    if replace:
+    adding = options.append or options.uri
+    if options.database and not adding:
+        raise CormelError("--database goes with --append or --uri.")
+    if options.replace and adding:
         raise CormelError("--replace makes a new database, so it cannot go with --append or --uri.")
-    return _run(
-        files,
-        rejects,
-        shown,
-        lambda p: to_running_database(p, SCHEMA, db, uri, database, shown),
-        check_first=True,
-    )
+
+    def write(source: KeyedSource) -> tuple[Written, dict[str, int]]:
+        if adding:
+            written, built = to_running_database(source, options, options)
+            return written, built.details["counts"]
+        made = to_new_database(lambda _: source, options)
+        return Written.of(made.manifest, made.server), made.manifest["counts"]
+
+    return _run(options, options.progress, write)
 
 
-def gkg_build_csv(
-    files: Paths,
-    *,
-    out: PathLike = "import",
-    gzip: bool = False,
-    rejects: PathLike | None = None,
-    progress: Progress | None = None,
-) -> GkgRun[Written]:
+@takes(signatures.GkgBuildCsv)
+def gkg_build_csv(options: signatures.GkgBuildCsv) -> GkgRun[Written]:
     """Write the CSVs, `import.args` and `manifest.json`."""
-    shown = progress or Progress()
-    return _run(files, rejects, shown, lambda parts: to_csv(parts, SCHEMA, out, gzip, shown))
+
+    def write(source: KeyedSource) -> tuple[Written, dict[str, int]]:
+        manifest = to_csv(lambda _: source, options)
+        return Written.of(manifest), manifest["counts"]
+
+    return _run(options, options.progress, write)
 
 
-def gkg_rdf(
-    files: Paths,
-    *,
-    out: PathLike | None = None,
-    endpoint: str | None = None,
-    graph: str = BASE + "graph",
-    graph_store: bool = False,
-    rejects: PathLike | None = None,
-    progress: Progress | None = None,
-) -> GkgRun[RdfWritten]:
+@takes(signatures.GkgRdf)
+def gkg_rdf(options: signatures.GkgRdf) -> GkgRun[RdfWritten]:
     """Write N-Triples (.nt) or Turtle (.ttl) to `out`, or load `graph` at `endpoint`."""
     require("rdf", "gkg rdf", "pyoxigraph")
     from cormel_import.drawing.rdf import FORMATS, Statements, send_rdf, write_rdf
 
-    shown = progress or Progress()
+    out, endpoint = options.out, options.endpoint
     if bool(out) == bool(endpoint):
         raise CormelError("Pass either --out or --endpoint.")
     if out and Path(out).suffix.lower() not in FORMATS:
         raise CormelError(f"{out} must end in {' or '.join(FORMATS)}.")
 
-    def write(parts: Iterator[GraphPart]) -> RdfWritten:
-        statements = Statements(parts, BASE)
-        with shown.stage("write"):
+    def write(source: KeyedSource) -> tuple[RdfWritten, dict[str, int]]:
+        with spilled_graph(source, options) as built, options.progress.stage("export"):
+            statements = Statements((part.read() for part in built.parts), BASE)
             if out:
                 with output_file(Path(out), "gkg rdf") as path:
                     write_rdf(statements, path)
             else:
-                send_rdf(statements, str(endpoint), graph, graph_store)
-        return RdfWritten(statements.count, str(out or endpoint))
+                send_rdf(statements, str(endpoint), options.graph, options.graph_store)
+        return RdfWritten(statements.count, str(out or endpoint)), built.details["counts"]
 
-    return _run(files, rejects, shown, write, check_first=bool(endpoint))
+    return _run(options, options.progress, write)
 
 
 def _run(
-    files: Paths,
-    rejects: PathLike | None,
-    progress: Progress,
-    write: Callable[[Iterator[GraphPart]], R],
-    check_first: bool = False,
+    options: GkgFiles, progress: Progress, write: Callable[[KeyedSource], tuple[R, dict[str, int]]]
 ) -> GkgRun[R]:
-    """`check_first` is for a destination that would keep what it got before a file proved bad."""
-    paths = files_ending(files, (".csv", ".zip"), progress)
-    with setting_aside(rejects, ".gkg.csv", paths) as aside:
-        if check_first:
-            with progress.stage("check"):
-                check_files(paths)
-        reader = GkgReader(paths, aside)
-        written = write(reader.parts())
-    return GkgRun(reader.articles, reader.repeats, aside.summary, written, progress.seconds)
+    """`write` returns its result, and the source's counts."""
+    paths = files_ending(options.files, (".csv", ".zip"), progress)
+    with setting_aside(options.rejects, ".gkg.csv", paths) as aside:
+        source = gkg_source(paths, options.skip_damaged, aside)
+        written, counts = write(source)
+    articles, repeats = counts.get("articles", 0), counts.get("repeats", 0)
+    return GkgRun(
+        articles, repeats, aside.summary, source.damage_report(), written, progress.seconds
+    )

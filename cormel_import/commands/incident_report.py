@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from cormel_import.commands import signatures
+from cormel_import.commands.options import takes
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.files.listing import PathLike, Paths
 from cormel_import.files.outputs import output_file
-from cormel_import.progress import Progress
-from cormel_import.report import privacy
+from cormel_import.graph.calls import FAILED
 from cormel_import.report.features import features_of
-from cormel_import.sources.cormel.calls import FAILED, traces_of
+from cormel_import.sources.cormel.bookings import FIELD, FOOTNOTE, Bookings
+from cormel_import.sources.cormel.calls import traces_of
 from cormel_import.sources.cormel.choosing import Choice, choose
+from cormel_import.sources.cormel.cypher import query_for
 from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.looks import LEGEND, drawable, without_messages
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.events.accounting import EventAccount, EventReports
 from cormel_import.sources.events.table import distinct
@@ -42,31 +45,19 @@ class Report:
     seconds: dict[str, float]
 
 
-def incident_report(
-    inputs: Paths,
-    *,
-    out: PathLike = "report.html",
-    events: Paths = (),
-    centrality: PathLike | None = None,
-    seed: int = 0,
-    workers: int | None = None,
-    unmatched: PathLike | None = None,
-    keys: PathLike | None = None,
-    progress: Progress | None = None,
-) -> Report:
+@takes(signatures.IncidentReport)
+def incident_report(options: signatures.IncidentReport) -> Report:
     """Compare the failed trees that events name with the healthy ones. Needs no database."""
     require("report", "report", "jinja2", "lxml", "matplotlib", "reportlab", "rustworkx", "scipy")
-    progress = progress or Progress()
-    reports = EventReports.at(unmatched, keys)
-    choice = Choice(events, reports=reports, needs_events=True, note=privacy.FIELD)
+    progress = options.progress
+    reports = EventReports.at(options.unmatched, options.keys)
+    choice = Choice(options.events, reports=reports, needs_events=True, note=FIELD)
     with ExitStack() as stack:
-        page = stack.enter_context(output_file(Path(out), "report"))
-        scores = (
-            stack.enter_context(output_file(Path(centrality), "--centrality"))
-            if centrality
-            else None
-        )
-        chosen = stack.enter_context(choose(inputs, choice, workers, progress))
+        page = stack.enter_context(output_file(Path(options.out), "report"))
+        scores = None
+        if options.centrality:
+            scores = stack.enter_context(output_file(Path(options.centrality), "--centrality"))
+        chosen = stack.enter_context(choose(options.inputs, choice, options.workers, progress))
         if (count := sum(chosen.kept.values())) > MOST_TREES:
             raise CormelError(f"Events name {count:,} trees, and a report takes {MOST_TREES:,}.")
         assert chosen.events and chosen.inputs.events is not None
@@ -75,15 +66,15 @@ def incident_report(
             from cormel_import.report.findings import find
 
             graph = whole_graph(chosen.inputs, segment_labels(skip_ae=True))
-            bookings = privacy.Bookings(chosen.noted, graph)
+            bookings = Bookings(chosen.noted, graph)
             graph = bookings.masked_graph(graph)
             traces = traces_of(graph)
             judged = traces.with_status()
-            found = find(judged, features_of(judged), seed)
+            found = find(judged, features_of(judged), options.seed, query_for)
             failed = int(judged.trees[FAILED].sum())
             unexplained = failed - sum(finding.newly_covered for finding, _ in found)
             result = Report(
-                out=str(out),
+                out=str(options.out),
                 findings=[finding for finding, _ in found],
                 conclusion=_conclusion(failed, len(judged.trees) - failed, unexplained),
                 trees_read=chosen.read,
@@ -109,7 +100,9 @@ def incident_report(
                 bookings.masked_events(distinct(chosen.inputs.events).select(SUMMARISED))
             )
             named = {TITLES[name]: rows.to_dicts() for name, rows in tables.items()}
-            page.write_text(render(result, graph, traces, found, named), encoding="utf-8")
+            trees = drawable(without_messages(graph))
+            text = render(result, trees, traces, found, named, LEGEND, FOOTNOTE)
+            page.write_text(text, encoding="utf-8")
     return result
 
 

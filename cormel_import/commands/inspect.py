@@ -9,9 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from cormel_import.commands import signatures
+from cormel_import.commands.options import takes
 from cormel_import.engine.workers import start_workers
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.listing import JSON_ENDINGS, Paths, list_files
+from cormel_import.files import Paths
+from cormel_import.files.listing import JSON_ENDINGS, list_files
 from cormel_import.formats.avro.container import Container, Span, open_container, split
 from cormel_import.formats.avro.decoder import Decoder
 from cormel_import.formats.avro.schema import SchemaError
@@ -37,13 +40,11 @@ class Inspected:
     total: Census
 
 
-def inspect(
-    inputs: Paths, *, workers: int | None = None, progress: Progress | None = None
-) -> Inspected:
+@takes(signatures.Inspect)
+def inspect(options: signatures.Inspect) -> Inspected:
     """Count, per file and in all. Every record is checked on the way."""
-    progress = progress or Progress()
-    with _avro_files(inputs, progress) as files:
-        return _inspect(files, workers, progress)
+    with _avro_files(options.inputs, options.progress) as files:
+        return _inspect(files, options.workers, options.progress)
 
 
 def _inspect(files: list[Container], workers: int | None, progress: Progress) -> Inspected:

@@ -1,26 +1,24 @@
 """The `mail` commands: fill the staging store, and get a period's graph out of it."""
 
 import datetime
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cormel_import.commands.destinations import Written, to_new_database
+from cormel_import.commands import signatures
+from cormel_import.commands.destinations import Written, spilled_graph, to_csv, to_new_database
+from cormel_import.commands.options import Building, Day, MailView, takes
+from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
-from cormel_import.files.listing import PathLike, Paths, files_ending
+from cormel_import.files.listing import files_ending
 from cormel_import.files.outputs import output_file
-from cormel_import.graph.tables import GraphPart
-from cormel_import.neo4j.server.folder import DEFAULT_DB
-from cormel_import.neo4j.server.store import RuntimeChoice
+from cormel_import.graph.tables import combine
 from cormel_import.progress import Progress
 from cormel_import.sources.mail.directory import read_directory
-from cormel_import.sources.mail.graph import SCHEMA, View, drawn_mail, mail_graph
+from cormel_import.sources.mail.graph import EMAILED, PERSON, View, mail_source
 from cormel_import.sources.mail.logs import Counts, read_log
 from cormel_import.sources.mail.store import add_rows, add_snapshot, open_store
-
-Day = str | datetime.date
 
 
 @dataclass(frozen=True)
@@ -50,25 +48,23 @@ class MailGraph:
     out: str | None = None
 
 
-def mail_add(
-    logs: Paths,
-    *,
-    store: PathLike,
-    date_order: str | None = None,
-    timezone: str | None = None,
-    progress: Progress | None = None,
-) -> MailAdded:
+@takes(signatures.MailAdd)
+def mail_add(options: signatures.MailAdd) -> MailAdded:
     """Add all the logs, or none. `timezone` is that of times which name none; by default, UTC."""
-    progress, counts = progress or Progress(), Counts()
+    progress, counts = options.progress, Counts()
+    date_order, timezone = options.date_order, options.timezone
     if date_order not in (None, "dmy", "mdy"):
         raise CormelError(f"--date-order is dmy or mdy, not {date_order}.")
     try:
         zone = ZoneInfo(timezone) if timezone else datetime.UTC
     except (ZoneInfoNotFoundError, ValueError):
         raise CormelError(f"--timezone {timezone} is not a name such as Europe/Dublin.") from None
-    paths = files_ending(logs, (".log", ".csv"), progress)
+    paths = files_ending(options.logs, (".log", ".csv"), progress)
     new = 0
-    with open_store(Path(store), writing=True) as database, progress.stage("add", len(paths)):
+    with (
+        open_store(Path(options.store), writing=True) as database,
+        progress.stage("add", len(paths)),
+    ):
         for path in paths:
             new += add_rows(database, read_log(path, zone, date_order, counts))
             progress.advance()
@@ -77,84 +73,74 @@ def mail_add(
     return MailAdded(files=len(paths), new_deliveries=new, **vars(counts))
 
 
-def mail_directory(
-    file: PathLike, *, date: Day, store: PathLike, progress: Progress | None = None
-) -> DirectoryAdded:
+@takes(signatures.MailDirectory)
+def mail_directory(options: signatures.MailDirectory) -> DirectoryAdded:
     """Keep a snapshot of the directory under its date."""
-    day = _day(date, "--date")
-    with (progress or Progress()).stage("add"):
-        entries = read_directory(Path(file))
-        with open_store(Path(store), writing=True) as database:
+    day = _day(options.date, "--date")
+    with options.progress.stage("add"):
+        entries = read_directory(Path(options.file))
+        with open_store(Path(options.store), writing=True) as database:
             return DirectoryAdded(
                 day.isoformat(), len(entries), add_snapshot(database, day, entries)
             )
 
 
-def mail_load(
-    *,
-    store: PathLike,
-    db: PathLike = DEFAULT_DB,
-    replace: bool = False,
-    since: Day | None = None,
-    until: Day | None = None,
-    undirected: bool = False,
-    min_weight: int = 1,
-    domains: Sequence[str] = (),
-    neo4j_version: str | None = None,
-    neo4j_home: PathLike | None = None,
-    docker: bool = False,
-    progress: Progress | None = None,
-) -> MailGraph:
+@takes(signatures.MailLoad)
+def mail_load(options: signatures.MailLoad) -> MailGraph:
     """Load the graph of the days from `since` to `until` as a new database."""
-    progress = progress or Progress()
-    graph, day = _graph(store, since, until, undirected, min_weight, domains, progress)
-    choice = RuntimeChoice.of(neo4j_version, neo4j_home, docker)
-    return MailGraph(to_new_database([graph], SCHEMA, db, replace, choice, progress), day)
+    source, day = _source(options)
+    made = to_new_database(lambda _: source, options)
+    _note_unexpanded(made.manifest["counts"], options.progress)
+    return MailGraph(Written.of(made.manifest, made.server), day)
 
 
-def mail_export(
-    *,
-    store: PathLike,
-    out: PathLike,
-    tool: str | None = None,
-    since: Day | None = None,
-    until: Day | None = None,
-    undirected: bool = False,
-    min_weight: int = 1,
-    domains: Sequence[str] = (),
-    progress: Progress | None = None,
-) -> MailGraph:
+@takes(signatures.MailBuildCsv)
+def mail_build_csv(options: signatures.MailBuildCsv) -> MailGraph:
+    """Write that graph's CSVs, `import.args` and `manifest.json`."""
+    source, day = _source(options)
+    manifest = to_csv(lambda _: source, options)
+    _note_unexpanded(manifest["counts"], options.progress)
+    return MailGraph(Written.of(manifest), day, str(options.out))
+
+
+@takes(signatures.MailExport)
+def mail_export(options: signatures.MailExport) -> MailGraph:
     """Write that graph as GEXF or GraphML, by the ending of `out`."""
     require("draw", "mail export", "lxml")
     from cormel_import.drawing.exporting import find_writer
+    from cormel_import.drawing.network import drawn_network
 
-    progress, write = progress or Progress(), find_writer(Path(out), tool)
-    with output_file(Path(out), "mail export") as path, progress.stage("write"):
-        graph, day = _graph(store, since, until, undirected, min_weight, domains, progress)
-        write(drawn_mail(graph, undirected), path)
-    counts = (
-        {"Person": len(graph.nodes["Person"])},
-        {"EMAILED": len(graph.relationships["EMAILED"])},
+    out, progress = Path(options.out), options.progress
+    write, (source, day) = find_writer(out, options.tool), _source(options)
+    with (
+        output_file(out, "mail export") as path,
+        spilled_graph(source, Building(progress=progress)) as built,
+        progress.stage("export"),
+    ):
+        graph = combine([part.read() for part in built.parts])
+        people, emails = graph.nodes[PERSON], graph.relationships[EMAILED.type]
+        write(drawn_network(people, emails, EMAILED.type, "domain", not options.undirected), path)
+    _note_unexpanded(built.details["counts"], progress)
+    return MailGraph(Written({PERSON: len(people)}, {EMAILED.type: len(emails)}), day, str(out))
+
+
+def _source(options: MailView) -> tuple[KeyedSource, str | None]:
+    view = View(
+        _day(options.since or datetime.date.min, "--since"),
+        _day(options.until or datetime.date.max, "--until"),
+        options.undirected,
+        options.min_weight,
+        [domain.lower().lstrip("@") for domain in options.domains],
     )
-    return MailGraph(Written(*counts), day, str(out))
+    return mail_source(Path(options.store), view)
 
 
-def _graph(
-    store: PathLike,
-    since: Day | None,
-    until: Day | None,
-    undirected: bool,
-    min_weight: int,
-    domains: Sequence[str],
-    progress: Progress,
-) -> tuple[GraphPart, str | None]:
-    period = (
-        _day(since or datetime.date.min, "--since"),
-        _day(until or datetime.date.max, "--until"),
-    )
-    view = View(*period, undirected, min_weight, [domain.lower().lstrip("@") for domain in domains])
-    with open_store(Path(store), writing=False) as database:
-        return mail_graph(database, view, progress)
+def _note_unexpanded(counts: dict[str, int], progress: Progress) -> None:
+    if unexpanded := counts.get("unexpanded"):
+        progress.notice(
+            f"{unexpanded:,} emails to lists are left out, because no log says who was on the "
+            "list. Add the logs of the server that expands them."
+        )
 
 
 def _day(day: Day, option: str) -> datetime.date:

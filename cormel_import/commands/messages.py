@@ -1,7 +1,6 @@
 """The `messages` commands: apply graph messages from files or from RabbitMQ."""
 
 import os
-import threading
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +8,13 @@ from itertools import islice
 
 from neo4j import Session
 
+from cormel_import.commands import signatures
+from cormel_import.commands.options import Messaging, takes
 from cormel_import.extras import require
-from cormel_import.files.listing import JSON_ENDINGS, PathLike, Paths, files_ending
+from cormel_import.files.listing import JSON_ENDINGS, files_ending
 from cormel_import.files.rejects import Rejects, setting_aside
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.server.folder import DEFAULT_DB
-from cormel_import.progress import Progress
+from cormel_import.neo4j.server import DEFAULT_DB
 from cormel_import.sources.messages.applying import BATCH_SIZE, Applier
 from cormel_import.sources.messages.files import check_messages, read_messages
 from cormel_import.sources.messages.synthetic import SOURCE, synthetic_message
@@ -45,30 +45,22 @@ class Purged:
     deleted: int
 
 
-def messages_load(
-    files: Paths,
-    *,
-    db: PathLike | None = None,
-    uri: str | None = None,
-    database: str | None = None,
-    batch_size: int = BATCH_SIZE,
-    rejects: PathLike | None = None,
-    progress: Progress | None = None,
-) -> MessagesLoaded:
+@takes(signatures.MessagesLoad)
+def messages_load(options: signatures.MessagesLoad) -> MessagesLoaded:
     """Apply files of messages to a running database, in the order given. Bad ones are set aside."""
-    progress, applied = progress or Progress(), 0
-    paths = files_ending(files, JSON_ENDINGS, progress, by_name=False)
+    progress, applied = options.progress, 0
+    paths = files_ending(options.files, JSON_ENDINGS, progress, by_name=False)
     for path in paths:
         check_messages(path)
     with (
-        setting_aside(rejects, ".jsonl", paths) as aside,
-        _connect(db, uri, database, progress) as session,
+        setting_aside(options.rejects, ".jsonl", paths) as aside,
+        _connect(options) as session,
         progress.stage("apply"),
     ):
         applier = Applier(session)
         for path in paths:
             messages = read_messages(path)
-            while batch := list(islice(messages, batch_size)):
+            while batch := list(islice(messages, options.batch_size)):
                 try:
                     bad = applier.apply([body for _, body in batch])
                 except Exception as error:
@@ -83,42 +75,41 @@ def messages_load(
     return MessagesLoaded(applied, aside.summary, progress.seconds)
 
 
-def messages_consume(
-    *,
-    db: PathLike | None = None,
-    uri: str | None = None,
-    database: str | None = None,
-    metrics: bool = False,
-    until_empty: bool = False,
-    stop: threading.Event | None = None,
-    progress: Progress | None = None,
-) -> Consumed:
+@takes(signatures.MessagesConsume)
+def messages_consume(options: signatures.MessagesConsume) -> Consumed:
     """Apply messages from RabbitMQ until `stop` is set. Its settings are in the environment."""
     require("rabbitmq", "messages consume", "pika", "prometheus_client")
     from cormel_import.sources.messages.broker import Broker, setting
     from cormel_import.sources.messages.consumer import Consumer, Database, Tally
     from cormel_import.sources.messages.monitoring import monitoring
 
-    progress, stop = progress or Progress(), stop or threading.Event()
     broker, tally = Broker.from_environment(), Tally()
     size = setting("RABBITMQ_BATCH_SIZE", BATCH_SIZE)
-    metrics = metrics or os.environ.get("ENABLE_METRICS", "").lower() in ("y", "yes", "true", "1")
+    metrics = options.metrics or os.environ.get("ENABLE_METRICS", "").lower() in (
+        "y",
+        "yes",
+        "true",
+        "1",
+    )
     with (
         monitoring(tally, setting("HTTP_SERVER_PORT", 8081)) if metrics else nullcontext(),
-        closing(Database(partial(_connect, db, uri, database, progress))) as target,
+        closing(Database(partial(_connect, options))) as target,
     ):
-        Consumer(broker, target, size, until_empty, stop, tally, progress).run()
+        Consumer(
+            broker, target, size, options.until_empty, options.stop, tally, options.progress
+        ).run()
     return Consumed(tally.applied, tally.dead_lettered, broker.dead_letters)
 
 
-def messages_publish(count: int, *, progress: Progress | None = None) -> Published:
+@takes(signatures.MessagesPublish)
+def messages_publish(options: signatures.MessagesPublish) -> Published:
     """Publish so many synthetic test messages."""
     require("rabbitmq", "messages publish", "pika")
     from cormel_import.sources.messages.broker import Broker
     from cormel_import.sources.messages.channel import open_channel
 
-    broker = Broker.from_environment()
-    with open_channel(broker) as channel, (progress or Progress()).stage("publish"):
+    broker, count = Broker.from_environment(), options.count
+    with open_channel(broker) as channel, options.progress.stage("publish"):
         for first in range(0, count, BATCH_SIZE):
             for number in range(first, min(first + BATCH_SIZE, count)):
                 channel.publish(broker.exchange, broker.routing_key, synthetic_message(number))
@@ -126,24 +117,18 @@ def messages_publish(count: int, *, progress: Progress | None = None) -> Publish
     return Published(count, broker.queue)
 
 
-def messages_purge(
-    *,
-    db: PathLike | None = None,
-    uri: str | None = None,
-    database: str | None = None,
-    progress: Progress | None = None,
-) -> Purged:
+@takes(signatures.MessagesPurge)
+def messages_purge(options: signatures.MessagesPurge) -> Purged:
     """Delete the nodes that test messages made."""
     cypher = "MATCH (n {SourceSystem: $source}) CALL (n) { DETACH DELETE n } IN TRANSACTIONS"
-    with _connect(db, uri, database, progress) as session, (progress or Progress()).stage("purge"):
+    with _connect(options) as session, options.progress.stage("purge"):
         return Purged(session.run(cypher, source=SOURCE).consume().counters.nodes_deleted)
 
 
-def _connect(
-    db: PathLike | None, uri: str | None, database: str | None, progress: Progress | None
-) -> AbstractContextManager[Session]:
+def _connect(options: Messaging) -> AbstractContextManager[Session]:
     """A database folder is not locked, so that its server can be restarted under a consumer."""
     host, port = os.environ.get("NEO4J_HOST"), os.environ.get("NEO4J_BOLT_PORT")
-    if not (db or uri) and (host or port):
+    uri = options.uri
+    if not (options.db or uri) and (host or port):
         uri = f"bolt://{host or 'localhost'}:{port or 7687}"
-    return connect(db or DEFAULT_DB, uri, database, progress)
+    return connect(options.db or DEFAULT_DB, uri, options.database, options.progress)

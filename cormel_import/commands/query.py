@@ -6,10 +6,9 @@ from typing import Any
 from neo4j.graph import Node, Path, Relationship
 from neo4j.time import Duration
 
-from cormel_import.commands.db import PathLike
-from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.server.folder import DEFAULT_DB
-from cormel_import.progress import Progress
+from cormel_import.commands import signatures
+from cormel_import.commands.db import session_for
+from cormel_import.commands.options import takes
 
 
 @dataclass(frozen=True)
@@ -18,18 +17,11 @@ class Answer:
     rows: list[dict[str, Any]]
 
 
-def query(
-    cypher: str,
-    *,
-    parameters: dict[str, Any] | None = None,
-    db: PathLike = DEFAULT_DB,
-    uri: str | None = None,
-    database: str | None = None,
-    progress: Progress | None = None,
-) -> Answer:
+@takes(signatures.Query)
+def query(options: signatures.Query) -> Answer:
     """A node is its properties, a relationship those and its `type`, and a path a list of both."""
-    with connect(db, uri, database, progress) as session:
-        result = session.run(cypher, parameters)
+    with session_for(options) as session:
+        result = session.run(options.cypher, options.parameters)
         return Answer(list(result.keys()), [_plain(dict(record)) for record in result])
 
 

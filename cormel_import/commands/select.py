@@ -1,16 +1,16 @@
 """`select`: copy some trees to one Avro file, to a folder of them, or to JSON Lines."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from cormel_import.commands import signatures
+from cormel_import.commands.options import takes
 from cormel_import.errors import CormelError
-from cormel_import.files.listing import JSON_ENDINGS, PathLike, Paths
+from cormel_import.files.listing import JSON_ENDINGS
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
 from cormel_import.formats.deep import with_deep_stack
-from cormel_import.progress import Progress
 from cormel_import.sources.cormel.choosing import Choice, choose
 from cormel_import.sources.cormel.conversion import join_avro, write_json_lines
 from cormel_import.sources.cormel.inputs import Inputs
@@ -29,31 +29,27 @@ class Selected:
     seconds: dict[str, float]
 
 
-def select(
-    inputs: Paths,
-    *,
-    out: PathLike,
-    events: Paths = (),
-    dcx_ids: Sequence[str] = (),
-    sample: int | None = None,
-    seed: int = 0,
-    schema: PathLike | None = None,
-    workers: int | None = None,
-    skip_damaged: bool = False,
-    unmatched: PathLike | None = None,
-    keys: PathLike | None = None,
-    progress: Progress | None = None,
-) -> Selected:
+@takes(signatures.Select)
+def select(options: signatures.Select) -> Selected:
     """`out` is one file if it ends in `.avro`, `.jsonl`, `.ndjson` or `.json`, else a folder."""
-    progress, target = progress or Progress(), Path(out)
+    progress, target = options.progress, Path(options.out)
     is_file = target.suffix.lower() in (".avro", *JSON_ENDINGS) and not target.is_dir()
     if is_file:
         check_output_file(target, "select")
-    reports, json_schema = EventReports.at(unmatched, keys), Path(schema) if schema else None
     choice = Choice(
-        events, dcx_ids, sample, seed, reports, skip_damaged, json_schema, copy_all=True
+        options.events,
+        options.dcx_ids,
+        options.sample,
+        options.seed,
+        EventReports.at(options.unmatched, options.keys),
+        options.skip_damaged,
+        schema=Path(options.schema) if options.schema else None,
+        copy_all=True,
     )
-    with choose(inputs, choice, workers, progress) as chosen, progress.stage("write"):
+    with (
+        choose(options.inputs, choice, options.workers, progress) as chosen,
+        progress.stage("write"),
+    ):
         found = chosen.inputs
         if is_file:
             write = join_avro if target.suffix.lower() == ".avro" else write_json_lines
@@ -61,7 +57,7 @@ def select(
                 with_deep_stack(partial(write, found.trees, path))
         files = [target] if is_file else _write_folder(found, target)
     return Selected(
-        out=str(out),
+        out=str(options.out),
         trees_read=chosen.read,
         trees=sum(chosen.kept.values()),
         files=[str(file) for file in files],

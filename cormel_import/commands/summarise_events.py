@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cormel_import.files.listing import PathLike, Paths
+from cormel_import.commands import signatures
+from cormel_import.commands.options import takes
 from cormel_import.files.outputs import output_folder
-from cormel_import.progress import Progress
 from cormel_import.sources.cormel.inputs import gather_events
 from cormel_import.sources.events.accounting import name_events
 from cormel_import.sources.events.sqlite import FORMAT, add_events
@@ -27,19 +27,18 @@ class Summarised:
     notices: list[str]
 
 
-def summarise_events(
-    events: Paths, *, out: PathLike | None = None, progress: Progress | None = None
-) -> Summarised:
+@takes(signatures.SummariseEvents)
+def summarise_events(options: signatures.SummariseEvents) -> Summarised:
     """Count events by type, status, code and message; and with `out`, write them there.
 
     The Avro and CSV files are of these events alone. The SQLite table keeps earlier ones too.
     """
-    found, read = gather_events(events, progress or Progress())
+    found, read = gather_events(options.events, options.progress)
     table = distinct(read)
     tables, files, added = summaries(table), [], 0
-    if out is not None:
-        with output_folder(Path(out), "events", inputs=found.event_files) as output:
-            FORMAT.check(database := Path(out) / "fum.sqlite")
+    if options.out is not None:
+        with output_folder(Path(options.out), "events", inputs=found.event_files) as output:
+            FORMAT.check(database := Path(options.out) / "fum.sqlite")
             write_summary(table, output.draft / "fum.avro")
             for name, rows in {"fum": fum_table(table), **tables}.items():
                 write_csv(rows, output.draft / f"{name}.csv")

@@ -17,7 +17,7 @@ def write_pdf(picture: Picture, target: Path | io.BytesIO) -> None:
     shrink = min(1, MAX_PAGE_POINTS / max(picture.width, picture.height))
     size = (picture.width * shrink, picture.height * shrink)
     canvas = Canvas(str(target) if isinstance(target, Path) else target, size, invariant=True)
-    canvas.setTitle("CorMel trees")
+    canvas.setTitle("Trees of calls")
     for name, layer in (("under", picture.under), ("over", picture.over)):
         canvas.beginForm(name, 0, 0, picture.width, picture.height)
         _draw(canvas, layer)

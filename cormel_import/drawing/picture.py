@@ -6,16 +6,28 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from cormel_import.drawing.forest import Forest, is_failure
+from cormel_import.drawing.forest import Forest
 from cormel_import.drawing.names import Names
-from cormel_import.drawing.palettes import EDGE, FAILED_T, FAILED_U, FAINT_EDGE, HIGHLIGHT, Look
-from cormel_import.drawing.shapes import Box, Layer, Lines, Marks, Picture, Point, Text, text_width
+from cormel_import.drawing.shapes import (
+    EDGE,
+    FAINT_EDGE,
+    HIGHLIGHT,
+    Box,
+    Layer,
+    Lines,
+    Marks,
+    Picture,
+    Point,
+    Text,
+    text_width,
+)
 from cormel_import.formats.xmltext import displayable
+from cormel_import.graph.calls import TREE
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.sources.cormel.model import H, T, U
+from cormel_import.graph.trees import Look, Part
 
-# A3, in points. The page is cropped to less, and grows only to keep a T this many points wide.
+# A3, in points. The page is cropped to less, and grows only to keep a call this many points wide.
 PAGE = (1190, 842)
 SMALLEST_UNIT, NAMED_UNIT, LARGEST_UNIT = 2.0, 7.0, 16.0
 SMALLEST_TEXT, LEGEND_TEXT, PADDING = 5.0, 9.0, 12.0
@@ -25,7 +37,6 @@ _FAILED_TINT, _HALO = "#fdf0e8", "#ffd9c2"
 @dataclass(frozen=True)
 class _Sheet:
     forest: Forest
-    palette: dict[str, Look]
     unit: float
     places: list[Point]
 
@@ -38,23 +49,23 @@ def page_unit(forest: Forest) -> float:
 
 def compose(
     forest: Forest,
-    palette: dict[str, Look],
     unit: float,
     highlights: Sequence[int] = (),
     captions: bool = True,
 ) -> Picture:
-    """A page for each TreeKey in `highlights`, or one plain page. `unit` is in points."""
-    padding = PADDING * captions
+    """A page for each tree in `highlights`, or one plain page. `unit` is in points."""
+    padding, narrowest = (PADDING, 380) if captions else (0, 0)
     places = forest.nodes.select(pl.col("x", "y") * unit + padding).rows()
-    sheet = _Sheet(forest, palette, unit, places)
+    sheet = _Sheet(forest, unit, places)
     width, height = (side * unit + 2 * padding for side in _extent(forest))
-    width = max(width, 380 * captions)
-    failed = forest.trees.filter(is_failure(pl.col("status")))
+    width = max(width, narrowest)
+    failed = forest.roots.filter("failed")
     boxes = failed.select(
         pl.col("x", "y") * unit + padding + unit / 4, pl.col("width", "height") * unit - unit / 2
     )
     under: Layer = [Box(x, y, w, h, _FAILED_TINT) for x, y, w, h in boxes.rows()]
-    under.append(Marks(_centres(sheet, FAILED_T), "ellipse", max(3.0 * unit, 13), _HALO))
+    for role in filter(lambda role: _is_failed_call(forest.looks[role]), forest.looks):
+        under.append(Marks(_centres(sheet, role), "ellipse", max(3.0 * unit, 13), _HALO))
     thin = max(0.25, unit / 14)
     under.append(
         Lines(_paths(sheet, forest.edges.filter(~pl.col("spanning"))), FAINT_EDGE, thin * 0.7)
@@ -66,11 +77,11 @@ def compose(
     )
     over = _marks(sheet) + _names(sheet, width, height, captions)
     pages: list[Layer] = [
-        [Lines(_paths(sheet, forest.edges.filter(Rel_TreeKey=tree)), HIGHLIGHT, thin * 2)]
+        [Lines(_paths(sheet, forest.edges.filter(pl.col(TREE) == tree)), HIGHLIGHT, thin * 2)]
         for tree in highlights
     ] or [[]]
     if captions:
-        total, failures = (trees["TreeKey"].n_unique() for trees in (forest.trees, failed))
+        total, failures = (trees[TREE].n_unique() for trees in (forest.roots, failed))
         summary = f"{total:,} in all, {failures:,} failed"
         for page, title in zip(pages, _titles(forest, highlights), strict=True):
             page.append(Text((PADDING, height + 4), f"{title}{summary}", LEGEND_TEXT, bold=True))
@@ -80,16 +91,20 @@ def compose(
 
 
 def _extent(forest: Forest) -> tuple[float, float]:
-    ends = forest.trees.select(
+    ends = forest.roots.select(
         (pl.col("x") + pl.col("width")).max(), (pl.col("y") + pl.col("height")).max()
     )
     return ends.row(0)
 
 
 def _titles(forest: Forest, highlights: Sequence[int]) -> list[str]:
-    rows = (forest.trees.filter(TreeKey=tree).row(0, named=True) for tree in highlights)
+    rows = (forest.roots.filter(pl.col(TREE) == tree).row(0, named=True) for tree in highlights)
     titles = [f"Tree {row[KEY][:60]} ({row['status'] or 'no status'}); " for row in rows]
     return [displayable(title) for title in titles] or ["Trees: "]
+
+
+def _is_failed_call(look: Look) -> bool:
+    return look.failed and look.part == Part.CALL
 
 
 def _centres(sheet: _Sheet, role: str) -> list[Point]:
@@ -125,51 +140,61 @@ def _paths(sheet: _Sheet, edges: pl.DataFrame) -> list[list[Point]]:
 
 
 def _mark(look: Look, centres: list[Point], unit: float) -> Marks:
-    outline = "#000000" if look.size > 1 else "#5a6470" if unit > 4 else None
+    outline = "#5a6470" if unit > 4 else None
+    if _is_failed_call(look):
+        outline = "#000000"
     return Marks(centres, look.shape, look.size * unit, look.colour, outline)
 
 
 def _marks(sheet: _Sheet) -> Layer:
-    looks = reversed(sheet.palette.items())
+    looks = reversed(sheet.forest.looks.items())
     return [_mark(look, _centres(sheet, role), sheet.unit) for role, look in looks]
 
 
 def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
     """Failures get the first choice of room, and are named even where nothing else can be."""
-    roles, size = sheet.forest.nodes["role"].to_list(), min(sheet.unit * 0.72, 9.5)
+    forest, size = sheet.forest, min(sheet.unit * 0.72, 9.5)
+    looks = [forest.looks[role] for role in forest.nodes["role"]]
+    names = forest.nodes["name"].to_list()
     discs = [
-        (x, y, sheet.palette[role].size * sheet.unit / 2)
-        for (x, y), role in zip(sheet.places, roles, strict=True)
+        (x, y, look.size * sheet.unit / 2) for (x, y), look in zip(sheet.places, looks, strict=True)
     ]
     room = Names(discs, width, height)
-    parents = dict(sheet.forest.edges.filter("spanning").select(END, START).rows())
-    left_out = {H} if captions else {H, U, FAILED_U}
-    names = sheet.forest.nodes["name"].to_list()
-    # A call within a service is not named again.
-    wanted = [
-        (role != FAILED_T, not role.endswith(T), node, name)
-        for node, (role, name) in enumerate(zip(roles, names, strict=True))
-        if name and role not in left_out
-        if role == FAILED_T
-        or (size >= SMALLEST_TEXT and (node not in parents or name != names[parents[node]]))
-    ]
+    parents = dict(forest.edges.filter("spanning").select(END, START).rows())
+    left_out = {Part.HOP} if captions else {Part.HOP, Part.ROOT}
+    failures: list[int] = []
+    calls: list[int] = []
+    others: list[int] = []
+    for node, (look, name) in enumerate(zip(looks, names, strict=True)):
+        # A call within a service is not named again.
+        is_new = node not in parents or name != names[parents[node]]
+        if name and _is_failed_call(look):
+            failures.append(node)
+        elif name and is_new and size >= SMALLEST_TEXT and look.part not in left_out:
+            (calls if look.part == Part.CALL else others).append(node)
     texts: Layer = []
-    for ordinary, minor, node, name in sorted(wanted):
-        (x, y), (px, py) = sheet.places[node], sheet.places[parents.get(node, node)]
-        angles = [0.0, 180, -35, 35, -65]
-        if sheet.forest.layout in ("circular", "balloon"):
-            angles.insert(1, math.degrees(math.atan2(y - py, x - px)))
-        angles = [0] if roles[node].endswith(U) else angles
-        own_size = max(size * (0.8 if minor else 1 if ordinary else 1.1), SMALLEST_TEXT)
-        if text := room.place(discs[node], displayable(name), own_size, not ordinary, angles):
-            texts.append(replace(text, colour="#6b7785") if minor else text)
+    for nodes, scale in ((failures, 1.1), (calls, 1), (others, 0.8)):
+        own_size, bold = max(size * scale, SMALLEST_TEXT), nodes is failures
+        for node in nodes:
+            angles = _angles(sheet, node, parents[node]) if node in parents else [0.0]
+            if text := room.place(discs[node], displayable(names[node]), own_size, bold, angles):
+                texts.append(replace(text, colour="#6b7785") if nodes is others else text)
     return texts
+
+
+def _angles(sheet: _Sheet, node: int, parent: int) -> list[float]:
+    """The directions in which to try a node's name."""
+    angles = [0.0, 180, -35, 35, -65]
+    if sheet.forest.layout in ("circular", "balloon"):
+        (x, y), (parent_x, parent_y) = sheet.places[node], sheet.places[parent]
+        angles.insert(1, math.degrees(math.atan2(y - parent_y, x - parent_x)))
+    return angles
 
 
 def _legend(sheet: _Sheet, width: float, y: float) -> tuple[Layer, float]:
     layer: Layer = []
     x, used = PADDING, set(sheet.forest.nodes["role"])
-    for look in (look for role, look in sheet.palette.items() if role in used):
+    for look in (look for role, look in sheet.forest.looks.items() if role in used):
         needed = 34 + text_width(look.meaning, LEGEND_TEXT)
         if x + needed > width:
             x, y = PADDING, y + 18

@@ -4,18 +4,19 @@ import os
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+import polars as pl
 import requests
 from pyoxigraph import Literal, NamedNode, RdfFormat, Triple, serialize
 from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 
 from cormel_import.errors import CormelError
-from cormel_import.graph.keyed import identities, is_reference
-from cormel_import.graph.tables import ID, GraphPart
+from cormel_import.graph.schema import KEY
+from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, GraphPart
 
 FORMATS = {".nt": RdfFormat.N_TRIPLES, ".ttl": RdfFormat.TURTLE}
 # Virtuoso turns an update into SQL, which it refuses beyond a size.
@@ -35,35 +36,39 @@ class Statements:
     """
 
     def __init__(self, parts: Iterable[GraphPart], base: str) -> None:
+        """The parts' relationships have their ends' keys."""
         self._parts, self.base, self.count = parts, base, 0
+        self._name = lru_cache(maxsize=1 << 16)(lambda label, key: f"{label}:{quote(key, safe='')}")
 
     def __iter__(self) -> Iterator[Triple]:
         for part in self._parts:
-            statements = list(self._of(part))
-            self.count += len(statements)
-            yield from statements
+            for statement in chain(self._of_nodes(part), self._of_relationships(part)):
+                self.count += 1
+                yield statement
 
-    def _of(self, part: GraphPart) -> Iterator[Triple]:
-        names = [f"{label}:{quote(key, safe='')}" for key, label in identities(part).iter_rows()]
-        nodes = [NamedNode(self.base + name) for name in names]
+    def _of_nodes(self, part: GraphPart) -> Iterator[Triple]:
         for label, frame in part.nodes.items():
-            if not is_reference(frame):
-                kind, terms = (
-                    self._term(label),
-                    [self._term(name) for name in frame.drop(ID).columns],
-                )
-                for node, row in zip(frame[ID], frame.drop(ID).iter_rows(), strict=True):
-                    yield Triple(nodes[node], _RDF["type"], kind)
-                    yield from _properties(nodes[node], terms, row)
+            kind, terms = self._term(label), [self._term(name) for name in frame.drop(ID).columns]
+            for key, row in zip(frame[KEY], frame.drop(ID).iter_rows(), strict=True):
+                node = NamedNode(self.base + self._name(label, key))
+                yield Triple(node, _RDF["type"], kind)
+                yield from _properties(node, terms, row)
+
+    def _of_relationships(self, part: GraphPart) -> Iterator[Triple]:
         for name, frame in part.relationships.items():
-            kind, terms = self._term(name), [self._term(column) for column in frame.columns[2:]]
-            for start, end, *values in frame.iter_rows():
-                yield Triple(nodes[start], kind, nodes[end])
+            assert part.ends
+            rows = frame.drop(START, END).select(START_KEY, END_KEY, pl.exclude(START_KEY, END_KEY))
+            kind, terms = self._term(name), [self._term(column) for column in rows.columns[2:]]
+            for start_key, end_key, *values in rows.iter_rows():
+                first = self._name(part.ends.start, start_key)
+                second = self._name(part.ends.end, end_key)
+                start, end = NamedNode(self.base + first), NamedNode(self.base + second)
+                yield Triple(start, kind, end)
                 if terms:
-                    statement = NamedNode(f"{self.base}{names[start]}:{name}:{names[end]}")
-                    yield Triple(statement, _RDF["subject"], nodes[start])
+                    statement = NamedNode(f"{self.base}{first}:{name}:{second}")
+                    yield Triple(statement, _RDF["subject"], start)
                     yield Triple(statement, _RDF["predicate"], kind)
-                    yield Triple(statement, _RDF["object"], nodes[end])
+                    yield Triple(statement, _RDF["object"], end)
                     yield from _properties(statement, terms, values)
 
     def _term(self, name: str) -> NamedNode:

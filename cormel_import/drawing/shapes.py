@@ -7,6 +7,8 @@ from pathlib import Path
 
 Point = tuple[float, float]
 
+EDGE, FAINT_EDGE, HIGHLIGHT = "#8c8c8c", "#d3d3d3", "#000000"
+
 
 @dataclass(frozen=True)
 class Lines:

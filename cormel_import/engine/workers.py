@@ -64,21 +64,28 @@ class Workers:
 
 @contextmanager
 def start_workers(
-    count: int | None, input_bytes: int, progress: Progress, scheduler: str | None = None
+    count: int | None,
+    input_bytes: int,
+    progress: Progress,
+    scheduler: str | None = None,
+    module: str = "polars",
 ) -> Iterator[Workers]:
-    """`count` processes: by default one per core, or none for a small job. Or a Dask cluster's."""
+    """`count` processes: by default one per core, or none for a small job. Or a Dask cluster's.
+
+    New processes import `module` while the caller prepares their first steps.
+    """
     if scheduler:
         with _cluster(scheduler) as executor:
             yield Workers(progress, executor, local=0)
     elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
         yield Workers(progress)
     else:
-        with _processes(count) as (executor, started):
+        with _processes(count, module) as (executor, started):
             yield Workers(progress, executor, started)
 
 
 @contextmanager
-def _processes(count: int | None) -> Iterator[tuple[Executor, int]]:
+def _processes(count: int | None, module: str) -> Iterator[tuple[Executor, int]]:
     # loky starts fresh interpreters (polars does not survive a fork) without running the caller's
     # main module again.
     import loky
@@ -87,7 +94,7 @@ def _processes(count: int | None) -> Iterator[tuple[Executor, int]]:
     count = count or cores
     environment = _ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
     executor = loky.ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(),), env=environment
+        count, initializer=_start_worker, initargs=(os.getpid(), module), env=environment
     )
     try:
         # The first task starts the processes, which can then import while the caller prepares.
@@ -132,13 +139,13 @@ def _timed(step: Callable[[T], R], item: T) -> tuple[R, float]:
     return step(item), time.perf_counter() - start
 
 
-def _start_worker(parent: int) -> None:
+def _start_worker(parent: int, module: str) -> None:
     # Ctrl-C is for the parent alone, which then stops the workers.
     os.setpgid(0, 0)
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     # Collecting garbage during an import finds none, and takes a sixth of its time.
     gc.disable()
-    import_module("cormel_import.sources.cormel.build")
+    import_module(module)
     gc.freeze()
     gc.enable()
 

@@ -2,17 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.errors import CormelError
+from cormel_import.files import Paths
+from cormel_import.files.opening import AVRO_MAGIC
 from cormel_import.files.outputs import OWN_FOLDER
-from cormel_import.formats.avro.container import MAGIC
 from cormel_import.progress import Progress
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 
@@ -109,4 +107,4 @@ def _is_wanted(entry: Path, endings: tuple[str, ...]) -> bool:
     ):
         return False
     with entry.open("rb") as stream:
-        return stream.read(len(MAGIC)) == MAGIC
+        return stream.read(len(AVRO_MAGIC)) == AVRO_MAGIC

@@ -10,7 +10,7 @@ from typing import IO, cast
 
 from cormel_import.errors import BadFileError
 
-GZIP_MAGIC = b"\x1f\x8b"
+AVRO_MAGIC, GZIP_MAGIC = b"Obj\x01", b"\x1f\x8b"
 
 
 @contextmanager

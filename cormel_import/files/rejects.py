@@ -1,7 +1,8 @@
 """Set aside the lines of a feed that cannot be used, each with its place and the reason."""
 
+import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +11,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.listing import PathLike
+from cormel_import.files import PathLike
 from cormel_import.files.outputs import RejectsFile
 
 MAX_LINE_BYTES = 16 << 20
@@ -25,6 +26,9 @@ class Rejects:
     first: list[str] = field(default_factory=list)
     file: str | None = None
 
+    def __bool__(self) -> bool:
+        return self.count > 0
+
 
 class RejectWriter:
     def __init__(self, stream: IO[bytes]) -> None:
@@ -36,6 +40,17 @@ class RejectWriter:
         self.summary.count += 1
         if len(self.summary.first) < MOST_NAMED:
             self.summary.first.append(f"{path}, {place}: {reason}")
+
+    def add_spilled(self, files: Iterable[Path]) -> None:
+        """Take over what workers wrote with `spill_reject`."""
+        for file in files:
+            with file.open() as stream:
+                for path, place, line, reason in map(json.loads, stream):
+                    self.add(Path(path), place, line.encode("latin-1"), reason)
+
+
+def spill_reject(stream: IO[str], path: Path, place: str, line: bytes, reason: str) -> None:
+    print(json.dumps([str(path), place, line.decode("latin-1"), reason]), file=stream)
 
 
 @contextmanager

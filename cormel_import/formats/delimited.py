@@ -14,6 +14,9 @@ from unicodedata import normalize
 from cormel_import.errors import BadFileError
 from cormel_import.files.opening import open_input
 
+# Joins a list's items in the importer's CSV, which has no way to escape it: no item may hold it.
+LIST_SEPARATOR = "\x1f"
+
 _SEPARATORS = (",", ";", "\t", "|")
 _HEADER_WITHIN_LINES = 50
 MAX_CELL_CHARACTERS = 16 << 20

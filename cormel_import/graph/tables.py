@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from cormel_import.graph.schema import Ends
+
 # Nodes are numbered from 0, without gaps, across all labels and all parts of a graph.
 ID, START, END = ":ID", ":START_ID", ":END_ID"
+# The keys of a relationship's ends, in place of their ids or beside them.
+START_KEY, END_KEY = ":START_KEY", ":END_KEY"
 
 # Ends the name of a column whose every value stands for a list of that one value. Most of our
 # lists have one element, and a plain column is far cheaper to build and to write.
 SINGLETON = "[]"
-# Joins a list's items in the importer's CSV, which has no way to escape it: no item may hold it.
-LIST_SEPARATOR = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class GraphPart:
 
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
     relationships: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # If all its relationships are of one type between two labels.
+    ends: Ends | None = None
 
 
 def exact_double(single: pl.Expr) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""PageRank, betweenness and closeness: of services among their calls, and of Ts in their trees."""
+"""PageRank, betweenness and closeness: of services, and of calls in their trees."""
 
 from collections import Counter
 from functools import cache
@@ -7,8 +7,15 @@ from typing import Any
 import polars as pl
 import rustworkx
 
+from cormel_import.graph.calls import (
+    CALLER,
+    FAILED,
+    PARENT,
+    SERVICE,
+    TREE,
+    Traces,
+)
 from cormel_import.graph.tables import ID
-from cormel_import.sources.cormel.calls import FAILED, PARENT, TREE, Traces
 
 MEASURES = ("pagerank", "betweenness", "closeness")
 # The work grows with the number of services times that of their calls.
@@ -18,8 +25,8 @@ _DAMPING = 0.85
 
 def service_calls(traces: Traces) -> pl.DataFrame:
     """For each pair of a service and another that it calls: in how many trees, and failed ones."""
-    calls = traces.calls.filter(pl.col("Initiator") != pl.col("Destination"))
-    return failure_counts(traces, calls, "Initiator", "Destination")
+    calls = traces.calls.filter(pl.col(CALLER) != pl.col(SERVICE))
+    return failure_counts(traces, calls, CALLER, SERVICE)
 
 
 def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame:
@@ -30,11 +37,11 @@ def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame
 def service_centrality(traces: Traces) -> list[dict[str, Any]]:
     """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
     calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
-    services = sorted({*calls["Initiator"], *calls["Destination"]})
+    services = sorted({*calls[CALLER], *calls[SERVICE]})
     if len(services) > MOST_SERVICES:
         return []
     sides = {
-        side: _scores(calls.filter(pl.col(side) > 0).select("Initiator", "Destination", side))
+        side: _scores(calls.filter(pl.col(side) > 0).select(CALLER, SERVICE, side))
         for side in ("failed", "healthy")
     }
     rows = [
@@ -50,7 +57,7 @@ def service_centrality(traces: Traces) -> list[dict[str, Any]]:
 
 
 def transaction_centrality(traces: Traces) -> pl.DataFrame:
-    """A row per T and tree. Distances in a tree ignore the direction of calls."""
+    """A row per call and tree. Distances in a tree ignore the direction of calls."""
     of_shape = cache(tree_scores)
     rows = []
     for ids, parents in (
@@ -58,8 +65,8 @@ def transaction_centrality(traces: Traces) -> pl.DataFrame:
     ):
         position = {node: number for number, node in enumerate(ids)}
         rows += of_shape(tuple(position.get(parent, -1) for parent in parents))
-    calls = traces.calls.select(TREE, "TrxNb", "key", service="Destination")
-    trees = traces.trees.select(TREE, "DcxId", "TreeId", "TreeStatus")
+    calls = traces.calls.select(TREE, *traces.call_identifiers, service=SERVICE)
+    trees = traces.trees.select(TREE, *traces.tree_identifiers)
     scores = pl.DataFrame(rows, dict.fromkeys(MEASURES, pl.Float64), orient="row")
     return trees.join(calls.hstack(scores), on=TREE, maintain_order="right").drop(TREE)
 
@@ -95,7 +102,7 @@ def tree_scores(parents: tuple[int, ...]) -> list[tuple[float, float, float]]:
 def _scores(calls: pl.DataFrame) -> dict[str, dict[str, float]]:
     """Each measure by service. A row is a caller, a service, and a weight for PageRank."""
     graph: rustworkx.PyDiGraph[str, int] = rustworkx.PyDiGraph()
-    services = sorted({*calls["Initiator"], *calls["Destination"]})
+    services = sorted({*calls[CALLER], *calls[SERVICE]})
     number = dict(zip(services, graph.add_nodes_from(services), strict=True))
     graph.add_edges_from([(number[a], number[b], weight) for a, b, weight in calls.iter_rows()])
     found = (

@@ -7,9 +7,14 @@ import polars as pl
 
 from cormel_import.drawing.shapes import Box, Layer, Lines, Marks, Picture, Point, Text, text_width
 from cormel_import.formats.xmltext import displayable
+from cormel_import.graph.calls import (
+    DEPTH,
+    FAILED,
+    SERVICE,
+    STARTED,
+    Traces,
+)
 from cormel_import.report.centrality import failure_counts, service_calls
-from cormel_import.sources.cormel.calls import DEPTH, FAILED, Traces
-from cormel_import.sources.cormel.census import as_time, microseconds
 
 # The least share of failed trees for each colour, from light to dark.
 SCALE = {0: "#d5dae0", 0.1: "#fdd0a2", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
@@ -19,12 +24,10 @@ _TEXT, _BINS = 11, 40
 
 def service_map(traces: Traces) -> Picture | None:
     """Services stand on a ring, the shallowest first, and their calls cross it."""
-    calls = traces.calls.drop_nulls("Destination")
-    depths = calls.group_by("Destination").agg(pl.col(DEPTH).mean())
-    services = failure_counts(traces, calls, "Destination").join(depths, on="Destination")
-    services = services.top_k(MOST_SERVICES, by=["failed", "trees", "Destination"]).sort(
-        DEPTH, "Destination"
-    )
+    calls = traces.calls.drop_nulls(SERVICE)
+    depths = calls.group_by(SERVICE).agg(pl.col(DEPTH).mean())
+    services = failure_counts(traces, calls, SERVICE).join(depths, on=SERVICE)
+    services = services.top_k(MOST_SERVICES, by=["failed", "trees", SERVICE]).sort(DEPTH, SERVICE)
     if services.is_empty():
         return None
     rows = services.drop(DEPTH).rows()
@@ -39,10 +42,12 @@ def service_map(traces: Traces) -> Picture | None:
         places[name] = (middle + radius * dx, middle + radius * dy)
         size = 9 + 13 * math.sqrt(trees / len(traces.trees))
         over.append(Marks([places[name]], "ellipse", size, _colour(failed / trees), "#5a6470"))
-        out = radius + 15 + text_width(label, _TEXT) * (dx < 0)
-        side = 4 if dx >= 0 else -4
+        out, side, angle = radius + 15, 4, math.degrees(turn)
+        if dx < 0:
+            # On the left, a label is turned round and ends at the ring, so that it reads upright.
+            out, side, angle = out + text_width(label, _TEXT), -4, angle + 180
         at = (middle + out * dx - side * dy, middle + out * dy + side * dx)
-        over.append(Text(at, label, _TEXT, angle=math.degrees(turn) + 180 * (dx < 0)))
+        over.append(Text(at, label, _TEXT, angle=angle))
     under: Layer = []
     for caller, service, trees, failed in (
         service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True).rows()
@@ -59,11 +64,10 @@ def service_map(traces: Traces) -> Picture | None:
 
 def timeline(traces: Traces) -> Picture | None:
     """Trees per interval, with the failed ones at the foot of each bar."""
-    trees = traces.trees.drop_nulls("TimeStamp")
+    trees = traces.trees.drop_nulls(STARTED)
     if trees.is_empty():
         return None
-    stamps = trees["TimeStamp"].to_list()
-    times = np.array([microseconds(stamp) for stamp in stamps], float)
+    times = trees[STARTED].to_numpy().astype(float)
     everyone, edges = np.histogram(times - times.min(), _BINS, (0, max(np.ptp(times), 1)))
     failed, _ = np.histogram(times[trees[FAILED].to_numpy()] - times.min(), edges)
     left, base, step, unit = 36, 150, 13, 130 / everyone.max()
@@ -74,9 +78,7 @@ def timeline(traces: Traces) -> Picture | None:
             for n, c in enumerate(counts)
             if c
         ]
-    first, last = (
-        as_time(stamps[i])[:19].replace("T", " ") for i in (times.argmin(), times.argmax())
-    )
+    first, last = _time(times.min()), _time(times.max())
     layer += [
         Text((0, base - 126), f"{everyone.max():,}", _TEXT),
         Text((0, base), "0", _TEXT),
@@ -84,6 +86,10 @@ def timeline(traces: Traces) -> Picture | None:
         Text((left + _BINS * step - text_width(last, _TEXT), base + 18), last, _TEXT),
     ]
     return Picture(left + _BINS * step + 6, base + 26, layer, [[]], [])
+
+
+def _time(microseconds: float) -> str:
+    return str(np.datetime64(int(microseconds // 1e6), "s")).replace("T", " ")
 
 
 def _colour(share: float) -> str:

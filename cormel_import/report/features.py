@@ -1,17 +1,32 @@
 """Yes-or-no features of trees. None looks at the labels, or at the events that gave them."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from statistics import median
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from cormel_import.graph.calls import (
+    CALLER,
+    DEPTH,
+    ERRED,
+    HOP,
+    OPERATION,
+    OWN,
+    PARENT,
+    SERVICE,
+    SILHOUETTE,
+    STARTED,
+    TREE,
+    Condition,
+    Timing,
+    Traces,
+)
 from cormel_import.graph.tables import ID
-from cormel_import.report import cypher as c
-from cormel_import.sources.cormel.calls import DEPTH, HOP, OWN, PARENT, TREE, Traces
-from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
 # Fewer trees than this cannot stand out, and would only raise the bar for the rest.
 FEWEST_TREES = 3
@@ -22,12 +37,8 @@ NOTICEABLE = 0.1
 # Times stand apart if they are this many times as long as all the others.
 APART = 4
 _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
-# Identifiers and labels are no features; services have features of their own.
-_NOT_FEATURES = {
-    *("key", "nodeType", "TreeId", "TrxNb", "CausingId", "TimeStamp"),
-    *(name for label in (U, T) for name in SEGMENTS[label].derived if name != "Silhouette"),
-}
-_OPERATION = ("Destination", "QueryType")
+_OPERATION = (SERVICE, OPERATION)
+_BETWEEN_SERVICES = pl.col(CALLER) != pl.col(SERVICE)
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ class Feature:
     kind: str
     service: str | None
     words: str
-    condition: str
+    condition: Condition
     trees: list[int]
     scope: Scope | None = None
     depth: float = 0
@@ -54,13 +65,13 @@ class Feature:
 
 
 def features_of(traces: Traces) -> list[Feature]:
-    calls = traces.calls.drop_nulls("Destination")
+    calls = traces.calls.drop_nulls(SERVICE)
     scopes = {
         (service,): Scope(f"reach {service}", tuple(trees))
-        for (service,), trees, _ in _groups(calls, "Destination")
+        for (service,), trees, _ in _groups(calls, SERVICE)
     } | {
         operation: Scope(f"reach {_operation(*operation)}", tuple(trees))
-        for operation, trees, _ in _groups(calls.drop_nulls("QueryType"), *_OPERATION)
+        for operation, trees, _ in _groups(calls.drop_nulls(OPERATION), *_OPERATION)
     }
     return [
         *_root_values(traces),
@@ -82,101 +93,98 @@ def _groups(rows: pl.DataFrame, *by: str) -> Iterator[tuple[tuple[Any, ...], lis
         yield tuple(values), trees, mean_depth
 
 
-def _fields(frame: pl.DataFrame, *also_not: str) -> list[str]:
-    left_out = _NOT_FEATURES | set(also_not)
-    kinds = (pl.String, pl.Int64, pl.Boolean)
+def _attributes(traces: Traces, rows: pl.DataFrame, *ours: str) -> list[str]:
+    """The columns whose values trees can have in common, with these of `ours`."""
+    identifiers = traces.tree_identifiers + traces.call_identifiers
     return [
-        n for n, kind in frame.schema.items() if kind in kinds and n[0] != ":" and n not in left_out
+        name
+        for name, dtype in rows.schema.items()
+        if dtype in (pl.String, pl.Int64, pl.Boolean) and name not in identifiers
+        if name in ours or not name.startswith(":")
     ]
 
 
-def _operation(service: str, query: str | None = None) -> str:
-    return f"{service} ({query})" if query else service
+def _operation(service: str, operation: str | None = None) -> str:
+    return f"{service} ({operation})" if operation else service
+
+
+def _spelt(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _root_values(traces: Traces) -> Iterator[Feature]:
-    for name in _fields(traces.roots):
+    for name in _attributes(traces, traces.roots, SERVICE, SILHOUETTE):
+        kind = "silhouette" if name == SILHOUETTE else "origin"
         for (value,), trees, _ in _groups(traces.roots.drop_nulls(name), name):
-            condition = c.some_root(*c.equals("u", **{name: value}))
-            service = value if name == "Destination" else None
-            kind = "silhouette" if name == "Silhouette" else "origin"
-            yield Feature(kind, service, f"have the {name} {c.literal(value)}", condition, trees)
+            service = value if name == SERVICE else None
+            words = f"have the {traces.words.get(name, name)} {_spelt(value)}"
+            yield Feature(kind, service, words, Condition(root={name: value}), trees)
 
 
 def _routes(calls: pl.DataFrame, scopes: dict[Any, Scope]) -> Iterator[Feature]:
-    for (service,), trees, depth in _groups(calls, "Destination"):
-        condition = c.some_call(*c.equals("t", Destination=service))
+    for (service,), trees, depth in _groups(calls, SERVICE):
+        condition = Condition(call={SERVICE: service})
         yield Feature("route", service, f"reach {service}", condition, trees, None, depth)
-    outgoing = calls.filter(pl.col("Initiator") != pl.col("Destination"))
-    last = outgoing.filter(pl.col("TimeStamp") == pl.col("TimeStamp").max().over(TREE, "Initiator"))
-    for kind, rows in (("call", outgoing), ("last call", last)):
-        for (caller, service), trees, depth in _groups(rows, "Initiator", "Destination"):
-            tests, words = (
-                c.equals("t", Initiator=caller, Destination=service),
-                f"have a call from {caller} to {service}",
-            )
-            if kind == "last call":
-                later = (
-                    "o.Initiator = t.Initiator",
-                    "o.Destination <> o.Initiator",
-                    "o.TimeStamp > t.TimeStamp",
-                )
-                tests += ["t.TimeStamp IS NOT NULL", f"NOT {c.some_call(*later, node='o')}"]
-                words = f"have a call to {service} as the last one that {caller} makes"
+    outgoing = calls.filter(_BETWEEN_SERVICES)
+    last = outgoing.filter(pl.col(STARTED) == pl.col(STARTED).max().over(TREE, CALLER))
+    for kind, rows, words in (
+        ("call", outgoing, "have a call from {0} to {1}"),
+        ("last call", last, "have a call to {1} as the last one that {0} makes"),
+    ):
+        for (caller, service), trees, depth in _groups(rows, CALLER, SERVICE):
+            condition = Condition(call={CALLER: caller, SERVICE: service}, is_last=rows is last)
             scope = scopes.get((caller,))
-            scope = scope if scope and set(trees) <= set(scope.trees) else None
-            yield Feature(kind, service, words, c.some_call(*tests), trees, scope, depth)
+            if scope and not set(trees) <= set(scope.trees):
+                scope = None
+            yield Feature(
+                kind, service, words.format(caller, service), condition, trees, scope, depth
+            )
 
 
 def _call_values(
     traces: Traces, calls: pl.DataFrame, scopes: dict[Any, Scope]
 ) -> Iterator[Feature]:
-    hops = traces.hops.join(calls.select(TREE, ID, "Destination", DEPTH), on=(TREE, ID), suffix=":")
-    for rows, node in ((calls, "t"), (hops, "h")):
-        for name in _fields(rows, "Initiator", "Destination"):
-            if node == "h" and rows.schema[name] == pl.Int64 and name.endswith("SizeB"):
-                continue
-            for (service, value), trees, depth in _groups(
-                rows.drop_nulls(name), "Destination", name
-            ):
-                (test,) = c.equals(node, **{name: value})
-                condition = c.some_call(
-                    *c.equals("t", Destination=service), test if node == "t" else c.some_hop(test)
-                )
-                words = f"have the {name} {c.literal(value)} at {service}"
-                kind = "host" if name == "DuName" else "value"
+    hops = traces.hops.join(calls.select(TREE, ID, SERVICE, DEPTH), on=(TREE, ID))
+    for rows in (calls, hops):
+        for name in _attributes(traces, rows):
+            kind = "host" if name == traces.host else "value"
+            for (service, value), trees, depth in _groups(rows.drop_nulls(name), SERVICE, name):
+                if rows is hops:
+                    condition = Condition(call={SERVICE: service}, with_hop={name: value})
+                else:
+                    condition = Condition(call={SERVICE: service, name: value})
+                words = f"have the {name} {_spelt(value)} at {service}"
                 yield Feature(kind, service, words, condition, trees, scopes[service,], depth)
 
 
 def _errors(traces: Traces, calls: pl.DataFrame, scopes: dict[Any, Scope]) -> Iterator[Feature]:
     """Calls that end in an error while none of their own calls does."""
-    erring = traces.calls.filter(pl.col("ReplyErrorCode") != 0)
-    parents = traces.links.join(erring, on=(TREE, ID), how="semi").select(
-        TREE, pl.col(PARENT).alias(ID)
-    )
-    deepest = calls.filter(pl.col("ReplyErrorCode") != 0).join(parents, on=(TREE, ID), how="anti")
-    tests = ("t.ReplyErrorCode <> 0", f"NOT {c.some_child('c.ReplyErrorCode <> 0')}")
-    for (caller, service), trees, depth in _groups(
-        deepest.filter(pl.col("Initiator") != pl.col("Destination")), "Initiator", "Destination"
+    passed_up = traces.links.join(traces.calls.filter(ERRED), on=(TREE, ID), how="semi")
+    parents = passed_up.select(TREE, pl.col(PARENT).alias(ID))
+    deepest = calls.filter(ERRED).join(parents, on=(TREE, ID), how="anti")
+    for kind, rows, by, place in (
+        (
+            "link error",
+            deepest.filter(_BETWEEN_SERVICES),
+            (CALLER, SERVICE),
+            "on the call from {} to {}",
+        ),
+        ("error", deepest, (SERVICE,), "at {}"),
     ):
-        condition = c.some_call(*c.equals("t", Initiator=caller, Destination=service), *tests)
-        words = f"have their deepest error on the call from {caller} to {service}"
-        yield Feature(
-            "link error", service, words, condition, trees, scopes[service,], depth, "error"
-        )
-    for (service,), trees, depth in _groups(deepest, "Destination"):
-        condition = c.some_call(*c.equals("t", Destination=service), *tests)
-        words = f"have their deepest error at {service}"
-        yield Feature("error", service, words, condition, trees, scopes[service,], depth, "error")
+        for values, trees, depth in _groups(rows, *by):
+            call = dict(zip(by, values, strict=True))
+            condition, service = Condition(call=call, is_deepest_error=True), call[SERVICE]
+            words = f"have their deepest error {place.format(*values)}"
+            yield Feature(kind, service, words, condition, trees, scopes[service,], depth, "error")
 
 
 def _missing_calls(
     traces: Traces, calls: pl.DataFrame, scopes: dict[Any, Scope]
 ) -> Iterator[Feature]:
-    runs = calls.drop_nulls("QueryType").select(TREE, ID, DEPTH, *_OPERATION)
-    callee = calls.select(TREE, ID, callee="Destination", query="QueryType")
+    runs = calls.drop_nulls(OPERATION).select(TREE, ID, DEPTH, *_OPERATION)
+    callees = calls.select(TREE, ID, callee=SERVICE, query=OPERATION)
     made = (
-        traces.links.join(callee, on=(TREE, ID))
+        traces.links.join(callees, on=(TREE, ID))
         .select(TREE, pl.col(PARENT).alias(ID), "callee", "query")
         .unique()
     )
@@ -187,61 +195,41 @@ def _missing_calls(
     lacking = runs.join(usual, on=_OPERATION).join(
         made, on=(TREE, ID, "callee", "query"), how="anti", nulls_equal=True
     )
-    for (service, query, *absent), trees, depth in _groups(lacking, *_OPERATION, "callee", "query"):
-        child = c.some_child(*c.equals("c", Destination=absent[0], QueryType=absent[1]))
-        condition = c.some_call(
-            *c.equals("t", Destination=service, QueryType=query), f"NOT {child}"
+    for values, trees, depth in _groups(lacking, *_OPERATION, "callee", "query"):
+        service, operation, callee, query = values
+        condition = Condition(
+            call={SERVICE: service, OPERATION: operation},
+            without_child={SERVICE: callee, OPERATION: query},
         )
-        words = f"lack the usual call from {_operation(service, query)} to {_operation(*absent)}"
-        yield Feature(
-            "missing call",
-            service,
-            words,
-            condition,
-            trees,
-            scopes[service, query],
-            depth,
-            "missing",
-        )
+        call = f"from {_operation(service, operation)} to {_operation(callee, query)}"
+        words, scope = f"lack the usual call {call}", scopes[service, operation]
+        yield Feature("missing call", service, words, condition, trees, scope, depth, "missing")
 
 
 def _timings(
     calls: pl.DataFrame, scopes: dict[Any, Scope], responses: dict[int, float]
 ) -> Iterator[Feature]:
     """By service and by operation: whether a tree's longest such time is over a cut, or under."""
-    for measure, by in ((m, by) for m in (OWN, HOP) for by in (_OPERATION[:1], _OPERATION)):
+    for measure, by in product((OWN, HOP), ((SERVICE,), _OPERATION)):
         timed = calls.drop_nulls([measure, *by]).group_by(TREE, *by)
         longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TREE)
         groups = longest.group_by(by).agg(TREE, measure, pl.col(DEPTH).mean()).sort(by)
         for *values, trees, times, depth in groups.rows():
             if len(trees) <= FEWEST_TREES:
                 continue
-            where, time = _operation(*values), c.seconds(measure)
+            call, scope = dict(zip(by, values, strict=True)), scopes[tuple(values)]
+            where = _operation(*values)
             what = f"in {where} itself" if measure == OWN else f"on the hop to {where}"
-            tests = c.equals("t", **dict(zip(by, values, strict=True)))
             least = NOTICEABLE * median(responses.get(tree, 0) for tree in trees)
-            for cut, apart in _cuts(np.array(times), least).items():
-                over, slow = c.some_call(*tests, f"{time} > {cut:.9f}"), np.array(times) > cut
-                under = f"{c.some_call(*tests, f'{time} IS NOT NULL')}\nAND NOT {over}"
-                for kind, words, condition, chosen, group in (
-                    ("slow", "more than", over, slow, "delay" if apart else "other"),
-                    ("fast", "at most", under, ~slow, "other"),
-                ):
-                    words, own = (
-                        f"spend {words} {_duration(cut)} {what}",
-                        np.array(trees)[chosen].tolist(),
-                    )
-                    if len(own) >= FEWEST_TREES:
-                        yield Feature(
-                            kind,
-                            values[0],
-                            words,
-                            condition,
-                            own,
-                            scopes[tuple(values)],
-                            depth,
-                            group,
-                        )
+            for (cut, apart), over in product(_cuts(np.array(times), least).items(), (True, False)):
+                own = np.array(trees)[(np.array(times) > cut) == over].tolist()
+                if len(own) < FEWEST_TREES:
+                    continue
+                kind, amount = ("slow", "more than") if over else ("fast", "at most")
+                words = f"spend {amount} {_duration(cut)} {what}"
+                condition = Condition(call=call, timing=Timing(measure, cut, over))
+                group = "delay" if over and apart else "other"
+                yield Feature(kind, call[SERVICE], words, condition, own, scope, depth, group)
 
 
 def _cuts(times: np.ndarray, least: float) -> dict[float, bool]:

@@ -1,18 +1,21 @@
 """From features to findings: gate by significance, order by size, merge, and repeat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy.sparse import csr_array
 
-from cormel_import.report import cypher
+from cormel_import.graph.calls import (
+    FAILED,
+    TREE,
+    Condition,
+    Traces,
+)
 from cormel_import.report.features import FEWEST_TREES, Feature, Scope
 from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
 from cormel_import.report.slowdown import Slowdowns
-from cormel_import.sources.cormel.bookings import MASK
-from cormel_import.sources.cormel.calls import FAILED, TREE, Traces
 
 MOST_FINDINGS, MOST_RELATED = 3, 4
 # Features cover the same trees if this share of the failed trees that either has, both have.
@@ -47,7 +50,13 @@ class Finding:
     cypher: str
 
 
-def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Finding, Feature]]:
+def find(
+    traces: Traces,
+    features: list[Feature],
+    seed: int,
+    query: Callable[[Traces, Condition, list[int]], str],
+) -> list[tuple[Finding, Feature]]:
+    """`query` is the source's: it gives the Cypher for the trees that meet a condition."""
     labels = dict(traces.trees.select(TREE, FAILED).rows())
     column = {tree: number for number, tree in enumerate(labels)}
     failed = np.array(list(labels.values()), bool)
@@ -102,19 +111,11 @@ def find(traces: Traces, features: list[Feature], seed: int) -> list[tuple[Findi
                 _sentence(features[row], counts(row))
                 for row in list(related.values())[1 : MOST_RELATED + 1]
             ],
-            cypher=cypher.trees_where(_condition(feature, traces)),
+            cypher=query(traces, feature.condition, feature.trees),
         )
         found.append((finding, feature))
         left[[column[tree] for tree in covered]] = False
     return found
-
-
-def _condition(feature: Feature, traces: Traces) -> str:
-    """A masked value is not in the database, so its trees can only be listed."""
-    if MASK not in feature.condition:
-        return feature.condition
-    trees = traces.trees.filter(pl.col(TREE).is_in(feature.trees))
-    return cypher.among(trees.select("DcxId", "TreeId").rows())
 
 
 def _matrix(rows: list[Any], column: dict[int, int]) -> Any:

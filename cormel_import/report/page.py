@@ -7,22 +7,29 @@ from markupsafe import Markup
 
 from cormel_import.drawing.shapes import Picture
 from cormel_import.drawing.svg import as_svg
-from cormel_import.graph.tables import GraphPart
+from cormel_import.graph.calls import (
+    NAME,
+    TREE,
+    Traces,
+)
+from cormel_import.graph.trees import Trees
 from cormel_import.report import charts, figures
 from cormel_import.report.features import Feature
 from cormel_import.report.findings import Finding
-from cormel_import.sources.cormel.calls import TREE, Traces
 
 
 def render(
     result: Any,
-    graph: GraphPart,
+    trees: Trees,
     traces: Traces,
     found: list[tuple[Finding, Feature]],
     events: dict[str, Any],
+    legend: str,
+    footnote: str,
 ) -> str:
+    """`legend` explains the looks of `trees`, and `footnote` says what the source left out."""
     judged = traces.with_status()
-    trees = traces.trees.rows_by_key(TREE, named=True, unique=True)
+    names = dict(traces.trees.select(TREE, NAME).rows())
     environment = Environment(
         loader=PackageLoader("cormel_import.report", "."),
         autoescape=True,
@@ -33,7 +40,7 @@ def render(
         result=result,
         examples=[
             [
-                (trees[tree], figures.tree_picture(graph, traces, tree, feature.service))
+                (names[tree], figures.tree_picture(trees, traces, tree, feature.service))
                 for tree in figures.example_trees(judged, feature)
             ]
             for _, feature in found
@@ -45,6 +52,8 @@ def render(
         timeline=charts.timeline(judged),
         silhouettes=figures.silhouettes(traces),
         event_tables=events,
+        legend=legend,
+        footnote=footnote,
     )
 
 

@@ -4,8 +4,15 @@ from statistics import fmean, median
 
 import polars as pl
 
+from cormel_import.graph.calls import (
+    FAILED,
+    HOP,
+    OWN,
+    SERVICE,
+    TREE,
+    Traces,
+)
 from cormel_import.report.features import Feature
-from cormel_import.sources.cormel.calls import FAILED, HOP, OWN, TREE, Traces
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25
@@ -15,9 +22,7 @@ class Slowdowns:
     def __init__(self, traces: Traces) -> None:
         self._failed = dict(traces.trees.select(TREE, FAILED).rows())
         self._responses = traces.responses()
-        spent = traces.calls.group_by("Destination", TREE).agg(
-            pl.col(OWN).sum() + pl.col(HOP).sum()
-        )
+        spent = traces.calls.group_by(SERVICE, TREE).agg(pl.col(OWN).sum() + pl.col(HOP).sum())
         self._spent = {(service, tree): seconds for service, tree, seconds in spent.iter_rows()}
 
     def explained(self, feature: Feature) -> float:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cormel_import.errors import BadFileError
+from cormel_import.files.opening import AVRO_MAGIC as MAGIC
+from cormel_import.files.opening import GZIP_MAGIC
 from cormel_import.formats.avro.codecs import CODECS, MAX_BLOCK_BYTES, Bytes, InflateError
 
-MAGIC = b"Obj\x01"
 SYNC_BYTES = 16
 MAX_HEADER_BYTES = 16 << 20
 SPAN_BYTES = 16 << 20
@@ -149,7 +150,7 @@ def _reopen(file: Container) -> BinaryIO:
 def _check_magic(path: Path, magic: bytes) -> None:
     if not magic:
         raise BadFileError(path, "is empty")
-    if magic.startswith(b"\x1f\x8b"):
+    if magic.startswith(GZIP_MAGIC):
         raise BadFileError(path, "is not an Avro file: it is gzip, so unpack it first")
     if not MAGIC.startswith(magic):
         raise BadFileError(path, f"is not an Avro file: it starts with {magic!r}, not {MAGIC!r}")

@@ -5,8 +5,8 @@ from typing import IO
 
 import deflate
 
+from cormel_import.files.opening import AVRO_MAGIC
 from cormel_import.formats.avro.codecs import Bytes
-from cormel_import.formats.avro.container import MAGIC
 
 # As Avro's Java library does.
 BLOCK_BYTES = 64_000
@@ -26,7 +26,7 @@ def encode_text(text: str) -> bytes:
 
 def write_header(stream: IO[bytes], schema: str, sync: bytes) -> None:
     metadata = b"".join(map(encode_text, ("avro.schema", schema, "avro.codec", "deflate")))
-    stream.write(MAGIC + encode_long(2) + metadata + encode_long(0) + sync)
+    stream.write(AVRO_MAGIC + encode_long(2) + metadata + encode_long(0) + sync)
 
 
 def write_blocks(stream: IO[bytes], records: Iterable[Bytes], sync: bytes) -> None:

@@ -18,7 +18,8 @@ def create_indexes(session: Session, schema: GraphSchema) -> None:
         ).consume()
     # Indexes that are created in one transaction are filled by one scan.
     with session.begin_transaction() as transaction:
-        for label, name in schema.indexes:
+        indexed = [(label, name) for label, own in schema.labels.items() for name in own.indexes]
+        for label, name in indexed:
             transaction.run(
                 f"CREATE RANGE INDEX {quoted(f'{label}_{name}')} IF NOT EXISTS "
                 f"FOR (n:{quoted(label)}) ON (n.{quoted(name)})"

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 from isal import igzip
 
-from cormel_import.graph.tables import END, ID, LIST_SEPARATOR, SINGLETON, START, GraphPart
+from cormel_import.formats.delimited import LIST_SEPARATOR
+from cormel_import.graph.tables import END, ID, SINGLETON, START, GraphPart
 from cormel_import.neo4j.bulk.csv_rows import Written, write_rows
 from cormel_import.neo4j.server.settings import STORE_FORMAT
 
@@ -48,7 +49,7 @@ def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[Csv
         for table, frame in tables.items():
             if frame.is_empty():
                 continue
-            path = folder / f"{table}-{name}.csv{'.gz' * gzip}"
+            path = folder / f"{table}-{name}{'.csv.gz' if gzip else '.csv'}"
             with igzip.IGzipFile(path, "wb", 1, mtime=0) if gzip else path.open("wb") as stream:
                 written = write_rows(frame, stream)
             files.append(CsvFile(path.name, option, table, _header(frame), len(frame), written))
@@ -68,7 +69,7 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
         arguments.append(f"--read-buffer-size={longest}")
     for (option, table), by_header in groups.items():
         for number, (header, names) in enumerate(by_header.items(), 1):
-            header_file = f"{table}-header{f'-{number}' * (number > 1)}.csv"
+            header_file = f"{table}-header-{number}.csv" if number > 1 else f"{table}-header.csv"
             (folder / header_file).write_text(f"{header}\n", encoding="utf-8")
             paths = ",".join(f"./{name}" for name in (header_file, *names))
             arguments.append(f"--{option}={table}={paths}")
@@ -76,9 +77,11 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
 
 
 def _header(frame: pl.DataFrame) -> str:
-    return ",".join(
-        name
-        if name in (ID, START, END)
-        else f"{name.removesuffix(SINGLETON)}:{_TYPES[dtype]}{'[]' * name.endswith(SINGLETON)}"
-        for name, dtype in frame.schema.items()
-    )
+    def column(name: str, dtype: Any) -> str:
+        if name in (ID, START, END):
+            return name
+        if name.endswith(SINGLETON):
+            return f"{name.removesuffix(SINGLETON)}:{_TYPES[dtype]}[]"
+        return f"{name}:{_TYPES[dtype]}"
+
+    return ",".join(column(name, dtype) for name, dtype in frame.schema.items())

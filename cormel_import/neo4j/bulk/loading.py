@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from cormel_import.engine.source import Source
 from cormel_import.errors import CormelError
-from cormel_import.graph.schema import GraphSchema
+from cormel_import.files.outputs import write_json
 from cormel_import.neo4j.bolt.indexes import check_counts, create_indexes
 from cormel_import.neo4j.bolt.sessions import session_at
 from cormel_import.neo4j.bulk.importer import import_csv
+from cormel_import.neo4j.bulk.manifest import MANIFEST, Manifest
 from cormel_import.neo4j.server import runtimes, starting
 from cormel_import.neo4j.server.folder import DatabaseFolder
 from cormel_import.neo4j.server.moves import follow_move
@@ -22,17 +24,12 @@ from cormel_import.progress import Progress
 
 @dataclass(frozen=True)
 class ImportSet:
-    """CSVs with their `import.args`, and what they must give.
-
-    `release` frees their disk space. `records` puts any files of the source's into the new store.
-    """
+    """A source's CSVs, and the manifest of what they must give. `release` frees their disk."""
 
     folder: Path
-    schema: GraphSchema
-    nodes: dict[str, int]
-    relationships: dict[str, int]
+    source: Source
+    manifest: Manifest
     release: Callable[[], None] | None = None
-    records: Callable[[Store], None] | None = None
 
 
 @contextmanager
@@ -63,11 +60,12 @@ def load_csv(
 ) -> None:
     """Call it while `replacing`. Whatever fails, the current database is as it was."""
     old, store = folder.store(), folder.new_store()
+    nodes, relationships = csv.manifest["nodes"], csv.manifest["relationships"]
     usual = starting.running_ports(old) if old else None
     try:
         store.create(runtime.choice, folder.password())
         with progress.stage("import"):
-            import_csv(store, runtime, csv.folder, sum(csv.nodes.values()))
+            import_csv(store, runtime, csv.folder, sum(nodes.values()))
         if csv.release:
             csv.release()
         _set_conf(store, old, conf, progress)
@@ -79,12 +77,12 @@ def load_csv(
             )
         with session_at(ports.uri, USER, folder.password()) as session:
             with progress.stage("indexes"):
-                create_indexes(session, csv.schema)
+                create_indexes(session, csv.source.schema)
             store.note_loaded()
             with progress.stage("check"):
-                check_counts(session, csv.nodes, csv.relationships)
-        if csv.records:
-            csv.records(store)
+                check_counts(session, nodes, relationships)
+        write_json(store.path / MANIFEST, csv.manifest)
+        csv.source.keep(store.path)
     except BaseException as error:
         if isinstance(error, CormelError):
             error.add_note(f"Neo4j's logs are in {_keep_logs(store, folder)}.")

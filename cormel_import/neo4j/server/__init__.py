@@ -1,1 +1,3 @@
 """Neo4j's programs and where they keep their data: runtimes, the folder and settings."""
+
+DEFAULT_DB = "cormel-db"

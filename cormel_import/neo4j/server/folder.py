@@ -16,10 +16,10 @@ from typing import Any
 
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import exclusive, write_json
+from cormel_import.neo4j.server import DEFAULT_DB
 from cormel_import.neo4j.server.store import Store
 
 FORMAT_VERSION = 2
-DEFAULT_DB = "cormel-db"
 MARKER, LOCK = "cormel-db.json", "cormel-db.lock"
 
 

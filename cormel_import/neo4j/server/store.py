@@ -6,9 +6,7 @@ import re
 import secrets
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from os import PathLike
 from pathlib import Path
-from typing import Self
 
 from cormel_import.files.outputs import write_json
 from cormel_import.neo4j.server.watchdog import MOVED
@@ -23,10 +21,6 @@ class RuntimeChoice:
     version: str | None = None
     home: str | None = None
     docker: bool = False
-
-    @classmethod
-    def of(cls, version: str | None, home: str | PathLike[str] | None, docker: bool) -> Self:
-        return cls(version, str(home) if home else None, docker)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from cormel_import.graph.tables import GraphPart
 
 FIELD = "PnrId"
 MASK = "[booking"
+FOOTNOTE = "Booking references are left out."
 # A shorter value, such as `-` or `0`, is a placeholder, and would match all kinds of text.
 _SHORTEST = 4
 # A reference is looked for only if so many of its first characters stand somewhere.

@@ -9,8 +9,9 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
+from cormel_import.engine.spill import HASHES, hash_pairs, partitions, read_spill, spill
 from cormel_import.engine.workers import Workers
-from cormel_import.graph.tables import GraphPart
+from cormel_import.graph.tables import END, START, GraphPart
 from cormel_import.sources.cormel.emit import emit_batch
 from cormel_import.sources.cormel.inputs import Inputs
 from cormel_import.sources.cormel.labelling import (
@@ -23,7 +24,6 @@ from cormel_import.sources.cormel.model import U
 from cormel_import.sources.cormel.resolve import Corrections, resolve
 from cormel_import.sources.cormel.scan import Scanned, scan_inputs
 from cormel_import.sources.cormel.sharing import shared_relationships
-from cormel_import.sources.cormel.spill import LinkFile, partitions, spill_links
 from cormel_import.sources.events.status import Matches, Statuses, statuses
 
 R = TypeVar("R")
@@ -48,8 +48,8 @@ class Built(Generic[R]):
 class _Emitted(Generic[R]):
     written: R
     matches: Matches
-    # By relationship type: the links still to be shared.
-    links: dict[str, LinkFile]
+    # By relationship type: the links still to be shared, and their number.
+    links: dict[str, tuple[Path, int]]
 
 
 def build_graph(
@@ -92,7 +92,7 @@ def build_graph(
     return Built(
         parts,
         trees_by_file={file.path: trees[file.path] for file in inputs.trees},
-        distinct_trees=resolved[U].families,
+        distinct_trees=resolved[U].key_groups,
         duplicates_merged={label: r.segments - r.nodes for label, r in resolved.items()},
         key_clashes={label: r.clashes for label, r in resolved.items()},
         matches=matches,
@@ -109,24 +109,28 @@ def _emit(
     name, scanned, corrections = job
     part, unshared = emit_batch(scanned, corrections)
     matches = label_nodes(part, verdicts) if verdicts else NO_MATCHES
-    links = {
-        kind: spill_links(frame, scratch / f"links-{name}-{kind}")
-        for kind, frame in unshared.items()
-        if len(frame)
-    }
+    links = {}
+    for kind, frame in unshared.items():
+        if len(frame):
+            hashes = hash_pairs(frame[START].to_numpy(), frame[END].to_numpy())
+            links[kind] = spill(frame, scratch / f"links-{name}-{kind}", hashes), len(frame)
     return _Emitted(write(name, part), matches, links)
 
 
-def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[tuple[str, list[LinkFile], range]]:
+_SharingJob = tuple[str, str, list[Path], range]
+
+
+def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[_SharingJob]:
     jobs = []
     for kind in sorted({kind for step in emitted for kind in step.links}):
-        files = [step.links[kind] for step in emitted if kind in step.links]
-        steps = sum(file.bucket_starts[-1] for file in files) // LINKS_PER_STEP + 1
-        jobs += [(kind, files, buckets) for buckets in partitions(steps)]
+        spills = [step.links[kind] for step in emitted if kind in step.links]
+        steps = sum(count for _, count in spills) // LINKS_PER_STEP + 1
+        for number, hashes in enumerate(partitions(HASHES, steps)):
+            jobs.append((f"shared-{number:03}", kind, [path for path, _ in spills], hashes))
     return jobs
 
 
-def _share(job: tuple[str, list[LinkFile], range], write: Callable[[str, GraphPart], R]) -> R:
-    kind, files, buckets = job
-    relationships = shared_relationships(pl.concat(file.read(buckets) for file in files))
-    return write(f"shared-{buckets.start:03}", GraphPart(relationships={kind: relationships}))
+def _share(job: _SharingJob, write: Callable[[str, GraphPart], R]) -> R:
+    name, kind, paths, hashes = job
+    relationships = shared_relationships(pl.concat(read_spill(path, hashes) for path in paths))
+    return write(name, GraphPart(relationships={kind: relationships}))

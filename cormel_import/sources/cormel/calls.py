@@ -1,18 +1,31 @@
-"""The graph as the report needs it: a row per tree, per call in a tree, and per hop of a call."""
+"""A graph of CorMel trees as the table of calls: a U is a root, a T a call, and an H a hop."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
+from cormel_import.graph import calls as c
+from cormel_import.graph.calls import DEPTH, HOP, HOPS, OWN, PARENT, RESPONSE, TREE, Traces
 from cormel_import.graph.tables import END, ID, START, GraphPart
+from cormel_import.sources.cormel.census import microseconds
 from cormel_import.sources.cormel.model import H, T, U
 from cormel_import.sources.cormel.sharing import POSITION
 
-# Columns of ours start with a colon, as no field does. TREE is the TreeKey.
-TREE, PARENT, DEPTH, FAILED = ":tree", ":parent", ":depth", ":failed"
-RESPONSE, HOP, OWN, HOPS = ":response", ":hop", ":own", ":hops"
-
+# The field that each of the table's columns comes from.
+FIELDS = {
+    c.CALLER: "Initiator",
+    c.SERVICE: "Destination",
+    c.OPERATION: "QueryType",
+    c.SILHOUETTE: "Silhouette",
+}
+_TREE_IDENTIFIERS, _CALL_IDENTIFIERS = ("DcxId", "TreeId", "TreeStatus"), ("TrxNb", "key")
+# These number, time or label a segment, so failures cannot have one in common.
+_NO_ATTRIBUTES = {
+    *_TREE_IDENTIFIERS,
+    *_CALL_IDENTIFIERS,
+    *("nodeType", "CausingId", "TimeStamp", "CormelFile", "TreeKey"),
+    *("TransactionStatus", "AppEventFile"),
+}
 _NEEDED: dict[str, dict[str, Any]] = {
     U: {
         "TreeStatus": pl.String,
@@ -21,47 +34,15 @@ _NEEDED: dict[str, dict[str, Any]] = {
     },
     T: {
         **dict.fromkeys(("Initiator", "Destination", "QueryType", "TrxNb", "key"), pl.String),
+        "TransactionStatus": pl.String,
         **dict.fromkeys((ID, "TimeStamp", "ReplyErrorCode"), pl.Int64),
     },
     H: {ID: pl.Int64, "RespTimeSec": pl.Float64, "HopTimeSec": pl.Float64},
 }
 
 
-@dataclass(frozen=True)
-class Traces:
-    """`roots` has a row per U, `calls` one per tree and T, and `links` one per HAS_T.
-
-    FAILED is null for a tree without a status. A call's RESPONSE and HOP are the longest of its
-    hops' times, and OWN is its response less the calls that it makes and the hops to them.
-    """
-
-    roots: pl.DataFrame
-    calls: pl.DataFrame
-    links: pl.DataFrame
-    hops: pl.DataFrame
-
-    @property
-    def trees(self) -> pl.DataFrame:
-        return self.roots.unique(TREE, keep="first", maintain_order=True)
-
-    def responses(self) -> dict[int, float]:
-        """Each tree's response time, where its first call has one."""
-        first = self.calls.filter(pl.col(DEPTH) == 1).drop_nulls(RESPONSE)
-        return dict(first.select(TREE, RESPONSE).rows())
-
-    def with_status(self) -> "Traces":
-        roots = self.roots.drop_nulls(FAILED)
-        return Traces(
-            roots,
-            *(f.join(roots, on=TREE, how="semi") for f in (self.calls, self.links, self.hops)),
-        )
-
-
 def traces_of(graph: GraphPart) -> Traces:
-    roots = _nodes(graph, U).with_columns(
-        pl.col("TreeKey").alias(TREE), (pl.col("TreeStatus") != "OK").alias(FAILED)
-    )
-    links = _links(graph, "HAS_T").select(TREE, PARENT, ID)
+    roots, links = _roots(graph), _links(graph, "HAS_T").select(TREE, PARENT, ID)
     hops = _links(graph, "HAS_H").join(_nodes(graph, H), on=ID).drop(ID).rename({PARENT: ID})
     times = hops.group_by(TREE, ID).agg(
         _longest("RespTimeSec").alias(RESPONSE),
@@ -75,7 +56,7 @@ def traces_of(graph: GraphPart) -> Traces:
     )
     calls = (
         _depths(roots, links)
-        .join(_nodes(graph, T), on=ID)
+        .join(_calls(graph), on=ID)
         .join(times, on=(TREE, ID), how="left")
         .join(below, on=(TREE, ID), how="left")
         .with_columns(
@@ -84,7 +65,34 @@ def traces_of(graph: GraphPart) -> Traces:
         )
         .sort(TREE, DEPTH, ID)
     )
-    return Traces(roots, calls, links, hops)
+    sizes = [
+        name for name, kind in hops.schema.items() if kind == pl.Int64 and name.endswith("SizeB")
+    ]
+    hops = hops.drop(*sizes, *_NO_ATTRIBUTES, strict=False)
+    return Traces(roots, calls, links, hops, FIELDS, _TREE_IDENTIFIERS, _CALL_IDENTIFIERS, "DuName")
+
+
+def _roots(graph: GraphPart) -> pl.DataFrame:
+    roots = _nodes(graph, U)
+    started = [stamp and microseconds(stamp) for stamp in roots["TimeStamp"]]
+    roots = roots.with_columns(
+        pl.col("TreeKey").alias(TREE),
+        pl.col("key").alias(c.NAME),
+        (pl.col("TreeStatus") != "OK").alias(c.FAILED),
+        pl.Series(c.STARTED, started, pl.Int64),
+    ).rename({"Destination": c.SERVICE, "Silhouette": c.SILHOUETTE})
+    return roots.drop(_NO_ATTRIBUTES.difference(_TREE_IDENTIFIERS), strict=False)
+
+
+def _calls(graph: GraphPart) -> pl.DataFrame:
+    calls = _nodes(graph, T).with_columns(
+        pl.col("QueryType").alias(c.OPERATION),
+        pl.col("TimeStamp").alias(c.STARTED),
+        pl.col("TransactionStatus").alias(c.STATUS),
+        (pl.col("ReplyErrorCode") != 0).alias(c.ERRED),
+    )
+    calls = calls.rename({"Initiator": c.CALLER, "Destination": c.SERVICE})
+    return calls.drop(_NO_ATTRIBUTES.difference(_CALL_IDENTIFIERS), strict=False)
 
 
 def _longest(name: str) -> pl.Expr:

@@ -12,12 +12,13 @@ import polars as pl
 
 from cormel_import.engine.workers import start_workers
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.listing import Paths, as_paths
+from cormel_import.files import Paths
+from cormel_import.files.listing import as_paths
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
 from cormel_import.formats.jsontext import read_json_values
 from cormel_import.progress import Progress
-from cormel_import.sources.cormel.inputs import Inputs, format_of, gather, require_trees
+from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
 from cormel_import.sources.cormel.selection import (
     count_trees,
     find_matches,
@@ -67,13 +68,14 @@ def choose(
     """Events found among `paths` choose trees only if nothing else is asked for."""
     with TemporaryDirectory(prefix="cormel-import-") as folder:
         scratch = Path(folder)
-        inputs = _gather(paths, choice, scratch, progress)
+        schema = _read_schema(choice.schema) if choice.schema else None
+        inputs = gather_trees(paths, choice.events, choice.skip_damaged, scratch, progress, schema)
         by_events = as_paths(choice.events) or not (choice.dcx_ids or choice.sample)
         events = inputs.events if by_events else None
         choice.reports.check(events)
         if choice.needs_events and events is None:
             raise CormelError("This needs events: put them in the folder, or pass --events.")
-        with start_workers(workers, inputs.size, progress) as pool:
+        with start_workers(workers, inputs.size, progress, module=__name__) as pool:
             steps, outcome = [], None
             if events is not None:
                 whole = Inputs(trees=list(inputs.trees))
@@ -86,8 +88,7 @@ def choose(
                 steps.append(keep_matching(inputs, sessions, pool, scratch))
                 found = set(tree_keys(inputs, pool)["DcxId"])
                 if missing := [session for session in choice.dcx_ids if session not in found]:
-                    inputs.notices.append(f"No tree has the DcxId {', '.join(missing)}.")
-                    progress.notice(inputs.notices[-1])
+                    inputs.add_notice(f"No tree has the DcxId {', '.join(missing)}.", progress)
             if choice.sample or (choice.copy_all and not steps):
                 steps.append(keep_sample(inputs, choice.sample, choice.seed, pool, scratch))
             steps = steps or [count_trees(inputs)]
@@ -100,16 +101,6 @@ def choose(
                 )
             noted = pl.concat([pl.Series(dtype=pl.String), *steps[0].noted])
             yield Chosen(inputs, read, steps[-1].kept, outcome, noted)
-
-
-def _gather(paths: Paths, choice: Choice, scratch: Path, progress: Progress) -> Inputs:
-    schema = _read_schema(choice.schema) if choice.schema else None
-    with progress.stage("read inputs"):
-        inputs = gather(paths, choice.events, choice.skip_damaged, scratch, schema)
-    require_trees(inputs)
-    for notice in inputs.notices:
-        progress.notice(notice)
-    return inputs
 
 
 def _read_schema(path: Path) -> str:

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from cormel_import.formats.avro.table import Rows, Table
 from cormel_import.graph.tables import exact_double
-from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import u64, word
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.murmur import absorb, absorb_text, finish
+from cormel_import.jit.words import u64
 from cormel_import.sources.cormel.keys import Texts
 
 Digests = NDArray[np.uint64]
@@ -24,7 +25,6 @@ _NUMBER, _FLOAT, _TEXT = range(3)
 _FORMS = {"float": _FLOAT, "string": _TEXT, "bytes": _TEXT}
 _FLOAT_MARK = -1 << 32
 _FLOAT_NAN = 0x7FC00000
-_C1, _C2 = u64(0x87C37B91114253D5), u64(0x4CF5AD432745937F)
 
 
 def field_digests(table: Table, rows: Rows, names: list[str] | None = None) -> Digests:
@@ -92,40 +92,6 @@ def _narrowed(doubles: pl.Series) -> Rows:
     return np.where(same, bits.astype(np.int64) | _FLOAT_MARK, doubles.to_numpy().view(np.int64))
 
 
-@inline
-def _rotate(value: Any, bits: Any) -> Any:
-    return value << u64(bits) | value >> u64(64 - bits)
-
-
-@inline
-def _absorb(h1: Any, h2: Any, k1: Any, k2: Any) -> Any:
-    h1 = (_rotate(h1 ^ _rotate(k1 * _C1, 31) * _C2, 27) + h2) * u64(5) + u64(0x52DCE729)
-    h2 = (_rotate(h2 ^ _rotate(k2 * _C2, 33) * _C1, 31) + h1) * u64(5) + u64(0x38495AB5)
-    return h1, h2
-
-
-@inline
-def _absorb_text(h1: Any, h2: Any, data: Any, at: Any, size: Any) -> Any:
-    for done in range(0, size, 16):
-        left = size - done
-        h1, h2 = _absorb(h1, h2, word(data, at + done, left), word(data, at + done + 8, left - 8))
-    return h1, h2
-
-
-@inline
-def _avalanche(value: Any) -> Any:
-    value = (value ^ value >> u64(33)) * u64(0xFF51AFD7ED558CCD)
-    value = (value ^ value >> u64(33)) * u64(0xC4CEB9FE1A85EC53)
-    return value ^ value >> u64(33)
-
-
-@inline
-def _finish(h1: Any, h2: Any, length: Any) -> Any:
-    h1, h2 = h1 ^ u64(length), h2 ^ u64(length)
-    h1, h2 = _avalanche(h1 + h2), _avalanche(h1 + h2 + h2)
-    return h1 + h2, h1 + h2 + h2
-
-
 @kernel
 def _digest_fields(cells: Any, present: Any, data: Any, rows: Any, plan: Any, out: Any) -> None:
     for i in range(len(rows)):
@@ -137,15 +103,15 @@ def _digest_fields(cells: Any, present: Any, data: Any, rows: Any, plan: Any, ou
             value = cells[row, cell]
             if form == _TEXT:
                 size = value & 0xFFFFFFFF
-                h1, h2 = _absorb(h1, h2, tag, u64(size))
-                h1, h2 = _absorb_text(h1, h2, data, value >> 32, size)
+                h1, h2 = absorb(h1, h2, tag, u64(size))
+                h1, h2 = absorb_text(h1, h2, data, value >> 32, size)
                 length += (size + 15) & -16
             else:
                 if form == _FLOAT:
                     value = _FLOAT_MARK | (_FLOAT_NAN if value & 0x7FFFFFFF > 0x7F800000 else value)
-                h1, h2 = _absorb(h1, h2, tag, u64(value))
+                h1, h2 = absorb(h1, h2, tag, u64(value))
             length += 16
-        out[i, 0], out[i, 1] = _finish(h1, h2, length)
+        out[i, 0], out[i, 1] = finish(h1, h2, length)
 
 
 @kernel
@@ -157,8 +123,8 @@ def _digest_stems(data: Any, offsets: Any, out: Any, tails: Any) -> None:
                 end = at
             elif not ord("0") <= data[at] <= ord("9"):
                 break
-        h1, h2 = _absorb_text(u64(0), u64(0), data, start, end - start)
-        out[i, 0], out[i, 1] = _finish(h1, h2, end - start)
+        h1, h2 = absorb_text(u64(0), u64(0), data, start, end - start)
+        out[i, 0], out[i, 1] = finish(h1, h2, end - start)
         tails[i] = offsets[i + 1] - end
 
 
@@ -167,8 +133,8 @@ def _digest_shapes(above: Any, hops: Any, below: Any) -> None:
     # Backwards, children come before parents. A sum does not depend on the order of siblings.
     trees = len(below) - len(above)
     for row in range(len(above) - 1, -1, -1):
-        h1, h2 = _absorb(u64(0), u64(0), u64(hops[row]), u64(0))
-        h1, h2 = _absorb(h1, h2, below[trees + row, 0], below[trees + row, 1])
-        h1, h2 = _finish(h1, h2, 32)
+        h1, h2 = absorb(u64(0), u64(0), u64(hops[row]), u64(0))
+        h1, h2 = absorb(h1, h2, below[trees + row, 0], below[trees + row, 1])
+        h1, h2 = finish(h1, h2, 32)
         below[above[row], 0] += h1
         below[above[row], 1] += h2

@@ -73,14 +73,14 @@ def _place(spill: Spill, fix: Corrections) -> _Placed:
 
 
 def _tree_keys(trees: _Placed, fix: Corrections) -> Rows:
-    families = _count_up(trees.spill.count, fix.first_family, fix.followers, fix.follower_families)
-    return families[trees.distinct] + 1
+    key_groups = _count_up(trees.spill.count, fix.first_group, fix.later_in_group, fix.their_groups)
+    return key_groups[trees.distinct] + 1
 
 
 def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.DataFrame:
     table, rows = batch.tables[label], placed.new
     if label == H:
-        keys = as_hex(placed.spill.families(placed.distinct[rows]))
+        keys = as_hex(placed.spill.key_groups(placed.distinct[rows]))
     else:
         keys = natural_keys(batch, label, rows).series()
     if placed.suffixes:

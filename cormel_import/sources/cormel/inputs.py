@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.listing import JSON_ENDINGS, Listed, Paths, as_paths, ending_of, list_files
+from cormel_import.files import Paths
+from cormel_import.files.listing import JSON_ENDINGS, Listed, as_paths, ending_of, list_files
 from cormel_import.files.opening import first_text
 from cormel_import.formats.avro.container import Container, Span, open_container, split
 from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
@@ -19,6 +20,7 @@ from cormel_import.sources.events.completeness import missing_hits
 from cormel_import.sources.events.extract import Extract, NotEventsError, read_extract
 from cormel_import.sources.events.sheets import header_of, read_sheet
 from cormel_import.sources.events.summary import holds_events, read_summary
+from cormel_import.sources.events.table import FIELDS
 
 _TABLE_ENDINGS = (".csv", ".tsv")
 _ENDINGS = (".avro", *JSON_ENDINGS, *_TABLE_ENDINGS)
@@ -43,6 +45,10 @@ class Inputs:
     @property
     def paths(self) -> list[Path]:
         return [*(file.path for file in self.trees), *self.event_files]
+
+    def add_notice(self, notice: str, progress: Progress) -> None:
+        self.notices.append(notice)
+        progress.notice(notice)
 
     def spans(self) -> list[Span]:
         return [span for file in self.trees for span in split(file)]
@@ -113,6 +119,7 @@ def gather(
     if others:
         inputs.notices.append(f"Passed over, with no events to add: {', '.join(others)}.")
     _note_shortfalls(inputs, extracts)
+    _drop_copies(inputs, extracts)
     if as_paths(events) and not inputs.event_files and not inputs.damaged:
         raise CormelError(f"There are no events in {', '.join(map(str, as_paths(events)))}.")
     return inputs
@@ -126,6 +133,22 @@ def gather_events(events: Paths, progress: Progress) -> tuple[Inputs, pl.DataFra
     for notice in inputs.notices:
         progress.notice(notice)
     return inputs, inputs.events
+
+
+def gather_trees(
+    paths: Paths,
+    events: Paths,
+    skip_damaged: bool,
+    scratch: Path,
+    progress: Progress,
+    schema: str | None = None,
+) -> Inputs:
+    with progress.stage("read events"):
+        inputs = gather(paths, events, skip_damaged, scratch, schema)
+    require_trees(inputs)
+    for notice in inputs.notices:
+        progress.notice(notice)
+    return inputs
 
 
 def require_trees(inputs: Inputs) -> None:
@@ -181,6 +204,16 @@ def _add_table(inputs: Inputs, listed: Listed, all_files: Collection[Path]) -> N
         inputs.notices.append(f"Passed over: {path}, which only repeats events.")
     else:
         inputs.event_files[path] = read_sheet(path)
+
+
+def _drop_copies(inputs: Inputs, extracts: Collection[Path]) -> None:
+    """A summary beside its own extract, as `fum.avro` beside `fum.json`, brings no repeats."""
+    for path in extracts:
+        summary = path.with_suffix(".avro")
+        if summary != path and summary in inputs.event_files:
+            own, copy = (inputs.event_files[p].select(list(FIELDS)) for p in (path, summary))
+            if own.equals(copy):
+                del inputs.event_files[summary]
 
 
 def _note_shortfalls(inputs: Inputs, extracts: dict[Path, Extract]) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cormel_import.graph.schema import GraphSchema
+from cormel_import.graph.schema import GraphSchema, Label, Type
 
 U, T, H, A, E = "Usegment", "Tsegment", "Hsegment", "Asegment", "Esegment"
 
@@ -40,21 +40,24 @@ SEGMENTS = {
 # The labels of events' messages, and the relationship from a T to each.
 MESSAGES = {"Error": "HAS_ERROR", "Warning": "HAS_WARNING"}
 
+_INDEXES = {U: ("CormelFile", "DcxId", "TreeKey", "TreeStatus"), T: ("TransactionStatus",)}
 SCHEMA = GraphSchema(
-    labels=(*SEGMENTS, *MESSAGES),
-    types=(*(s.relationship for s in SEGMENTS.values() if s.relationship), *MESSAGES.values()),
-    indexes=(
-        (U, "CormelFile"),
-        (U, "DcxId"),
-        (U, "TreeKey"),
-        (U, "TreeStatus"),
-        (T, "TransactionStatus"),
-    ),
+    labels={label: Label(indexes=_INDEXES.get(label, ())) for label in (*SEGMENTS, *MESSAGES)},
+    types={
+        segment.relationship: Type(tuple((parent, segment.label) for parent in segment.held_by))
+        for segment in SEGMENTS.values()
+        if segment.relationship
+    }
+    | {kind: Type(((T, label),)) for label, kind in MESSAGES.items()},
 )
 
 
 def segment_labels(skip_ae: bool) -> tuple[str, ...]:
     return (U, T, H) if skip_ae else tuple(SEGMENTS)
+
+
+def relationship_types(labels: tuple[str, ...]) -> list[str]:
+    return [SEGMENTS[label].relationship for label in labels if label != U]
 
 
 def child_fields(label: str) -> dict[str, str]:

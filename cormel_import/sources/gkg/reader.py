@@ -1,134 +1,121 @@
-"""From GKG files, zipped or plain, to graph tables: a part per few hundred articles."""
+"""GKG files as a keyed source: the schema of their graph, and the parts that their rows give."""
 
-import re
-import zipfile
-import zlib
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cormel_import.errors import BadFileError
-from cormel_import.files.opening import open_input
-from cormel_import.files.rejects import RejectWriter, numbered_lines
-from cormel_import.graph.keyed import PartBuilder
-from cormel_import.graph.schema import GraphSchema
-from cormel_import.graph.tables import GraphPart
-from cormel_import.sources.gkg.rows import OLD_COLUMNS, Place, Row, parse_row
+import polars as pl
 
-SCHEMA = GraphSchema(
-    labels=("Article", "Person", "Organization", "Theme", "Location", "Event", "Group"),
-    types=("MENTIONS", "SOURCED_FROM", "LOCATED_AT", "AFFECTS"),
-    indexes=(("Article", "time"), ("Event", "type")),
+from cormel_import.engine.keyed import KeyedPart
+from cormel_import.engine.source import KeyedSource
+from cormel_import.engine.workers import Workers
+from cormel_import.files.rejects import RejectWriter, spill_reject
+from cormel_import.graph.schema import (
+    KEY,
+    Ends,
+    GraphSchema,
+    GraphSize,
+    Label,
+    Property,
+    Repeats,
+    Type,
 )
-ARTICLES_PER_PART, NAMES_PER_PART = 500, 20_000
-_OLD_START = re.compile(rb"(\xef\xbb\xbf)?(DATE|[0-9]{8})\t")
+from cormel_import.graph.tables import END_KEY, START_KEY
+from cormel_import.sources.gkg.files import Split, parsed_lines, plan_splits, unpacked_size
+from cormel_import.sources.gkg.rows import TONE, Row
+
+ARTICLES_PER_PART = 2_000
+
+_TEXT, _LONG, _DOUBLE = Property(pl.String), Property(pl.Int64), Property(pl.Float64)
+_NAMED = ("Person", "Organization", "Theme")
+_ARTICLE = {"url": _TEXT, "source": _TEXT, "time": Property(pl.Datetime("us", "UTC"))}
+_ARTICLE |= dict.fromkeys(TONE, _DOUBLE) | {"wordCount": _LONG, "line": _LONG}
+_LOCATION = {"type": _LONG} | dict.fromkeys(("featureId", "country", "adm1", "adm2"), _TEXT)
+_LOCATION |= {"latitude": _DOUBLE, "longitude": _DOUBLE}
+# A count spells a place by its proper name, and a mention as the article did ("American").
+_LOCATION |= {"name": Property(pl.String, Repeats.COMMONEST), ":counted": _TEXT}
+SCHEMA = GraphSchema(
+    labels={
+        "Article": Label(_ARTICLE, indexes=("time",)),
+        **dict.fromkeys(_NAMED, Label(derived={"name": pl.col(KEY)})),
+        "Location": Label(_LOCATION, derived={"name": pl.coalesce(":counted", "name")}),
+        "Event": Label({"type": _TEXT, "offset": _LONG}, indexes=("type",)),
+        "Group": Label({"count": _LONG, "role": _TEXT}),
+    },
+    types={
+        "MENTIONS": Type(tuple(("Article", n) for n in (*_NAMED, "Location")), {"count": _LONG}),
+        "SOURCED_FROM": Type((("Event", "Article"),)),
+        "LOCATED_AT": Type((("Event", "Location"),)),
+        "AFFECTS": Type((("Event", "Group"),)),
+    },
+)
 
 
-class GkgReader:
-    """Articles refer to names and places, which are described at the end, once each."""
+def gkg_source(paths: list[Path], skip_damaged: bool, rejects: RejectWriter) -> KeyedSource:
+    damaged: dict[Path, str] = {}
+    splits: list[Split] = []
 
-    def __init__(self, files: list[Path], rejects: RejectWriter) -> None:
-        self._files, self._rejects = files, rejects
-        self._records: set[str] = set()
-        self._names: dict[tuple[str, str], dict[str, Any]] = {}
-        self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
-        self._counted: dict[str, str] = {}
-        self.repeats = 0
+    def plan(workers: Workers, scratch: Path) -> list[Split]:
+        splits.extend(plan_splits(paths, damaged if skip_damaged else None, workers, scratch))
+        return splits
 
-    @property
-    def articles(self) -> int:
-        return len(self._records)
+    def finish() -> None:
+        rejects.add_spilled(split.rejects for split in splits)
 
-    def parts(self) -> Iterator[GraphPart]:
-        rows = (row for path in self._files for row in self._rows(path))
-        while some := list(islice(rows, ARTICLES_PER_PART)):
-            builder = PartBuilder()
-            for line, row in some:
-                self._add(builder, line, row)
-            yield builder.part()
-        # A count spells a place by its proper name, and a mention as the article did ("American").
-        for key, spellings in self._spellings.items():
-            self._names["Location", key]["name"] = (
-                self._counted.get(key) or spellings.most_common(1)[0][0]
-            )
-        names = iter(self._names.items())
-        while described := list(islice(names, NAMES_PER_PART)):
-            builder = PartBuilder()
-            for (label, key), properties in described:
-                builder.node(label, key, properties or {"name": key})
-            yield builder.part()
+    return KeyedSource(SCHEMA, paths, {}, partial(_estimate, paths), plan, _read, finish, damaged)
 
-    def _rows(self, path: Path) -> Iterator[tuple[int, Row]]:
-        for number, line, row in _parsed(path):
-            if isinstance(row, str):
-                self._rejects.add(path, f"line {number:,}", line, row)
-            elif row.record_id in self._records:
-                self.repeats += 1
-            else:
-                self._records.add(row.record_id)
-                yield number, row
 
-    def _add(self, builder: PartBuilder, line: int, row: Row) -> None:
-        article = builder.node("Article", row.record_id, row.article | {"line": line})
-        places = Counter(self._place(place) for place in row.places)
-        for label, names in (*row.mentions.items(), ("Location", places)):
-            for key, times in names.items():
-                self._names.setdefault((label, key), {})
-                builder.relate(article, "MENTIONS", builder.node(label, key), count=times)
+def _estimate(paths: list[Path]) -> GraphSize:
+    """A row has about 12 KB, and gives some 40 mentions, few of them of anything new."""
+    rows = sum(map(unpacked_size, paths)) // 12_000
+    return GraphSize(
+        nodes=5 * rows, relationships=40 * rows, values=30 * rows, text_bytes=300 * rows
+    )
+
+
+def _read(split: Split) -> Iterator[KeyedPart]:
+    lines = enumerate(parsed_lines(split.path, split.location))
+    with split.rejects.open("w") as rejected:
+        while some := list(islice(lines, ARTICLES_PER_PART)):
+            rows, counts = [], Counter[str]()
+            for position, (number, line, row) in some:
+                if isinstance(row, str):
+                    spill_reject(rejected, split.path, f"line {number:,}", line, row)
+                    counts["rejected"] += 1
+                elif position in split.repeats:
+                    counts["repeats"] += 1
+                else:
+                    rows.append((number, row))
+            yield _part(rows, counts + Counter(articles=len(rows)))
+
+
+def _part(rows: list[tuple[int, Row]], counts: Counter[str]) -> KeyedPart:
+    nodes: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    links: dict[Ends, list[tuple[Any, ...]]] = defaultdict(list)
+    for line, row in rows:
+        article = row.record_id
+        nodes["Article"].append({KEY: article, **row.article, "line": line})
+        nodes["Location"] += ({KEY: p.key, "name": p.name, **p.details} for p in row.places)
+        mentions = row.mentions | {"Location": Counter(place.key for place in row.places)}
+        for label, names in mentions.items():
+            links[Ends("Article", "MENTIONS", label)] += ((article, *n) for n in names.items())
         for number, count in enumerate(row.counts, 1):
-            key = f"{row.record_id}-{number}"
-            event = builder.node("Event", key, {"type": count.type, "offset": count.offset})
-            group = builder.node("Group", key, {"count": count.number, "role": count.role})
-            builder.relate(event, "SOURCED_FROM", article)
-            builder.relate(event, "AFFECTS", group)
-            if count.place:
-                self._counted.setdefault(count.place.key, count.place.name)
-                builder.relate(
-                    event, "LOCATED_AT", builder.node("Location", self._place(count.place))
-                )
-
-    def _place(self, place: Place) -> str:
-        details = self._names.setdefault(("Location", place.key), {})
-        details.update((k, v) for k, v in place.details.items() if details.get(k) is None)
-        self._spellings[place.key][place.name] += 1
-        return place.key
-
-
-def check_files(files: list[Path]) -> None:
-    """Raise what reading the files would raise, without parsing past each one's first good row."""
-    for path in files:
-        next(row for *_, row in _parsed(path) if isinstance(row, Row))
-        deque(_lines(path), maxlen=0)
-
-
-def _parsed(path: Path) -> Iterator[tuple[int, bytes, Row | str]]:
-    """Each line, with its row or else the reason why it has none."""
-    usable, cause = False, "it is empty"
-    for number, line in _lines(path):
-        try:
-            row: Row | str = parse_row(line)
-            usable = True
-        except ValueError as error:
-            if not usable and line.count(b"\t") + 1 == OLD_COLUMNS and _OLD_START.match(line):
-                raise BadFileError(path, "is GKG 1.0, with 11 columns; only 2.1 is read") from None
-            row, cause = str(error), f"at line {number:,}, {error}"
-        yield number, line, row
-    if not usable:
-        raise BadFileError(path, f"has no row of GKG 2.1: {cause}")
-
-
-def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    if path.suffix.lower() != ".zip":
-        with open_input(path) as stream:
-            yield from numbered_lines(path, stream)
-        return
-    try:
-        with zipfile.ZipFile(path) as archive:
-            for member in archive.infolist():
-                if not member.is_dir() and not member.filename.startswith("__MACOSX/"):
-                    with archive.open(member) as stream:
-                        yield from numbered_lines(path, stream)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise BadFileError(path, f"is not a whole zip file: {error}") from None
+            event = f"{article}-{number}"
+            nodes["Event"].append({KEY: event, "type": count.type, "offset": count.offset})
+            nodes["Group"].append({KEY: event, "count": count.number, "role": count.role})
+            links[Ends("Event", "SOURCED_FROM", "Article")].append((event, article))
+            links[Ends("Event", "AFFECTS", "Group")].append((event, event))
+            if place := count.place:
+                spelt = {"name": place.name, ":counted": place.name or None}
+                nodes["Location"].append({KEY: place.key, **spelt, **place.details})
+                links[Ends("Event", "LOCATED_AT", "Location")].append((event, place.key))
+    part = KeyedPart(counts=counts)
+    for label, found in nodes.items():
+        part.nodes[label] = pl.DataFrame(found, {KEY: pl.String} | SCHEMA.labels[label].dtypes)
+    for ends, pairs in links.items():
+        schema = {START_KEY: pl.String, END_KEY: pl.String} | SCHEMA.types[ends.type].dtypes
+        part.relationships[ends] = pl.DataFrame(pairs, schema, orient="row")
+    return part

@@ -11,7 +11,7 @@ from cormel_import.graph.schema import MAX_INDEXED_BYTES
 
 COLUMNS, OLD_COLUMNS = 27, 11
 _RECORD_ID = re.compile(r"[0-9]{14}-T?[0-9]{1,9}")
-_TONE = ("tone", "positive", "negative", "polarity", "activity", "selfReference")
+TONE = ("tone", "positive", "negative", "polarity", "activity", "selfReference")
 _MENTION_COLUMNS = {"Theme": 9, "Person": 13, "Organization": 15}
 _READ_COLUMNS = (1, 2, 4, 5, 7, 11, 16, *_MENTION_COLUMNS.values())
 
@@ -85,7 +85,7 @@ def _time(text: str) -> datetime:
 
 def _tone(text: str) -> dict[str, Any]:
     *scores, words = text.split(",")
-    return dict(zip(_TONE, map(_finite, scores), strict=True)) | {"wordCount": _integer(words)}
+    return dict(zip(TONE, map(_finite, scores), strict=True)) | {"wordCount": _integer(words)}
 
 
 def _name(item: str) -> str:

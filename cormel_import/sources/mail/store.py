@@ -99,3 +99,10 @@ def snapshot(store: sqlite3.Connection, until: date) -> tuple[str | None, dict[s
     ).fetchone()
     rows = store.execute("SELECT address, manager, details FROM directory WHERE date = ?", [day])
     return day, {address: Entry(manager, json.loads(details)) for address, manager, details in rows}
+
+
+def sizes(store: sqlite3.Connection) -> tuple[int, int]:
+    """The addresses in it, and the pairs of an email and an address."""
+    counts = "SELECT (SELECT count(*) FROM node), (SELECT count(*) FROM recipient)"
+    addresses, pairs = store.execute(counts).fetchone()
+    return addresses, pairs

@@ -9,6 +9,7 @@ from neo4j.exceptions import ClientError
 
 from cormel_import.neo4j.bolt.halving import apply_halving
 from cormel_import.neo4j.bolt.sessions import quoted, refusal
+from cormel_import.neo4j.bolt.writing import unwind
 from cormel_import.sources.messages.folding import EdgeId, Entity, State, changes_of, edges_of
 from cormel_import.sources.messages.parsing import (
     IDENTITY,
@@ -66,7 +67,7 @@ class Applier:
 
 def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
     def each(rows: list[Any], cypher: str) -> list[list[Any]]:
-        return transaction.run(f"UNWIND $rows AS row {cypher}", rows=rows).values() if rows else []
+        return unwind(transaction, rows, cypher).values() if rows else []
 
     state = State()
     nodes: dict[NodeId, str] = {}
@@ -83,9 +84,8 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
             if len(properties) > 1:
                 state.nodes[label, key] = Entity.stored(properties)
     edges: dict[EdgeId, str] = {}
-    for kind, some in _by_type(
-        [e for e in edges_of(messages) if e[0] in state.nodes and e[2] in state.nodes]
-    ).items():
+    possible = [e for e in edges_of(messages) if e.start in state.nodes and e.end in state.nodes]
+    for kind, some in _by_type(possible).items():
         rows = [(nodes[start], nodes[end], n) for n, (start, _, end) in enumerate(some)]
         cypher = (
             f"{_ENDS} WITH a, b, row MATCH (a)-[r:{quoted(kind)}]->(b) "
@@ -110,17 +110,20 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
         [(nodes[node], entity.properties()) for node, entity in state.nodes.items()],
         f"{_NODE} SET n = row[1]",
     )
-    kept = {edge for edge in edges if edge in state.edges and state.cut_off.isdisjoint(edge[::2])}
+    intact = (edge for edge in edges if state.cut_off.isdisjoint((edge.start, edge.end)))
+    kept = {edge for edge in intact if edge in state.edges}
     each(
         [(edges[edge], state.edges[edge].properties()) for edge in kept], f"{_EDGE} SET r = row[1]"
     )
     for kind, some in _by_type([edge for edge in state.edges if edge not in kept]).items():
-        made = [(nodes[edge[0]], nodes[edge[2]], state.edges[edge].properties()) for edge in some]
+        made = [
+            (nodes[edge.start], nodes[edge.end], state.edges[edge].properties()) for edge in some
+        ]
         each(made, f"{_ENDS} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]")
 
 
 def _by_type(edges: list[EdgeId]) -> dict[str, list[EdgeId]]:
     groups = defaultdict(list)
     for edge in edges:
-        groups[edge[1]].append(edge)
+        groups[edge.type].append(edge)
     return groups

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from cormel_import.sources.messages.parsing import (
     IDENTITY,
@@ -17,8 +17,11 @@ from cormel_import.sources.messages.parsing import (
     NodeId,
 )
 
-# A start, a type and an end.
-EdgeId = tuple[NodeId, str, NodeId]
+
+class EdgeId(NamedTuple):
+    start: NodeId
+    type: str
+    end: NodeId
 
 
 @dataclass
@@ -58,8 +61,8 @@ class State:
     def play(self, messages: Sequence[Message]) -> None:
         edges_at: dict[NodeId, list[EdgeId]] = defaultdict(list)
         for edge in edges_of(messages):
-            edges_at[edge[0]].append(edge)
-            edges_at[edge[2]].append(edge)
+            edges_at[edge.start].append(edge)
+            edges_at[edge.end].append(edge)
         now = datetime.now(UTC)
 
         def change(node: NodeChange, priority: float | None) -> bool:
@@ -107,4 +110,6 @@ def edges_of(messages: Sequence[Message]) -> set[EdgeId]:
 
 def _edge(message: Message, connection: Connection) -> EdgeId:
     own, other = message.subject.node, connection.other.node
-    return (own, connection.kind, other) if connection.forward else (other, connection.kind, own)
+    if connection.forward:
+        return EdgeId(own, connection.kind, other)
+    return EdgeId(other, connection.kind, own)

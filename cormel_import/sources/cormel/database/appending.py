@@ -6,9 +6,10 @@ from typing import Any
 import polars as pl
 from neo4j import ManagedTransaction
 
-from cormel_import.graph.schema import KEY
+from cormel_import.graph.schema import KEY, Ends
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.sources.cormel.database.links import LINK, family_match, merge_links, properties
+from cormel_import.neo4j.bolt.writing import properties, unwind
+from cormel_import.sources.cormel.database.links import LINK, match_variants, merge_links
 from cormel_import.sources.cormel.model import SEGMENTS, H, T, U
 from cormel_import.sources.cormel.sharing import POSITION
 
@@ -24,13 +25,13 @@ def add_graph(transaction: ManagedTransaction, graph: GraphPart) -> Counter[str]
     tree_keys: dict[tuple[str, int], int] = {}
     for label, frame in graph.nodes.items():
         nodes = dict(zip(frame[ID], properties(frame.drop(ID)), strict=True))
-        stored = _relatives(transaction, label, {_natural_key(label, n) for n in nodes.values()})
+        stored = _stored_variants(
+            transaction, label, {_natural_key(label, n) for n in nodes.values()}
+        )
         new = _give_keys(label, nodes, stored)
         if label == U:
             tree_keys = _give_tree_keys(list(nodes.values()), stored, last_tree)
-        transaction.run(
-            f"UNWIND $rows AS row CREATE (n:{label}) SET n = row", rows=[nodes[i] for i in new]
-        ).consume()
+        unwind(transaction, [nodes[i] for i in new], f"CREATE (n:{label}) SET n = row").consume()
         added[label] = len(new)
         fresh.update(new)
         keys |= {node_id: node[KEY] for node_id, node in nodes.items()}
@@ -44,16 +45,16 @@ def add_graph(transaction: ManagedTransaction, graph: GraphPart) -> Counter[str]
         if links.is_empty():
             continue
         links = links.drop("Rel_TreeKey").join(renumbered, on=("Rel_DcxId", "Rel_TreeId"))
-        links = links.explode(POSITION) if segment.label == H else links
+        if segment.label == H:
+            links = links.explode(POSITION).select(*LINK, POSITION)
+        else:
+            links = links.select(*LINK)
         for parent in segment.held_by:
             own = links.filter(pl.col(START).is_in(graph.nodes[parent][ID].implode()))
             added[segment.relationship] += merge_links(
                 transaction,
-                segment.relationship,
-                (parent, segment.label),
-                own.with_columns(
-                    pl.col(START, END).replace_strict(keys, return_dtype=pl.String)
-                ).select(*LINK, *[POSITION] * (segment.label == H)),
+                Ends(parent, segment.relationship, segment.label),
+                own.with_columns(pl.col(START, END).replace_strict(keys, return_dtype=pl.String)),
                 childless={keys[start] for start in own[START] if start in fresh},
             )
     return added
@@ -73,11 +74,11 @@ def _natural_key(label: str, node: Node) -> str:
     return f"{node['DcxId']}_{own}" if label in (U, T) else str(own)
 
 
-def _relatives(transaction: ManagedTransaction, label: str, keys: set[str]) -> list[Node]:
-    # No digest looks like a suffixed key, so an H has no relatives unless its own key is taken.
+def _stored_variants(transaction: ManagedTransaction, label: str, keys: set[str]) -> list[Node]:
+    # No digest looks like a suffixed key, so an H has no variants unless its own key is taken.
     taken = f"MATCH (:{H} {{{KEY}: row}}) " if label == H else ""
-    cypher = f"UNWIND $rows AS row {taken}{family_match(label, 'row')} RETURN properties(n)"
-    return transaction.run(cypher, rows=sorted(keys)).value()
+    cypher = f"{taken}{match_variants(label, 'row')} RETURN properties(n)"
+    return unwind(transaction, sorted(keys), cypher).value()
 
 
 def _give_keys(label: str, nodes: dict[int, Node], stored: list[Node]) -> list[int]:

@@ -1,0 +1,96 @@
+"""What the command line adds to a library function: printing, exit statuses, and signals."""
+
+import csv
+import json
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+import typer
+
+import cormel_import
+from cormel_import.cli import feed_summaries, summaries
+from cormel_import.cli.outline import outline
+from cormel_import.cli.terminal import as_text, printable, show, shown_progress, table
+from cormel_import.formats.spreadsheets import as_cell
+
+# The exit statuses of a run that succeeded without some of its files, or of its records.
+SKIPPED_DAMAGED, SET_ASIDE = 3, 4
+
+
+def run(name: str, lines: Callable[[Any], Iterable[str]], /, as_json: bool, **options: Any) -> None:
+    """Call the library function of this name, and print its result."""
+    with shown_progress() as progress:
+        result = getattr(cormel_import, name)(**options, progress=progress)
+    show(result, as_json, lines)
+    if getattr(result, "rejected", None):
+        raise typer.Exit(SET_ASIDE)
+    if getattr(result, "damaged", None):
+        raise typer.Exit(SKIPPED_DAMAGED)
+
+
+def consume(**options: Any) -> None:
+    stop = threading.Event()
+    for ending in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(ending, lambda *_: stop.set())
+    run("messages_consume", feed_summaries.consumed, stop=stop, **options)
+
+
+def query(given: list[str] | None, as_csv: bool, as_json: bool, **options: Any) -> None:
+    if as_csv and as_json:
+        raise typer.BadParameter("choose --csv or --json, not both")
+    values = dict(map(_parameter, given or ()))
+    with shown_progress() as progress:
+        answer = cormel_import.query(**options, parameters=values, progress=progress)
+    rows = [list(row.values()) for row in answer.rows]
+    if as_csv:
+        csv.writer(sys.stdout).writerows(
+            [as_cell(v) if isinstance(v, str) else as_text(v) for v in row]
+            for row in [answer.columns, *rows]
+        )
+    else:
+        show(answer.rows, as_json, lambda _: table(answer.columns, rows, commas=False))
+
+
+def inspect(
+    inputs: Any, workers: int | None, schema: bool, records: bool, limit: int | None, as_json: bool
+) -> None:
+    if schema and (records or limit):
+        raise typer.BadParameter("choose --schema or --show, not both")
+    with shown_progress() as progress:
+        if schema:
+            schemas = cormel_import.inspect_schemas(inputs, progress=progress)
+            print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
+        elif records or limit:
+            from cormel_import.formats.deep import with_deep_stack
+
+            shown = islice(cormel_import.inspect_records(inputs, progress=progress), limit)
+            with_deep_stack(lambda: _print_records(shown, as_json))
+        else:
+            result = cormel_import.inspect(inputs, workers=workers, progress=progress)
+            show(result, as_json, summaries.inspected)
+
+
+def _print_records(records: Iterable[Any], as_json: bool) -> None:
+    opening = "["
+    for record in records:
+        if as_json:
+            print(opening, json.dumps(record), sep="\n", end="")
+            opening = ","
+        else:
+            print(*map(printable, outline(record)), sep="\n")
+    if as_json:
+        print("[]" if opening == "[" else "\n]")
+
+
+def _parameter(given: str) -> tuple[str, Any]:
+    name, equals, value = given.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"--param {given} is not of the form NAME=VALUE")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

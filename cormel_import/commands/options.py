@@ -1,0 +1,222 @@
+"""Every option, declared once, in groups. Python's keywords and the command line follow from them.
+
+This module imports no heavy library, so that `--help` is quick.
+"""
+
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import wraps
+from inspect import signature
+from typing import Annotated, ParamSpec, TypeVar, dataclass_transform
+
+from cormel_import.files import PathLike, Paths
+from cormel_import.neo4j.server import DEFAULT_DB
+from cormel_import.progress import Progress
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+Day = str | datetime.date
+
+
+@dataclass(frozen=True)
+class Shown:
+    """How a field appears on the command line: as `--flag VALUE`, as `--flag`, or as `VALUE`."""
+
+    usage: str
+    help: str
+    least: int | None = None
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+class Options:
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+
+def takes(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
+    """Make a command of a function of `options`. A keyword that is None takes its default."""
+
+    def decorate(function: Callable[[T], R]) -> Callable[P, R]:
+        @wraps(function)
+        def command(*arguments: P.args, **keywords: P.kwargs) -> R:
+            for name in [name for name, value in keywords.items() if value is None]:
+                del keywords[name]
+            return function(options(*arguments, **keywords))
+
+        returns = signature(function).return_annotation
+        vars(command)["__signature__"] = signature(options).replace(return_annotation=returns)
+        return command
+
+    return decorate
+
+
+Inputs = Annotated[Paths, Shown("INPUT", "Files of trees or events, or folders of them.")]
+Files = Annotated[Paths, Shown("FILE", "Files, or folders of them.")]
+EventFiles = Annotated[Paths, Shown("EVENTS", "Files of events (JSON, CSV or Avro), or folders.")]
+Db = Annotated[PathLike, Shown("--db DIR", "The database folder.")]
+Conf = Annotated[PathLike | None, Shown("--conf FILE", "Neo4j settings that override ours.")]
+
+
+class Followed(Options):
+    progress: Progress = field(default_factory=Progress)
+
+
+class Parallel(Followed):
+    workers: Annotated[
+        int | None, Shown("--workers N", "Worker processes.  [default: one per core]", 1)
+    ] = None
+
+
+class Building(Parallel):
+    scheduler: Annotated[
+        str | None, Shown("--scheduler ADDRESS", "Build the graph on this Dask cluster.")
+    ] = None
+
+
+class Bulk(Building):
+    skip_estimate: Annotated[
+        bool, Shown("--skip-estimate", "Start even if disk or memory seem too small.")
+    ] = False
+
+
+class ToCsv(Bulk):
+    out: Annotated[PathLike, Shown("--out DIR", "Where to write.")] = "import"
+    gzip: Annotated[bool, Shown("--gzip", "Compress the CSVs.")] = False
+
+
+class Serving(Followed):
+    conf: Conf = None
+    neo4j_version: Annotated[
+        str | None, Shown("--neo4j-version VERSION", "current, lts, or a version such as 5.26.")
+    ] = None
+    neo4j_home: Annotated[
+        PathLike | None, Shown("--neo4j-home DIR", "Run your own Neo4j installation's programs.")
+    ] = None
+    docker: Annotated[bool, Shown("--docker", "Run Neo4j in its official Docker image.")] = False
+
+
+class ToNewDatabase(Bulk, Serving):
+    db: Db = DEFAULT_DB
+    replace: Annotated[
+        bool, Shown("--replace", "Replace the folder's database, once the new one is checked.")
+    ] = False
+    csv: Annotated[PathLike | None, Shown("--csv DIR", "Make the CSVs here, and keep them.")] = None
+    plot: Annotated[
+        PathLike | None, Shown("--plot FILE", "Draw the timings, as PNG, SVG or PDF.")
+    ] = None
+
+
+class Remote(Followed):
+    uri: Annotated[
+        str | None,
+        Shown("--uri URI", "Another running Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD."),
+    ] = None
+    database: Annotated[
+        str | None,
+        Shown("--database NAME", "Which of its databases.  [default: with --uri, NEO4J_DATABASE]"),
+    ] = None
+
+
+class Running(Remote):
+    db: Db = DEFAULT_DB
+
+
+class ToExport(Followed):
+    out: Annotated[PathLike, Shown("--out FILE", "A .graphml or .gexf file.")]
+    tool: Annotated[str, Shown("--for TOOL", "yed, gephi or nodexl.")] = "gephi"
+
+
+class Rejecting(Options):
+    rejects: Annotated[
+        PathLike | None, Shown("--rejects FILE", "For what is set aside.  [default: rejected-N.*]")
+    ] = None
+
+
+class Tolerant(Options):
+    skip_damaged: Annotated[
+        bool, Shown("--skip-damaged", "Leave out damaged files, and exit with status 3 if any.")
+    ] = False
+
+
+class Seeded(Options):
+    seed: Annotated[int, Shown("--seed S", "The same seed gives the same result.", 0)] = 0
+
+
+class WithEvents(Options):
+    events: Annotated[
+        Paths, Shown("--events FILE", "Events, as JSON, CSV or Avro. May be repeated.")
+    ] = ()
+
+
+class Accounting(Options):
+    unmatched: Annotated[
+        PathLike | None, Shown("--unmatched FILE", "Write the events that matched nothing, as CSV.")
+    ] = None
+    keys: Annotated[
+        PathLike | None, Shown("--keys DIR", "Write the sorted tree keys of events and of trees.")
+    ] = None
+
+
+class Trees(Tolerant, WithEvents):
+    inputs: Inputs = field(kw_only=False)
+    skip_ae: Annotated[bool, Shown("--skip-ae", "Leave out A and E nodes.")] = False
+
+
+class BulkTrees(Accounting, Trees):
+    filter_first: Annotated[
+        bool, Shown("--filter-first", "Take only the trees that events name.")
+    ] = False
+
+
+class Choosing(Seeded, WithEvents):
+    dcx_ids: Annotated[
+        Sequence[str], Shown("--dcx-id ID", "Take the trees of this session. May be repeated.")
+    ] = ()
+    sample: Annotated[int | None, Shown("--sample N", "Take so many trees, at random.", 1)] = None
+
+
+class Picturing(Choosing, Remote):
+    inputs: Inputs = field(default=(), kw_only=False)
+    db: Annotated[PathLike | None, Shown("--db DIR", "Take the trees from this database.")] = None
+    layout: Annotated[
+        str, Shown("--layout NAME", "hierarchical, series-parallel, circular or balloon.")
+    ] = "hierarchical"
+    palette: Annotated[str, Shown("--palette NAME", "default or classic.")] = "default"
+    highlight: Annotated[
+        str | None,
+        Shown("--highlight TREE", "DcxId_TreeId, a DcxId or a TreeKey; or, in a PDF, each."),
+    ] = None
+    with_ae: Annotated[bool, Shown("--with-ae", "Include A and E nodes.")] = False
+    with_messages: Annotated[bool, Shown("--with-messages", "Include Errors and Warnings.")] = False
+
+
+class Folder(Followed):
+    db: Db = field(default=DEFAULT_DB, kw_only=False)
+
+
+class Messaging(Remote):
+    db: Annotated[
+        PathLike | None,
+        Shown("--db DIR", "The database folder.  [default: NEO4J_HOST, or cormel-db]"),
+    ] = None
+
+
+class MailStore(Followed):
+    store: Annotated[PathLike, Shown("--store FILE", "The SQLite staging store.")]
+
+
+class MailView(MailStore):
+    since: Annotated[Day | None, Shown("--since DATE", "The first day, as 2024-01-01.")] = None
+    until: Annotated[Day | None, Shown("--until DATE", "The last day, included.")] = None
+    undirected: Annotated[bool, Shown("--undirected", "Sum both directions.")] = False
+    min_weight: Annotated[int, Shown("--min-weight N", "Leave out lighter edges.", 1)] = 1
+    domains: Annotated[
+        Sequence[str], Shown("--domain NAME", "Only its addresses. May be repeated.")
+    ] = ()
+
+
+class GkgFiles(Rejecting, Tolerant):
+    files: Files = field(kw_only=False)

@@ -1,0 +1,247 @@
+"""Each command's options: the groups that it takes, and its own. Its docstring is its help."""
+
+import threading
+from dataclasses import field
+from typing import Annotated, Any
+
+from cormel_import.commands import options as o
+from cormel_import.commands.options import Day, Shown
+from cormel_import.files import PathLike, Paths
+
+
+class Load(o.BulkTrees, o.ToNewDatabase):
+    """Load trees and events into a new Neo4j database, and leave it running.
+
+    Example: cormel-import load incident/ --filter-first
+    """
+
+
+class BuildCsv(o.BulkTrees, o.ToCsv):
+    """Write the CSVs for neo4j-admin, with no Java or database.
+
+    Example: cormel-import build-csv incident/ --out import --gzip
+    """
+
+
+class ApplyStatus(o.Accounting, o.Running):
+    """Label a loaded graph with events.
+
+    Example: cormel-import apply-status fum.avro extract.json
+    """
+
+    events: o.EventFiles = field(kw_only=False)
+    replace: Annotated[bool, Shown("--replace", "First clear what earlier events set.")] = False
+
+
+class Append(o.Rejecting, o.Trees, o.Running):
+    """Add trees to a running database.
+
+    Example: cormel-import append par_0098.gz.avro
+    """
+
+    batch_size: Annotated[int, Shown("--batch-size N", "Trees per transaction.", 1)] = 1_000
+
+
+class Query(o.Running):
+    """Run Cypher, and print its rows.
+
+    Example: cormel-import query 'MATCH (u:Usegment) RETURN u.TreeStatus, count(*)'
+    """
+
+    cypher: Annotated[str, Shown("CYPHER", "One statement.")] = field(kw_only=False)
+    parameters: dict[str, Any] | None = None
+
+
+class Generate(o.Parallel, o.Seeded):
+    """Write a synthetic incident: trees, and events with a planted cause.
+
+    Example: cormel-import generate incident --files 4 --trees 24499
+    """
+
+    folder: Annotated[PathLike, Shown("DIR", "Where to write.")] = field(kw_only=False)
+    files: Annotated[int | None, Shown("--files N", "Files of trees.  [default: 2]", 1)] = None
+    trees: Annotated[int | None, Shown("--trees N", "Trees per file.  [default: 5000]", 1)] = None
+    preset: Annotated[
+        str | None, Shown("--preset minute", "A full minute: 128 files, 5.7 million trees.")
+    ] = None
+    cause: Annotated[str, Shown("--cause KIND", "The fault: link, slow, host, office or two.")] = (
+        "link"
+    )
+
+
+class SummariseEvents(o.Followed):
+    """Summarise events, and convert extracts to Avro, CSV and SQLite.
+
+    Example: cormel-import events morning.json noon.json --out events
+    """
+
+    events: o.EventFiles = field(kw_only=False)
+    out: Annotated[
+        PathLike | None, Shown("--out DIR", "Write Avro, CSV and SQLite files here.")
+    ] = None
+
+
+class Select(o.Accounting, o.Tolerant, o.Parallel, o.Choosing):
+    """Copy trees, chosen by events, by DcxId or at random, to Avro or JSON Lines.
+
+    Example: cormel-import select incident/ --sample 20 --seed 1 --out twenty.jsonl
+    """
+
+    inputs: o.Inputs = field(kw_only=False)
+    out: Annotated[PathLike, Shown("--out PATH", "A .avro or .jsonl file, or else a folder.")]
+    schema: Annotated[
+        PathLike | None, Shown("--schema FILE", "A .avsc or Avro file: the schema of JSON trees.")
+    ] = None
+
+
+class Inspect(o.Parallel):
+    """Count what Avro files hold, or print their schema or records.
+
+    Example: cormel-import inspect incident/par_0097.gz.avro --show --limit 3
+    """
+
+    inputs: o.Inputs = field(kw_only=False)
+
+
+class Draw(o.Picturing):
+    """Draw trees, as PDF, SVG or PNG.
+
+    Example: cormel-import draw incident/ --sample 20 --highlight each --out trees.pdf
+    """
+
+    out: Annotated[PathLike, Shown("--out FILE", "A .pdf, .svg or .png file.")]
+
+
+class Export(o.ToExport, o.Picturing):
+    """Export trees, laid out and coloured, for yEd or Gephi.
+
+    Example: cormel-import export incident/ --for yed --out named.graphml
+    """
+
+
+class IncidentReport(o.Accounting, o.Parallel, o.Seeded, o.WithEvents):
+    """Find what the failed trees have in common, and write it as one page.
+
+    Example: cormel-import report incident/ --events extract.json --out report.html
+    """
+
+    inputs: o.Inputs = field(kw_only=False)
+    out: Annotated[PathLike, Shown("--out FILE", "The page.")] = "report.html"
+    centrality: Annotated[
+        PathLike | None, Shown("--centrality FILE", "Write each transaction's scores, as CSV.")
+    ] = None
+
+
+class DbStart(o.Serving, o.Folder):
+    """Start the server."""
+
+
+class DbStop(o.Folder):
+    """Stop the server."""
+
+
+class DbStatus(o.Folder):
+    """Say whether the server runs, how to reach it, and which earlier stores are kept."""
+
+
+class DbRollback(o.Folder):
+    """Bring back a database that --replace displaced."""
+
+    to: Annotated[int | None, Shown("--to N", "A kept store.  [default: the last displaced]")] = (
+        None
+    )
+
+
+class DbPrune(o.Folder):
+    """Delete the databases that --replace displaced, with any work of yours in them."""
+
+    only: Annotated[int | None, Shown("--only N", "One kept store.  [default: all]")] = None
+
+
+class DbDump(o.Folder):
+    """Write the graph as one file, for a colleague or a hosted Neo4j."""
+
+    out: Annotated[PathLike, Shown("--out FILE", "Where to write.")] = "neo4j.dump"
+
+
+class MessagesLoad(o.Rejecting, o.Messaging):
+    """Apply files of messages, as JSON Lines or a JSON list, to a running database."""
+
+    files: o.Files = field(kw_only=False)
+    batch_size: Annotated[int, Shown("--batch-size N", "Messages per transaction.", 1)] = 5_000
+
+
+class MessagesConsume(o.Messaging):
+    """Apply messages from RabbitMQ, until SIGTERM or Ctrl-C."""
+
+    metrics: Annotated[bool, Shown("--metrics", "Serve /health and /metrics on loopback.")] = False
+    until_empty: Annotated[bool, Shown("--until-empty", "Stop when the queue is empty.")] = False
+    stop: threading.Event = field(default_factory=threading.Event)
+
+
+class MessagesPublish(o.Followed):
+    """Publish synthetic test messages."""
+
+    count: Annotated[int, Shown("N", "How many.", 1)] = field(kw_only=False)
+
+
+class MessagesPurge(o.Messaging):
+    """Delete the nodes of test messages."""
+
+
+class MailAdd(o.MailStore):
+    """Add message tracking logs to the store."""
+
+    logs: Annotated[Paths, Shown("LOG", "Logs, exports, or folders of them.")] = field(
+        kw_only=False
+    )
+    date_order: Annotated[
+        str | None, Shown("--date-order dmy|mdy", "For dates that read both ways.")
+    ] = None
+    timezone: Annotated[
+        str | None, Shown("--timezone NAME", "Of times without one.  [default: UTC]")
+    ] = None
+
+
+class MailDirectory(o.MailStore):
+    """Add a snapshot of the directory to the store."""
+
+    file: Annotated[PathLike, Shown("CSV", "Address, manager and any other columns.")] = field(
+        kw_only=False
+    )
+    date: Annotated[Day, Shown("--date DATE", "The day of this snapshot.")]
+
+
+class MailLoad(o.ToNewDatabase, o.MailView):
+    """Load a period's graph as a new Neo4j database."""
+
+
+class MailBuildCsv(o.ToCsv, o.MailView):
+    """Write the CSVs of a period's graph for neo4j-admin."""
+
+
+class MailExport(o.ToExport, o.MailView):
+    """Export a period's graph for Gephi or NodeXL."""
+
+
+class GkgLoad(o.GkgFiles, o.ToNewDatabase, o.Running):
+    """Load GKG 2.1 files into Neo4j."""
+
+    append: Annotated[bool, Shown("--append", "Add to the running database.")] = False
+
+
+class GkgBuildCsv(o.GkgFiles, o.ToCsv):
+    """Write the CSVs for neo4j-admin."""
+
+
+class GkgRdf(o.GkgFiles, o.Building):
+    """Write the graph as RDF, or load a triple store."""
+
+    out: Annotated[PathLike | None, Shown("--out FILE", "A .nt or .ttl file.")] = None
+    endpoint: Annotated[
+        str | None, Shown("--endpoint URL", "A SPARQL Update endpoint to load.")
+    ] = None
+    graph: Annotated[str, Shown("--graph IRI", "The named graph there.")] = "urn:gkg:graph"
+    graph_store: Annotated[
+        bool, Shown("--graph-store", "The endpoint speaks the Graph Store Protocol.")
+    ] = False

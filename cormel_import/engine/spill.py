@@ -1,0 +1,96 @@
+"""Frames on disk, ordered by a number of each row, so that any range of those reads back quickly.
+
+With a hash of the key for that number, a range is a partition: it has every row of its keys.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cormel_import.graph.schema import Ends
+from cormel_import.graph.tables import GraphPart
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.murmur import absorb_text, finish
+from cormel_import.jit.words import PADDING, u64
+
+HASHES = range(1 << 32)
+_AT = ":at"
+
+
+def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Path:
+    """Rows with the same number keep their order. Without numbers, the file is read whole."""
+    if at is not None:
+        frame = frame.with_columns(pl.Series(_AT, at, pl.Int64))[np.argsort(at, kind="stable")]
+    # The oldest layout copies its text out; views would drag their whole buffers along.
+    with path.open("wb") as stream:
+        frame.rechunk().write_ipc(
+            stream, compat_level=pl.CompatLevel.oldest(), record_batch_size=max(len(frame), 1)
+        )
+    return path
+
+
+def read_spill(path: Path, numbers: range | None = None) -> pl.DataFrame:
+    table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    if numbers is not None:
+        start, stop = np.searchsorted(table[_AT].to_numpy(), [numbers.start, numbers.stop])
+        table = table.drop_columns(_AT).take(np.arange(start, stop))
+    return pl.DataFrame(table)
+
+
+@dataclass(frozen=True)
+class SpilledPart:
+    nodes: dict[str, Path]
+    relationships: dict[str, Path]
+    ends: Ends | None
+
+    def read(self) -> GraphPart:
+        nodes = {label: read_spill(path) for label, path in self.nodes.items()}
+        relationships = {kind: read_spill(path) for kind, path in self.relationships.items()}
+        return GraphPart(nodes, relationships, self.ends)
+
+
+def spill_part(folder: Path, name: str, part: GraphPart) -> SpilledPart:
+    def spilled(tables: dict[str, pl.DataFrame], stem: str) -> dict[str, Path]:
+        numbered = enumerate(tables.items())
+        return {table: spill(rows, folder / f"{stem}-{n}") for n, (table, rows) in numbered}
+
+    nodes, relationships = spilled(part.nodes, f"n{name}"), spilled(part.relationships, f"r{name}")
+    return SpilledPart(nodes, relationships, part.ends)
+
+
+def partitions(numbers: range, steps: int) -> list[range]:
+    """The numbers, dealt into so many ranges."""
+    steps = min(steps, len(numbers))
+    return [numbers[a:b] for a, b in pairwise(i * len(numbers) // steps for i in range(steps + 1))]
+
+
+def hash_texts(texts: pl.Series) -> NDArray[np.int64]:
+    """A number in HASHES for each. Unlike polars' own hash, it is the same on every machine."""
+    array = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, ends, text = array.buffers()
+    offsets = np.frombuffer(ends, np.int64)[array.offset :][: len(texts) + 1]
+    data = np.concatenate([np.frombuffer(text or b"", np.uint8), np.zeros(PADDING, np.uint8)])
+    hashes = np.empty(len(texts), np.int64)
+    _hash_texts(data, offsets, hashes)
+    return hashes
+
+
+def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A number in HASHES for each pair of ids."""
+    mixed = first.astype(u64) * u64(0x9E3779B97F4A7C15) + second.astype(u64)
+    mixed = (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
+    return np.asarray(mixed >> u64(32), np.int64)
+
+
+@kernel
+def _hash_texts(data: Any, offsets: Any, out: Any) -> None:
+    for i in range(len(out)):
+        size = offsets[i + 1] - offsets[i]
+        h1, h2 = absorb_text(u64(0), u64(0), data, offsets[i], size)
+        out[i] = finish(h1, h2, size)[0] >> u64(32)

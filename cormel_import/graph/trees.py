@@ -1,0 +1,67 @@
+"""Trees as a picture needs them: what each node is, and the words and colours to show it in."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import polars as pl
+
+from cormel_import.graph.calls import TREE
+from cormel_import.graph.tables import END, ID, START
+
+
+class Part(Enum):
+    """What a node is to its tree. Hops and details are small, and stand close to their call."""
+
+    ROOT = "root"
+    CALL = "call"
+    HOP = "hop"
+    DETAIL = "detail"
+
+
+@dataclass(frozen=True)
+class Look:
+    """`shape` is `ellipse`, `rectangle` or `diamond`, and `size` its width in layout units."""
+
+    meaning: str
+    part: Part
+    shape: str
+    size: float
+    colour: str
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Row i of `nodes` has the ID i, a `role` that `looks` has, and a `name`.
+
+    `edges` has START, END and TREE, by start and there in the order of drawing. Trees may share
+    nodes. `roots` has ID, KEY, TREE, `status` and `failed`, and the `aliases`: further columns by
+    which a user may name a tree.
+    """
+
+    nodes: pl.DataFrame
+    edges: pl.DataFrame
+    roots: pl.DataFrame
+    looks: dict[str, Look]
+    aliases: tuple[str, ...] = ()
+
+    def has_part(self, *parts: Part) -> pl.Expr:
+        return pl.col("role").is_in(
+            [role for role, look in self.looks.items() if look.part in parts]
+        )
+
+    def one(self, tree: int) -> "Trees":
+        """A tree alone, with its nodes numbered from 0 again."""
+        edges, roots = (rows.filter(pl.col(TREE) == tree) for rows in (self.edges, self.roots))
+        ids = pl.concat([roots[ID], edges[END]]).unique().sort()
+
+        def renumbered(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+            numbers = pl.int_range(len(ids), eager=True)
+            return rows.with_columns(pl.col(columns).replace_strict(ids, numbers))
+
+        return replace(
+            self,
+            nodes=renumbered(self.nodes[ids], ID),
+            edges=renumbered(edges, START, END),
+            roots=renumbered(roots, ID),
+        )

@@ -1,0 +1,113 @@
+"""Append files of trees a batch at a time, and set aside the trees that the database refuses."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from neo4j import Session
+
+from cormel_import.engine.workers import start_workers
+from cormel_import.files.outputs import RejectsFile
+from cormel_import.formats.avro.container import Container, open_copy
+from cormel_import.formats.avro.writer import write_blocks, write_header
+from cormel_import.formats.deep import with_deep_stack
+from cormel_import.neo4j.bolt.halving import apply_halving
+from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.neo4j.bolt.sessions import refusal
+from cormel_import.progress import Progress
+from cormel_import.sources.cormel.conversion import join_avro
+from cormel_import.sources.cormel.database.appending import add_graph
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file
+from cormel_import.sources.cormel.scan import scan_inputs
+from cormel_import.sources.cormel.trees import read_tree_keys
+
+
+@dataclass(frozen=True)
+class Tree:
+    file: Container
+    session: str
+    tree_id: int
+    encoded: bytes
+
+
+def append_trees(
+    session: Session,
+    inputs: Inputs,
+    labels: tuple[str, ...],
+    batch_size: int,
+    scratch: Path,
+    progress: Progress,
+) -> tuple[int, Counter[str], list[tuple[Tree, str]]]:
+    """Return the number of trees, that of new nodes and relationships, and the refused trees.
+
+    Every tree is read before the database changes.
+    """
+    with start_workers(None, inputs.size, progress) as pool:
+        trees = sum(batch.spills[U].rows for batch in scan_inputs(inputs, labels, pool, scratch))
+    with progress.stage("indexes"):
+        create_indexes(session, SCHEMA)
+    _note_order(session, inputs, progress)
+    added: Counter[str] = Counter()
+    refused: list[tuple[Tree, str]] = []
+
+    def attempt(batch: Sequence[Tree]) -> str | None:
+        graph = whole_graph(Inputs(trees=[_copy(batch, scratch / "batch")]), labels)
+        return refusal(lambda: added.update(session.execute_write(add_graph, graph)), len(batch))
+
+    with progress.stage("append", -(-trees // batch_size)):
+        for batch in _batches(inputs, batch_size):
+            try:
+                refused += apply_halving(batch, attempt)
+            except Exception as error:
+                error.add_note(
+                    f"{added[U]:,} new trees are in. Run again to add the rest and the events."
+                )
+                raise
+            progress.advance()
+    return trees, added, refused
+
+
+def write_rejects(trees: list[Tree], target: RejectsFile, scratch: Path) -> str:
+    copies = [
+        _copy([t for t in trees if t.file == file], scratch / f"rejects-{n}", trees[0].file.sync)
+        for n, file in enumerate(dict.fromkeys(tree.file for tree in trees))
+    ]
+    return str(target.write(lambda path: with_deep_stack(partial(join_avro, copies, path))))
+
+
+def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
+    name = inputs.trees[0].path.name
+    known, later = (
+        session.run(
+            f"MATCH (u:{U}) WHERE u.CormelFile {test} $name RETURN u.CormelFile LIMIT 1",
+            name=cormel_file(name),
+        ).value()
+        for test in ("=", ">")
+    )
+    if later and not known:
+        inputs.add_notice(
+            f"{name} sorts before {later[0]}, which is loaded. It counts as later, so TreeKeys, "
+            "suffixes and CormelFile may differ from those of one load of all the files.",
+            progress,
+        )
+
+
+def _batches(inputs: Inputs, size: int) -> Iterator[list[Tree]]:
+    for span in inputs.spans():
+        for batch in read_tree_keys(span):
+            sessions, tree_ids = (batch.tables[U].series(n).to_list() for n in ("DcxId", "TreeId"))
+            for first in range(0, len(batch), size):
+                rows = range(first, min(first + size, len(batch)))
+                yield [Tree(span.file, sessions[i], tree_ids[i], batch.encoded(i)) for i in rows]
+
+
+def _copy(trees: Sequence[Tree], path: Path, sync: bytes = b"") -> Container:
+    file = trees[0].file
+    with path.open("wb") as stream:
+        write_header(stream, file.schema, sync or file.sync)
+        write_blocks(stream, (tree.encoded for tree in trees), sync or file.sync)
+    return open_copy(path, file.path)
