@@ -17,10 +17,10 @@ is_blank = $(shell test -z "$$(grep -Ev '^[[:space:]]*(\#|$$)' conf/neo4j.conf)"
 SETTINGS = $(if $(and $(filter file,$(origin CONF)),$(is_blank)),,--conf "$$CONF")
 INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
 
-.PHONY: help setup demo import csv report status stop test bench lint
+.PHONY: help setup demo import csv report status stop test test-fast bench lint
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-8s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-9s %s\n", $$1, $$2}'
 	@echo "Variables: DB=$(DB) CSV=$(CSV) CONF=$(CONF), and ARGS for further options."
 
 setup: $(INSTALLED) ## Install into .venv
@@ -56,13 +56,17 @@ stop: setup ## Stop the server
 	$(RUN) db stop --db "$$DB"
 
 test: setup ## Run the tests, against a real Neo4j
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
+
+test-fast: setup ## Run the tests that need no server
+	$(BIN)/pytest -n 2 -m 'not server' $(ARGS)
 
 bench: setup ## Measure us beside other ways to load; writes bench/
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python scripts/bench.py $(ARGS)
 
-lint: setup ## Run ruff and mypy
+lint: setup ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache

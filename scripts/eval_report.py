@@ -12,19 +12,24 @@ import argparse
 import csv
 import tempfile
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
 import polars as pl
 
 from cormel_import import Progress, generate
+from cormel_import.graph.calls import FAILED
+from cormel_import.report import findings
 from cormel_import.report.features import features_of
-from cormel_import.report.findings import find
-from cormel_import.sources.cormel.calls import FAILED, traces_of
+from cormel_import.sources.cormel.calls import traces_of
 from cormel_import.sources.cormel.choosing import Choice, choose
+from cormel_import.sources.cormel.cypher import query_for
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.synthetic.causes import KINDS
+
+find = partial(findings.find, query=query_for)
 
 
 def judged(inputs, events=(), most_healthy=None):

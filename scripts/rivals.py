@@ -146,7 +146,7 @@ def with_string_ids(ours, folder):
     """Rewrite our CSVs with the keys as ids, an id space per label. This is not timed."""
     folder.mkdir()
     groups = re.findall(r"^--(\w+)=(\w+)=(.*)$", (ours / "import.args").read_text(), re.MULTILINE)
-    arguments, keys = ["neo4j"], []
+    arguments, keys = ["neo4j", "--array-delimiter=U+001F"], []
     for option, name, files in sorted(groups):
         header, *parts = (ours / file for file in files.split(","))
         columns = header.read_text().strip().split(",")

@@ -1,14 +1,14 @@
 """Fixtures. Tests run a real Neo4j, which is fetched into the user's cache on first use."""
 
 import os
+import socket
 import subprocess
-import sys
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import installation_with_quota
+from servers import COMMAND, emptied, installation_with_quota, stopping
 
 import cormel_import
 
@@ -22,21 +22,33 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
-COMMAND = [sys.executable, "-m", "cormel_import"]
+SHARED_SERVERS = {"loaded", "_scratch_server"}
+OWN_SERVERS = {"db", "_quota_server", "subject", "cluster", "server", "page"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that need a server. Those that share one run in the same process."""
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if fixtures & (SHARED_SERVERS | OWN_SERVERS):
+            item.add_marker("server")
+        if fixtures & SHARED_SERVERS or "_quota_server" in fixtures:
+            item.add_marker(pytest.mark.xdist_group("shared"))
+        elif fixtures & {"old", "subject", "cluster"}:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+def pytest_configure(config):
+    """Hold Neo4j's usual ports, or one test's server would take them while another's restarts."""
+    for port in (7687, 7474):
+        with suppress(OSError):
+            config.add_cleanup(socket.create_server(("127.0.0.1", port)).close)
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_state_folder(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
-
-
-@contextmanager
-def stopping(db):
-    try:
-        yield db
-    finally:
-        with suppress(cormel_import.CormelError):
-            cormel_import.db_stop(db)
 
 
 @pytest.fixture
@@ -73,9 +85,7 @@ def _scratch_server(tmp_path_factory):
 @pytest.fixture
 def scratch(_scratch_server):
     """A running database, empty but for its indexes, that a test may change."""
-    cormel_import.query("MATCH (n) DETACH DELETE n", db=_scratch_server)
-    (_scratch_server / "stores" / "1" / "events.parquet").unlink(missing_ok=True)
-    return _scratch_server
+    return emptied(_scratch_server)
 
 
 @pytest.fixture(scope="session")
@@ -90,8 +100,7 @@ def _quota_server(tmp_path_factory):
 @pytest.fixture
 def full(_quota_server):
     """An empty `db` that refuses every new node, until `make_room` is called."""
-    cormel_import.query("MATCH (n) DETACH DELETE n", db=_quota_server)
-    (mark := _quota_server / "stores" / "1" / "full").touch()
+    (mark := emptied(_quota_server) / "stores" / "1" / "full").touch()
     return SimpleNamespace(db=_quota_server, make_room=mark.unlink)
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
-from conftest import stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
+from servers import stopping
 from trees import hit, u, write_json, write_trees
 
 import cormel_import

@@ -15,12 +15,12 @@ from cormel_import.engine.workers import start_workers
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
 from cormel_import.files.listing import JSON_ENDINGS, list_files
-from cormel_import.formats.avro.container import Container, Span, open_container, split
-from cormel_import.formats.avro.decoder import Decoder
+from cormel_import.formats.avro.container import Container, open_container, split
+from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.census import Census, Tally, census, tally_span
-from cormel_import.sources.cormel.conversion import holds_json_trees, json_records, json_to_avro
+from cormel_import.sources.cormel.conversion import holds_json_trees, json_to_avro
 from cormel_import.sources.cormel.inputs import format_of, read_schema
 from cormel_import.sources.cormel.tree_schema import check_tree_schema, holds_trees
 
@@ -80,9 +80,8 @@ def inspect_records(inputs: Paths, *, progress: Progress | None = None) -> Itera
     """Every record, as values that `json.dumps` takes and that `select` reads back."""
     with _avro_files(inputs, progress or Progress()) as files:
         for file in files:
-            # Our decoder goes first: it refuses the counts and depths that would exhaust fastavro.
-            for batch in Decoder(file, {}).batches(Span(file, file.body, file.size)):
-                yield from json_records(file, batch.span)
+            read_schema(file)
+            yield from read_records(file)
 
 
 @contextmanager

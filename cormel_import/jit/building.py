@@ -17,10 +17,10 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 @cache
-def dispatcher(function: Callable[..., Any]) -> Any:
+def dispatcher(function: Callable[..., Any], cached: bool = False) -> Any:
     while compiler.parts:
         register_jitable(forceinline=True, **_OPTIONS)(compiler.parts.pop())
-    return njit(forceinline=True, **_OPTIONS)(function)
+    return njit(forceinline=True, cache=cached, **_OPTIONS)(function)
 
 
 def object_code(function: Callable[..., Any], signature: Signature, machine: Any) -> bytes:

@@ -1,7 +1,8 @@
 """Mark kernels, and run their machine code from the cache.
 
 Importing numba takes longer than decoding a whole file, and every worker would pay for it. So numba
-is used once, to make an object file; from then on a process only loads that.
+is used once, to make an object file; from then on a process only loads that. This rests on
+parts of numba that may change. If it fails, numba runs and caches the kernel in its own way.
 """
 
 import ctypes
@@ -47,9 +48,8 @@ def kernel(function: F) -> F:
     @wraps(function)
     def call(*arguments: Any) -> Any:
         if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
-            from cormel_import.jit.building import dispatcher
-
-            return dispatcher(function)(*arguments)
+            # numba's cache does not tell checked code from unchecked.
+            return _by_numba(function, cached=False)(*arguments)
         signature, words = [], []
         for argument in arguments:
             if isinstance(argument, np.ndarray):
@@ -60,13 +60,29 @@ def kernel(function: F) -> F:
             else:
                 signature.append(("int64", 0))
                 words.append(argument)
-        return _load(function, tuple(signature))((ctypes.c_int64 * len(words))(*words))
+        if entry := _entry(function, tuple(signature)):
+            return entry((ctypes.c_int64 * len(words))(*words))
+        return _by_numba(function, cached=True)(*arguments)
 
     return cast(F, call)
 
 
+def _by_numba(function: Callable[..., Any], cached: bool) -> Any:
+    from cormel_import.jit.building import dispatcher
+
+    return dispatcher(function, cached)
+
+
 @cache
-def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int]:
+def _entry(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
+    try:
+        return _load(function, signature)
+    except Exception:
+        # A changed numba or llvmlite may raise anything. A kernel's own fault shows in numba too.
+        return None
+
+
+def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
     import llvmlite
     import llvmlite.binding as llvm
 
@@ -86,8 +102,14 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any],
     if code is None:
         from cormel_import.jit.building import object_code
 
-        code = object_code(function, signature, machine)
+        try:
+            code = object_code(function, signature, machine)
+        except (AttributeError, NameError, RuntimeError, TypeError):
+            # An empty file spares later runs the attempt.
+            code = b""
         _write(path, code)
+    if not code:
+        return None
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

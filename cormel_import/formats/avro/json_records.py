@@ -1,11 +1,8 @@
-"""Records as JSON, and JSON as records: plain JSON, or avro-tools' with its wrapped unions."""
+"""JSON as records: plain JSON, or avro-tools' with its wrapped unions."""
 
 import json
-import math
 import struct
 from typing import Any
-
-import numpy as np
 
 from cormel_import.formats.avro.schema import Type
 from cormel_import.formats.avro.writer import encode_long
@@ -25,32 +22,8 @@ class MismatchError(Exception):
         return f"{''.join(reversed(self.path)).lstrip('.') or 'the value'} {self.args[0]}"
 
 
-def to_json(value: Any, schema: Type) -> Any:
-    """A value from fastavro as strict JSON, with floats in their shortest form."""
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            return json.dumps(value)
-        kinds = {branch.kind for branch in schema.branches()}
-        return value if "double" in kinds else float(str(np.float32(value)))
-    if isinstance(value, bytes):
-        return value.decode("latin-1")
-    if not isinstance(value, dict | list):
-        return value
-    for branch in schema.branches():
-        if branch.kind == "array" and isinstance(value, list):
-            return [to_json(item, branch.members[0]) for item in value]
-        if (
-            branch.kind == "record"
-            and isinstance(value, dict)
-            and value.keys() == branch.fields.keys()
-        ):
-            return {name: to_json(item, branch.fields[name]) for name, item in value.items()}
-    (values,) = next(branch for branch in schema.branches() if branch.kind == "map").members
-    return {name: to_json(item, values) for name, item in dict(value).items()}
-
-
 def encode_json(value: Any, schema: Type, out: bytearray) -> None:
-    """Append the value in Avro's binary form. Unlike fastavro, it says where a mistake is.
+    """Append the value in Avro's binary form. A MismatchError says where a mistake is.
 
     A field that is left out is null, or an empty list. A field that the schema lacks is an error.
     """

@@ -4,17 +4,16 @@ The kernel only finds such a value's bytes. They are read here, once for each di
 """
 
 import json
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from cormel_import.formats.avro.schema import COLUMN_KINDS, MAX_SCHEMA_DEPTH, SchemaError, Type
+from cormel_import.formats.avro.values import ValueReader
 from cormel_import.formats.delimited import LIST_SEPARATOR
 
 MAX_PROPERTIES = 1_000
@@ -74,7 +73,7 @@ class Nested:
 
     def properties(self, encoded: bytes) -> dict[str, Any]:
         """Raises ValueError with the cause."""
-        value, _ = _read(encoded, 0, self.type, 0)
+        value = _PropertyReader(encoded).read(self.type)
         if value is None:
             return {}
         if self._leaves is None:
@@ -128,56 +127,19 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True)
 
 
-def _read(data: bytes, at: int, member: Type, depth: int) -> tuple[Any, int]:
-    """A value as its property has it, and where it ends. The kernel has checked the lengths."""
-    kind = member.kind
-    if depth > 2 * MAX_SCHEMA_DEPTH:
-        raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
-    if kind in ("string", "bytes", "fixed"):
-        size, at = (member.size, at) if kind == "fixed" else _long(data, at)
-        raw = data[at : at + size]
-        return raw.decode() if kind == "string" else raw.hex(), at + size
-    if kind in ("int", "long", "enum", "union"):
-        number, at = _long(data, at)
-        if kind == "union":
-            return _read(data, at, member.members[number], depth + 1)
-        return member.symbols[number] if kind == "enum" else number, at
-    if kind == "float":
-        return float(str(np.frombuffer(data, "<f4", 1, at)[0])), at + 4
-    if kind == "double":
-        return struct.unpack_from("<d", data, at)[0], at + 8
-    if kind == "boolean":
-        return bool(data[at]), at + 1
-    if member.empty:
-        return None, at
-    if kind == "record":
-        record = {}
-        for name, inner in member.fields.items():
-            record[name], at = _read(data, at, inner, depth + 1)
-        return record, at
-    return _read_items(data, at, member, depth)
+class _PropertyReader(ValueReader):
+    """Gives a value as its property has it. What takes no bytes holds nothing, in any number."""
 
+    def read(self, member: Type, depth: int = 0) -> Any:
+        if depth > 2 * MAX_SCHEMA_DEPTH:
+            raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
+        return None if member.kind == "record" and member.empty else super().read(member, depth)
 
-def _read_items(data: bytes, at: int, member: Type, depth: int) -> tuple[Any, int]:
-    keys, items, (inner,), is_map = [], [], member.members, member.kind == "map"
-    count, at = _long(data, at)
-    while count:
-        if count < 0:
-            _, at = _long(data, at)
-        # Items that take no bytes hold nothing, and there can be any number of them.
-        for _ in range(abs(count) if is_map or not inner.empty else 0):
-            if is_map:
-                key, at = _read(data, at, _TEXT, depth)
-                keys.append(key)
-            item, at = _read(data, at, inner, depth + 1)
-            items.append(item)
-        count, at = _long(data, at)
-    return dict(zip(keys, items, strict=True)) if is_map else items, at
+    def number(self, value: float) -> float:
+        return value
 
+    def binary(self, value: bytes) -> str:
+        return value.hex()
 
-def _long(data: bytes, at: int) -> tuple[int, int]:
-    value = shift = 0
-    while (byte := data[at]) > 0x7F:
-        value, shift, at = value | (byte & 0x7F) << shift, shift + 7, at + 1
-    value |= byte << shift
-    return (value >> 1) ^ -(value & 1), at + 1
+    def skips(self, item: Type) -> bool:
+        return item.empty

@@ -1,44 +1,25 @@
-"""Records as Python values, through fastavro: for small files, and for showing records."""
+"""A file's records as JSON values: for small files, and for showing records."""
 
-import io
-import json
 from collections.abc import Iterator
 from typing import Any
 
-import fastavro
-
 from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import Container, Span, read_blocks
+from cormel_import.formats.avro.decoder import Decoder
+from cormel_import.formats.avro.schema import parse_schema
+from cormel_import.formats.avro.values import ValueReader
 
 
-def plain_schema(text: str) -> Any:
-    """A schema for fastavro, without logical types: a timestamp stays the number that it is."""
-    spec = json.loads(
-        text, object_hook=lambda o: {k: v for k, v in o.items() if k != "logicalType"}
-    )
-    return fastavro.parse_schema(spec, _ignore_default_error=True)
-
-
-def read_records(file: Container, span: Span | None = None) -> Iterator[Any]:
-    # The framing is read here because fastavro cannot open a header with binary metadata.
-    place = "its schema"
-    try:
-        schema = plain_schema(file.schema)
-        for block in read_blocks(span or Span(file, file.body, file.size)):
-            stream = io.BytesIO(block.data)
+def read_records(file: Container) -> Iterator[Any]:
+    # The decoder goes first: it refuses wrong lengths, and counts that would exhaust us.
+    decoder, schema = Decoder(file, {}), parse_schema(file.schema)
+    for batch in decoder.batches(Span(file, file.body, file.size)):
+        for block in read_blocks(batch.span):
+            reader = ValueReader(bytes(block.data))
             for number in range(1, block.count + 1):
-                place = f"record {number:,} of the block at byte {block.start:,}"
-                yield fastavro.schemaless_reader(stream, schema)
-            if stream.read(1):
-                place = f"the block at byte {block.start:,}"
-                raise ValueError("bytes are left after its last record")
-    except (
-        ValueError,
-        LookupError,
-        EOFError,
-        OverflowError,
-        MemoryError,
-        fastavro.schema.SchemaParseException,
-    ) as error:
-        cause = str(error) or "it runs past the end of the block"
-        raise BadFileError(file.path, f"is corrupt: {place} does not decode ({cause})") from None
+                try:
+                    yield reader.read(schema)
+                except (ValueError, RecursionError) as error:
+                    place = f"record {number:,} of the block at byte {block.start:,}"
+                    cause = f"is corrupt: {place} does not decode ({error})"
+                    raise BadFileError(file.path, cause) from None

@@ -61,14 +61,19 @@ def write_rows(frame: pl.DataFrame, stream: IO[bytes]) -> Written:
             len(text_buffers),
         )
         text_buffers += texts
-    out, state = np.empty(_BUFFER_BYTES, np.uint8), np.zeros(3, np.int64)
+    out, state = new_buffer(_BUFFER_BYTES), np.zeros(3, np.int64)
     while state[_ROW] < len(frame):
         room = len(out) - _CELL_BYTES * (len(plan) + 1)
         size = _format(plan, np.array(text_buffers), len(frame), out.ctypes.data, room, state)
         stream.write(out.data[:size])
         if not size:
-            out = np.empty(2 * len(out), np.uint8)
+            out = new_buffer(2 * len(out))
     return Written(bool(state[_MULTILINE]), int(state[_LONGEST]))
+
+
+def new_buffer(size: int) -> Any:
+    """The kernel writes by address, so the fuzzer puts guards around this."""
+    return np.empty(size, np.uint8)
 
 
 def _writable(column: pl.Series) -> pl.Series:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import metadata
 from importlib.resources import files
 from pathlib import Path
 
@@ -38,11 +39,11 @@ def fetch_release(version: str, progress: Progress) -> Path:
 def fetch_jars(pins: list[str], home: Path, progress: Progress) -> None:
     """A pin is a SHA-256 and a Maven coordinate. A later call keeps the jars that were verified."""
     import requests
-    from jgo.constants import MAVEN_CENTRAL_URL
     from requests.adapters import HTTPAdapter
     from urllib3 import Retry
 
-    repository = os.environ.get("CORMEL_IMPORT_MAVEN_URL", MAVEN_CENTRAL_URL).rstrip("/")
+    central = metadata("cormel-import")["Project-URL"].removeprefix("Maven, ")
+    repository = os.environ.get("CORMEL_IMPORT_MAVEN_URL", central).rstrip("/")
     draft = home.with_name(f"{home.name}.partial")
     (draft / "lib").mkdir(parents=True, exist_ok=True)
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files.opening import first_text
-from cormel_import.formats.avro.container import Container, Span, open_copy
-from cormel_import.formats.avro.json_records import MismatchError, encode_json, to_json
+from cormel_import.formats.avro.container import Container, open_copy
+from cormel_import.formats.avro.json_records import MismatchError, encode_json
 from cormel_import.formats.avro.merging import merged_schema
 from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
@@ -51,15 +51,10 @@ def json_to_avro(path: Path, schema: str | None, scratch: Path) -> Container:
     return open_copy(Path(out.name), path)
 
 
-def json_records(file: Container, span: Span | None = None) -> Iterator[Any]:
-    schema = parse_schema(file.schema)
-    return (to_json(record, schema) for record in read_records(file, span))
-
-
 def write_json_lines(files: list[Container], target: Path) -> None:
     with target.open("w", encoding="utf-8") as stream:
         for file in files:
-            stream.writelines(f"{json.dumps(r, ensure_ascii=False)}\n" for r in json_records(file))
+            stream.writelines(f"{json.dumps(r, ensure_ascii=False)}\n" for r in read_records(file))
 
 
 def join_avro(files: list[Container], target: Path) -> None:
@@ -79,7 +74,7 @@ def join_avro(files: list[Container], target: Path) -> None:
                     source.seek(file.body)
                     shutil.copyfileobj(source, stream)
             else:
-                places = ((f"tree {n:,}", r) for n, r in enumerate(json_records(file), 1))
+                places = ((f"tree {n:,}", r) for n, r in enumerate(read_records(file), 1))
                 write_blocks(stream, _encoded(file.path, places, schema), file.sync)
 
 

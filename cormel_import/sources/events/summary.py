@@ -1,16 +1,18 @@
 """Event summaries: Avro files with one small record per event."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
-import fastavro
 import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import open_container
+from cormel_import.formats.avro.json_records import encode_json
 from cormel_import.formats.avro.records import read_records
-from cormel_import.formats.avro.schema import COLUMN_KINDS, Type
+from cormel_import.formats.avro.schema import COLUMN_KINDS, Type, parse_schema
+from cormel_import.formats.avro.writer import write_blocks, write_header
 from cormel_import.sources.events.table import FIELDS, NO_TRANSACTION, event_table
 
 _REQUIRED = {"DcxId": "string", "TrxNb": "string", "TreeId": "int", "Status": "string"}
@@ -76,5 +78,12 @@ def write_summary(events: pl.DataFrame, path: Path) -> None:
     records = events.select(list(FIELDS)).with_columns(pl.col("Status").fill_null("")).to_dicts()
     # A sync marker that follows from the content makes the file reproducible.
     sync = hashlib.sha256(repr(records).encode()).digest()[:16]
+    schema = parse_schema(text := json.dumps(SCHEMA))
+
+    def encoded(record: dict[str, Any]) -> bytearray:
+        encode_json(record, schema, out := bytearray())
+        return out
+
     with path.open("wb") as stream:
-        fastavro.writer(stream, SCHEMA, records, codec="deflate", sync_marker=sync)
+        write_header(stream, text, sync)
+        write_blocks(stream, map(encoded, records), sync)

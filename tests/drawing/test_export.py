@@ -69,7 +69,7 @@ def test_gephi_gets_positions_colours_text_and_a_shared_edge_of_weight_one(folde
         for n in ("x.graphml", "x.gexf")
     ]
     java = Path(shutil.which("javac")).resolve().with_name("java")
-    program = Path(__file__).with_name("GephiRead.java")
+    program = Path(__file__).parents[1] / "support" / "GephiRead.java"
     command = [
         java,
         "-Djava.awt.headless=true",

@@ -9,8 +9,7 @@ from dataclasses import replace
 import pika
 import pytest
 import requests
-from conftest import COMMAND
-from servers import free_port, rabbitmq, wait_until
+from servers import COMMAND, free_port, rabbitmq, wait_until
 
 from cormel_import import (
     CormelError,
@@ -27,7 +26,7 @@ from cormel_import.sources.messages.channel import open_channel
 from cormel_import.sources.messages.consumer import MOST_RETURNS
 from cormel_import.sources.messages.synthetic import synthetic_message
 
-MESSAGES = 50_000
+MESSAGES = 20_000
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,9 @@ import docker
 import psutil
 import pytest
 import requests
-from conftest import stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
-from servers import free_port, installation
+from servers import free_port, installation, stopping
 from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import (
@@ -200,6 +199,6 @@ def test_a_rootless_engine_sees_us_as_root(engine, user):
 
 
 def test_compose_turns_off_all_that_we_turn_off_for_privacy():
-    compose = (Path(__file__).parents[1] / "conf" / "compose.yaml").read_text()
+    compose = (Path(__file__).parents[3] / "conf" / "compose.yaml").read_text()
     for name in ("dbms.usage_report", "dbms.fleet_manager", "server.fleet_discovery"):
         assert f'NEO4J_{name.replace("_", "__").replace(".", "_")}_enabled: "false"' in compose

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-from conftest import stopping
 from neo4j import GraphDatabase
-from servers import wait_until
+from servers import stopping, wait_until
 from trees import u, write_trees
 
 from cormel_import import (

@@ -1,6 +1,6 @@
 """Mutate valid Avro files: our decoder must agree with fastavro or raise our error.
 
-    NUMBA_BOUNDSCHECK=1 python tests/fuzzing.py 100000 [SEED]
+    NUMBA_BOUNDSCHECK=1 python tests/support/fuzzing.py 100000 [SEED]
 
 With that variable, any index outside a buffer raises IndexError.
 """

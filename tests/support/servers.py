@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,11 +14,27 @@ from zipfile import ZipFile
 
 import pytest
 
-from cormel_import import Progress
+from cormel_import import CormelError, Progress, db_stop, query
 from cormel_import.neo4j.server.download import DEFAULT_VERSION, fetch_release
 
+COMMAND = [sys.executable, "-m", "cormel_import"]
 # RabbitMQ 4 as `.ci/run` installs it, or else Debian's.
-RABBITMQ_FOLDERS = f"{Path(__file__).parents[1]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
+RABBITMQ_FOLDERS = f"{Path(__file__).parents[2]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
+
+
+@contextmanager
+def stopping(db):
+    try:
+        yield db
+    finally:
+        with suppress(CormelError):
+            db_stop(db)
+
+
+def emptied(db):
+    query("MATCH (n) DETACH DELETE n", db=db)
+    (db / "stores" / "1" / "events.parquet").unlink(missing_ok=True)
+    return db
 
 
 def free_port():

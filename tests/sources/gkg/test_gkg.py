@@ -105,6 +105,7 @@ def test_rdf_files_hold_the_graph(files, tmp_path, name):
     assert list(store.quads_for_pattern(None, None, pyoxigraph.Literal(NAME)))
 
 
+@pytest.mark.server
 def test_virtuoso_is_loaded_in_batches_by_either_protocol(files, tmp_path, monkeypatch):
     monkeypatch.setattr("cormel_import.drawing.rdf.UPDATE_BATCH", 40)
     with virtuoso(tmp_path) as url:

@@ -5,8 +5,12 @@ import signal
 
 import pytest
 from distributed import Client, LocalCluster
+from graphs import folder_bytes
+from keyed import random_rows, random_source
 
 from cormel_import import BadFileError, Progress, build_csv, generate
+from cormel_import.commands.destinations import to_csv
+from cormel_import.commands.options import ToCsv
 
 
 @pytest.fixture(scope="module")
@@ -14,10 +18,6 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
         yield running
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
 @pytest.mark.parametrize("kill_in", [None, "scan", "write"])
@@ -38,7 +38,7 @@ def test_the_output_is_that_of_one_process(cluster, tmp_path, monkeypatch, kill_
 
     build_csv("in", out="alone", workers=1)
     build_csv("in", out="cluster", scheduler=cluster.scheduler_address, progress=Killer())
-    assert contents(tmp_path / "cluster") == contents(tmp_path / "alone")
+    assert folder_bytes(tmp_path / "cluster") == folder_bytes(tmp_path / "alone")
     assert len(victims) == (kill_in is None)
 
 
@@ -48,3 +48,10 @@ def test_damage_that_a_worker_finds_is_reported(cluster, tmp_path):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(BadFileError, match="is cut short"):
         build_csv(path, out=tmp_path / "out", scheduler=cluster.scheduler_address)
+
+
+def test_the_keyed_engine_writes_the_same_bytes_there(cluster, tmp_path):
+    source = random_source(random_rows(3, 2_000))
+    to_csv(lambda _: source, ToCsv(out=tmp_path / "alone", workers=1))
+    to_csv(lambda _: source, ToCsv(out=tmp_path / "dask", scheduler=cluster.scheduler_address))
+    assert folder_bytes(tmp_path / "dask") == folder_bytes(tmp_path / "alone")

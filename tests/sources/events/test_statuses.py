@@ -3,9 +3,9 @@
 import itertools
 
 import pytest
-from conftest import stopping
 from graphs import assert_same, csv_graph, database_graph
 from reference import reference_graph
+from servers import stopping
 from trees import event, h, t, u, write_summary, write_trees
 
 from cormel_import import apply_status, build_csv, load, select

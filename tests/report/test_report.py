@@ -17,7 +17,7 @@ from cormel_import import CormelError, append, generate, incident_report, query
 from cormel_import.report.centrality import service_calls, service_centrality, tree_scores
 from cormel_import.report.features import features_of
 from cormel_import.sources.cormel.calls import traces_of
-from cormel_import.sources.cormel.cypher import trees_where
+from cormel_import.sources.cormel.cypher import query_for
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels
@@ -217,7 +217,7 @@ def test_the_page_is_offline_fits_and_keeps_markup_as_text_and_bookings_out(tmp_
 
 def test_the_cypher_of_every_kind_of_feature_returns_its_trees(tmp_path, scratch):
     append(write_incident(tmp_path, awkward_tree), db=scratch)
-    traces = traces_of(whole_graph(gather(tmp_path), segment_labels(True))).with_status()
+    traces = traces_of(whole_graph(gather(tmp_path), segment_labels(skip_ae=True))).with_status()
     by_kind = defaultdict(list)
     for feature in features_of(traces):
         by_kind[feature.kind].append(feature)
@@ -225,7 +225,7 @@ def test_the_cypher_of_every_kind_of_feature_returns_its_trees(tmp_path, scratch
     for feature in (
         f for features in by_kind.values() for f in features[:: len(features) // 5 + 1]
     ):
-        rows = query(trees_where(feature.condition), db=scratch).rows
+        rows = query(query_for(traces, feature.condition, feature.trees), db=scratch).rows
         assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == feature.trees, feature.words
 
 

@@ -8,10 +8,9 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
-from conftest import COMMAND, stopping
 from graphs import assert_same, database_graph
 from reference import reference_graph
-from servers import small_disk, wait_until
+from servers import COMMAND, small_disk, stopping, wait_until
 from trees import h, t, u, write_trees
 
 from cormel_import import (

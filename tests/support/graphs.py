@@ -34,6 +34,10 @@ def csv_graph(folder):
     return assemble(tables["nodes"], tables["relationships"])
 
 
+def folder_bytes(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
+
+
 def rows(path):
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     row = []
@@ -57,7 +61,7 @@ def assemble(node_rows, relationship_rows):
     names = {node_id: (label, values["key"]) for label, node_id, values in node_rows}
     nodes = {names[node_id]: values for _, node_id, values in node_rows}
     relationships = {
-        (kind, names[start], names[end], values["Rel_DcxId"], values["Rel_TreeId"]): values
+        (kind, names[start], names[end], values.get("Rel_DcxId"), values.get("Rel_TreeId")): values
         for kind, start, end, values in relationship_rows
     }
     assert (len(nodes), len(relationships)) == (len(node_rows), len(relationship_rows))

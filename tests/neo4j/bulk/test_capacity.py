@@ -13,7 +13,7 @@ from cormel_import.sources.cormel.sizing import estimate_size
 
 def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):
     generate(tmp_path, files=2, trees=6000)
-    size = estimate_size(gather(tmp_path).trees, segment_labels(False))
+    size = estimate_size(gather(tmp_path).trees, segment_labels(skip_ae=False))
     built = build_csv(tmp_path, out=tmp_path / "out")
     assert size.nodes == pytest.approx(sum(built.nodes.values()), rel=0.1)
     assert size.relationships == pytest.approx(sum(built.relationships.values()), rel=0.1)
@@ -22,7 +22,7 @@ def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):
 
 
 def test_the_store_is_about_as_large_as_estimated(incident, loaded):
-    needs = Needs.of(estimate_size(gather(incident).trees, segment_labels(False)))
+    needs = Needs.of(estimate_size(gather(incident).trees, segment_labels(skip_ae=False)))
     files = (DatabaseFolder(loaded).current().data / "databases" / "neo4j").glob("neostore*")
     assert needs.store == pytest.approx(sum(file.stat().st_size for file in files), rel=0.2)
 

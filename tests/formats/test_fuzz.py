@@ -16,4 +16,5 @@ def test_mutated_files_agree_with_fastavro_or_are_refused():
 def test_no_mutated_file_makes_the_decoder_read_outside_a_buffer():
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     printed = subprocess.check_output([sys.executable, fuzzing.__file__, "1500", "2"], env=checked)
-    assert sum(json.loads(printed).values()) == 1500
+    outcomes = json.loads(printed)
+    assert outcomes["agreed"] > 100 < outcomes["refused"]

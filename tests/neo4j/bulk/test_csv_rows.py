@@ -1,7 +1,12 @@
 """The row formatter writes every value so that it reads back exactly."""
 
 import io
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
+import csv_fuzzing
 import numpy as np
 import polars as pl
 import strategies
@@ -41,3 +46,14 @@ def test_a_row_longer_than_the_buffer_is_written_whole():
     written = write_rows(pl.DataFrame({"s": ["a", '"' * 2**20, "b"]}), stream)
     assert stream.getvalue() == b'"a"\n"' + b'"' * 2**21 + b'"\n"b"\n'
     assert written.longest_row == 2**21 + 3
+
+
+def test_the_kernel_stays_within_its_buffers():
+    crowded = subprocess.check_output([sys.executable, csv_fuzzing.__file__, "1500"])
+    assert int(crowded) > 500
+
+
+def test_the_guard_catches_a_kernel_that_is_given_too_little_room():
+    program = "import csv_fuzzing as f; f.csv_rows._CELL_BYTES = 0; f.fuzz(300, 0)"
+    done = subprocess.run([sys.executable, "-c", program], cwd=Path(csv_fuzzing.__file__).parent)
+    assert -done.returncode in (signal.SIGSEGV, signal.SIGBUS)

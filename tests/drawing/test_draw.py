@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pypdfium2
 import pytest
-from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
@@ -18,6 +17,7 @@ from cormel_import.drawing.forest import NAME_PITCH, lay_out
 from cormel_import.drawing.layouts import APART, LAYOUTS
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.looks import FAILED_T, PALETTES, drawable
 from cormel_import.sources.cormel.model import segment_labels
 
 LOOKS = PALETTES["default"]
@@ -49,8 +49,10 @@ def test_fans_cycles_and_shared_segments_are_packed_without_overlap(tmp_path, la
     loop = t("0", t("9", t("0", t("0"))), hops=[h()], ASegment={"ActionCode": "R"})
     fan = t("1", *(t(f"1-{n}", hops=[h(str(n))]) for n in range(70)))
     trees = [u("fan", 1, fan), u("bare"), chain("chain", 30), *(u("s", n, loop) for n in range(9))]
-    graph = whole_graph(gather(write_trees(tmp_path / "t.avro", trees)), segment_labels(False))
-    nodes = lay_out(graph, layout).nodes
+    graph = whole_graph(
+        gather(write_trees(tmp_path / "t.avro", trees)), segment_labels(skip_ae=False)
+    )
+    nodes = lay_out(drawable(graph), layout).nodes
     assert_apart(nodes.select("x", "y").to_numpy(), [LOOKS[role].size for role in nodes["role"]])
 
 

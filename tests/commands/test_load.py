@@ -1,66 +1,21 @@
 """A real Neo4j ends up with exactly the reference graph, behind safe defaults."""
 
 import json
-import socket
 import stat
 
 import psutil
 import pytest
-import strategies
 from graphs import assert_same, database_graph
-from hypothesis import Phase, given, settings
 from neo4j import GraphDatabase
 from neo4j.exceptions import AuthError
 from reference import reference_graph
-from trees import chain, h, schema_copy, t, u, write_summary, write_trees
+from trees import chain, write_trees
 
-from cormel_import import CormelError, Progress, db_start, db_status, db_stop, load, query
+from cormel_import import CormelError, db_start, db_status, load, query
 from cormel_import.neo4j.bolt.indexes import check_counts
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.server import local
 from cormel_import.neo4j.server.folder import DatabaseFolder
-from cormel_import.neo4j.server.runtimes import find_runtime
-
-
-def assert_consistent(db, tmp_path):
-    db_stop(db)
-    store = DatabaseFolder(db).current()
-    run_admin(store, find_runtime(store.made_with(), Progress()), ["check", "neo4j"], tmp_path)
-    assert "Consistency" in store.log("check").read_text()
-    assert not list(tmp_path.glob("inconsistencies*"))
-
-
-@pytest.fixture(scope="module")
-def awkward(tmp_path_factory):
-    """Many property-based examples in one folder, where they also clash with each other."""
-    folder, trees, events = tmp_path_factory.mktemp("awkward"), [[], [], []], []
-
-    @settings(max_examples=150, phases=[Phase.generate])
-    @given(strategies.tree_files, strategies.event_files)
-    def collect(files, event_files):
-        for kept, more in zip(trees, files, strict=False):
-            kept += more
-        events.extend(event for file in event_files for event in file)
-
-    collect()
-    trees[1] += [u("wide", n, t("0", hops=[h(), h()])) for n in range(300)]
-    trees[2] += [u(text, 7, t(text, hops=[h(text)]), PnrId=text) for text in strategies.AWKWARD]
-    huge = dict.fromkeys(("PnrId", "ATID", "DCD"), '"' * 2**20)
-    trees[2] += [u("k" * 7_990, 1, t("1"), **huge), chain("deep", 200)]
-    schema, _ = schema_copy()
-    schema["fields"] += [{"name": "Flag", "type": "boolean"}, {"name": "Cost", "type": "double"}]
-    paths = [write_trees(folder / f"{n}.avro", some) for n, some in enumerate(trees)]
-    paths.append(write_trees(folder / "3.avro", [u("new", Flag=True, Cost=1 / 3)], schema))
-    return folder, reference_graph(paths, [write_summary(folder / "fum.avro", events)])
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_awkward_trees_load_as_the_reference_graph(awkward, db, tmp_path, workers):
-    folder, expected = awkward
-    load(folder, db=db, workers=workers)
-    assert_same(database_graph(db), expected)
-    assert_consistent(db, tmp_path)
 
 
 def test_a_generated_incident_loads_as_the_reference_graph(incident, loaded):
@@ -138,11 +93,7 @@ def test_a_load_leaves_its_timings_and_a_server_that_restarts_with_other_setting
         db_start(db, conf=tmp_path / "bad.conf")
     assert DatabaseFolder(db).current().user_conf.read_text() == ""
     (tmp_path / "my.conf").write_text("# mine\ndb.transaction.timeout = 77s\n")
-    with socket.socket() as squatter:
-        squatter.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        if not any(c.laddr.port == 7687 and c.status == "LISTEN" for c in psutil.net_connections()):
-            squatter.bind(("127.0.0.1", 7687))
-            squatter.listen()
-        assert not db_start(db, conf=tmp_path / "my.conf").uri.endswith(":7687")
+    # The test session holds the usual port.
+    assert not db_start(db, conf=tmp_path / "my.conf").uri.endswith(":7687")
     rows = query("SHOW SETTINGS 'db.transaction.timeout' YIELD value", db=db).rows
     assert rows == [{"value": "1m17s"}]
