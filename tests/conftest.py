@@ -22,8 +22,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
-SHARED_SERVERS = {"loaded", "_scratch_server"}
-OWN_SERVERS = {"db", "_quota_server", "subject", "cluster", "server", "page"}
+SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
+MODULE_SERVERS = {"old", "subject", "cluster", "files"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,11 +31,11 @@ def pytest_collection_modifyitems(items):
     """Mark the tests that need a server. Those that share one run in the same process."""
     for item in items:
         fixtures = set(item.fixturenames)
-        if fixtures & (SHARED_SERVERS | OWN_SERVERS):
+        if fixtures & {"db", *SHARED_SERVERS, *MODULE_SERVERS}:
             item.add_marker("server")
-        if fixtures & SHARED_SERVERS or "_quota_server" in fixtures:
+        if fixtures & SHARED_SERVERS:
             item.add_marker(pytest.mark.xdist_group("shared"))
-        elif fixtures & {"old", "subject", "cluster"}:
+        elif fixtures & MODULE_SERVERS:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 

@@ -28,6 +28,7 @@ def stored(tmp_path):
     return tmp_path
 
 
+@pytest.mark.server
 def test_a_database_folder_opens_and_its_earlier_store_outlasts_a_replace(stored):
     with stopping(stored / "db") as db:
         db_start(db)

@@ -1,4 +1,4 @@
-"""One suite that a bulk load and an append must both pass, on CorMel's resolver and the keyed one."""
+"""One suite that a bulk load and an append must both pass, with either resolver."""
 
 from collections import Counter, namedtuple
 

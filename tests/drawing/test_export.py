@@ -7,13 +7,13 @@ from pathlib import Path
 
 import networkx as nx
 import pytest
-from cormel_import.drawing.palettes import FAILED_T, PALETTES
 from lxml import etree
 from trees import event, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, Progress, export
 from cormel_import.jit.cache import cache_folder
 from cormel_import.neo4j.server.download import fetch_jars
+from cormel_import.sources.cormel.looks import FAILED_T, PALETTES
 
 GEPHI = (
     "3e4f5fd6c7d1d75c1e0bfbeae42cc58a1d22ae7c5d793a498e6c5842f22bf027 "
@@ -61,6 +61,7 @@ def test_networkx_gets_every_node_edge_and_typed_property(folder, tmp_path, name
 
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK, to run Gephi's importer")
+@pytest.mark.server
 def test_gephi_gets_positions_colours_text_and_a_shared_edge_of_weight_one(folder, tmp_path):
     if not (home := cache_folder() / "gephi-0.10.1").exists():
         fetch_jars([GEPHI], home, Progress())

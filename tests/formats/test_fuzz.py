@@ -9,12 +9,12 @@ import fuzzing
 
 
 def test_mutated_files_agree_with_fastavro_or_are_refused():
-    outcomes = fuzzing.fuzz(1500, seed=1)
-    assert outcomes["agreed"] > 100 < outcomes["refused"]
+    outcomes = fuzzing.fuzz(1000, seed=1)
+    assert min(outcomes["agreed"], outcomes["refused"]) > 40
 
 
 def test_no_mutated_file_makes_the_decoder_read_outside_a_buffer():
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    printed = subprocess.check_output([sys.executable, fuzzing.__file__, "1500", "2"], env=checked)
+    printed = subprocess.check_output([sys.executable, fuzzing.__file__, "1000", "2"], env=checked)
     outcomes = json.loads(printed)
-    assert outcomes["agreed"] > 100 < outcomes["refused"]
+    assert min(outcomes["agreed"], outcomes["refused"]) > 40

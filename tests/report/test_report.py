@@ -156,7 +156,7 @@ def test_the_services_scores_are_those_of_networkx(incident):
     traces = traces_of(whole_graph(gather(incident), segment_labels(skip_ae=True))).with_status()
     graph = nx.DiGraph()
     calls = service_calls(traces).filter(pl.col("failed") > 0)
-    graph.add_weighted_edges_from(calls.select("Initiator", "Destination", "failed").rows())
+    graph.add_weighted_edges_from(calls.drop("trees").rows())
     rows = {row["service"]: row for row in service_centrality(traces)}
     for name, measure in {
         "pagerank": nx.pagerank,
@@ -191,6 +191,7 @@ def awkward_tree(n, failed):
 
 
 @pytest.mark.parametrize("width", [1280, 380])
+@pytest.mark.server
 def test_the_page_is_offline_fits_and_keeps_markup_as_text_and_bookings_out(tmp_path, cli, width):
     write_incident(tmp_path, awkward_tree)
     printed = cli("report", ".", "--out", "r.html", "--json", "--centrality", "c.csv").stdout

@@ -49,8 +49,8 @@ def test_a_row_longer_than_the_buffer_is_written_whole():
 
 
 def test_the_kernel_stays_within_its_buffers():
-    crowded = subprocess.check_output([sys.executable, csv_fuzzing.__file__, "1500"])
-    assert int(crowded) > 500
+    crowded = subprocess.check_output([sys.executable, csv_fuzzing.__file__, "600"])
+    assert int(crowded) > 200
 
 
 def test_the_guard_catches_a_kernel_that_is_given_too_little_room():

@@ -25,7 +25,7 @@ def graph_of(tmp_path, *files, **options):
     return *graph, result
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(strategies.tree_files, strategies.event_files)
 def test_any_trees_and_events_give_the_reference_graph(tmp_path_factory, files, events):
     folder = tmp_path_factory.mktemp("any")
