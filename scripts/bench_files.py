@@ -4,12 +4,15 @@ python scripts/bench_files.py csv       # build-csv on 16 files of 24,499 trees
 python scripts/bench_files.py scaling   # ten times the input, in many files and in one
 python scripts/bench_files.py minute    # build-csv on a full minute, with its memory
 python scripts/bench_files.py select    # select --events on 128 files
+python scripts/bench_files.py kernels   # our kernel cache beside numba's own
 python scripts/bench_files.py help
 """
 
 import argparse
 import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -78,6 +81,23 @@ def select(work, rounds):
     compare("select", lambda: timed(command, *arguments, "--workers", PROCESSES), files, rounds)
 
 
+def kernels(work, rounds):
+    """numba's cache is what runs when ours has no entry point. One worker keeps it in one process."""
+    program = "from cormel_import import cli; from cormel_import.jit import compiler; {}cli.main()"
+    files = generated(work / "in", "--files", 4, "--trees", 24_499)
+
+    def seconds(change, some):
+        python = [sys.executable, "-c", program.format(change)]
+        arguments = ["build-csv", *some, "--out", work / "out", "--workers", "1"]
+        return timed(lambda: subprocess.run([*python, *arguments], check=True, capture_output=True))
+
+    for some in (files[:1], files):
+        changes = ("", "compiler._entry = lambda *_: None; ")
+        runs = [[seconds(change, some) for change in changes] for _ in range(rounds + 1)]
+        ours, numbas = map(statistics.median, zip(*runs[1:], strict=True))
+        print(f"{len(some)} files: {ours:.1f} s; with numba's cache {numbas:.1f} s")
+
+
 def help_text(work, rounds):
     print(f"--help: {statistics.median(timed(command, '--help') for _ in range(5 * rounds)):.2f} s")
 
@@ -88,6 +108,7 @@ if __name__ == "__main__":
         "scaling": scaling,
         "minute": minute,
         "select": select,
+        "kernels": kernels,
         "help": help_text,
     }
     parser = argparse.ArgumentParser(

@@ -130,7 +130,7 @@ def balloon(shape: Shape, pitch: float) -> Points:
             ) - at.real
             least = 1.6 if shape[child][1] else _LEVEL + (0.6 if pitch > APART else -0.7)
             places.append(
-                (at + max(inside.max(), (APART - at.real).max() * (len(at) > 1), least))
+                (at + max(inside.max(), (APART - at.real).max() if len(at) > 1 else 0, least))
                 * np.exp(1j * angle)
             )
             nodes += below

@@ -9,9 +9,9 @@ import re
 import struct
 from collections import defaultdict
 
-import fastavro
 import mmh3
 import numpy as np
+from fastavro import _read_py
 
 CHILDREN = {"TSegment", "TSegments", "HSegments", "ASegment", "ESegment"}
 
@@ -119,7 +119,8 @@ def relationships(links, tree_keys):
 
 def read(path):
     with path.open("rb") as stream:
-        return list(fastavro.reader(stream))
+        # fastavro's compiled reader stops at a depth of 200.
+        return list(_read_py.reader(stream))
 
 
 def scalars(record):

@@ -30,7 +30,8 @@ def _sample(file: Container, labels: tuple[str, ...]) -> Counter[str]:
     counts = Counter(sampled=end - file.body)
     for batch in read_trees(Span(file, file.body, end), labels):
         for label, table in batch.tables.items():
-            counts["relationships"] += len(table) * (label != U)
+            if label != U:
+                counts["relationships"] += len(table)
             if label in (U, T, H):
                 texts = [c.cell for c in table.columns.values() if c.kind in ("string", "bytes")]
                 sizes = (table.cells[:, texts] & 0xFFFFFFFF)[table.present[:, texts]]

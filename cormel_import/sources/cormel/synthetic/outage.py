@@ -79,7 +79,7 @@ def _hit(
         source["TransactionCode"], source["TransactionSubCode"] = rng.choice(_CODES)
         warnings = [{"Warning": rng.choice(_WARNINGS)}] if rng.random() < 0.08 else []
         source["TransactionErrors"] = {
-            "Errors": [{"Error": error}] * bool(error),
+            "Errors": [{"Error": error}] if error else [],
             "Warnings": warnings,
         }
     event_id = f"{rng.getrandbits(80):020x}"

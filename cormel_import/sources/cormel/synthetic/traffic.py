@@ -97,7 +97,7 @@ class _Calls:
             for call, depth, following in zip(shape, depths, [*depths[1:], 0], strict=True):
                 arrays_ended = bytes(max(depth - following, 0))
                 self.closings.append(
-                    b"\0" * bool(call.hops) + encode_long(children[call.path]) + arrays_ended
+                    (b"\0" if call.hops else b"") + encode_long(children[call.path]) + arrays_ended
                 )
 
 
