@@ -9,6 +9,7 @@ from cormel_import.progress import Progress
 if TYPE_CHECKING:
     from cormel_import.commands.append import append
     from cormel_import.commands.apply_status import apply_status
+    from cormel_import.commands.build_csv import build_csv
     from cormel_import.commands.db import (
         db_dump,
         db_prune,
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from cormel_import.commands.gkg import gkg_build_csv, gkg_load, gkg_rdf
     from cormel_import.commands.incident_report import incident_report
     from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
-    from cormel_import.commands.load import build_csv, load
+    from cormel_import.commands.load import load
     from cormel_import.commands.mail import (
         mail_add,
         mail_build_csv,
@@ -86,6 +87,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     group = name.partition("_")[0]
     module = group if group in ("db", "inspect", "gkg", "mail", "messages") else name
-    if name == "build_csv":
-        module = "load"
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

@@ -82,7 +82,7 @@ def select(work, rounds):
 
 
 def kernels(work, rounds):
-    """numba's cache is what runs when ours has no entry point. One worker keeps it in one process."""
+    """numba's cache is what runs when ours has no entry point. All is in one process."""
     program = "from cormel_import import cli; from cormel_import.jit import compiler; {}cli.main()"
     files = generated(work / "in", "--files", 4, "--trees", 24_499)
 

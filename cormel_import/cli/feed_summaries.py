@@ -8,7 +8,7 @@ from cormel_import.cli.summaries import Lines, damaged, plural, repeats, seconds
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
-    from cormel_import.commands.destinations import Written
+    from cormel_import.commands.destinations.databases import Written
     from cormel_import.commands.gkg import GkgRun, RdfWritten
     from cormel_import.commands.mail import DirectoryAdded, MailAdded, MailGraph
     from cormel_import.commands.messages import Consumed, MessagesLoaded

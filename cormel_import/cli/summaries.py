@@ -13,13 +13,14 @@ from cormel_import.neo4j.server import DEFAULT_DB
 if TYPE_CHECKING:
     from cormel_import.commands.append import Appended
     from cormel_import.commands.apply_status import Applied
+    from cormel_import.commands.build_csv import BuiltCsv, Manifest
     from cormel_import.commands.db import Dumped, ServerStatus
     from cormel_import.commands.draw import Drawing
     from cormel_import.commands.export import Exported
     from cormel_import.commands.generate import Generated
     from cormel_import.commands.incident_report import Report
     from cormel_import.commands.inspect import Inspected
-    from cormel_import.commands.load import BuiltCsv, Loaded, Manifest
+    from cormel_import.commands.load import Loaded
     from cormel_import.commands.select import Selected
     from cormel_import.commands.summarise_events import Summarised
 

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cormel_import.commands import signatures
-from cormel_import.commands.destinations import (
+from cormel_import.commands.destinations.databases import (
     Written,
-    spilled_graph,
-    to_csv,
     to_new_database,
     to_running_database,
 )
+from cormel_import.commands.destinations.files import Opener, spilled_graph, to_csv
 from cormel_import.commands.options import GkgFiles, takes
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
@@ -59,7 +58,7 @@ def gkg_load(options: signatures.GkgLoad) -> GkgRun[Written]:
         if adding:
             written, built = to_running_database(source, options, options)
             return written, built.details["counts"]
-        made = to_new_database(lambda _: source, options)
+        made = to_new_database(Opener.of(source), options)
         return Written.of(made.manifest, made.server), made.manifest["counts"]
 
     return _run(options, options.progress, write)
@@ -70,7 +69,7 @@ def gkg_build_csv(options: signatures.GkgBuildCsv) -> GkgRun[Written]:
     """Write the CSVs, `import.args` and `manifest.json`."""
 
     def write(source: KeyedSource) -> tuple[Written, dict[str, int]]:
-        manifest = to_csv(lambda _: source, options)
+        manifest = to_csv(Opener.of(source), options)
         return Written.of(manifest), manifest["counts"]
 
     return _run(options, options.progress, write)

@@ -6,7 +6,8 @@ from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cormel_import.commands import signatures
-from cormel_import.commands.destinations import Written, spilled_graph, to_csv, to_new_database
+from cormel_import.commands.destinations.databases import Written, to_new_database
+from cormel_import.commands.destinations.files import Opener, spilled_graph, to_csv
 from cormel_import.commands.options import Building, Day, MailView, takes
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
@@ -89,7 +90,7 @@ def mail_directory(options: signatures.MailDirectory) -> DirectoryAdded:
 def mail_load(options: signatures.MailLoad) -> MailGraph:
     """Load the graph of the days from `since` to `until` as a new database."""
     source, day = _source(options)
-    made = to_new_database(lambda _: source, options)
+    made = to_new_database(Opener.of(source), options)
     _note_unexpanded(made.manifest["counts"], options.progress)
     return MailGraph(Written.of(made.manifest, made.server), day)
 
@@ -98,7 +99,7 @@ def mail_load(options: signatures.MailLoad) -> MailGraph:
 def mail_build_csv(options: signatures.MailBuildCsv) -> MailGraph:
     """Write that graph's CSVs, `import.args` and `manifest.json`."""
     source, day = _source(options)
-    manifest = to_csv(lambda _: source, options)
+    manifest = to_csv(Opener.of(source), options)
     _note_unexpanded(manifest["counts"], options.progress)
     return MailGraph(Written.of(manifest), day, str(options.out))
 

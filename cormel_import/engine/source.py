@@ -35,10 +35,6 @@ class Source(Protocol):
     def schema(self) -> GraphSchema: ...
 
     @property
-    def module(self) -> str:
-        """What a worker should import while it waits for its first step."""
-
-    @property
     def paths(self) -> list[Path]:
         """The files that it reads, in input order."""
 
@@ -78,7 +74,6 @@ class KeyedSource:
     # The files that `plan` found damaged and left out, each with its cause.
     damaged: dict[Path, str] = field(default_factory=dict)
     can_reuse = True
-    module = __name__
 
     def build(
         self, workers: Workers, scratch: Path, write: Write[R], with_keys: bool = False

@@ -12,7 +12,12 @@ from servers import emptied, stopping
 from trees import chain, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import Progress, append, db_stop, load, query
-from cormel_import.commands.destinations import Written, to_new_database, to_running_database
+from cormel_import.commands.destinations.databases import (
+    Written,
+    to_new_database,
+    to_running_database,
+)
+from cormel_import.commands.destinations.files import Opener
 from cormel_import.commands.options import Building, Running, ToNewDatabase
 from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.server.folder import DatabaseFolder
@@ -58,7 +63,7 @@ def rows():
         keyed.SCHEMA,
         keyed.plain_graph(rows),
         bulk=lambda db: Written.of(
-            to_new_database(lambda _: source, ToNewDatabase(db=db)).manifest
+            to_new_database(Opener.of(source), ToNewDatabase(db=db)).manifest
         ),
         append=lambda db: to_running_database(source, Building(), Running(db=db))[0],
     )

@@ -9,7 +9,7 @@ from graphs import folder_bytes
 from keyed import random_rows, random_source
 
 from cormel_import import BadFileError, Progress, build_csv, generate
-from cormel_import.commands.destinations import to_csv
+from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import ToCsv
 
 
@@ -52,6 +52,6 @@ def test_damage_that_a_worker_finds_is_reported(cluster, tmp_path):
 
 def test_the_keyed_engine_writes_the_same_bytes_there(cluster, tmp_path):
     source = random_source(random_rows(3, 2_000))
-    to_csv(lambda _: source, ToCsv(out=tmp_path / "alone", workers=1))
-    to_csv(lambda _: source, ToCsv(out=tmp_path / "dask", scheduler=cluster.scheduler_address))
+    to_csv(Opener.of(source), ToCsv(out=tmp_path / "alone", workers=1))
+    to_csv(Opener.of(source), ToCsv(out=tmp_path / "dask", scheduler=cluster.scheduler_address))
     assert folder_bytes(tmp_path / "dask") == folder_bytes(tmp_path / "alone")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, source_of
 
 from cormel_import import Progress
-from cormel_import.commands.destinations import to_csv
+from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import ToCsv
 from cormel_import.engine import keyed
 from cormel_import.engine.workers import Workers
@@ -29,7 +29,7 @@ def test_any_rows_in_any_parts_give_the_plain_graph(tmp_path_factory, seed, coun
     parts = [part_of(rows[a:b]) for a, b in pairwise([0, *sorted(cuts), 60])]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(keyed, "BYTES_PER_STEP", step)
-        to_csv(lambda _: source_of([parts[:2], parts[2:]]), ToCsv(out=out, workers=1))
+        to_csv(Opener.of(source_of([parts[:2], parts[2:]])), ToCsv(out=out, workers=1))
     assert_same(csv_graph(out), plain_graph(rows))
 
 
@@ -37,7 +37,7 @@ def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr(keyed, "BYTES_PER_STEP", 20_000)
     source = random_source(random_rows(1, 2_000))
     for workers in (1, 2):
-        to_csv(lambda _: source, ToCsv(out=tmp_path / str(workers), workers=workers))
+        to_csv(Opener.of(source), ToCsv(out=tmp_path / str(workers), workers=workers))
     assert folder_bytes(tmp_path / "1") == folder_bytes(tmp_path / "2")
     assert len(list(tmp_path.glob("1/TO-*"))) > 4
 

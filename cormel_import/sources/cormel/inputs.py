@@ -125,6 +125,10 @@ def gather(
     return inputs
 
 
+def input_bytes(paths: Paths) -> int:
+    return sum(file.path.stat().st_size for file in list_files(paths, [], _ENDINGS))
+
+
 def gather_events(events: Paths, progress: Progress) -> tuple[Inputs, pl.DataFrame]:
     with progress.stage("read events"):
         inputs = gather(events=events)

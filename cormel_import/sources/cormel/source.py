@@ -27,7 +27,6 @@ class TreeSource:
     skip_ae: bool
     reports: EventReports
     schema = SCHEMA
-    module = __name__
 
     def __post_init__(self) -> None:
         if self.filter_first and not self.inputs.event_files:

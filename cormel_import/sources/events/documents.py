@@ -27,8 +27,10 @@ def event_of(hit: Any) -> dict[str, Any]:
     documents = _documents(hit)
 
     def text(name: str) -> str | None:
-        found = (_text(d, name) or _text(d, f"{name}.keyword") for d in documents)
-        return next(filter(None, found), None)
+        for document in documents:
+            if found := _text(document, name) or _text(document, f"{name}.keyword"):
+                return found
+        return None
 
     def messages(name: str) -> list[str]:
         found = (_messages(d, f"{place}TransactionErrors", name) for d in documents)
@@ -97,6 +99,8 @@ def _key(prefix: str, session: str) -> dict[str, Any]:
 
 
 def _messages(document: Any, place: str, name: str) -> list[str]:
+    if not any("transactionerrors" in key or key == "doc" for key in document):
+        return []
     if not all(isinstance(holder, dict) for holder in _values(document, place)):
         raise ValueError("TransactionErrors is not an object")
     items = _values(document, f"{place}.{name}s")
@@ -119,9 +123,11 @@ def _values(holder: Any, path: str) -> list[Any]:
     found, wanted = [], path.lower()
     for key, value in holder.items() if isinstance(holder, dict) else ():
         name = key.lower()
+        if not wanted.startswith(name):
+            continue
         if name == wanted:
             found += _listed(value)
-        elif wanted.startswith(f"{name}."):
+        elif wanted[len(name)] == ".":
             for inner in _listed(value):
                 found += _values(inner, wanted[len(name) + 1 :])
     return found
@@ -134,7 +140,7 @@ def _listed(value: Any) -> list[Any]:
 
 def _text(holder: Any, path: str) -> str | None:
     values = _values(holder, path)
-    if any(value != values[0] for value in values):
+    if len(values) > 1 and any(value != values[0] for value in values):
         raise ValueError(f"{path} is not a single text")
     return _as_text(values[0], path) if values else None
 

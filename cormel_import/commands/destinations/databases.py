@@ -1,19 +1,15 @@
-"""Where a source's graph can go: a CSV folder, a new database, a running one, or an export."""
+"""A source's graph in Neo4j: bulk-loaded as a new database, or added to a running one."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from cormel_import.commands import options as o
 from cormel_import.commands.db import ServerStatus, describe, runtime_choice, session_for
+from cormel_import.commands.destinations.files import Opener, spilled_graph
 from cormel_import.drawing.timings import check_plot, plot_timings
-from cormel_import.engine.source import Built, KeyedSource, Source
-from cormel_import.engine.spill import SpilledPart, spill_part
-from cormel_import.engine.workers import Workers, start_workers
+from cormel_import.engine.source import Built, KeyedSource
+from cormel_import.engine.spill import SpilledPart
 from cormel_import.files.outputs import output_folder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bolt.indexes import create_indexes
@@ -26,9 +22,6 @@ from cormel_import.neo4j.server.runtimes import find_runtime
 from cormel_import.neo4j.server.settings import read_settings
 
 TIMINGS = "timings.json"
-
-# Finds a source's input. It is given a folder for working files, which all workers can see.
-OpenSource = Callable[[Path], Source]
 
 
 @dataclass(frozen=True)
@@ -51,17 +44,7 @@ class NewDatabase:
     reused_csv: bool
 
 
-def to_csv(open_source: OpenSource, options: o.ToCsv) -> Manifest:
-    out = Path(options.out)
-    with output_folder(out, "csv") as output:
-        source = open_source(output.scratch)
-        with _workers(source, options) as workers:
-            if not options.skip_estimate and (size := source.estimate()):
-                check_build(size, out, options.gzip, workers.local)
-            return write_csv(source, recipe_of(source, workers), options.gzip, workers, output)
-
-
-def to_new_database(open_source: OpenSource, options: o.ToNewDatabase) -> NewDatabase:
+def to_new_database(opener: Opener, options: o.ToNewDatabase) -> NewDatabase:
     """An existing database stays as it is until the new one has passed its check."""
     folder, progress = DatabaseFolder(Path(options.db)), options.progress
     conf = Path(options.conf) if options.conf else None
@@ -71,9 +54,9 @@ def to_new_database(open_source: OpenSource, options: o.ToNewDatabase) -> NewDat
         check_plot(Path(options.plot))
     csv_folder, plan = Path(options.csv or folder.csv), CsvPlan()
     with replacing(folder, options.replace, progress), output_folder(csv_folder, "csv") as output:
-        source = open_source(output.scratch)
-        runtime = find_runtime(runtime_choice(options), progress)
-        with _workers(source, options) as workers:
+        with opener.workers(options) as workers:
+            source = opener.open(output.scratch)
+            runtime = find_runtime(runtime_choice(options), progress)
             recipe = recipe_of(source, workers)
             reused = finished_csv(recipe, output) if source.can_reuse else None
             if not options.skip_estimate and (size := source.estimate()):
@@ -108,20 +91,3 @@ def to_running_database(
             progress.advance()
     nodes, relationships = (count_rows(added.items(), n) for n in (schema.labels, schema.types))
     return Written(nodes, relationships), built
-
-
-@contextmanager
-def spilled_graph(source: KeyedSource, options: o.Building) -> Iterator[Built[SpilledPart]]:
-    """For an export or a database that takes one part at a time, and knows nodes by their keys."""
-    # A cluster's workers see the working folder, if anything, and not this machine's /tmp.
-    place = Path.cwd() if options.scheduler else None
-    with TemporaryDirectory(prefix=".cormel-import-", dir=place) as folder:
-        with _workers(source, options) as workers:
-            write = partial(spill_part, Path(folder))
-            built = source.build(workers, Path(folder), write, with_keys=True)
-        yield built
-
-
-def _workers(source: Source, options: o.Building) -> AbstractContextManager[Workers]:
-    size = sum(path.stat().st_size for path in source.paths)
-    return start_workers(options.workers, size, options.progress, options.scheduler, source.module)
