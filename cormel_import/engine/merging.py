@@ -54,6 +54,8 @@ def _merge_plain(
             chosen[name] = pl.col(name).first(ignore_nulls=True)
         elif p.repeats == Repeats.LAST:
             chosen[name] = pl.col(name).last(ignore_nulls=True)
+    if not chosen:
+        return rows.select(key).unique(keep="first", maintain_order=True)
     return rows.group_by(key, maintain_order=True).agg(**chosen)
 
 

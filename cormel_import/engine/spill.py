@@ -26,7 +26,9 @@ _AT = ":at"
 def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Path:
     """Rows with the same number keep their order. Without numbers, the file is read whole."""
     if at is not None:
-        frame = frame.with_columns(pl.Series(_AT, at, pl.Int64))[np.argsort(at, kind="stable")]
+        # Sorting each number with its row behind it is several times as quick as a stable argsort.
+        packed = np.sort(at.astype(u64) << u64(32) | np.arange(len(at), dtype=u64))
+        frame = frame.with_columns(pl.Series(_AT, at, pl.Int64))[packed.astype(np.uint32)]
     # The oldest layout copies its text out; views would drag their whole buffers along.
     with path.open("wb") as stream:
         frame.rechunk().write_ipc(
