@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
 SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
-MODULE_SERVERS = {"old", "subject", "cluster", "unlabelled"}
+MODULE_SERVERS = {"old", "subject", "cluster"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -65,3 +65,10 @@ def test_help_imports_no_heavy_library():
     )
     assert "typer" in imported
     assert not imported & {"polars", "numpy", "neo4j", "numba", "pyarrow"}
+
+
+def test_the_readmes_report_prints_what_it_shows(cli):
+    (shown,) = blocks("../README.md", "console")
+    command, *lines = shown.splitlines()
+    cli("generate", "incident")
+    assert cli(*command.split()[2:]).stdout.split() == " ".join(lines).split()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, fields
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, get_annotations
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -29,9 +29,12 @@ def with_options(
     def command(**keywords: Any) -> None:
         function(**keywords)
 
-    own = [_from_field(field) for field in fields(signature) if hasattr(field.type, "__metadata__")]
-    # A signature's own fields come last, and matter most.
-    parameters = [*sorted(own, key=lambda p: p.name not in signature.__annotations__), *more]
+    shown = {
+        field.name: field for field in fields(signature) if hasattr(field.type, "__metadata__")
+    }
+    # A command's own options come first, and then each group's in the order of its bases.
+    names = dict.fromkeys(name for group in signature.__mro__ for name in get_annotations(group))
+    parameters = [*(_from_field(shown[name]) for name in names if name in shown), *more]
     vars(command)["__signature__"] = Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = signature.__doc__

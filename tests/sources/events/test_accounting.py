@@ -1,12 +1,13 @@
 """Every event has one outcome, and a run in which none matches says why."""
 
 import csv
+import shutil
 import subprocess
 
 import pytest
-from trees import hit, t, u, write_json, write_trees
+from trees import event, hit, t, u, write_json, write_summary, write_trees
 
-from cormel_import import CormelError, build_csv, select
+from cormel_import import CormelError, build_csv, select, summarise_events
 
 TREES = [u("S", 1, t("1", t("1-1"))), u("b", 1, t("1")), u("B#", 10, t("10"))]
 HITS = [hit("A:S:1-1"), hit("A:S:1-7"), hit("S"), hit("A:gone:1"), hit("not a key", event_id="x9")]
@@ -55,3 +56,10 @@ def test_when_no_event_matches_the_likely_reason_is_given(tmp_path, prefix, reas
     assert reason in build_csv(files, out=tmp_path / "out").events["why_none_matched"]
     with pytest.raises(CormelError, match=reason):
         build_csv(files, out=tmp_path / "out", filter_first=True)
+
+
+def test_a_summary_beside_its_own_extract_is_no_repeat_but_another_one_counts(incident, tmp_path):
+    assert summarise_events(incident).repeats == 0
+    shutil.copy(incident / "fum.json", tmp_path)
+    write_summary(tmp_path / "fum.avro", [event("other", "1")])
+    assert summarise_events(tmp_path).events == summarise_events(incident).events + 1

@@ -5,10 +5,9 @@ import itertools
 import pytest
 from graphs import assert_same, csv_graph, database_graph
 from reference import reference_graph
-from servers import stopping
 from trees import event, h, t, u, write_summary, write_trees
 
-from cormel_import import apply_status, build_csv, load, select
+from cormel_import import append, apply_status, build_csv, select
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.sources.cormel.database.labelling import FIND
 
@@ -46,11 +45,10 @@ def files(tmp_path_factory):
     return write_trees(folder / "trees.avro", TREES), summaries
 
 
-@pytest.fixture(scope="module")
-def unlabelled(files, tmp_path_factory):
-    with stopping(tmp_path_factory.mktemp("unlabelled") / "db") as db:
-        load(files[0], db=db)
-        yield db
+@pytest.fixture
+def unlabelled(files, scratch):
+    append(files[0], db=scratch)
+    return scratch
 
 
 def test_the_worst_status_wins_on_every_variant_of_a_key(files, tmp_path):

@@ -6,6 +6,7 @@ import zipfile
 import pyoxigraph
 import pytest
 import requests
+from graphs import folder_bytes
 from servers import virtuoso
 
 from cormel_import import CormelError, gkg_build_csv, gkg_load, gkg_rdf, query
@@ -171,3 +172,12 @@ def test_a_stray_byte_matters_only_in_a_column_that_we_read(tmp_path):
     result = gkg_build_csv(path, out=tmp_path / "out", rejects=tmp_path / "rejects.gkg.csv")
     assert result.articles == 1
     assert result.rejected.first == [f"{path}, line 2: column 13 is not UTF-8 text"]
+
+
+def test_workers_give_the_same_bytes_and_a_damaged_file_can_be_left_out(files, tmp_path, cli):
+    cli("gkg", "build-csv", files, "--out", "alone", "--workers", 1)
+    (files / "3.gkg.csv.zip").write_text("PK")
+    done = cli("gkg", "build-csv", files, "--workers", 2, "--skip-damaged", status=3)
+    assert "Left out: 3.gkg.csv.zip is not a whole zip file" in done.stdout
+    first, second = (folder_bytes(tmp_path / name) for name in ("alone", "import"))
+    assert [name for name in first if first[name] != second[name]] == ["manifest.json"]

@@ -1,7 +1,10 @@
 """Mail logs, however they were saved and however often added, give the same weights."""
 
+import json
+
 import networkx as nx
 import pytest
+from graphs import csv_graph
 
 from cormel_import import CormelError, mail_add, mail_directory, mail_export, mail_load, query
 
@@ -260,3 +263,12 @@ def test_the_graph_loads_into_neo4j(store, db):
         ("REPORTS_TO", "b@a.org", "a@a.org", None),
         ("REPORTS_TO", "d@a.org", "b@a.org", None),
     }
+
+
+def test_the_csvs_hold_the_graph_and_a_manifest(store, tmp_path, cli):
+    add(store, LOG)
+    cli("mail", "build-csv", "--store", store, "--gzip")
+    _, relationships = csv_graph(tmp_path / "import")
+    assert {(a[1], b[1]): r["weight"] for (_, a, b, *_), r in relationships.items()} == WEIGHTS
+    manifest = json.loads((tmp_path / "import" / "manifest.json").read_text())
+    assert manifest["relationships"] == {"EMAILED": len(WEIGHTS), "REPORTS_TO": 0}
