@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +20,7 @@ from cormel_import.files.listing import JSON_ENDINGS, list_files
 from cormel_import.formats.avro.container import Container, open_container, split
 from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError
+from cormel_import.formats.deep import with_deep_stack
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.census import Census, Tally, census, tally_span
 from cormel_import.sources.cormel.conversion import holds_json_trees, json_to_avro
@@ -81,7 +84,13 @@ def inspect_records(inputs: Paths, *, progress: Progress | None = None) -> Itera
     with _avro_files(inputs, progress or Progress()) as files:
         for file in files:
             read_schema(file)
-            yield from read_records(file)
+            some = partial(_next_records, read_records(file))
+            while records := with_deep_stack(some):
+                yield from records
+
+
+def _next_records(records: Iterator[Any]) -> list[Any]:
+    return list(islice(records, 100))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from trees import TREE_SCHEMA, h, t, u, write_trees
+from trees import TREE_SCHEMA, chain, h, t, u, write_trees
 
 from cormel_import import inspect, inspect_records
 
@@ -71,3 +71,11 @@ def test_the_command_prints_counts_the_schema_an_outline_and_json(tmp_path, cli)
         "s",
         "z",
     ]
+
+
+def test_python_gets_the_records_of_a_deep_tree(tmp_path):
+    (record,) = inspect_records(write_trees(tmp_path / "a.avro", [chain("s", 900)]))
+    call, depth = record["TSegment"], 1
+    while call["TSegments"]:
+        call, depth = call["TSegments"][0], depth + 1
+    assert depth == 900

@@ -13,6 +13,8 @@ import mmh3
 import numpy as np
 from fastavro import _read_py
 
+from cormel_import.formats.deep import with_deep_stack
+
 CHILDREN = {"TSegment", "TSegments", "HSegments", "ASegment", "ESegment"}
 
 
@@ -120,7 +122,7 @@ def relationships(links, tree_keys):
 def read(path):
     with path.open("rb") as stream:
         # fastavro's compiled reader stops at a depth of 200.
-        return list(_read_py.reader(stream))
+        return with_deep_stack(lambda: list(_read_py.reader(stream)))
 
 
 def scalars(record):
