@@ -13,7 +13,7 @@ CHANGED = "from numba.core.ccallback import CFunc; del CFunc.inspect_llvm"
 
 
 def run(cache, first=""):
-    places = {"XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": str(cache / "numba")}
+    places = {"CORMEL_IMPORT_CACHE": str(cache), "NUMBA_CACHE_DIR": str(cache / "numba")}
     command = [sys.executable, "-c", first + PROGRAM]
     return subprocess.check_output(command, env=os.environ | places, text=True).rsplit(maxsplit=1)
 
