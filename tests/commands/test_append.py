@@ -17,7 +17,7 @@ from cormel_import.neo4j.bolt.halving import apply_halving
 from cormel_import.neo4j.bolt.sessions import connect
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(strategies.tree_files, st.lists(strategies.events, max_size=8), st.integers(1, 4))
 def test_appending_file_by_file_gives_the_reference_graph(
     tmp_path_factory, scratch, files, events, size

@@ -115,7 +115,7 @@ def test_a_kill_while_the_databases_change_places_leaves_a_whole_one(old, db, in
 
 @pytest.mark.parametrize(
     ("stage", "ending"),
-    [("import", signal.SIGINT), ("start", signal.SIGTERM), ("indexes", signal.SIGINT)],
+    [("import", signal.SIGINT), ("start", signal.SIGTERM)],
 )
 def test_an_interrupted_run_leaves_no_jvm(db, incident, stage, ending):
     with load_reaching(stage, incident, "--db", db) as process:

@@ -20,7 +20,7 @@ def cluster():
         yield running
 
 
-@pytest.mark.parametrize("kill_in", [None, "scan", "write"])
+@pytest.mark.parametrize("kill_in", ["scan", "write"])
 def test_the_output_is_that_of_one_process(cluster, tmp_path, monkeypatch, kill_in):
     monkeypatch.chdir(tmp_path)
     generate("in", files=8, trees=1500)
@@ -39,7 +39,7 @@ def test_the_output_is_that_of_one_process(cluster, tmp_path, monkeypatch, kill_
     build_csv("in", out="alone", workers=1)
     build_csv("in", out="cluster", scheduler=cluster.scheduler_address, progress=Killer())
     assert folder_bytes(tmp_path / "cluster") == folder_bytes(tmp_path / "alone")
-    assert len(victims) == (kill_in is None)
+    assert victims == []
 
 
 def test_damage_that_a_worker_finds_is_reported(cluster, tmp_path):

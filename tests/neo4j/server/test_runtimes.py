@@ -1,4 +1,7 @@
-"""One suite that every runtime must pass. Docker's runs wherever an engine answers."""
+"""One suite that every runtime must pass. Docker's runs wherever an engine answers.
+
+`home` has the jars of the default version, which all other tests run.
+"""
 
 import json
 from contextlib import closing
@@ -62,7 +65,7 @@ def listing(folder):
     return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
 
 
-@pytest.fixture(scope="module", params=["current", "lts", "home", "docker"])
+@pytest.fixture(scope="module", params=["lts", "home", "docker"])
 def subject(request, tmp_path_factory):
     if request.param == "docker" and not has_docker():
         pytest.skip("no Docker engine answers")

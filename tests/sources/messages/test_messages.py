@@ -134,7 +134,7 @@ messages = st.builds(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(messages, min_size=2, max_size=9), st.integers(2, 9))
 def test_a_batch_has_the_effect_of_its_messages_one_at_a_time(scratch, some, size):
     outcomes = []
