@@ -17,7 +17,7 @@ from measuring import hardware, timed
 
 from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import ToCsv
-from cormel_import.engine.keyed import KeyedPart
+from cormel_import.engine.keyed.parts import KeyedPart, Links
 from cormel_import.engine.source import KeyedSource
 from cormel_import.graph.schema import GraphSchema, Label, Type
 from cormel_import.graph.tables import END_KEY, START_KEY
@@ -30,7 +30,7 @@ def read(keys, split):
     starts, ends = np.random.default_rng(split).integers(keys, size=(2, EDGES_PER_PART))
     starts[::5] = 0
     edges = pl.DataFrame({START_KEY: starts, END_KEY: ends}).cast(pl.String)
-    yield KeyedPart(relationships={SCHEMA.ends[0]: edges})
+    yield KeyedPart(relationships=[Links(SCHEMA.ends[0], edges)])
 
 
 def measure(edges):

@@ -7,6 +7,8 @@ from cormel_import.errors import CormelError
 
 # By the flag of `ulimit`: with less, the native libraries abort while they load, out of our reach.
 LEAST_MEMORY = {"v": 1536 << 20, "d": 320 << 20}
+# A cap of so many times as much is not blamed for an error that does not speak of memory.
+_ROOMY = 8
 
 
 def check_system() -> None:
@@ -33,7 +35,8 @@ def explain(error: BaseException) -> str | None:
         return _os_message(error)
     caps = _memory_caps()
     # A library that cannot map a file or start a thread raises whatever it likes.
-    if isinstance(error, MemoryError) or (caps and not isinstance(error, SystemExit)):
+    is_tight = any(cap < _ROOMY * LEAST_MEMORY[flag] for flag, cap in caps.items())
+    if isinstance(error, MemoryError) or (is_tight and not isinstance(error, SystemExit)):
         limits = [f"`ulimit -{flag}` allows {cap >> 20:,} MiB." for flag, cap in caps.items()]
         cause = f" ({str(error).splitlines()[0][:80]})" if str(error) else ""
         return " ".join([f"There is not enough memory{cause}.", *limits])

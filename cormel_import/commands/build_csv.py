@@ -7,6 +7,7 @@ from typing import Any
 from cormel_import.commands import signatures
 from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import BulkTrees, takes
+from cormel_import.engine.workers import Workers
 from cormel_import.files.listing import as_paths
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel import build
@@ -53,10 +54,10 @@ def build_csv(options: signatures.BuildCsv) -> BuiltCsv:
     )
 
 
-def tree_opener(options: BulkTrees, progress: Progress, notices: list[str]) -> Opener:
+def tree_opener(options: BulkTrees, progress: Progress, notices: list[str]) -> Opener[TreeSource]:
     paths = as_paths(options.inputs)
 
-    def open_source(scratch: Path) -> TreeSource:
+    def open_source(scratch: Path, _: Workers) -> TreeSource:
         found = gather_trees(paths, options.events, options.skip_damaged, scratch, progress)
         notices.extend(found.notices)
         reports = EventReports.at(options.unmatched, options.keys)

@@ -7,11 +7,12 @@ from typing import Generic, TypeVar
 
 from cormel_import.commands import signatures
 from cormel_import.commands.destinations.databases import (
+    Details,
     Written,
-    to_new_database,
-    to_running_database,
+    to_database,
+    to_import_files,
 )
-from cormel_import.commands.destinations.files import Opener, spilled_graph, to_csv
+from cormel_import.commands.destinations.files import Opener, spilled_graph
 from cormel_import.commands.options import GkgFiles, takes
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
@@ -48,31 +49,15 @@ class RdfWritten:
 @takes(signatures.GkgLoad)
 def gkg_load(options: signatures.GkgLoad) -> GkgRun[Written]:
     """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
-    adding = options.append or options.uri
-    if options.database and not adding:
-        raise CormelError("--database goes with --append or --uri.")
-    if options.replace and adding:
-        raise CormelError("--replace makes a new database, so it cannot go with --append or --uri.")
-
-    def write(source: KeyedSource) -> tuple[Written, dict[str, int]]:
-        if adding:
-            written, built = to_running_database(source, options, options)
-            return written, built.details["counts"]
-        made = to_new_database(Opener.of(source), options)
-        return Written.of(made.manifest, made.server), made.manifest["counts"]
-
-    return _run(options, options.progress, write)
+    return _run(options, options.progress, lambda source: to_database(Opener.of(source), options))
 
 
 @takes(signatures.GkgBuildCsv)
 def gkg_build_csv(options: signatures.GkgBuildCsv) -> GkgRun[Written]:
     """Write the CSVs, `import.args` and `manifest.json`."""
-
-    def write(source: KeyedSource) -> tuple[Written, dict[str, int]]:
-        manifest = to_csv(Opener.of(source), options)
-        return Written.of(manifest), manifest["counts"]
-
-    return _run(options, options.progress, write)
+    return _run(
+        options, options.progress, lambda source: to_import_files(Opener.of(source), options)
+    )
 
 
 @takes(signatures.GkgRdf)
@@ -87,7 +72,7 @@ def gkg_rdf(options: signatures.GkgRdf) -> GkgRun[RdfWritten]:
     if out and Path(out).suffix.lower() not in FORMATS:
         raise CormelError(f"{out} must end in {' or '.join(FORMATS)}.")
 
-    def write(source: KeyedSource) -> tuple[RdfWritten, dict[str, int]]:
+    def write(source: KeyedSource) -> tuple[RdfWritten, Details]:
         with spilled_graph(source, options) as built, options.progress.stage("export"):
             statements = Statements((part.read() for part in built.parts), BASE)
             if out:
@@ -95,19 +80,20 @@ def gkg_rdf(options: signatures.GkgRdf) -> GkgRun[RdfWritten]:
                     write_rdf(statements, path)
             else:
                 send_rdf(statements, str(endpoint), options.graph, options.graph_store)
-        return RdfWritten(statements.count, str(out or endpoint)), built.details["counts"]
+        return RdfWritten(statements.count, str(out or endpoint)), built.details
 
     return _run(options, options.progress, write)
 
 
 def _run(
-    options: GkgFiles, progress: Progress, write: Callable[[KeyedSource], tuple[R, dict[str, int]]]
+    options: GkgFiles, progress: Progress, write: Callable[[KeyedSource], tuple[R, Details]]
 ) -> GkgRun[R]:
-    """`write` returns its result, and the source's counts."""
+    """`write` returns its result, and what the source has to say."""
     paths = files_ending(options.files, (".csv", ".zip"), progress)
     with setting_aside(options.rejects, ".gkg.csv", paths) as aside:
         source = gkg_source(paths, options.skip_damaged, aside)
-        written, counts = write(source)
+        written, details = write(source)
+    counts = details["counts"]
     articles, repeats = counts.get("articles", 0), counts.get("repeats", 0)
     return GkgRun(
         articles, repeats, aside.summary, source.damage_report(), written, progress.seconds

@@ -10,6 +10,7 @@ from functools import wraps
 from inspect import signature
 from typing import Annotated, ParamSpec, TypeVar, dataclass_transform
 
+from cormel_import.errors import CormelError
 from cormel_import.files import PathLike, Paths
 from cormel_import.neo4j.server import DEFAULT_DB
 from cormel_import.progress import Progress
@@ -122,6 +123,28 @@ class Remote(Followed):
 
 class Running(Remote):
     db: Db = DEFAULT_DB
+
+
+class ToRunning(Building, Running):
+    pass
+
+
+class ToDatabase(ToNewDatabase, ToRunning):
+    append: Annotated[bool, Shown("--append", "Add to the running database.")] = False
+
+    @property
+    def adds(self) -> bool:
+        return bool(self.append or self.uri)
+
+    def __post_init__(self) -> None:
+        if self.database and not self.adds:
+            raise CormelError("--database goes with --append or --uri.")
+        for name in ("replace", "conf", "csv", "plot", "neo4j_version", "neo4j_home", "docker"):
+            if self.adds and getattr(self, name):
+                raise CormelError(
+                    f"--{name.replace('_', '-')} is for a new database, so it cannot go with "
+                    "--append or --uri."
+                )
 
 
 class ToExport(Followed):

@@ -224,10 +224,8 @@ class MailExport(o.ToExport, o.MailView):
     """Export a period's graph for Gephi or NodeXL."""
 
 
-class GkgLoad(o.GkgFiles, o.ToNewDatabase, o.Running):
+class GkgLoad(o.GkgFiles, o.ToDatabase):
     """Load GKG 2.1 files into Neo4j."""
-
-    append: Annotated[bool, Shown("--append", "Add to the running database.")] = False
 
 
 class GkgBuildCsv(o.GkgFiles, o.ToCsv):

@@ -1,17 +1,16 @@
 """What a destination needs of a source, and the source that any reader of keyed parts makes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from cormel_import.engine.keyed import KeyedPart, resolve_keys
+from cormel_import.engine.keyed.steps import Read, Resolved, Review, resolve_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import GraphSchema, GraphSize
-from cormel_import.graph.tables import GraphPart
+from cormel_import.graph.tables import Write
 
 R = TypeVar("R")
-Write = Callable[[str, GraphPart], R]
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class KeyedSource:
     """`plan` cuts the input into splits, and `read` makes keyed parts of one, in a worker.
 
     The counts of those parts go into the manifest; one named `rejected` means that lines were set
-    aside. `finish` runs once all are read.
+    aside. `finish` runs last: it may add to the counts, and returns more for the manifest.
     """
 
     schema: GraphSchema
@@ -69,24 +68,31 @@ class KeyedSource:
     options: dict[str, Any]
     estimate: Callable[[], GraphSize | None]
     plan: Callable[[Workers, Path], Sequence[Any]]
-    read: Callable[[Any], Iterable[KeyedPart]]
-    finish: Callable[[], None] = lambda: None
+    read: Read
+    finish: Callable[[Workers, Resolved[Any]], dict[str, Any]] = lambda *_: {}
     # The files that `plan` found damaged and left out, each with its cause.
     damaged: dict[Path, str] = field(default_factory=dict)
-    can_reuse = True
+    can_reuse: bool = True
 
     def build(
-        self, workers: Workers, scratch: Path, write: Write[R], with_keys: bool = False
+        self,
+        workers: Workers,
+        scratch: Path,
+        write: Write[R],
+        with_keys: bool = False,
+        review: Review | None = None,
     ) -> Built[R]:
         splits = self.plan(workers, scratch)
-        done = resolve_keys(self.schema, splits, self.read, workers, scratch, write, with_keys)
-        self.finish()
+        done = resolve_keys(
+            self.schema, splits, self.read, workers, scratch, write, with_keys, review
+        )
+        details = self.finish(workers, done)
         return Built(
             done.parts,
-            done.duplicates_merged,
+            done.repeats,
             files={"inputs": {path: {} for path in self.paths if path not in self.damaged}},
             damaged=self.damage_report(),
-            details={"counts": dict(sorted(done.counts.items()))},
+            details={"counts": dict(sorted(done.counts.items())), **details},
             is_whole=not (self.damaged or done.counts["rejected"]),
         )
 

@@ -3,6 +3,7 @@
 With a hash of the key for that number, a range is a partition: it has every row of its keys.
 """
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -15,9 +16,7 @@ from numpy.typing import NDArray
 
 from cormel_import.graph.schema import Ends
 from cormel_import.graph.tables import GraphPart
-from cormel_import.jit.compiler import kernel
-from cormel_import.jit.murmur import absorb_text, finish
-from cormel_import.jit.words import PADDING, u64
+from cormel_import.jit.words import u64
 
 HASHES = range(1 << 32)
 _AT = ":at"
@@ -25,10 +24,12 @@ _AT = ":at"
 
 def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Path:
     """Rows with the same number keep their order. Without numbers, the file is read whole."""
-    if at is not None:
+    if at is not None and (at[1:] >= at[:-1]).all():
+        frame = frame.with_columns(pl.Series(_AT, at, pl.UInt32))
+    elif at is not None:
         # Sorting each number with its row behind it is several times as quick as a stable argsort.
         packed = np.sort(at.astype(u64) << u64(32) | np.arange(len(at), dtype=u64))
-        frame = frame.with_columns(pl.Series(_AT, at, pl.Int64))[packed.astype(np.uint32)]
+        frame = frame.with_columns(pl.Series(_AT, at, pl.UInt32))[packed.astype(np.uint32)]
     # The oldest layout copies its text out; views would drag their whole buffers along.
     with path.open("wb") as stream:
         frame.rechunk().write_ipc(
@@ -40,7 +41,8 @@ def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Pa
 def read_spill(path: Path, numbers: range | None = None) -> pl.DataFrame:
     table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     if numbers is not None:
-        start, stop = np.searchsorted(table[_AT].to_numpy(), [numbers.start, numbers.stop])
+        at = table[_AT].to_numpy()
+        start, stop = bisect_left(at, numbers.start), bisect_left(at, numbers.stop)
         table = table.drop_columns(_AT).take(np.arange(start, stop))
     return pl.DataFrame(table)
 
@@ -72,27 +74,8 @@ def partitions(numbers: range, steps: int) -> list[range]:
     return [numbers[a:b] for a, b in pairwise(i * len(numbers) // steps for i in range(steps + 1))]
 
 
-def hash_texts(texts: pl.Series) -> NDArray[np.int64]:
-    """A number in HASHES for each. Unlike polars' own hash, it is the same on every machine."""
-    array = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    _, ends, text = array.buffers()
-    offsets = np.frombuffer(ends, np.int64)[array.offset :][: len(texts) + 1]
-    data = np.concatenate([np.frombuffer(text or b"", np.uint8), np.zeros(PADDING, np.uint8)])
-    hashes = np.empty(len(texts), np.int64)
-    _hash_texts(data, offsets, hashes)
-    return hashes
-
-
-def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.int64]:
+def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.uint32]:
     """A number in HASHES for each pair of ids."""
     mixed = first.astype(u64) * u64(0x9E3779B97F4A7C15) + second.astype(u64)
     mixed = (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed >> u64(32), np.int64)
-
-
-@kernel
-def _hash_texts(data: Any, offsets: Any, out: Any) -> None:
-    for i in range(len(out)):
-        size = offsets[i + 1] - offsets[i]
-        h1, h2 = absorb_text(u64(0), u64(0), data, offsets[i], size)
-        out[i] = finish(h1, h2, size)[0] >> u64(32)
+    return np.asarray(mixed >> u64(32), np.uint32)

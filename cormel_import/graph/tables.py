@@ -1,8 +1,9 @@
 """Nodes by label and relationships by type, as polars frames."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from cormel_import.graph.schema import Ends
 ID, START, END = ":ID", ":START_ID", ":END_ID"
 # The keys of a relationship's ends, in place of their ids or beside them.
 START_KEY, END_KEY = ":START_KEY", ":END_KEY"
+# A list of the labels that a node has beside its own.
+LABELS = ":LABEL"
 
 # Ends the name of a column whose every value stands for a list of that one value. Most of our
 # lists have one element, and a plain column is far cheaper to build and to write.
@@ -20,15 +23,30 @@ SINGLETON = "[]"
 
 @dataclass(frozen=True)
 class GraphPart:
-    """Some of a graph. Columns other than the ids are properties, and null means absent.
+    """Some of a graph. Columns other than those above are properties, and null means absent.
 
-    A Float32 stands for the double nearest to its shortest decimal form.
+    A user's name for a property goes through `column_for`. A Float32 stands for the double nearest
+    to its shortest decimal form.
     """
 
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
     relationships: dict[str, pl.DataFrame] = field(default_factory=dict)
     # If all its relationships are of one type between two labels.
     ends: Ends | None = None
+
+
+R = TypeVar("R")
+# Takes a graph part, and a name that no other part of that label or type has.
+Write = Callable[[str, GraphPart], R]
+
+
+def key_columns(side: str, count: int) -> list[str]:
+    """For a key of so many properties. `side` is START_KEY or END_KEY."""
+    return [side, *(f"{side}{n}" for n in range(2, count + 1))]
+
+
+def without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.drop(column.name for column in rows if len(rows) == column.null_count() > 0)
 
 
 def exact_double(single: pl.Expr) -> pl.Expr:

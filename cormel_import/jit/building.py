@@ -10,7 +10,7 @@ from numba import carray, cfunc, njit, types
 from numba.extending import register_jitable
 
 from cormel_import.jit import compiler
-from cormel_import.jit.compiler import ENTRY, Signature
+from cormel_import.jit.compiler import ENTRY, KernelError, Signature
 from cormel_import.jit.intrinsics import as_pointer
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -47,5 +47,5 @@ def object_code(function: Callable[..., Any], signature: Signature, machine: Any
     passes.getModulePassManager().run(module, passes)
     outside = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
     if outside:
-        raise TypeError(f"{function.__name__} can raise or allocate: it calls {outside}")
+        raise KernelError(f"{function.__name__} can raise or allocate: it calls {outside}")
     return bytes(machine.emit_object(module))

@@ -31,6 +31,10 @@ parts: list[Callable[..., Any]] = []
 _engines: list[Any] = []
 
 
+class KernelError(Exception):
+    """A kernel breaks the rules for kernels."""
+
+
 def inline(function: F) -> F:
     """A function that only kernels call."""
     parts.append(function)
@@ -77,12 +81,14 @@ def _by_numba(function: Callable[..., Any], cached: bool) -> Any:
 def _entry(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
     try:
         return _load(function, signature)
+    except KernelError:
+        raise
     except Exception:
-        # A changed numba or llvmlite may raise anything. A kernel's own fault shows in numba too.
+        # A changed numba or llvmlite may raise anything.
         return None
 
 
-def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
+def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int]:
     import llvmlite
     import llvmlite.binding as llvm
 
@@ -102,14 +108,7 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any],
     if code is None:
         from cormel_import.jit.building import object_code
 
-        try:
-            code = object_code(function, signature, machine)
-        except (AttributeError, NameError, RuntimeError, TypeError):
-            # An empty file spares later runs the attempt.
-            code = b""
-        _write(path, code)
-    if not code:
-        return None
+        _write(path, code := object_code(function, signature, machine))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

@@ -18,7 +18,7 @@ from cormel_import.commands.destinations.databases import (
     to_running_database,
 )
 from cormel_import.commands.destinations.files import Opener
-from cormel_import.commands.options import Building, Running, ToNewDatabase
+from cormel_import.commands.options import ToNewDatabase, ToRunning
 from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.server.folder import DatabaseFolder
 from cormel_import.neo4j.server.runtimes import find_runtime
@@ -65,7 +65,7 @@ def rows():
         bulk=lambda db: Written.of(
             to_new_database(Opener.of(source), ToNewDatabase(db=db)).manifest
         ),
-        append=lambda db: to_running_database(source, Building(), Running(db=db))[0],
+        append=lambda db: to_running_database(Opener.of(source), ToRunning(db=db))[0],
     )
 
 

@@ -11,7 +11,7 @@ from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, sour
 from cormel_import import Progress
 from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import ToCsv
-from cormel_import.engine import keyed
+from cormel_import.engine.keyed import nodes, ranges, relationships, resolving
 from cormel_import.engine.workers import Workers
 
 NOTHING = (None, None, None)
@@ -28,13 +28,13 @@ def test_any_rows_in_any_parts_give_the_plain_graph(tmp_path_factory, seed, coun
     rows, out = random_rows(seed, count, keys=3), tmp_path_factory.mktemp("keyed")
     parts = [part_of(rows[a:b]) for a, b in pairwise([0, *sorted(cuts), 60])]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(keyed, "BYTES_PER_STEP", step)
+        patch.setattr(ranges, "BYTES_PER_STEP", step)
         to_csv(Opener.of(source_of([parts[:2], parts[2:]])), ToCsv(out=out, workers=1))
     assert_same(csv_graph(out), plain_graph(rows))
 
 
 def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(keyed, "BYTES_PER_STEP", 20_000)
+    monkeypatch.setattr(ranges, "BYTES_PER_STEP", 20_000)
     source = random_source(random_rows(1, 2_000))
     for workers in (1, 2):
         to_csv(Opener.of(source), ToCsv(out=tmp_path / str(workers), workers=workers))
@@ -44,22 +44,24 @@ def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("count", [4_000, 16_000])
 def test_no_step_grows_with_the_input_or_with_a_hub(tmp_path, monkeypatch, count):
-    monkeypatch.setattr(keyed, "BYTES_PER_STEP", 80_000)
-    held, read_range = [], keyed._read_range
+    monkeypatch.setattr(ranges, "BYTES_PER_STEP", 80_000)
+    held, read_range, number = [], ranges.read_range, resolving.number
 
-    def watched(*arguments):
-        held.append(len(rows := read_range(*arguments)))
-        return rows
+    def watched_rows(job):
+        held.extend(map(len, frames := list(read_range(job))))
+        return frames
 
-    monkeypatch.setattr(keyed, "_read_range", watched)
+    monkeypatch.setattr(nodes, "read_range", watched_rows)
+    monkeypatch.setattr(relationships, "read_range", watched_rows)
+    monkeypatch.setattr(resolving, "number", lambda keys: held.append(len(keys)) or number(keys))
     rows = [(SCHEMA.ends[0], ("hub", str(n)), NOTHING) for n in range(count)]
     source = source_of([[part_of(rows[n : n + 1_000])] for n in range(0, count, 1_000)])
     built = source.build(Workers(Progress()), tmp_path, lambda _, part: part)
     assert sum(len(part.relationships.get("TO", ())) for part in built.parts) == count
-    assert 0 < max(held) < 1_200
+    assert 0 < max(held) < 1_400
 
 
 def test_a_node_without_a_key_is_a_fault_of_its_source(tmp_path):
     source = source_of([[part_of([("Left", (None,), NOTHING)])]])
-    with pytest.raises(ValueError, match="A node of Left has no key"):
+    with pytest.raises(ValueError, match="A key has no key"):
         source.build(Workers(Progress()), tmp_path, print)

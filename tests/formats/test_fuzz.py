@@ -9,8 +9,8 @@ import fuzzing
 
 
 def test_mutated_files_agree_with_fastavro_or_are_refused():
-    outcomes = fuzzing.fuzz(1000, seed=1)
-    assert min(outcomes["agreed"], outcomes["refused"]) > 40
+    outcomes = fuzzing.fuzz(1500, seed=1)
+    assert min(outcomes["agreed"], outcomes["refused"]) > 100
 
 
 def test_no_mutated_file_makes_the_decoder_read_outside_a_buffer():

@@ -6,8 +6,8 @@ import sys
 
 PROGRAM = """
 import sys, polars
-from cormel_import.engine.spill import hash_texts
-print(hash_texts(polars.Series(["a", "b" * 40])).tolist(), "numba" in sys.modules)
+from cormel_import.engine.keyed.digests import digest
+print(digest(polars.DataFrame({"key": ["a", "b" * 40]})).tolist(), "numba" in sys.modules)
 """
 CHANGED = "from numba.core.ccallback import CFunc; del CFunc.inspect_llvm"
 
@@ -26,3 +26,12 @@ def test_a_changed_numba_gives_the_same_results_from_its_own_cache(tmp_path):
         False,
         True,
     ]
+
+
+def test_a_kernel_that_can_raise_is_refused(tmp_path):
+    (tmp_path / "faulty.py").write_text(
+        "from cormel_import.jit.compiler import kernel\n"
+        "@kernel\ndef check(n: int) -> None:\n    if n: raise ValueError\ncheck(0)"
+    )
+    done = subprocess.run([sys.executable, tmp_path / "faulty.py"], capture_output=True, text=True)
+    assert "KernelError: check can raise or allocate" in done.stderr

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
-from cormel_import.engine.keyed import KeyedPart
+from cormel_import.engine.keyed.parts import KeyedPart, Links
 from cormel_import.engine.source import KeyedSource
 from cormel_import.graph.schema import KEY, GraphSchema, Label, Property, Repeats, Type
 from cormel_import.graph.tables import END_KEY, START_KEY
@@ -44,7 +44,10 @@ def part_of(rows):
     for name, found in tables.items():
         keys = [KEY] if name in SCHEMA.labels else [START_KEY, END_KEY]
         frame = pl.DataFrame(found, dict.fromkeys(keys, pl.String) | DTYPES, orient="row")
-        (part.nodes if name in SCHEMA.labels else part.relationships)[name] = frame
+        if name in SCHEMA.labels:
+            part.nodes[name] = frame
+        else:
+            part.relationships.append(Links(name, frame))
     return part
 
 

@@ -1,19 +1,21 @@
 """A source's graph in Neo4j: bulk-loaded as a new database, or added to a running one."""
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from cormel_import.commands import options as o
 from cormel_import.commands.db import ServerStatus, describe, runtime_choice, session_for
-from cormel_import.commands.destinations.files import Opener, spilled_graph
+from cormel_import.commands.destinations.files import Opener, opened, to_csv
 from cormel_import.drawing.timings import check_plot, plot_timings
-from cormel_import.engine.source import Built, KeyedSource
-from cormel_import.engine.spill import SpilledPart
+from cormel_import.engine.keyed.batches import read_batch, relationship_batches
+from cormel_import.engine.source import KeyedSource, Source
+from cormel_import.engine.spill import spill_part
 from cormel_import.files.outputs import output_folder, write_json
 from cormel_import.graph.tables import count_rows
+from cormel_import.neo4j.bolt.adding import Adder
 from cormel_import.neo4j.bolt.indexes import create_indexes
-from cormel_import.neo4j.bolt.writing import add_part
 from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.bulk.loading import ImportSet, load_csv, replacing
 from cormel_import.neo4j.bulk.manifest import Manifest, finished_csv, recipe_of, write_csv
@@ -22,6 +24,9 @@ from cormel_import.neo4j.server.runtimes import find_runtime
 from cormel_import.neo4j.server.settings import read_settings
 
 TIMINGS = "timings.json"
+
+# What a keyed source has to say of a run, by its names in the manifest.
+Details = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class NewDatabase:
     reused_csv: bool
 
 
-def to_new_database(opener: Opener, options: o.ToNewDatabase) -> NewDatabase:
+def to_new_database(opener: Opener[Source], options: o.ToNewDatabase) -> NewDatabase:
     """An existing database stays as it is until the new one has passed its check."""
     folder, progress = DatabaseFolder(Path(options.db)), options.progress
     conf = Path(options.conf) if options.conf else None
@@ -55,7 +60,7 @@ def to_new_database(opener: Opener, options: o.ToNewDatabase) -> NewDatabase:
     csv_folder, plan = Path(options.csv or folder.csv), CsvPlan()
     with replacing(folder, options.replace, progress), output_folder(csv_folder, "csv") as output:
         with opener.workers(options) as workers:
-            source = opener.open(output.scratch)
+            source = opener.open(output.scratch, workers)
             runtime = find_runtime(runtime_choice(options), progress)
             recipe = recipe_of(source, workers)
             reused = finished_csv(recipe, output) if source.can_reuse else None
@@ -75,19 +80,50 @@ def to_new_database(opener: Opener, options: o.ToNewDatabase) -> NewDatabase:
 
 
 def to_running_database(
-    source: KeyedSource, building: o.Building, target: o.Running
-) -> tuple[Written, Built[SpilledPart]]:
-    """All input is read before the first write. A run that is cut short can be repeated."""
-    added: Counter[str] = Counter()
-    progress, schema = target.progress, source.schema
+    opener: Opener[KeyedSource], options: o.ToRunning, all_new: bool = False
+) -> tuple[Written, Details]:
+    """All input is read before the first write. A run that is cut short can be repeated.
+
+    With `all_new`, no row is taken for a relationship that the database has already.
+    """
+    progress = options.progress
     with (
-        session_for(target, writing=True) as session,
-        spilled_graph(source, building) as built,
-        progress.stage("append", len(built.parts)),
+        session_for(options, writing=True) as session,
+        opened(opener, options) as (source, workers, folder),
     ):
-        create_indexes(session, schema)
-        for part in built.parts:
-            added += add_part(session, schema, part.read())
-            progress.advance()
-    nodes, relationships = (count_rows(added.items(), n) for n in (schema.labels, schema.types))
-    return Written(nodes, relationships), built
+        schema, adder = source.schema, Adder(session, source.schema)
+        with progress.stage("indexes"):
+            create_indexes(session, schema)
+        review = adder.review if schema.refuses_rows else None
+        built = source.build(workers, folder, partial(spill_part, folder), True, review)
+        nodes = [part for part in built.parts if part.nodes]
+        with progress.stage("append nodes", len(nodes)):
+            for part in nodes:
+                for label, rows in part.read().nodes.items():
+                    adder.add_nodes(label, rows)
+                progress.advance()
+        batches = relationship_batches(built.parts, folder)
+        with progress.stage("append relationships", len(batches)):
+            for batch in batches:
+                adder.add_relationships(batch.name, read_batch(batch), all_new)
+                progress.advance()
+    written = Written(
+        count_rows(adder.nodes.items(), schema.labels),
+        count_rows(adder.relationships.items(), schema.types),
+    )
+    return written, built.details
+
+
+def to_database(
+    opener: Opener[KeyedSource], options: o.ToDatabase, all_new: bool = False
+) -> tuple[Written, Details]:
+    """A new database or, with `append` or `uri`, a running one."""
+    if options.adds:
+        return to_running_database(opener, options, all_new)
+    made = to_new_database(opener, options)
+    return Written.of(made.manifest, made.server), made.manifest
+
+
+def to_import_files(opener: Opener[KeyedSource], options: o.ToCsv) -> tuple[Written, Details]:
+    manifest = to_csv(opener, options)
+    return Written.of(manifest), manifest

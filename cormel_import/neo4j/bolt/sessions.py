@@ -29,11 +29,6 @@ _TOO_MUCH_AT_ONCE = r"OutOfMemory|TransactionTimedOut"
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
-def quoted(name: str) -> str:
-    """A label, type or property name as Cypher takes it."""
-    return "`" + name.replace("\\u0060", "`").replace("`", "``") + "`"
-
-
 @contextmanager
 def session_at(
     uri: str, user: str, password: str | None, login_hint: str = "", database: str | None = None

@@ -1,6 +1,8 @@
 """Write graph tables as the CSV files and arguments that `neo4j-admin database import` takes."""
 
-from collections import defaultdict
+import hashlib
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,27 +10,21 @@ from typing import Any
 import polars as pl
 from isal import igzip
 
+from cormel_import.formats.columns import name_of
 from cormel_import.formats.delimited import LIST_SEPARATOR
-from cormel_import.graph.tables import END, ID, SINGLETON, START, GraphPart
+from cormel_import.graph.tables import END, ID, LABELS, SINGLETON, START, GraphPart
+from cormel_import.graph.values import neo4j_type
 from cormel_import.neo4j.bulk.csv_rows import Written, write_rows
+from cormel_import.neo4j.bulk.mending import Mend, sayable
 from cormel_import.neo4j.server.settings import STORE_FORMAT
 
 ARGUMENTS_FILE = "import.args"
 # The importer's own read buffer, which must hold any one row.
 READ_BUFFER_BYTES = 4 << 20
 
-_TYPES: dict[Any, str] = {
-    pl.String: "string",
-    pl.Int64: "long",
-    pl.Float32: "double",
-    pl.Float64: "double",
-    pl.Boolean: "boolean",
-    pl.Datetime("us", "UTC"): "datetime",
-    pl.List(pl.String): "string[]",
-    pl.List(pl.Int64): "long[]",
-    pl.List(pl.Float64): "double[]",
-    pl.List(pl.Boolean): "boolean[]",
-}
+_TYPE = ":TYPE"
+# Such a label or type can stand in an argument and in a file's name. Any other goes into the rows.
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,60}")
 
 
 @dataclass(frozen=True)
@@ -41,6 +37,7 @@ class CsvFile:
     header: str
     rows: int
     written: Written
+    mends: list[Mend]
 
 
 def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[CsvFile]:
@@ -49,10 +46,12 @@ def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[Csv
         for table, frame in tables.items():
             if frame.is_empty():
                 continue
-            path = folder / f"{table}-{name}{'.csv.gz' if gzip else '.csv'}"
+            frame, mends = sayable(_named_in_rows(frame, option, table))
+            path = folder / f"{_stem(table)}-{name}{'.csv.gz' if gzip else '.csv'}"
             with igzip.IGzipFile(path, "wb", 1, mtime=0) if gzip else path.open("wb") as stream:
                 written = write_rows(frame, stream)
-            files.append(CsvFile(path.name, option, table, _header(frame), len(frame), written))
+            header = ",".join(_heading(*column) for column in frame.schema.items())
+            files.append(CsvFile(path.name, option, table, header, len(frame), written, mends))
     return files
 
 
@@ -67,21 +66,42 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
         arguments.append("--multiline-fields=true")
     if (longest := 2 * max(file.written.longest_row for file in files)) > READ_BUFFER_BYTES:
         arguments.append(f"--read-buffer-size={longest}")
+    # A label and a type can have one name, and some file systems ignore its case.
+    headers: Counter[str] = Counter()
     for (option, table), by_header in groups.items():
-        for number, (header, names) in enumerate(by_header.items(), 1):
-            header_file = f"{table}-header-{number}.csv" if number > 1 else f"{table}-header.csv"
+        stem, named = _stem(table), f"{table}=" if _PLAIN.fullmatch(table) else ""
+        for header, names in by_header.items():
+            headers[stem.lower()] += 1
+            number = headers[stem.lower()]
+            header_file = f"{stem}-header-{number}.csv" if number > 1 else f"{stem}-header.csv"
             (folder / header_file).write_text(f"{header}\n", encoding="utf-8")
             paths = ",".join(f"./{name}" for name in (header_file, *names))
-            arguments.append(f"--{option}={table}={paths}")
+            arguments.append(f"--{option}={named}{paths}")
     (folder / ARGUMENTS_FILE).write_text("".join(f"{line}\n" for line in arguments))
 
 
-def _header(frame: pl.DataFrame) -> str:
-    def column(name: str, dtype: Any) -> str:
-        if name in (ID, START, END):
-            return name
-        if name.endswith(SINGLETON):
-            return f"{name.removesuffix(SINGLETON)}:{_TYPES[dtype]}[]"
-        return f"{name}:{_TYPES[dtype]}"
+def _named_in_rows(frame: pl.DataFrame, option: str, table: str) -> pl.DataFrame:
+    if _PLAIN.fullmatch(table):
+        return frame
+    if option == "relationships":
+        return frame.with_columns(pl.lit(table).alias(_TYPE))
+    others = [pl.col(LABELS).fill_null([])] if LABELS in frame else []
+    return frame.with_columns(pl.concat_list(pl.lit(table), *others).alias(LABELS))
 
-    return ",".join(column(name, dtype) for name, dtype in frame.schema.items())
+
+def _stem(table: str) -> str:
+    if _PLAIN.fullmatch(table):
+        return table
+    legible = re.sub(r"[^A-Za-z0-9]", "_", table)[:40]
+    return f"_{legible}_{hashlib.sha256(table.encode()).hexdigest()[:12]}"
+
+
+def _heading(column: str, dtype: Any) -> str:
+    if column in (ID, START, END, LABELS, _TYPE):
+        return column
+    if column.endswith(SINGLETON):
+        return f"{column.removesuffix(SINGLETON)}:{neo4j_type(dtype)}[]"
+    heading = f"{name_of(column)}:{neo4j_type(dtype)}"
+    return (
+        heading if re.fullmatch(r"[\w.:\[\]]+", heading) else '"' + heading.replace('"', '""') + '"'
+    )

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.formats.delimited import LIST_SEPARATOR
+from cormel_import.graph.values import as_text
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import (
     leading_zeros,
@@ -22,7 +23,8 @@ from cormel_import.jit.words import (
     u64,
 )
 
-_TEXT, _LONG, _FLOAT = range(3)
+_TEXT, _LONG, _FLOAT, _DATE, _MILLIONTHS = range(5)
+_FORMS = {pl.String: _TEXT, pl.Int64: _LONG, pl.Float32: _FLOAT, pl.Date: _DATE}
 # The columns of a plan, which has a row per column of the frame; and those of the kernel's state.
 _FORM, _VALUES, _VALIDITY, _OFFSET, _BUFFERS = range(5)
 _ROW, _LONGEST, _MULTILINE = range(3)
@@ -33,6 +35,9 @@ _CELL_BYTES = 48
 # Between these, 64 bits are enough to find a float's shortest decimal form exactly.
 _SMALLEST_FLOAT, _LARGEST_FLOAT = 1.1e-8, 999_999.0
 _ZEROS = u64(0x3030303030303030)
+_DASHES = u64(0x2D00002D00000000)
+# The years 1 to 9999, in days since 1970.
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896
 _TENS = 10 ** np.arange(17, dtype=u64)
 _FIVES = 5 ** np.arange(17, dtype=u64)
 _DECADES = np.array([f"1e{power}" for power in range(-8, 8)], np.float32).view(np.int32)
@@ -48,13 +53,13 @@ class Written:
 
 def write_rows(frame: pl.DataFrame, stream: IO[bytes]) -> Written:
     # The kernel has only addresses, so these arrays must outlive it.
-    arrays = [_writable(column).to_arrow(compat_level=pl.CompatLevel.newest()) for column in frame]
+    forms, columns = zip(*map(_writable, frame), strict=True)
+    arrays = [column.to_arrow(compat_level=pl.CompatLevel.newest()) for column in columns]
     plan, text_buffers = np.empty((len(arrays), 5), np.int64), [0]
     for number, array in enumerate(arrays):
         validity, values, *texts = (buffer.address if buffer else 0 for buffer in array.buffers())
-        form = {"string_view": _TEXT, "int64": _LONG, "float": _FLOAT}[str(array.type)]
         plan[number] = (
-            form,
+            forms[number],
             values,
             validity if array.null_count else 0,
             array.offset,
@@ -76,21 +81,40 @@ def new_buffer(size: int) -> Any:
     return np.empty(size, np.uint8)
 
 
-def _writable(column: pl.Series) -> pl.Series:
-    """What the kernel cannot format becomes text, which the importer parses by its type."""
-    if column.dtype == pl.List:
-        joined = column.cast(pl.List(pl.String)).list.join(LIST_SEPARATOR)
-        is_float = column.dtype == pl.List(pl.Float64)
-        return joined.str.replace_all("inf", "Infinity", literal=True) if is_float else joined
-    if column.dtype == pl.Datetime:
-        return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+def _writable(column: pl.Series) -> tuple[int, pl.Series]:
+    """A form, and the column for it. What the kernel cannot format becomes text."""
+    if column.dtype == pl.Float64 and (millionths := _in_millionths(column)) is not None:
+        return _MILLIONTHS, millionths
+    fits = column.dtype in _FORMS
     if column.dtype == pl.Float32:
         size = np.abs(column.fill_null(0).to_numpy())
-        if ((size == 0) | (size > _SMALLEST_FLOAT) & (size < _LARGEST_FLOAT)).all():
-            return column
-    if column.dtype.is_float():
-        return column.cast(pl.String).str.replace("inf", "Infinity", literal=True)
-    return column if column.dtype == pl.Int64 else column.cast(pl.String)
+        fits = bool(((size == 0) | (size > _SMALLEST_FLOAT) & (size < _LARGEST_FLOAT)).all())
+    elif column.dtype == pl.Date:
+        fits = bool(column.to_physical().is_between(_FIRST_DAY, _LAST_DAY).all())
+    if fits:
+        return _FORMS[type(column.dtype)], column
+    if column.dtype == pl.Binary:
+        column = column.cast(pl.List(pl.UInt8)).cast(pl.List(pl.Int8), wrap_numerical=True)
+    values, dtype = pl.lit(column), column.dtype
+    if isinstance(dtype, pl.List):
+        text = values.list.eval(as_text(pl.element(), dtype.inner)).list.join(LIST_SEPARATOR)
+    else:
+        text = as_text(values, dtype)
+    return _TEXT, pl.select(text).to_series()
+
+
+def _in_millionths(column: pl.Series) -> pl.Series | None:
+    """Prices and the like, if six decimals give every one of them exactly."""
+    values = column.fill_null(0).to_numpy()
+    if not (np.abs(values) < 1e9).all():
+        return None
+    scaled = np.rint(values * 1e6).astype(np.int64)
+    # Bits are compared, for the sake of -0.0.
+    if not np.array_equal((scaled / 1e6).view(np.int64), values.view(np.int64)):
+        return None
+    return (
+        pl.Series(scaled).set(column.is_null(), None) if column.has_nulls() else pl.Series(scaled)
+    )
 
 
 @inline
@@ -174,6 +198,34 @@ def _put_float(at: Any, bits: Any) -> Any:
 
 
 @inline
+def _put_millionths(at: Any, value: Any) -> Any:
+    if value >> u64(63):
+        store(at, u64(ord("-")))
+        at, value = at + 1, u64(0) - value
+    at = _put_unsigned(at, value // u64(10**6))
+    digits = _eight_digits(value % u64(10**6) * u64(100))
+    store(at, u64(ord(".")))
+    store(at + 1, digits | _ZEROS)
+    return at + 9 - (leading_zeros(digits | u64(1)) >> 3)
+
+
+@inline
+def _put_date(at: Any, bits: Any) -> Any:
+    """From 32 bits of days since 1970. Years count from March, so leap days come last."""
+    quarters = u64(4) * ((bits + u64(719_468)) & u64(0xFFFFFFFF)) + u64(3)
+    century, quarters = quarters // u64(146_097), quarters % u64(146_097) | u64(3)
+    year, day = u64(100) * century + quarters // u64(1_461), quarters % u64(1_461) // u64(4)
+    month = (u64(5) * day + u64(461)) // u64(153)
+    day -= (u64(153) * month - u64(457)) // u64(5) - u64(1)
+    if month > u64(12):
+        year, month = year + u64(1), month - u64(12)
+    digits = _eight_digits(year * u64(10_000) + month * u64(100) + day) | _ZEROS
+    store(at, digits & u64(0xFFFFFFFF) | (digits >> u64(32) & u64(0xFFFF)) << u64(40) | _DASHES)
+    store(at + 8, digits >> u64(48))
+    return at + 10
+
+
+@inline
 def _is_special(value: Any) -> Any:
     """Nonzero if a byte of the word is a quote or below it, as line breaks are."""
     return (value - u64(0x2323232323232323)) & ~value & u64(0x8080808080808080)
@@ -246,6 +298,10 @@ def _format(plan: Any, text_buffers: Any, rows: int, out: int, room: int, state:
                     at = _put_text(
                         at, values + 16 * i, size, text_buffers, plan[c, _BUFFERS], state
                     )
+                elif form == _DATE:
+                    at = _put_date(at, load_half(values + 4 * i))
+                elif form == _MILLIONTHS:
+                    at = _put_millionths(at, load(values + 8 * i))
                 else:
                     at = _put_float(at, np.int64(load_half(values + 4 * i)))
             store(at, u64(ord(",")))

@@ -76,6 +76,10 @@ def load_csv(
                 else starting.start(store, runtime)
             )
         with session_at(ports.uri, USER, folder.password()) as session:
+            if statements := csv.manifest.get("after_import"):
+                with progress.stage("mend"):
+                    for statement in statements:
+                        session.run(statement).consume()
             with progress.stage("indexes"):
                 create_indexes(session, csv.source.schema)
             store.note_loaded()

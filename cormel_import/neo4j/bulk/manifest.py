@@ -14,6 +14,7 @@ from cormel_import.errors import CormelError
 from cormel_import.files.outputs import OutputFolder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bulk.csv import write_arguments, write_part
+from cormel_import.neo4j.bulk.mending import MENDING_FILE, statements
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -50,7 +51,9 @@ def write_csv(
     files = [file for part in built.parts for file in part]
     if not files:
         raise CormelError("The graph would be empty.")
-    rows = [(file.table, file.rows) for file in files]
+    rows: dict[str, list[tuple[str, int]]] = {"nodes": [], "relationships": []}
+    for file in files:
+        rows[file.option].append((file.table, file.rows))
     manifest = {
         "format_version": FORMAT_VERSION,
         "made_by": recipe.made_by,
@@ -61,11 +64,14 @@ def write_csv(
             for name, listed in built.files.items()
         },
         "damaged": built.damaged,
-        "nodes": count_rows(rows, source.schema.labels),
-        "relationships": count_rows(rows, source.schema.types),
+        "nodes": count_rows(rows["nodes"], source.schema.labels),
+        "relationships": count_rows(rows["relationships"], source.schema.types),
         "duplicates_merged": built.duplicates_merged,
         **built.details,
     }
+    if mends := statements((f.option, f.table, mend) for f in files for mend in f.mends):
+        manifest["after_import"] = mends
+        (output.draft / MENDING_FILE).write_text(";\n".join([*mends, ""]), encoding="utf-8")
     write_arguments(output.draft, files)
     write_json(output.draft / MANIFEST, manifest)
     output.publish(last=MANIFEST)

@@ -5,10 +5,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cormel_import.engine.source import Built, Write
+from cormel_import.engine.source import Built
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
+from cormel_import.graph.tables import Write
 from cormel_import.sources.cormel.build import build_graph
 from cormel_import.sources.cormel.inputs import Inputs
 from cormel_import.sources.cormel.model import SCHEMA, segment_labels

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed import KeyedPart
+from cormel_import.engine.keyed.parts import KeyedPart, Links
 from cormel_import.engine.source import KeyedSource
 from cormel_import.engine.workers import Workers
 from cormel_import.files.rejects import RejectWriter, spill_reject
@@ -62,8 +62,9 @@ def gkg_source(paths: list[Path], skip_damaged: bool, rejects: RejectWriter) -> 
         splits.extend(plan_splits(paths, damaged if skip_damaged else None, workers, scratch))
         return splits
 
-    def finish() -> None:
+    def finish(*_: Any) -> dict[str, Any]:
         rejects.add_spilled(split.rejects for split in splits)
+        return {}
 
     return KeyedSource(SCHEMA, paths, {}, partial(_estimate, paths), plan, _read, finish, damaged)
 
@@ -114,8 +115,8 @@ def _part(rows: list[tuple[int, Row]], counts: Counter[str]) -> KeyedPart:
                 links[Ends("Event", "LOCATED_AT", "Location")].append((event, place.key))
     part = KeyedPart(counts=counts)
     for label, found in nodes.items():
-        part.nodes[label] = pl.DataFrame(found, {KEY: pl.String} | SCHEMA.labels[label].dtypes)
+        part.nodes[label] = pl.DataFrame(found, SCHEMA.labels[label].dtypes)
     for ends, pairs in links.items():
         schema = {START_KEY: pl.String, END_KEY: pl.String} | SCHEMA.types[ends.type].dtypes
-        part.relationships[ends] = pl.DataFrame(pairs, schema, orient="row")
+        part.relationships.append(Links(ends, pl.DataFrame(pairs, schema, orient="row")))
     return part

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.engine.keyed import KeyedPart
+from cormel_import.engine.keyed.parts import KeyedPart, Links
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY, Ends, GraphSchema, GraphSize, Label, Property, Type
@@ -80,7 +80,7 @@ def _read(view: View, entries: dict[str, Entry], person: Label, path: Path) -> I
     yield _directory(view, entries, person, Counter(unexpanded=counted.unexpanded))
     emailed = pl.DataFrame(heavy, _ENDS | {"weight": pl.Int64}, orient="row")
     for pairs in emailed.iter_slices(PAIRS_PER_PART):
-        yield KeyedPart(relationships={EMAILED: pairs})
+        yield KeyedPart(relationships=[Links(EMAILED, pairs)])
 
 
 def _directory(
@@ -96,7 +96,7 @@ def _directory(
             people.append({KEY: address, **place, **entry.details})
             if entry.manager and view.allows(entry.manager):
                 reports.append((address, entry.manager))
-    nodes = pl.DataFrame(people, {KEY: pl.String} | person.dtypes)
+    nodes = pl.DataFrame(people, person.dtypes)
     return KeyedPart(
-        {PERSON: nodes}, {REPORTS_TO: pl.DataFrame(reports, _ENDS, orient="row")}, counts
+        {PERSON: nodes}, [Links(REPORTS_TO, pl.DataFrame(reports, _ENDS, orient="row"))], counts
     )

@@ -8,7 +8,8 @@ from neo4j import ManagedTransaction, Session
 from neo4j.exceptions import ClientError
 
 from cormel_import.neo4j.bolt.halving import apply_halving
-from cormel_import.neo4j.bolt.sessions import quoted, refusal
+from cormel_import.neo4j.bolt.names import quoted
+from cormel_import.neo4j.bolt.sessions import refusal
 from cormel_import.neo4j.bolt.writing import unwind
 from cormel_import.sources.messages.folding import EdgeId, Entity, State, changes_of, edges_of
 from cormel_import.sources.messages.parsing import (

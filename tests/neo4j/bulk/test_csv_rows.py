@@ -31,6 +31,21 @@ def test_a_float_is_written_in_its_shortest_decimal_form():
     ]
 
 
+def test_every_date_and_any_double_is_written_exactly():
+    def written(values):
+        write_rows(pl.DataFrame({"x": values}), stream := io.BytesIO())
+        return stream.getvalue().decode().replace('"', "").split("\n")[:-1]
+
+    days = pl.int_range(-719_162, 2_932_897, 3, eager=True).cast(pl.Date)
+    for dates in (days, days.extend_constant(3_000_000, 1).tail(2)):
+        assert written(dates) == dates.cast(pl.String).to_list()
+    prices = [*np.random.default_rng(0).integers(-(10**14), 10**14, 9_999) / 1e6, 0.0, 12.5, None]
+    for doubles in (prices, [1.5, -0.0], [0.1 + 0.2], [1e-7], [1e300, float("-inf")]):
+        assert [repr(float(text)) if text else None for text in written(doubles)] == [
+            value if value is None else repr(float(value)) for value in doubles
+        ]
+
+
 @given(st.lists(st.tuples(strategies.longs | st.none(), strategies.texts | st.none()), min_size=2))
 def test_numbers_and_text_read_back_from_any_slice(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("rows") / "rows.csv"

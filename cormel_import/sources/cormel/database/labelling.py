@@ -8,7 +8,7 @@ from neo4j import ManagedTransaction, Session
 
 from cormel_import.graph.schema import KEY, Ends
 from cormel_import.graph.tables import END, ID
-from cormel_import.neo4j.bolt.writing import merge_nodes, unwind
+from cormel_import.neo4j.bolt.writing import properties, unwind
 from cormel_import.sources.cormel.database.links import (
     LINK,
     match_variants,
@@ -70,7 +70,8 @@ def apply_events(transaction: ManagedTransaction, events: pl.DataFrame) -> tuple
     matches = Matches(ts.select(ID, *TRANSACTION), us.select(*TREE, "TreeKey").unique())
     for label, kind in MESSAGES.items():
         links = message_links(events, label, matches).rename({KEY: END})
-        merge_nodes(transaction, label, message_nodes(links[END], label), {})
+        merge = f"MERGE (x:{label} {{{KEY}: row.{KEY}}}) ON CREATE SET x = row"
+        unwind(transaction, properties(message_nodes(links[END], label)), merge).consume()
         merge_links(transaction, Ends(T, kind, label), links.select(list(LINK)))
     return matches, Statuses(
         worst(ts, TRANSACTION).select(*TRANSACTION, "AppEventFile", TransactionStatus="Status"),

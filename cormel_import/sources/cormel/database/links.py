@@ -7,7 +7,7 @@ from neo4j import ManagedTransaction
 
 from cormel_import.graph.schema import KEY, Ends
 from cormel_import.graph.tables import END, START
-from cormel_import.neo4j.bolt.sessions import quoted
+from cormel_import.neo4j.bolt.names import quoted
 from cormel_import.neo4j.bolt.writing import match_ends, unwind
 from cormel_import.sources.cormel.sharing import POSITION, TREE, TREE_LIST, shared_relationships
 

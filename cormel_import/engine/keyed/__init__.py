@@ -1,0 +1,1 @@
+"""The keyed engine: from nodes and relationships that go by keys to graph parts with dense ids."""

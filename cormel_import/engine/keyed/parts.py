@@ -1,0 +1,55 @@
+"""What a source hands to the keyed engine, and what the engine says of the rows that it refuses."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import polars as pl
+
+from cormel_import.graph.schema import Ends
+
+# A source whose rows may be refused gives each its row in the part's input, and the number of the
+# rule that made it. Nodes and relationships with the same ROW come from the same row.
+ROW, ENTRY = ":row", ":entry"
+WHY, DETAIL = ":why", ":detail"
+REFUSALS = pl.Schema({ROW: pl.UInt32(), ENTRY: pl.UInt32(), WHY: pl.UInt8(), DETAIL: pl.String()})
+
+
+class Why(IntEnum):
+    # DETAIL is the property's column, a line break, and the value that the node has.
+    CONTRADICTS = 0
+    # For these, DETAIL is `start` or `end`.
+    NO_NODE = 1
+    SEVERAL_NODES = 2
+    OWN_NODE_REFUSED = 3
+
+
+@dataclass(frozen=True)
+class Links:
+    """Relationships, with their ends' keys in the columns that `key_columns` names.
+
+    An end that matches no node makes one with its key alone, if `creates`; else the row is refused.
+    """
+
+    ends: Ends
+    rows: pl.DataFrame
+    creates: bool = True
+
+
+@dataclass(frozen=True)
+class KeyedPart:
+    """Nodes have their label's key; they and relationships may have any of their properties.
+
+    The engine adds up `counts`. `stored` has, by label, keys that the destination has already.
+    A node that contradicts the one there has a DETAIL.
+    """
+
+    nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
+    relationships: list[Links] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    stored: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+
+def refusals(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:
+    reason = pl.lit(why.value) if isinstance(why, Why) else why
+    return rows.select(ROW, ENTRY, reason.alias(WHY), detail.alias(DETAIL)).cast(REFUSALS)

@@ -1,0 +1,129 @@
+"""The first step: set a part's rows aside on disk, and spill the keys that they mention by hash.
+
+A *mention* is one distinct key of one label in one part. The part's rows point at their mentions.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cormel_import.engine.keyed.digests import Numbers, digest, number
+from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, KeyedPart
+from cormel_import.engine.spill import spill
+from cormel_import.graph.schema import Ends, GraphSchema
+from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
+
+# The columns of a spill of mentions. KIND numbers the labels, and then the groups of labels.
+HIGH, LOW, KIND, MENTION, ROWS, FLAGS = "high", "low", "kind", "mention", "rows", "flags"
+CREATES, STORED = 1, 2
+
+
+@dataclass(frozen=True)
+class Part:
+    """Its files are named by `stem`. `described` counts the rows that it has of each label."""
+
+    number: int
+    stem: Path
+    mentions: int
+    described: dict[str, int]
+    links: list[tuple[Ends, bool]]
+    counts: Counter[str]
+
+    def file(self, name: str, number: int = 0) -> Path:
+        return _file(self.stem, name, number)
+
+
+@dataclass(frozen=True)
+class _Use:
+    """Keys of one label or group; and for each, whether a row describes its node."""
+
+    name: str
+    keys: pl.DataFrame
+    describes: pl.Series | None = None
+    flags: int = 0
+
+
+def spill_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path) -> Part:
+    nodes = {label: rows for label, rows in part.nodes.items() if len(rows)}
+    links = [link for link in part.relationships if len(link.rows)]
+    if unknown := (nodes.keys() - schema.labels.keys()) | (
+        {n.ends for n in links} - {*schema.ends}
+    ):
+        raise ValueError(f"The schema lacks {unknown}.")
+    uses = []
+    for label, rows in nodes.items():
+        accepted = pl.col(DETAIL).is_null() if DETAIL in rows else pl.repeat(True, pl.len())
+        keys = rows.select(*schema.labels[label].key)
+        uses.append(_Use(label, keys, describes=rows.select(accepted).to_series()))
+    for link in links:
+        for name, side in ((link.ends.start, START_KEY), (link.ends.end, END_KEY)):
+            keys = link.rows.select(key_columns(side, len(schema.key_of(name))))
+            uses.append(_Use(name, keys, flags=CREATES * link.creates))
+    uses += [_Use(label, keys, flags=STORED) for label, keys in part.stored.items()]
+    count, pointers = _spill_mentions(schema, uses, _file(stem, "mentions"))
+
+    for n, (label, rows) in enumerate(nodes.items()):
+        rows = _conformed(rows, schema.labels[label].dtypes, keep=[ROW, ENTRY, DETAIL])
+        spill(rows.insert_column(0, pl.Series(ID, next(pointers))), _file(stem, "nodes", n))
+    for n, link in enumerate(links):
+        keys_kept = pl.selectors.starts_with(START_KEY, END_KEY)
+        kept = link.rows.select(keys_kept).columns if with_keys or link.creates else []
+        rows = _conformed(link.rows, schema.types[link.ends.type].dtypes, [ROW, ENTRY, *kept])
+        ends = pl.Series(START, next(pointers)), pl.Series(END, next(pointers))
+        spill(rows.with_columns(*ends), _file(stem, "links", n))
+    described = {label: len(rows) for label, rows in nodes.items()}
+    return Part(0, stem, count, described, [(n.ends, n.creates) for n in links], part.counts)
+
+
+def _file(stem: Path, name: str, number: int = 0) -> Path:
+    return Path(f"{stem}-{name}-{number}")
+
+
+def _conformed(rows: pl.DataFrame, dtypes: pl.Schema, keep: list[str]) -> pl.DataFrame:
+    properties = (
+        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
+        for name, dtype in dtypes.items()
+    )
+    return rows.with_columns(properties).select(*(n for n in keep if n in rows), *dtypes)
+
+
+def _spill_mentions(
+    schema: GraphSchema, uses: list[_Use], path: Path
+) -> tuple[int, Iterator[Numbers]]:
+    """Return how many mentions there are, and for each use the mention of each of its keys."""
+    by_name: dict[str, list[int]] = defaultdict(list)
+    for position, use in enumerate(uses):
+        by_name[use.name].append(position)
+    kinds = {name: kind for kind, name in enumerate([*schema.labels, *schema.groups])}
+    pointers: dict[int, Numbers] = {}
+    frames, count = [], 0
+    for name, positions in by_name.items():
+        digests = np.concatenate([digest(uses[position].keys) for position in positions])
+        numbers, firsts = number(digests)
+        rows, flags, start = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), np.uint8), 0
+        for position in positions:
+            use = uses[position]
+            own = numbers[start : start + len(use.keys)]
+            if use.describes is not None:
+                rows += np.bincount(own[use.describes.to_numpy()], minlength=len(firsts))
+            if use.flags:
+                flags[own] |= use.flags
+            pointers[position], start = own + np.uint32(count), start + len(own)
+        columns = {
+            HIGH: digests[firsts, 0],
+            LOW: digests[firsts, 1],
+            KIND: np.full(len(firsts), kinds[name], np.uint16),
+            MENTION: np.arange(count, count + len(firsts), dtype=np.uint32),
+            ROWS: np.minimum(rows, 2).astype(np.uint8),
+            FLAGS: flags,
+        }
+        frames.append(pl.DataFrame(columns))
+        count += len(firsts)
+    if frames:
+        mentions = pl.concat(frames)
+        spill(mentions, path, mentions[HIGH].to_numpy() >> np.uint64(32))
+    return count, (pointers[position] for position in range(len(uses)))

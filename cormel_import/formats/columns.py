@@ -1,0 +1,14 @@
+"""Users' names for columns, in a form that polars and our own columns cannot mistake."""
+
+import re
+
+# polars takes `*` and `^...$` for patterns. Our own columns start with a colon, or end in `[]`.
+_MISTAKABLE = re.compile(r"^[:^*%]|\[\]\Z")
+
+
+def column_for(name: str) -> str:
+    return f"%{name}%" if _MISTAKABLE.search(name) else name
+
+
+def name_of(column: str) -> str:
+    return column[1:-1] if column.startswith("%") else column
