@@ -41,6 +41,14 @@ if TYPE_CHECKING:
     from cormel_import.commands.query import query
     from cormel_import.commands.select import select
     from cormel_import.commands.summarise_events import summarise_events
+    from cormel_import.commands.tables import (
+        tables_build_csv,
+        tables_check,
+        tables_draft,
+        tables_load,
+        tables_schema,
+    )
+    from cormel_import.commands.twitter import twitter_build_csv, twitter_load
 
 __all__ = [
     "BadFileError",
@@ -78,6 +86,13 @@ __all__ = [
     "query",
     "select",
     "summarise_events",
+    "tables_build_csv",
+    "tables_check",
+    "tables_draft",
+    "tables_load",
+    "tables_schema",
+    "twitter_build_csv",
+    "twitter_load",
 ]
 
 
@@ -86,5 +101,9 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     group = name.partition("_")[0]
-    module = group if group in ("db", "inspect", "gkg", "mail", "messages") else name
+    module = (
+        group
+        if group in ("db", "inspect", "gkg", "mail", "messages", "tables", "twitter")
+        else name
+    )
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

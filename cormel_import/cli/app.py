@@ -1,5 +1,6 @@
 """The `cormel-import` command, and the table of its subcommands."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from inspect import Parameter
@@ -25,9 +26,11 @@ app = typer.Typer(
 )
 _GROUPS = {
     "db": "Start, stop and look after a database folder.",
+    "tables": "Any tables (CSV, Parquet, Avro, JSON, Excel, SQLite), by a mapping file.",
     "messages": "Graph messages, from files or RabbitMQ.",
     "mail": "Exchange mail logs: who writes to whom.",
     "gkg": "GDELT's Global Knowledge Graph, as Neo4j or RDF.",
+    "twitter": "Saved answers of the Twitter API: followers, tweets and mentions.",
 }
 _apps = {"": app}
 for _name, _help in _GROUPS.items():
@@ -80,6 +83,11 @@ _plain("db status", s.DbStatus, summaries.server)
 _plain("db rollback", s.DbRollback, summaries.server)
 _plain("db prune", s.DbPrune, summaries.server)
 _plain("db dump", s.DbDump, summaries.dumped)
+_plain("tables draft", s.TablesDraft, feeds.drafted)
+_plain("tables check", s.TablesCheck, feeds.tables_graph)
+_plain("tables build-csv", s.TablesBuildCsv, feeds.tables_graph)
+_plain("tables load", s.TablesLoad, feeds.tables_graph)
+_plain("tables schema", s.TablesSchema, lambda schema: json.dumps(schema, indent=2).splitlines())
 _plain("messages load", s.MessagesLoad, feeds.messages_loaded)
 _add("messages consume", s.MessagesConsume, handlers.consume)
 _plain(
@@ -94,6 +102,8 @@ _plain("mail export", s.MailExport, feeds.mail_graph)
 _plain("gkg load", s.GkgLoad, feeds.gkg_graph)
 _plain("gkg build-csv", s.GkgBuildCsv, feeds.gkg_graph)
 _plain("gkg rdf", s.GkgRdf, feeds.gkg_rdf)
+_plain("twitter load", s.TwitterLoad, feeds.twitter_graph)
+_plain("twitter build-csv", s.TwitterBuildCsv, feeds.twitter_graph)
 
 
 def _print_version(wanted: bool) -> None:

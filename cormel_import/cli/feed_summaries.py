@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import TYPE_CHECKING, Any
 
 from cormel_import.cli.summaries import Lines, damaged, plural, repeats, seconds, server
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
-    from cormel_import.commands.destinations.databases import Written
+    from cormel_import.commands.destinations.files import Written
     from cormel_import.commands.gkg import GkgRun, RdfWritten
     from cormel_import.commands.mail import DirectoryAdded, MailAdded, MailGraph
     from cormel_import.commands.messages import Consumed, MessagesLoaded
+    from cormel_import.commands.tables import Drafted, TablesRun
+    from cormel_import.commands.twitter import TwitterRun
     from cormel_import.files.rejects import Rejects
+
+
+_LISTS = {
+    "unfinished": "has no last page",
+    "protected": "is unknown: the account is protected",
+    "unknown": "may not be whole: its pages do not say",
+}
 
 
 def messages_loaded(result: MessagesLoaded) -> Lines:
@@ -59,6 +69,49 @@ def gkg_rdf(result: GkgRun[RdfWritten]) -> Lines:
     yield f"Wrote {plural(result.written.statements, 'statement')} to {result.written.to}."
 
 
+def drafted(result: Drafted) -> Lines:
+    yield from table(
+        ("Table", "Guess", "How sure"), ([*own.values()][:3] for own in result.guesses)
+    )
+    yield f"Wrote {result.out}. Next: cormel-import tables check {shlex.quote(result.out)}"
+
+
+def tables_graph(result: TablesRun) -> Lines:
+    for name, own in result.sources.items():
+        others = {"malformed": "malformed and set aside", "childless": "with nothing to explode"}
+        notes = "".join(f", {own[what]:,} {words}" for what, words in others.items() if own[what])
+        yield f"Read {plural(own['rows'], 'row')} of {name}{notes}."
+    columns = {"name": "Entry", "source": "From", "rows": "Rows", "used": "Used"}
+    further = {
+        "filtered": "Filtered",
+        "empty_end": "Empty end",
+        "skipped": "Skipped",
+        "set_aside": "Set aside",
+    }
+    columns |= {
+        what: words for what, words in further.items() if any(e[what] for e in result.entries)
+    }
+    yield ""
+    yield from table(
+        list(columns.values()), ([e[what] for what in columns] for e in result.entries)
+    )
+    yield ""
+    yield from _rejected(result.rejected, "row")
+    yield from seconds(result.seconds)
+    yield from _written(result.written)
+
+
+def twitter_graph(result: TwitterRun) -> Lines:
+    yield f"Read {plural(result.pages, 'page')}, with {plural(len(result.lists), 'list')} of accounts."
+    for own in (own for own in result.lists if own["state"] in _LISTS):
+        yield f"The {own['kind']} list of {own['account']} {_LISTS[own['state']]}."
+    if result.unknown_mentions:
+        yield f"Left out {plural(result.unknown_mentions, 'mention')} of accounts whose id is not given."
+    yield from _rejected(result.rejected, "page")
+    yield from seconds(result.seconds)
+    yield from _written(result.written)
+
+
 def _articles(result: GkgRun[Any]) -> Lines:
     yield f"Read {plural(result.articles, 'article')}{repeats(result.repeats)}."
     yield from damaged(result.damaged)
@@ -67,13 +120,20 @@ def _articles(result: GkgRun[Any]) -> Lines:
 
 
 def _written(written: Written) -> Lines:
-    yield from table(("Label or type", "Count"), (written.nodes | written.relationships).items())
+    yield from table(
+        ("Label or type", "Count"), [*written.nodes.items(), *written.relationships.items()]
+    )
+    if written.already_there:
+        yield f"The database already had {plural(written.already_there, 'more relationship')}."
     if written.server:
         yield ""
         yield from server(written.server)
 
 
-def _rejected(rejects: Rejects) -> Lines:
+def _rejected(rejects: Rejects, noun: str = "line") -> Lines:
     if rejects.count:
-        yield f"Set aside {plural(rejects.count, 'line')} in {rejects.file}:"
+        some = plural(rejects.count, noun)
+        yield (
+            f"Set aside {some} in {rejects.file}:" if rejects.file else f"A load sets aside {some}:"
+        )
         yield from (f"  {line}" for line in rejects.first)

@@ -1,6 +1,6 @@
 """Make a command's arguments and options of the fields of its signature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, Field, fields
 from inspect import Parameter, Signature, get_annotations
 from pathlib import Path
@@ -14,6 +14,8 @@ from cormel_import.files import PathLike, Paths
 _TYPED_AS: dict[Any, Any] = {
     Paths: list[Path],
     PathLike: Path,
+    Paths | Mapping[str, Any]: list[Path],
+    PathLike | Mapping[str, Any]: Path,
     PathLike | None: Path,
     Day: str,
     Day | None: str,

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from cormel_import.commands import signatures
-from cormel_import.commands.destinations.databases import (
+from cormel_import.commands.destinations.databases import to_database
+from cormel_import.commands.destinations.files import (
     Details,
+    Opener,
     Written,
-    to_database,
+    spilled_graph,
     to_import_files,
 )
-from cormel_import.commands.destinations.files import Opener, spilled_graph
 from cormel_import.commands.options import GkgFiles, takes
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError

@@ -6,8 +6,8 @@ from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cormel_import.commands import signatures
-from cormel_import.commands.destinations.databases import Written, to_new_database
-from cormel_import.commands.destinations.files import Opener, spilled_graph, to_csv
+from cormel_import.commands.destinations.databases import to_new_database
+from cormel_import.commands.destinations.files import Opener, Written, spilled_graph, to_csv
 from cormel_import.commands.options import Building, Day, MailView, takes
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError

@@ -4,11 +4,11 @@ This module imports no heavy library, so that `--help` is quick.
 """
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
 from inspect import signature
-from typing import Annotated, ParamSpec, TypeVar, dataclass_transform
+from typing import Annotated, Any, ParamSpec, TypeVar, dataclass_transform
 
 from cormel_import.errors import CormelError
 from cormel_import.files import PathLike, Paths
@@ -243,3 +243,21 @@ class MailView(MailStore):
 
 class GkgFiles(Rejecting, Tolerant):
     files: Files = field(kw_only=False)
+
+
+class Mapped(Rejecting):
+    mapping: Annotated[PathLike | Mapping[str, Any], Shown("MAPPING", "The mapping file.")] = field(
+        kw_only=False
+    )
+    # Frames, in place of the files of these sources.
+    sources: Mapping[str, Any] = field(default_factory=dict)
+
+
+class TwitterPages(Rejecting):
+    files: Files = field(kw_only=False)
+    followers_of: Annotated[
+        str | None, Shown("--followers-of ID", "Whose followers, for lists that do not say.")
+    ] = None
+    following_of: Annotated[
+        str | None, Shown("--following-of ID", "Or who follows the accounts in those lists.")
+    ] = None

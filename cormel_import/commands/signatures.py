@@ -1,6 +1,7 @@
 """Each command's options: the groups that it takes, and its own. Its docstring is its help."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import field
 from typing import Annotated, Any
 
@@ -164,6 +165,47 @@ class DbDump(o.Folder):
     out: Annotated[PathLike, Shown("--out FILE", "Where to write.")] = "neo4j.dump"
 
 
+class TablesDraft(o.Building):
+    """Write a mapping to start from, with the keys and foreign keys that the tables seem to have.
+
+    Example: cormel-import tables draft shop/ --out map.yaml
+    """
+
+    data: Annotated[
+        Paths | Mapping[str, Any], Shown("DATA", "Files of tables, or folders of them.")
+    ] = field(kw_only=False)
+    out: Annotated[PathLike, Shown("--out FILE", "The mapping.")] = "map.yaml"
+
+
+class TablesCheck(o.Mapped, o.Building):
+    """Count what a load would make, and show the rows that it would set aside. Writes nothing.
+
+    Example: cormel-import tables check map.yaml
+    """
+
+
+class TablesBuildCsv(o.Mapped, o.ToCsv):
+    """Write the CSVs for neo4j-admin, with no Java or database."""
+
+
+class TablesLoad(o.Mapped, o.ToDatabase):
+    """Load tables into a new Neo4j database, or add them to a running one.
+
+    Example: cormel-import tables load map.yaml --db shop-db
+    """
+
+    all_new: Annotated[
+        bool, Shown("--all-new", "With --append: add even the relationships that seem to be there.")
+    ] = False
+
+
+class TablesSchema(o.Followed):
+    """Print the JSON Schema of a mapping, for an editor.
+
+    Example: cormel-import tables schema > mapping.schema.json
+    """
+
+
 class MessagesLoad(o.Rejecting, o.Messaging):
     """Apply files of messages, as JSON Lines or a JSON list, to a running database."""
 
@@ -243,3 +285,14 @@ class GkgRdf(o.GkgFiles, o.Building):
     graph_store: Annotated[
         bool, Shown("--graph-store", "The endpoint speaks the Graph Store Protocol.")
     ] = False
+
+
+class TwitterLoad(o.TwitterPages, o.ToNewDatabase):
+    """Load saved answers of the Twitter API as a new Neo4j database.
+
+    Example: cormel-import twitter load pages/ --db twitter-db
+    """
+
+
+class TwitterBuildCsv(o.TwitterPages, o.ToCsv):
+    """Write the CSVs for neo4j-admin."""

@@ -72,13 +72,17 @@ def files_ending(
     return files
 
 
+def is_bookkeeping(name: str) -> bool:
+    return name == OWN_FOLDER or bool(_BOOKKEEPING.fullmatch(name))
+
+
 def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
 
 
 def ending_of(path: Path) -> str:
-    """In lower case, and under any `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    """In lower case, and under any `.gz` or `.zst`."""
+    return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix
 
 
 def _entries(folder: Path, seen: set[Path]) -> Iterator[Path]:
@@ -87,7 +91,7 @@ def _entries(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if entry.is_dir() and _PARTITION.fullmatch(entry.name):
             if entry.resolve() not in seen:
                 yield from _entries(entry, seen)
-        elif entry.name != OWN_FOLDER and not _BOOKKEEPING.fullmatch(entry.name):
+        elif not is_bookkeeping(entry.name):
             yield entry
 
 

@@ -1,7 +1,8 @@
-"""Open an input file, which may be gzipped."""
+"""Open an input file, which may be packed with gzip or zstd."""
 
 import gzip
 import json
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,19 +11,32 @@ from typing import IO, cast
 
 from cormel_import.errors import BadFileError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 AVRO_MAGIC, GZIP_MAGIC = b"Obj\x01", b"\x1f\x8b"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 @contextmanager
 def open_input(path: Path) -> Iterator[IO[bytes]]:
     with path.open("rb") as stream:
-        if not stream.peek(2).startswith(GZIP_MAGIC):
+        if not (start := stream.peek(4)).startswith((GZIP_MAGIC, ZSTD_MAGIC)):
             yield stream
             return
+        packing = "gzip" if start.startswith(GZIP_MAGIC) else "zstd"
         try:
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=stream))
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise BadFileError(path, f"is not a whole gzip file: {error}") from None
+            unpacked = gzip.GzipFile(fileobj=stream) if packing == "gzip" else zstd.ZstdFile(stream)
+            yield cast(IO[bytes], unpacked)
+        except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
+            raise BadFileError(path, f"is not a whole {packing} file: {error}") from None
+
+
+def is_packed(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4).startswith((GZIP_MAGIC, ZSTD_MAGIC))
 
 
 def first_text(path: Path) -> str:

@@ -41,6 +41,15 @@ class RejectWriter:
         if len(self.summary.first) < MOST_NAMED:
             self.summary.first.append(f"{path}, {place}: {reason}")
 
+    def add_block(self, header: bytes, rows: Path, count: int, first: list[str]) -> None:
+        """So many rows of a table, which a worker has written; `first` tells of the first few."""
+        if count:
+            self._stream.write(b"" if self.summary.count else header)
+            with rows.open("rb") as stream:
+                shutil.copyfileobj(stream, self._stream)
+            self.summary.count += count
+            self.summary.first += first[: MOST_NAMED - len(self.summary.first)]
+
     def add_spilled(self, files: Iterable[Path]) -> None:
         """Take over what workers wrote with `spill_reject`."""
         for file in files:
@@ -55,14 +64,14 @@ def spill_reject(stream: IO[str], path: Path, place: str, line: bytes, reason: s
 
 @contextmanager
 def setting_aside(
-    chosen: PathLike | None, ending: str, inputs: list[Path]
+    chosen: PathLike | None, ending: str, inputs: list[Path], keep: bool = True
 ) -> Iterator[RejectWriter]:
-    """The file is made only if a line is set aside."""
+    """The file is made only if a line is set aside, and only if it is to be kept."""
     target = RejectsFile(chosen, ending)
     target.check(inputs)
     with NamedTemporaryFile() as stream:
         yield (writer := RejectWriter(stream))
-        if writer.summary.count:
+        if writer.summary.count and keep:
             stream.flush()
             writer.summary.file = str(target.write(partial(shutil.copyfile, stream.name)))
 

@@ -9,6 +9,9 @@ import polars as pl
 OFFSET_DATETIME, OFFSET_TIME = pl.Struct({"datetime": pl.String}), pl.Struct({"time": pl.String})
 POINT = pl.Struct({"latitude": pl.Float64, "longitude": pl.Float64})
 
+# A key of one of these can be given in any other type.
+KEY_TYPES = (pl.Int64, pl.Float64, pl.String, pl.Date)
+
 _PLAIN: dict[Any, str] = {
     pl.String: "string",
     pl.Int64: "long",
@@ -83,8 +86,8 @@ def keys_as(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
     """The same keys with these names and types; null where that would make another key of one."""
 
     def converted(column: pl.Series, dtype: Any) -> pl.Series:
-        if column.dtype == dtype:
-            return column
+        if column.dtype.base_type() in (dtype.base_type(), pl.Null):
+            return column.cast(dtype, strict=False)
         text = as_key(column).cast(pl.String)
         if dtype == pl.String:
             return text

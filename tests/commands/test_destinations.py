@@ -13,11 +13,10 @@ from trees import chain, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import Progress, append, db_stop, load, query
 from cormel_import.commands.destinations.databases import (
-    Written,
     to_new_database,
     to_running_database,
 )
-from cormel_import.commands.destinations.files import Opener
+from cormel_import.commands.destinations.files import Opener, Written
 from cormel_import.commands.options import ToNewDatabase, ToRunning
 from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.server.folder import DatabaseFolder

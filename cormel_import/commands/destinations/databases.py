@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from cormel_import.commands import options as o
 from cormel_import.commands.db import ServerStatus, describe, runtime_choice, session_for
-from cormel_import.commands.destinations.files import Opener, opened, to_csv
+from cormel_import.commands.destinations.files import Details, Opener, Written, opened
 from cormel_import.drawing.timings import check_plot, plot_timings
 from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, Source
@@ -15,7 +14,7 @@ from cormel_import.engine.spill import spill_part
 from cormel_import.files.outputs import output_folder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bolt.adding import Adder
-from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.neo4j.bolt.indexes import create_indexes, unique_keys
 from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.bulk.loading import ImportSet, load_csv, replacing
 from cormel_import.neo4j.bulk.manifest import Manifest, finished_csv, recipe_of, write_csv
@@ -24,22 +23,6 @@ from cormel_import.neo4j.server.runtimes import find_runtime
 from cormel_import.neo4j.server.settings import read_settings
 
 TIMINGS = "timings.json"
-
-# What a keyed source has to say of a run, by its names in the manifest.
-Details = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Written:
-    """What a destination was given; for a running database, what was new to it."""
-
-    nodes: dict[str, int]
-    relationships: dict[str, int]
-    server: ServerStatus | None = None
-
-    @classmethod
-    def of(cls, manifest: Manifest, server: ServerStatus | None = None) -> "Written":
-        return cls(manifest["nodes"], manifest["relationships"], server)
 
 
 @dataclass(frozen=True)
@@ -110,6 +93,7 @@ def to_running_database(
     written = Written(
         count_rows(adder.nodes.items(), schema.labels),
         count_rows(adder.relationships.items(), schema.types),
+        already_there=adder.offered - adder.relationships.total(),
     )
     return written, built.details
 
@@ -124,6 +108,9 @@ def to_database(
     return Written.of(made.manifest, made.server), made.manifest
 
 
-def to_import_files(opener: Opener[KeyedSource], options: o.ToCsv) -> tuple[Written, Details]:
-    manifest = to_csv(opener, options)
-    return Written.of(manifest), manifest
+def stored_keys(options: o.ToDatabase) -> dict[str, list[str]]:
+    """The columns of each label's key, in a database that is added to."""
+    if not options.adds:
+        return {}
+    with session_for(options) as session:
+        return unique_keys(session)

@@ -6,15 +6,38 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from cormel_import.commands import options as o
 from cormel_import.engine.source import Built, KeyedSource, Source
 from cormel_import.engine.spill import SpilledPart, spill_part
 from cormel_import.engine.workers import Workers, start_workers
 from cormel_import.files.outputs import output_folder
+from cormel_import.graph.tables import GraphPart, count_rows
 from cormel_import.neo4j.bulk.capacity import check_build
 from cormel_import.neo4j.bulk.manifest import Manifest, recipe_of, write_csv
+
+if TYPE_CHECKING:
+    from cormel_import.commands.db import ServerStatus
+
+# What a keyed source has to say of a run, by its names in the manifest.
+Details = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What a destination was given; for a running database, what was new to it."""
+
+    nodes: dict[str, int]
+    relationships: dict[str, int]
+    server: "ServerStatus | None" = None
+    # The relationships that a running database had.
+    already_there: int = 0
+
+    @classmethod
+    def of(cls, manifest: Manifest, server: "ServerStatus | None" = None) -> "Written":
+        return cls(manifest["nodes"], manifest["relationships"], server)
+
 
 S = TypeVar("S", bound=Source, covariant=True)
 
@@ -49,18 +72,44 @@ def to_csv(opener: Opener[Source], options: o.ToCsv) -> Manifest:
         return write_csv(source, recipe_of(source, workers), options.gzip, workers, output)
 
 
+def to_import_files(opener: Opener[KeyedSource], options: o.ToCsv) -> tuple[Written, Details]:
+    manifest = to_csv(opener, options)
+    return Written.of(manifest), manifest
+
+
+def counted(opener: Opener[KeyedSource], options: o.Building) -> tuple[Written, Details]:
+    """What the graph would have."""
+    with opened(opener, options) as (source, workers, folder):
+        built = source.build(workers, folder, _sizes)
+    nodes = count_rows((size for part, _ in built.parts for size in part), source.schema.labels)
+    links = count_rows((size for _, part in built.parts for size in part), source.schema.types)
+    return Written(nodes, links), built.details
+
+
+def _sizes(_: str, part: GraphPart) -> list[list[tuple[str, int]]]:
+    return [[(n, len(rows)) for n, rows in own.items()] for own in (part.nodes, part.relationships)]
+
+
+@contextmanager
+def working(input_bytes: int, module: str, options: o.Building) -> Iterator[tuple[Workers, Path]]:
+    """Workers as for an `Opener`, and a folder for working files that is deleted afterwards."""
+    count, progress, scheduler = options.workers, options.progress, options.scheduler
+    # A cluster's workers see the working folder, if anything, and not this machine's /tmp.
+    with (
+        TemporaryDirectory(
+            prefix=".cormel-import-", dir=Path.cwd() if scheduler else None
+        ) as folder,
+        start_workers(count, input_bytes, progress, scheduler, module) as workers,
+    ):
+        yield workers, Path(folder)
+
+
 @contextmanager
 def opened(
     opener: Opener[KeyedSource], options: o.Building
 ) -> Iterator[tuple[KeyedSource, Workers, Path]]:
-    """The source, its workers, and a folder for working files that is deleted afterwards."""
-    # A cluster's workers see the working folder, if anything, and not this machine's /tmp.
-    place = Path.cwd() if options.scheduler else None
-    with (
-        TemporaryDirectory(prefix=".cormel-import-", dir=place) as folder,
-        opener.workers(options) as workers,
-    ):
-        yield opener.open(Path(folder), workers), workers, Path(folder)
+    with working(opener.input_bytes, opener.module, options) as (workers, folder):
+        yield opener.open(folder, workers), workers, folder
 
 
 @contextmanager

@@ -35,13 +35,14 @@ class Resolved(Generic[R]):
     """`parts` has what the writer returned for each graph part, those of nodes first.
 
     `repeats` counts, by label, the rows that came with a key after its first. `refused` has, by
-    split, spills of REFUSALS.
+    split, spills of REFUSALS. `counts` adds up those of `by_split`.
     """
 
     parts: list[R]
     repeats: dict[str, int]
     counts: Counter[str]
     refused: dict[int, list[Path]]
+    by_split: list[Counter[str]]
 
 
 def resolve_keys(
@@ -63,11 +64,12 @@ def resolve_keys(
     readers = replace(workers, executor=None) if review else workers
     read_splits = readers.map("read", partial(_read, schema, read, review, with_keys), jobs)
     everything = [(split, part) for split, parts in enumerate(read_splits) for part in parts]
-    counts = sum((part.counts for _, part in everything), Counter[str]())
+    by_split = [sum((part.counts for part in own), Counter[str]()) for own in read_splits]
+    counts = sum(by_split, Counter[str]())
     split_of = [split for split, part in everything if part.mentions]
     parts = [replace(p, number=n) for n, p in enumerate(p for _, p in everything if p.mentions)]
     if not parts:
-        return Resolved([], dict.fromkeys(schema.labels, 0), counts, {})
+        return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, by_split)
 
     hashes = partitions(HASHES, steps_for(_MENTION_BYTES * sum(part.mentions for part in parts)))
     numbering = Numbering(scratch / "answers", len(hashes), len(parts))
@@ -99,7 +101,7 @@ def resolve_keys(
     if pairs := range_jobs(repeating, dict.fromkeys(repeating, HASHES), scratch / "pairs"):
         merging = partial(merge_relationships, schema, write)
         written += [r for some in workers.map("merge relationships", merging, pairs) for r in some]
-    return Resolved(written, repeats, counts, dict(refused))
+    return Resolved(written, repeats, counts, dict(refused), by_split)
 
 
 def _read(

@@ -1,6 +1,6 @@
 """Decode a span of a file, in batches of bounded size, into one table per kind of record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,8 @@ from cormel_import.formats.avro import kernel
 from cormel_import.formats.avro.container import Block, Container, Span, read_blocks
 from cormel_import.formats.avro.kernel import MAX_VALUE_BYTES, Fault
 from cormel_import.formats.avro.nested import Nested
-from cormel_import.formats.avro.program import FIRST_FIELD, Column, Want, compile_schema
-from cormel_import.formats.avro.schema import SchemaError, parse_schema
+from cormel_import.formats.avro.program import FIRST_FIELD, Column, Program, Want, compile_schema
+from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.formats.avro.table import NestedValues, Table
 from cormel_import.jit.words import PADDING
 
@@ -58,21 +58,23 @@ class Batch:
 
 
 class Decoder:
-    """Decodes the files that share one schema."""
+    """Decodes the files that share one schema. `wants` may also be what compiles that schema."""
 
-    def __init__(self, file: Container, wants: Mapping[str, Want]) -> None:
+    def __init__(
+        self, file: Container, wants: Mapping[str, Want] | Callable[[Type], Program]
+    ) -> None:
         try:
             schema = parse_schema(file.schema)
-            self._program = compile_schema(schema, wants)
+            self._program = wants(schema) if callable(wants) else compile_schema(schema, wants)
         except SchemaError as error:
             raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
         self._spare_records = MAX_EMPTY_RECORDS if schema.empty else 0
         self._code = np.array(self._program.code, np.int64)
         tables, nested = self._program.tables, self._program.nested
         self._widths = np.array(
-            [FIRST_FIELD + len(tables[name]) + len(nested[name]) for name in wants], np.int64
+            [FIRST_FIELD + len(tables[name]) + len(nested[name]) for name in tables], np.int64
         )
-        self._rows_per_byte = np.full(len(wants), 1 / 128)
+        self._rows_per_byte = np.full(len(tables), 1 / 128)
 
     def batches(self, span: Span) -> Iterator[Batch]:
         constants = self._program.constants
@@ -94,6 +96,15 @@ class Decoder:
             used, end = used + size, block.end
         if frames:
             yield self._decode(Span(span.file, frames[0][3], end), data, frames)
+
+    def no_rows(self) -> dict[str, Table]:
+        data = np.zeros(PADDING, np.uint8)
+        return {
+            name: Table(columns, np.empty((0, width), np.int64), np.empty((0, width), bool), data)
+            for (name, columns), width in zip(
+                self._program.tables.items(), self._widths, strict=True
+            )
+        }
 
     def _check_count(self, file: Container, block: Block) -> None:
         if block.count > len(block.data) + self._spare_records:

@@ -77,14 +77,14 @@ class Program:
 
 def compile_schema(schema: Type, wants: Mapping[str, Want]) -> Program:
     """The first table in `wants` takes the top-level records. With none, all is passed over."""
-    compiler = _Compiler(wants)
+    compiler = Compiler(wants)
     compiler.value(schema, table=next(iter(wants), None))
     compiler.emit(Op.STOP)
     compiler.link()
     return Program(compiler.code, compiler.tables, compiler.nested, bytes(compiler.constants))
 
 
-class _Compiler:
+class Compiler:
     def __init__(self, wants: Mapping[str, Want]) -> None:
         self.wants = wants
         self.code: list[list[int]] = []

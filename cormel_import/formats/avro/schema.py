@@ -1,4 +1,4 @@
-"""An Avro schema as a graph of types, with names resolved and annotations dropped."""
+"""An Avro schema as a graph of types, with names resolved."""
 
 import json
 import re
@@ -31,7 +31,7 @@ class SchemaError(Exception):
 
 @dataclass(eq=False)
 class Type:
-    """`kind` is Avro's word for the type, or `union`. A logical type is its underlying type."""
+    """`kind` is Avro's word for the type, or `union`. A logical type has its underlying one."""
 
     kind: str
     name: str = ""
@@ -42,6 +42,9 @@ class Type:
     size: int = 0
     # Whether every value takes no bytes at all, as null and a record of nulls do.
     empty: bool = False
+    logical: str = ""
+    precision: int = 0
+    scale: int = 0
 
     def branches(self) -> list["Type"]:
         """The types that a value can have when it is not null."""
@@ -93,8 +96,14 @@ def _parse(spec: Any, namespace: str, named: dict[str, Type], depth: int) -> Typ
         inner = spec["items" if kind == "array" else "values"]
         return Type(kind, members=[_parse(inner, namespace, named, depth + 1)])
     if kind in ("record", "error", "enum", "fixed"):
-        return _parse_named(spec, namespace, named, depth)
-    return _parse(kind, namespace, named, depth + 1)
+        parsed = _parse_named(spec, namespace, named, depth)
+    else:
+        parsed = _parse(kind, namespace, named, depth + 1)
+    if parsed.kind in COLUMN_KINDS and isinstance(spec.get("logicalType"), str):
+        parsed.logical = spec["logicalType"]
+        sizes = (spec.get(name, 0) for name in ("precision", "scale"))
+        parsed.precision, parsed.scale = (n if isinstance(n, int) else 0 for n in sizes)
+    return parsed
 
 
 def _parse_named(spec: Any, namespace: str, named: dict[str, Type], depth: int) -> Type:

@@ -25,12 +25,16 @@ _NUMBER, _COUNT = ":number", ":count"
 
 
 class Adder:
-    """Counts in `nodes` and `relationships` what was new. Every lookup is an index seek."""
+    """`nodes` and `relationships` count what was new, and `offered` all relationships.
+
+    Every lookup of a node is an index seek.
+    """
 
     def __init__(self, session: Session, schema: GraphSchema) -> None:
         self._session, self._schema = session, schema
         self.nodes: Counter[str] = Counter()
         self.relationships: Counter[str] = Counter()
+        self.offered = 0
         self._stored_types = {label: self._types_of(label) for label in schema.labels}
         self._has = {
             kind: session.run(f"MATCH ()-[x:{quoted(kind)}]->() RETURN count(x) > 0").value()[0]
@@ -74,6 +78,7 @@ class Adder:
         Equal rows must come in one call, for their number to be compared with that of the stored.
         """
         kind, frame = self._schema.types[ends.type], frame.drop(START, END)
+        self.offered += len(frame)
         is_checked = self._has[ends.type] and not (all_new or kind.merged)
         if is_checked:
             frame = frame.group_by(pl.all(), maintain_order=True).len(_COUNT)

@@ -1,0 +1,1 @@
+"""Tables in any of their file formats, cut into pieces that a worker reads as one frame each."""

@@ -1,0 +1,96 @@
+"""Tell a table's format, and hand it to that format's reader."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from cormel_import.errors import BadFileError
+from cormel_import.files.listing import JSON_ENDINGS, ending_of
+from cormel_import.files.opening import AVRO_MAGIC, first_text, open_input
+from cormel_import.formats.tabular import (
+    csv_files,
+    json_files,
+    sqlite_tables,
+    typed_files,
+    workbooks,
+)
+from cormel_import.formats.tabular.pieces import Piece, Reading
+
+_TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
+ENDINGS = (
+    *_TEXT_ENDINGS,
+    *JSON_ENDINGS,
+    *(".parquet", ".pq", ".avro", ".xlsx", ".xlsm", ".xls", ".ods", ".sqlite", ".sqlite3", ".db"),
+)
+_MAGIC = {
+    b"PAR1": "parquet",
+    AVRO_MAGIC: "avro",
+    b"SQLite format 3\0": "sqlite",
+    b"PK\x03\x04": "excel",
+    b"\xd0\xcf\x11\xe0": "excel",
+}
+_CUTS = {
+    "csv": csv_files.cut,
+    "json": json_files.cut,
+    "parquet": typed_files.cut_parquet,
+    "avro": typed_files.cut_avro,
+    "excel": workbooks.cut,
+    "sqlite": sqlite_tables.cut,
+}
+# These tell their columns without being read through.
+_COLUMNS = {
+    "csv": csv_files.columns,
+    "parquet": typed_files.parquet_columns,
+    "sqlite": sqlite_tables.columns,
+}
+_NAMES = {"parquet": "Parquet", "excel": "an Excel workbook", "sqlite": "SQLite", "avro": "Avro"}
+_LIBRARIES = ("polars", "pyarrow", "fastexcel", "_fastexcel", "adbc_driver_manager")
+
+
+def format_of(path: Path, reading: Reading) -> str:
+    """As the user says; else by its first bytes; else by its ending."""
+    if reading.format:
+        return {"jsonl": "json", "tsv": "csv"}.get(reading.format, reading.format)
+    with open_input(path) as stream:
+        start = stream.read(16)
+    if known := [name for magic, name in _MAGIC.items() if start.startswith(magic)]:
+        return known[0]
+    if (ending := ending_of(path)) in (".parquet", ".pq", ".avro"):
+        return "avro" if ending == ".avro" else "parquet"
+    is_json = ending not in _TEXT_ENDINGS and first_text(path).startswith(("{", "["))
+    return "json" if is_json or ending in JSON_ENDINGS else "csv"
+
+
+def peek_columns(path: Path, reading: Reading) -> list[str] | None:
+    """The names of its outermost columns, where that is quick."""
+    with blaming(path, form := format_of(path, reading)):
+        return _COLUMNS[form](path, reading) if form in _COLUMNS else None
+
+
+def cut(path: Path, reading: Reading, stem: Path) -> list[Piece]:
+    """Working files are named by `stem`."""
+    with blaming(path, form := format_of(path, reading)):
+        return list(_CUTS[form](path, reading, stem))
+
+
+@contextmanager
+def blaming(path: Path, form: str = "") -> Iterator[None]:
+    """Have what a library finds wrong with a file name that file."""
+    try:
+        yield
+    except (Exception, pl.exceptions.PanicException) as error:
+        is_theirs = type(error).__module__.partition(".")[0] in _LIBRARIES
+        is_about_content = isinstance(error, OSError) and error.errno is None
+        if not (
+            is_theirs
+            or is_about_content
+            or isinstance(error, sqlite3.Error | pl.exceptions.PanicException)
+        ):
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise BadFileError(
+            path, f"cannot be read as {_NAMES.get(form, 'a table')}: {cause}"
+        ) from None

@@ -1,0 +1,64 @@
+"""Text files as chunks of whole records in UTF-8, whatever their packing and encoding."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from cormel_import.errors import BadFileError
+from cormel_import.files.opening import open_input
+from cormel_import.formats.tabular import pieces
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+    with open_input(path) as raw:
+        encoding = encoding or json.detect_encoding(raw.read(4))
+    with (
+        open_input(path) as raw,
+        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
+    ):
+        try:
+            yield stream
+        except UnicodeError as error:
+            raise BadFileError(path, f"is not {encoding} text: {error}") from None
+
+
+class Window:
+    """The part of a file that is still to be cut, and the line on which it starts."""
+
+    def __init__(self, path: Path, stream: IO[str], line: int = 1) -> None:
+        self._path, self._stream = path, stream
+        self.data, self.line, self.is_last = b"", line, False
+
+    def fill(self) -> bytes:
+        """Enough for a piece, and for any one row."""
+        size = max(pieces.BYTES_PER_PIECE, pieces.MAX_ROW_BYTES)
+        if not self.is_last and len(self.data) < size:
+            text = self._stream.read(wanted := size - len(self.data))
+            self.is_last = len(text) < wanted
+            try:
+                self.data += text.encode()
+            except UnicodeEncodeError as error:
+                line = self.line + self.data.count(b"\n") + text.count("\n", 0, error.start)
+                raise BadFileError(
+                    self._path,
+                    f"is not UTF-8 text at line {line:,}: save it as UTF-8, or name its "
+                    "`encoding`, such as cp1252",
+                ) from None
+        return self.data
+
+    def advance(self, size: int, line: int) -> None:
+        if not size and not self.is_last:
+            raise BadFileError(
+                self._path,
+                f"is refused: the row at line {line:,} is over the limit of "
+                f"{pieces.MAX_ROW_BYTES >> 20} MiB, or has a quote that is never closed",
+            )
+        self.data, self.line = self.data[size:], line
+
+    @property
+    def is_done(self) -> bool:
+        return self.is_last and not self.data

@@ -1,0 +1,1 @@
+"""Any tables, as the graph that a mapping file says."""

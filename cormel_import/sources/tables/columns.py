@@ -1,0 +1,113 @@
+"""Decide how each column of text is read. What reads in two ways stays text, with a note."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from cormel_import.formats.columns import name_of
+from cormel_import.formats.tabular.spellings import SPELLINGS
+from cormel_import.sources.tables.mapping import Source
+from cormel_import.sources.tables.shaping import find_column
+
+_ORDERS = ("dmy", "mdy")
+# What a type means for a column whose values do not all have it.
+_USUAL = {"integer": "integer", "float": "float", "boolean": "boolean", "date": "date"}
+_USUAL |= {"datetime": "datetime", "time": "time"}
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A column's type in its file, and the spellings that all its values have, if it has any."""
+
+    dtype: Any
+    spellings: frozenset[str] | None
+
+
+@dataclass(frozen=True)
+class Column:
+    """It is read as `dtype`, and then by its spelling. `is_forced` if some values may lack that."""
+
+    dtype: Any
+    spelling: str | None = None
+    is_forced: bool = False
+    note: str | None = None
+
+
+def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dict[str, Column]:
+    """`has_commas` says that they separate its cells, so that they are hardly decimal marks."""
+    found = [own.spellings for own in seen.values() if own.spellings]
+    # One column that reads in only one way tells how the whole source is written.
+    orders = {order for own in found if len(fit := _orders(own)) == 1 for order in fit}
+    order = source.date_order or (orders.pop() if len(orders) == 1 else None)
+    decimal = source.decimal
+    if not decimal and not has_commas and any("comma" in s and "thousands" not in s for s in found):
+        decimal = ","
+    elif not decimal and any("thousands" in s and not s & {"float", "groups"} for s in found):
+        decimal = "."
+    forced = {find_column(name, seen): family for name, family in source.types.items()}
+    columns = {}
+    for column, own in seen.items():
+        usable = [name for name in SPELLINGS if _is_usable(name, own, order, decimal)]
+        if family := forced.get(column):
+            columns[column] = _forced(own, family, usable, order, decimal)
+        elif usable:
+            columns[column] = Column(own.dtype, usable[0])
+        else:
+            columns[column] = Column(own.dtype, note=_note(source, column, own))
+    return columns
+
+
+def _orders(spellings: frozenset[str]) -> list[str]:
+    return [order for order in _ORDERS if f"{order} with time" in spellings]
+
+
+def _is_usable(name: str, seen: Seen, order: str | None, decimal: str | None) -> bool:
+    spellings = seen.spellings or frozenset()
+    if name not in spellings or SPELLINGS[name].family == "text":
+        return False
+    if name.startswith(_ORDERS):
+        return (
+            name.startswith(order) if order in _orders(spellings) else len(_orders(spellings)) == 1
+        )
+    if (
+        name in ("whole", "float", "groups", "thousands")
+        and decimal == ","
+        and "comma" in spellings
+    ):
+        return False
+    if name in ("groups", "thousands"):
+        return decimal == "." or "groups" not in spellings
+    return name != "comma" or decimal == ","
+
+
+def _forced(
+    seen: Seen, family: str, usable: list[str], order: str | None, decimal: str | None
+) -> Column:
+    if family == "text":
+        return Column(pl.String)
+    if fitting := [name for name in usable if SPELLINGS[name].family == family]:
+        return Column(pl.String, fitting[0])
+    local = {"date": order, "datetime": order and f"{order} with time"}
+    local["float"] = "comma" if decimal == "," else "any float"
+    return Column(pl.String, local.get(family) or _USUAL[family], is_forced=True)
+
+
+def _note(source: Source, column: str, seen: Seen) -> str | None:
+    spellings, start = (
+        seen.spellings or frozenset(),
+        f"In {source.name}, {name_of(column)} stays text",
+    )
+    if _orders(spellings):
+        return f"{start}: its dates read both day first and month first. Give `date_order`: dmy or mdy."
+    if "short year" in spellings:
+        return (
+            f"{start}: its years have two digits. Read it as DATE(column, '%d/%m/%y'), or the like."
+        )
+    if spellings & {"comma", "groups"}:
+        return (
+            f'{start}: it has commas. If it holds numbers, give their `decimal` mark: "," or ".".'
+        )
+    if "gaps" in spellings:
+        return f"{start}: beside any numbers it has words such as NA. If they mean no value, list them in `nulls`."
+    return None

@@ -1,0 +1,112 @@
+"""A piece of a source as the mapping sees it: flat, with a row per element, and nulls for nulls."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from cormel_import.formats.columns import column_for, name_of
+from cormel_import.formats.tabular.files import blaming
+from cormel_import.formats.tabular.pieces import LINE, Piece, everything, folded, numbered
+from cormel_import.formats.tabular.shapes import flattened
+from cormel_import.sources.tables.document import Mistake
+from cormel_import.sources.tables.mapping import Source
+
+
+@dataclass(frozen=True)
+class Split:
+    """`constants` are further columns. `renames` gives its columns the names of earlier files'."""
+
+    source: Source
+    piece: Piece
+    constants: dict[str, str | None] = field(default_factory=dict)
+    renames: dict[str, str] = field(default_factory=dict)
+    rows_before: int = 0
+
+    @property
+    def untyped(self) -> frozenset[str]:
+        return self.piece.untyped | set(map(column_for, self.constants))
+
+    def place(self, line: int) -> str:
+        return f"{self.piece.file}, {self.piece.unit} {line:,}"
+
+
+def find_column(name: str, columns: Iterable[str]) -> str | None:
+    """The column of that name; or else the only one that differs from it in case or spacing."""
+    if column_for(name) in (columns := list(columns)):
+        return column_for(name)
+    alike = [column for column in columns if folded(name_of(column)) == folded(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def read_split(split: Split, columns: Collection[str] | None = None) -> tuple[pl.DataFrame, int]:
+    """At least these columns, if it has them; and how many rows had nothing to explode."""
+    wanted = everything
+    if columns is not None:
+        names = [*map(name_of, columns), *split.source.explode]
+        outer = {
+            folded(".".join(p[:n]))
+            for name in names
+            if (p := name.split("."))
+            for n in range(1, len(p) + 1)
+        }
+
+        def wanted(column: str) -> bool:  # type: ignore[misc]
+            return folded(name_of(column)) in outer
+
+    with blaming(split.piece.file):
+        frame, childless = shaped(split, split.piece.read(wanted))
+    return frame.rename(split.renames, strict=False), childless
+
+
+def no_rows(split: Split, schema: Any) -> pl.DataFrame:
+    with blaming(split.piece.file):
+        return shaped(split, numbered(schema.to_frame(), 1))[0]
+
+
+def shaped(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    source, childless = split.source, 0
+    constants = {
+        column_for(name): pl.lit(value, pl.String) for name, value in split.constants.items()
+    }
+    frame = flattened(
+        frame.with_columns(v.alias(n) for n, v in constants.items() if n not in frame)
+    )
+    frame = _with_lists(source, _with_nulls(source, frame))
+    for name in source.explode:
+        column = find_column(name, frame.columns)
+        if column is None or frame[column].dtype == pl.Null:
+            return frame.clear(), childless + len(frame)
+        if frame[column].dtype != pl.List:
+            raise Mistake(
+                (*source.at, "explode"),
+                f"{name} is no list in {split.piece.file}. For text, give its separator in `split`",
+            )
+        childless += int((frame[column].list.len().fill_null(0) == 0).sum())
+        frame = flattened(frame.explode(column, empty_as_null=False, keep_nulls=False))
+        frame = _with_lists(source, _with_nulls(source, frame))
+    if source.row_number:
+        first = split.rows_before + 1
+        numbers = pl.int_range(first, first + pl.len(), dtype=pl.Int64)
+        frame = frame.with_columns(numbers.alias(column_for(source.row_number)))
+    return frame.select(pl.exclude(LINE), LINE), childless
+
+
+def _with_nulls(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
+    if not source.nulls:
+        return frame
+    texts = [pl.col(column.name) for column in frame if column.dtype == pl.String]
+    return frame.with_columns(
+        pl.when(~t.str.strip_chars().is_in(source.nulls)).then(t) for t in texts
+    )
+
+
+def _with_lists(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
+    for name, separator in source.split.items():
+        column = find_column(name, frame.columns)
+        if column and not frame[column].dtype.is_nested():
+            items = pl.col(column).cast(pl.String).str.split(separator)
+            trimmed = items.list.eval(pl.element().str.strip_chars())
+            frame = frame.with_columns(trimmed.list.filter(pl.element() != ""))
+    return frame

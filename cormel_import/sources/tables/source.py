@@ -1,0 +1,181 @@
+"""A mapping and its tables as a keyed source."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cormel_import.engine.source import KeyedSource
+from cormel_import.engine.workers import Workers
+from cormel_import.errors import CormelError
+from cormel_import.files import PathLike
+from cormel_import.files.rejects import RejectWriter
+from cormel_import.formats.columns import column_for
+from cormel_import.formats.tabular.files import peek_columns
+from cormel_import.graph.schema import GraphSize
+from cormel_import.progress import Progress
+from cormel_import.sources.tables.accounts import settle
+from cormel_import.sources.tables.document import Document, Mistake, read_document
+from cormel_import.sources.tables.expressions import check_names
+from cormel_import.sources.tables.finding import Files, find_files
+from cormel_import.sources.tables.foresight import look_ahead
+from cormel_import.sources.tables.mapping import TableMapping, parse_mapping
+from cormel_import.sources.tables.planning import plan_graph
+from cormel_import.sources.tables.reading import Job, read_job
+from cormel_import.sources.tables.rules import NodeRule, Rule, columns_of, compile_rules
+from cormel_import.sources.tables.survey import Table, survey
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A mapping whose form is right, with the files or the frame of each source."""
+
+    document: Document
+    mapping: TableMapping
+    files: dict[str, Files]
+    frames: dict[str, Any]
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(dict.fromkeys(file for own in self.files.values() for file in own))
+
+
+@contextmanager
+def telling_mistakes(document: Document) -> Iterator[None]:
+    try:
+        yield
+    except Mistake as mistake:
+        error = document.error(mistake)
+        for note in getattr(mistake, "__notes__", ()):
+            error.add_note(note)
+        raise error from None
+
+
+def find_inputs(
+    given: PathLike | Mapping[str, Any], frames: Mapping[str, Any], progress: Progress
+) -> Inputs:
+    """Raises every mistake that shows without reading more than the start of each file."""
+    if isinstance(given, Mapping):
+        declared = given.get("sources")
+        inline = (
+            {n: own for n, own in declared.items() if is_frame(own)}
+            if isinstance(declared, dict)
+            else {}
+        )
+        frames = inline | dict(frames)
+        others = (
+            {"sources": {n: own for n, own in given["sources"].items() if n not in inline}}
+            if inline
+            else {}
+        )
+        document, folder = (
+            Document(json.loads(json.dumps(dict(given) | others, default=str))),
+            Path(),
+        )
+    else:
+        document, folder = read_document(Path(given)), Path(given).parent
+    check_frames(frames)
+    with telling_mistakes(document):
+        mapping, notices = parse_mapping(document.data, frames), list[str]()
+        files = {
+            n: find_files(own, folder, notices)
+            for n, own in mapping.sources.items()
+            if n not in frames
+        }
+        for name, found in files.items():
+            _check_columns(mapping, name, found)
+    for notice in dict.fromkeys(notices):
+        progress.notice(notice)
+    return Inputs(document, mapping, files, dict(frames))
+
+
+def is_frame(given: object) -> bool:
+    protocols = ("__arrow_c_stream__", "__arrow_c_array__")
+    return isinstance(given, pl.LazyFrame) or any(hasattr(given, name) for name in protocols)
+
+
+def check_frames(frames: Mapping[str, Any]) -> None:
+    for name, frame in frames.items():
+        if not is_frame(frame):
+            raise CormelError(
+                f"The source {name} is a {type(frame).__name__}, not a polars or Arrow frame."
+            )
+
+
+def tables_source(
+    inputs: Inputs,
+    stored: Mapping[str, list[str]],
+    rejects: RejectWriter,
+    scratch: Path,
+    workers: Workers,
+) -> KeyedSource:
+    """`stored` has the keys of the labels in a database that the graph is added to."""
+    tables = survey(inputs.mapping.sources, inputs.files, inputs.frames, workers, scratch)
+    rules, names = look_ahead(compile_rules(inputs.mapping, tables), tables, workers)
+    schema, rules = plan_graph(rules, names, tables, stored)
+    for notice in dict.fromkeys(
+        note for rule in rules for note in _notes(rule, tables[rule.entry.source])
+    ):
+        workers.progress.notice(notice)
+    jobs = [
+        Job(split, table.columns, [rule for rule in rules if rule.entry.source == name])
+        for name, table in tables.items()
+        for split in table.splits
+    ]
+    # The same files can be other sources' after a move, so the digest has which are whose.
+    everything = [
+        inputs.document.data,
+        {n: [(f.name, c) for f, c in own.items()] for n, own in inputs.files.items()},
+    ]
+    return KeyedSource(
+        schema,
+        inputs.paths,
+        {"mapping": f"sha256:{hashlib.sha256(json.dumps(everything).encode()).hexdigest()}"},
+        estimate=partial(_estimate, jobs),
+        plan=lambda *_: jobs,
+        read=partial(read_job, schema),
+        finish=partial(settle, schema, rules, jobs, rejects, scratch),
+        can_reuse=not inputs.frames,
+    )
+
+
+def _check_columns(mapping: TableMapping, name: str, files: Files) -> None:
+    source, outer = mapping.sources[name], set()
+    for file, constants in files.items():
+        if (own := peek_columns(file, source.reading)) is None:
+            return
+        outer |= {*own, *constants, *filter(None, [source.row_number])}
+    columns = sorted(map(column_for, outer))
+    for entry in (entry for entry in mapping.entries if entry.source == name):
+        for value in entry.values():
+            check_names(value, name, columns)
+
+
+def _notes(rule: Rule, table: Table) -> Iterator[str]:
+    """For the columns that become properties as they are."""
+    for output in (own for own in rule.properties.values() if not own.is_key):
+        for value in output.values:
+            if not value.sql and (note := table.columns[value.columns[0]].note):
+                yield note
+
+
+def _estimate(jobs: list[Job]) -> GraphSize:
+    nodes = relationships = values = text = 0
+    for job in jobs:
+        rows, size = job.split.piece.rows, job.split.piece.bytes
+        for rule in job.rules:
+            nodes += rows * isinstance(rule, NodeRule)
+            relationships += rows * (not isinstance(rule, NodeRule))
+            values += rows * len(rule.properties)
+            text += (
+                size
+                * min(len(rule.properties), len(set(columns_of(rule))))
+                // max(len(job.columns), 1)
+            )
+    return GraphSize(nodes, relationships, values, text)

@@ -1,0 +1,1 @@
+"""Saved answers of the Twitter API: who follows whom, and who says what about whom."""
