@@ -17,10 +17,10 @@ is_blank = $(shell test -z "$$(grep -Ev '^[[:space:]]*(\#|$$)' conf/neo4j.conf)"
 SETTINGS = $(if $(and $(filter file,$(origin CONF)),$(is_blank)),,--conf "$$CONF")
 INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,$(FILTER)),--filter-first)
 
-.PHONY: help setup demo import csv report status stop test test-fast bench lint
+.PHONY: help setup demo demo-tables import csv report status stop test test-fast bench lint
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-9s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
 	@echo "Variables: DB=$(DB) CSV=$(CSV) CONF=$(CONF), and ARGS for further options."
 
 setup: $(INSTALLED) ## Install into .venv
@@ -37,6 +37,13 @@ demo: setup ## Generate a synthetic incident, load it, show a query and write it
 	$(RUN) query --db demo/db "MATCH (t:Tsegment {TransactionStatus: 'KO'})-[:HAS_T]->(call) \
 	  WHERE call.ReplyErrorCode > 0 RETURN call.Initiator, call.Destination, count(*) AS failures"
 	$(RUN) report demo/incident --out demo/report.html
+
+demo-tables: setup ## Generate a synthetic shop as CSVs, draft a mapping, load it and show a query
+	$(RUN) tables generate demo/shop
+	$(RUN) tables draft demo/shop --out demo/shop.yaml
+	$(RUN) tables load demo/shop.yaml --db demo/shop-db --replace $(SETTINGS) $(ARGS)
+	$(RUN) query --db demo/shop-db "MATCH (c:Customer)<-[:HAS_CUSTOMER]-(:Order)-[l:ORDER_LINES]->(p:Product) \
+	  RETURN c.country AS country, round(sum(l.quantity * p.price)) AS spent ORDER BY spent DESC LIMIT 3"
 
 import: setup ## Load INCIDENT=dir [EVENTS=file] [FILTER=1] [REPLACE=1]
 	$(call need,INCIDENT)$(RUN) load $(INPUT) --db "$$DB" $(SETTINGS) \
@@ -64,6 +71,7 @@ test-fast: setup ## Run the tests that need no server
 bench: setup ## Measure us beside other ways to load; writes bench/
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python scripts/bench.py $(ARGS)
+	$(BIN)/python scripts/bench_tables.py
 
 lint: setup ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .

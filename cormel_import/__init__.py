@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         tables_build_csv,
         tables_check,
         tables_draft,
+        tables_generate,
         tables_load,
         tables_schema,
     )
@@ -89,6 +90,7 @@ __all__ = [
     "tables_build_csv",
     "tables_check",
     "tables_draft",
+    "tables_generate",
     "tables_load",
     "tables_schema",
     "twitter_build_csv",

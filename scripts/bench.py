@@ -23,10 +23,7 @@ MERGE_TREES, UNWIND_TREES, WARM_UP_TREES = 500, 10_000, 500
 def over_bolt(work, file):
     """Each on a server that is warmed up, and has the constraints and indexes in place."""
     command("generate", work / "seed", "--files", 1, "--trees", 1)
-    (work / "bolt.conf").write_text(
-        "server.jvm.additional=-XX:TieredStopAtLevel=4\nserver.memory.heap.max_size=4g\n"
-        "server.memory.pagecache.size=2g\n"
-    )
+    (work / "bolt.conf").write_text(rivals.ROOMY_SERVER)
     command("load", work / "seed", "--db", work / "bolt", "--conf", work / "bolt.conf")
     trees = list(rivals.first_trees(file, 2 * WARM_UP_TREES + MERGE_TREES + UNWIND_TREES))
     done, results = 0, {}

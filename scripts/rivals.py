@@ -31,6 +31,10 @@ from cormel_import.neo4j.server.starting import Ports, await_start, free_ports
 from cormel_import.neo4j.server.store import USER, RuntimeChoice, Store
 from cormel_import.sources.cormel.model import SCHEMA, SEGMENTS, child_fields
 
+ROOMY_SERVER = (
+    "server.jvm.additional=-XX:TieredStopAtLevel=4\nserver.memory.heap.max_size=4g\n"
+    "server.memory.pagecache.size=2g\n"
+)
 PASSWORD = "only-for-this-benchmark"
 
 
@@ -105,19 +109,25 @@ def batched_unwind(session, trees, first_key):
 
 
 def biocypher_writer(trees, folder):
-    """Return the seconds of BioCypher's writer alone, given nodes and edges that are ready."""
-    from biocypher import BioCypher
-
-    nodes, edges, kinds = {}, [], defaultdict(dict)
+    nodes, edges = {}, []
     for number, tree in enumerate(trees, 1):
         own_nodes, own_relationships = entities(tree, number)
         for label, key, values in own_nodes:
             nodes[label + key] = (label + key, label, values)
-            kinds[label, "node"] |= {name: type(v).__name__ for name, v in values.items()}
         for kind, from_label, start, to_label, end, values in own_relationships:
             edges.append((str(len(edges)), from_label + start, to_label + end, kind, values))
-            kinds[kind, "edge"] = {
-                name: type(v).__name__.replace("list", "int[]") for name, v in values.items()
+    return biocypher_seconds(list(nodes.values()), edges, folder)
+
+
+def biocypher_seconds(nodes, edges, folder):
+    """Those of BioCypher's writer alone, given nodes and edges that are ready."""
+    from biocypher import BioCypher
+
+    kinds = defaultdict(dict)
+    for form, rows in (("node", nodes), ("edge", edges)):
+        for *_, name, values in rows:
+            kinds[name, form] |= {
+                n: type(v).__name__.replace("list", "int[]") for n, v in values.items()
             }
     schema = {
         name: {"represented_as": form, "input_label": name, "properties": types}
@@ -137,7 +147,7 @@ def biocypher_writer(trees, folder):
             output_directory="out",
         )
         start = time.perf_counter()
-        if not (writer.write_nodes(iter(nodes.values())) and writer.write_edges(iter(edges))):
+        if not (writer.write_nodes(iter(nodes)) and writer.write_edges(iter(edges))):
             raise RuntimeError("BioCypher did not write its files")
     return time.perf_counter() - start
 
@@ -175,7 +185,7 @@ def with_string_ids(ours, folder):
     (folder / "import.args").write_text("\n".join(arguments))
 
 
-def common_importer(csv, home, manifest):
+def common_importer(csv, home, manifest, schema=SCHEMA):
     """Import, start and index with Neo4j's defaults, but for loopback ports and no telemetry."""
     runtime = replace(runtimes.find_runtime(RuntimeChoice(), Progress()), archives=None)
     store, ports, heap = Store(home), free_ports(Ports(0, 0)), psutil.virtual_memory().total // 4
@@ -194,7 +204,7 @@ def common_importer(csv, home, manifest):
         runtime.launch(store, {})
         await_start(store, runtime)
         with session_at(ports.uri, USER, PASSWORD) as session:
-            create_indexes(session, SCHEMA)
+            create_indexes(session, schema)
             seconds = time.perf_counter() - start
             check_counts(session, manifest["nodes"], manifest["relationships"])
     finally:

@@ -1,6 +1,6 @@
 """Other ways to make TPC-H a graph, for `bench_tables.py`. Each is written for those tables alone.
 
-    python scripts/table_rivals.py PARQUET_FOLDER OUT      # the polars script, as a program
+python scripts/table_rivals.py PARQUET_FOLDER OUT      # the polars script, as a program
 """
 
 import json
@@ -70,7 +70,7 @@ def biocypher_input(folder):
     rows = {label: plain_rows(folder, label).to_dicts() for label in NODES}
     nodes = [(label + row.pop("id"), label, row) for label in NODES for row in rows[label]]
     edges = [
-        (None, own, f"{b}{row[column]}", kind, {})
+        (own + kind, own, f"{b}{row[column]}", kind, {})
         for kind, (a, column, b) in LINKS.items()
         for own, label, row in nodes
         if label == a
@@ -86,13 +86,17 @@ def ready_made_csv(folder, out):
     for label, (_, key) in NODES.items():
         rows = table(folder, label)
         schema = rows.collect_schema()
-        typed = (pl.col(n).alias(f"{n}:{types.get(t.base_type(), 'long')}") for n, t in schema.items())
+        typed = (
+            pl.col(n).alias(f"{n}:{types.get(t.base_type(), 'long')}") for n, t in schema.items()
+        )
         own = pl.concat_str(key, separator="-").alias(f":ID({label})")
         rows.select(own, *typed).sink_csv(out / f"{label}.csv")
         arguments.append(f"--nodes={label}=./{label}.csv")
     for kind, (a, column, b) in LINKS.items():
         start = pl.concat_str(NODES[a][1], separator="-").alias(f":START_ID({a})")
-        table(folder, a).select(start, pl.col(column).alias(f":END_ID({b})")).sink_csv(out / f"{kind}.csv")
+        table(folder, a).select(start, pl.col(column).alias(f":END_ID({b})")).sink_csv(
+            out / f"{kind}.csv"
+        )
         arguments.append(f"--relationships={kind}=./{kind}.csv")
     (out / "import.args").write_text("\n".join(arguments))
 
@@ -108,7 +112,8 @@ def nodestream_project(folder, project, uri, password):
             return ", ".join(f"{n}: !jmespath {source or n}" for n in columns)
 
         others = values(n for n in rows.columns if n not in key)
-        steps = [f"type: source_node, node_type: {label}, key: {{{values(key)}}}, properties: {{{others}}}"]
+        own = f"key: {{{values(key)}}}, properties: {{{others}}}"
+        steps = [f"type: source_node, node_type: {label}, {own}"]
         steps += (
             f"type: relationship, relationship_type: {kind}, node_type: {b}, "
             f"node_key: {{{values(NODES[b][1], column)}}}"

@@ -53,7 +53,14 @@ def test_the_python_example_runs_from_a_built_wheel(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     printed = subprocess.check_output([sys.executable, "-c", example], **options)
     assert printed.split() == ["1267", "770", str(site / "cormel_import" / "__init__.py")]
+    assert (site / "cormel_import/sources/tables/mapping.schema.json").exists()
     assert len(list(site.glob("cormel_import/neo4j/server/releases/*.txt"))) == 2
+
+
+def test_the_python_example_for_tables_runs(capsys):
+    (example,) = blocks("tables.md", "python")
+    exec(example, {})
+    assert capsys.readouterr().out == "1 1\n"
 
 
 def test_help_imports_no_heavy_library():

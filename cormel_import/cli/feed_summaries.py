@@ -69,6 +69,10 @@ def gkg_rdf(result: GkgRun[RdfWritten]) -> Lines:
     yield f"Wrote {plural(result.written.statements, 'statement')} to {result.written.to}."
 
 
+def shop(rows: dict[str, int]) -> Lines:
+    yield from table(("Synthetic file", "Rows"), rows.items())
+
+
 def drafted(result: Drafted) -> Lines:
     yield from table(
         ("Table", "Guess", "How sure"), ([*own.values()][:3] for own in result.guesses)
@@ -102,11 +106,11 @@ def tables_graph(result: TablesRun) -> Lines:
 
 
 def twitter_graph(result: TwitterRun) -> Lines:
-    yield f"Read {plural(result.pages, 'page')}, with {plural(len(result.lists), 'list')} of accounts."
+    yield f"Read {plural(result.pages, 'page')}; lists of accounts: {len(result.lists):,}."
     for own in (own for own in result.lists if own["state"] in _LISTS):
         yield f"The {own['kind']} list of {own['account']} {_LISTS[own['state']]}."
     if result.unknown_mentions:
-        yield f"Left out {plural(result.unknown_mentions, 'mention')} of accounts whose id is not given."
+        yield f"Left out {plural(result.unknown_mentions, 'mention')} without an id."
     yield from _rejected(result.rejected, "page")
     yield from seconds(result.seconds)
     yield from _written(result.written)

@@ -199,6 +199,13 @@ class TablesLoad(o.Mapped, o.ToDatabase):
     ] = False
 
 
+class TablesGenerate(o.Followed, o.Seeded):
+    """Write a synthetic shop as CSV files, to try the other commands on."""
+
+    folder: Annotated[PathLike, Shown("DIR", "Where to write.")] = field(kw_only=False)
+    orders: Annotated[int, Shown("--orders N", "How many orders.", 1)] = 5_000
+
+
 class TablesSchema(o.Followed):
     """Print the JSON Schema of a mapping, for an editor.
 

@@ -15,15 +15,18 @@ from cormel_import.commands.destinations.files import (
     Written,
     counted,
     to_import_files,
+    working,
 )
 from cormel_import.commands.options import takes
 from cormel_import.engine.source import KeyedSource
-from cormel_import.files.outputs import output_file
+from cormel_import.errors import CormelError
+from cormel_import.files.outputs import output_file, output_folder
 from cormel_import.files.rejects import Rejects, setting_aside
 from cormel_import.progress import Progress
 from cormel_import.sources.tables import reading
 from cormel_import.sources.tables.document import schema_text
 from cormel_import.sources.tables.source import find_inputs, tables_source, telling_mistakes
+from cormel_import.sources.tables.synthetic import write_shop
 
 # Tables are often packed much tighter than trees, so fewer bytes of them are worth the workers.
 _PACKING = 2
@@ -51,7 +54,6 @@ class Drafted:
 @takes(signatures.TablesDraft)
 def tables_draft(options: signatures.TablesDraft) -> Drafted:
     """`data` is files and folders, or a dictionary of frames."""
-    from cormel_import.commands.destinations.files import working
     from cormel_import.sources.tables.drafting.discovery import discover
     from cormel_import.sources.tables.drafting.draft import draft_mapping
 
@@ -84,8 +86,19 @@ def tables_load(options: signatures.TablesLoad) -> TablesRun:
     """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
     from cormel_import.commands.destinations.databases import stored_keys, to_database
 
+    if options.all_new and not options.adds:
+        raise CormelError("--all-new goes with --append or --uri.")
     write = partial(to_database, options=options, all_new=options.all_new)
-    return _run(options, options.progress, write, partial(stored_keys, options))
+    return _run(options, options.progress, write, stored_keys(options))
+
+
+@takes(signatures.TablesGenerate)
+def tables_generate(options: signatures.TablesGenerate) -> dict[str, int]:
+    """Return the rows of each file."""
+    with output_folder(Path(options.folder), "tables") as output:
+        rows = write_shop(output.draft, options.orders, options.seed)
+        output.publish()
+    return rows
 
 
 @takes(signatures.TablesSchema)
@@ -98,15 +111,15 @@ def _run(
     options: o.Mapped,
     progress: Progress,
     write: Callable[[Opener[KeyedSource]], tuple[Written, Details]],
-    stored: Callable[[], Mapping[str, list[str]]] = dict,
+    stored: Mapping[str, list[str]] | None = None,
     keep_rejects: bool = True,
 ) -> TablesRun:
-    inputs = find_inputs(options.mapping, options.sources, progress)
+    inputs = find_inputs(options.mapping, options.sources, stored or {}, progress)
     with (
         telling_mistakes(inputs.document),
         setting_aside(options.rejects, ".csv", inputs.paths, keep_rejects) as aside,
     ):
-        open_source = partial(tables_source, inputs, stored(), aside)
+        open_source = partial(tables_source, inputs, aside)
         written, details = write(Opener(open_source, _size(inputs.paths), reading.__name__))
     return TablesRun(
         details["sources"], details["entries"], written, aside.summary, progress.seconds

@@ -60,7 +60,7 @@ def _run(
         account.isascii() and account.isdecimal() for _, account in owners
     ):
         raise CormelError(
-            "Pass one of --followers-of and --following-of, with the account's number, not its name."
+            "Pass --followers-of or --following-of, with the account's id, not its name."
         )
     paths = files_ending(options.files, JSON_ENDINGS, progress)
     with setting_aside(options.rejects, ".jsonl", paths) as aside:

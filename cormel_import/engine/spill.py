@@ -29,7 +29,9 @@ def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Pa
     elif at is not None:
         # Sorting each number with its row behind it is several times as quick as a stable argsort.
         packed = np.sort(at.astype(u64) << u64(32) | np.arange(len(at), dtype=u64))
-        frame = frame.with_columns(pl.Series(_AT, at, pl.UInt32))[packed.astype(np.uint32)]
+        frame = frame.rechunk().with_columns(pl.Series(_AT, at, pl.UInt32))[
+            packed.astype(np.uint32)
+        ]
     # The oldest layout copies its text out; views would drag their whole buffers along.
     with path.open("wb") as stream:
         frame.rechunk().write_ipc(
@@ -43,7 +45,10 @@ def read_spill(path: Path, numbers: range | None = None) -> pl.DataFrame:
     if numbers is not None:
         at = table[_AT].to_numpy()
         start, stop = bisect_left(at, numbers.start), bisect_left(at, numbers.stop)
-        table = table.drop_columns(_AT).take(np.arange(start, stop))
+        table = table.drop_columns(_AT).slice(start, stop - start)
+        # A slice of text would bring the whole file's text along.
+        if not all(map(pa.types.is_primitive, table.schema.types)):
+            table = table.take(np.arange(stop - start))
     return pl.DataFrame(table)
 
 

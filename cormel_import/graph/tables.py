@@ -36,7 +36,7 @@ class GraphPart:
 
 
 R = TypeVar("R")
-# Takes a graph part, and a name that no other part of that label or type has.
+# Takes a graph part, and a name that no other part with a label or type of that name has.
 Write = Callable[[str, GraphPart], R]
 
 

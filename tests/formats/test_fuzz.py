@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import fuzzing
+import text_fuzzing
 
 
 def test_mutated_files_agree_with_fastavro_or_are_refused():
@@ -18,3 +19,10 @@ def test_no_mutated_file_makes_the_decoder_read_outside_a_buffer():
     printed = subprocess.check_output([sys.executable, fuzzing.__file__, "1000", "2"], env=checked)
     outcomes = json.loads(printed)
     assert min(outcomes["agreed"], outcomes["refused"]) > 40
+
+
+def test_the_rows_of_random_text_are_those_that_python_finds():
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    printed = subprocess.check_output([sys.executable, text_fuzzing.__file__, "3000"], env=checked)
+    outcomes = json.loads(printed)
+    assert (len(outcomes), min(outcomes.values()) > 300) == (4, True)

@@ -19,19 +19,29 @@ PARSERS |= {
 
 
 def csv_graph(folder):
+    return assemble(*csv_tables(folder))
+
+
+def csv_tables(folder):
+    """Rows of nodes and of relationships: a name, ids, and properties. A date is `date TEXT`."""
     tables = {"nodes": [], "relationships": []}
     for option, name, files in re.findall(
         r"^--(nodes|relationships)=(\w+)=(.*)$", (folder / "import.args").read_text(), re.M
     ):
         header, *parts = (folder / file for file in files.split(","))
-        columns = [column.split(":") for column in header.read_text().strip().split(",")]
+        headings = next(rows(header))
+        columns = [[h, "string[]"] if h == ":LABEL" else h.rsplit(":", 1) for h in headings]
         for row in (row for part in parts for row in rows(part)):
             cells = list(zip(columns, row, strict=True))
             ids = [int(text) for (field, _), text in cells if not field]
-            values = {f: PARSERS[kind](text) for (f, kind), text in cells if f and text is not None}
+            values = {
+                field: PARSERS[kind](text) if kind in PARSERS else f"{kind} {text}"
+                for (field, kind), text in cells
+                if field and text is not None
+            }
             tables[option].append((name, *ids, values))
     assert sorted(node[1] for node in tables["nodes"]) == list(range(len(tables["nodes"])))
-    return assemble(tables["nodes"], tables["relationships"])
+    return tables["nodes"], tables["relationships"]
 
 
 def folder_bytes(folder):

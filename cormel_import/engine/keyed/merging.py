@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
+from cormel_import.engine.keyed.digests import digest, number
 from cormel_import.engine.keyed.parts import DETAIL
 from cormel_import.graph.schema import VALUE, WHEN, Property, Repeats
 from cormel_import.graph.tables import ID
 from cormel_import.graph.values import as_words
 
-_VOTES = "votes"
+_VOTES, _GROUP, _IS_SETTLED = "votes", ":group", ":is settled"
 _RULES: dict[Repeats, Callable[[pl.Expr], pl.Expr]] = {
     Repeats.FIRST: lambda values: values.first(ignore_nulls=True),
     Repeats.AGREED: lambda values: values.first(ignore_nulls=True),
@@ -31,8 +32,6 @@ def merge_part(
     rows: pl.DataFrame, key: list[str], properties: Mapping[str, Property]
 ) -> pl.DataFrame:
     """A property that goes by the commonest value becomes a list of its values and their votes."""
-    missing = {name: p.dtype for name, p in properties.items() if name not in rows.columns}
-    rows = rows.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in missing.items())
     merged = _merge_plain(rows, key, properties)
     for name in _named(properties, Repeats.COMMONEST):
         votes = rows.select(*key, pl.col(name).alias(VALUE), pl.lit(1, pl.Int64).alias(_VOTES))
@@ -73,13 +72,13 @@ def agree(
         # All rows before a node's first clash are accepted, so whatever contradicts those is not.
         # Each round thus settles another property of each node that still has a clash.
         while (clashes := rows.select(_clashes(names)).to_series()).any():
-            is_settled = pl.lit(clashes).cum_sum().over(ID) == 0
-            rows = rows.with_columns(is_settled.alias(_VOTES))
-            rows = rows.with_columns(_detail(rows, names)).drop(_VOTES)
+            rows = rows.with_columns(clashes.alias(_IS_SETTLED))
+            rows = rows.with_columns(pl.col(_IS_SETTLED).cum_sum().over(ID) == 0)
+            rows = rows.with_columns(_detail(rows, names)).drop(_IS_SETTLED)
             refused.append(rows.drop_nulls(DETAIL).drop(*properties))
             rows = rows.filter(pl.col(DETAIL).is_null()).drop(DETAIL)
         nodes = _merge_plain(rows, [ID], properties)
-    return nodes, pl.concat(refused) if refused else pl.DataFrame()
+    return nodes, pl.concat(refused, how="diagonal") if refused else pl.DataFrame()
 
 
 def _clashes(names: list[str]) -> pl.Expr:
@@ -89,7 +88,9 @@ def _clashes(names: list[str]) -> pl.Expr:
 
 def _detail(rows: pl.DataFrame, names: list[str]) -> pl.Series:
     """For each row that differs from the settled rows of its node: in what, and from what."""
-    kept = rows.select(pl.when(_VOTES).then(n).first(ignore_nulls=True).over(ID) for n in names)
+    kept = rows.select(
+        pl.when(_IS_SETTLED).then(n).first(ignore_nulls=True).over(ID) for n in names
+    )
     details = (
         pl.when(rows[name] != kept[name]).then(pl.lit(f"{name}\n") + as_words(kept[name]))
         for name in names
@@ -105,10 +106,22 @@ def _named(properties: Mapping[str, Property], rule: Repeats) -> list[str]:
 def _merge_plain(
     rows: pl.DataFrame, key: list[str], properties: Mapping[str, Property]
 ) -> pl.DataFrame:
-    chosen = {n: _RULES[p.repeats](pl.col(n)) for n, p in properties.items() if p.repeats in _RULES}
+    plain = {name: p.repeats for name, p in properties.items() if p.repeats in _RULES}
+    numbers, firsts = number(digest(rows.select(key)))
+    merged = rows.select(*key, *plain)
+    if len(firsts) == len(rows):
+        return merged
+    # Grouping is slow, and a first value that is never null needs none.
+    is_first = (Repeats.FIRST, Repeats.AGREED)
+    chosen = {
+        n: _RULES[rule](pl.col(n))
+        for n, rule in plain.items()
+        if rule not in is_first or rows[n].has_nulls()
+    }
     if not chosen:
-        return rows.select(key).unique(keep="first", maintain_order=True)
-    return rows.group_by(key, maintain_order=True).agg(**chosen)
+        return merged[firsts]
+    groups = merged.group_by(pl.Series(_GROUP, numbers)).agg(**chosen).sort(_GROUP)
+    return merged[firsts].with_columns(groups.drop(_GROUP))
 
 
 def _counted(votes: pl.DataFrame, key: list[str]) -> pl.DataFrame:

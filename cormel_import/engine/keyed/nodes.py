@@ -11,7 +11,7 @@ import polars as pl
 from cormel_import.engine.keyed.merging import agree, merge_part, merge_parts, settled
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW
 from cormel_import.engine.keyed.ranges import PART, RangeJob, Spilled, read_range, spill_table
-from cormel_import.engine.keyed.resolving import IS_BARE, IS_SHARED, NODE, Numbering, answers_for
+from cormel_import.engine.keyed.resolving import Answers, Numbering, answers_for
 from cormel_import.engine.keyed.spilling import Part
 from cormel_import.engine.spill import read_spill, spill
 from cormel_import.graph.schema import GraphSchema, Label
@@ -52,27 +52,27 @@ def place_nodes(
     part: Part,
 ) -> tuple[list[R], Placed]:
     answers = answers_for(part, numbering)
-    spill(answers, part.file("answers"))
-    written, placed, shared = [], Placed({}, {}, []), defaultdict(list)
-    for n, label in enumerate(part.described):
-        rows = read_spill(part.file("nodes", n))
+    answers.packed.tofile(part.file("answers"))
+    written, placed, shared = [], Placed({}, {}, []), {}
+    for n, (label, rows) in enumerate(part.nodes(schema)):
         own = answers[rows[ID]]
-        rows, is_shared = rows.with_columns(own[NODE].alias(ID)), own[IS_SHARED]
+        rows, is_shared = rows.with_columns(own.node.alias(ID)), own.is_shared
         if DETAIL in rows:
             is_refused = rows[DETAIL].is_not_null()
             refused = rows.filter(is_refused).select(ID, ROW, ENTRY, DETAIL)
             placed.refused.append(spill(refused, part.file("refused", n)))
             rows, is_shared = rows.filter(~is_refused).drop(DETAIL), is_shared.filter(~is_refused)
         if is_shared.any():
-            shared[label].append(rows.filter(is_shared))
+            shared[label] = rows.filter(is_shared)
             rows = rows.filter(~is_shared)
         if len(rows):
             nodes = _finished(schema.labels[label], rows)
             written.append(write(f"{part.number:05}-{n}", GraphPart(nodes={label: nodes})))
-    for label, rows in _bare_nodes(schema, part, answers):
-        shared[label].append(rows)
-    for n, (label, frames) in enumerate(shared.items()):
-        rows, own_label = pl.concat(frames, how="diagonal"), schema.labels[label]
+    for n, (label, rows) in enumerate(_bare_nodes(schema, part, answers), len(part.described)):
+        nodes = _finished(schema.labels[label], rows)
+        written.append(write(f"{part.number:05}-{n}", GraphPart(nodes={label: nodes})))
+    for n, (label, rows) in enumerate(shared.items()):
+        own_label = schema.labels[label]
         if own_label.must_agree:
             rows, variants = _distinct(own_label, rows)
             placed.variants[label] = spill(variants, part.file("variants", n))
@@ -110,8 +110,6 @@ def refused_rows(part: Part, placed: Placed, spills: dict[str, list[Path]]) -> p
 
 def _distinct(label: Label, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Equal rows fare alike, so only one of them travels. Return those, and each row's variant."""
-    wanted = {ROW: pl.UInt32(), ENTRY: pl.UInt32(), **label.dtypes}
-    rows = pl.concat([pl.DataFrame(schema={ID: pl.Int64} | wanted), rows], how="diagonal")
     rows = rows.with_row_index(_VARIANT)
     equal = [ID, *(name for name in label.dtypes if name not in label.key)]
     first = rows.select(pl.col(_VARIANT).first().over(equal)).to_series()
@@ -120,17 +118,25 @@ def _distinct(label: Label, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFr
 
 
 def _bare_nodes(
-    schema: GraphSchema, part: Part, answers: pl.DataFrame
+    schema: GraphSchema, part: Part, answers: Answers
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The keys of the nodes that the part's relationships make."""
-    for n, (ends, creates) in enumerate(part.links if answers[IS_BARE].any() else ()):
+    """The nodes that the part's relationships make, by label."""
+    found = defaultdict(list)
+    for n, (ends, creates) in enumerate(part.links if answers.is_bare.any() else ()):
         rows = read_spill(part.file("links", n))
         for label, end, side in ((ends.start, START, START_KEY), (ends.end, END, END_KEY)):
-            if creates and (is_bare := answers[IS_BARE].gather(rows[end])).any():
-                key = schema.labels[label].key
-                bare = rows.filter(is_bare & rows[end].is_first_distinct())
+            if creates and (is_bare := answers[rows[end]].is_bare).any():
+                key, bare = schema.labels[label].key, rows.filter(is_bare)
                 keys = keys_as(bare.select(key_columns(side, len(key))), key)
-                yield label, keys.insert_column(0, answers[NODE].gather(bare[end]).alias(ID))
+                found[label].append(keys.insert_column(0, answers[bare[end]].node.alias(ID)))
+    for label, frames in found.items():
+        blank = pl.DataFrame(schema={ID: pl.Int64, **schema.labels[label].dtypes})
+        yield (
+            label,
+            pl.concat([blank, *frames], how="diagonal")
+            .sort(ID)
+            .unique(ID, keep="first", maintain_order=True),
+        )
 
 
 def _finished(label: Label, rows: pl.DataFrame) -> pl.DataFrame:

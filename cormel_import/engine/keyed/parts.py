@@ -1,6 +1,7 @@
 """What a source hands to the keyed engine, and what the engine says of the rows that it refuses."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -41,13 +42,15 @@ class KeyedPart:
     """Nodes have their label's key; they and relationships may have any of their properties.
 
     The engine adds up `counts`. `stored` has, by label, keys that the destination has already.
-    A node that contradicts the one there has a DETAIL.
+    A node that contradicts the one there has a DETAIL. With `again`, `nodes` need only their keys:
+    it gives the same rows whole, in a worker, so that they are not kept on disk.
     """
 
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
     relationships: list[Links] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     stored: dict[str, pl.DataFrame] = field(default_factory=dict)
+    again: Callable[[], dict[str, pl.DataFrame]] | None = None
 
 
 def refusals(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
 from cormel_import.engine.keyed.merging import merge_part, merge_parts, settled
 from cormel_import.engine.keyed.nodes import Placed, refused_rows
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, Why, refusals
 from cormel_import.engine.keyed.ranges import RangeJob, Spilled, read_range, spill_table
-from cormel_import.engine.keyed.resolving import LABEL, NO_NODE, NODE, SEVERAL_NODES
+from cormel_import.engine.keyed.resolving import NO_NODE, SEVERAL_NODES, Answers
 from cormel_import.engine.keyed.spilling import Part
 from cormel_import.engine.spill import hash_pairs, read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSchema, Property
@@ -52,7 +53,7 @@ def link(
     job: tuple[Part, Placed],
 ) -> Linked[R]:
     part, placed = job
-    answers = read_spill(part.file("answers"))
+    answers = Answers(np.fromfile(part.file("answers"), np.int64))
     refused_nodes = refused_rows(part, placed, refused_variants)
     refused = (
         [] if refused_nodes is None else [refusals(refused_nodes, Why.CONTRADICTS, pl.col(DETAIL))]
@@ -63,8 +64,8 @@ def link(
         kind, rows = schema.types[named.type], read_spill(part.file("links", n))
         if {named.start, named.end} & schema.groups.keys():
             labels = {_START_LABEL: rows[START], _END_LABEL: rows[END]}
-            rows = rows.with_columns(**{c: answers[LABEL].gather(at) for c, at in labels.items()})
-        rows = rows.with_columns(answers[NODE].gather(rows[c]).alias(c) for c in (START, END))
+            rows = rows.with_columns(**{c: answers[at].label for c, at in labels.items()})
+        rows = rows.with_columns(answers[rows[c]].node.alias(c) for c in (START, END))
         rows = _accepted(rows, refused_nodes, refused).drop(ROW, ENTRY, strict=False)
         for ends, some in (
             _by_labels(schema, named, rows) if with_keys or kind.merged else [(None, rows)]
@@ -76,7 +77,7 @@ def link(
                 at = hash_pairs(some[START].to_numpy(), some[END].to_numpy())
                 repeating.append((ends, spill_table(some, part.file("linked", len(repeating)), at)))
             elif len(some):
-                name = f"{part.number:05}-{len(written)}"
+                name = f"{part.number:05}-r{len(written)}"
                 written.append(write(name, _part(schema, named.type, ends, some)))
     spilled = spill(pl.concat(refused), part.file("refusals")) if refused else None
     return Linked(written, repeating, spilled)

@@ -1,7 +1,7 @@
 """The second step: tell each mention in a range of hashes which node it means, and give out ids.
 
-A node that one row describes is written by that row's part. The others are *shared*: their rows
-must meet. Each part, and each label's shared nodes, is a *slot* with a run of ids of its own.
+A node that one row describes is written by that row's part. Those of several rows are *shared*:
+their rows must meet. Each part, and each label's shared nodes, is a *slot* with its own run of ids.
 """
 
 from dataclasses import dataclass
@@ -29,9 +29,8 @@ from cormel_import.graph.schema import GraphSchema
 
 # In place of an id: the key is that of no node, or of several in its group of labels.
 NO_NODE, SEVERAL_NODES = -1, -2
-# The columns of a part's answers. IS_BARE is for a node that no row describes, and this part makes.
-NODE, LABEL, IS_SHARED, IS_BARE = "node", "label", "is_shared", "is_bare"
-_SLOT, _RANK = "slot", "rank"
+_SLOT, _ANSWER = "slot", "answer"
+_MARK_BITS = 18
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,6 @@ class Numbering:
 
     stem: Path
     ranges: int
-    parts: int
 
     def answers(self, range_number: int) -> Path:
         return Path(f"{self.stem}-{range_number}")
@@ -74,28 +72,32 @@ def resolve(
     described = np.bincount(node, rows, len(firsts))
     is_created, is_stored = (_any(node, flags & flag, len(firsts)) for flag in (CREATES, STORED))
     exists = ((described > 0) | is_created | is_stored) & (label < labels)
-    # Input order: that of the one row which describes a node, or else of its first mention.
+    # A node's origin is the one row that describes it, or else the first end that makes it.
     origin, is_sole = firsts.copy(), (described[node] == 1) & (rows == 1)
     origin[node[is_sole]] = np.flatnonzero(is_sole)
-    slot = np.where(described == 1, part[origin], len(parts) + label)
+    is_bare = np.zeros(len(found), np.bool_)
+    if (lacks_rows := (described == 0) & is_created & ~is_stored).any():
+        makers = np.flatnonzero(lacks_rows[node] & (flags & CREATES > 0))
+        makers = makers[pl.Series(node[makers]).is_first_distinct().to_numpy()]
+        origin[node[makers]], is_bare[makers] = makers, True
+    slot = np.where(described < 2, part[origin], len(parts) + label)
     slot[~exists] = NO_NODE
     starts = np.cumsum([0, *(p.mentions for p in parts)])
     position = starts[part[origin]] + found[MENTION].to_numpy()[origin]
     rank, slots = _rank(slot, position, len(parts) + labels)
 
-    is_bare = ((described == 0) & exists & ~is_stored)[node] & (flags & CREATES > 0)
     counts = Range(slots, np.bincount(label[described > 0], minlength=labels))
     if (label >= labels).any():
         members = _members(schema, found[firsts], exists)
         asking, member = members["asking"].to_numpy(), members["member"].to_numpy()
         slot[asking], rank[asking], label[asking] = slot[member], rank[member], label[member]
         slot[asking[members["asking"].is_duplicated().to_numpy()]] = SEVERAL_NODES
+    rank[slot < 0] = 0
+    marks = label << 2 | (slot >= len(parts)) << 1
     answers = {
         MENTION: found[MENTION],
         _SLOT: slot.astype(np.int32)[node],
-        _RANK: rank[node],
-        LABEL: label.astype(np.uint16)[node],
-        IS_BARE: is_bare,
+        _ANSWER: (rank.astype(np.int64) << _MARK_BITS | marks)[node] | is_bare,
     }
     spill(pl.DataFrame(answers), numbering.answers(range_number), part)
     return counts
@@ -109,20 +111,45 @@ def give_ids(numbering: Numbering, ranges: list[Range]) -> list[range]:
     return [range(a, a + n) for a, n in zip(first_ids[:, 0], sizes.sum(axis=1), strict=True)]
 
 
-def answers_for(part: Part, numbering: Numbering) -> pl.DataFrame:
-    """A row for each of the part's mentions, in their order."""
-    first_ids = np.load(numbering.first_ids, mmap_mode="r")
-    dtypes = {NODE: np.int64, LABEL: np.uint16, IS_SHARED: np.bool_, IS_BARE: np.bool_}
-    columns: dict[str, Any] = {name: np.empty(part.mentions, t) for name, t in dtypes.items()}
+@dataclass(frozen=True)
+class Answers:
+    """For each of some mentions: its node, and three marks, in one number."""
+
+    packed: NDArray[np.int64]
+
+    def __getitem__(self, mentions: pl.Series) -> "Answers":
+        return Answers(self.packed[mentions.to_numpy()])
+
+    @property
+    def node(self) -> pl.Series:
+        return pl.Series(self.packed >> _MARK_BITS)
+
+    @property
+    def label(self) -> pl.Series:
+        return pl.Series((self.packed >> 2).astype(np.uint16))
+
+    @property
+    def is_shared(self) -> pl.Series:
+        return pl.Series(self.packed & 2 > 0)
+
+    @property
+    def is_bare(self) -> pl.Series:
+        """No row describes the node, and this part is to make it."""
+        return pl.Series(self.packed & 1 > 0)
+
+
+def answers_for(part: Part, numbering: Numbering) -> Answers:
+    first_ids, packed = (
+        np.load(numbering.first_ids, mmap_mode="r"),
+        np.empty(part.mentions, np.int64),
+    )
     for n in range(numbering.ranges):
         answers = read_spill(numbering.answers(n), range(part.number, part.number + 1))
-        mention, slot = answers[MENTION].to_numpy(), answers[_SLOT].to_numpy()
-        ids = np.asarray(first_ids[n])[slot.clip(0)] + answers[_RANK].to_numpy()
-        columns[NODE][mention] = np.where(slot < 0, slot, ids)
-        columns[IS_SHARED][mention] = slot >= numbering.parts
-        for name in (LABEL, IS_BARE):
-            columns[name][mention] = answers[name].to_numpy()
-    return pl.DataFrame(columns)
+        # Negative slots count from the end, and so stay what they are.
+        offsets = np.append(first_ids[n], [SEVERAL_NODES, NO_NODE]) << _MARK_BITS
+        own = offsets[answers[_SLOT].to_numpy()] + answers[_ANSWER].to_numpy()
+        packed[answers[MENTION].to_numpy()] = own
+    return Answers(packed)
 
 
 def _any(node: NDArray[Any], flags: NDArray[Any], count: int) -> NDArray[np.bool_]:

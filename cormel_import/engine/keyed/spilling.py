@@ -3,6 +3,7 @@
 A *mention* is one distinct key of one label in one part. The part's rows point at their mentions.
 """
 
+import pickle
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import polars as pl
 
 from cormel_import.engine.keyed.digests import Numbers, digest, number
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, KeyedPart
-from cormel_import.engine.spill import spill
+from cormel_import.engine.spill import read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSchema
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
 
@@ -32,9 +33,17 @@ class Part:
     described: dict[str, int]
     links: list[tuple[Ends, bool]]
     counts: Counter[str]
+    is_read_again: bool
 
     def file(self, name: str, number: int = 0) -> Path:
         return _file(self.stem, name, number)
+
+    def nodes(self, schema: GraphSchema) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each label's rows, with their mentions as ID."""
+        again = pickle.loads(self.file("again").read_bytes())() if self.is_read_again else {}
+        for n, label in enumerate(self.described):
+            rows = read_spill(self.file("nodes", n))
+            yield label, rows.hstack(_node_rows(schema, label, again[label])) if again else rows
 
 
 @dataclass(frozen=True)
@@ -67,20 +76,35 @@ def spill_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
     count, pointers = _spill_mentions(schema, uses, _file(stem, "mentions"))
 
     for n, (label, rows) in enumerate(nodes.items()):
-        rows = _conformed(rows, schema.labels[label].dtypes, keep=[ROW, ENTRY, DETAIL])
-        spill(rows.insert_column(0, pl.Series(ID, next(pointers))), _file(stem, "nodes", n))
+        kept = pl.DataFrame() if part.again else _node_rows(schema, label, rows)
+        spill(pl.DataFrame([pl.Series(ID, next(pointers)), *kept]), _file(stem, "nodes", n))
+    if part.again:
+        # Every step is sent every part, so what is large stays on disk.
+        _file(stem, "again").write_bytes(pickle.dumps(part.again))
     for n, link in enumerate(links):
         keys_kept = pl.selectors.starts_with(START_KEY, END_KEY)
-        kept = link.rows.select(keys_kept).columns if with_keys or link.creates else []
-        rows = _conformed(link.rows, schema.types[link.ends.type].dtypes, [ROW, ENTRY, *kept])
+        names = link.rows.select(keys_kept).columns if with_keys or link.creates else []
+        rows = _conformed(link.rows, schema.types[link.ends.type].dtypes, [ROW, ENTRY, *names])
         ends = pl.Series(START, next(pointers)), pl.Series(END, next(pointers))
         spill(rows.with_columns(*ends), _file(stem, "links", n))
     described = {label: len(rows) for label, rows in nodes.items()}
-    return Part(0, stem, count, described, [(n.ends, n.creates) for n in links], part.counts)
+    return Part(
+        0,
+        stem,
+        count,
+        described,
+        [(n.ends, n.creates) for n in links],
+        part.counts,
+        bool(part.again),
+    )
 
 
 def _file(stem: Path, name: str, number: int = 0) -> Path:
     return Path(f"{stem}-{name}-{number}")
+
+
+def _node_rows(schema: GraphSchema, label: str, rows: pl.DataFrame) -> pl.DataFrame:
+    return _conformed(rows, schema.labels[label].dtypes, keep=[ROW, ENTRY, DETAIL])
 
 
 def _conformed(rows: pl.DataFrame, dtypes: pl.Schema, keep: list[str]) -> pl.DataFrame:
@@ -102,17 +126,23 @@ def _spill_mentions(
     pointers: dict[int, Numbers] = {}
     frames, count = [], 0
     for name, positions in by_name.items():
-        digests = np.concatenate([digest(uses[position].keys) for position in positions])
+        # A table's foreign keys all start at its own key, which is so hashed only once.
+        alike = {
+            p: next(q for q in positions if _same(uses[p].keys, uses[q].keys)) for p in positions
+        }
+        distinct = list(dict.fromkeys(alike.values()))
+        digests = np.concatenate([digest(uses[position].keys) for position in distinct])
         numbers, firsts = number(digests)
-        rows, flags, start = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), np.uint8), 0
+        ends = np.cumsum([len(uses[position].keys) for position in distinct])
+        numbered = dict(zip(distinct, np.split(numbers, ends[:-1]), strict=True))
+        rows, flags = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), np.uint8)
         for position in positions:
-            use = uses[position]
-            own = numbers[start : start + len(use.keys)]
+            use, own = uses[position], numbered[alike[position]]
             if use.describes is not None:
                 rows += np.bincount(own[use.describes.to_numpy()], minlength=len(firsts))
             if use.flags:
                 flags[own] |= use.flags
-            pointers[position], start = own + np.uint32(count), start + len(own)
+            pointers[position] = own + np.uint32(count)
         columns = {
             HIGH: digests[firsts, 0],
             LOW: digests[firsts, 1],
@@ -127,3 +157,9 @@ def _spill_mentions(
         mentions = pl.concat(frames)
         spill(mentions, path, mentions[HIGH].to_numpy() >> np.uint64(32))
     return count, (pointers[position] for position in range(len(uses)))
+
+
+def _same(keys: pl.DataFrame, others: pl.DataFrame) -> bool:
+    if keys is others or keys.shape != others.shape:
+        return keys is others
+    return all(a.equals(b, check_dtypes=True) for a, b in zip(keys, others, strict=True))

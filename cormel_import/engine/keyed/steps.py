@@ -72,7 +72,7 @@ def resolve_keys(
         return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, by_split)
 
     hashes = partitions(HASHES, steps_for(_MENTION_BYTES * sum(part.mentions for part in parts)))
-    numbering = Numbering(scratch / "answers", len(hashes), len(parts))
+    numbering = Numbering(scratch / "answers", len(hashes))
     ranges = workers.map(
         "resolve", partial(resolve, schema, parts, numbering), [*enumerate(hashes)]
     )

@@ -86,7 +86,7 @@ class _FrameCompiler(Compiler):
             self.scalar(member, self.new_cell(table, kind))
             return partial(_scalar, member, table, next(reversed(self.tables[table])))
         elif member.kind != "null" and not (
-            member.empty or member.members[:1] and member.members[0].empty
+            member.empty or (member.kind == "array" and member.members[0].empty)
         ):
             return self.container(member, table, path, within)
         self.value(member)

@@ -168,7 +168,7 @@ def _tidy(
                 break
             at += 1
         # The last byte may be the first of a CR and LF, or of a doubled quote.
-        if at + 1 >= size and not is_last:
+        if max(at, _line_end(data, start, -1) if fault else 0) + 1 >= size and not is_last:
             break
         if fault:
             at, breaks = _line_end(data, start, -1), 0

@@ -83,9 +83,9 @@ def _find(data: Any, form: int, is_last: int, out: Any, lines: Any, names: Any, 
             elif (byte == _CLOSE or byte == _CLOSE_LIST) and depth:
                 depth -= 1
                 is_whole = form != LINES and not depth
-            elif form != LINES and not depth and at > state[_CONSUMED]:
-                if byte == _COMMA or byte == _CLOSE_LIST:
-                    is_whole = True
+            elif (byte == _COMMA or byte == _CLOSE_LIST) and form != LINES and not depth:
+                is_whole = at > state[_CONSUMED]
+                if is_whole:
                     break
             breaks += byte == _LF
             out[u64(put)] = _SPACE if byte == _LF or byte == _CR else byte

@@ -60,6 +60,8 @@ class Piece:
     # A Parquet file of the rows that could not be read, as MALFORMED.
     malformed: Path | None = None
     separator: str | None = None
+    # Whether reading it costs little more than reading the same rows from a spill.
+    is_quick: bool = False
     notices: tuple[str, ...] = field(default=(), compare=False)
 
 

@@ -25,7 +25,7 @@ _ROWS_PER_BATCH = 1 << 16
 
 @dataclass(frozen=True)
 class Declared:
-    """A table's primary key; and its foreign keys, as its columns, a table and that one's columns."""
+    """A foreign key is some of the table's columns, another table, and that one's columns."""
 
     key: list[str]
     foreign_keys: list[tuple[list[str], str, list[str]]]
@@ -36,7 +36,8 @@ def declared(path: Path) -> dict[str, Declared]:
         found = {}
         for table in _tables(database, ("table",)):
             key = "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk"
-            links = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
+            links = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?)'
+            links += " ORDER BY id DESC, seq"
             groups = [list(g) for _, g in groupby(database.execute(links, [table]), lambda r: r[0])]
             foreign = [([r[2] for r in g], g[0][1], [r[3] for r in g if r[3]]) for g in groups]
             found[table] = Declared([name for (name,) in database.execute(key, [table])], foreign)
@@ -114,7 +115,7 @@ def _columns(
 def _plan(
     database: sqlite3.Connection, table: str, column: str, declared_type: str
 ) -> tuple[str, str, str]:
-    """A sample of the column's type, and its values in that type, in SQL; and what to make of it."""
+    """A sample of the column's type, and its values in that type, in SQL; and its form."""
     tests = [f"typeof({column}) = '{kind}'" for kind in _KINDS]
     tests.append(f"{tests[0]} AND {column} NOT BETWEEN -{EXACT_AS_FLOAT} AND {EXACT_AS_FLOAT}")
     tests.append(f"{column} NOT IN (0, 1)")

@@ -53,6 +53,7 @@ def cut_parquet(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
                 len(own),
                 size // steps,
                 schema=schema,
+                is_quick=True,
             )
         start += rows
 
@@ -128,7 +129,7 @@ def _read_parquet(
     location: Path, names: dict[str, str], rows: range, wanted: Wanted
 ) -> pl.DataFrame:
     columns = [pl.nth(n).alias(name) for n, name in enumerate(names.values()) if wanted(name)]
-    found = _scan(location).slice(rows.start, len(rows)).select(columns).collect()
+    found = _scan(location).slice(rows.start, len(rows)).select(columns).collect(engine="in-memory")
     return pl.DataFrame(
         [*found, pl.int_range(rows.start + 1, rows.stop + 1, eager=True).alias(pieces.LINE)]
     )

@@ -43,9 +43,9 @@ class Adder:
 
     def review(self, part: KeyedPart) -> KeyedPart:
         """Tell the engine which ends the database has, and which rows contradict its nodes."""
-        nodes = dict(part.nodes)
+        nodes = part.again() if part.again else dict(part.nodes)
         asked: dict[str, list[pl.DataFrame]] = {label: [] for label in self._schema.labels}
-        for label, rows in part.nodes.items():
+        for label, rows in nodes.items():
             if self._stored_types[label] and self._schema.labels[label].must_agree and len(rows):
                 nodes[label] = rows.with_columns(self._contradictions(label, rows))
                 asked[label].append(rows.select(*self._schema.labels[label].key))
@@ -97,7 +97,9 @@ class Adder:
             cypher += f" MERGE {pattern} {_set(values, kind.properties, all_new)}"
         else:
             if is_checked:
-                same = (_same(f"x.{_name(n)}", values.get(n, "null")) for n in kind.properties)
+                same = (
+                    _same(f"x.{_name(n)}", values.get(n, "null"), t) for n, t in kind.dtypes.items()
+                )
                 stored = f"COUNT {{ {pattern} WHERE {' AND '.join(same) or 'true'} }}"
                 cypher += f" UNWIND range(1 + {stored}, {rows.values[_COUNT]}) AS copy"
             cypher += f" CREATE (a)-[:{quoted(ends.type)} {_map(values)}]->(b)"
@@ -140,10 +142,11 @@ class Adder:
         ]
         frame = nodes.select(*own.key, *agreed).with_row_index(_NUMBER)
         rows = Rows.of(frame, self._conversions(label))
+        pairs = [(f"x.{_name(n)}", rows.values[n], own.dtypes[n]) for n in agreed]
         cases = (
-            f"WHEN {rows.values[n]} IS NOT NULL AND x.{_name(n)} IS NOT NULL "
-            f"AND NOT {_same(f'x.{_name(n)}', rows.values[n])} THEN [{number}, x.{_name(n)}]"
-            for number, n in enumerate(agreed)
+            f"WHEN {stored} IS NOT NULL AND {new} IS NOT NULL AND NOT {_same(stored, new, dtype)} "
+            f"THEN [{number}, {stored}]"
+            for number, (stored, new, dtype) in enumerate(pairs)
         )
         cypher = (
             f"MATCH {self._node('x', label, rows, own.key)} "
@@ -188,13 +191,15 @@ def _map(values: Mapping[str, str]) -> str:
     return "{" + ", ".join(f"{_name(column)}: {value}" for column, value in values.items()) + "}"
 
 
-def _same(stored: str, new: str) -> str:
+def _same(stored: str, new: str, dtype: Any) -> str:
     """True also for two nulls, for two NaNs, and for a number and its text."""
-    as_texts = f"toStringOrNull({stored}) = toStringOrNull({new})"
-    both_nan = f"{stored} <> {stored} AND toStringList({stored}) = toStringList({new})"
+    alike = f"toStringOrNull({stored}) = toStringOrNull({new})"
+    if dtype in (pl.List(pl.Float32), pl.List(pl.Float64)):
+        has_nan = f"{stored} <> {stored} AND {new} <> {new}"
+        alike = f"CASE WHEN {has_nan} THEN toStringList({stored}) = toStringList({new}) END"
     return (
         f"CASE WHEN {stored} IS NULL OR {new} IS NULL THEN {stored} IS NULL AND {new} IS NULL "
-        f"ELSE {stored} = {new} OR coalesce({as_texts}, {both_nan}, false) END"
+        f"ELSE {stored} = {new} OR coalesce({alike}, false) END"
     )
 
 

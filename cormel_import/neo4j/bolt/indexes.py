@@ -32,13 +32,14 @@ def create_indexes(session: Session, schema: GraphSchema) -> None:
 
 
 def unique_keys(session: Session) -> dict[str, list[str]]:
-    """The columns of each label that has one uniqueness constraint."""
+    """The columns of each label that has nodes, and one uniqueness constraint."""
     found = session.run(
         "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
         "WHERE entityType = 'NODE' AND (type ENDS WITH 'UNIQUENESS' OR type ENDS WITH 'KEY') "
         "RETURN labelsOrTypes[0], collect(properties)"
     ).values()
-    return {label: list(map(column_for, keys[0])) for label, keys in found if len(keys) == 1}
+    used = session.run("CALL db.labels()").value()
+    return {n: list(map(column_for, keys[0])) for n, keys in found if len(keys) == 1 and n in used}
 
 
 def check_counts(session: Session, nodes: dict[str, int], relationships: dict[str, int]) -> None:

@@ -227,8 +227,10 @@ def _put_date(at: Any, bits: Any) -> Any:
 
 @inline
 def _is_special(value: Any) -> Any:
-    """Nonzero if a byte of the word is a quote or below it, as line breaks are."""
-    return (value - u64(0x2323232323232323)) & ~value & u64(0x8080808080808080)
+    """Nonzero if a byte of the word is a quote, or as low as line breaks are."""
+    quotes = value ^ u64(0x2222222222222222)
+    low = (value - u64(0x0E0E0E0E0E0E0E0E)) & ~value
+    return (low | (quotes - u64(0x0101010101010101)) & ~quotes) & u64(0x8080808080808080)
 
 
 @inline

@@ -17,7 +17,7 @@ from cormel_import.formats.columns import name_of
 from cormel_import.formats.spreadsheets import FORMULA
 from cormel_import.formats.tabular.pieces import LINE, REASON, TEXT
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.sources.tables.document import Mistake
+from cormel_import.sources.tables.mistakes import Mistake
 from cormel_import.sources.tables.reading import Job, apply_rule
 from cormel_import.sources.tables.reasons import as_record, engine_reasons, sample_keys
 from cormel_import.sources.tables.rows import Rows
@@ -52,7 +52,7 @@ def settle(
         for n, job in enumerate(jobs)
         if n in done.refused or done.by_split[n]["rejected"] or job.split.piece.malformed
     ]
-    counts, sources = done.counts, {}
+    counts, sources = done.counts, dict[str, dict[str, int]]()
     found = workers.map("set aside", partial(_set_aside, schema), faulty) if faulty else []
     for aside in found:
         counts.update(aside.counts)

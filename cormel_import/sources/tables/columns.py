@@ -11,9 +11,12 @@ from cormel_import.sources.tables.mapping import Source
 from cormel_import.sources.tables.shaping import find_column
 
 _ORDERS = ("dmy", "mdy")
-# What a type means for a column whose values do not all have it.
-_USUAL = {"integer": "integer", "float": "float", "boolean": "boolean", "date": "date"}
-_USUAL |= {"datetime": "datetime", "time": "time"}
+_NOTES: dict[tuple[str, ...], str] = {
+    ("dmy with time",): "its dates read in two ways. Give their `date_order`: dmy or mdy",
+    ("short year",): "its years have two digits. Read it with DATE(column, '%d/%m/%y') or the like",
+    ("comma", "groups"): 'it has commas. If it holds numbers, give their `decimal`: "," or "."',
+    ("gaps",): "it has words such as NA. If they stand for no value, list them in `nulls`",
+}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Seen:
 
     dtype: Any
     spellings: frozenset[str] | None
+    # Whether its pieces have different types.
+    is_mixed: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Column:
     spelling: str | None = None
     is_forced: bool = False
     note: str | None = None
+    is_mixed: bool = False
 
 
 def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dict[str, Column]:
@@ -54,7 +60,9 @@ def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dic
         elif usable:
             columns[column] = Column(own.dtype, usable[0])
         else:
-            columns[column] = Column(own.dtype, note=_note(source, column, own))
+            columns[column] = Column(
+                own.dtype, note=_note(source, column, own), is_mixed=own.is_mixed
+            )
     return columns
 
 
@@ -90,24 +98,11 @@ def _forced(
         return Column(pl.String, fitting[0])
     local = {"date": order, "datetime": order and f"{order} with time"}
     local["float"] = "comma" if decimal == "," else "any float"
-    return Column(pl.String, local.get(family) or _USUAL[family], is_forced=True)
+    return Column(pl.String, local.get(family) or family, is_forced=True)
 
 
 def _note(source: Source, column: str, seen: Seen) -> str | None:
-    spellings, start = (
-        seen.spellings or frozenset(),
-        f"In {source.name}, {name_of(column)} stays text",
-    )
-    if _orders(spellings):
-        return f"{start}: its dates read both day first and month first. Give `date_order`: dmy or mdy."
-    if "short year" in spellings:
-        return (
-            f"{start}: its years have two digits. Read it as DATE(column, '%d/%m/%y'), or the like."
-        )
-    if spellings & {"comma", "groups"}:
-        return (
-            f'{start}: it has commas. If it holds numbers, give their `decimal` mark: "," or ".".'
-        )
-    if "gaps" in spellings:
-        return f"{start}: beside any numbers it has words such as NA. If they mean no value, list them in `nulls`."
+    for spellings, why in _NOTES.items():
+        if (seen.spellings or frozenset()).intersection(spellings):
+            return f"In {source.name}, {name_of(column)} stays text: {why}."
     return None

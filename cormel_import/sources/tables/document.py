@@ -1,9 +1,7 @@
 """A mapping as plain data that fits its JSON Schema, and mistakes in it told by their line."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,21 +10,10 @@ import yaml
 from jsonschema import Draft7Validator, ValidationError
 
 from cormel_import.errors import BadFileError, CormelError
+from cormel_import.sources.tables.mistakes import At, Mistake, nearest
 
 MAX_MAPPING_BYTES, MAX_PARTS, MAX_DEPTH = 4 << 20, 200_000, 12
-_MOST_NAMED = 12
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-
-# The keys and positions that lead to a part of the mapping.
-At = tuple[str | int, ...]
-
-
-class Mistake(Exception):  # noqa: N818
-    """Something in the mapping that cannot be; `Document.error` says where."""
-
-    def __init__(self, at: At, message: str) -> None:
-        super().__init__(at, message)
-        self.at, self.message = at, message
 
 
 @dataclass(frozen=True)
@@ -50,15 +37,6 @@ class Document:
 
 def schema_text() -> str:
     return (files(__package__) / "mapping.schema.json").read_text("utf-8")
-
-
-def nearest(name: str, names: Iterable[str]) -> str:
-    """A sentence on what may be meant."""
-    by_case = {own.casefold(): own for own in names}
-    if near := get_close_matches(name.casefold(), by_case, 1):
-        return f"Did you mean {by_case[near[0]]}?"
-    some, more = list(by_case.values())[:_MOST_NAMED], len(by_case) - _MOST_NAMED
-    return f"There is: {', '.join(some) or 'none'}{f', and {more:,} more' if more > 0 else ''}."
 
 
 def read_document(path: Path) -> Document:

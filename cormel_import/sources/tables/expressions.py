@@ -9,8 +9,8 @@ import polars as pl
 from cormel_import.formats.columns import column_for, name_of
 from cormel_import.neo4j.bolt.halving import apply_halving
 from cormel_import.sources.tables.columns import Column
-from cormel_import.sources.tables.document import At, Mistake, nearest
 from cormel_import.sources.tables.mapping import Text
+from cormel_import.sources.tables.mistakes import At, Mistake, nearest
 from cormel_import.sources.tables.rows import Rows, Values, shown
 from cormel_import.sources.tables.shaping import find_column
 
@@ -19,8 +19,9 @@ MAX_FAILING_VALUES = 2_000
 MAX_NESTING = 40
 
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[^\W\d]\w*(?:\.\w+)*|--|/\*|[()]""")
-# The first could read other files; the others would give another graph in each run.
-_REFUSED = {"SELECT", "RANDOM", "NOW", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
+# A subquery could read other files, and a comment could hide one.
+_LEADING_OUT = {"SELECT", "--", "/*"}
+_VARYING = {"RANDOM", "NOW", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
 _FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -127,6 +128,7 @@ def compile_value(given: Text, source: str, columns: dict[str, Column]) -> Value
             value._run(pl.DataFrame(values))
         except _FAILURES as error:
             errors.append(_cause(error))
+            _check_row_by_row(given, sql, pl.DataFrame(values).schema)
         else:
             _check_row_by_row(given, sql, pl.DataFrame(values).schema)
             return replace(value, as_text=as_text)
@@ -147,12 +149,8 @@ def _parsed(given: Text, source: str, columns: Collection[str]) -> tuple[str, li
         nonlocal depth
         text = token[0]
         depth += (text == "(") - (text == ")")
-        if (
-            text.upper() in _REFUSED
-            and not find_column(text, columns)
-            or text.upper() == "SELECT"
-            or text in ("--", "/*")
-        ):
+        is_varying = text.upper() in _VARYING and not find_column(text, columns)
+        if is_varying or text.upper() in _LEADING_OUT:
             raise Mistake(given.at, f"a value cannot have {text}: it depends on its own row alone")
         if not 0 <= depth <= MAX_NESTING:
             raise Mistake(given.at, f"brackets must be paired, and nest {MAX_NESTING} deep at most")
@@ -166,15 +164,10 @@ def _parsed(given: Text, source: str, columns: Collection[str]) -> tuple[str, li
     try:
         names = pl.sql_expr(f"({sql})").meta.root_names()
     except _FAILURES as error:
+        why = f": {_cause(error)}." if "(" in given.text else "."
         hint = nearest(given.text, map(name_of, columns))
-        if "(" in given.text:
-            raise Mistake(
-                given.at,
-                f"{given.text} is no column of {source}, nor valid SQL: {_cause(error)}. {hint if hint.endswith('?') else ''}".strip(),
-            ) from None
-        raise Mistake(
-            given.at, f"{given.text} is no column of {source}, nor valid SQL. {hint}"
-        ) from None
+        message = f"{given.text} is no column of {source}, nor valid SQL{why} {hint}"
+        raise Mistake(given.at, message) from None
     return sql, list(dict.fromkeys(map(name_of, names)))
 
 

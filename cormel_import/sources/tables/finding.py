@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from cormel_import.files.listing import is_bookkeeping, list_files
 from cormel_import.formats.tabular.files import ENDINGS
-from cormel_import.sources.tables.document import Mistake, nearest
 from cormel_import.sources.tables.mapping import Source
+from cormel_import.sources.tables.mistakes import Mistake, nearest
 
 # What a run of ours sets aside, often in the very folder that it reads.
 _REJECTS = re.compile(r"rejected-[0-9]+\.csv")

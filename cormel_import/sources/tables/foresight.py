@@ -1,4 +1,4 @@
-"""What the schema must know of the values: the labels and types they give, and which would round."""
+"""What the schema must know of the values: the labels and types they give, and what rounds."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,8 +8,8 @@ import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.sources.tables.columns import Column
-from cormel_import.sources.tables.document import Mistake
 from cormel_import.sources.tables.expressions import Value
+from cormel_import.sources.tables.mistakes import Mistake
 from cormel_import.sources.tables.rows import Rows
 from cormel_import.sources.tables.rules import Rule, columns_of
 from cormel_import.sources.tables.shaping import Split
@@ -84,6 +84,6 @@ def _check_count(name: str | Value, count: int) -> None:
     if isinstance(name, Value) and count > MAX_NAMES:
         raise Mistake(
             name.given.at,
-            f"{name.given.text} gives more than the limit of {MAX_NAMES:,} labels or types. So many "
-            "values belong in a property",
+            f"{name.given.text} gives more than the limit of {MAX_NAMES:,} labels or types. "
+            "So many values belong in a property",
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cormel_import.formats.tabular.pieces import Reading, folded
-from cormel_import.sources.tables.document import At, Mistake, check_form, nearest
+from cormel_import.sources.tables.mistakes import At, Mistake, nearest
 
 # In the importer's CSV, one of these separates a node's labels.
 BAD_NAME = r"[\x00-\x1f]"
@@ -114,8 +114,7 @@ class TableMapping:
 
 
 def parse_mapping(data: Any, given: Mapping[str, object]) -> TableMapping:
-    """`given` has the sources that the caller supplies."""
-    check_form(data)
+    """`data` fits the JSON Schema. `given` has the sources that the caller supplies."""
     nodes = [_node(entry, ("nodes", n)) for n, entry in enumerate(data.get("nodes", ()))]
     listed = enumerate(data.get("relationships", ()))
     links = [_link(entry, ("relationships", n)) for n, entry in listed]
@@ -139,7 +138,7 @@ def parse_mapping(data: Any, given: Mapping[str, object]) -> TableMapping:
 
 
 def _source(name: str, given: Any, expected: frozenset[str]) -> Source:
-    options = {"path": given} if isinstance(given, str) else given
+    options: dict[str, Any] = {"path": given} if isinstance(given, str) else given
     try:
         "".encode(encoding := options.get("encoding", "utf-8"))
     except (LookupError, ValueError):

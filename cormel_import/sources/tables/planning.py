@@ -12,9 +12,9 @@ from cormel_import.formats.tabular.shapes import common_type
 from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, Type
 from cormel_import.graph.tables import LABELS
 from cormel_import.graph.values import KEY_TYPES, neo4j_type
-from cormel_import.sources.tables.document import Mistake, nearest
 from cormel_import.sources.tables.foresight import Names
-from cormel_import.sources.tables.mapping import End
+from cormel_import.sources.tables.mapping import End, TableMapping
+from cormel_import.sources.tables.mistakes import Mistake, nearest
 from cormel_import.sources.tables.rules import EndRule, LinkRule, NodeRule, Rule
 from cormel_import.sources.tables.survey import Table
 
@@ -37,10 +37,11 @@ class _Draft:
         self.dtypes[name] = pl.String if differ else common_type(known, dtype)
 
     def dtype(self, name: str) -> Any:
+        """What never has a value is text."""
         dtype = self.dtypes.get(name, pl.Null)
-        return {pl.Null(): pl.String, pl.List(pl.Null): pl.List(pl.String)}.get(
-            dtype if dtype != pl.Null else pl.Null(), dtype
-        )
+        if dtype == pl.List(pl.Null):
+            return pl.List(pl.String)
+        return pl.String if dtype == pl.Null else dtype
 
 
 def plan_graph(
@@ -74,6 +75,30 @@ def plan_graph(
     return schema, [*nodes, *links]
 
 
+def check_end_labels(mapping: TableMapping, stored: Mapping[str, list[str]]) -> None:
+    """As far as no values are needed: a label that comes from a column could be any."""
+    names = [name for entry in mapping.nodes for name in (entry.label, *entry.labels)]
+    ends = [end for entry in mapping.relationships for end in (entry.start, entry.end)]
+    known = [
+        *(name.given.text for name in names),
+        *(e.label for e in ends if e.label and e.key),
+        *stored,
+    ]
+    for end in ends if not any(entry.label.is_value for entry in mapping.nodes) else ():
+        if end.label and end.label not in known:
+            raise _no_label(end, known)
+
+
+def _no_label(end: End, known: list[str]) -> Mistake:
+    if end.label is None:
+        return Mistake(end.at, f"no label has a key of {len(end.values)} values")
+    return Mistake(
+        end.at,
+        f"no entry gives the label {end.label}. {nearest(end.label, known)} For a label without an "
+        f"entry, name its key's property here, as {{{end.label}: {{id: value}}}}",
+    )
+
+
 def _labels(rules: list[NodeRule], names: Names, tables: dict[str, Table]) -> dict[str, _Draft]:
     labels: dict[str, _Draft] = {}
     for rule in rules:
@@ -84,7 +109,8 @@ def _labels(rules: list[NodeRule], names: Names, tables: dict[str, Table]) -> di
             if draft.key != rule.key:
                 raise Mistake(
                     (*rule.entry.at, "key"),
-                    f"an earlier entry gives {name} the key {_listed(draft.key)}. A label has one key: name its properties alike in `properties`",
+                    f"an earlier entry gives {name} the key {_listed(draft.key)}. "
+                    "A label has one key: name its properties alike in `properties`",
                 )
             if draft.rules and draft.rules[0].entry.duplicates != rule.entry.duplicates:
                 raise Mistake(
@@ -103,8 +129,8 @@ def _check_further_labels(rules: list[NodeRule], names: Names, labels: dict[str,
         for name in (name for some in further for name in some if name in labels and [name] != own):
             raise Mistake(
                 (*rule.entry.at, "labels"),
-                f"{name} has a key of its own, so it cannot be a further label. Make it this entry's "
-                "`label`, and put the other in `labels`",
+                f"{name} has a key of its own, so it cannot be a further label. Make it this "
+                "entry's `label`, and put the other in `labels`",
             )
 
 
@@ -135,14 +161,7 @@ def _targets(
     else:
         found = [end.label] if end.label in stored else []
     if not found:
-        what = f"the label {end.label}" if end.label else f"a key of {len(end.values)} values"
-        hint = nearest(end.label or "", [*labels, *further, *stored]) if labels or stored else ""
-        raise Mistake(
-            end.at,
-            f"no entry gives {what}. {hint if end.label else ''} Without an entry, name the key's property here, as {{{end.label or 'Label'}: {{id: value}}}}".replace(
-                "  ", " "
-            ),
-        )
+        raise _no_label(end, [*labels, *further, *stored])
     for name in found:
         labels.setdefault(name, _Draft(list(stored.get(name, ()))))
     return tuple(found)
@@ -174,7 +193,8 @@ def _end(
             if own not in KEY_TYPES and dtype != pl.Null and neo4j_type(dtype) != neo4j_type(own):
                 raise Mistake(
                     given.at,
-                    f"{values[n].text} is a {neo4j_type(dtype)}, and the key {name_of(key)} a {neo4j_type(own)}. Convert it, or give its type in `types`",
+                    f"{values[n].text} is a {neo4j_type(dtype)}, and the key {name_of(key)} a "
+                    f"{neo4j_type(own)}. Convert it, or give its type in `types`",
                 )
     # No label has a control character in its name.
     return EndRule(values, "\n".join(targets))

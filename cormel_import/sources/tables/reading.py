@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import polars as pl
 
@@ -45,6 +46,37 @@ class Applied:
 
 def read_job(schema: GraphSchema, job: Job) -> Iterator[KeyedPart]:
     """Its counts are named `entry NUMBER WHAT` and `source NAME WHAT`."""
+    node_rules = [rule for rule in job.rules if isinstance(rule, NodeRule)]
+    if not (job.split.piece.is_quick and node_rules):
+        yield _read(schema, job)
+        return
+    # Parquet decodes in less time than its rows take to be written to disk and read back.
+    lean = [_lean(schema, rule, job) if isinstance(rule, NodeRule) else rule for rule in job.rules]
+    again = partial(_nodes, schema, replace(job, rules=[*node_rules]))
+    part = _read(schema, replace(job, rules=lean))
+    yield replace(part, again=again)
+
+
+def _lean(schema: GraphSchema, rule: NodeRule, job: Job) -> NodeRule:
+    """With only the properties that can decide whether a row is kept."""
+    if not isinstance(rule.name, str):
+        return rule
+    dtypes = schema.labels[rule.name].dtypes
+    deciding = {
+        name: own
+        for name, own in rule.properties.items()
+        if name in (*rule.key, *rule.indexes)
+        or own.can_fail(job.columns)
+        or own.dtype(job.columns) != dtypes[name]
+    }
+    return replace(rule, properties=deciding)
+
+
+def _nodes(schema: GraphSchema, job: Job) -> dict[str, pl.DataFrame]:
+    return _read(schema, job).nodes
+
+
+def _read(schema: GraphSchema, job: Job) -> KeyedPart:
     rows, childless = Rows.read(
         job.split, job.columns, {c for r in job.rules for c in columns_of(r)}
     )
@@ -66,7 +98,7 @@ def read_job(schema: GraphSchema, job: Job) -> Iterator[KeyedPart]:
         part.nodes[label] = (
             tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal").sort(ROW, ENTRY)
         )
-    yield part
+    return part
 
 
 def apply_rule(schema: GraphSchema, rule: Rule, rows: Rows) -> Applied:
@@ -99,7 +131,7 @@ def apply_rule(schema: GraphSchema, rule: Rule, rows: Rows) -> Applied:
 
 
 def _ends(rule: LinkRule, sieve: Sieve) -> dict[str, pl.Series]:
-    keys = {}
+    keys: dict[str, pl.Series] = {}
     for side, end in ((START_KEY, rule.start), (END_KEY, rule.end)):
         own = [sieve.take(output.of(sieve.rows)) for output in end.values]
         if rule.entry.missing == "create":

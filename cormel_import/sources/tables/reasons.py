@@ -1,4 +1,4 @@
-"""Why the engine refused a row, in words; and the row itself, and a few keys, for the user to see."""
+"""Why the engine refused a row, in words; and the row and a few keys, for the user to see."""
 
 from collections.abc import Collection, Iterator
 

@@ -129,14 +129,12 @@ def _conformed(values: pl.Expr, have: Any, want: Any) -> pl.Expr:
     if want == pl.List:
         return values.list.eval(_conformed(pl.element(), have.inner, want.inner))
     if want == pl.Struct:
-        own = have.to_schema()
-        fields = {
-            name: _conformed(values.struct[own.names().index(name)], own[name], dtype)
-            if name in own
-            else pl.lit(None, dtype)
-            for name, dtype in want.to_schema().items()
-        }
-        return pl.when(values.is_not_null()).then(pl.struct(**fields))
+        own = {f.name: (values.struct[n], f.dtype) for n, f in enumerate(have.fields)}
+        fields = (
+            _conformed(*own.get(f.name, (pl.lit(None), pl.Null)), f.dtype).alias(f.name)
+            for f in want.fields
+        )
+        return pl.when(values.is_not_null()).then(pl.struct(fields))
     if have == pl.Float32:
         return exact_double(values)
     if have == pl.Int64 and want == pl.Float64:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from cormel_import.formats.columns import column_for, name_of
-from cormel_import.sources.tables.document import Mistake, nearest
 from cormel_import.sources.tables.expressions import Value, column_value, compile_value
 from cormel_import.sources.tables.mapping import (
     MAX_NAME_CHARACTERS,
@@ -17,6 +16,7 @@ from cormel_import.sources.tables.mapping import (
     TableMapping,
     Text,
 )
+from cormel_import.sources.tables.mistakes import Mistake, nearest
 from cormel_import.sources.tables.rows import Rows
 from cormel_import.sources.tables.shaping import find_column
 from cormel_import.sources.tables.storing import Output, compile_output
@@ -95,7 +95,8 @@ Rule = NodeRule | LinkRule
 
 def columns_of(rule: Rule) -> list[str]:
     values = [own for own in (rule.where, *rule.names) if isinstance(own, Value)]
-    return [column for own in (*values, *rule.outputs) for column in own.columns]
+    values += (value for output in rule.outputs for value in output.values)
+    return [column for value in values for column in value.columns]
 
 
 def compile_rules(mapping: TableMapping, tables: dict[str, Table]) -> list[Rule]:

@@ -10,8 +10,8 @@ from cormel_import.formats.columns import column_for, name_of
 from cormel_import.formats.tabular.files import blaming
 from cormel_import.formats.tabular.pieces import LINE, Piece, everything, folded, numbered
 from cormel_import.formats.tabular.shapes import flattened
-from cormel_import.sources.tables.document import Mistake
 from cormel_import.sources.tables.mapping import Source
+from cormel_import.sources.tables.mistakes import Mistake
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def shaped(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     frame = flattened(
         frame.with_columns(v.alias(n) for n, v in constants.items() if n not in frame)
     )
-    frame = _with_lists(source, _with_nulls(source, frame))
-    for name in source.explode:
+    frame = _with_lists(source, _with_nulls(source, frame), exploded=[])
+    for done, name in enumerate(source.explode, 1):
         column = find_column(name, frame.columns)
         if column is None or frame[column].dtype == pl.Null:
             return frame.clear(), childless + len(frame)
@@ -85,7 +85,7 @@ def shaped(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
             )
         childless += int((frame[column].list.len().fill_null(0) == 0).sum())
         frame = flattened(frame.explode(column, empty_as_null=False, keep_nulls=False))
-        frame = _with_lists(source, _with_nulls(source, frame))
+        frame = _with_lists(source, _with_nulls(source, frame), source.explode[:done])
     if source.row_number:
         first = split.rows_before + 1
         numbers = pl.int_range(first, first + pl.len(), dtype=pl.Int64)
@@ -102,10 +102,14 @@ def _with_nulls(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_lists(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
+def _with_lists(source: Source, frame: pl.DataFrame, exploded: list[str]) -> pl.DataFrame:
     for name, separator in source.split.items():
         column = find_column(name, frame.columns)
-        if column and not frame[column].dtype.is_nested():
+        if (
+            column
+            and not find_column(name, map(column_for, exploded))
+            and not frame[column].dtype.is_nested()
+        ):
             items = pl.col(column).cast(pl.String).str.split(separator)
             trimmed = items.list.eval(pl.element().str.strip_chars())
             frame = frame.with_columns(trimmed.list.filter(pl.element() != ""))

@@ -21,12 +21,13 @@ from cormel_import.formats.tabular.files import peek_columns
 from cormel_import.graph.schema import GraphSize
 from cormel_import.progress import Progress
 from cormel_import.sources.tables.accounts import settle
-from cormel_import.sources.tables.document import Document, Mistake, read_document
+from cormel_import.sources.tables.document import Document, check_form, read_document
 from cormel_import.sources.tables.expressions import check_names
 from cormel_import.sources.tables.finding import Files, find_files
 from cormel_import.sources.tables.foresight import look_ahead
 from cormel_import.sources.tables.mapping import TableMapping, parse_mapping
-from cormel_import.sources.tables.planning import plan_graph
+from cormel_import.sources.tables.mistakes import Mistake
+from cormel_import.sources.tables.planning import check_end_labels, plan_graph
 from cormel_import.sources.tables.reading import Job, read_job
 from cormel_import.sources.tables.rules import NodeRule, Rule, columns_of, compile_rules
 from cormel_import.sources.tables.survey import Table, survey
@@ -40,6 +41,8 @@ class Inputs:
     mapping: TableMapping
     files: dict[str, Files]
     frames: dict[str, Any]
+    # The keys of the labels in a database that the graph is added to.
+    stored: Mapping[str, list[str]]
 
     @property
     def paths(self) -> list[Path]:
@@ -58,7 +61,10 @@ def telling_mistakes(document: Document) -> Iterator[None]:
 
 
 def find_inputs(
-    given: PathLike | Mapping[str, Any], frames: Mapping[str, Any], progress: Progress
+    given: PathLike | Mapping[str, Any],
+    frames: Mapping[str, Any],
+    stored: Mapping[str, list[str]],
+    progress: Progress,
 ) -> Inputs:
     """Raises every mistake that shows without reading more than the start of each file."""
     if isinstance(given, Mapping):
@@ -82,7 +88,9 @@ def find_inputs(
         document, folder = read_document(Path(given)), Path(given).parent
     check_frames(frames)
     with telling_mistakes(document):
+        check_form(document.data)
         mapping, notices = parse_mapping(document.data, frames), list[str]()
+        check_end_labels(mapping, stored)
         files = {
             n: find_files(own, folder, notices)
             for n, own in mapping.sources.items()
@@ -92,7 +100,7 @@ def find_inputs(
             _check_columns(mapping, name, found)
     for notice in dict.fromkeys(notices):
         progress.notice(notice)
-    return Inputs(document, mapping, files, dict(frames))
+    return Inputs(document, mapping, files, dict(frames), stored)
 
 
 def is_frame(given: object) -> bool:
@@ -110,15 +118,13 @@ def check_frames(frames: Mapping[str, Any]) -> None:
 
 def tables_source(
     inputs: Inputs,
-    stored: Mapping[str, list[str]],
     rejects: RejectWriter,
     scratch: Path,
     workers: Workers,
 ) -> KeyedSource:
-    """`stored` has the keys of the labels in a database that the graph is added to."""
     tables = survey(inputs.mapping.sources, inputs.files, inputs.frames, workers, scratch)
     rules, names = look_ahead(compile_rules(inputs.mapping, tables), tables, workers)
-    schema, rules = plan_graph(rules, names, tables, stored)
+    schema, rules = plan_graph(rules, names, tables, inputs.stored)
     for notice in dict.fromkeys(
         note for rule in rules for note in _notes(rule, tables[rule.entry.source])
     ):

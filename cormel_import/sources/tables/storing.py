@@ -8,9 +8,9 @@ import polars as pl
 from cormel_import.formats.tabular.spellings import SPELLINGS, survives_as_float
 from cormel_import.graph.values import OFFSET_DATETIME, OFFSET_TIME, as_json, as_text
 from cormel_import.sources.tables.columns import Column
-from cormel_import.sources.tables.document import Mistake
 from cormel_import.sources.tables.expressions import Value, compile_value, first_faults
 from cormel_import.sources.tables.mapping import Point, Text
+from cormel_import.sources.tables.mistakes import Mistake
 from cormel_import.sources.tables.rows import Rows, Values, shown
 
 _WIDE = (pl.UInt64, pl.Int128, pl.UInt128)
@@ -43,16 +43,22 @@ class Output:
     def dtype(self, columns: dict[str, Column]) -> Any:
         return self.of(Rows.blank(columns)).series.dtype
 
+    def can_fail(self, columns: dict[str, Column]) -> bool:
+        is_column = len(self.values) == 1 and self.values[0].sql is None
+        return not is_column or any(
+            columns[n].is_forced or columns[n].is_mixed for n in self.columns
+        )
+
     def is_in_doubt(self, columns: dict[str, Column]) -> bool:
         """Whether its type depends on its values."""
-        return self.dtype(columns) != replace(self, fits=False).dtype(columns)
+        return bool(self.dtype(columns) != replace(self, fits=False).dtype(columns))
 
     def fits_in(self, rows: Rows) -> bool:
         series = self.values[0].of(rows).series
         series = (
             series.explode(empty_as_null=False) if series.dtype == pl.List else series
         ).drop_nulls()
-        if series.dtype == pl.Decimal and getattr(series.dtype, "scale", 0) and not self.is_key:
+        if isinstance(series.dtype, pl.Decimal) and series.dtype.scale and not self.is_key:
             return bool(pl.select(survives_as_float(pl.lit(series).cast(pl.String)).all()).item())
         series = series.drop_nans() if series.dtype.is_float() else series
         return bool((series.cast(pl.Int64, strict=False) == series).fill_null(False).all())

@@ -16,9 +16,9 @@ from cormel_import.formats.tabular.shapes import common_type, type_by_values
 from cormel_import.formats.tabular.spellings import SPELLINGS, TEMPORAL, spellings_of
 from cormel_import.formats.tabular.typed_files import cut_frame
 from cormel_import.sources.tables.columns import Column, Seen, choose_types
-from cormel_import.sources.tables.document import Mistake, nearest
 from cormel_import.sources.tables.finding import Files
 from cormel_import.sources.tables.mapping import Source
+from cormel_import.sources.tables.mistakes import Mistake, nearest
 from cormel_import.sources.tables.shaping import Split, find_column, no_rows, read_split
 
 
@@ -113,4 +113,5 @@ def _both(first: Seen, second: Seen) -> Seen:
     if pl.Null in (first.dtype, second.dtype):
         return second if first.dtype == pl.Null else first
     spellings = (first.spellings or frozenset()) & (second.spellings or frozenset())
-    return Seen(common_type(first.dtype, second.dtype), spellings)
+    is_mixed = first.is_mixed or first.dtype != second.dtype
+    return Seen(common_type(first.dtype, second.dtype), spellings, is_mixed)

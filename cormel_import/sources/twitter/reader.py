@@ -64,7 +64,7 @@ SCHEMA = GraphSchema(
 
 
 def twitter_source(paths: list[Path], owner: Owner | None, rejects: RejectWriter) -> KeyedSource:
-    """Its counts have `pages`, `unknown_mentions`, and `followers ID STATE` or `following ID STATE`."""
+    """It counts `pages`, `unknown_mentions`, and the pages of each list, as `KIND ID STATE`."""
     splits: list[tuple[Path, Path]] = []
     records = sum(path.stat().st_size for path in paths) // 1_000
 

@@ -123,8 +123,9 @@ def _add_files(found: Discovered, name: str, group: list[Path], folder: Path) ->
 
 def _pattern(paths: list[str], folder: Path) -> str | None:
     """One that gives just these files today, and so tomorrow's too."""
-    start = re.sub(r"[0-9][-_.0-9T]*$", "", os.path.commonprefix(paths))
-    pattern = f"{glob.escape(start)}*{glob.escape(''.join(re.findall(r'[.][a-zA-Z]+', Path(paths[0]).name)[-2:]))}"
+    start = re.sub(r"[0-9][-_.0-9T]*$", "", os.path.commonprefix(paths))  # noqa: RUF071
+    ending = Path(paths[0]).name.removeprefix(_stem(Path(paths[0])))
+    pattern = f"{glob.escape(start)}*{glob.escape(ending)}"
     return pattern if sorted(glob.glob(pattern, root_dir=folder)) == sorted(paths) else None  # noqa: PTH207
 
 

@@ -150,7 +150,7 @@ def _source_lines(own: Profile, options: dict[str, Any]) -> Iterator[str]:
             yield _comment(column.note)
         if column.dtype == pl.List and column.dtype.inner == pl.Struct:
             yield _comment(
-                f"{name_of(name)} is kept as JSON text. For a row per element, add a source with `explode`."
+                f"{name_of(name)} is JSON text. A source with `explode` has a row per element."
             )
 
 
@@ -181,7 +181,7 @@ def _relationships(draft: _Draft, name: str) -> Iterator[str]:
         yield draft.note(name, f"joins {ends}", weaker.certainty, weaker.why)
         kind = draft.kind(name)
         rest = [c for c in draft.columns(name) if c not in (*start.columns, *end.columns, kind)]
-        entry = {
+        entry: dict[str, Any] = {
             "type": {"from": kind} if kind else "_".join(naming.words(name) or ["row"]).upper(),
             "from": name,
         }

@@ -59,7 +59,8 @@ def guess_key(profile: Profile, declared: Declared | None, others: list[str]) ->
     for name in (name for name in own if shares[name] == 1):
         return Key([name], SURE, "it is called like an id, and differs in every row")
     for name in (name for name in own if shares[name] >= _NEARLY - (name not in foreign) / 4):
-        why = f"it is called like an id, but {round((1 - shares[name]) * profile.rows):,} rows repeat or lack it"
+        others_count = round((1 - shares[name]) * profile.rows)
+        why = f"it is called like an id, but {others_count:,} rows repeat or lack it"
         return Key([name], LIKELY, why)
     singles = [n for n in stems if profile.dtypes[n] in (pl.Int64, pl.String, pl.Binary)]
     first = [n for n in singles[:1] if n == name_of(next(iter(profile.table.columns)))]

@@ -1,6 +1,5 @@
 """What the names of tables and columns suggest, and names for labels and types."""
 
-import os
 import re
 from collections.abc import Collection
 
@@ -21,7 +20,7 @@ def words(name: str) -> list[str]:
 
 
 def plain_name(column: str) -> str:
-    """Without what a header for Neo4j's or Neptune's importer adds, as in `~id` and `code:string`."""
+    """Without what a header for a graph's importer adds, as in `~id` and `code:string`."""
     types = "string|int|long|float|double|bool|boolean|date|datetime|ID|START_ID|END_ID"
     return re.sub(rf"(?<=\w):({types})(\[\]|\(.*\))?$", "", column).lstrip("~:") or column
 
@@ -29,8 +28,8 @@ def plain_name(column: str) -> str:
 def stems(columns: Collection[str]) -> dict[str, list[str]]:
     """Each column's words, without a short prefix that all of them have, as in l_orderkey."""
     own = {column: words(column) for column in columns}
-    shared = os.path.commonprefix([w[:1] if len(w) > 1 else [] for w in own.values()])
-    is_prefix = len(own) > 1 and shared and len(shared[0]) <= 3
+    firsts = {w[0] if len(w) > 1 else "" for w in own.values()}
+    is_prefix = len(own) > 1 and len(firsts) == 1 and 0 < len(firsts.pop()) <= 3
     return {column: w[1:] if is_prefix else w for column, w in own.items()}
 
 

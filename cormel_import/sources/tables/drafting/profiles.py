@@ -49,7 +49,7 @@ class Profile:
         return mixed
 
     def distinct_share(self, columns: Sequence[str], at_least: float) -> float:
-        """Distinct values for each row; 0 if the first rows show that it is less than `at_least`."""
+        """Distinct values for each row; 0 if it is less than `at_least` in the first rows."""
         first = self.hashes(columns, _SAMPLE)
         if len(np.unique(first)) < at_least * len(first):
             return 0

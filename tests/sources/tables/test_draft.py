@@ -1,0 +1,121 @@
+"""A drafted mapping loads with no editing, and has the right keys and foreign keys."""
+
+import shlex
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import polars as pl
+from mappings import write
+
+from cormel_import import tables_check, tables_draft
+
+
+def guesses(data):
+    return {(own["table"], own["guess"]): own["certainty"] for own in tables_draft(data).guesses}
+
+
+def test_tpch_declares_no_keys_and_gets_those_of_its_specification():
+    program = Path(sys.executable).with_name("tpchgen-cli")
+    subprocess.run([program, *shlex.split("csv -s 0.01 -o tpch --quiet")], check=True)
+    keys = {
+        "customer": "c_custkey",
+        "nation": "n_nationkey",
+        "orders": "o_orderkey",
+        "part": "p_partkey",
+    }
+    keys |= {"region": "r_regionkey", "supplier": "s_suppkey", "partsupp": "ps_partkey, ps_suppkey"}
+    keys["lineitem"] = "l_orderkey, l_linenumber"
+    links = {
+        "customer": {"c_nationkey": "nation"},
+        "lineitem": {
+            "l_orderkey": "orders",
+            "l_partkey": "part",
+            "l_suppkey": "supplier",
+            "l_partkey, l_suppkey": "partsupp",
+        },
+        "nation": {"n_regionkey": "region"},
+        "orders": {"o_custkey": "customer"},
+        "partsupp": {"ps_partkey": "part", "ps_suppkey": "supplier"},
+        "supplier": {"s_nationkey": "nation"},
+    }
+    assert set(guesses("tpch")) == {(table, f"key {key}") for table, key in keys.items()} | {
+        (table, f"{column} points to {target}")
+        for table in links
+        for column, target in links[table].items()
+    }
+    checked = tables_check("map.yaml")
+    assert all(entry["used"] == entry["rows"] for entry in checked.entries)
+    assert sum(checked.written.nodes.values()) == 86_805
+
+
+def test_what_sqlite_declares_is_taken_at_its_word():
+    with closing(sqlite3.connect("firm.db")) as database:
+        database.executescript("""
+            CREATE TABLE staff(n INTEGER PRIMARY KEY, chief REFERENCES Staff, mail UNIQUE);
+            CREATE TABLE "a: b"(x, "no", PRIMARY KEY (x, "no"));
+            CREATE TABLE works(who REFERENCES staff(n), p, q, hours, PRIMARY KEY (who, p, q),
+                               FOREIGN KEY (q, p) REFERENCES "a: b"("no", x));
+            CREATE TABLE notes(mail REFERENCES staff(mail), said);
+            CREATE TABLE unused(id INTEGER PRIMARY KEY, who REFERENCES staff);
+            INSERT INTO staff VALUES (1, NULL, 'a'), (2, 1, 'b');
+            INSERT INTO "a: b" VALUES ('k', 5);
+            INSERT INTO works VALUES (2, 'k', 5, 8);
+            INSERT INTO notes VALUES ('a', 'hi'), ('a', 'hi');
+        """)
+    found = guesses("firm.db")
+    assert found["staff", "chief points to staff"] == "declared"
+    assert found["works", "joins who (staff) and p, q (a: b)"] == "declared"
+    assert found["notes", "mail points to staff"] == found["notes", "key row"] == "possible"
+    written = tables_check("map.yaml").written
+    assert written.nodes == {"AB": 1, "Note": 2, "Staff": 2, "Unused": 0}
+    assert written.relationships == {"HAS_CHIEF": 1, "HAS_WHO": 0, "WORKS": 1}
+
+
+def test_files_of_one_table_dirty_keys_and_a_self_reference():
+    people = "".join(f"{n},{n // 2 or ''},{n % 3 + 1}\n" for n in range(1, 30))
+    write(
+        {
+            "in/people.csv": f"id,manager_id,rating\n{people}",
+            "in/sales-2024-01.csv": "Sale ID;Person ID\n1;1\n2;2\n",
+            "in/sales-2024-02.csv": "Sale ID;Person ID\n3;99\n3;99\n",
+            "in/events/day=1/part-00000.jsonl": '{"uuid": "a", "sale": {"id": 1}}',
+        }
+    )
+    assert guesses("in") == {
+        ("events", "key uuid"): "sure",
+        ("people", "key id"): "sure",
+        ("sales", "key Sale ID"): "likely",
+        ("events", "sale.id points to sales"): "sure",
+        ("people", "manager_id points to people"): "likely",
+        ("sales", "Person ID points to people"): "likely",
+    }
+    assert '"in/sales-*.csv"' in Path("map.yaml").read_text()
+    assert tables_check("map.yaml").rejected.count == 2
+
+
+def test_files_of_nodes_and_edges_keep_their_labels_and_types():
+    nodes = "~id,~label,code:string\n1,port,NAN\n2,land,NA\n"
+    write({"nodes.csv": nodes, "edges.csv": "~id,~from,~to,~label\n8,2,1,has\n9,1,1,route\n"})
+    tables_draft(["nodes.csv", "edges.csv"], out="maps/map.yaml")
+    written = tables_check("maps/map.yaml").written
+    assert (written.nodes, written.relationships) == (
+        {"land": 1, "port": 1},
+        {"has": 1, "route": 1},
+    )
+
+
+def test_a_frame_of_edges_alone_makes_its_nodes():
+    frames = {"knows": pl.DataFrame({"source": ["a", "b"], "target": ["b", "c"], "weight": [1, 2]})}
+    tables_draft(frames)
+    written = tables_check("map.yaml", sources=frames).written
+    assert (written.nodes, written.relationships) == ({"Node": 3}, {"KNOWS": 2})
+
+
+def test_a_mapping_that_was_edited_is_not_drafted_over(cli):
+    write({"t.csv": "id\n1\n"})
+    cli("tables", "draft", "t.csv")
+    write({"map.yaml": "# mine"})
+    assert "map.yaml is in the way" in cli("tables", "draft", "t.csv", status=1).stderr
