@@ -52,7 +52,8 @@ def build_csv(work, scale):
 
 
 def spread(values, digits=1):
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+    middle, low, high = (f"{own(values):.{digits}f}" for own in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
 
 
 def polars(work):
@@ -82,8 +83,9 @@ def scaling(work):
     )
     shutil.rmtree(tpch(work, 10).parent)
     return (
-        f"scale 1: {before:.1f} s and {after:.1f} s, {small >> 20:,} MiB; scale 10: {seconds:.1f} s, "
-        f"{large >> 20:,} MiB; {2 * seconds / (before + after):.1f} times"
+        f"scale 1: {before:.1f} s and {after:.1f} s, {small >> 20:,} MiB; "
+        f"scale 10: {seconds:.1f} s, {large >> 20:,} MiB; "
+        f"{2 * seconds / (before + after):.1f} times"
     )
 
 
@@ -103,6 +105,7 @@ def load(work):
 
 def append(work):
     """Each way fills the same server, emptied, after it has warmed that up on a smaller scale."""
+    program = table_rivals.install_nodestream(work / "nodestream")
     (work / "bolt.conf").write_text(rivals.ROOMY_SERVER)
     command(
         "tables",
@@ -114,7 +117,7 @@ def append(work):
         work / "bolt.conf",
     )
     uri, password, seconds, counts = (
-        db_status(db).bolt,
+        db_status(db).uri,
         (db / "password").read_text().strip(),
         {},
         set(),
@@ -126,7 +129,7 @@ def append(work):
             counts = set()
             for name, run in (
                 ("append", [command, "tables", "load", mapping, "--db", db, "--append"]),
-                ("nodestream", [table_rivals.nodestream, project]),
+                ("nodestream", [table_rivals.nodestream, program, project]),
             ):
                 query("MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS", db=db)
                 seconds[name] = timed(*run)
@@ -137,7 +140,8 @@ def append(work):
     ((nodes, relationships),) = counts
     return (
         f"{nodes:,} nodes, {relationships:,} relationships: append {seconds['append']:.1f} s; "
-        f"nodestream {seconds['nodestream']:.1f} s; {seconds['nodestream'] / seconds['append']:.1f} times"
+        f"nodestream {seconds['nodestream']:.1f} s; "
+        f"{seconds['nodestream'] / seconds['append']:.1f} times"
     )
 
 

@@ -6,6 +6,7 @@ python scripts/table_rivals.py PARQUET_FOLDER OUT      # the polars script, as a
 import json
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 import polars as pl
@@ -134,8 +135,15 @@ def nodestream_project(folder, project, uri, password):
     (project / "nodestream.yaml").write_text(json.dumps(settings))
 
 
-def nodestream(project):
-    program = Path(sys.executable).with_name("nodestream")
+def install_nodestream(folder):
+    """Its libraries' versions clash with ours, so it has an environment of its own."""
+    venv.create(folder, with_pip=True)
+    packages = ["nodestream~=0.16.2", "nodestream-plugin-neo4j~=0.16.0"]
+    subprocess.run([folder / "bin" / "pip", "install", "--quiet", *packages], check=True)
+    return folder / "bin" / "nodestream"
+
+
+def nodestream(program, project):
     command = [program, "run", *(name for name, _ in NODES.values()), "--target", "bench"]
     subprocess.run(command, cwd=project, check=True, capture_output=True)
 

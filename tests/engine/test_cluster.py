@@ -8,7 +8,15 @@ from distributed import Client, LocalCluster
 from graphs import folder_bytes
 from keyed import random_rows, random_source
 
-from cormel_import import BadFileError, Progress, build_csv, generate
+from cormel_import import (
+    BadFileError,
+    Progress,
+    build_csv,
+    generate,
+    tables_build_csv,
+    tables_draft,
+    tables_generate,
+)
 from cormel_import.commands.destinations.files import Opener, to_csv
 from cormel_import.commands.options import ToCsv
 
@@ -54,4 +62,13 @@ def test_the_keyed_engine_writes_the_same_bytes_there(cluster, tmp_path):
     source = random_source(random_rows(3, 2_000))
     to_csv(Opener.of(source), ToCsv(out=tmp_path / "alone", workers=1))
     to_csv(Opener.of(source), ToCsv(out=tmp_path / "dask", scheduler=cluster.scheduler_address))
+    assert folder_bytes(tmp_path / "dask") == folder_bytes(tmp_path / "alone")
+
+
+def test_tables_are_found_from_the_folder_of_the_command(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables_generate("shop", orders=200)
+    tables_draft("shop", scheduler=cluster.scheduler_address)
+    tables_build_csv("map.yaml", out="alone", workers=1)
+    tables_build_csv("map.yaml", out="dask", scheduler=cluster.scheduler_address)
     assert folder_bytes(tmp_path / "dask") == folder_bytes(tmp_path / "alone")

@@ -6,7 +6,7 @@ polars reads the cells. Before that, `csv_records` sorts out the rows, which pol
 import csv
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
@@ -17,11 +17,12 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular import pieces
-from cormel_import.formats.tabular.csv_records import Dialect, tidy
+from cormel_import.formats.tabular.csv_records import Dialect, Tidied, tidy
 from cormel_import.formats.tabular.pieces import LINE, Piece, Reading, Wanted
 from cormel_import.formats.tabular.streams import Window, open_text
 
 _SEPARATORS = ",;\t|"
+_TAIL_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
         for own in (Path(f"{stem}-{number}") for number in count()):
             done = tidy(window.fill(), window.line, window.is_last, layout.dialect)
             window.advance(done.consumed, done.next_line)
+            done = _without_footer(done) if window.is_done else done
             own.write_bytes(done.text)
             np.save(f"{own}.npy", done.lines)
             yield Piece(
@@ -63,6 +65,21 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
             )
             if window.is_done:
                 return
+
+
+def _without_footer(done: Tidied) -> Tidied:
+    lines = bytes(done.text[-_TAIL_BYTES:]).split(b"\n")[-3:-1]
+    if len(lines) < 2 or lines[1].count(b'"') % 2:
+        return done
+    above, last = (
+        next(csv.reader([line.decode(errors="replace").replace("\r", " ")]), [])[1:]
+        for line in lines
+    )
+    if not pieces.is_footer(last, above):
+        return done
+    footer = (int(done.lines[-1]), pieces.FOOTER_REASON, lines[1][1:].decode())
+    text = done.text[: -len(lines[1]) - 1]
+    return replace(done, text=text, lines=done.lines[:-1], malformed=[*done.malformed, footer])
 
 
 def _read(path: Path, names: list[str], wanted: Wanted) -> pl.DataFrame:

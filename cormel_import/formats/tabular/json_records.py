@@ -64,7 +64,7 @@ def _find(data: Any, form: int, is_last: int, out: Any, lines: Any, names: Any, 
         depth, breaks, name, is_text, is_escaped, is_whole = 0, 0, u64(0), False, False, False
         while at < size and not is_whole:
             byte = data[u64(at)]
-            if byte == _LF and (form == LINES or is_text or not depth):
+            if (byte == _LF or byte == _CR) and (form == LINES or is_text or not depth):
                 is_whole = True
                 break
             if is_text:

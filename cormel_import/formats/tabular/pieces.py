@@ -22,6 +22,8 @@ HEADER_WITHIN_ROWS = 100
 LINE = ":line"
 REASON, TEXT = ":reason", ":text"
 MALFORMED = pl.Schema({LINE: pl.Int64(), REASON: pl.String(), TEXT: pl.String()})
+FOOTER_REASON = "it is the last row, and looks like a total or a closing line"
+_FOOTER = r"(?i)((grand |sub)?totals?|sum|summe|gesamt):?|```|\([0-9]+ rows?\)"
 
 # Says of a column's name whether it is needed.
 Wanted = Callable[[str], bool]
@@ -115,6 +117,12 @@ def find_header(rows: Sequence[Sequence[str]], expected: frozenset[str]) -> int:
 def reach(row: Sequence[str]) -> int:
     """How many cells it has, less the empty ones at its end."""
     return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def is_footer(last: Sequence[str | None], above: Sequence[str | None]) -> bool:
+    """Whether a table's last row sums it up, or ends its code block: a firm may be called Total."""
+    first, first_above = (next(filter(None, row), "").strip() for row in (last, above))
+    return bool(re.fullmatch(_FOOTER, first)) and (not all(last) or first_above[:1].isdigit())
 
 
 def column_names(path: Path, header: Iterable[str], reading: Reading) -> list[str]:

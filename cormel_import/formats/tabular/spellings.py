@@ -15,6 +15,7 @@ _WHOLE = r"(0|[1-9][0-9]{0,14})"
 _EXPONENT = r"([eE][-+][0-9]{1,3})?"
 _FLOAT = rf"-?({_WHOLE}(\.[0-9]+)?|\.[0-9]+){_EXPONENT}|-?[0-9]\.[0-9]+[eE][0-9]{{1,3}}"
 _THOUSANDS = r"-?[1-9][0-9]{0,2}(%s[0-9]{3})+"
+_GAP = "[. \u00a0\u202f]"
 _CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]"
 _SECONDS = r":[0-5][0-9](\.[0-9]{1,%d}0*)?"
 _ISO = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -22,7 +23,7 @@ _MOMENT = rf"{_ISO}[T ]{_CLOCK}({_SECONDS})?"
 _UTC, _OFFSET = r"(Z| ?UTC| ?\+00(:?00)?)", r" ?([-+](?:0[0-9]|1[0-7])):?([0-5][0-9])?"
 _LOOSE_CLOCK = r"(,? [0-9]{1,2}:[0-5][0-9](:[0-5][0-9])?( ?[AaPp][Mm])?)?"
 _LOOSE_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_NO_VALUE = r"(?i:na|n/a|#n/a|nan|null|none|nil|-|\\N|\?)"
+_NO_VALUE = r"(?i:na|n/a|#n/a|#[a-z/0]+[!?]|-?inf|nan|null|none|nil|-|\\N|\?)"
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _dates(name: str, pattern: str, *forms: str) -> dict[str, Spelling]:
     }
 
 
-_WIDER = ("float", "thousands", "gaps")
+_WIDER = ("float", "thousands", "gaps", "units")
 _TWO_PARTS = "[0-9]{1,2}%s[0-9]{1,2}%s[0-9]{4}"
 _MONTH = "[A-Za-z]{3,9}"
 
@@ -115,7 +116,7 @@ SPELLINGS: dict[str, Spelling] = {
         "integer",
         "0|-?[1-9][0-9]{0,14}",
         _integer,
-        ("integer", "whole", "groups", "comma", *_WIDER),
+        ("integer", "whole", "groups", "comma", "spaced", *_WIDER),
     ),
     "integer": Spelling("integer", "0|-?[1-9][0-9]{0,18}", _integer),
     "whole": _number(rf"-?{_WHOLE}(\.0+)?", lambda text: text, *_WIDER),
@@ -126,8 +127,15 @@ SPELLINGS: dict[str, Spelling] = {
         lambda t: _integer(_without_commas(t)),
     ),
     "thousands": _number(rf"{_FLOAT}|{_THOUSANDS % ','}(\.[0-9]+)?", _without_commas),
-    "comma": _number(rf"(-?{_WHOLE}|{_THOUSANDS % '[.   ]'})(,[0-9]+)?{_EXPONENT}", _from_comma),
+    "comma": _number(rf"(-?{_WHOLE}|{_THOUSANDS % _GAP})(,[0-9]+)?{_EXPONENT}", _from_comma),
+    # Without a comma anywhere, these may as well be phone numbers or addresses.
+    "spaced": Spelling("text", f"0|-?[1-9][0-9]{{0,14}}|{_THOUSANDS % _GAP}", lambda text: text),
     "gaps": Spelling("text", f"{_FLOAT}|{_NO_VALUE}", lambda text: text),
+    "units": Spelling(
+        "text",
+        r"-?\p{Sc} ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?[\p{Sc}%]|" + _FLOAT,
+        lambda text: text,
+    ),
     "boolean": Spelling("boolean", "(?i:true|false)", lambda t: t.str.to_lowercase() == "true"),
     "date": Spelling(
         "date",

@@ -46,18 +46,32 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
     names = pieces.column_names(path, head[at] if reading.header else [""] * texts.width, reading)
     start = skip + at + reading.header
     numbers = load(0, dtypes="float")[start:]
-    kinds = load(start).dtypes if start < len(texts) else [pl.Null] * texts.width
+    # The last row may be a total, whose word would make a column of numbers one of text.
+    body = len(texts) - start
+    kinds = load(start, n_rows=max(body - 1, 1)).dtypes if body else [pl.Null] * texts.width
     cells = zip(map(column_for, names), texts[start:], numbers, kinds, strict=False)
     columns = {name: (_as_text(text, number, kind), kind) for name, text, number, kind in cells}
     frame = pieces.numbered(
         pl.DataFrame({name: own for name, (own, _) in columns.items()}), start + 1
     )
     frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    malformed = None
+    if len(frame) > 1 and pieces.is_footer(last := frame.row(-1)[:-1], frame.row(-2)[:-1]):
+        footer = (frame[LINE][-1], pieces.FOOTER_REASON, ",".join(cell or "" for cell in last))
+        frame, malformed = frame[:-1], pieces.save_malformed([footer], Path(f"{stem}-malformed"))
     untyped = frozenset(name for name, (_, kind) in columns.items() if kind != pl.String)
     notices = pieces.title_notice(path, head[:at], skip + at + 1)
     for number, rows in enumerate(pieces.slices(frame)):
         read, size = pieces.saved(rows, Path(f"{stem}-{number}")), int(rows.estimated_size())
-        yield Piece(path, read, len(rows), size, untyped=untyped, notices=notices)
+        yield Piece(
+            path,
+            read,
+            len(rows),
+            size,
+            untyped=untyped,
+            malformed=None if number else malformed,
+            notices=notices,
+        )
 
 
 def chosen_table(path: Path, names: list[str], wanted: str | None, kind: str) -> str:

@@ -159,7 +159,7 @@ def _nothing_matches(
         key = ", ".join(map(name_of, schema.key_of(end.target)))
         nodes = f"has the {key} {theirs}" if theirs else "has no nodes in this input"
         sides.append(f"For its {side}, {values} is {ours}; {given.label or 'the graph'} {nodes}.")
-    if reasons and not all(own.endswith(".") and "no nodes" not in own for own in sides):
+    if reasons:
         sides.append(f"The first row that is set aside: {reasons[0]}.")
     return Mistake(
         rule.entry.at, " ".join([f"no row of {rule.title} matches a node at both ends.", *sides])

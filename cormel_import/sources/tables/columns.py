@@ -14,8 +14,9 @@ _ORDERS = ("dmy", "mdy")
 _NOTES: dict[tuple[str, ...], str] = {
     ("dmy with time",): "its dates read in two ways. Give their `date_order`: dmy or mdy",
     ("short year",): "its years have two digits. Read it with DATE(column, '%d/%m/%y') or the like",
-    ("comma", "groups"): 'it has commas. If it holds numbers, give their `decimal`: "," or "."',
+    ("comma", "groups"): 'if it holds numbers, give their `decimal` mark: "," or "."',
     ("gaps",): "it has words such as NA. If they stand for no value, list them in `nulls`",
+    ("units",): "it has signs such as $ or %. For numbers, REPLACE those and CAST the rest",
 }
 
 
@@ -47,14 +48,20 @@ def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dic
     orders = {order for own in found if len(fit := _orders(own)) == 1 for order in fit}
     order = source.date_order or (orders.pop() if len(orders) == 1 else None)
     decimal = source.decimal
-    if not decimal and not has_commas and any("comma" in s and "thousands" not in s for s in found):
+    if (
+        not decimal
+        and not has_commas
+        and any("comma" in s and not s & {"thousands", "spaced"} for s in found)
+    ):
         decimal = ","
     elif not decimal and any("thousands" in s and not s & {"float", "groups"} for s in found):
         decimal = "."
     forced = {find_column(name, seen): family for name, family in source.types.items()}
     columns = {}
     for column, own in seen.items():
-        usable = [name for name in SPELLINGS if _is_usable(name, own, order, decimal)]
+        is_code = "spaced" in (own.spellings or ()) and "float" not in (own.spellings or ())
+        mark = source.decimal if is_code else decimal
+        usable = [name for name in SPELLINGS if _is_usable(name, own, order, mark)]
         if family := forced.get(column):
             columns[column] = _forced(own, family, usable, order, decimal)
         elif usable:

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.engine.workers import Workers
+from cormel_import.errors import BadFileError
 from cormel_import.formats.columns import name_of
 from cormel_import.formats.tabular import files
 from cormel_import.formats.tabular.pieces import LINE, Piece, Reading
@@ -38,9 +39,11 @@ def survey(
 ) -> dict[str, Table]:
     """Each source has files in `found`, or else a frame."""
     readings = [(file, sources[name].reading) for name in found for file in found[name]]
-    jobs = [(*job, scratch / f"file-{n}") for n, job in enumerate(dict.fromkeys(readings))]
-    cuts = workers.map("open", _cut, jobs, [file.name for file, _, _ in jobs])
-    pieces = {(file, reading): own for (file, reading, _), own in zip(jobs, cuts, strict=True)}
+    jobs = [
+        (*job, Path.cwd(), scratch / f"file-{n}") for n, job in enumerate(dict.fromkeys(readings))
+    ]
+    cuts = workers.map("open", _cut, jobs, [file.name for file, *_ in jobs])
+    pieces = {(file, reading): own for (file, reading, *_), own in zip(jobs, cuts, strict=True)}
     splits: list[Split] = []
     for number, (name, source) in enumerate(sources.items()):
         if name in frames:
@@ -57,8 +60,11 @@ def survey(
     return {name: _table(source, looks[name]) for name, source in sources.items()}
 
 
-def _cut(job: tuple[Path, Reading, Path]) -> list[Piece]:
-    return files.cut(*job)
+def _cut(job: tuple[Path, Reading, Path, Path]) -> list[Piece]:
+    """A cluster's worker has a folder of its own, and messages name a file as the user does."""
+    file, reading, folder, stem = job
+    found = file if folder == Path.cwd() else folder / file
+    return [replace(piece, file=file) for piece in files.cut(found, reading, stem)]
 
 
 def _look(split: Split) -> tuple[dict[str, Seen], int]:
@@ -94,6 +100,8 @@ def _table(source: Source, looks: list[tuple[Split, dict[str, Seen], int]]) -> T
             columns[column] = _both(columns[column], own) if column in columns else own
         splits.append(replace(split, renames=renames, rows_before=rows_before))
         rows_before += rows
+    if not columns:
+        _check_readable(splits)
     named = {"types": source.types, "split": source.split, "explode": source.explode}
     for option, names in named.items():
         for name in names:
@@ -107,6 +115,16 @@ def _table(source: Source, looks: list[tuple[Split, dict[str, Seen], int]]) -> T
                 )
     has_commas = any(split.piece.separator == "," for split in splits)
     return Table(source, choose_types(source, columns, has_commas), splits)
+
+
+def _check_readable(splits: list[Split]) -> None:
+    for split in splits:
+        if split.piece.malformed:
+            line, reason, _ = pl.read_parquet(split.piece.malformed, glob=False).row(0)
+            raise BadFileError(
+                split.piece.file, f"has no row that can be read: at line {line:,}, {reason}"
+            )
+    raise BadFileError(splits[0].piece.file, "has no columns")
 
 
 def _both(first: Seen, second: Seen) -> Seen:

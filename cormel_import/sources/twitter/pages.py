@@ -101,6 +101,15 @@ class Page:
             )
 
 
+def pages_in(value: Any) -> list[Any]:
+    """A list is a page of records, unless it is a list of pages."""
+    first = value[0] if isinstance(value, list) and value else {"id": ""}
+    is_record = (
+        isinstance(first, dict) and first.keys() & {"id", "id_str"} and "__twarc" not in first
+    )
+    return [value] if is_record else value
+
+
 def read_page(answer: Any, given: Owner | None) -> Page:
     """Raises ValueError, KeyError, TypeError or AttributeError if it is of no known shape."""
     if not isinstance(answer, dict):

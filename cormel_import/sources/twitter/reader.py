@@ -11,8 +11,9 @@ from typing import Any
 import polars as pl
 
 from cormel_import.engine.keyed.parts import KeyedPart, Links
+from cormel_import.engine.keyed.steps import Resolved
 from cormel_import.engine.source import KeyedSource
-from cormel_import.errors import BadFileError
+from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files.rejects import RejectWriter, spill_reject
 from cormel_import.formats.jsontext import read_json_values
 from cormel_import.graph.schema import (
@@ -26,7 +27,7 @@ from cormel_import.graph.schema import (
     Type,
 )
 from cormel_import.graph.tables import END_KEY, START_KEY
-from cormel_import.sources.twitter.pages import NoOwnerError, Owner, Page, read_page
+from cormel_import.sources.twitter.pages import NoOwnerError, Owner, Page, pages_in, read_page
 
 PAGES_PER_PART = 500
 
@@ -72,8 +73,10 @@ def twitter_source(paths: list[Path], owner: Owner | None, rejects: RejectWriter
         splits.extend((path.absolute(), scratch / f"rejects-{n}") for n, path in enumerate(paths))
         return splits
 
-    def finish(*_: Any) -> dict[str, Any]:
+    def finish(_: Any, done: Resolved[Any]) -> dict[str, Any]:
         rejects.add_spilled(spill for _, spill in splits)
+        if rejects.summary and not done.parts:
+            raise CormelError(f"No page can be used. The first: {rejects.summary.first[0]}.")
         return {}
 
     size = GraphSize(records, 2 * records, 5 * records, 150 * records)
@@ -89,7 +92,8 @@ def twitter_source(paths: list[Path], owner: Owner | None, rejects: RejectWriter
 
 
 def _read(owner: Owner | None, split: tuple[Path, Path]) -> Iterator[KeyedPart]:
-    path, answers = split[0], read_json_values(split[0])
+    path = split[0]
+    answers = ((line, own) for line, value in read_json_values(path) for own in pages_in(value))
     with split[1].open("w") as rejected:
         while some := list(islice(answers, PAGES_PER_PART)):
             pages, counts = [], Counter[str]()

@@ -163,6 +163,7 @@ def test_text_gets_a_type_only_if_every_value_keeps_all_it_says(cells, values, m
         (["01/02/2024"], "date_order", "date_order: mdy", "date 2024-01-02"),
         (["1,234"], "decimal", "decimal: ','", 1.234),
         (["1,234"], "decimal", "decimal: '.'", 1234),
+        (["1\u00a0234"], "decimal", "decimal: ','", 1234.0),
         (["5", "NA"], "nulls", "nulls: NA", 5),
     ],
 )
@@ -172,6 +173,15 @@ def test_what_reads_in_two_ways_stays_text_until_the_mapping_says(cells, hint, o
     assert graph.of("N")[0]["x"] == cells[0]
     assert [hint in notice for notice in graph.notices] == [True]
     assert one_table("t.csv", content, option).of("N")[0]["x"] == value
+
+
+def test_a_decimal_comma_settles_the_numbers_beside_it_but_not_the_codes():
+    graph = one_table(
+        "t.csv", "id;price;sold;phone;host\n1;1\u00a0234,5;1.200;612 345 678;10.100.200.250\n"
+    )
+    assert graph.of("N") == [
+        {"id": 1, "price": 1234.5, "sold": 1200.0, "phone": "612 345 678", "host": "10.100.200.250"}
+    ]
 
 
 def test_broken_rows_of_text_are_set_aside_with_their_lines():
@@ -187,6 +197,17 @@ def test_broken_rows_of_text_are_set_aside_with_their_lines():
         (5, "2,x,y"), (7, '4,"a"b'), (8, "id,a"), (10, "6,,"), (11, '7,"open')
     ]  # fmt: skip
     assert graph.run.sources["t"] == {"rows": 9, "malformed": 5, "childless": 0}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize(("keys", "reasons"), [([1, 2, "Total"], 1), (["BP", "Shell", "Total"], 0)])
+def test_a_total_below_the_table_is_set_aside(name, keys, reasons):
+    rows = [("id", "n"), *((key, 5) for key in keys)]
+    graph = one_table(
+        name, workbook(rows) if name == "t.xlsx" else "".join(f"{a},{b}\n" for a, b in rows)
+    )
+    assert [node["id"] for node in graph.of("N")] == keys[: 3 - reasons]
+    assert graph.reasons == [(4, pieces.FOOTER_REASON)] * reasons
 
 
 def test_a_file_without_a_header_in_another_encoding():
@@ -319,6 +340,12 @@ def test_a_column_of_mixed_cells_in_sqlite_or_a_sheet_loses_nothing():
         ("t.db", FORMS["t.db"][:3000], "", "t.db cannot be read as SQLite"),
         ("t.json", b'[{"id": 1},\n{"id": 2}', "", "t.json is cut short"),
         ("t.json", b'[{"id": 1},\n{id: 2}]', "", "t.json cannot be read from the record at line 2"),
+        (
+            "t.jsonl",
+            b"id\n1",
+            "",
+            "t.jsonl has no row that can be read: at line 1, it is not valid JSON",
+        ),
         ("t.json", b'{"id":' + b"[" * 10**5, "", "nests deeper than the limit of 64"),
         ("t.json", json.dumps({str(n): 1 for n in range(6_000)}), "", "limit of 5,000 field names"),
     ],

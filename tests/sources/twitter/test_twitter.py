@@ -74,6 +74,7 @@ FOLLOWERS = {
             **twarc("users/7/followers"),
         }
     ],
+    "pages in a list": [[{"ids": [BIG], "next_cursor": 0}, {"data": v2_user(BIG, "fan", **US)}]],
     "flattened": [v2_user(BIG, "fan", **US, **twarc("users/7/followers"))],
 }
 

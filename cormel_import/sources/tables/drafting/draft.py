@@ -68,7 +68,6 @@ def draft_mapping(
         n: find_files(own, out.parent.resolve(), []) for n, own in sources.items() if own.paths
     }
     profiles = profile(survey(sources, files, found.frames, workers, scratch), workers, scratch)
-    profiles = {name: own for name, own in profiles.items() if own.table.columns}
     with workers.progress.stage("guess"):
         guessed = {
             n: guess_key(p, found.declared.get(n), [t for t in profiles if t != n])
