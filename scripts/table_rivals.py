@@ -26,6 +26,18 @@ LINKS = {
     "OF_PART": ("LineItem", "l_partkey", "Part"),
     "SUPPLIED_BY": ("LineItem", "l_suppkey", "Supplier"),
 }
+# nodestream wraps its statements in APOC, a plugin that we lack. Here they go in a plain UNWIND.
+WITHOUT_APOC = """
+from nodestream.cli.application import run
+from nodestream_plugin_neo4j.query import Query, QueryBatch
+
+def as_query(batch, *_, **__):
+    cypher = f"UNWIND $rows AS params {batch.query_statement}"
+    return Query(cypher, {"rows": batch.batched_parameter_sets})
+
+QueryBatch.as_query = as_query
+run()
+"""
 
 
 def mapping(folder):
@@ -130,7 +142,7 @@ def nodestream_project(folder, project, uri, password):
     target = {"database": "neo4j", "uri": uri, "username": "neo4j", "password": password}
     settings = {
         "scopes": {"default": {"pipelines": [f"{name}.yaml" for name, _ in NODES.values()]}},
-        "targets": {"bench": target | {"use_apoc": False, "batch_size": 10_000}},
+        "targets": {"bench": target | {"batch_size": 10_000}},
     }
     (project / "nodestream.yaml").write_text(json.dumps(settings))
 
@@ -140,11 +152,19 @@ def install_nodestream(folder):
     venv.create(folder, with_pip=True)
     packages = ["nodestream~=0.16.2", "nodestream-plugin-neo4j~=0.16.0"]
     subprocess.run([folder / "bin" / "pip", "install", "--quiet", *packages], check=True)
-    return folder / "bin" / "nodestream"
+    return folder / "bin" / "python"
 
 
-def nodestream(program, project):
-    command = [program, "run", *(name for name, _ in NODES.values()), "--target", "bench"]
+def nodestream(python, project):
+    command = [
+        python,
+        "-c",
+        WITHOUT_APOC,
+        "run",
+        *(name for name, _ in NODES.values()),
+        "--target",
+        "bench",
+    ]
     subprocess.run(command, cwd=project, check=True, capture_output=True)
 
 

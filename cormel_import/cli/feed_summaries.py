@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import TYPE_CHECKING, Any
 
-from cormel_import.cli.summaries import Lines, damaged, plural, repeats, seconds, server
+from cormel_import.cli.summaries import Lines, damaged, own_import, plural, repeats, seconds, server
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
@@ -129,6 +129,10 @@ def _written(written: Written) -> Lines:
     )
     if written.already_there:
         yield f"The database already had {plural(written.already_there, 'more relationship')}."
+    if written.csv_folder:
+        yield from own_import(written.csv_folder)
+    if written.mending:
+        yield f"Then run its {written.mending}, for what the importer cannot read."
     if written.server:
         yield ""
         yield from server(written.server)

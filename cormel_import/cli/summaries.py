@@ -48,7 +48,11 @@ def generated(result: Generated) -> Lines:
 def built_csv(result: BuiltCsv) -> Lines:
     yield from _graph(result)
     yield from seconds(result.seconds)
-    yield f"The CSVs are in {result.out}. To import them yourself, run in that folder:"
+    yield from own_import(result.out)
+
+
+def own_import(folder: str) -> Lines:
+    yield f"The CSVs are in {folder}. To import them yourself, run in that folder:"
     yield "  neo4j-admin database import full @import.args"
 
 

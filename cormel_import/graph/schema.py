@@ -123,9 +123,16 @@ class GraphSchema:
 
 @dataclass(frozen=True)
 class GraphSize:
-    """`values` counts the properties of nodes, and `text_bytes` the text in those."""
+    """`values` counts the properties of nodes, and `text_bytes` the text in those.
+
+    `scratch_bytes` is for working files beyond the engine's usual ones. `advice` says how to do
+    with a smaller graph.
+    """
 
     nodes: int = 0
     relationships: int = 0
     values: int = 0
     text_bytes: int = 0
+    relationship_values: int = 0
+    scratch_bytes: int = 0
+    advice: str = "Try fewer files"

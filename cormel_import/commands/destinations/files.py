@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from cormel_import.files.outputs import output_folder
 from cormel_import.graph.tables import GraphPart, count_rows
 from cormel_import.neo4j.bulk.capacity import check_build
 from cormel_import.neo4j.bulk.manifest import Manifest, recipe_of, write_csv
+from cormel_import.neo4j.bulk.mending import MENDING_FILE
 
 if TYPE_CHECKING:
     from cormel_import.commands.db import ServerStatus
@@ -33,6 +34,9 @@ class Written:
     server: "ServerStatus | None" = None
     # The relationships that a running database had.
     already_there: int = 0
+    # For CSVs that the user is to import; and their file of Cypher to run afterwards, if any.
+    csv_folder: str | None = None
+    mending: str | None = None
 
     @classmethod
     def of(cls, manifest: Manifest, server: "ServerStatus | None" = None) -> "Written":
@@ -74,7 +78,8 @@ def to_csv(opener: Opener[Source], options: o.ToCsv) -> Manifest:
 
 def to_import_files(opener: Opener[KeyedSource], options: o.ToCsv) -> tuple[Written, Details]:
     manifest = to_csv(opener, options)
-    return Written.of(manifest), manifest
+    mending = MENDING_FILE if "after_import" in manifest else None
+    return replace(Written.of(manifest), csv_folder=str(options.out), mending=mending), manifest
 
 
 def counted(opener: Opener[KeyedSource], options: o.Building) -> tuple[Written, Details]:

@@ -13,23 +13,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.engine.keyed.digests import number
-from cormel_import.engine.keyed.spilling import (
-    CREATES,
-    FLAGS,
-    HIGH,
-    KIND,
-    LOW,
-    MENTION,
-    ROWS,
-    STORED,
-    Part,
-)
-from cormel_import.engine.spill import read_spill, spill
+from cormel_import.engine.keyed.records import joined, load_records, save_records
+from cormel_import.engine.keyed.spilling import CREATES, MENTION, STORED, Part
 from cormel_import.graph.schema import GraphSchema
 
 # In place of an id: the key is that of no node, or of several in its group of labels.
 NO_NODE, SEVERAL_NODES = -1, -2
-_SLOT, _ANSWER = "slot", "answer"
+# `answer` is as in `Answers`, but with the node's number within its slot.
+_ANSWER = np.dtype([("mention", "u4"), ("slot", "i4"), ("answer", "i8")])
 _MARK_BITS = 18
 
 
@@ -59,12 +50,11 @@ class Numbering:
 def resolve(
     schema: GraphSchema, parts: list[Part], numbering: Numbering, job: tuple[int, range]
 ) -> Range:
-    range_number, hashes = job
-    spills = {p.number: read_spill(p.file("mentions"), hashes) for p in parts if p.mentions}
-    found = pl.concat(spills.values())
-    part = np.repeat(list(spills), [len(rows) for rows in spills.values()])
-    kind, rows, flags = (found[name].to_numpy() for name in (KIND, ROWS, FLAGS))
-    digests = found.select(HIGH, LOW).to_numpy(order="c", writable=True)
+    range_number, buckets = job
+    spills = [load_records(part.file("mentions"), MENTION, buckets) for part in parts]
+    found, sizes = joined(spills), np.array([len(own) for own in spills])
+    part = np.repeat(np.arange(len(parts), dtype=np.int32), sizes)
+    kind, rows, flags, digests = (found[n].copy() for n in ("kind", "rows", "flags", "digest"))
     digests[:, 1] += kind * np.uint64(0x9E3779B97F4A7C15)
     node, firsts = number(digests)
 
@@ -83,23 +73,21 @@ def resolve(
     slot = np.where(described < 2, part[origin], len(parts) + label)
     slot[~exists] = NO_NODE
     starts = np.cumsum([0, *(p.mentions for p in parts)])
-    position = starts[part[origin]] + found[MENTION].to_numpy()[origin]
+    position = starts[part[origin]] + found["number"][origin]
     rank, slots = _rank(slot, position, len(parts) + labels)
 
     counts = Range(slots, np.bincount(label[described > 0], minlength=labels))
     if (label >= labels).any():
-        members = _members(schema, found[firsts], exists)
+        members = _members(schema, found.take(firsts), exists)
         asking, member = members["asking"].to_numpy(), members["member"].to_numpy()
         slot[asking], rank[asking], label[asking] = slot[member], rank[member], label[member]
         slot[asking[members["asking"].is_duplicated().to_numpy()]] = SEVERAL_NODES
     rank[slot < 0] = 0
     marks = label << 2 | (slot >= len(parts)) << 1
-    answers = {
-        MENTION: found[MENTION],
-        _SLOT: slot.astype(np.int32)[node],
-        _ANSWER: (rank.astype(np.int64) << _MARK_BITS | marks)[node] | is_bare,
-    }
-    spill(pl.DataFrame(answers), numbering.answers(range_number), part)
+    answers = np.empty(len(found), _ANSWER)
+    answers["mention"], answers["slot"] = found["number"], slot[node]
+    answers["answer"] = (rank.astype(np.int64) << _MARK_BITS | marks)[node] | is_bare
+    save_records(numbering.answers(range_number), answers, sizes)
     return counts
 
 
@@ -144,11 +132,10 @@ def answers_for(part: Part, numbering: Numbering) -> Answers:
         np.empty(part.mentions, np.int64),
     )
     for n in range(numbering.ranges):
-        answers = read_spill(numbering.answers(n), range(part.number, part.number + 1))
+        answers = load_records(numbering.answers(n), _ANSWER, range(part.number, part.number + 1))
         # Negative slots count from the end, and so stay what they are.
         offsets = np.append(first_ids[n], [SEVERAL_NODES, NO_NODE]) << _MARK_BITS
-        own = offsets[answers[_SLOT].to_numpy()] + answers[_ANSWER].to_numpy()
-        packed[answers[MENTION].to_numpy()] = own
+        packed[answers["mention"]] = offsets[answers["slot"]] + answers["answer"]
     return Answers(packed)
 
 
@@ -169,12 +156,13 @@ def _rank(
     return rank, sizes[1:]
 
 
-def _members(schema: GraphSchema, keys: pl.DataFrame, exists: NDArray[np.bool_]) -> pl.DataFrame:
+def _members(schema: GraphSchema, keys: NDArray[Any], exists: NDArray[np.bool_]) -> pl.DataFrame:
     """For each key that is asked of a group, the nodes of the group's labels that have it."""
     kinds = {label: kind for kind, label in enumerate(schema.labels)}
-    numbered, found = keys.with_row_index("member"), []
+    columns = {"high": keys["digest"][:, 0], "low": keys["digest"][:, 1], "kind": keys["kind"]}
+    numbered, found = pl.DataFrame(columns).with_row_index("member"), []
     for group, labels in enumerate(schema.groups.values(), len(kinds)):
-        asking = numbered.filter(pl.col(KIND) == group).select(HIGH, LOW, asking="member")
-        nodes = numbered.filter(pl.Series(exists), pl.col(KIND).is_in([kinds[n] for n in labels]))
-        found.append(asking.join(nodes, on=(HIGH, LOW)).select("asking", "member"))
+        asking = numbered.filter(pl.col("kind") == group).select("high", "low", asking="member")
+        nodes = numbered.filter(pl.Series(exists), pl.col("kind").is_in([kinds[n] for n in labels]))
+        found.append(asking.join(nodes, on=("high", "low")).select("asking", "member"))
     return pl.concat(found)

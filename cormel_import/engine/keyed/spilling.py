@@ -14,12 +14,17 @@ import polars as pl
 
 from cormel_import.engine.keyed.digests import Numbers, digest, number
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, KeyedPart
+from cormel_import.engine.keyed.records import joined, save_records
 from cormel_import.engine.spill import read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSchema
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
 
-# The columns of a spill of mentions. KIND numbers the labels, and then the groups of labels.
-HIGH, LOW, KIND, MENTION, ROWS, FLAGS = "high", "low", "kind", "mention", "rows", "flags"
+# `kind` numbers the labels, and then the groups of labels. `rows` is 0, 1, or 2 for more.
+MENTION = np.dtype(
+    [("digest", "u8", 2), ("number", "u4"), ("kind", "u2"), ("rows", "u1"), ("flags", "u1")]
+)
+_BUCKET_BITS = 14
+BUCKETS = range(1 << _BUCKET_BITS)
 CREATES, STORED = 1, 2
 
 
@@ -124,7 +129,7 @@ def _spill_mentions(
         by_name[use.name].append(position)
     kinds = {name: kind for kind, name in enumerate([*schema.labels, *schema.groups])}
     pointers: dict[int, Numbers] = {}
-    frames, count = [], 0
+    found, count = [], 0
     for name, positions in by_name.items():
         # A table's foreign keys all start at its own key, which is so hashed only once.
         alike = {
@@ -143,19 +148,17 @@ def _spill_mentions(
             if use.flags:
                 flags[own] |= use.flags
             pointers[position] = own + np.uint32(count)
-        columns = {
-            HIGH: digests[firsts, 0],
-            LOW: digests[firsts, 1],
-            KIND: np.full(len(firsts), kinds[name], np.uint16),
-            MENTION: np.arange(count, count + len(firsts), dtype=np.uint32),
-            ROWS: np.minimum(rows, 2).astype(np.uint8),
-            FLAGS: flags,
-        }
-        frames.append(pl.DataFrame(columns))
+        mentions = np.empty(len(firsts), MENTION)
+        mentions["digest"], mentions["kind"] = digests.take(firsts, axis=0), kinds[name]
+        mentions["number"] = np.arange(count, count + len(firsts))
+        mentions["rows"], mentions["flags"] = np.minimum(rows, 2), flags
+        found.append(mentions)
         count += len(firsts)
-    if frames:
-        mentions = pl.concat(frames)
-        spill(mentions, path, mentions[HIGH].to_numpy() >> np.uint64(32))
+    if found:
+        mentions = joined(found)
+        buckets = (mentions["digest"][:, 0] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
+        ordered = mentions.take(np.argsort(buckets, kind="stable"))
+        save_records(path, ordered, np.bincount(buckets, minlength=len(BUCKETS)))
     return count, (pointers[position] for position in range(len(uses)))
 
 

@@ -17,7 +17,7 @@ from cormel_import.engine.keyed.parts import KeyedPart
 from cormel_import.engine.keyed.ranges import Spilled, range_jobs, steps_for
 from cormel_import.engine.keyed.relationships import link, merge_relationships
 from cormel_import.engine.keyed.resolving import Numbering, give_ids, resolve
-from cormel_import.engine.keyed.spilling import Part, spill_part
+from cormel_import.engine.keyed.spilling import BUCKETS, Part, spill_part
 from cormel_import.engine.spill import HASHES, partitions
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import Ends, GraphSchema
@@ -71,7 +71,7 @@ def resolve_keys(
     if not parts:
         return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, by_split)
 
-    hashes = partitions(HASHES, steps_for(_MENTION_BYTES * sum(part.mentions for part in parts)))
+    hashes = partitions(BUCKETS, steps_for(_MENTION_BYTES * sum(part.mentions for part in parts)))
     numbering = Numbering(scratch / "answers", len(hashes))
     ranges = workers.map(
         "resolve", partial(resolve, schema, parts, numbering), [*enumerate(hashes)]

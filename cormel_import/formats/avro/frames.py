@@ -17,6 +17,7 @@ from cormel_import.formats.avro.decoder import Decoder
 from cormel_import.formats.avro.program import Column, Compiler, Op, Program
 from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
 from cormel_import.formats.avro.table import Table, detached
+from cormel_import.formats.uuids import as_uuids
 
 MAX_FIELDS = 5_000
 
@@ -153,7 +154,7 @@ def _scalar(member: Type, table: str, name: str, tables: dict[str, Table]) -> pl
     if values.dtype == pl.Binary and member.logical == "decimal":
         return _decimals(values, member.precision, member.scale)
     if values.dtype == pl.Binary and member.logical == "uuid":
-        return values.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
+        return as_uuids(values)
     return values
 
 

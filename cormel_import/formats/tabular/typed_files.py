@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from cormel_import.formats.avro.frames import FrameDecoder
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular import pieces
 from cormel_import.formats.tabular.pieces import Piece, Reading, Wanted
+from cormel_import.formats.uuids import as_uuids
 
 # What Avro's codecs make of its size, at most.
 _PACKING = 8
@@ -28,33 +30,36 @@ def parquet_columns(path: Path, reading: Reading) -> list[str] | None:
 
 
 def cut_parquet(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
-    """Small row groups are taken together, and large ones in parts."""
     import pyarrow.parquet
 
     location = _unpacked(path, stem)
     with location.open("rb") as stream:
         found, schema = pyarrow.parquet.read_metadata(stream), _scan(location).collect_schema()
     names = {old: column_for(new) for old, new in _names(path, list(schema), reading).items()}
-    schema = pl.Schema({names[name]: dtype for name, dtype in schema.items()})
-    cuts, rows, size = [], 0, 0
-    for group in map(found.row_group, range(found.num_row_groups)):
-        if rows and _steps(rows + group.num_rows, size + group.total_byte_size) > 1:
-            cuts.append((rows, size))
-            rows = size = 0
-        rows, size = rows + group.num_rows, size + group.total_byte_size
+    leaves = map(found.schema.column, range(found.num_columns))
+    uuids = {
+        names[own.path] for own in leaves if own.logical_type.type == "UUID" and own.path in names
+    }
+    schema = pl.Schema({n: pl.String if n in uuids else schema[old] for old, n in names.items()})
+    for rows, size in _row_ranges(found):
+        read = partial(_read_parquet, location, list(schema), uuids, rows)
+        yield Piece(path, read, len(rows), size, schema=schema, is_quick=True)
+
+
+def _row_ranges(metadata: Any) -> Iterator[tuple[range, int]]:
+    """Small row groups are taken together, and large ones in parts. Each range has its bytes."""
+    runs = [(0, 0)]
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        joined = (runs[-1][0] + group.num_rows, runs[-1][1] + group.total_byte_size)
+        if runs[-1][0] and _steps(*joined) > 1:
+            runs.append((group.num_rows, group.total_byte_size))
+        else:
+            runs[-1] = joined
     start = 0
-    for rows, size in [*cuts, (rows, size)]:  # noqa: B020
+    for rows, size in runs:
         steps = _steps(rows, size)
-        for step in range(steps):
-            own = range(start + rows * step // steps, start + rows * (step + 1) // steps)
-            yield Piece(
-                path,
-                partial(_read_parquet, location, names, own),
-                len(own),
-                size // steps,
-                schema=schema,
-                is_quick=True,
-            )
+        cuts = (start + rows * step // steps for step in range(steps + 1))
+        yield from ((range(a, b), size // steps) for a, b in pairwise(cuts))
         start += rows
 
 
@@ -126,10 +131,11 @@ def _scan(location: Path) -> pl.LazyFrame:
 
 
 def _read_parquet(
-    location: Path, names: dict[str, str], rows: range, wanted: Wanted
+    location: Path, names: list[str], uuids: set[str], rows: range, wanted: Wanted
 ) -> pl.DataFrame:
-    columns = [pl.nth(n).alias(name) for n, name in enumerate(names.values()) if wanted(name)]
+    columns = [pl.nth(n).alias(name) for n, name in enumerate(names) if wanted(name)]
     found = _scan(location).slice(rows.start, len(rows)).select(columns).collect(engine="in-memory")
+    found = found.with_columns(as_uuids(own) for own in found if own.name in uuids)
     return pl.DataFrame(
         [*found, pl.int_range(rows.start + 1, rows.stop + 1, eager=True).alias(pieces.LINE)]
     )

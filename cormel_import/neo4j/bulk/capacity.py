@@ -28,9 +28,12 @@ class Needs:
 
     @classmethod
     def of(cls, size: GraphSize) -> "Needs":
-        csv = size.text_bytes + 6 * size.values + 70 * size.relationships
-        store = 15 * size.nodes + 17 * size.values + size.text_bytes + 150 * size.relationships
-        return cls(48 * size.nodes, csv, csv * 2 // 9, store, 100 * size.nodes + 100 * MIB)
+        csv = size.text_bytes + 6 * size.values
+        csv += 20 * size.relationships + 10 * size.relationship_values
+        store = 15 * size.nodes + 17 * size.values + size.text_bytes
+        store += 40 * size.relationships + 22 * size.relationship_values
+        scratch = 48 * size.nodes + size.scratch_bytes
+        return cls(scratch, csv, csv * 2 // 9, store, 100 * size.nodes + 100 * MIB)
 
 
 @dataclass(frozen=True)
@@ -44,15 +47,13 @@ def check_build(size: GraphSize, folder: Path, gzip: bool, workers: int) -> None
     needs = Needs.of(size)
     _check_memory(min(workers * WORKER_BYTES, 5 * needs.csv), "Try fewer --workers.")
     parts = {"CSVs": needs.gzipped if gzip else needs.csv, "working files": needs.scratch}
-    _check_disk(
-        folder, parts, "Try --filter-first or fewer files" + ("." if gzip else ", or --gzip.")
-    )
+    _check_disk(folder, parts, size.advice + ("." if gzip else ", or --gzip."))
 
 
 def plan_load(size: GraphSize, db: Path, csv: Path, may_delete: bool, built: bool) -> CsvPlan:
     """The quickest plan that fits. `built` says that the CSVs are there already."""
     needs, importer = Needs.of(size), importer_memory(size.nodes)
-    advice = "Try --filter-first, --skip-ae or fewer files."
+    advice = f"{size.advice}."
     # The importer touches no more of its memory than the store is large.
     _check_memory(JVM_BYTES + min(importer.heap + importer.off_heap, 2 * needs.store), advice)
     database = {"store": needs.store, "indexes": needs.indexes}

@@ -10,6 +10,7 @@ from cormel_import.sources.cormel.model import H, T, U
 from cormel_import.sources.cormel.trees import read_trees
 
 SAMPLED_FILES, SAMPLED_BYTES = 6, 200_000
+_COUNTED = ("nodes", "relationships", "values", "text_bytes")
 
 
 def estimate_size(files: list[Container], labels: tuple[str, ...]) -> GraphSize:
@@ -19,7 +20,9 @@ def estimate_size(files: list[Container], labels: tuple[str, ...]) -> GraphSize:
         with suppress(BadFileError):
             counts += _sample(file, labels)
     scale = sum(file.size - file.body for file in files) / max(counts.pop("sampled", 0), 1)
-    return GraphSize(**{name: round(count * scale) for name, count in counts.items()})
+    nodes, links, values, text = (round(counts[name] * scale) for name in _COUNTED)
+    advice = "Try --filter-first, --skip-ae or fewer files"
+    return GraphSize(nodes, links, values, text, relationship_values=5 * links, advice=advice)
 
 
 def _sample(file: Container, labels: tuple[str, ...]) -> Counter[str]:

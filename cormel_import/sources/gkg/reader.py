@@ -73,7 +73,12 @@ def _estimate(paths: list[Path]) -> GraphSize:
     """A row has about 12 KB, and gives some 40 mentions, few of them of anything new."""
     rows = sum(map(unpacked_size, paths)) // 12_000
     return GraphSize(
-        nodes=5 * rows, relationships=40 * rows, values=30 * rows, text_bytes=300 * rows
+        nodes=5 * rows,
+        relationships=40 * rows,
+        values=30 * rows,
+        text_bytes=300 * rows,
+        relationship_values=40 * rows,
+        scratch_bytes=4_000 * rows,
     )
 
 

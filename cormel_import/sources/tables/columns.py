@@ -40,6 +40,11 @@ class Column:
     note: str | None = None
     is_mixed: bool = False
 
+    @property
+    def is_text(self) -> bool:
+        """Or anything else that has no fixed size."""
+        return self.dtype in (pl.String, pl.Binary, pl.List) and not self.spelling
+
 
 def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dict[str, Column]:
     """`has_commas` says that they separate its cells, so that they are hardly decimal marks."""

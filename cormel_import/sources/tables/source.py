@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from cormel_import.sources.tables.mapping import TableMapping, parse_mapping
 from cormel_import.sources.tables.mistakes import Mistake
 from cormel_import.sources.tables.planning import check_end_labels, plan_graph
 from cormel_import.sources.tables.reading import Job, read_job
-from cormel_import.sources.tables.rules import NodeRule, Rule, columns_of, compile_rules
+from cormel_import.sources.tables.rules import NodeRule, Rule, compile_rules
 from cormel_import.sources.tables.survey import Table, survey
 
 
@@ -172,16 +173,25 @@ def _notes(rule: Rule, table: Table) -> Iterator[str]:
 
 
 def _estimate(jobs: list[Job]) -> GraphSize:
-    nodes = relationships = values = text = 0
+    """A source with `explode` has more rows than this knows of."""
+    counts: Counter[str] = Counter()
     for job in jobs:
-        rows, size = job.split.piece.rows, job.split.piece.bytes
+        piece, texts = job.split.piece, {n for n, own in job.columns.items() if own.is_text}
         for rule in job.rules:
-            nodes += rows * isinstance(rule, NodeRule)
-            relationships += rows * (not isinstance(rule, NodeRule))
-            values += rows * len(rule.properties)
-            text += (
-                size
-                * min(len(rule.properties), len(set(columns_of(rule))))
-                // max(len(job.columns), 1)
-            )
-    return GraphSize(nodes, relationships, values, text)
+            kind = "nodes" if isinstance(rule, NodeRule) else "links"
+            used = {column for own in rule.properties.values() for column in own.columns}
+            # In a file, a number or a date takes about as much as in the CSVs.
+            all_text = max(piece.bytes - 6 * piece.rows * (len(job.columns) - len(texts)), 0)
+            text = all_text * len(used & texts) // max(len(texts), 1)
+            values = piece.rows * len(rule.properties)
+            counts.update({kind: piece.rows, f"{kind} values": values, "text": text})
+            counts["spilled"] += 0 if piece.is_quick and kind == "nodes" else text + 8 * values
+    return GraphSize(
+        counts["nodes"],
+        counts["links"],
+        counts["nodes values"],
+        counts["text"],
+        counts["links values"],
+        scratch_bytes=counts["spilled"] + 35 * counts["links"],
+        advice="Try fewer rows or properties",
+    )

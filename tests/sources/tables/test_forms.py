@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import sqlite3
+import uuid
 from contextlib import closing
 from decimal import Decimal
 from pathlib import Path
@@ -12,6 +13,8 @@ from pathlib import Path
 import cramjam
 import fastavro
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
@@ -256,6 +259,18 @@ def test_text_is_split_and_lists_are_exploded_one_after_another():
     options = "explode: [data, data.tags], split: {data.tags: ;}"
     graph = one_table("t.json", content, options, "properties: {id: data.tags, n: data.n * 10}")
     assert graph.of("N") == [{"id": "a", "n": 10}, {"id": "b", "n": 10}, {"id": "c", "n": 20}]
+
+
+def test_parquet_keeps_uuids_and_maps_across_its_row_groups(monkeypatch):
+    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 2)
+    ids = [uuid.UUID(int=n) for n in range(7)]
+    maps = pa.array([[("k", n)] for n in range(7)], pa.map_(pa.string(), pa.int64()))
+    table = pa.table({"id": pa.array([own.bytes for own in ids], pa.uuid()), "m": maps})
+    pyarrow.parquet.write_table(table, "t.parquet", row_group_size=5)
+    graph = one_table("t.parquet", None, "explode: m")
+    assert graph.of("N") == [
+        {"id": str(own), "m.key": "k", "m.value": n} for n, own in enumerate(ids)
+    ]
 
 
 def test_avro_keeps_its_logical_and_nested_types():
