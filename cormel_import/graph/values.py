@@ -26,6 +26,7 @@ _PLAIN: dict[Any, str] = {
 _CLOCK = "%H:%M:%S%.f"
 # Outside these years, Java and polars may disagree on a zone's offset, and Neo4j would refuse it.
 _ZONED_YEARS = 1973, 2037
+_MOST_DAYS = 200_000 * 365
 
 
 def neo4j_type(dtype: Any) -> str:
@@ -39,8 +40,19 @@ def neo4j_type(dtype: Any) -> str:
     return _PLAIN[dtype.base_type()]
 
 
+def is_in_calendar(values: pl.Expr, dtype: Any) -> pl.Expr:
+    """Databases export `infinity` as the greatest date that the type holds, which has no text."""
+    per_day = (
+        1 if dtype == pl.Date else 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+    )
+    limit = min(_MOST_DAYS * per_day, 2**63 - 1)
+    return values.to_physical().is_between(-limit, limit)
+
+
 def as_text(values: pl.Expr, dtype: Any) -> pl.Expr:
     """Single values, in the form that Neo4j parses. Bytes become hex."""
+    if dtype in (pl.Date, pl.Datetime):
+        values = pl.when(is_in_calendar(values, dtype)).then(values)
     if dtype == pl.Datetime:
         return _moment(values, dtype.time_zone)
     if dtype == pl.Time:
@@ -106,6 +118,18 @@ def with_nulls(lists: pl.Expr) -> pl.Expr:
     return (lists.list.len() != lists.list.drop_nulls().list.len()).fill_null(False)
 
 
+def fields_of(records: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
+    """This and `record_of` go by position, as polars takes some names for patterns."""
+    numbered = records.struct.rename_fields([str(n) for n in range(len(dtype.fields))])
+    return {own.name: numbered.struct.field(str(n)) for n, own in enumerate(dtype.fields)}
+
+
+def record_of(fields: dict[str, pl.Expr], like: pl.Expr) -> pl.Expr:
+    """Null where `like` is."""
+    numbered = pl.struct(own.alias(str(n)) for n, own in enumerate(fields.values()))
+    return pl.when(like.is_not_null()).then(numbered.struct.rename_fields(list(fields)))
+
+
 def _moment(values: pl.Expr, zone: str | None) -> pl.Expr:
     if zone is None:
         return values.dt.to_string(f"%FT{_CLOCK}")
@@ -121,10 +145,8 @@ def _for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
     if dtype == pl.List:
         return values.list.eval(_for_json(pl.element(), dtype.inner))
     if dtype == pl.Struct and dtype not in (OFFSET_DATETIME, OFFSET_TIME) and dtype.fields:
-        fields = (
-            _for_json(values.struct[n], f.dtype).alias(f.name) for n, f in enumerate(dtype.fields)
-        )
-        return pl.when(values.is_not_null()).then(pl.struct(fields))
+        own = fields_of(values, dtype)
+        return record_of({f.name: _for_json(own[f.name], f.dtype) for f in dtype.fields}, values)
     if dtype in (pl.Binary, OFFSET_DATETIME, OFFSET_TIME) or dtype.is_temporal():
         return as_text(values, dtype)
     return values

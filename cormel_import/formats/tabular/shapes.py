@@ -43,23 +43,31 @@ def _usual(dtype: Any) -> Any:
     return pl.String if dtype in (pl.Categorical, pl.Enum) else dtype
 
 
+def _items(lists: pl.Series) -> pl.Series:
+    # polars would take a name such as `*` for a pattern.
+    return lists.alias("").explode(empty_as_null=False)
+
+
 def leaves(column: pl.Series) -> Iterator[pl.Series]:
     """All its single values, at any depth."""
     if column.dtype == pl.List:
-        yield from leaves(column.explode(empty_as_null=False))
+        yield from leaves(_items(column))
     elif column.dtype == pl.Struct:
         yield from (leaf for own in column.struct.unnest() for leaf in leaves(own))
     else:
-        yield column
+        yield column.alias("")
 
 
 def type_by_values(column: pl.Series) -> Any:
     """Its type, but Int128 for integers that a float would round: `common_type` must know."""
     if column.dtype == pl.List:
-        return pl.List(type_by_values(column.explode(empty_as_null=False)))
+        return pl.List(type_by_values(_items(column)))
     if column.dtype == pl.Struct:
         return pl.Struct({own.name: type_by_values(own) for own in column.struct.unnest()})
-    if column.dtype == pl.Int64 and not column.is_between(-EXACT_AS_FLOAT, EXACT_AS_FLOAT).all():
+    if (
+        column.dtype == pl.Int64
+        and not column.alias("").is_between(-EXACT_AS_FLOAT, EXACT_AS_FLOAT).all()
+    ):
         return pl.Int128
     return column.dtype
 

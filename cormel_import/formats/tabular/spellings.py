@@ -3,6 +3,7 @@
 A column has a spelling only if every value fits it, and loses nothing by it.
 """
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -133,7 +134,7 @@ SPELLINGS: dict[str, Spelling] = {
     "gaps": Spelling("text", f"{_FLOAT}|{_NO_VALUE}", lambda text: text),
     "units": Spelling(
         "text",
-        r"-?\p{Sc} ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?[\p{Sc}%]|" + _FLOAT,
+        r"-?[$€£¥₹] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?[$€£¥₹%]|" + _FLOAT,
         lambda text: text,
     ),
     "boolean": Spelling("boolean", "(?i:true|false)", lambda t: t.str.to_lowercase() == "true"),
@@ -183,18 +184,20 @@ TEMPORAL = frozenset(
 
 def spellings_of(column: pl.Series, among: Collection[str]) -> frozenset[str] | None:
     """Those that all its values fit. None if it has no values."""
-    values = column.drop_nulls().str.strip_chars().to_frame("text")
-    if values.is_empty():
+    if (given := column.drop_nulls()).is_empty():
         return None
-    text, sample = pl.col("text"), values.head(_SAMPLE)["text"]
-    found: set[str] = set()
-    for name, spelling in SPELLINGS.items():
-        if name in found or name not in among or name == "any float":
-            continue
-        if sample.str.contains(f"^(?:{spelling.pattern})$").all():
-            values = (
-                values if found or spelling.family not in ("date", "boolean") else values.unique()
-            )
-            if not values.select(spelling.checked(text)).to_series().has_nulls():
-                found |= {name, *spelling.implies}
+    sample = [text.strip() for text in given.head(_SAMPLE)]
+    likely = [
+        name
+        for name, spelling in SPELLINGS.items()
+        if name in among
+        and name != "any float"
+        and all(map(re.compile(spelling.pattern).fullmatch, sample))
+    ]
+    if not likely:
+        return frozenset()
+    values, found = given.unique().str.strip_chars().to_frame("text"), set[str]()
+    for name in (name for name in likely if name not in found):
+        if not values.select(SPELLINGS[name].checked(pl.col("text"))).to_series().has_nulls():
+            found |= {name, *SPELLINGS[name].implies}
     return frozenset(found)

@@ -107,6 +107,11 @@ def _columns(
         "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", [table]
     ).fetchall()
     names = pieces.column_names(path, [name for name, _ in own], replace(reading, header=True))
+    names = (
+        names
+        if reading.columns
+        else [name or new for (name, _), new in zip(own, names, strict=True)]
+    )
     return _quoted(table), {
         new: (_quoted(old), kind) for new, (old, kind) in zip(names, own, strict=True)
     }

@@ -1,6 +1,7 @@
 """A mapping as plain data that fits its JSON Schema, and mistakes in it told by their line."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -41,6 +42,10 @@ def schema_text() -> str:
 
 def read_document(path: Path) -> Document:
     """Every single value is text, so that `no`, `007` and `NULL` stay what they are."""
+    if not path.is_file() and not path.is_fifo():
+        raise BadFileError(
+            path, "is a folder, not a mapping" if path.is_dir() else "does not exist"
+        )
     with path.open("rb") as stream:
         content = stream.read(MAX_MAPPING_BYTES + 1)
     if len(content) > MAX_MAPPING_BYTES:
@@ -94,10 +99,12 @@ def _plain(node: yaml.Node, at: At, lines: dict[At, int]) -> Any:
         if name in found:
             raise Mistake((*at, name), f"{name} is given twice")
         found[name] = _plain(value, (*at, name), lines)
-    return found
+    return found.pop("<<") | found if isinstance(found.get("<<"), dict) else found
 
 
 def _scalar(text: str, at: At) -> Any:
+    if re.search("[\ud800-\udfff]", text):
+        raise Mistake(at, "this has half a character. Type the character itself")
     option = at[2] if len(at) == 3 and at[0] == "sources" else None
     if (at == ("version",) or option == "skip") and text.isdecimal() and len(text) < 10:
         return int(text)

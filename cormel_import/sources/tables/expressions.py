@@ -16,9 +16,12 @@ from cormel_import.sources.tables.shaping import find_column
 
 # polars fails for all rows or for none, so each value that fails costs a search of its own.
 MAX_FAILING_VALUES = 2_000
-MAX_NESTING = 40
+# polars takes minutes to parse a long enough chain.
+MAX_NESTING, MAX_OPERATORS = 40, 200
 
-_TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[^\W\d]\w*(?:\.\w+)*|--|/\*|[()]""")
+_TOKEN = re.compile(
+    r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[^\W\d]\w*(?:\.\w+)*|--|/\*|[-+*/%|&^()]|::"""
+)
 # A subquery could read other files, and a comment could hide one.
 _LEADING_OUT = {"SELECT", "--", "/*"}
 _VARYING = {"RANDOM", "NOW", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"}
@@ -143,15 +146,18 @@ def _as_text(spelt: list[str]) -> Iterator[frozenset[str]]:
 
 def _parsed(given: Text, source: str, columns: Collection[str]) -> tuple[str, list[str]]:
     """The SQL as polars needs it, and the names that it uses."""
-    depth = 0
+    depth = operators = 0
 
     def rewritten(token: re.Match[str]) -> str:
-        nonlocal depth
+        nonlocal depth, operators
         text = token[0]
         depth += (text == "(") - (text == ")")
         is_varying = text.upper() in _VARYING and not find_column(text, columns)
         if is_varying or text.upper() in _LEADING_OUT:
             raise Mistake(given.at, f"a value cannot have {text}: it depends on its own row alone")
+        operators += text[0] in "-+*/%|&^:" or text.upper() in ("AND", "OR", "NOT")
+        if operators > MAX_OPERATORS:
+            raise Mistake(given.at, f"a value may have {MAX_OPERATORS} operators at most")
         if not 0 <= depth <= MAX_NESTING:
             raise Mistake(given.at, f"brackets must be paired, and nest {MAX_NESTING} deep at most")
         if text[0] in '"`':

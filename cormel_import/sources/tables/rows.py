@@ -11,7 +11,15 @@ from cormel_import.formats.columns import name_of
 from cormel_import.formats.tabular.shapes import EXACT_AS_FLOAT
 from cormel_import.formats.tabular.spellings import SPELLINGS, with_offset
 from cormel_import.graph.tables import exact_double
-from cormel_import.graph.values import OFFSET_DATETIME, OFFSET_TIME, POINT, as_json, as_text
+from cormel_import.graph.values import (
+    OFFSET_DATETIME,
+    OFFSET_TIME,
+    POINT,
+    as_json,
+    as_text,
+    fields_of,
+    record_of,
+)
 from cormel_import.sources.tables.columns import Column
 from cormel_import.sources.tables.shaping import Split, read_split
 
@@ -82,9 +90,19 @@ class Rows:
             return Values(raw.series.cast(pl.Null))
         if column.spelling is None:
             return raw
-        spelling, text = SPELLINGS[column.spelling], raw.series.str.strip_chars().to_frame("text")
+        spelling, text = SPELLINGS[column.spelling], pl.lit(raw.series)
         convert = spelling.checked if column.is_forced else spelling.convert
-        typed = text.select(convert(pl.col("text"))).to_series()
+        # Trimming takes as long as converting, and a value that needs it is null without.
+        if column.spelling in ("short", "integer", "whole", "float", "date"):
+            typed = pl.select(convert(text)).to_series()
+            if typed.null_count() == raw.series.null_count():
+                return Values(typed)
+        typed = (
+            raw.series.str.strip_chars()
+            .to_frame("text")
+            .select(convert(pl.col("text")))
+            .to_series()
+        )
         return Values(typed, _lost(raw.series.alias(name), typed, f"which is no {spelling.family}"))
 
 
@@ -129,12 +147,12 @@ def _conformed(values: pl.Expr, have: Any, want: Any) -> pl.Expr:
     if want == pl.List:
         return values.list.eval(_conformed(pl.element(), have.inner, want.inner))
     if want == pl.Struct:
-        own = {f.name: (values.struct[n], f.dtype) for n, f in enumerate(have.fields)}
-        fields = (
-            _conformed(*own.get(f.name, (pl.lit(None), pl.Null)), f.dtype).alias(f.name)
-            for f in want.fields
-        )
-        return pl.when(values.is_not_null()).then(pl.struct(fields))
+        own, types = fields_of(values, have), have.to_schema()
+        fields = {
+            name: _conformed(own.get(name, pl.lit(None)), types.get(name, pl.Null), dtype)
+            for name, dtype in want.to_schema().items()
+        }
+        return record_of(fields, like=values)
     if have == pl.Float32:
         return exact_double(values)
     if have == pl.Int64 and want == pl.Float64:

@@ -6,7 +6,13 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.tabular.spellings import SPELLINGS, survives_as_float
-from cormel_import.graph.values import OFFSET_DATETIME, OFFSET_TIME, as_json, as_text
+from cormel_import.graph.values import (
+    OFFSET_DATETIME,
+    OFFSET_TIME,
+    as_json,
+    as_text,
+    is_in_calendar,
+)
 from cormel_import.sources.tables.columns import Column
 from cormel_import.sources.tables.expressions import Value, compile_value, first_faults
 from cormel_import.sources.tables.mapping import Point, Text
@@ -14,6 +20,7 @@ from cormel_import.sources.tables.mistakes import Mistake
 from cormel_import.sources.tables.rows import Rows, Values, shown
 
 _WIDE = (pl.UInt64, pl.Int128, pl.UInt128)
+_DATES = (pl.Date, pl.Datetime)
 _LIMITS = {"latitude": 90, "longitude": 180}
 
 
@@ -37,17 +44,22 @@ class Output:
         if len(self.values) > 1:
             return _point([value.of(rows) for value in self.values])
         own = self.values[0].of(rows)
-        stored = self._stored(pl.lit(own.series), own.series.dtype)
-        return Values(pl.select(stored).to_series(), own.faults)
+        values, dtype, faults = pl.lit(own.series), own.series.dtype, [own.faults]
+        if (
+            dtype in _DATES
+            and (is_beyond := pl.select(~is_in_calendar(values, dtype)).to_series()).any()
+        ):
+            reason = pl.lit(f"{self.text} is infinity, or as far off")
+            faults.append(pl.select(pl.when(is_beyond).then(reason)).to_series())
+        return Values(pl.select(self._stored(values, dtype)).to_series(), first_faults(faults))
 
     def dtype(self, columns: dict[str, Column]) -> Any:
         return self.of(Rows.blank(columns)).series.dtype
 
     def can_fail(self, columns: dict[str, Column]) -> bool:
         is_column = len(self.values) == 1 and self.values[0].sql is None
-        return not is_column or any(
-            columns[n].is_forced or columns[n].is_mixed for n in self.columns
-        )
+        used = (columns[name] for name in self.columns)
+        return not is_column or any(c.is_forced or c.is_mixed or c.dtype in _DATES for c in used)
 
     def is_in_doubt(self, columns: dict[str, Column]) -> bool:
         """Whether its type depends on its values."""

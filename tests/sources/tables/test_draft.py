@@ -81,6 +81,7 @@ def test_files_of_one_table_dirty_keys_and_a_self_reference():
             "in/people.csv": f"id,manager_id,rating\n{people}",
             "in/sales-2024-01.csv": "Sale ID;Person ID\n1;1\n2;2\n",
             "in/sales-2024-02.csv": "Sale ID;Person ID\n3;99\n3;99\n",
+            "in/follows.csv": "follower_id,followee_id\n1,2\n2,1\n",
             "in/events/day=1/part-00000.jsonl": '{"uuid": "a", "sale": {"id": 1}}',
         }
     )
@@ -88,6 +89,7 @@ def test_files_of_one_table_dirty_keys_and_a_self_reference():
         ("events", "key uuid"): "sure",
         ("people", "key id"): "sure",
         ("sales", "key Sale ID"): "likely",
+        ("follows", "joins follower_id (people) and followee_id (people)"): "likely",
         ("events", "sale.id points to sales"): "sure",
         ("people", "manager_id points to people"): "likely",
         ("sales", "Person ID points to people"): "likely",

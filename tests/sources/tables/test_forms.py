@@ -254,6 +254,13 @@ def test_json_of_mixed_kinds_loses_nothing(monkeypatch, rows_per_piece):
     assert [line for line, _ in graph.reasons] == [3, 4, 5]
 
 
+def test_names_that_polars_takes_for_patterns_are_names_at_any_depth():
+    graph = one_table(
+        "t.json", '{"id": 1, "*": 2, "^a$": {"*": 1.5, "^b$": [{"^c$": 1}]}, ":line": 3}'
+    )
+    assert graph.of("N") == [{"id": 1, "*": 2, "^a$.*": 1.5, "^a$.^b$": '[{"^c$":1}]', ":line": 3}]
+
+
 def test_text_is_split_and_lists_are_exploded_one_after_another():
     content = '{"data": [{"n": 1, "tags": "a; b"}, {"n": 2, "tags": "c;"}, {"n": 3}]}'
     options = "explode: [data, data.tags], split: {data.tags: ;}"

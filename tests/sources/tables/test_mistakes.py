@@ -79,6 +79,7 @@ PEOPLE = {"people.csv": "id,name,friend\n1,Ann,2\n2,Bo,1\n"}
             "cannot have select",
             True,
         ),
+        ("name: name", f"name: {'id+' * 3_000}1", 8, "200 operators at most", True),
         ("name: name", "name: 'id) AS a, (id'", 8, "brackets must be paired", True),
         (
             "name: name",
@@ -92,6 +93,7 @@ PEOPLE = {"people.csv": "id,name,friend\n1,Ann,2\n2,Bo,1\n"}
         ("KNOWS", "KNOWS\n    missing: make", 11, "There is: reject, create, skip.", True),
         ("    from: people\n    key", "\tfrom: people\n    key", 6, "this is not valid YAML", True),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_a_mistake(old, new, line, said, is_early):
     write({"map.yaml": RIGHT.replace(old, new, 1), **PEOPLE})

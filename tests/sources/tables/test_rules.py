@@ -221,6 +221,14 @@ def test_an_expression_gets_a_column_in_the_type_that_it_needs():
     ]
 
 
+def test_a_date_of_infinity_is_set_aside():
+    days = pl.Series([0, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)
+    pl.DataFrame({"id": [1, 2], "until": days}).write_parquet("t.parquet")
+    graph = one_table("t.parquet", None)
+    assert graph.of("N") == [{"id": 1, "until": "date 1970-01-01"}]
+    assert graph.reasons == [(2, "until is infinity, or as far off")]
+
+
 def test_a_key_too_long_for_an_index_is_set_aside():
     graph = one_table("t.csv", f"id\n{'é' * 4_000}\n{'é' * 4_001}\n")
     assert graph.reasons == [(3, "its key has more than the 8,000 bytes that an index takes")]

@@ -48,7 +48,8 @@ def guess_key(profile: Profile, declared: Declared | None, others: list[str]) ->
     foreign = [
         n
         for n in stems
-        if naming.side(stems[n]) or any(naming.names_table(stems[n], t) for t in others)
+        if naming.side(stems[n])
+        or any(naming.names_table(stems[n], t) or naming.names_role(stems[n], t) for t in others)
     ]
     own = [
         n
@@ -146,6 +147,7 @@ def _single(
             continue
         # Small numbers are among any table's ids, so there the values alone prove nothing.
         is_hinted = bool(naming.side(stem)) or (is_self and naming.points_up(stem))
+        is_hinted |= naming.names_role(stem, name)
         is_hinted |= dtype == pl.String == target.dtypes.get(key.columns[0])
         if not (is_named or is_hinted or naming.thing(stem)):
             continue

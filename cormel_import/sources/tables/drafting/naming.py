@@ -11,6 +11,10 @@ _COUNTERS = re.compile(r"line|seq|pos|index|idx|rank|version|number$|^n[or]$")
 _STARTS = ("from", "source", "src", "start", "origin")
 _ENDS = ("to", "target", "dst", "dest", "destination", "end")
 _ABOVE = re.compile(r"parent|manager|boss|supervisor|reportsto|referr|mentor|previous|replyto")
+_ROLES = re.compile(
+    r"follow|friend|sender|recipient|receiver|author|owner|buyer|seller|creat|assignee|reporter"
+)
+_PEOPLE = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
 
 
 def words(name: str) -> list[str]:
@@ -53,6 +57,12 @@ def names_table(stem: list[str], table: str, exactly: bool = False) -> bool:
         if any(name == t or (is_short and t.startswith(name)) for t in tables):
             return True
     return False
+
+
+def names_role(stem: list[str], table: str) -> bool:
+    """Whether a column such as `sender_id` would be someone in this table."""
+    is_role = _ROLES.match("".join(thing(stem) or ()))
+    return bool(is_role) and singular("".join(words(table)[-1:])) in _PEOPLE
 
 
 def is_counter(stem: list[str]) -> bool:
