@@ -22,6 +22,7 @@ from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import output_file, output_folder
 from cormel_import.files.rejects import Rejects, setting_aside
+from cormel_import.graph.schema import StoredLabel
 from cormel_import.progress import Progress
 from cormel_import.sources.tables import reading
 from cormel_import.sources.tables.document import schema_text
@@ -84,12 +85,12 @@ def tables_build_csv(options: signatures.TablesBuildCsv) -> TablesRun:
 @takes(signatures.TablesLoad)
 def tables_load(options: signatures.TablesLoad) -> TablesRun:
     """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
-    from cormel_import.commands.destinations.databases import stored_keys, to_database
+    from cormel_import.commands.destinations.databases import already_stored, to_database
 
     if options.all_new and not options.adds:
         raise CormelError("--all-new goes with --append or --uri.")
     write = partial(to_database, options=options, all_new=options.all_new)
-    return _run(options, options.progress, write, stored_keys(options))
+    return _run(options, options.progress, write, already_stored(options))
 
 
 @takes(signatures.TablesGenerate)
@@ -111,7 +112,7 @@ def _run(
     options: o.Mapped,
     progress: Progress,
     write: Callable[[Opener[KeyedSource]], tuple[Written, Details]],
-    stored: Mapping[str, list[str]] | None = None,
+    stored: Mapping[str, StoredLabel] | None = None,
     keep_rejects: bool = True,
 ) -> TablesRun:
     inputs = find_inputs(options.mapping, options.sources, stored or {}, progress)

@@ -15,7 +15,7 @@ from cormel_import.progress import Progress
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 
 # What Hadoop, Hive and Spark write: parts, folders of them, and bookkeeping beside them.
-_PART = re.compile(r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz)?")
+_PART = re.compile(r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz|\.zst)?")
 _PARTITION = re.compile(r"\w[\w.-]*=.*")
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|temporary|logs|\w*metadata|(started|committed)_\w+)|\..*\.crc|.*_\$folder\$"
@@ -98,8 +98,10 @@ def _entries(folder: Path, seen: set[Path]) -> Iterator[Path]:
 def _is_wanted(entry: Path, endings: tuple[str, ...]) -> bool:
     if entry.name.startswith(".") or entry.is_dir():
         return False
-    if ending_of(entry) in endings:
-        return not entry.name.lower().endswith((".avro.gz", ".zip.gz"))
+    if (ending := ending_of(entry)) in endings:
+        # These two have a packing of their own, and are read within another only if asked for.
+        is_packed = not entry.name.lower().endswith(ending)
+        return not is_packed or ending not in (".avro", ".zip") or f"{ending}.gz" in endings
     if _PART.fullmatch(entry.name):
         # Hive leaves an empty file for a bucket without rows.
         return entry.stat().st_size > 0

@@ -122,6 +122,14 @@ class GraphSchema:
 
 
 @dataclass(frozen=True)
+class StoredLabel:
+    """A label in a database that is added to: the columns of its key, and those that are text."""
+
+    key: list[str]
+    texts: frozenset[str]
+
+
+@dataclass(frozen=True)
 class GraphSize:
     """`values` counts the properties of nodes, and `text_bytes` the text in those.
 

@@ -10,17 +10,20 @@ from cormel_import.commands.destinations.files import Details, Opener, Written, 
 from cormel_import.drawing.timings import check_plot, plot_timings
 from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, Source
-from cormel_import.engine.spill import spill_part
+from cormel_import.engine.spill import SpilledPart, spill_part
 from cormel_import.files.outputs import output_folder, write_json
+from cormel_import.graph.schema import StoredLabel
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bolt.adding import Adder
-from cormel_import.neo4j.bolt.indexes import create_indexes, unique_keys
+from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.neo4j.bolt.stored import stored_labels
 from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
 from cormel_import.neo4j.bulk.loading import ImportSet, load_csv, replacing
 from cormel_import.neo4j.bulk.manifest import Manifest, finished_csv, recipe_of, write_csv
 from cormel_import.neo4j.server.folder import DatabaseFolder
 from cormel_import.neo4j.server.runtimes import find_runtime
 from cormel_import.neo4j.server.settings import read_settings
+from cormel_import.progress import Progress
 
 TIMINGS = "timings.json"
 
@@ -79,23 +82,33 @@ def to_running_database(
             create_indexes(session, schema)
         review = adder.review if schema.refuses_rows else None
         built = source.build(workers, folder, partial(spill_part, folder), True, review)
-        nodes = [part for part in built.parts if part.nodes]
-        with progress.stage("append nodes", len(nodes)):
-            for part in nodes:
-                for label, rows in part.read().nodes.items():
-                    adder.add_nodes(label, rows)
-                progress.advance()
-        batches = relationship_batches(built.parts, folder)
-        with progress.stage("append relationships", len(batches)):
-            for batch in batches:
-                adder.add_relationships(batch.name, read_batch(batch), all_new)
-                progress.advance()
+        try:
+            _add(adder, built.parts, folder, all_new, progress)
+        except BaseException as error:
+            again = "" if all_new else " Run again to add the rest."
+            error.add_note(f"Some of the graph may be in the database.{again}")
+            raise
     written = Written(
         count_rows(adder.nodes.items(), schema.labels),
         count_rows(adder.relationships.items(), schema.types),
         already_there=adder.offered - adder.relationships.total(),
     )
     return written, built.details
+
+
+def _add(
+    adder: Adder, parts: list[SpilledPart], folder: Path, all_new: bool, progress: Progress
+) -> None:
+    nodes, batches = [part for part in parts if part.nodes], relationship_batches(parts, folder)
+    with progress.stage("append nodes", len(nodes)):
+        for part in nodes:
+            for label, rows in part.read().nodes.items():
+                adder.add_nodes(label, rows)
+            progress.advance()
+    with progress.stage("append relationships", len(batches)):
+        for batch in batches:
+            adder.add_relationships(batch.name, read_batch(batch), all_new)
+            progress.advance()
 
 
 def to_database(
@@ -108,9 +121,8 @@ def to_database(
     return Written.of(made.manifest, made.server), made.manifest
 
 
-def stored_keys(options: o.ToDatabase) -> dict[str, list[str]]:
-    """The columns of each label's key, in a database that is added to."""
+def already_stored(options: o.ToDatabase) -> dict[str, StoredLabel]:
     if not options.adds:
         return {}
     with session_for(options) as session:
-        return unique_keys(session)
+        return stored_labels(session)

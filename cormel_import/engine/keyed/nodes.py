@@ -131,12 +131,8 @@ def _bare_nodes(
                 found[label].append(keys.insert_column(0, answers[bare[end]].node.alias(ID)))
     for label, frames in found.items():
         blank = pl.DataFrame(schema={ID: pl.Int64, **schema.labels[label].dtypes})
-        yield (
-            label,
-            pl.concat([blank, *frames], how="diagonal")
-            .sort(ID)
-            .unique(ID, keep="first", maintain_order=True),
-        )
+        rows = pl.concat([blank, *frames], how="diagonal").sort(ID)
+        yield label, rows.unique(ID, keep="first", maintain_order=True)
 
 
 def _finished(label: Label, rows: pl.DataFrame) -> pl.DataFrame:

@@ -67,16 +67,17 @@ def link(
             rows = rows.with_columns(**{c: answers[at].label for c, at in labels.items()})
         rows = rows.with_columns(answers[rows[c]].node.alias(c) for c in (START, END))
         rows = _accepted(rows, refused_nodes, refused).drop(ROW, ENTRY, strict=False)
-        for ends, some in (
-            _by_labels(schema, named, rows) if with_keys or kind.merged else [(None, rows)]
-        ):
+        if rows.is_empty():
+            continue
+        needs_labels = with_keys or kind.merged
+        for ends, some in _by_labels(schema, named, rows) if needs_labels else [(None, rows)]:
             some = _with_stored_keys(schema, ends, some) if ends and with_keys else some.drop(_KEYS)
             some = some.drop(_START_LABEL, _END_LABEL, strict=False)
             if ends and kind.merged:
                 some = merge_part(some, [START, END], _columns(schema, ends, some))
                 at = hash_pairs(some[START].to_numpy(), some[END].to_numpy())
                 repeating.append((ends, spill_table(some, part.file("linked", len(repeating)), at)))
-            elif len(some):
+            else:
                 name = f"{part.number:05}-r{len(written)}"
                 written.append(write(name, _part(schema, named.type, ends, some)))
     spilled = spill(pl.concat(refused), part.file("refusals")) if refused else None

@@ -127,10 +127,8 @@ class Answers:
 
 
 def answers_for(part: Part, numbering: Numbering) -> Answers:
-    first_ids, packed = (
-        np.load(numbering.first_ids, mmap_mode="r"),
-        np.empty(part.mentions, np.int64),
-    )
+    first_ids = np.load(numbering.first_ids, mmap_mode="r")
+    packed = np.empty(part.mentions, np.int64)
     for n in range(numbering.ranges):
         answers = load_records(numbering.answers(n), _ANSWER, range(part.number, part.number + 1))
         # Negative slots count from the end, and so stay what they are.

@@ -76,6 +76,8 @@ def resolve_keys(
     ranges = workers.map(
         "resolve", partial(resolve, schema, parts, numbering), [*enumerate(hashes)]
     )
+    # A spill that goes before the system writes it out never reaches the disk.
+    _delete(part.file("mentions") for part in parts)
     shared_ids = dict(zip(schema.labels, give_ids(numbering, ranges)[len(parts) :], strict=True))
     repeats = {
         label: sum(part.described.get(label, 0) for part in parts) - int(described)
@@ -86,6 +88,7 @@ def resolve_keys(
     results = workers.map("write nodes", placing, parts)
     written, placed = [r for some, _ in results for r in some], [p for _, p in results]
     merged, refused_variants = _merge_nodes(schema, placed, shared_ids, workers, scratch, write)
+    _delete(map(numbering.answers, range(numbering.ranges)))
     _delete(part.file("nodes", n) for part in parts for n in range(len(part.described)))
 
     linking = partial(link, schema, with_keys, refused_variants, write)

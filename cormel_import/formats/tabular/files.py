@@ -23,7 +23,19 @@ _TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
 ENDINGS = (
     *_TEXT_ENDINGS,
     *JSON_ENDINGS,
-    *(".parquet", ".pq", ".avro", ".xlsx", ".xlsm", ".xls", ".ods", ".sqlite", ".sqlite3", ".db"),
+    *(
+        ".parquet",
+        ".pq",
+        ".avro",
+        ".avro.gz",
+        ".xlsx",
+        ".xlsm",
+        ".xls",
+        ".ods",
+        ".sqlite",
+        ".sqlite3",
+        ".db",
+    ),
 )
 _MAGIC = {
     b"PAR1": "parquet",

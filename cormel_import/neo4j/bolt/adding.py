@@ -15,11 +15,10 @@ from cormel_import.graph.tables import END, END_KEY, ID, LABELS, START, START_KE
 from cormel_import.graph.values import keys_as
 from cormel_import.neo4j.bolt.names import quoted
 from cormel_import.neo4j.bolt.rows import Rows
+from cormel_import.neo4j.bolt.stored import stored_types
 from cormel_import.neo4j.bolt.writing import unwind
 
 BYTES_PER_TRANSACTION, ROWS_PER_TRANSACTION = 8 << 20, 10_000
-# So many of a label's nodes tell what types its properties have.
-_SAMPLE = 1_000
 _AS_INTEGER = "CASE WHEN toString(toIntegerOrNull({0})) = {0} THEN toInteger({0}) ELSE {0} END"
 _NUMBER, _COUNT = ":number", ":count"
 
@@ -35,7 +34,7 @@ class Adder:
         self.nodes: Counter[str] = Counter()
         self.relationships: Counter[str] = Counter()
         self.offered = 0
-        self._stored_types = {label: self._types_of(label) for label in schema.labels}
+        self._stored_types = {label: stored_types(session, label) for label in schema.labels}
         self._has = {
             kind: session.run(f"MATCH ()-[x:{quoted(kind)}]->() RETURN count(x) > 0").value()[0]
             for kind in schema.types
@@ -106,18 +105,11 @@ class Adder:
         created = (done.relationships_created for done in self._write(rows, cypher))
         self.relationships[ends.type] += sum(created)
 
-    def _types_of(self, label: str) -> dict[str, list[str]]:
-        cypher = (
-            f"MATCH (x:{quoted(label)}) WITH x LIMIT {_SAMPLE} UNWIND keys(x) AS name "
-            "RETURN name, collect(DISTINCT split(valueType(x[name]), ' ')[0])"
-        )
-        return dict(self._session.run(cypher).values())
-
     def _conversions(self, label: str) -> dict[str, str]:
         """One day's file has a column as numbers, another's as text: the stored form stays."""
         own, conversions = self._schema.labels[label], {}
         for column, dtype in own.dtypes.items():
-            stored = self._stored_types[label].get(name_of(column), [])
+            stored = self._stored_types[label].get(column, [])
             if dtype == pl.Int64 and stored == ["STRING"]:
                 conversions[column] = "toString({0})"
             elif dtype == pl.String and column in own.key and "INTEGER" in stored:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from neo4j import Session
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.columns import column_for, name_of
+from cormel_import.formats.columns import name_of
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.neo4j.bolt.names import quoted
 
@@ -29,17 +29,6 @@ def create_indexes(session: Session, schema: GraphSchema) -> None:
                 f"FOR (n:{quoted(label)}) ON ({_properties([name])})"
             )
     session.run("CALL db.awaitIndexes($seconds)", seconds=AWAIT_SECONDS).consume()
-
-
-def unique_keys(session: Session) -> dict[str, list[str]]:
-    """The columns of each label that has nodes, and one uniqueness constraint."""
-    found = session.run(
-        "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
-        "WHERE entityType = 'NODE' AND (type ENDS WITH 'UNIQUENESS' OR type ENDS WITH 'KEY') "
-        "RETURN labelsOrTypes[0], collect(properties)"
-    ).values()
-    used = session.run("CALL db.labels()").value()
-    return {n: list(map(column_for, keys[0])) for n, keys in found if len(keys) == 1 and n in used}
 
 
 def check_counts(session: Session, nodes: dict[str, int], relationships: dict[str, int]) -> None:

@@ -67,7 +67,7 @@ def parsed_lines(path: Path, location: Path) -> Iterator[tuple[int, bytes, Row |
 
 
 def unpacked_size(path: Path) -> int:
-    return path.stat().st_size * (_PACKING if path.suffix.lower() in (".zip", ".gz") else 1)
+    return path.stat().st_size * (_PACKING if path.suffix.lower() in (".zip", ".gz", ".zst") else 1)
 
 
 def _record_ids(split: Split) -> pl.Series | BadFileError:

@@ -80,10 +80,8 @@ def settle(
 
 
 def _account(rule: Rule, counts: Counter[str]) -> dict[str, Any]:
-    rows, outcomes = (
-        counts[f"entry {rule.number} rows"],
-        {w: counts[f"entry {rule.number} {w}"] for w in _OUTCOMES},
-    )
+    rows = counts[f"entry {rule.number} rows"]
+    outcomes = {what: counts[f"entry {rule.number} {what}"] for what in _OUTCOMES}
     kind = "nodes" if isinstance(rule, NodeRule) else "relationships"
     named = {"name": rule.title, "makes": kind, "source": rule.entry.source}
     return {**named, "rows": rows, "used": rows - sum(outcomes.values()), **outcomes}
@@ -152,10 +150,8 @@ def _nothing_matches(
         ("end", rule.entry.end, rule.end),
     ):
         labels, values = schema.labels_of(end.target), ", ".join(own.text for own in end.values)
-        theirs, ours = (
-            sample_keys(schema, jobs, labels=labels),
-            sample_keys(schema, jobs, rule=rule, side=side),
-        )
+        theirs = sample_keys(schema, jobs, labels=labels)
+        ours = sample_keys(schema, jobs, rule=rule, side=side)
         key = ", ".join(map(name_of, schema.key_of(end.target)))
         nodes = f"has the {key} {theirs}" if theirs else "has no nodes in this input"
         sides.append(f"For its {side}, {values} is {ours}; {given.label or 'the graph'} {nodes}.")

@@ -9,7 +9,7 @@ import polars as pl
 
 from cormel_import.formats.columns import column_for, name_of
 from cormel_import.formats.tabular.shapes import common_type
-from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, Type
+from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, StoredLabel, Type
 from cormel_import.graph.tables import LABELS
 from cormel_import.graph.values import KEY_TYPES, neo4j_type
 from cormel_import.sources.tables.foresight import Names
@@ -29,6 +29,14 @@ class _Draft:
     key: list[str] = field(default_factory=list)
     rules: list[Any] = field(default_factory=list)
     dtypes: dict[str, Any] = field(default_factory=dict)
+    stored: StoredLabel | None = None
+
+    def has_text(self, key: str) -> bool:
+        return (
+            key in self.stored.texts
+            if self.stored
+            else bool(self.rules) and self.dtype(key) == pl.String
+        )
 
     def add(self, name: str, dtype: Any) -> None:
         known = self.dtypes.get(name, pl.Null)
@@ -45,10 +53,10 @@ class _Draft:
 
 
 def plan_graph(
-    rules: list[Rule], names: Names, tables: dict[str, Table], stored: Mapping[str, list[str]]
+    rules: list[Rule], names: Names, tables: dict[str, Table], stored: Mapping[str, StoredLabel]
 ) -> tuple[GraphSchema, list[Rule]]:
-    """`stored` has the keys of the labels in a database that is added to. The rules get targets."""
-    nodes = [rule for rule in rules if isinstance(rule, NodeRule)]
+    """Return the rules too, which now have their targets."""
+    nodes = [_as_stored(own, names, tables, stored) for own in rules if isinstance(own, NodeRule)]
     labels = _labels(nodes, names, tables)
     links = [rule for rule in rules if isinstance(rule, LinkRule)]
     for end in (end for rule in links for end in (rule.entry.start, rule.entry.end)):
@@ -60,6 +68,8 @@ def plan_graph(
         ends = []
         for given, own in ((rule.entry.start, rule.start), (rule.entry.end, rule.end)):
             targets = _targets(given, nodes, names, labels, stored)
+            for name in targets:
+                labels[name].stored = stored.get(name)
             ends.append(
                 _end(rule, given, own, {t: labels[t] for t in targets}, tables[rule.entry.source])
             )
@@ -75,7 +85,7 @@ def plan_graph(
     return schema, [*nodes, *links]
 
 
-def check_end_labels(mapping: TableMapping, stored: Mapping[str, list[str]]) -> None:
+def check_end_labels(mapping: TableMapping, stored: Mapping[str, StoredLabel]) -> None:
     """As far as no values are needed: a label that comes from a column could be any."""
     names = [name for entry in mapping.nodes for name in (entry.label, *entry.labels)]
     ends = [end for entry in mapping.relationships for end in (entry.start, entry.end)]
@@ -97,6 +107,18 @@ def _no_label(end: End, known: list[str]) -> Mistake:
         f"no entry gives the label {end.label}. {nearest(end.label, known)} For a label without an "
         f"entry, name its key's property here, as {{{end.label}: {{id: value}}}}",
     )
+
+
+def _as_stored(
+    rule: NodeRule, names: Names, tables: dict[str, Table], stored: Mapping[str, StoredLabel]
+) -> NodeRule:
+    """What the database has as text stays text, even if today's values all look like numbers."""
+    texts = {n for label in names[rule.number][0] if label in stored for n in stored[label].texts}
+    columns = tables[rule.entry.source].columns
+    properties = {
+        n: own.as_file_has_it(columns) if n in texts else own for n, own in rule.properties.items()
+    }
+    return replace(rule, properties=properties)
 
 
 def _labels(rules: list[NodeRule], names: Names, tables: dict[str, Table]) -> dict[str, _Draft]:
@@ -139,15 +161,15 @@ def _targets(
     rules: list[NodeRule],
     names: Names,
     labels: dict[str, _Draft],
-    stored: Mapping[str, list[str]],
+    stored: Mapping[str, StoredLabel],
 ) -> tuple[str, ...]:
     """The labels among which an end is looked for. Stored ones are added to `labels`."""
     if end.label in labels:
         return (end.label,)
     further = {name: None for rule in rules for name in rule.labels if isinstance(name, str)}
     if end.label is None:
-        keys = {name: draft.key for name, draft in labels.items()}
-        found = [n for n, key in (dict(stored) | keys).items() if len(key) == len(end.values)]
+        keys = {name: own.key for known in (stored, labels) for name, own in known.items()}
+        found = [n for n, key in keys.items() if len(key) == len(end.values)]
     elif end.label in further:
         giving = [rule for rule in rules if end.label in rule.labels]
         found = list(dict.fromkeys(name for rule in giving for name in names[rule.number][0]))
@@ -157,13 +179,14 @@ def _targets(
                 f"only some {name} nodes are {end.label}, and keys go by {name}: name that here",
             )
         varying = [rule.key for rule in giving if not isinstance(rule.name, str)]
-        found += (name for name, key in stored.items() if key in varying and name not in found)
+        found += (name for name, own in stored.items() if own.key in varying and name not in found)
     else:
-        found = [end.label] if end.label in stored else []
+        found = [end.label] if end.label in stored and stored[end.label].key else []
     if not found:
         raise _no_label(end, [*labels, *further, *stored])
     for name in found:
-        labels.setdefault(name, _Draft(list(stored.get(name, ()))))
+        if name not in labels:
+            labels[name] = _Draft(stored[name].key)
     return tuple(found)
 
 
@@ -183,11 +206,13 @@ def _end(
     for n in range(len(values)):
         keys = [(draft, draft.key[n]) for draft in targets.values()]
         # Its few values may look like booleans or fractions, where the key's many are plainly text.
-        if all(draft.rules and draft.dtype(key) == pl.String for draft, key in keys):
+        if all(draft.has_text(key) for draft, key in keys):
             values = [*values[:n], values[n].as_file_has_it(table.columns), *values[n + 1 :]]
         dtype = values[n].dtype(table.columns)
         for draft, key in keys:
-            if rule.entry.missing == "create" or not draft.rules:
+            # Today's nodes may all have numbers, and an end mean a stored one that has not.
+            is_wider = draft.stored and (draft.dtype(key), dtype) == (pl.Int64, pl.String)
+            if rule.entry.missing == "create" or not draft.rules or is_wider:
                 draft.add(key, dtype)
             own = draft.dtype(key)
             if own not in KEY_TYPES and dtype != pl.Null and neo4j_type(dtype) != neo4j_type(own):

@@ -1,7 +1,7 @@
 """Apply the rules of a source to one of its splits: a keyed part, and what became of every row."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, Links
 from cormel_import.formats.columns import name_of
-from cormel_import.graph.schema import MAX_INDEXED_BYTES, Ends, GraphSchema
+from cormel_import.graph.schema import MAX_INDEXED_BYTES, Ends, GraphSchema, Label, Type
 from cormel_import.graph.tables import END_KEY, LABELS, START_KEY, key_columns
 from cormel_import.graph.values import as_words
 from cormel_import.sources.tables.columns import Column
@@ -177,27 +177,22 @@ def _by_name(rule: Rule, frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFram
             yield name, some.drop(_NAME)
 
 
-def _dtypes(schema: GraphSchema, rule: Rule, name: str) -> pl.Schema | None:
-    table = schema.labels.get(name) if isinstance(rule, NodeRule) else schema.types.get(name)
-    return table.dtypes if table else None
+def _tables(schema: GraphSchema, rule: Rule) -> Mapping[str, Label | Type]:
+    return schema.labels if isinstance(rule, NodeRule) else schema.types
 
 
 def _check_types(schema: GraphSchema, rule: Rule, frame: pl.DataFrame, sieve: Sieve) -> None:
     """Another entry may give a property a type that cannot hold some of these values."""
-    names = [rule.name] if isinstance(rule.name, str) else frame[_NAME].unique().drop_nulls()
-    for name in names:
-        dtypes = _dtypes(schema, rule, name)
-        for column in rule.properties if dtypes else ():
-            if (
-                dtypes
-                and dtypes[column] != pl.String
-                and (faults := conform(frame[column], dtypes[column]).faults) is not None
-            ):
+    tables = _tables(schema, rule)
+    names = [rule.name] if isinstance(rule.name, str) else frame[_NAME].unique()
+    for name in filter(tables.__contains__, names):
+        for column, dtype in tables[name].dtypes.items():
+            can_fail = column in rule.properties and dtype != pl.String
+            if can_fail and (faults := conform(frame[column], dtype).faults) is not None:
                 is_own = frame[_NAME] == name if _NAME in frame else True
                 sieve.refuse(faults.is_not_null() & is_own, faults.clone)
 
 
 def _typed(schema: GraphSchema, rule: Rule, name: str, frame: pl.DataFrame) -> pl.DataFrame:
-    dtypes = _dtypes(schema, rule, name)
-    assert dtypes is not None
+    dtypes = _tables(schema, rule)[name].dtypes
     return frame.with_columns(conform(frame[own], dtypes[own]).series for own in rule.properties)

@@ -19,7 +19,7 @@ from cormel_import.files import PathLike
 from cormel_import.files.rejects import RejectWriter
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular.files import peek_columns
-from cormel_import.graph.schema import GraphSize
+from cormel_import.graph.schema import GraphSize, StoredLabel
 from cormel_import.progress import Progress
 from cormel_import.sources.tables.accounts import settle
 from cormel_import.sources.tables.document import Document, check_form, read_document
@@ -42,8 +42,7 @@ class Inputs:
     mapping: TableMapping
     files: dict[str, Files]
     frames: dict[str, Any]
-    # The keys of the labels in a database that the graph is added to.
-    stored: Mapping[str, list[str]]
+    stored: Mapping[str, StoredLabel]
 
     @property
     def paths(self) -> list[Path]:
@@ -64,7 +63,7 @@ def telling_mistakes(document: Document) -> Iterator[None]:
 def find_inputs(
     given: PathLike | Mapping[str, Any],
     frames: Mapping[str, Any],
-    stored: Mapping[str, list[str]],
+    stored: Mapping[str, StoredLabel],
     progress: Progress,
 ) -> Inputs:
     """Raises every mistake that shows without reading more than the start of each file."""

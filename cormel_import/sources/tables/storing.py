@@ -76,8 +76,8 @@ class Output:
         return bool((series.cast(pl.Int64, strict=False) == series).fill_null(False).all())
 
     def as_file_has_it(self, columns: dict[str, Column]) -> "Output":
-        (value,) = self.values
-        if value.sql or not columns[value.columns[0]].spelling:
+        value, *others = self.values
+        if others or value.sql or not columns[value.columns[0]].spelling:
             return self
         return replace(self, values=(replace(value, as_text=frozenset(value.columns)),))
 

@@ -105,6 +105,7 @@ FORMS = {
     "t.parquet": parquet(FRAME),
     "packed.parquet.gz": gzip.compress(parquet(FRAME)),
     "t.avro": avro(AVRO_FIELDS, FRAME.to_dicts()),
+    "in/t.avro.gz": gzip.compress(avro(AVRO_FIELDS, FRAME.to_dicts())),
     "t.xlsx": workbook([FRAME.columns, FRAME.row(0), [], FRAME.row(1)], top=2),
     "t.db": database(
         "id, name, zip TEXT, price, day DATE, ok BOOLEAN", FRAME.cast({"day": pl.String}).rows()
@@ -115,7 +116,10 @@ FORMS = {
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_nodes(name, monkeypatch):
     monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 1)
-    graph = one_table(name, FORMS[name], entry=f"properties: [{', '.join(FRAME.columns)}]")
+    write({name: FORMS[name]})
+    graph = one_table(
+        name.partition("/")[0], None, entry=f"properties: [{', '.join(FRAME.columns)}]"
+    )
     assert repr(graph.of("N")) == repr(NODES)
     assert graph.run.sources["t"] == {"rows": 2, "malformed": 0, "childless": 0}
     assert len(graph.notices) == (name in ("excel.csv", "titled.csv", "t.xlsx"))

@@ -212,6 +212,9 @@ def test_an_append_goes_on_from_the_stored_nodes(scratch):
         (1, "KNOWS", 2, 2): 1,
         ("x", "KNOWS", 2, 1): 1,
     }
+    write({"people.csv": "id,zip\n3,1.50\n", "calls.csv": "a,b\n3,x\n"})
+    assert not tables_load("map.yaml", db=scratch, append=True).rejected
+    assert values(scratch, "MATCH (a {id: 3})-[:RANG]->(b) RETURN a.zip, b.id") == [["1.50", "x"]]
     only_links = DAILY.replace("nodes: [{label: Caller, from: people, key: id}]", "")
     write({"map.yaml": only_links, "calls.csv": "a,b\n1,2\n"})
     tables_load("map.yaml", db=scratch, append=True, all_new=True)

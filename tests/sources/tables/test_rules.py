@@ -234,8 +234,9 @@ def test_a_key_too_long_for_an_index_is_set_aside():
     assert graph.reasons == [(3, "its key has more than the 8,000 bytes that an index takes")]
 
 
-def test_a_relationship_that_matches_nothing_shows_keys_of_both_sides():
-    message = refusal(build, PLACED % "", SHOP | {"orders.csv": "id,buyer\n10,P1\n11,P2\n"})
+@pytest.mark.parametrize("options", ["", "missing: skip, repeats: merge"])
+def test_a_relationship_that_matches_nothing_shows_keys_of_both_sides(options):
+    message = refusal(build, PLACED % options, SHOP | {"orders.csv": "id,buyer\n10,P1\n11,P2\n"})
     assert message.startswith("map.yaml, line 6: no row of PLACED matches a node at both ends.")
     assert "For its start, buyer is 'P1', 'P2'; Person has the id 1, 2." in message
 
