@@ -67,10 +67,6 @@ class Piece:
     notices: tuple[str, ...] = field(default=(), compare=False)
 
 
-def everything(_: str) -> bool:
-    return True
-
-
 def saved(frame: pl.DataFrame, path: Path) -> Callable[[Wanted], pl.DataFrame]:
     """Keep a frame that has LINE on disk, and return what reads it back."""
     with path.open("wb") as stream:

@@ -52,15 +52,7 @@ def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dic
     # One column that reads in only one way tells how the whole source is written.
     orders = {order for own in found if len(fit := _orders(own)) == 1 for order in fit}
     order = source.date_order or (orders.pop() if len(orders) == 1 else None)
-    decimal = source.decimal
-    if (
-        not decimal
-        and not has_commas
-        and any("comma" in s and not s & {"thousands", "spaced"} for s in found)
-    ):
-        decimal = ","
-    elif not decimal and any("thousands" in s and not s & {"float", "groups"} for s in found):
-        decimal = "."
+    decimal = source.decimal or _decimal_mark(found, has_commas)
     forced = {find_column(name, seen): family for name, family in source.types.items()}
     columns = {}
     for column, own in seen.items():
@@ -76,6 +68,15 @@ def choose_types(source: Source, seen: dict[str, Seen], has_commas: bool) -> dic
                 own.dtype, note=_note(source, column, own), is_mixed=own.is_mixed
             )
     return columns
+
+
+def _decimal_mark(columns: list[frozenset[str]], has_commas: bool) -> str | None:
+    """If some columns show it, and none the other."""
+    points = [own for own in columns if "thousands" in own and not own & {"comma", "groups"}]
+    commas = [own for own in columns if "comma" in own and not own & {"thousands", "spaced"}]
+    if commas and not (points or has_commas):
+        return ","
+    return "." if any("float" not in own for own in points) else None
 
 
 def _orders(spellings: frozenset[str]) -> list[str]:

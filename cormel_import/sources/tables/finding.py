@@ -27,7 +27,11 @@ def find_files(source: Source, folder: Path, notices: list[str]) -> Files:
         base, files = _matches(source, given, folder, notices)
         if not files:
             raise Mistake((*source.at, "path"), f"{folder / given} has no file with a table")
-        for file in sorted(files, key=_natural):
+        # Spark and Hive leave an empty file for a part without rows.
+        filled = [file for file in files if file.stat().st_size] or files
+        if len(filled) < len(files):
+            notices.append(f"Empty files in {folder / given}: {len(files) - len(filled):,}.")
+        for file in sorted(filled, key=_natural):
             if file.resolve() not in seen:
                 seen.add(file.resolve())
                 found[file] = _partitions(file, base)

@@ -8,7 +8,7 @@ import polars as pl
 
 from cormel_import.formats.columns import column_for, name_of
 from cormel_import.formats.tabular.files import blaming
-from cormel_import.formats.tabular.pieces import LINE, Piece, everything, folded, numbered
+from cormel_import.formats.tabular.pieces import LINE, Piece, folded, numbered
 from cormel_import.formats.tabular.shapes import flattened
 from cormel_import.sources.tables.mapping import Source
 from cormel_import.sources.tables.mistakes import Mistake
@@ -40,20 +40,17 @@ def find_column(name: str, columns: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def has_fields(name: str, columns: Iterable[str]) -> bool:
+    return any(folded(name_of(column)).startswith(f"{folded(name)}.") for column in columns)
+
+
 def read_split(split: Split, columns: Collection[str] | None = None) -> tuple[pl.DataFrame, int]:
     """At least these columns, if it has them; and how many rows had nothing to explode."""
-    wanted = everything
-    if columns is not None:
-        names = [*map(name_of, columns), *split.source.explode]
-        outer = {
-            folded(".".join(p[:n]))
-            for name in names
-            if (p := name.split("."))
-            for n in range(1, len(p) + 1)
-        }
+    names = [name.split(".") for name in (*map(name_of, columns or ()), *split.source.explode)]
+    outer = {folded(".".join(parts[: n + 1])) for parts in names for n in range(len(parts))}
 
-        def wanted(column: str) -> bool:  # type: ignore[misc]
-            return folded(name_of(column)) in outer
+    def wanted(column: str) -> bool:
+        return columns is None or folded(name_of(column)) in outer
 
     with blaming(split.piece.file):
         frame, childless = shaped(split, split.piece.read(wanted))
@@ -76,6 +73,9 @@ def shaped(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     frame = _with_lists(source, _with_nulls(source, frame), exploded=[])
     for done, name in enumerate(source.explode, 1):
         column = find_column(name, frame.columns)
+        # Some writers leave out the list around a single record.
+        if column is None and has_fields(name, frame.columns):
+            continue
         if column is None or frame[column].dtype == pl.Null:
             return frame.clear(), childless + len(frame)
         if frame[column].dtype != pl.List:

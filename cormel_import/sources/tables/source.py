@@ -23,12 +23,13 @@ from cormel_import.graph.schema import GraphSize, StoredLabel
 from cormel_import.progress import Progress
 from cormel_import.sources.tables.accounts import settle
 from cormel_import.sources.tables.document import Document, check_form, read_document
+from cormel_import.sources.tables.ends import check_end_labels
 from cormel_import.sources.tables.expressions import check_names
 from cormel_import.sources.tables.finding import Files, find_files
 from cormel_import.sources.tables.foresight import look_ahead
 from cormel_import.sources.tables.mapping import TableMapping, parse_mapping
 from cormel_import.sources.tables.mistakes import Mistake
-from cormel_import.sources.tables.planning import check_end_labels, plan_graph
+from cormel_import.sources.tables.planning import plan_graph
 from cormel_import.sources.tables.reading import Job, read_job
 from cormel_import.sources.tables.rules import NodeRule, Rule, compile_rules
 from cormel_import.sources.tables.survey import Table, survey

@@ -10,7 +10,7 @@ import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
-from cormel_import.formats.columns import name_of
+from cormel_import.formats.columns import column_for, name_of
 from cormel_import.formats.tabular import files
 from cormel_import.formats.tabular.pieces import LINE, Piece, Reading
 from cormel_import.formats.tabular.shapes import common_type, type_by_values
@@ -20,7 +20,7 @@ from cormel_import.sources.tables.columns import Column, Seen, choose_types
 from cormel_import.sources.tables.finding import Files
 from cormel_import.sources.tables.mapping import Source
 from cormel_import.sources.tables.mistakes import Mistake, nearest
-from cormel_import.sources.tables.shaping import Split, find_column, no_rows, read_split
+from cormel_import.sources.tables.shaping import Split, find_column, has_fields, no_rows, read_split
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,14 @@ def _cut(job: tuple[Path, Reading, Path, Path]) -> list[Piece]:
 def _look(split: Split) -> tuple[dict[str, Seen], int]:
     """What its columns are like, and how many rows it has if `row_number` needs that."""
     source, schema = split.source, split.piece.schema
-    is_declared = schema is not None and not (split.constants or source.types or source.row_number)
+    is_declared = schema is not None and not (source.types or source.row_number)
     frame = no_rows(split, schema) if is_declared else read_split(split)[0]
     forced = {find_column(name, frame.columns) for name in source.types}
+    constants = {column_for(name): value for name, value in split.constants.items()}
     seen = {}
     for column in frame.drop(LINE):
+        if is_declared and column.name in constants.keys() - (schema or {}).keys():
+            column = pl.Series(column.name, [constants[column.name]], pl.String)
         among = set(SPELLINGS) if column.name in split.untyped | forced else TEMPORAL
         if column.dtype != pl.String or (schema is not None and among is TEMPORAL):
             seen[column.name] = Seen(
@@ -105,10 +108,9 @@ def _table(source: Source, looks: list[tuple[Split, dict[str, Seen], int]]) -> T
     named = {"types": source.types, "split": source.split, "explode": source.explode}
     for option, names in named.items():
         for name in names:
-            inner = (
-                name_of(column).casefold().startswith(f"{name.casefold()}.") for column in columns
-            )
-            if not find_column(name, columns) and not (option == "explode" and any(inner)):
+            if not find_column(name, columns) and not (
+                option == "explode" and has_fields(name, columns)
+            ):
                 hint = nearest(name, map(name_of, columns))
                 raise Mistake(
                     (*source.at, option, name), f"{source.name} has no column {name}. {hint}"

@@ -191,6 +191,17 @@ def test_a_decimal_comma_settles_the_numbers_beside_it_but_not_the_codes():
     ]
 
 
+def test_a_comma_is_no_decimal_mark_beside_a_decimal_point():
+    graph = one_table("t.csv", "id;rooms;price;weight\n1;1,2;9.5;1.234\n")
+    assert graph.of("N") == [{"id": 1, "rooms": "1,2", "price": 9.5, "weight": 1.234}]
+
+
+def test_a_record_without_its_list_is_exploded_as_one_element():
+    write({"a.json": '{"in": [{"id": 1}, {"id": 2}]}', "b.json": '{"in": {"id": 3}}'})
+    graph = one_table("*.json", None, "explode: in", "properties: {id: in.id}")
+    assert graph.of("N") == [{"id": 1}, {"id": 2}, {"id": 3}]
+
+
 def test_broken_rows_of_text_are_set_aside_with_their_lines():
     content = 'id,a\n1,"two\nlines"\n\n2,x,y\n3,5" disk\n4,"a"b\nid,a\n5\n6,,\n7,"open\n8,z'
     graph = one_table("t.csv", content.encode())
@@ -229,6 +240,7 @@ def test_files_of_one_source_may_differ_in_their_columns_and_come_in_the_order_o
             "t/a2.csv": "id,Name\n1,early\n",
             "t/a10.csv": "NAME ;x;ID\nlate;5;1\n",
             "t/rejected-1.csv": "no",
+            "t/a3.csv": "",
         }
     )
     assert one_table("t", None, entry="duplicates: last").of("N") == [

@@ -162,6 +162,12 @@ def test_a_number_and_its_text_are_the_same_key(keys, ends, matched):
     assert [start for _, start, _, _ in graph.links] == matched
 
 
+def test_a_property_that_one_entry_has_as_text_keeps_its_spelling_in_all():
+    mapping = "sources: {a: a.csv, b: b.csv}\nnodes: [{label: N, from: a, key: id}, {label: N, from: b, key: id}]"
+    graph = build(mapping, {"a.csv": "id,v\n1,1.50\n", "b.csv": "id,v\n1,1.50\n2,1.5.1\n"})
+    assert (graph.of("N"), graph.rejects) == ([{"id": 1, "v": "1.50"}, {"id": 2, "v": "1.5.1"}], [])
+
+
 def test_keys_that_only_look_like_one_number_stay_apart():
     files = {"people.csv": "id\n1.1\n1.10\n2.0\n", "orders.csv": "id,buyer\n5,2.0\n"}
     graph = build(PLACED % "", files)
