@@ -6,7 +6,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cormel_import.commands import signatures
-from cormel_import.commands.destinations.databases import to_new_database
+from cormel_import.commands.destinations.databases import bulk_loaded
 from cormel_import.commands.destinations.files import Opener, Written, spilled_graph, to_csv
 from cormel_import.commands.options import Building, Day, MailView, takes
 from cormel_import.engine.source import KeyedSource
@@ -90,9 +90,9 @@ def mail_directory(options: signatures.MailDirectory) -> DirectoryAdded:
 def mail_load(options: signatures.MailLoad) -> MailGraph:
     """Load the graph of the days from `since` to `until` as a new database."""
     source, day = _source(options)
-    made = to_new_database(Opener.of(source), options)
-    _note_unexpanded(made.manifest["counts"], options.progress)
-    return MailGraph(Written.of(made.manifest, made.server), day)
+    written, details = bulk_loaded(Opener.of(source), options)
+    _note_unexpanded(details["counts"], options.progress)
+    return MailGraph(written, day)
 
 
 @takes(signatures.MailBuildCsv)

@@ -34,13 +34,9 @@ class TwitterRun:
 @takes(signatures.TwitterLoad)
 def twitter_load(options: signatures.TwitterLoad) -> TwitterRun:
     """Bulk-load a new database."""
-    from cormel_import.commands.destinations.databases import to_new_database
+    from cormel_import.commands.destinations.databases import bulk_loaded
 
-    def write(opener: Opener[KeyedSource]) -> tuple[Written, Details]:
-        made = to_new_database(opener, options)
-        return Written.of(made.manifest, made.server), made.manifest
-
-    return _run(options, options.progress, write)
+    return _run(options, options.progress, lambda opener: bulk_loaded(opener, options))
 
 
 @takes(signatures.TwitterBuildCsv)

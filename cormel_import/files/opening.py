@@ -1,7 +1,9 @@
 """Open an input file, which may be packed with gzip or zstd."""
 
 import gzip
+import io
 import json
+import shutil
 import sys
 import zlib
 from collections.abc import Iterator
@@ -32,6 +34,30 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], unpacked)
         except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
             raise BadFileError(path, f"is not a whole {packing} file: {error}") from None
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
+    """Bytes that are not UTF-8 come as surrogates."""
+    with open_input(path) as raw:
+        encoding = encoding or json.detect_encoding(raw.read(4))
+    with (
+        open_input(path) as raw,
+        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
+    ):
+        try:
+            yield stream
+        except UnicodeError as error:
+            raise BadFileError(path, f"is not {encoding} text: {error}") from None
+
+
+def unpacked(path: Path, copy: Path) -> Path:
+    """The full path of its content, for a reader that seeks: `copy` is written only if need be."""
+    if not is_packed(path):
+        return path.absolute()
+    with open_input(path) as stream, copy.open("wb") as target:
+        shutil.copyfileobj(stream, target)
+    return copy.absolute()
 
 
 def is_packed(path: Path) -> bool:

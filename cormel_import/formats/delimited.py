@@ -1,8 +1,6 @@
 """Read tables as people save them: any usual separator, any letter case, a title above."""
 
 import csv
-import io
-import json
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
@@ -12,7 +10,7 @@ from typing import IO
 from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.opening import open_input
+from cormel_import.files.opening import open_text
 
 # Joins a list's items in the importer's CSV, which has no way to escape it: no item may hold it.
 LIST_SEPARATOR = "\x1f"
@@ -39,13 +37,8 @@ def read_table(
 
     Bytes that are not UTF-8 come as surrogates: `check_text` refuses them in cells that are used.
     """
-    with open_input(path) as raw:
-        encoding = json.detect_encoding(raw.read(4))
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    with (
-        open_input(path) as raw,
-        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
-    ):
+    with open_text(path) as stream:
         skipped, lines = 0, _lines(stream)
         rows = csv.reader(())
         try:

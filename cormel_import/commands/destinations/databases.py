@@ -117,6 +117,10 @@ def to_database(
     """A new database or, with `append` or `uri`, a running one."""
     if options.adds:
         return to_running_database(opener, options, all_new)
+    return bulk_loaded(opener, options)
+
+
+def bulk_loaded(opener: Opener[KeyedSource], options: o.ToNewDatabase) -> tuple[Written, Details]:
     made = to_new_database(opener, options)
     return Written.of(made.manifest, made.server), made.manifest
 

@@ -15,11 +15,12 @@ import numpy as np
 import polars as pl
 
 from cormel_import.errors import BadFileError
+from cormel_import.files.opening import open_text
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular import pieces
 from cormel_import.formats.tabular.csv_records import Dialect, Tidied, tidy
 from cormel_import.formats.tabular.pieces import LINE, Piece, Reading, Wanted
-from cormel_import.formats.tabular.streams import Window, open_text
+from cormel_import.formats.tabular.streams import Window
 
 _SEPARATORS = ",;\t|"
 _TAIL_BYTES = 1 << 16

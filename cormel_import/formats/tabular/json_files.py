@@ -13,12 +13,13 @@ import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.listing import ending_of
+from cormel_import.files.opening import open_text
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular import pieces
 from cormel_import.formats.tabular.json_records import ITEMS, LINES, MAX_DEPTH, VALUES, find_records
 from cormel_import.formats.tabular.pieces import LINE, Piece, Reading, Wanted
 from cormel_import.formats.tabular.shapes import EXACT_AS_FLOAT, common_type, leaves
-from cormel_import.formats.tabular.streams import Window, open_text
+from cormel_import.formats.tabular.streams import Window
 
 _SCALARS: dict[type, Any] = {type(None): pl.Null, bool: pl.Boolean, float: pl.Float64}
 # Half of a pair of surrogates is no character; polars would read it as NUL.

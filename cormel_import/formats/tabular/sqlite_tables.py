@@ -1,6 +1,5 @@
 """The tables and views of a user's SQLite file, which is only ever read."""
 
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.files.opening import is_packed, open_input
+from cormel_import.files.opening import unpacked
 from cormel_import.formats.columns import column_for
 from cormel_import.formats.tabular import pieces
 from cormel_import.formats.tabular.pieces import Piece, Reading
@@ -87,10 +86,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
 @contextmanager
 def _address(path: Path) -> Iterator[str]:
     with TemporaryDirectory() as folder:
-        if is_packed(path):
-            with open_input(path) as stream, (path := Path(folder) / "unpacked").open("wb") as copy:
-                shutil.copyfileobj(stream, copy)
-        yield f"{path.absolute().as_uri()}?mode=ro"
+        yield f"{unpacked(path, Path(folder) / 'unpacked').as_uri()}?mode=ro"
 
 
 def _tables(database: sqlite3.Connection, kinds: tuple[str, ...]) -> list[str]:

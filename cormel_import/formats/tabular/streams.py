@@ -1,29 +1,10 @@
-"""Text files as chunks of whole records in UTF-8, whatever their packing and encoding."""
+"""A stream of text as chunks of UTF-8, from which whole records are cut."""
 
-import io
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.opening import open_input
 from cormel_import.formats.tabular import pieces
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
-    with open_input(path) as raw:
-        encoding = encoding or json.detect_encoding(raw.read(4))
-    with (
-        open_input(path) as raw,
-        io.TextIOWrapper(raw, encoding, "surrogateescape", newline="") as stream,
-    ):
-        try:
-            yield stream
-        except UnicodeError as error:
-            raise BadFileError(path, f"is not {encoding} text: {error}") from None
 
 
 class Window:

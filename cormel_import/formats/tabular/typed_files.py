@@ -1,6 +1,5 @@
 """Tables that declare their types: Parquet, Avro, and frames in memory."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.files.opening import is_packed, open_input
+from cormel_import.files.opening import is_packed, unpacked
 from cormel_import.formats.avro.container import Span, open_container, read_blocks
 from cormel_import.formats.avro.frames import FrameDecoder
 from cormel_import.formats.columns import column_for
@@ -32,7 +31,7 @@ def parquet_columns(path: Path, reading: Reading) -> list[str] | None:
 def cut_parquet(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
     import pyarrow.parquet
 
-    location = _unpacked(path, stem)
+    location = unpacked(path, stem)
     with location.open("rb") as stream:
         found, schema = pyarrow.parquet.read_metadata(stream), _scan(location).collect_schema()
     names = {old: column_for(new) for old, new in _names(path, list(schema), reading).items()}
@@ -64,7 +63,7 @@ def _row_ranges(metadata: Any) -> Iterator[tuple[range, int]]:
 
 
 def cut_avro(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
-    file = replace(open_container(_unpacked(path, stem)), path=path)
+    file = replace(open_container(unpacked(path, stem)), path=path)
     decoder = FrameDecoder(file)
     names = {
         old: column_for(new) for old, new in _names(path, list(decoder.schema), reading).items()
@@ -116,14 +115,6 @@ def _steps(rows: int, size: int) -> int:
     return max(
         1, min(rows, max(-(-rows // pieces.ROWS_PER_PIECE), -(-size // pieces.BYTES_PER_PIECE)))
     )
-
-
-def _unpacked(path: Path, stem: Path) -> Path:
-    if not is_packed(path):
-        return path.absolute()
-    with open_input(path) as stream, stem.open("wb") as copy:
-        shutil.copyfileobj(stream, copy)
-    return stem
 
 
 def _scan(location: Path) -> pl.LazyFrame:
