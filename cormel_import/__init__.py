@@ -38,7 +38,7 @@ if TYPE_CHECKING:
         messages_publish,
         messages_purge,
     )
-    from cormel_import.commands.query import query
+    from cormel_import.commands.query import query, query_each
     from cormel_import.commands.select import select
     from cormel_import.commands.summarise_events import summarise_events
     from cormel_import.commands.tables import (
@@ -85,6 +85,7 @@ __all__ = [
     "messages_publish",
     "messages_purge",
     "query",
+    "query_each",
     "select",
     "summarise_events",
     "tables_build_csv",
@@ -105,7 +106,7 @@ def __getattr__(name: str) -> Any:
     group = name.partition("_")[0]
     module = (
         group
-        if group in ("db", "inspect", "gkg", "mail", "messages", "tables", "twitter")
+        if group in ("db", "inspect", "gkg", "mail", "messages", "query", "tables", "twitter")
         else name
     )
     return getattr(import_module(f"cormel_import.commands.{module}"), name)

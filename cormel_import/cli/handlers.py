@@ -44,16 +44,27 @@ def query(given: list[str] | None, as_csv: bool, as_json: bool, **options: Any) 
     if as_csv and as_json:
         raise typer.BadParameter("choose --csv or --json, not both")
     values = dict(map(_parameter, given or ()))
+    tables: list[Any] = []
     with shown_progress() as progress:
-        answer = cormel_import.query(**options, parameters=values, progress=progress)
-    rows = [list(row.values()) for row in answer.rows]
+        for answer in cormel_import.query_each(**options, parameters=values, progress=progress):
+            if as_json:
+                tables.append(answer.rows)
+            elif answer.columns:
+                print(end="\n" if tables else "")
+                tables.append(answer.columns)
+                _print_rows(answer.columns, [list(row.values()) for row in answer.rows], as_csv)
+    if as_json:
+        show(tables if len(tables) > 1 else tables[0], True, list)
+
+
+def _print_rows(columns: list[str], rows: list[list[Any]], as_csv: bool) -> None:
     if as_csv:
         csv.writer(sys.stdout).writerows(
             [as_cell(v) if isinstance(v, str) else as_text(v) for v in row]
-            for row in [answer.columns, *rows]
+            for row in [columns, *rows]
         )
     else:
-        show(answer.rows, as_json, lambda _: table(answer.columns, rows, commas=False))
+        print(*table(columns, rows, commas=False), sep="\n")
 
 
 def inspect(

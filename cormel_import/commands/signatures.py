@@ -49,7 +49,10 @@ class Query(o.Running):
     Example: cormel-import query 'MATCH (u:Usegment) RETURN u.TreeStatus, count(*)'
     """
 
-    cypher: Annotated[str, Shown("CYPHER", "One statement.")] = field(kw_only=False)
+    cypher: Annotated[
+        str | None, Shown("[CYPHER]", "Statements, or a .cypher file.  [default: standard input]")
+    ] = field(default=None, kw_only=False)
+    file: Annotated[PathLike | None, Shown("--file FILE", "Statements, parted by ;")] = None
     parameters: dict[str, Any] | None = None
 
 

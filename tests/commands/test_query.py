@@ -87,3 +87,35 @@ def test_the_environment_names_a_database_for_uri_and_not_for_a_folder(loaded, m
     assert query(name, db=loaded).rows == [{"name": "neo4j"}]
     with pytest.raises(CormelError, match="Pass --database sales"):
         query(name, uri=f"{uri}/sales")
+
+
+SCRIPT = """// Two answers; the first statement gives none.
+CREATE (:Note {text: 'a;b \\' ; c', `x;y`: "http://d"});;
+/* ; */ MATCH (n:Note)
+RETURN n.text AS text, n.txet AS misspelt;
+MATCH (n:Note) RETURN n.`x;y` AS y // the end;
+"""
+
+
+def test_a_script_runs_from_a_file_or_standard_input_and_shows_warnings(scratch, tmp_path, cli):
+    (tmp_path / "a.cypher").write_text(SCRIPT, encoding="utf-16", newline="\r\n")
+    done = cli("query", "a.cypher", "--db", scratch, "--json")
+    assert json.loads(done.stdout) == [
+        [],
+        [{"text": "a;b ' ; c", "misspelt": None}],
+        [{"y": "http://d"}],
+    ]
+    assert "line 4" in done.stderr and "txet" in done.stderr
+    done = cli("query", "--db", scratch, "--csv", input="RETURN 1 AS a; RETURN 2 AS b;")
+    assert done.stdout.splitlines() == ["a", "1", "", "b", "2"]
+    answer = query(file=tmp_path / "a.cypher", db=scratch)
+    assert (answer.rows, len(answer.warnings)) == ([{"y": "http://d"}] * 2, 1)
+
+
+def test_a_script_stops_at_a_mistake_and_names_its_line(scratch, cli):
+    script = "CREATE (:Note) RETURN 7 AS n;\n\nMACH (n);\nCREATE (:Note)"
+    done = cli("query", "-", "--db", scratch, input=script, status=1)
+    assert "7" in done.stdout
+    assert "statement 2 of 3, at line 3 of standard input" in done.stderr
+    assert query("MATCH (n:Note) RETURN count(n) AS n", db=scratch).rows == [{"n": 1}]
+    assert "no statement" in cli("query", "// ;", "--db", scratch, status=1).stderr
