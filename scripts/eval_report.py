@@ -14,7 +14,6 @@ import argparse
 import csv
 import tempfile
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -23,16 +22,17 @@ import polars as pl
 
 from cormel_import import Progress, generate
 from cormel_import.graph.calls import FAILED
-from cormel_import.report import findings
 from cormel_import.report.features import features_of
+from cormel_import.report.search import search
 from cormel_import.sources.cormel.calls import traces_of
 from cormel_import.sources.cormel.choosing import Choice, choose
-from cormel_import.sources.cormel.cypher import query_for
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.synthetic.causes import KINDS
 
-find = partial(findings.find, query=query_for)
+
+def find(traces, features):
+    return [found.feature for found in search(traces, features, seed=0)]
 
 
 def judged(inputs, events=(), most_healthy=None):
@@ -51,7 +51,7 @@ def incident(cause, seed):
 
 
 def names(finding, cause):
-    return finding.service == cause["service"] and cause["subject"] in finding.description
+    return finding.service == cause["service"] and cause["subject"] in finding.words
 
 
 def planted(options):
@@ -59,7 +59,7 @@ def planted(options):
         first = every = extra = 0
         for seed in range(options.seeds):
             causes, traces, features = incident(kind, seed)
-            found = [finding for finding, _ in find(traces, features, 0)]
+            found = find(traces, features)
             first += any(names(finding, cause) for finding in found[:1] for cause in causes)
             every += all(any(names(finding, cause) for finding in found) for cause in causes)
             extra += len(found) > len(causes)
@@ -74,7 +74,7 @@ def shuffled(options):
         if seed % 10 == 0:
             _, traces, features = incident(KINDS[seed // 10 % len(KINDS)], seed)
         roots = traces.roots.with_columns(pl.col(FAILED).shuffle(seed))
-        false += bool(find(replace(traces, roots=roots), features, 0))
+        false += bool(find(replace(traces, roots=roots), features))
     print(f"shuffled labels: a finding in {false} of {options.seeds} runs")
 
 
@@ -84,14 +84,14 @@ def faults(options):
             cases = list(csv.DictReader(stream))
         right = 0
         for case in cases:
-            found = find(*judged(folder / "trees.avro", folder / case["events"]), 0)
-            right += (is_right := bool(found) and found[0][0].service == case["service"])
+            found = find(*judged(folder / "trees.avro", folder / case["events"]))
+            right += (is_right := bool(found) and found[0].service == case["service"])
             if not is_right:
                 print(
                     "  missed:",
                     *case.values(),
                     "|",
-                    found[0][0].description if found else "nothing",
+                    found[0].words if found else "nothing",
                 )
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
 
@@ -103,7 +103,7 @@ def pairs(options):
             cases = {folder / c["events"]: c["service"] for c in csv.DictReader(stream)}
 
         def services(*events, trees=folder / "trees.avro"):
-            return [finding.service for finding, _ in find(*judged(trees, events), 0)]
+            return [finding.service for finding in find(*judged(trees, events))]
 
         alone = [events for events in cases if services(events)[:1] == [cases[events]]]
         both = [(a, b) for a, b in combinations(alone, 2) if cases[a] != cases[b]]
@@ -121,11 +121,11 @@ def nezha(options):
     for day, system in nezha_faults.DEVELOPMENT_DAYS.items():
         right = cases = 0
         for fault, traces in nezha_faults.cases(clone, day):
-            found = findings.find(traces, features_of(traces), 0, lambda *_: "")
+            found = find(traces, features_of(traces))
             cases += 1
-            right += (is_right := bool(found) and found[0][0].service == fault.service)
+            right += (is_right := bool(found) and found[0].service == fault.service)
             if not is_right:
-                print("  missed:", fault, "|", found[0][0].description if found else "nothing")
+                print("  missed:", fault, "|", found[0].words if found else "nothing")
         print(f"{system}, {day}: first finding names the service in {right} of {cases}")
 
 

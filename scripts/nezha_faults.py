@@ -17,10 +17,11 @@ import polars as pl
 from cormel_import import Progress
 from cormel_import.engine.workers import start_workers
 from cormel_import.graph.calls import FAILED
-from cormel_import.sources.traces.calls import calls_in, places_of
+from cormel_import.sources.traces.calls import calls_in
 from cormel_import.sources.traces.capture import capture
 from cormel_import.sources.traces.choosing import Choice
-from cormel_import.sources.traces.held import Held, hold
+from cormel_import.sources.traces.held import Held
+from cormel_import.sources.traces.holding import hold
 from cormel_import.sources.traces.inputs import find_traces
 from cormel_import.sources.traces.structure import OUTLINE
 
@@ -56,7 +57,7 @@ def erring_spans(clone, day):
 
 def cases(clone, day):
     """Each fault that has traces, with their table of calls."""
-    held, places = read(sorted(clone.glob(f"*_data/{day}/trace/*.csv")))
+    held = read(sorted(clone.glob(f"*_data/{day}/trace/*.csv")))
     start = pl.col("start")
     erred = pl.concat_str("traceId", "spanId", separator=",").is_in(erring_spans(clone, day))
     during = {f: start.is_between(f.time, f.time + LASTS, "left") for f in faults_of(clone, day)}
@@ -68,9 +69,8 @@ def cases(clone, day):
             continue
         healthy = quiet.sort((start - fault.time).abs(), "traceId")["traceId"][:MOST_HEALTHY]
         spans = held.spans.filter(pl.col("traceId").is_in(pl.concat([failed, healthy]).implode()))
-        traces, _ = calls_in(
-            Held.of(spans.select(*OUTLINE).with_columns(failed=erred), held.spans[:0, :2]), places
-        )
+        spans = spans.select(*OUTLINE).with_columns(failed=erred)
+        traces = calls_in(Held.of(spans, held.spans[:0, :2], held.resources))
         is_failed = pl.col("traceId").is_in(failed.implode())
         yield fault, replace(traces, roots=traces.roots.with_columns(is_failed.alias(FAILED)))
 
@@ -79,4 +79,4 @@ def read(paths):
     with TemporaryDirectory() as scratch, start_workers(1, 0, Progress()) as workers:
         found = capture(find_traces(paths), False, workers, Path(scratch))
         everything = [(buckets, None) for buckets in found.ranges]
-        return hold(found.spills, everything, workers, lambda _: False), places_of(found.spills)
+        return hold(found.spills, everything, workers, lambda name: name == "k8s.pod.name")

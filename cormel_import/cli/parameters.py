@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from cormel_import.commands.options import Day, Shown
+from cormel_import.commands.options import Day, Moment, Shown
 from cormel_import.files import PathLike, Paths
 
 _TYPED_AS: dict[Any, Any] = {
@@ -19,6 +19,7 @@ _TYPED_AS: dict[Any, Any] = {
     PathLike | None: Path,
     Day: str,
     Day | None: str,
+    Moment | None: str,
     Sequence[str]: list[str],
 }
 

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from cormel_import.commands.draw import Drawing
     from cormel_import.commands.export import Exported
     from cormel_import.commands.generate import Generated
-    from cormel_import.commands.incident_report import Report
     from cormel_import.commands.inspect import Inspected
     from cormel_import.commands.load import Loaded
     from cormel_import.commands.select import Selected
     from cormel_import.commands.summarise_events import Summarised
     from cormel_import.commands.traces.reporting import TraceReport
+    from cormel_import.commands.tree_report import Report
 
 Lines = Iterator[str]
 
@@ -107,17 +107,24 @@ def exported(result: Exported) -> Lines:
 
 
 def reported(result: Report) -> Lines:
-    yield from events(asdict(result.events))
-    yield (
-        f"Trees: {result.failed:,} failed, {result.healthy:,} healthy, "
-        f"{result.without_status:,} without a status"
-    )
+    if result.events:
+        yield from events(asdict(result.events))
+    unjudged = f", {result.without_status:,} without a status" if result.without_status else ""
+    yield f"Trees: {result.failed:,} failed, {result.healthy:,} healthy{unjudged}"
     yield from findings(result)
 
 
 def findings(result: Report | TraceReport) -> Lines:
+    if sum(result.compared.values()) < result.failed + result.healthy:
+        yield (
+            "Findings were sought in a random sample of {failed:,} failed and {healthy:,} healthy, "
+            "and then counted in all."
+        ).format(**result.compared)
     yield ""
-    yield from (f"{n}. {finding.description}" for n, finding in enumerate(result.findings, 1))
+    for number, finding in enumerate(result.findings, 1):
+        yield f"{number}. {finding.description}"
+        yield from (f"   {sentence}" for sentence in finding.details)
+        yield from (f"   It hits {whom['description']}." for whom in finding.whom)
     yield result.conclusion
     yield ""
     yield f"The report is {result.out}."

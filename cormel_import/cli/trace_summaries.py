@@ -70,10 +70,7 @@ def _selected(result: SelectedTraces) -> Lines:
 
 
 def _reported(result: TraceReport) -> Lines:
-    sample = (
-        f", a random sample of {result.traces_read:,}" if result.traces < result.traces_read else ""
-    )
-    yield f"Traces: {result.failed:,} failed, {result.healthy:,} healthy{sample}"
+    yield f"Traces: {result.failed:,} failed, {result.healthy:,} healthy"
     yield from summaries.findings(result)
 
 

@@ -1,16 +1,19 @@
 """Where `draw` and `export` get their trees or traces: from files, or from a loaded database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.options import Picturing
 from cormel_import.commands.traces import picturing
+from cormel_import.drawing.layouts import WATERFALL
 from cormel_import.errors import CormelError
 from cormel_import.files.listing import as_paths
-from cormel_import.graph.calls import TREE
+from cormel_import.graph.calls import TREE, Traces
 from cormel_import.graph.tables import GraphPart
 from cormel_import.graph.trees import Trees, find_palette
+from cormel_import.sources.cormel.calls import traces_of
 from cormel_import.sources.cormel.choosing import Choice, choose
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.inputs import gather_events
@@ -24,6 +27,7 @@ from cormel_import.sources.cormel.model import (
 from cormel_import.sources.cormel.selection import named_trees
 from cormel_import.sources.cormel.sizing import estimate_size
 from cormel_import.sources.traces import looks as trace_looks
+from cormel_import.sources.traces.calls import calls_in
 
 # Enough trees to tell how many nodes a tree has.
 _PROBE_TREES = 300
@@ -31,10 +35,14 @@ _PROBE_TREES = 300
 
 @dataclass(frozen=True)
 class Pictured:
-    """`exportable` gives the properties of the trees' nodes and edges."""
+    """`exportable` gives the properties of the trees' nodes and edges.
+
+    `traces` gives their table of calls, and takes the peers that a finding knows, if there is one.
+    """
 
     trees: Trees
     exportable: Callable[[], GraphPart]
+    traces: Callable[[Mapping[str, str] | None], Traces]
 
     @property
     def count(self) -> int:
@@ -57,19 +65,27 @@ def pictured(options: Picturing, most_nodes: int, most_spans: int, for_export: b
                 f"the limit is {most:,} nodes. Pass --sample {fits}, or choose with {ways}."
             )
 
-    check_traces = partial(check, "trace", most_spans, "--trace-id")
-    if (held := picturing.chosen_traces(options, check_traces, for_export)) is not None:
-        return Pictured(trace_looks.drawable(held, palette), held.exportable)
-    graph = _graph_of(options, partial(check, "tree", most_nodes, "--events or --dcx-id"))
-    return Pictured(drawable(graph, palette), partial(exportable, graph))
+    check_traces = partial(check, "trace", most_spans, "--trace-id or --status")
+    with_attributes = for_export or options.layout == WATERFALL
+    if (held := picturing.chosen_traces(options, check_traces, with_attributes)) is not None:
+        return Pictured(
+            trace_looks.drawable(held, palette), held.exportable, partial(calls_in, held)
+        )
+    graph = _graph_of(options, partial(check, "tree", most_nodes, "--events, --dcx-id or --status"))
+    return Pictured(
+        drawable(graph, palette), partial(exportable, graph), lambda _: traces_of(graph)
+    )
 
 
 def _graph_of(options: Picturing, check: Callable[..., None]) -> GraphPart:
     labels, progress = segment_labels(skip_ae=not options.with_ae), options.progress
+    criteria = criteria_of(options, "tree")
+    choice = Choice(
+        options.events, options.dcx_ids, options.sample, options.seed, criteria=criteria
+    )
     if options.db or options.uri:
-        graph = _from_database(options, labels, check)
+        graph = _from_database(options, choice, labels, check)
     else:
-        choice = Choice(options.events, options.dcx_ids, options.sample, options.seed)
         with choose(options.inputs, choice, None, progress) as chosen:
             check(sum(chosen.kept.values()), estimate_size(chosen.inputs.trees, labels).nodes, 1.5)
             with progress.stage("build the graph"):
@@ -85,7 +101,10 @@ def _count_nodes(graph: GraphPart) -> int:
 
 
 def _from_database(
-    options: Picturing, labels: tuple[str, ...], check: Callable[[int, float, float], None]
+    options: Picturing,
+    choice: Choice,
+    labels: tuple[str, ...],
+    check: Callable[[int, float, float], None],
 ) -> GraphPart:
     from cormel_import.neo4j.bolt.sessions import connect
     from cormel_import.sources.cormel.database.reading import find_trees, read_graph
@@ -103,7 +122,7 @@ def _from_database(
         connect(options.db or "", options.uri, options.database, progress) as session,
         progress.stage("read the database"),
     ):
-        keys = find_trees(session, named, list(options.dcx_ids), options.sample, options.seed)
+        keys = find_trees(session, named, choice)
         if not keys:
             raise CormelError("None of the database's trees was selected.")
         if len(keys) > _PROBE_TREES:

@@ -3,18 +3,29 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import polars as pl
+
 from cormel_import.commands import signatures
-from cormel_import.commands.chosen_trees import pictured
+from cormel_import.commands.chosen_trees import Pictured, pictured
+from cormel_import.commands.criteria import finding_of, is_for_examples
 from cormel_import.commands.options import takes
 from cormel_import.drawing.forest import lay_out
-from cormel_import.drawing.layouts import find_layout
+from cormel_import.drawing.layouts import WATERFALL, find_layout
+from cormel_import.drawing.marking import mark
 from cormel_import.drawing.picture import compose, page_unit
+from cormel_import.drawing.shapes import Picture
+from cormel_import.drawing.waterfall import shortened, waterfall
+from cormel_import.drawing.waterfall_picture import waterfall_picture
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
 from cormel_import.files.outputs import output_file
 from cormel_import.graph.calls import TREE
+from cormel_import.graph.schema import KEY
+from cormel_import.graph.trees import find_palette
 
 MOST_NODES = 60_000
+# A waterfall has a row for each call: on pages, or on one sheet.
+MOST_PAGED_NODES, MOST_UNPAGED_NODES = 10_000, 1_500
 
 
 @dataclass(frozen=True)
@@ -41,15 +52,58 @@ def draw(options: signatures.Draw) -> Drawing:
         raise CormelError(f"{out} must end in .pdf, .svg or .png.")
     if highlight == "each" and ending != ".pdf":
         raise CormelError(f"--highlight each makes a page per tree, so {out} must end in .pdf.")
-    find_layout(options.layout)
+    is_waterfall = options.layout == WATERFALL
+    if is_waterfall and highlight:
+        raise CormelError("--highlight does not go with a waterfall, where no trees overlap.")
+    if not is_waterfall:
+        find_layout(options.layout)
     with output_file(out, "draw") as path:
-        chosen = pictured(options, MOST_NODES, MOST_NODES, for_export=False)
+        most = MOST_NODES
+        if is_waterfall:
+            most = MOST_PAGED_NODES if ending == ".pdf" else MOST_UNPAGED_NODES
+        chosen = pictured(options, most, most, for_export=False)
         with options.progress.stage("draw"):
-            forest = lay_out(chosen.trees, options.layout)
-            if highlight == "each":
-                trees = forest.roots.sort("y", "x")[TREE].unique(maintain_order=True).to_list()
+            if is_waterfall:
+                picture = _waterfalls(chosen, options, paged=ending == ".pdf")
             else:
-                trees = [forest.find_tree(highlight)] if highlight else []
-            picture = compose(forest, page_unit(forest), trees)
+                picture = _forest(chosen, options)
             writers[ending](picture, path)
-    return Drawing(str(out), chosen.count, len(forest.nodes), len(picture.pages), forest.noun)
+    trees = chosen.trees
+    return Drawing(str(out), chosen.count, len(trees.nodes), len(picture.pages), trees.noun)
+
+
+def _forest(chosen: Pictured, options: signatures.Draw) -> Picture:
+    forest = lay_out(chosen.trees, options.layout)
+    if options.highlight == "each":
+        trees = forest.roots.sort("y", "x")[TREE].unique(maintain_order=True).to_list()
+    else:
+        trees = [forest.find_tree(options.highlight)] if options.highlight else []
+    return compose(forest, page_unit(forest), trees)
+
+
+def _waterfalls(chosen: Pictured, options: signatures.Draw, paged: bool) -> Picture:
+    """Two trees stand side by side, unless both are a finding's. Failed ones come first."""
+    finding = finding_of(options)
+    traces = chosen.traces(finding.condition.peers if finding else None)
+    roots = chosen.trees.roots.sort(~pl.col("failed"), TREE).unique(
+        TREE, keep="first", maintain_order=True
+    )
+    titles = {
+        tree: f"{shortened(key)} ({status or 'no status'})"
+        for tree, key, status in roots.select(TREE, KEY, "status").iter_rows()
+    }
+    groups = [list(titles)] if len(titles) == 2 and not finding else [[tree] for tree in titles]
+    if finding and is_for_examples(options):
+        tree_of = dict(roots.select(KEY, TREE).rows())
+        sides = zip(finding.examples, ("failed", "healthy"), strict=False)
+        titles = {
+            tree_of[key]: f"{shortened(key)} ({side})" for key, side in sides if key in tree_of
+        }
+        groups = [list(titles)]
+    falls = []
+    for trees in groups:
+        fall = waterfall(traces, trees)
+        if finding:
+            mark(fall, traces, finding.condition)
+        falls.append((fall, [titles[tree] for tree in trees]))
+    return waterfall_picture(falls, find_palette(options.palette), paged)

@@ -20,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Day = str | datetime.date
+Moment = str | datetime.datetime
 
 
 @dataclass(frozen=True)
@@ -214,6 +215,28 @@ class Choosing(Seeded, WithEvents, SpanColumns):
     dcx_ids: Annotated[
         Sequence[str], Shown("--dcx-id ID", "Take the trees of this session. May be repeated.")
     ] = ()
+    status: Annotated[
+        str | None, Shown("--status WHICH", "failed, healthy, or error: with a call that has one.")
+    ] = None
+    services: Annotated[
+        Sequence[str], Shown("--service NAME", "Take those that reach it. May be repeated.")
+    ] = ()
+    where: Annotated[
+        Sequence[str], Shown("--where FIELD=VALUE", "Take those that have it. May be repeated.")
+    ] = ()
+    since: Annotated[
+        Moment | None, Shown("--since TIME", "Take those that start then or later.")
+    ] = None
+    until: Annotated[Moment | None, Shown("--until TIME", "Take those that start before.")] = None
+    slower_than: Annotated[
+        str | None, Shown("--slower-than TIME", "Such as 2s; or usual, for their kind.")
+    ] = None
+    finding: Annotated[int | None, Shown("--finding N", "Take those of a report's finding.", 1)] = (
+        None
+    )
+    report: Annotated[PathLike, Shown("--report FILE", "The page that has that finding.")] = (
+        "report.html"
+    )
     sample: Annotated[int | None, Shown("--sample N", "Take so many, at random.", 1)] = None
 
 
@@ -221,7 +244,7 @@ class Picturing(Choosing, Remote):
     inputs: Inputs = field(default=(), kw_only=False)
     db: Annotated[PathLike | None, Shown("--db DIR", "Take them from this database.")] = None
     layout: Annotated[
-        str, Shown("--layout NAME", "hierarchical, series-parallel, circular or balloon.")
+        str, Shown("--layout NAME", "hierarchical, series-parallel, circular, balloon; waterfall.")
     ] = "hierarchical"
     palette: Annotated[str, Shown("--palette NAME", "default or classic.")] = "default"
     highlight: Annotated[

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cormel_import.commands import signatures
+from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.options import takes
 from cormel_import.errors import CormelError
 from cormel_import.files.listing import JSON_ENDINGS
@@ -56,6 +57,7 @@ def select(options: signatures.Select) -> "Selected | SelectedTraces":
         options.skip_damaged,
         schema=Path(options.schema) if options.schema else None,
         copy_all=True,
+        criteria=criteria_of(options, "tree"),
     )
     with (
         choose(options.inputs, choice, options.workers, progress) as chosen,

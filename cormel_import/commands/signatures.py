@@ -89,7 +89,7 @@ class SummariseEvents(o.Followed):
 
 
 class Select(o.Accounting, o.Tolerant, o.Parallel, o.Choosing):
-    """Copy traces to OTLP, or trees to Avro or JSON Lines: chosen by id, by events or at random.
+    """Copy traces to OTLP, or trees to Avro or JSON Lines: by id, status, value or more.
 
     Example: cormel-import select incident/ --sample 20 --seed 1 --out twenty.jsonl
     """
@@ -115,7 +115,7 @@ class Inspect(o.Parallel, o.SpanColumns):
 class Draw(o.Picturing):
     """Draw traces or trees, as PDF, SVG or PNG.
 
-    Example: cormel-import draw incident/ --sample 20 --highlight each --out trees.pdf
+    Example: cormel-import draw incident/ --status failed --highlight each --out failures.pdf
     """
 
     out: Annotated[PathLike, Shown("--out FILE", "A .pdf, .svg or .png file.")]
@@ -131,11 +131,18 @@ class Export(o.ToExport, o.Picturing):
 class IncidentReport(o.Accounting, o.Parallel, o.Seeded, o.WithEvents, o.SpanColumns):
     """Find what the failed traces or trees have in common, and write it as one page.
 
-    Example: cormel-import report incident/ --events extract.json --out report.html
+    Example: cormel-import report incident/ --failed slow:2s --out report.html
     """
 
     inputs: o.Inputs = field(kw_only=False)
     out: Annotated[PathLike, Shown("--out FILE", "The page.")] = "report.html"
+    failed: Annotated[
+        str | None,
+        Shown(
+            "--failed RULE",
+            "errors, slow, slow:2s or after:TIME.  [default: events, or else errors]",
+        ),
+    ] = None
     centrality: Annotated[
         PathLike | None, Shown("--centrality FILE", "Write each transaction's scores, as CSV.")
     ] = None

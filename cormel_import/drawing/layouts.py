@@ -15,6 +15,8 @@ from cormel_import.errors import CormelError
 Shape = tuple[tuple[int, bool], ...]
 Points = NDArray[np.float64]
 
+# A chart of calls in time, which places no nodes.
+WATERFALL = "waterfall"
 # The least distance between two nodes' centres: room for the large mark of a failure.
 APART = 1.9
 _LEVEL, _SMALL = 3.0, 1.0
@@ -150,7 +152,8 @@ LAYOUTS: dict[str, Callable[[Shape, float], Points]] = {
 
 def find_layout(name: str) -> Callable[[Shape, float], Points]:
     if name not in LAYOUTS:
-        raise CormelError(f"There is no layout {name!r}: choose from {', '.join(LAYOUTS)}.")
+        names = f"{', '.join(LAYOUTS)}, or in `draw`, {WATERFALL}"
+        raise CormelError(f"There is no layout {name!r} here: choose from {names}.")
     return LAYOUTS[name]
 
 

@@ -13,6 +13,7 @@ from cormel_import.graph.calls import (
     PARENT,
     SERVICE,
     TREE,
+    WEIGHT,
     Traces,
 )
 from cormel_import.graph.tables import ID
@@ -30,8 +31,11 @@ def service_calls(traces: Traces) -> pl.DataFrame:
 
 
 def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame:
-    trees = rows.select(TREE, *by).unique().join(traces.trees.select(TREE, FAILED), on=TREE)
-    return trees.group_by(by).agg(trees=pl.len(), failed=pl.col(FAILED).sum()).sort(by)
+    """The trees with each combination of values, and the failed ones. From a sample, estimates."""
+    trees = rows.select(TREE, *by).unique().join(traces.trees.select(TREE, FAILED, WEIGHT), on=TREE)
+    weight = pl.col(WEIGHT)
+    counts = trees.group_by(by).agg(trees=weight.sum(), failed=weight.filter(FAILED).sum())
+    return counts.with_columns(pl.col("trees", "failed").round().cast(pl.Int64)).sort(by)
 
 
 def service_centrality(traces: Traces) -> list[dict[str, Any]]:

@@ -1,108 +1,130 @@
-"""The report's overviews: the map of services, and failures over time."""
+"""The report's histograms: trees over time, and a timing in the failed and the healthy trees.
+
+Places on an axis, and heights, run from 0 to 1.
+"""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from cormel_import.drawing.shapes import Box, Layer, Lines, Marks, Picture, Point, Text, text_width
-from cormel_import.formats.xmltext import displayable
-from cormel_import.graph.calls import (
-    DEPTH,
-    FAILED,
-    SERVICE,
-    STARTED,
-    Traces,
-)
-from cormel_import.report.centrality import failure_counts, service_calls
+from cormel_import.formats.moments import as_datetime, shown_duration, shown_time
+from cormel_import.graph.calls import FAILED, STARTED, TREE, Traces
+from cormel_import.graph.conditions import Condition, calls_meeting
+from cormel_import.report.findings import percent
 
-# The least share of failed trees for each colour, from light to dark.
-SCALE = {0: "#d5dae0", 0.1: "#fdd0a2", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
-MOST_SERVICES = 80
-_TEXT, _BINS = 11, 40
+_MOST_BARS, _MOST_TICKS, _TIMING_BARS = 70, 4, 40
+_SECOND, _DAY = 10**6, 86_400
+_STEPS = [
+    *(10**power * factor for power in (3, 4, 5) for factor in (1, 2, 5)),
+    *(_SECOND * unit * factor for unit in (1, 60) for factor in (1, 2, 5, 10, 15, 30)),
+    *(_SECOND * 3600 * factor for factor in (1, 2, 6, 12)),
+    *(_SECOND * _DAY * 10**power * factor for power in range(7) for factor in (1, 2, 5)),
+]
 
 
-def service_map(traces: Traces) -> Picture | None:
-    """Services stand on a ring, the shallowest first, and their calls cross it."""
-    calls = traces.calls.drop_nulls(SERVICE)
-    depths = calls.group_by(SERVICE).agg(pl.col(DEPTH).mean())
-    services = failure_counts(traces, calls, SERVICE).join(depths, on=SERVICE)
-    services = services.top_k(MOST_SERVICES, by=["failed", "trees", SERVICE]).sort(DEPTH, SERVICE)
-    if services.is_empty():
+@dataclass(frozen=True)
+class Panel:
+    """`top` says what a full bar stands for. `rule` is a place on the axis, with its words."""
+
+    title: str
+    style: str
+    heights: list[float]
+    top: str
+    rule: tuple[float, str] | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    panels: list[Panel]
+    ticks: list[tuple[float, str]]
+    note: str
+
+
+@dataclass(frozen=True)
+class Series:
+    title: str
+    style: str
+    trees: pl.Expr
+    onset: int | None = None
+
+
+def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Chart | None:
+    times = outline[STARTED].drop_nulls().to_numpy()
+    if len(times) < 2 or times.min() == times.max():
         return None
-    rows = services.drop(DEPTH).rows()
-    labels = [f"{displayable(name)[:34]} {failed:,}/{trees:,}" for name, trees, failed in rows]
-    radius = max(120.0, 4.6 * len(rows))
-    middle = radius + 22 + max(text_width(label, _TEXT) for label in labels)
-    places: dict[str, Point] = {}
-    over: Layer = []
-    for number, ((name, trees, failed), label) in enumerate(zip(rows, labels, strict=True)):
-        turn = 2 * math.pi * number / len(rows) + math.pi
-        dx, dy = math.cos(turn), math.sin(turn)
-        places[name] = (middle + radius * dx, middle + radius * dy)
-        size = 9 + 13 * math.sqrt(trees / len(traces.trees))
-        over.append(Marks([places[name]], "ellipse", size, _colour(failed / trees), "#5a6470"))
-        out, side, angle = radius + 15, 4, math.degrees(turn)
-        if dx < 0:
-            # On the left, a label is turned round and ends at the ring, so that it reads upright.
-            out, side, angle = out + text_width(label, _TEXT), -4, angle + 180
-        at = (middle + out * dx - side * dy, middle + out * dy + side * dx)
-        over.append(Text(at, label, _TEXT, angle=angle))
-    under: Layer = []
-    for caller, service, trees, failed in (
-        service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True).rows()
-    ):
-        if caller in places and service in places:
-            width = 0.6 + 4 * math.sqrt(max(failed, trees / 8) / len(traces.trees))
-            under.append(
-                Lines(
-                    _arrow(places[caller], places[service], middle), _colour(failed / trees), width
-                )
+    first, last = int(times.min()), int(times.max())
+    # A few clocks that are far out would leave all other trees in one bar.
+    low, high = (int(end) for end in np.quantile(times, (0.01, 0.99), method="nearest"))
+    if 0 < 10 * (high - low) < last - first:
+        inner = times[(times >= 2 * low - high) & (times <= 2 * high - low)]
+        first, last = int(inner.min()), int(inner.max())
+    step = next(own for own in _STEPS if own * _MOST_BARS >= last - first)
+    start, end = first // step * step, (last // step + 1) * step
+    panels = []
+    for own in series:
+        theirs = outline.select(pl.col(STARTED).filter(own.trees).drop_nulls()).to_series()
+        bars = (theirs.filter(theirs.is_between(start, end, "left")).to_numpy() - start) // step
+        counts = np.bincount(bars, minlength=(end - start) // step)
+        rule = None
+        if own.onset is not None and start <= own.onset < end:
+            rule = (
+                (own.onset - start) / (end - start),
+                f"began {_clock(own.onset, min(step, _SECOND))}",
             )
-    return Picture(2 * middle, 2 * middle, under, [[]], over)
+        if top := counts.max():
+            panels.append(Panel(own.title, own.style, (counts / top).tolist(), f"{top:,}", rule))
+    every = next(own for own in _STEPS if own % step == 0 and own * _MOST_TICKS >= end - start)
+    marks = range(-(-start // every) * every, end + 1, every)
+    ticks = [((at - start) / (end - start), _clock(at, every, end - start)) for at in marks]
+    note = (
+        f"{noun.capitalize()}s by their start, from {shown_time(start)}. A bar is {_length(step)}."
+    )
+    if outside := int(((times < start) | (times >= end)).sum()):
+        note += f" {outside:,} lie far outside these times."
+    return Chart(panels, ticks, note)
 
 
-def timeline(traces: Traces) -> Picture | None:
-    """Trees per interval, with the failed ones at the foot of each bar."""
-    trees = traces.trees.drop_nulls(STARTED)
-    if trees.is_empty():
+def distributions(traces: Traces, condition: Condition) -> Chart | None:
+    """Of the time that the condition cuts, on a logarithmic axis."""
+    if not (timing := condition.timing):
         return None
-    times = trees[STARTED].to_numpy().astype(float)
-    everyone, edges = np.histogram(times - times.min(), _BINS, (0, max(np.ptp(times), 1)))
-    failed, _ = np.histogram(times[trees[FAILED].to_numpy()] - times.min(), edges)
-    left, base, step, unit = 36, 150, 13, 130 / everyone.max()
-    layer: Layer = [Lines([[(left, base), (left + _BINS * step, base)]], "#5a6470", 1)]
-    for counts, colour in ((everyone, SCALE[0]), (failed, "#d53e00")):
-        layer += [
-            Box(left + n * step + 1, base - c * unit, step - 2, c * unit, colour)
-            for n, c in enumerate(counts)
-            if c
-        ]
-    first, last = _time(times.min()), _time(times.max())
-    layer += [
-        Text((0, base - 126), f"{everyone.max():,}", _TEXT),
-        Text((0, base), "0", _TEXT),
-        Text((left, base + 18), f"{first} UTC", _TEXT),
-        Text((left + _BINS * step - text_width(last, _TEXT), base + 18), last, _TEXT),
-    ]
-    return Picture(left + _BINS * step + 6, base + 26, layer, [[]], [])
+    calls = calls_meeting(traces, condition.place()).drop_nulls(timing.measure)
+    times = calls.group_by(TREE).agg(log=pl.col(timing.measure).max().clip(1e-6).log10())
+    times = times.join(traces.trees.select(TREE, FAILED), on=TREE)
+    cut, logs = math.log10(timing.seconds), times["log"].to_numpy()
+    low, high = math.floor(logs.min(initial=cut) - 0.01), math.ceil(logs.max(initial=cut) + 0.01)
+    sides = {
+        name: logs[times[FAILED].to_numpy() == (name == "failed")] for name in ("failed", "healthy")
+    }
+    panels = []
+    for name, own in sides.items():
+        if len(own):
+            counts = np.histogram(own, _TIMING_BARS, (low, high))[0]
+            title = f"{len(own):,} {name}, median {shown_duration(10 ** float(np.median(own)))}"
+            rule = (cut - low) / (high - low), shown_duration(timing.seconds)
+            heights = (counts / counts.max()).tolist()
+            panels.append(Panel(title, name, heights, percent(counts.max() / len(own)), rule))
+    powers = range(low, high + 1, (high - low) // 6 + 1)
+    ticks = [((power - low) / (high - low), shown_duration(10.0**power)) for power in powers]
+    return Chart(panels, ticks, f"Each compared {traces.noun}'s longest such time.")
 
 
-def _time(microseconds: float) -> str:
-    return str(np.datetime64(int(microseconds // 1e6), "s")).replace("T", " ")
+def _clock(time: int, step: int, extent: int = 0) -> str:
+    moment = as_datetime(time)
+    if step >= _DAY * _SECOND:
+        return f"{moment:%Y-%m-%d}"
+    if extent >= _DAY * _SECOND:
+        return f"{moment:%m-%d %H:%M}"
+    if step < _SECOND:
+        return f"{moment:%H:%M:%S.%f}"[:-3]
+    return f"{moment:%H:%M:%S}" if step < 60 * _SECOND else f"{moment:%H:%M}"
 
 
-def _colour(share: float) -> str:
-    return SCALE[max(least for least in SCALE if share >= least)]
-
-
-def _arrow(start: Point, end: Point, middle: float) -> list[list[Point]]:
-    """A curve drawn towards the middle of the ring, with its head just short of the end."""
-    a, b, centre = complex(*start), complex(*end), complex(middle, middle)
-    pull = (a + b) / 4 + centre / 2
-    curve = [(1 - t) ** 2 * a + 2 * t * (1 - t) * pull + t**2 * b for t in np.linspace(0, 1, 25)]
-    along = (b - pull) / abs(b - pull)
-    tip = b - 11 * along
-    curve = [*(point for point in curve if abs(point - b) > 14), tip]
-    head = [tip - 7 * along * (1 + 0.45j), tip, tip - 7 * along * (1 - 0.45j)]
-    return [[(point.real, point.imag) for point in line] for line in (curve, head)]
+def _length(step: int) -> str:
+    for unit, seconds in (("d", _DAY), ("h", 3600), ("min", 60)):
+        if step >= seconds * _SECOND:
+            return f"{step // (seconds * _SECOND):,} {unit}"
+    return shown_duration(step / _SECOND)

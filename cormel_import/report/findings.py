@@ -1,39 +1,30 @@
-"""From features to findings: gate by significance, order by size, merge, and repeat."""
+"""Findings: what the search found in the compared trees, counted again in the whole input."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-from scipy.sparse import csr_array
+import polars as pl
 
-from cormel_import.graph.calls import (
-    FAILED,
-    TREE,
-    Condition,
-    Traces,
-)
-from cormel_import.report.features import FEWEST_TREES, Feature, Scope
-from cormel_import.report.significance import LEVEL, corrected_p, least_difference, tables
-from cormel_import.report.slowdown import Slowdowns
+from cormel_import.formats.moments import as_iso, shown_span, shown_time
+from cormel_import.graph.calls import FAILED, STARTED
+from cormel_import.graph.conditions import Condition
+from cormel_import.graph.outlines import KIND, answer_to, time_span
+from cormel_import.report.features.model import Feature, named
+from cormel_import.report.onset import onset
+from cormel_import.report.search import Found
 
-MOST_FINDINGS, MOST_RELATED = 3, 4
-# Features cover the same trees if this share of the failed trees that either has, both have.
-SAME_TREES = 0.6
-# A near tie: a score of at least this share of the best.
-NEAR = 0.8
-# Two delays explain the same if the smaller is this share of the larger.
-SAME_DELAY = 0.9
-# On a near tie at the same depth, the kind that says more comes first.
-_KINDS = ("link error", "error", "slow", "host", "missing call", "last call", "call")
+_MOST_KINDS = 2
 
 
 @dataclass(frozen=True)
 class Finding:
-    """The counts are among the trees of `scope`, or among all that have a status if that is None.
+    """The four counts are among the trees of `scope`, or among all that have a status.
 
-    `newly_covered` counts the failed trees that no earlier finding has. `related` are further
-    things that much the same trees have in common.
+    `newly_covered` counts the failed trees that no earlier finding has, and `trees_in_input` all
+    that have this, with a status or without. `began` is None unless an onset stands out. Each of
+    `whom` has a `description`, and says how many `trees` it hits `of` those described. `related`
+    are further things that much the same trees have in common.
     """
 
     service: str | None
@@ -45,85 +36,85 @@ class Finding:
     others: int
     scope: str | None
     newly_covered: int
+    trees_in_input: int
+    began: str | None
+    whom: list[dict[str, Any]]
+    # In words: its share of the failures, its reach, its onset, and where its errors start.
+    details: list[str]
     p_value: float
     related: list[str]
     cypher: str
 
 
-def find(
-    traces: Traces,
-    features: list[Feature],
-    seed: int,
-    query: Callable[[Traces, Condition, list[int]], str],
-) -> list[tuple[Finding, Feature]]:
-    """`query` is the source's: it gives the Cypher for the trees that meet a condition."""
-    labels = dict(traces.trees.select(TREE, FAILED).rows())
-    column = {tree: number for number, tree in enumerate(labels)}
-    failed = np.array(list(labels.values()), bool)
-    everything = Scope("", tuple(labels))
-    features = [f for f in features if len(f.trees) < len((f.scope or everything).trees)]
-    if not features or failed.all() or not failed.any():
-        return []
-    scope_rows = {
-        scope: n for n, scope in enumerate(dict.fromkeys(f.scope or everything for f in features))
-    }
-    has, scopes = (_matrix([x.trees for x in rows], column) for rows in (features, scope_rows))
-    scope_of = np.array([scope_rows[feature.scope or everything] for feature in features])
-    whole = tables(has, scopes, scope_of, failed)
-    groups, slowdowns = np.array([feature.group for feature in features]), Slowdowns(traces)
+class Census:
+    """The whole input's outline, with FAILED, and with the answers to what was found."""
 
-    def counts(row: int) -> dict[str, int]:
-        return {name: int(values[row]) for name, values in vars(whole).items()}
+    def __init__(
+        self,
+        found: Sequence[Found],
+        peers: Mapping[str, str],
+        survey: Callable[[Sequence[Condition]], pl.DataFrame],
+    ) -> None:
+        asked = {own.as_json(): own for each in found for own in _conditions(each)}
+        self._columns = {key: answer_to(number) for number, key in enumerate(asked)}
+        self.outline = survey([replace(own, peers=peers) for own in asked.values()])
 
-    found: list[tuple[Finding, Feature]] = []
-    left, first_p = np.ones(len(failed), bool), None
-    while len(found) < MOST_FINDINGS and (open_failures := failed & left).any():
-        view = (has[:, left], scopes[:, left], scope_of, failed[left])
-        p, now = corrected_p(*view, groups, seed), tables(*view)
-        # Removing trees skews the rest, so a later finding must also stand out among them all.
-        first_p = p if first_p is None else first_p
-        p, score = np.maximum(p, first_p), _score(now, open_failures.sum(), (~failed).sum())
-        passed = [row for row in np.argsort(-score, kind="stable") if p[row] <= LEVEL]
-        passed = [row for row in passed if now.failed_with[row] >= FEWEST_TREES]
-        passed = [row for row in passed if slowdowns.is_material(features[row])]
-        if not passed:
-            break
-        near = [
-            row for row in passed if score[row] >= min(NEAR * score[passed[0]], score[passed[0]])
+    def meets(self, condition: Condition) -> pl.Expr:
+        return pl.col(self._columns[condition.as_json()])
+
+    def in_scope(self, feature: Feature) -> pl.Expr:
+        return self.meets(feature.scope.condition if feature.scope else Condition())
+
+    def count(self, *tests: pl.Expr) -> int:
+        return int(self.outline.select(pl.all_horizontal(tests).sum()).item())
+
+    def onset(self, feature: Feature) -> int | None:
+        hit = self.meets(feature.condition)
+        rows = self.outline.filter(self.in_scope(feature) | hit).select(STARTED, hit).drop_nulls()
+        return onset(*(column.to_numpy() for column in rows))
+
+
+def findings_of(
+    found: Sequence[Found], census: Census, noun: str, queries: Sequence[str]
+) -> Iterator[Finding]:
+    is_open = pl.col(FAILED)
+    failures = f"the {census.count(is_open):,} failed {noun}s"
+    for number, (own, cypher) in enumerate(zip(found, queries, strict=True)):
+        feature, hit = own.feature, census.meets(own.feature.condition)
+        newly, began = census.count(hit, is_open), census.onset(feature)
+        is_open &= ~hit
+        details = [
+            f"That is {newly:,} more of {failures}, not covered above."
+            if number
+            else f"That is {newly:,} of {failures}.",
+            f"In the whole input, {_part(census.count(hit), len(census.outline), noun)} have it.",
+            *_when(census, feature, began, noun),
         ]
-        best = near[_prefer([features[row] for row in near], slowdowns)]
-        feature = features[best]
-        covered = {tree for tree in feature.trees if open_failures[column[tree]]}
-        related = {(feature.service, feature.kind): best}
-        for row in passed:
-            covers = {tree for tree in features[row].trees if open_failures[column[tree]]}
-            if len(covers & covered) >= SAME_TREES * len(covers | covered):
-                related.setdefault((features[row].service, features[row].kind), row)
-        finding = Finding(
+        if own.origin:
+            erring = census.count(hit, census.meets(own.origin.condition))
+            details.append(f"Of them, {erring:,} {own.origin.words}.")
+        yield Finding(
             service=feature.service,
             kind=feature.kind,
-            description=_sentence(feature, counts(best), traces.noun),
-            **counts(best),
+            description=_sentence(census, feature, noun),
+            **_counts(census, feature),
             scope=feature.scope.words if feature.scope else None,
-            newly_covered=int(now.failed_with[best]),
-            p_value=float(p[best]),
-            related=[
-                _sentence(features[row], counts(row), traces.noun)
-                for row in list(related.values())[1 : MOST_RELATED + 1]
-            ],
-            cypher=query(traces, feature.condition, feature.trees),
+            newly_covered=newly,
+            trees_in_input=census.count(hit),
+            began=None if began is None else as_iso(began),
+            whom=[*_victims(census, own, noun), *_kinds(census, feature, noun)],
+            details=details,
+            p_value=own.p_value,
+            related=[_sentence(census, other, noun) for other in own.related],
+            cypher=cypher,
         )
-        found.append((finding, feature))
-        left[[column[tree] for tree in covered]] = False
-    return found
 
 
-def conclusion(failed: int, healthy: int, unexplained: int, noun: str, advice: str = "") -> str:
-    """`advice` says how to come by healthy trees."""
+def conclusion(failed: int, healthy: int, unexplained: int, noun: str) -> str:
     if not failed:
         return f"Nothing stands out: none of these {noun}s failed."
     if not healthy:
-        return f"Nothing stands out: there is no healthy {noun} to compare with. {advice}".strip()
+        return f"Nothing stands out: there is no healthy {noun} to compare with."
     failures = f"{failed:,} failed {noun}s"
     if unexplained == failed:
         return f"Nothing stands out among the {failures}."
@@ -132,41 +123,78 @@ def conclusion(failed: int, healthy: int, unexplained: int, noun: str, advice: s
     return f"That covers all {failures}."
 
 
-def _matrix(rows: list[Any], column: dict[int, int]) -> Any:
-    """Sparse: most features are those of a few trees."""
-    columns = [column[tree] for trees in rows for tree in trees]
-    starts = np.cumsum([0, *map(len, rows)])
-    return csr_array((np.ones(len(columns), np.float32), columns, starts), (len(rows), len(column)))
+def percent(share: float) -> str:
+    """Neither none nor all, unless it is."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _score(now: Any, failed: int, others: int) -> Any:
-    """The least difference in shares that the counts support: in the scope, and among all trees."""
-    within = least_difference(now.failed_with, now.failed, now.others_with, now.others)
-    overall = least_difference(
-        now.failed_with,
-        np.full_like(now.failed, failed),
-        now.others_with,
-        np.full_like(now.others, others),
+def _conditions(found: Found) -> Iterator[Condition]:
+    yield found.feature.condition.place()
+    for feature in (found.feature, *found.related):
+        yield feature.condition
+        yield feature.scope.condition if feature.scope else Condition()
+    yield from (own.condition for own in (*found.victims, found.origin) if own)
+
+
+def _counts(census: Census, feature: Feature) -> dict[str, int]:
+    hit, in_scope, failed = (
+        census.meets(feature.condition),
+        census.in_scope(feature),
+        pl.col(FAILED),
     )
-    return (within + overall) / 2
+    return {
+        "failed_with": census.count(failed, hit),
+        "failed": census.count(failed, in_scope | hit),
+        "others_with": census.count(~failed, hit),
+        "others": census.count(~failed, in_scope | hit),
+    }
 
 
-def _prefer(tied: list[Feature], slowdowns: Slowdowns) -> int:
-    """Of features that score alike: an error; the longest delay; the deepest service."""
-    delays = [slowdowns.explained(f) if f.kind == "slow" else 0 for f in tied]
-
-    def preference(number: int) -> tuple[Any, ...]:
-        feature = tied[number]
-        kind = _KINDS.index(feature.kind) if feature.kind in _KINDS else len(_KINDS)
-        explains_less = delays[number] < SAME_DELAY * max(delays)
-        return feature.group != "error", explains_less, -round(feature.depth), kind
-
-    return min(range(len(tied)), key=preference)
-
-
-def _sentence(feature: Feature, counts: dict[str, int], noun: str) -> str:
+def _sentence(census: Census, feature: Feature, noun: str) -> str:
     claim = (
         "{failed_with:,} of {failed:,} failed {}s {}, against {others_with:,} of {others:,} others."
     )
-    claim = claim.format(noun, feature.words, **counts)
+    claim = claim.format(noun, feature.words, **_counts(census, feature))
     return f"Among the {noun}s that {feature.scope.words}, {claim}" if feature.scope else claim
+
+
+def _part(some: int, of: int, noun: str) -> str:
+    return f"{some:,} of {of:,} {noun}s ({percent(some / max(of, 1))})"
+
+
+def _when(census: Census, feature: Feature, began: int | None, noun: str) -> Iterator[str]:
+    hit = census.meets(feature.condition)
+    if began is not None:
+        is_before = pl.col(STARTED) < began
+        before, since = census.count(hit, is_before), census.count(hit, ~is_before)
+        counts = f"{before:,} {noun}s have it before, and {since:,} since"
+        yield f"It began at {shown_time(began)}: {counts}."
+    elif span := time_span(census.outline.filter(hit)):
+        yield f"No onset stands out: it is seen {shown_span(*span)}."
+
+
+def _victims(census: Census, found: Found, noun: str) -> Iterator[dict[str, Any]]:
+    condition = found.feature.condition
+    hit, there = census.meets(condition), census.meets(condition.place())
+    that = "that get there and" if condition.call else "that"
+    for victim in found.victims:
+        is_one = census.meets(victim.condition)
+        trees, of = census.count(hit, is_one), census.count(there, is_one)
+        rest = percent(census.count(hit, ~is_one) / max(census.count(there, ~is_one), 1))
+        said = f"{_part(trees, of, noun)} {that} {victim.words}, against {rest} of the rest"
+        yield {"description": said, "trees": trees, "of": of}
+
+
+def _kinds(census: Census, feature: Feature, noun: str) -> Iterator[dict[str, Any]]:
+    """The kinds of request that have it most often."""
+    kinds = census.outline.group_by(KIND).agg(
+        trees=census.meets(feature.condition).sum(), of=pl.len()
+    )
+    kinds = (
+        kinds.cast(dict.fromkeys(KIND, pl.String)).drop_nulls(KIND[0]).filter(pl.col("trees") > 0)
+    )
+    for *kind, trees, of in kinds.sort("trees", *KIND, descending=True)[:_MOST_KINDS].rows():
+        said = f"{_part(trees, of, noun)} that start at {named(*kind)}"
+        yield {"description": said, "trees": trees, "of": of}

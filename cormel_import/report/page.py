@@ -1,61 +1,171 @@
-"""Fill the report's template. Every value is escaped; the drawings are SVG that lxml wrote."""
+"""Fill the report's template. Every value is escaped; the sketches are SVG that lxml wrote."""
 
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from cormel_import.drawing.axes import ticks
+from cormel_import.drawing.marking import mark
 from cormel_import.drawing.shapes import Picture
 from cormel_import.drawing.svg import as_svg
-from cormel_import.graph.calls import (
-    NAME,
-    TREE,
-    Traces,
-)
-from cormel_import.graph.trees import Trees
-from cormel_import.report import charts, figures
-from cormel_import.report.features import Feature
-from cormel_import.report.findings import Finding
+from cormel_import.drawing.waterfall import Row, Waterfall, shortened, waterfall
+from cormel_import.formats.moments import shown_duration, shown_span
+from cormel_import.graph.calls import FAILED, NAME, TREE
+from cormel_import.graph.outlines import time_span
+from cormel_import.report import charts, saved, service_map
+from cormel_import.report.analysis import Analysis
+from cormel_import.report.examples import examples
+from cormel_import.report.findings import percent
+from cormel_import.report.latency import error_origins
+from cormel_import.report.silhouettes import silhouettes
+
+# Of a longer waterfall, so many rows are open around the marked one; and so many are on the page.
+OPEN_ROWS, MOST_ROWS = 24, 2000
+# Browser is asked for about so many nodes.
+_DRAWN_NODES = 80
+_MOST_NAMED = 3
 
 
-def render(
-    result: Any,
-    trees: Trees,
-    traces: Traces,
-    found: list[tuple[Finding, Feature]],
-    events: dict[str, Any],
-    legend: str,
-    footnote: str,
-) -> str:
-    """`legend` explains the looks of `trees`, and `footnote` says what the source left out."""
-    judged = traces.with_status()
+@dataclass(frozen=True)
+class Setting:
+    """What the page says of where it comes from. `options` are those that read the input again."""
+
+    inputs: Sequence[Path]
+    events: Sequence[Path]
+    options: Sequence[str]
+    page: Path
+    event_tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    # What the source left out.
+    footnote: str = ""
+
+
+def render(result: Any, analysis: Analysis, setting: Setting) -> str:
+    traces, outline = analysis.traces, analysis.census.outline
     names = dict(traces.trees.select(TREE, NAME).rows())
+    shown, kept = [], []
+    for found, condition in zip(analysis.found, analysis.conditions, strict=True):
+        trees = examples(traces, found.feature)
+        fall = waterfall(traces, trees)
+        mark(fall, traces, found.feature.condition)
+        kept.append(saved.Saved(traces.noun, condition, [names[tree] for tree in trees]))
+        shown.append(
+            {
+                "waterfall": fall,
+                "names": kept[-1].examples,
+                "distributions": charts.distributions(traces, found.feature.condition),
+                "limit": min(max(_DRAWN_NODES // (len(fall.rows) + 1), 1), 5),
+            }
+        )
+    span = time_span(outline)
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(
+            result=result,
+            tree=traces.noun,
+            setting=setting,
+            input_names=_names(setting.inputs),
+            # Only names are given, since a page is passed on and a folder's path may tell too much.
+            arguments=_arguments(setting),
+            quoted_page=shlex.quote(setting.page.name),
+            total=len(outline),
+            span=span and shown_span(*span),
+            rule=analysis.incident.failure.words(outline),
+            is_sample=sum(result.compared.values()) < result.failed + result.healthy,
+            meta=(saved.META_NAME, saved.as_text(kept)),
+            shown=shown,
+            timeline=charts.timeline(outline, list(_series(analysis)), traces.noun),
+            map=service_map.service_map(traces, [own.feature.condition for own in analysis.found]),
+            scale=service_map.SCALE,
+            origins=error_origins(traces),
+            silhouettes=silhouettes(traces),
+            event_tables={
+                title: rows for title, rows in setting.event_tables.items() if _says(rows)
+            },
+        )
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("cormel_import.report", "."),
+        loader=PackageLoader("cormel_import.report"),
         autoescape=True,
         undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    environment.filters |= {"n": "{:,}".format, "svg": _inline}
-    return environment.get_template("report.html").render(
-        result=result,
-        tree=traces.noun,
-        examples=[
-            [
-                (names[tree], figures.tree_picture(trees, traces, tree, feature.service))
-                for tree in figures.example_trees(judged, feature)
-            ]
-            for _, feature in found
-        ],
-        service_map=charts.service_map(judged),
-        most_calls=figures.MOST_CALLS,
-        scale=charts.SCALE,
-        most_services=charts.MOST_SERVICES,
-        timeline=charts.timeline(judged),
-        silhouettes=figures.silhouettes(traces),
-        event_tables=events,
-        legend=legend,
-        footnote=footnote,
-    )
+    environment.filters |= {
+        "n": "{:,}".format,
+        "svg": _inline,
+        "time": lambda seconds: "-" if seconds is None else shown_duration(seconds),
+        "share": lambda share: "-" if share is None else percent(share),
+        "css": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
+        "short": shortened,
+        "ticks": lambda seconds: ticks(seconds, 3),
+        "folded": _folded,
+    }
+    return environment
+
+
+def _series(analysis: Analysis) -> Iterator[charts.Series]:
+    census, noun = analysis.census, analysis.traces.noun
+    for number, found in enumerate(analysis.found, 1):
+        title, trees = f"With finding {number}", census.meets(found.feature.condition)
+        yield charts.Series(title, "finding", trees, census.onset(found.feature))
+    yield charts.Series(f"Failed {noun}s", "failed", pl.col(FAILED))
+    yield charts.Series(f"All {noun}s", "all", pl.lit(True))
+
+
+def _folded(fall: Waterfall) -> Iterator[tuple[str, list[Row]]]:
+    """Runs of rows that are `open`, `folded` or `left out`. The way to a marked row is open."""
+    rows, near, above = fall.rows, set[int](), set[int]()
+    for number in [number for number, row in enumerate(rows) if row.values] or [0]:
+        near.update(range(number - OPEN_ROWS // 2, number + OPEN_ROWS // 2))
+        parent = rows[number].parent if rows else None
+        while parent:
+            above.add(id(parent))
+            parent = parent.parent
+
+    def state(numbered: tuple[int, Row]) -> str:
+        number, row = numbered
+        if number in near or id(row) in above or len(rows) <= 2 * OPEN_ROWS:
+            return "open"
+        return "folded" if number < MOST_ROWS else "left out"
+
+    for name, run in groupby(enumerate(rows), state):
+        own = [row for _, row in run]
+        yield "open" if len(own) <= 2 else name, own
+
+
+def _names(paths: Sequence[Path]) -> str:
+    names = ", ".join(path.resolve().name for path in paths[:_MOST_NAMED])
+    more = len(paths) - _MOST_NAMED
+    return f"{names} and {more:,} more" if more > 0 else names
+
+
+def _arguments(setting: Setting) -> dict[str, str]:
+    """For commands that are run beside the input."""
+
+    def words(paths: Sequence[Path]) -> list[str]:
+        names = [path.resolve().name for path in paths]
+        return [f"./{name}" if name.startswith("-") else name for name in names]
+
+    inputs = words(setting.inputs) if len(setting.inputs) <= _MOST_NAMED else ["INPUT..."]
+    events = [word for name in words(setting.events) for word in ("--events", name)]
+    given = [*inputs, *setting.options]
+    return {"choose": shlex.join(given), "load": shlex.join([*given, *events])}
+
+
+def _says(rows: list[dict[str, Any]]) -> bool:
+    """More than a count of the events that lack its fields."""
+    return any(value for row in rows for value in [*row.values()][:-1])
 
 
 def _inline(picture: Picture, title: str) -> Markup:

@@ -1,18 +1,10 @@
 """How much of a change in response time a service accounts for."""
 
-from statistics import fmean, median
-
+import numpy as np
 import polars as pl
 
-from cormel_import.graph.calls import (
-    FAILED,
-    HOP,
-    OWN,
-    SERVICE,
-    TREE,
-    Traces,
-)
-from cormel_import.report.features import Feature
+from cormel_import.graph.calls import FAILED, HOP, OWN, SERVICE, TREE, Traces
+from cormel_import.report.features.model import Feature, TreeNumbers
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25
@@ -20,34 +12,31 @@ MATERIAL = 0.25
 
 class Slowdowns:
     def __init__(self, traces: Traces) -> None:
-        self._failed = dict(traces.trees.select(TREE, FAILED).rows())
-        self._responses = traces.responses()
+        self._traces, self._responses = traces, traces.responses()
+        self._failed = traces.by_tree(traces.trees[TREE], traces.trees[FAILED], np.nan)
         spent = traces.calls.group_by(SERVICE, TREE).agg(pl.col(OWN).sum() + pl.col(HOP).sum())
-        self._spent = {(service, tree): seconds for service, tree, seconds in spent.iter_rows()}
+        self._spent = spent.partition_by(SERVICE, as_dict=True)
 
     def explained(self, feature: Feature) -> float:
         """The extra seconds in the feature's service and on the hops to it, in its failed trees."""
         failed, healthy = self._sides(feature)
-        if not failed or not healthy:
+        if not len(failed) or not len(healthy):
             return 0
-        extra, usual = (
-            fmean(self._spent[feature.service, t] for t in s) for s in (failed, healthy)
-        )
-        return (extra - usual) * (1 if feature.kind == "slow" else -1)
+        own = self._spent[feature.service,]
+        spent = self._traces.by_tree(own[TREE], own[OWN], 0)
+        extra = float(spent[failed].mean() - spent[healthy].mean())
+        return extra if feature.kind == "slow" else -extra
 
     def is_material(self, feature: Feature) -> bool:
         """A drift of milliseconds can be significant, and still be no part of an incident."""
         if feature.kind not in ("slow", "fast"):
             return True
-        sides = [
-            [self._responses[t] for t in s if t in self._responses] for s in self._sides(feature)
-        ]
-        change = median(sides[0]) - median(sides[1]) if all(sides) else 0
+        sides = (self._responses[side] for side in self._sides(feature))
+        failed, healthy = (times[~np.isnan(times)] for times in sides)
+        change = np.median(failed) - np.median(healthy) if len(failed) and len(healthy) else 0
         return self.explained(feature) > MATERIAL * abs(change)
 
-    def _sides(self, feature: Feature) -> tuple[list[int], list[int]]:
+    def _sides(self, feature: Feature) -> tuple[TreeNumbers, TreeNumbers]:
         """The failed trees that have the feature, and all the healthy ones of its scope."""
-        scope = feature.scope.trees if feature.scope else self._failed
-        return [t for t in feature.trees if self._failed[t]], [
-            t for t in scope if not self._failed[t]
-        ]
+        scope = feature.scope.trees if feature.scope else np.arange(len(self._failed))
+        return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]

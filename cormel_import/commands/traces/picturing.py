@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
+from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.options import Picturing
 from cormel_import.commands.traces.opening import captured, check_options
 from cormel_import.errors import CormelError
+from cormel_import.graph.outlines import CALLS
 from cormel_import.sources.traces.choosing import Choice, choose
-from cormel_import.sources.traces.held import Held, hold
+from cormel_import.sources.traces.held import Held
+from cormel_import.sources.traces.holding import hold
 from cormel_import.sources.traces.inputs import find_traces
 
 # Refuses so many traces, if they have too many nodes.
@@ -22,7 +25,9 @@ def chosen_traces(options: Picturing, check: Check, with_attributes: bool) -> He
         if options.trace_ids:
             raise CormelError("--trace-id is for traces, and the input has none.")
         return None
-    choice = Choice.of(options.trace_ids, options.sample, options.seed)
+    choice = Choice.of(
+        options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
+    )
     with captured(inputs, options) as (found, workers, _):
         chosen = choose(found, choice, workers)
         check(chosen.traces, chosen.traces + chosen.spans)
@@ -32,18 +37,21 @@ def chosen_traces(options: Picturing, check: Check, with_attributes: bool) -> He
 
 def _from_database(options: Picturing, check: Check, with_attributes: bool) -> Held | None:
     from cormel_import.neo4j.bolt.sessions import connect
-    from cormel_import.sources.traces.stored import holds_only_traces, read_held, stored_traces
+    from cormel_import.sources.traces.stored import holds_only_traces, read_held, stored_outline
 
     progress = options.progress
     with connect(options.db or "", options.uri, options.database, progress) as session:
         if not (options.trace_ids or holds_only_traces(session)):
             return None
         check_options(options)
-        choice = Choice.of(options.trace_ids, options.sample, options.seed)
+        choice = Choice.of(
+            options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
+        )
         with progress.stage("read the database"):
-            chosen = choice.among(stored := stored_traces(session))
-            choice.check(chosen["traceId"], len(stored), progress)
-            check(len(chosen), len(chosen) + int(chosen["len"].sum()))
+            chosen, _ = choice.in_outline(
+                stored_outline(session, choice.criteria.asked()), progress
+            )
+            check(len(chosen), len(chosen) + int(chosen[CALLS].sum()))
             ids = chosen["traceId"].to_list()
             return session.execute_read(read_held, ids, with_attributes, options.with_messages)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.commands import signatures
+from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.traces.opening import captured
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
@@ -27,7 +28,9 @@ class SelectedTraces:
 
 def select(inputs: TraceInputs, options: signatures.Select) -> SelectedTraces:
     target, paths = Path(options.out), [file.path for file in inputs.files]
-    choice = Choice.of(options.trace_ids, options.sample, options.seed)
+    choice = Choice.of(
+        options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
+    )
     if is_file := bool(target.suffix) and not target.is_dir():
         if target.suffix.lower() not in FORMS:
             raise CormelError(f"{target} must end in .json, .jsonl or .binpb, or be a folder.")

@@ -1,5 +1,7 @@
 """What a running database's labels are like: their keys, and the types of their properties."""
 
+from collections.abc import Sequence
+
 from neo4j import Session
 
 from cormel_import.formats.columns import column_for
@@ -32,3 +34,9 @@ def stored_types(session: Session, label: str) -> dict[str, list[str]]:
         "RETURN name, collect(DISTINCT split(valueType(x[name]), ' ')[0])"
     )
     return {column_for(name): types for name, types in session.run(cypher).values()}
+
+
+def stored_names(session: Session, wanted: Sequence[str]) -> list[str]:
+    """The names of properties that are these, in any letter case, and in their order."""
+    known = sorted(session.run("CALL db.propertyKeys()").value())
+    return [name for own in wanted for name in known if name.lower() == own.lower()]

@@ -13,6 +13,8 @@ from pathlib import Path
 from secrets import token_hex
 from zipfile import ZipFile
 
+from cormel_import.neo4j.server.browser import changed_entries
+
 _RECORD, _RECORDING = "-XX:AOTMode=record", "-XX:AOTConfiguration="
 _QUIET = "-Xlog:cds*=off,aot*=off"
 # A cache also says which methods were hot. The first run is mostly a small one, and by its account
@@ -25,7 +27,7 @@ def unsigned_jars(lib: Path, folder: Path) -> Path:
     """The jars of `lib` as a folder in `folder`, or `lib` itself if that cannot be written.
 
     Java caches no class of a signed jar, and checks the signature at every start. These were
-    checked against their pins.
+    checked against their pins. Browser's jar gets our script.
     """
     jars, draft = folder / "lib", folder / f"lib.{token_hex(4)}"
     if not jars.exists():
@@ -81,9 +83,13 @@ def make_cache(command: list[str], whole: bool) -> None:
 def _add_unsigned(jar: Path, target: Path) -> None:
     with ZipFile(jar) as source:
         kept = [entry for entry in source.infolist() if not _SIGNATURE.fullmatch(entry.filename)]
-        if len(kept) == len(source.infolist()):
+        changed = changed_entries(source)
+        if len(kept) == len(source.infolist()) and not changed:
             target.symlink_to(os.path.relpath(jar, target.parent))
             return
         with ZipFile(target, "w") as copy:
             for entry in kept:
-                copy.writestr(entry.filename, source.read(entry))
+                if entry.filename not in changed:
+                    copy.writestr(entry.filename, source.read(entry))
+            for name, content in changed.items():
+                copy.writestr(name, content)

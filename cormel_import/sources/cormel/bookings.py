@@ -7,10 +7,14 @@ service's name is masked only where a reference is a whole word of it, or cannot
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
+from cormel_import.graph.conditions import Condition
+from cormel_import.graph.outlines import KIND
 from cormel_import.graph.tables import GraphPart
+from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS
 
 FIELD = "PnrId"
 MASK = "[booking"
@@ -19,9 +23,8 @@ FOOTNOTE = "Booking references are left out."
 _SHORTEST = 4
 # A reference is looked for only if so many of its first characters stand somewhere.
 _PROBE = 6
-_SERVICES = ("Initiator", "Destination")
 # Among millions of references, some stand within these by chance.
-_NAMES = (*_SERVICES, "key", "DcxId", "ParentDcxId", "TrxNb", "CausingId")
+_NAMES = (*SERVICE_FIELDS, "key", "DcxId", "ParentDcxId", "TrxNb", "CausingId")
 _OURS = ("Silhouette", "TreeStatus", "TransactionStatus", "nodeType")
 
 
@@ -34,10 +37,11 @@ class Bookings:
         self._known = known.filter(known.str.len_chars() >= _SHORTEST)
         near = _folded(pl.concat([pl.Series(dtype=pl.String), *own]))
         self._unmistakable = near.filter(near.str.contains(r"\d"))
-        services = [_texts(f[name]) for f in frames for name in _SERVICES if name in f.columns]
+        services = [_texts(f[name]) for f in frames for name in SERVICE_FIELDS if name in f.columns]
         words = _folded(pl.concat([pl.Series(dtype=pl.String), *services]))
         self._services = set(words.filter(words.str.contains(r"^\p{L}+$")))
         self._numbers: dict[str, int] = {}
+        self._originals: dict[str, str] = {}
 
     def masked_graph(self, graph: GraphPart) -> GraphPart:
         """Each reference becomes `[booking 1]`, `[booking 2]` and so on."""
@@ -50,6 +54,24 @@ class Bookings:
     def masked_texts(self, texts: list[str]) -> list[str]:
         frame = pl.DataFrame({"text": texts}, {"text": pl.String})
         return self._masked(frame, numbered=False)["text"].to_list()
+
+    def masked_kinds(self, outline: pl.DataFrame) -> pl.DataFrame:
+        for column in KIND:
+            names = outline[column].unique().drop_nulls().cast(pl.String)
+            masked = self._masked(names.to_frame(FIELDS[column])).to_series()
+            if not masked.equals(names):
+                shown = pl.col(column).cast(pl.String).replace(names, masked)
+                outline = outline.with_columns(shown.cast(pl.Categorical))
+        return outline
+
+    def unmasked(self, condition: Condition) -> Condition:
+        """With the values that the input has."""
+        parts: dict[str, Any] = {
+            part: {name: self._originals.get(value, value) for name, value in values.items()}
+            for part, values in vars(condition).items()
+            if isinstance(values, dict)
+        }
+        return replace(condition, **parts)
 
     def _masked(self, frame: pl.DataFrame, numbered: bool = True) -> pl.DataFrame:
         def mask(found: re.Match[str]) -> str:
@@ -64,6 +86,8 @@ class Bookings:
                     text: _pattern(quoted, name in _NAMES).sub(mask, text)
                     for text, quoted in self._quoting(_texts(frame[name]).unique().sort(), name)
                 }
+                if numbered:
+                    self._originals |= {masked: text for text, masked in masks.items()}
                 if masks and dtype == pl.String:
                     frame = frame.with_columns(pl.col(name).replace(masks))
                 elif masks:
@@ -74,7 +98,7 @@ class Bookings:
         """The texts that hold references, each with those."""
         folded = texts.str.to_uppercase()
         known = self._known
-        if name in _SERVICES:
+        if name in SERVICE_FIELDS:
             known = known.filter(~known.is_in(list(self._services)))
         if name in _NAMES:
             words = folded.str.extract_all(r"[^\W_]+").explode(empty_as_null=False)

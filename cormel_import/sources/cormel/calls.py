@@ -18,6 +18,8 @@ FIELDS = {
     c.OPERATION: "QueryType",
     c.SILHOUETTE: "Silhouette",
 }
+SERVICE_FIELDS = (FIELDS[c.CALLER], FIELDS[c.SERVICE])
+_ROOT_WORDS = {name: FIELDS[name] for name in (c.SERVICE, c.SILHOUETTE)}
 _TREE_IDENTIFIERS, _CALL_IDENTIFIERS = ("DcxId", "TreeId", "TreeStatus"), ("TrxNb", "key")
 # These number, time or label a segment, so failures cannot have one in common.
 _NO_ATTRIBUTES = {
@@ -45,8 +47,8 @@ def traces_of(graph: GraphPart) -> Traces:
     roots, links = _roots(graph), _links(graph, "HAS_T").select(TREE, PARENT, ID)
     hops = _links(graph, "HAS_H").join(_nodes(graph, H), on=ID).drop(ID).rename({PARENT: ID})
     times = hops.group_by(TREE, ID).agg(
-        _longest("RespTimeSec").alias(RESPONSE),
-        _longest("HopTimeSec").alias(HOP),
+        sane(pl.col("RespTimeSec")).max().alias(RESPONSE),
+        sane(pl.col("HopTimeSec")).max().alias(HOP),
         pl.col(HOPS).sum(),
     )
     below = (
@@ -63,40 +65,52 @@ def traces_of(graph: GraphPart) -> Traces:
             (pl.col(RESPONSE) - pl.col(OWN).fill_null(0)).round(9).alias(OWN),
             pl.col(HOPS).fill_null(0),
         )
+        .with_columns((pl.col(c.OFFSET) - pl.col(c.OFFSET).min().over(TREE)) / 1e6)
         .sort(TREE, DEPTH, ID)
     )
     sizes = [
         name for name, kind in hops.schema.items() if kind == pl.Int64 and name.endswith("SizeB")
     ]
     hops = hops.drop(*sizes, *_NO_ATTRIBUTES, strict=False)
-    return Traces(roots, calls, links, hops, FIELDS, _TREE_IDENTIFIERS, _CALL_IDENTIFIERS, "DuName")
+    return Traces(
+        roots, calls, links, hops, _ROOT_WORDS, _TREE_IDENTIFIERS, _CALL_IDENTIFIERS, "DuName"
+    )
 
 
 def _roots(graph: GraphPart) -> pl.DataFrame:
-    roots = _nodes(graph, U)
-    started = [stamp and microseconds(stamp) for stamp in roots["TimeStamp"]]
-    roots = roots.with_columns(
-        pl.col("TreeKey").alias(TREE),
-        pl.col("key").alias(c.NAME),
-        (pl.col("TreeStatus") != "OK").alias(c.FAILED),
-        pl.Series(c.STARTED, started, pl.Int64),
-    ).rename({"Destination": c.SERVICE, "Silhouette": c.SILHOUETTE})
+    roots = (
+        _nodes(graph, U)
+        .with_columns(
+            pl.col("TreeKey").alias(TREE),
+            pl.col("key").alias(c.NAME),
+            (pl.col("TreeStatus") != "OK").alias(c.FAILED),
+            microseconds(pl.col("TimeStamp")).alias(c.STARTED),
+        )
+        .rename({"Destination": c.SERVICE, "Silhouette": c.SILHOUETTE})
+    )
     return roots.drop(_NO_ATTRIBUTES.difference(_TREE_IDENTIFIERS), strict=False)
 
 
 def _calls(graph: GraphPart) -> pl.DataFrame:
+    code, status = pl.col("ReplyErrorCode"), pl.col("TransactionStatus")
+    errors = (
+        pl.when(code != 0).then(pl.format("error {}", code)),
+        pl.when(status != "OK").then(status),
+    )
     calls = _nodes(graph, T).with_columns(
         pl.col("QueryType").alias(c.OPERATION),
         pl.col("TimeStamp").alias(c.STARTED),
-        pl.col("TransactionStatus").alias(c.STATUS),
-        (pl.col("ReplyErrorCode") != 0).alias(c.ERRED),
+        microseconds(pl.col("TimeStamp")).alias(c.OFFSET),
+        (code != 0).alias(c.ERRED),
+        pl.concat_str(errors, separator=", ", ignore_nulls=True).replace("", None).alias(c.ERROR),
+        *(pl.lit(False).alias(name) for name in (c.WAITS, c.SILENT)),
     )
     calls = calls.rename({"Initiator": c.CALLER, "Destination": c.SERVICE})
     return calls.drop(_NO_ATTRIBUTES.difference(_CALL_IDENTIFIERS), strict=False)
 
 
-def _longest(name: str) -> pl.Expr:
-    return pl.col(name).filter(pl.col(name).is_between(-1e30, 1e30)).max()
+def sane(seconds: pl.Expr) -> pl.Expr:
+    return pl.when(seconds.is_between(-1e30, 1e30)).then(seconds)
 
 
 def _nodes(graph: GraphPart, label: str) -> pl.DataFrame:

@@ -1,13 +1,13 @@
 """Count what files hold: records in any Avro file, and keys, segments, depth and time in trees."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from cormel_import.formats.avro.container import Span
 from cormel_import.formats.avro.decoder import Batch, Decoder
+from cormel_import.formats.moments import as_iso
 from cormel_import.sources.cormel.digests import field_digests
 from cormel_import.sources.cormel.model import SEGMENTS, T, U
 from cormel_import.sources.cormel.trees import read_trees
@@ -67,20 +67,21 @@ def census(tallies: list[Tally]) -> Census:
     )
 
 
-def microseconds(stamp: int) -> int:
+def microseconds(stamps: pl.Expr) -> pl.Expr:
     """The schema gives TimeStamp no unit. Since 1974, each unit has its own range of numbers."""
-    for limit, factor in ((10**11, 10**6), (10**14, 10**3), (10**17, 1)):
-        if abs(stamp) < limit:
-            return stamp * factor
-    return stamp // 1000
+    found = stamps // 1000
+    for limit, factor in ((10**17, 1), (10**14, 10**3), (10**11, 10**6)):
+        found = (
+            pl.when(stamps.is_between(-limit, limit, "none")).then(stamps * factor).otherwise(found)
+        )
+    return found
 
 
 def as_time(stamp: int) -> str:
     try:
-        time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds(stamp))
+        return as_iso(pl.select(microseconds(pl.lit(stamp, pl.Int64))).item())
     except OverflowError:
         return str(stamp)
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _tally(batch: Batch) -> Tally:

@@ -3,37 +3,40 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from cormel_import.engine.workers import start_workers
+from cormel_import.engine.workers import Workers, start_workers
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
 from cormel_import.files.listing import as_paths
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
 from cormel_import.formats.jsontext import read_json_values
+from cormel_import.graph.criteria import Criteria
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
 from cormel_import.sources.cormel.selection import (
     count_trees,
     find_matches,
     keep_matching,
+    keep_rows,
     keep_sample,
     named_trees,
     tree_keys,
 )
+from cormel_import.sources.cormel.surveying import survey
 from cormel_import.sources.cormel.tree_schema import check_tree_schema
 from cormel_import.sources.events.accounting import EventAccount, EventReports, account
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Each criterion narrows the one before: events, then DcxIds, then the sample."""
+    """Each narrows the one before: events, then DcxIds, then `criteria`, then the sample."""
 
     events: Paths = ()
     dcx_ids: Sequence[str] = ()
@@ -45,20 +48,27 @@ class Choice:
     schema: Path | None = None
     # Make working copies even if there is no criterion, so that they can be joined.
     copy_all: bool = False
-    needs_events: bool = False
+    criteria: Criteria = field(default_factory=Criteria)
+    ignore_events: bool = False
     # A field of the U whose values are wanted from all trees, also those that no event names.
     note: str | None = None
 
 
 @dataclass(frozen=True)
 class Chosen:
-    """`inputs.trees` hold the chosen trees and no others, and `kept` counts those per file."""
+    """`inputs.trees` hold the chosen trees and no others, and `kept` counts those per file.
+
+    `whole` has all the trees. `workers` and `scratch` are there for further steps.
+    """
 
     inputs: Inputs
     read: int
     kept: dict[Path, int]
     events: EventAccount | None
     noted: pl.Series
+    whole: Inputs
+    workers: Workers
+    scratch: Path
 
 
 @contextmanager
@@ -70,15 +80,15 @@ def choose(
         scratch = Path(folder)
         schema = _read_schema(choice.schema) if choice.schema else None
         inputs = gather_trees(paths, choice.events, choice.skip_damaged, scratch, progress, schema)
-        by_events = as_paths(choice.events) or not (choice.dcx_ids or choice.sample)
+        if choice.ignore_events:
+            inputs.event_files.clear()
+        criteria, whole = choice.criteria, replace(inputs)
+        by_events = as_paths(choice.events) or not (choice.dcx_ids or choice.sample or criteria)
         events = inputs.events if by_events else None
         choice.reports.check(events)
-        if choice.needs_events and events is None:
-            raise CormelError("This needs events: put them in the folder, or pass --events.")
         with start_workers(workers, inputs.size, progress, module=__name__) as pool:
             steps, outcome = [], None
             if events is not None:
-                whole = Inputs(trees=list(inputs.trees))
                 steps.append(keep_matching(inputs, named_trees(events), pool, scratch, choice.note))
                 whole.trees = [file for file in whole.trees if file.path in steps[0].kept]
                 matches = find_matches(inputs, events, pool)
@@ -89,6 +99,10 @@ def choose(
                 found = set(tree_keys(inputs, pool)["DcxId"])
                 if missing := [session for session in choice.dcx_ids if session not in found]:
                     inputs.add_notice(f"No tree has the DcxId {', '.join(missing)}.", progress)
+            if criteria and (not steps or any(steps[-1].kept.values())):
+                found_trees = survey(inputs, criteria.asked(), pool)
+                kept = criteria.among(found_trees.outline, "tree", bool(inputs.event_files))
+                steps.append(keep_rows(inputs, found_trees.rows_of(kept), pool, scratch))
             if choice.sample or (choice.copy_all and not steps):
                 steps.append(keep_sample(inputs, choice.sample, choice.seed, pool, scratch))
             steps = steps or [count_trees(inputs)]
@@ -100,7 +114,7 @@ def choose(
                     + (f". No event matched: {reason}." if reason else ".")
                 )
             noted = pl.concat([pl.Series(dtype=pl.String), *steps[0].noted])
-            yield Chosen(inputs, read, steps[-1].kept, outcome, noted)
+            yield Chosen(inputs, read, steps[-1].kept, outcome, noted, whole, pool, scratch)
 
 
 def _read_schema(path: Path) -> str:

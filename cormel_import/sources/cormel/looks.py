@@ -10,9 +10,6 @@ from cormel_import.sources.cormel.model import MESSAGES, A, E, H, T, U
 from cormel_import.sources.cormel.sharing import POSITION, TREE_LIST
 
 FAILED_T, FAILED_U, OK_T = f"failed {T}", f"failed {U}", f"OK {T}"
-LEGEND = (
-    "A red diamond is a failed transaction, blue is one that is OK, and small circles are hops."
-)
 
 _NAMED_BY = {T: "Destination", H: "DuName"}
 _EXPORTED_AS = {f"Rel_{name}": name for name in ("DcxId", "TreeId", "TreeKey")}
@@ -49,6 +46,7 @@ def without_messages(graph: GraphPart) -> GraphPart:
 
 def drawable(graph: GraphPart, palette: Palette = PALETTES["default"]) -> Trees:
     """The graph's ids must run from 0 without gaps."""
+    graph = _with_errors_as_statuses(graph)
     nodes = pl.concat(_described(label, rows) for label, rows in graph.nodes.items()).sort(ID)
     aliases, status = ("DcxId", "TreeKey"), _text(graph.nodes[U], "TreeStatus")
     roots = graph.nodes[U].select(
@@ -66,6 +64,25 @@ def exportable(graph: GraphPart) -> GraphPart:
         for kind, rows in graph.relationships.items()
     }
     return GraphPart(graph.nodes, relationships)
+
+
+def _with_errors_as_statuses(graph: GraphPart) -> GraphPart:
+    """Where no event has judged a call or a tree, a ReplyErrorCode makes it a failure."""
+    calls, roots = graph.nodes.get(T), graph.nodes[U]
+    if calls is None or calls.schema.get("ReplyErrorCode") != pl.Int64:
+        return graph
+    erred = calls.filter(pl.col("ReplyErrorCode") != 0)[ID].implode()
+    trees = graph.relationships["HAS_T"].filter(pl.col(END).is_in(erred))["Rel_TreeKey"].implode()
+
+    def judged(rows: pl.DataFrame, status: str, has_error: pl.Expr) -> pl.DataFrame:
+        own = _text(rows, status).fill_null(pl.when(has_error).then(pl.lit("error")))
+        return rows.with_columns(own.alias(status))
+
+    nodes = {
+        T: judged(calls, "TransactionStatus", pl.col(ID).is_in(erred)),
+        U: judged(roots, "TreeStatus", pl.col("TreeKey").is_in(trees)),
+    }
+    return GraphPart(graph.nodes | nodes, graph.relationships)
 
 
 def _is_failure(status: pl.Expr) -> pl.Expr:

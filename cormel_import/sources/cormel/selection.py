@@ -76,6 +76,13 @@ def keep_sample(
     return _keep(inputs, choose, workers, scratch, None)
 
 
+def keep_rows(
+    inputs: Inputs, rows: list[Rows], workers: Workers, scratch: Path, note: str | None = None
+) -> Kept:
+    """Replace `inputs.trees` by copies with these records of each span."""
+    return _keep(inputs, lambda _: rows, workers, scratch, note)
+
+
 def count_trees(inputs: Inputs) -> Kept:
     counts = {file.path: _count(Span(file, file.body, file.size)) for file in inputs.trees}
     return Kept(counts, counts)

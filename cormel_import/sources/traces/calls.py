@@ -1,6 +1,6 @@
 """Traces as the table of calls: each span is a call."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -10,47 +10,41 @@ from cormel_import.graph import calls as c
 from cormel_import.graph.calls import TREE, Traces
 from cormel_import.graph.tables import ID
 from cormel_import.graph.tables import START as FROM
-from cormel_import.sources.traces.capture import Spills
 from cormel_import.sources.traces.held import Held
-from cormel_import.sources.traces.origins import described_resources
+from cormel_import.sources.traces.resources import is_of_resource
 from cormel_import.sources.traces.structure import PARENT_ROW, RAN_ON, START, TRACE_ROW, depths
 
 # What a client says of the service that it calls, the most telling first.
 PEERS = ["peer.service", "rpc.service", "db.system", "db.system.name"]
 PEERS += ["server.address", "net.peer.name", "upstream_cluster"]
-# The attributes of a resource that say where a service runs, and which build.
-PLACES = ("k8s.pod.name", "host.name", "service.version")
 # The kinds of span that may do nothing but wait for another service. Tables often have no kinds.
 WAITING = ("client", "producer", "")
+# A span's status message, as an attribute.
+MESSAGE = "statusMessage"
+# For a span that failed without a message: its attributes with a code, and what they are codes of.
+CODES = {"http.response.status_code": "HTTP", "http.status_code": "HTTP"}
+CODES["rpc.grpc.status_code"] = "gRPC status"
+
+_COMPARABLE = (pl.String, pl.Int64, pl.Boolean)
 
 
-@dataclass(frozen=True)
-class Peers:
-    """Those of PEERS that the spans have; and the service that most often answers to each value."""
-
-    attributes: list[str]
-    services: dict[str, str]
+def peer_fields(held: Held) -> list[str]:
+    return [name for name in PEERS if typed_column(name, "string") in held.spans]
 
 
-def places_of(spills: Spills) -> pl.DataFrame:
-    """The PLACES of each resource, by RAN_ON."""
-    wanted = {typed_column(name, "string") for name in PLACES}
-    frames = (described_resources(spills.origins(n)) for n in range(len(spills.stems)))
-    kept = (own.select("digest", *sorted(wanted & {*own.columns})) for own in frames)
-    return (
-        pl.concat(kept, how="diagonal").unique("digest").rename({"digest": RAN_ON}).rename(name_of)
-    )
-
-
-def calls_in(held: Held, places: pl.DataFrame) -> tuple[Traces, Peers]:
+def calls_in(held: Held, peers: Mapping[str, str] | None = None) -> Traces:
     """A client span that nothing answers is a call to its peer: a service that is down is silent.
 
     Of a span that only waits for another service, the own time is that call's time on the network,
-    and the error is that call's too: its caller may have given up on it.
+    and the error is that call's too: its caller may have given up on it. Unless `peers` are given,
+    these spans tell which service answers to each name.
     """
-    spans, peers = _with_callees(held.spans.join(places, RAN_ON, "left", maintain_order="left"))
+    spans = _with_callees(held)
+    if held.resources is not None:
+        spans = spans.join(held.resources, RAN_ON, "left", maintain_order="left")
+    peers = _answering(spans) if peers is None else peers
     is_unanswered = (pl.col("kind") == "client") & (pl.col("children") == 0)
-    peer = pl.col("peer").replace(peers.services) if peers.services else pl.col("peer")
+    peer = pl.col("peer").replace(peers) if peers else pl.col("peer")
     service = pl.coalesce(pl.when(is_unanswered).then(peer), "service")
     is_own, failed = service == pl.col("service"), pl.col("failed")
     seconds, parents = pl.col("selfMs") / 1000, spans[PARENT_ROW].to_numpy()
@@ -59,48 +53,76 @@ def calls_in(held: Held, places: pl.DataFrame) -> tuple[Traces, Peers]:
     above = pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW)
     caller = pl.when(is_own).then(pl.col("service").gather(above)).otherwise("service")
     erred = failed | (waits & failed).gather(above).fill_null(False)
+    attributes = [
+        pl.when(is_own).then(name).alias(name) if is_of_resource(name) else pl.col(name)
+        for name, dtype in spans.schema.items()
+        if name.startswith("%") and dtype in _COMPARABLE
+        if name_of(name) not in (*PEERS, MESSAGE, "service.name")
+    ]
     calls = spans.select(
         ID,
         "spanId",
-        *(pl.when(is_own).then(name).alias(name) for name in places.columns[1:]),
+        *attributes,
         (pl.col(TRACE_ROW) + 1).alias(TREE),
         held.edges()["HAS_SPAN"][FROM].alias(c.PARENT),
         pl.Series(c.DEPTH, depths(parents)),
         caller.alias(c.CALLER),
         service.alias(c.SERVICE),
         pl.col("name").alias(c.OPERATION),
-        pl.when(failed).then(pl.lit("error")).alias(c.STATUS),
+        pl.when(failed).then(_error_in_words(spans)).alias(c.ERROR),
         _with_ancestors(spans.select(erred).to_series(), parents).alias(c.ERRED),
         pl.col(START).alias(c.STARTED),
+        ((pl.col(START) - pl.col(START).min().over(TRACE_ROW)) / 1e9).alias(c.OFFSET),
         pl.lit(0).alias(c.HOPS),
         (pl.col("durationMs") / 1000).alias(c.RESPONSE),
         pl.when(waits).then(seconds).gather(above).alias(c.HOP),
         pl.when(waits).then(0.0).otherwise(seconds).alias(c.OWN),
+        waits.alias(c.WAITS),
+        (~is_own).alias(c.SILENT),
     ).sort(TREE, c.DEPTH, ID)
-    traces = Traces(
+    return Traces(
         roots=_roots(held, calls),
         calls=calls,
         links=calls.select(TREE, c.PARENT, ID),
         hops=calls.select(TREE, ID)[:0],
-        words={c.SERVICE: "root service", c.SILHOUETTE: "silhouette"},
+        words={c.SERVICE: "root service"},
         tree_identifiers=("traceId",),
         call_identifiers=("spanId",),
         noun="trace",
+        peers=peers,
     )
-    return traces, peers
 
 
-def _with_callees(spans: pl.DataFrame) -> tuple[pl.DataFrame, Peers]:
+def _with_callees(held: Held) -> pl.DataFrame:
     """Each one's `peer`, its number of `children`, and as `callee` the service of the first."""
-    named = [name for name in PEERS if typed_column(name, "string") in spans]
-    peer = pl.coalesce(*(typed_column(name, "string") for name in named), pl.lit(None, pl.String))
+    spans, named = held.spans, (typed_column(name, "string") for name in peer_fields(held))
+    peer = pl.coalesce(*named, pl.lit(None, pl.String))
     below = spans.group_by(row=PARENT_ROW).agg(children=pl.len(), callee=pl.col("service").first())
     spans = spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
     spans = spans.join(below, on="row", how="left", maintain_order="left")
-    answered = spans.filter(pl.col("kind") == "client", pl.col("callee") != pl.col("service"))
-    answers = answered.drop_nulls("peer").group_by("peer", "callee").len()
-    services = dict(answers.sort("peer", "len", "callee").drop("len").rows())
-    return spans.with_columns(pl.col("children").fill_null(0)), Peers(named, services)
+    return spans.with_columns(pl.col("children").fill_null(0))
+
+
+def _answering(spans: pl.DataFrame) -> dict[str, str]:
+    """The service that most often answers to each name which is no service's own."""
+    answered = spans.filter(
+        pl.col("kind") == "client",
+        pl.col("callee") != pl.col("service"),
+        ~pl.col("peer").is_in(spans["service"].unique().implode()),
+    )
+    answers = answered.group_by("peer", "callee").len()
+    return dict(answers.sort("peer", "len", "callee").drop("len").rows())
+
+
+def _error_in_words(spans: pl.DataFrame) -> pl.Expr:
+    said = [pl.col(name) for name in spans.columns if name_of(name) == MESSAGE]
+    for attribute, words in CODES.items():
+        said += [
+            pl.format("{} {}", pl.lit(words), pl.col(name).cast(pl.Int64, strict=False))
+            for name, dtype in spans.schema.items()
+            if name_of(name) == attribute and dtype in _COMPARABLE
+        ]
+    return pl.coalesce(*said, pl.lit("error"))
 
 
 def _with_ancestors(erred: pl.Series, parents: Numbers) -> pl.Series:

@@ -1,7 +1,7 @@
-"""Choose traces by id or at random. Files and a database give the same sample for a seed."""
+"""Choose traces by id, by criteria or at random. Files and a database give the same ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +10,13 @@ import polars as pl
 from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
+from cormel_import.graph.criteria import Criteria
+from cormel_import.graph.outlines import CALLS
 from cormel_import.progress import Progress
 from cormel_import.sources.traces.assembly import Assembled, as_hex, assemble
 from cormel_import.sources.traces.capture import Capture, Spills
 from cormel_import.sources.traces.records import Records
+from cormel_import.sources.traces.surveying import RANGE, survey
 from cormel_import.sources.traces.translating import hex_id
 
 # A range of buckets, and the ids of the traces that are wanted there, or None for all.
@@ -22,17 +25,18 @@ Portion = tuple[range, pl.Series | None]
 
 @dataclass(frozen=True)
 class Choice:
-    """The sample is taken among the ids, if there are any."""
+    """Each narrows the one before: the ids, then `criteria`, then the sample."""
 
     ids: Sequence[str] = ()
     sample: int | None = None
     seed: int = 0
+    criteria: Criteria = field(default_factory=Criteria)
 
     @classmethod
-    def of(cls, ids: Sequence[str], sample: int | None, seed: int) -> "Choice":
+    def of(cls, ids: Sequence[str], sample: int | None, seed: int, criteria: Criteria) -> "Choice":
         try:
             given = [ids] if isinstance(ids, str) else ids
-            return cls([hex_id(own.strip(), 32, "value") for own in given], sample, seed)
+            return cls([hex_id(own.strip(), 32, "value") for own in given], sample, seed, criteria)
         except ValueError as error:
             raise CormelError(f"--trace-id cannot be used: {error}.") from None
 
@@ -44,6 +48,14 @@ class Choice:
             return traces
         lots = digest(traces.select("traceId", seed=pl.lit(str(self.seed))))[:, 0]
         return traces[np.sort(np.argsort(lots, kind="stable")[: self.sample])]
+
+    def in_outline(
+        self, outline: pl.DataFrame, progress: Progress
+    ) -> tuple[pl.DataFrame, list[str]]:
+        """With what the user is told of ids that were not found."""
+        named = replace(self, sample=None)
+        notices = named.check((found := named.among(outline))["traceId"], len(outline), progress)
+        return self.among(self.criteria.among(found, "trace")), notices
 
     def check(self, found: pl.Series, read: int, progress: Progress) -> list[str]:
         """Return what the user is told of the ids that were not `found`."""
@@ -68,17 +80,26 @@ class Chosen:
 
 
 def choose(capture: Capture, choice: Choice, workers: Workers) -> Chosen:
+    if choice.criteria:
+        outline = survey(capture, choice.criteria.asked(), workers)
+        rows, notices = choice.in_outline(outline, workers.progress)
+        return Chosen(
+            portions_of(capture, rows), len(outline), len(rows), int(rows[CALLS].sum()), notices
+        )
     found = workers.map("choose", partial(_candidates, capture.spills, choice), capture.ranges)
     read = sum(count for count, _, _ in found)
     if not (choice.ids or choice.sample):
         spans = sum(count for _, count, _ in found)
         return Chosen([(own, None) for own in capture.ranges], read, read, spans, [])
-    rows = choice.among(pl.concat(own.with_columns(n=n) for n, (_, _, own) in enumerate(found)))
+    parts = (own.with_columns(pl.lit(n).alias(RANGE)) for n, (_, _, own) in enumerate(found))
+    rows = choice.among(pl.concat(parts))
     notices = choice.check(rows["traceId"], read, workers.progress)
-    portions: list[Portion] = [
-        (capture.ranges[own["n"][0]], own["traceId"]) for own in rows.partition_by("n")
-    ]
-    return Chosen(portions, read, len(rows), int(rows["len"].sum()), notices)
+    return Chosen(portions_of(capture, rows), read, len(rows), int(rows["len"].sum()), notices)
+
+
+def portions_of(capture: Capture, traces: pl.DataFrame) -> list[Portion]:
+    """`traces` has each one's `traceId` and RANGE."""
+    return [(capture.ranges[own[RANGE][0]], own["traceId"]) for own in traces.partition_by(RANGE)]
 
 
 def assembled(spills: Spills, portion: Portion) -> Assembled:

@@ -1,48 +1,48 @@
 """Some traces, whole in memory, for a picture, an export or the report."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import polars as pl
 
-from cormel_import.engine.workers import Workers
 from cormel_import.formats.columns import column_for, name_of
 from cormel_import.graph.calls import TREE
 from cormel_import.graph.tables import END, ID, START, GraphPart, without_empty_columns
 from cormel_import.graph.values import as_words
-from cormel_import.sources.traces.assembly import SPAN_ROW, describe
-from cormel_import.sources.traces.capture import Spills
-from cormel_import.sources.traces.choosing import Portion, assembled
+from cormel_import.sources.traces.assembly import SPAN_ROW
 from cormel_import.sources.traces.model import EVENT, SPAN, TRACE
-from cormel_import.sources.traces.structure import OUTLINE, PARENT_ROW, TRACE_ROW, linked, traces_of
+from cormel_import.sources.traces.structure import PARENT_ROW, TRACE_ROW, linked, traces_of
 
-_KEY = ("traceId", "spanId")
+SPAN_KEY = ("traceId", "spanId")
 
 
 @dataclass(frozen=True)
 class Held:
-    """`spans` are `linked`. Every row has an ID, from 0: traces first, then spans, then events."""
+    """`spans` are `linked`. Every row has an ID, from 0: traces first, then spans, then events.
+
+    `resources` has attributes of the spans' resources, if any were read.
+    """
 
     traces: pl.DataFrame
     spans: pl.DataFrame
     events: pl.DataFrame
+    resources: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, spans: pl.DataFrame, events: pl.DataFrame) -> "Held":
+    def of(
+        cls, spans: pl.DataFrame, events: pl.DataFrame, resources: pl.DataFrame | None = None
+    ) -> "Held":
         """Spans have an OUTLINE, and events the key of their span."""
         spans = linked(spans)
         traces = traces_of(spans)
-        rows = spans.select(_KEY).with_row_index(SPAN_ROW)
-        events = rows.join(events, on=_KEY, maintain_order="left_right").drop(_KEY)
+        rows = spans.select(SPAN_KEY).with_row_index(SPAN_ROW)
+        events = rows.join(events, on=SPAN_KEY, maintain_order="left_right").drop(SPAN_KEY)
         firsts = (0, len(traces), len(traces) + len(spans))
-        return cls(
-            *(
-                own.with_columns(pl.int_range(first, first + pl.len()).alias(ID))
-                for own, first in zip((traces, spans, events), firsts, strict=True)
-            )
+        traces, spans, events = (
+            own.with_columns(pl.int_range(first, first + pl.len()).alias(ID))
+            for own, first in zip((traces, spans, events), firsts, strict=True)
         )
+        return cls(traces, spans, events, resources)
 
     def __len__(self) -> int:
         return len(self.traces) + len(self.spans) + len(self.events)
@@ -63,36 +63,6 @@ class Held:
             {label: _plain(label, rows) for label, rows in frames.items() if len(rows)},
             {k: own.with_columns(relType=pl.lit(k)) for k, own in self.edges().items() if len(own)},
         )
-
-
-def hold(
-    spills: Spills,
-    portions: list[Portion],
-    workers: Workers,
-    wanted: Callable[[str], bool],
-    with_events: bool = False,
-) -> Held:
-    """Of the spans' attributes, only those whose names are `wanted`."""
-    found = workers.map("assemble", partial(_frames, spills, wanted, with_events), portions)
-    return Held.of(*(pl.concat(frames, how="diagonal") for frames in zip(*found, strict=True)))
-
-
-def _frames(
-    spills: Spills, wanted: Callable[[str], bool], with_events: bool, portion: Portion
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    found = assembled(spills, portion)
-    described = describe(found)
-    more = (
-        own for own in described.spans if own.name not in found.spans and wanted(name_of(own.name))
-    )
-    events = described.events if with_events else described.events[:0]
-    frames = (
-        pl.DataFrame([*found.spans.select(*OUTLINE), *more]),
-        found.spans.select(_KEY)[events[SPAN_ROW]].hstack(events.drop(SPAN_ROW)),
-    )
-    # Their text would otherwise keep the whole range in memory.
-    spans, events = (pl.DataFrame(f.to_arrow(compat_level=pl.CompatLevel.oldest())) for f in frames)
-    return spans, events
 
 
 def _plain(label: str, rows: pl.DataFrame) -> pl.DataFrame:

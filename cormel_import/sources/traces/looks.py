@@ -8,8 +8,6 @@ from cormel_import.graph.tables import END, ID, START
 from cormel_import.graph.trees import PALETTES, Look, Palette, Part, Trees
 from cormel_import.sources.traces.held import Held
 
-LEGEND = "A red diamond is a span that failed, and blue is one that did not."
-
 
 def drawable(held: Held, palette: Palette = PALETTES["default"]) -> Trees:
     """A span is named by its service."""

@@ -1,22 +1,31 @@
 """Read traces out of a loaded graph."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 from neo4j import ManagedTransaction, Session
 
 from cormel_import.formats.columns import typed_column
+from cormel_import.graph.conditions import Condition, Test
+from cormel_import.graph.outlines import answer_to
+from cormel_import.neo4j.bolt.stored import stored_names
 from cormel_import.neo4j.bolt.writing import unwind
+from cormel_import.sources.traces.calls import PEERS
+from cormel_import.sources.traces.cypher import where, where_held
 from cormel_import.sources.traces.held import Held
-from cormel_import.sources.traces.model import TIME
-from cormel_import.sources.traces.structure import OUTLINE
+from cormel_import.sources.traces.model import PROPERTIES, TIME, TRACE
+from cormel_import.sources.traces.resources import beside_spans
+from cormel_import.sources.traces.structure import OUTLINE, RAN_ON
+from cormel_import.sources.traces.surveying import SERVICE_FIELDS, outlined
 
 # Neo4j's id of a span, which holds for the transaction that it was read in.
 ELEMENT = ":element"
 
 Properties = dict[str, Any]
 
+_KINDS: dict[type, str] = {str: "string", int: "long", bool: "boolean"}
 _FOLLOWING = {"start", "durationMs", "selfMs"}
 
 
@@ -25,11 +34,22 @@ def holds_only_traces(session: Session) -> bool:
     return bool(session.run(cypher).value()[0])
 
 
-def stored_traces(session: Session) -> pl.DataFrame:
-    """The `traceId` of each, and as `len` its number of spans."""
-    cypher = "MATCH (t:Trace) RETURN t.traceId, t.spans"
-    rows = (tuple(record) for record in session.run(cypher))
-    return pl.DataFrame(rows, {"traceId": pl.String, "len": pl.Int64}, orient="row")
+def stored_outline(session: Session, tests: Sequence[Test]) -> pl.DataFrame:
+    """Of all traces."""
+    answers, peer_fields = [], stored_names(session, PEERS)
+    for test in tests:
+        if isinstance(test, Condition):
+            answers.append(f"coalesce({where(test, peer_fields)}, false)")
+        else:
+            fields = stored_names(session, [test.field] if test.field else SERVICE_FIELDS)
+            answers.append(where_held(test, fields) if fields else "null")
+    types = {"traceId": pl.String, **PROPERTIES[TRACE], "start": pl.Int64}
+    values = (_nanoseconds("t.start") if name == "start" else f"t.{name}" for name in types)
+    cypher = f"MATCH (t:Trace) RETURN [{', '.join(values)}], [{', '.join(answers)}]"
+    rows = (own + said for own, said in session.run(cypher))
+    schema = types | {answer_to(number): pl.Boolean for number in range(len(tests))}
+    found = pl.DataFrame(rows, schema, orient="row").cast({"start": TIME})
+    return outlined(found, found.get_columns()[len(types) :])
 
 
 def stored_outlines(transaction: ManagedTransaction, trace_ids: list[str]) -> pl.DataFrame:
@@ -72,7 +92,15 @@ def read_held(
     ).cast({"time": TIME})
     attributes = _columns([span for span, _ in found], {*OUTLINE, *_FOLLOWING})
     said = _columns([own for _, own in events], {"name", "time"})
-    return Held.of(spans.drop(ELEMENT).hstack(attributes), event_rows.hstack(said))
+    resources = _stored_resources(transaction, spans[RAN_ON].unique().to_list())
+    return Held.of(spans.drop(ELEMENT).hstack(attributes), event_rows.hstack(said), resources)
+
+
+def _stored_resources(transaction: ManagedTransaction, digests: list[str]) -> pl.DataFrame:
+    cypher = "MATCH (r:Resource {digest: row}) RETURN properties(r)"
+    found = unwind(transaction, digests, cypher).value()
+    columns = [pl.Series("digest", [own["digest"] for own in found]), *_columns(found, {"digest"})]
+    return beside_spans(pl.DataFrame(columns), lambda _: True)
 
 
 def _nanoseconds(time: str) -> str:
@@ -90,6 +118,6 @@ def _columns(rows: list[Properties], but: set[str]) -> list[pl.Series]:
         for name in row.keys() - but:
             value = bytes(row[name]) if isinstance(row[name], bytearray) else row[name]
             items = value[:1] if isinstance(value, list) else []
-            kind = " ".join(type(own).__name__ for own in (value, *items))
+            kind = " ".join(_KINDS.get(type(own), type(own).__name__) for own in (value, *items))
             columns[typed_column(name, kind)][number] = value
     return [pl.Series(name, values) for name, values in sorted(columns.items())]

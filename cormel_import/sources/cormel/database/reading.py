@@ -8,13 +8,14 @@ import polars as pl
 from neo4j import Session
 
 from cormel_import.graph.tables import END, ID, START, GraphPart
+from cormel_import.sources.cormel.choosing import Choice
+from cormel_import.sources.cormel.database.surveying import stored_choice
 from cormel_import.sources.cormel.model import SCHEMA, T, U
 
 
-def find_trees(
-    session: Session, named: pl.DataFrame | None, sessions: list[str], sample: int | None, seed: int
-) -> list[int]:
-    """The TreeKeys of the loaded trees that every given criterion allows."""
+def find_trees(session: Session, named: pl.DataFrame | None, choice: Choice) -> list[int]:
+    """The TreeKeys of the loaded trees that events have `named`, if any, and that are chosen."""
+    sessions, sample = list(choice.dcx_ids), choice.sample
     if named is not None:
         sessions = [s for s in named["DcxId"].unique() if not sessions or s in sessions]
         found = session.run(
@@ -31,8 +32,10 @@ def find_trees(
     else:
         cypher = f"MATCH (u:{U}) WHERE u.TreeKey > 0 RETURN u.TreeKey AS k ORDER BY k DESC LIMIT 1"
         keys = range(1, max(session.run(cypher).value(), default=0) + 1)
+    if choice.criteria and keys:
+        keys = stored_choice(session, keys if isinstance(keys, list) else None, choice.criteria)
     return (
-        sorted(random.Random(seed).sample(keys, sample))
+        sorted(random.Random(choice.seed).sample(keys, sample))
         if sample and sample < len(keys)
         else list(keys)
     )

@@ -28,6 +28,8 @@ from cormel_import.sources.cormel.synthetic.system import HOSTS, OFFICES, SERVIC
 START = 1_503_999_300_000_000
 TREES_AT_ONCE = 25_000
 SESSIONS_PER_TREE = 19_815 / 24_499
+# The row of a T's tokens that is its TimeStamp.
+_TIME = 6
 _CHARACTERS = np.frombuffer(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ#$", np.uint8)
 
 
@@ -142,7 +144,11 @@ class _Traffic:
 
     def records(self) -> Iterator[memoryview]:
         hops = self.calls.hops[self.call]
-        return encode_trees(self.pool, self._us(), self.size, self._ts(), hops, self._hs(hops))
+        us, ts = self._us(), self._ts()
+        hs, offsets = self._hs(hops)
+        times = optional_number(self.time[self.tree] + offsets + ts[_TIME])
+        ts[_TIME] = np.where(self.calls.degenerate[self.call], NULL, times)
+        return encode_trees(self.pool, us, self.size, ts, hops, hs)
 
     def witnesses(self, count: int, failed: bool) -> list[Tree]:
         rows = np.flatnonzero(self.faulty)[::-1]
@@ -187,10 +193,11 @@ class _Traffic:
         return np.stack(np.broadcast_arrays(*fields))
 
     def _ts(self) -> Tokens:
+        """The row _TIME has only a jitter, in microseconds."""
         texts, raw, rng = self.pool.optional_text, self.pool.raw, self.rng
         call, calls, count = self.call, self.calls.calls, len(self.call)
         service, failed = self.calls.service[call], self.calls.failed[call]
-        gaps = rng.integers(0, 400, count) + 900 * self.position
+        jitter = rng.integers(0, 400, count) // 20
         # An address is two tokens: all but its last five characters, then the port.
         hosts = (f"198.51.100.{host + 1}:00000" for host in range(len(SERVICES) * HOSTS))
         addresses = raw(b"\2" + encode_text(host)[:-5] for host in hosts)
@@ -199,7 +206,7 @@ class _Traffic:
         details = [
             *self._trx_nb([c.path for c in calls], True),
             *self._trx_nb([c.path.rpartition("-")[0] for c in calls], self.position > 0),
-            optional_number(self.time[self.tree] + gaps),
+            jitter,
             texts(c.caller for c in calls)[call],
             texts(SERVICES)[service],
             texts(f"1A{name[:6]}" for name in SERVICES)[service],
@@ -237,7 +244,8 @@ class _Traffic:
             np.where(wanted, self.pool.raw(map(str.encode, paths))[self.call], NOTHING),
         ]
 
-    def _hs(self, hops: Tokens) -> Tokens:
+    def _hs(self, hops: Tokens) -> tuple[Tokens, Tokens]:
+        """With each T's start in its tree, in microseconds."""
         rng, calls = self.rng, self.calls
         t = np.repeat(np.arange(len(hops)), hops)
         call, count = self.call[t], len(t)
@@ -272,7 +280,10 @@ class _Traffic:
         # A degenerate H has only its name, or not even that.
         fields[1:, calls.degenerate[call] | (rng.random(count) < 0.02)] = NULL
         fields[0, calls.degenerate[call]] = NULL
-        return fields
+        before = spent[:-1] + network / 2
+        return fields, ((before - before[np.arange(len(hops)) - self.position]) * 1e6).astype(
+            np.int64
+        )
 
 
 _calls = cache(_Calls)

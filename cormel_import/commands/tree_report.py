@@ -1,0 +1,121 @@
+"""`report`, for CorMel's trees: judged by their events, or by themselves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from cormel_import.commands import reports, signatures
+from cormel_import.errors import CormelError
+from cormel_import.files.listing import as_paths
+from cormel_import.graph.calls import FAILED, TREE, WEIGHT
+from cormel_import.graph.conditions import Condition
+from cormel_import.graph.failure import ERRORS, EVENTS, Failure, has_healthy
+from cormel_import.graph.outlines import LOT, fair_sample
+from cormel_import.report.analysis import Incident, analyse
+from cormel_import.sources.cormel.bookings import FIELD, FOOTNOTE, Bookings
+from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.choosing import Choice, Chosen, choose
+from cormel_import.sources.cormel.cypher import query_for
+from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.model import U, segment_labels
+from cormel_import.sources.cormel.selection import keep_rows
+from cormel_import.sources.cormel.surveying import lots_of, survey
+from cormel_import.sources.events.accounting import EventAccount, EventReports
+from cormel_import.sources.events.table import distinct
+from cormel_import.sources.events.tables import SUMMARISED, TITLES, summaries
+
+# Trees that events have judged are dear, so more of them are compared.
+MOST_NAMED = 50_000
+
+
+@dataclass(frozen=True)
+class Report(reports.Answered):
+    """`trees` are those that events name, if they name healthy ones too, or else all."""
+
+    trees_read: int
+    trees: int
+    without_status: int
+    events: EventAccount | None
+
+
+def report(
+    failure: Failure | None, options: signatures.IncidentReport, targets: reports.Targets
+) -> Report:
+    progress, wants_events = options.progress, failure is None or failure.kind == EVENTS
+    if as_paths(options.events) and not wants_events:
+        raise CormelError(f"--failed {options.failed} judges by the trees, so leave out --events.")
+    files = EventReports.at(options.unmatched, options.keys)
+    choice = Choice(options.events, reports=files, ignore_events=not wants_events, note=FIELD)
+    with choose(options.inputs, choice, options.workers, progress) as chosen:
+        events = chosen.inputs.events
+        if failure and failure.kind == EVENTS and events is None:
+            raise CormelError(
+                "--failed events needs events: put them in the folder, or pass --events."
+            )
+        failure = failure or Failure(ERRORS if events is None else EVENTS)
+        incident, bookings, trees = _incident(chosen, failure, options.seed)
+        analysis = analyse(incident, options.seed, progress)
+    account, tables = chosen.events, {}
+    if account and events is not None:
+        account = replace(
+            account, first_without_key=bookings.masked_texts(account.first_without_key)
+        )
+        counted = summaries(bookings.masked_events(distinct(events).select(SUMMARISED)))
+        tables = {TITLES[name]: rows.to_dicts() for name, rows in counted.items()}
+    result = Report(
+        out=str(options.out),
+        **analysis.results,
+        warnings=bookings.masked_texts(chosen.inputs.shortfalls),
+        seconds=progress.seconds,
+        trees_read=chosen.read,
+        trees=trees,
+        without_status=trees - analysis.results["failed"] - analysis.results["healthy"],
+        events=account,
+    )
+    targets.write(result, analysis, options, event_tables=tables, footnote=FOOTNOTE)
+    return result
+
+
+def _incident(chosen: Chosen, failure: Failure, seed: int) -> tuple[Incident, Bookings, int]:
+    """With the number of trees that the sample was drawn from."""
+    inputs, workers = replace(chosen.inputs), chosen.workers
+    found = survey(inputs, (), workers)
+    are_named = failure.kind == EVENTS and has_healthy(found.outline)
+    if failure.kind == EVENTS and not are_named:
+        inputs = replace(chosen.whole)
+        found = survey(inputs, (), workers)
+    judged = failure.judged(found.outline)
+    if are_named:
+        sample = fair_sample(judged, MOST_NAMED, math.inf, seed)
+    else:
+        sample = fair_sample(judged, reports.MOST_TREES, reports.MOST_CALLS, seed)
+    if sample.is_empty():
+        raise CormelError(f"None of the {len(judged):,} trees has a time to be judged by.")
+    kept = keep_rows(inputs, found.rows_of(sample), workers, chosen.scratch, FIELD)
+    with workers.progress.stage("build the graph"):
+        graph = whole_graph(inputs, segment_labels(skip_ae=True))
+        labels = graph.nodes[U].select(pl.col("TreeKey").alias(TREE), lots_of(graph.nodes[U]))
+        labels = labels.unique().join(sample, on=LOT).select(TREE, FAILED, WEIGHT)
+        bookings = Bookings(pl.concat([chosen.noted, *kept.noted]), graph)
+        traces = traces_of(bookings.masked_graph(graph))
+        roots = traces.roots.drop(FAILED).join(labels, on=TREE, maintain_order="left")
+
+    def survey_all(conditions: Sequence[Condition]) -> pl.DataFrame:
+        outline = found.outline
+        if conditions or are_named:
+            outline = survey(
+                chosen.whole, list(map(bookings.unmasked, conditions)), workers
+            ).outline
+        return bookings.masked_kinds(outline)
+
+    incident = Incident(
+        replace(traces, roots=roots),
+        failure,
+        survey_all,
+        partial(query_for, with_status=failure.kind == EVENTS),
+        lambda condition: bookings.unmasked(condition) != condition,
+    )
+    return incident, bookings, len(judged)

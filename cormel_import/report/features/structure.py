@@ -1,0 +1,101 @@
+"""Features of a tree's calls: which are made, which are missing, and where an error starts."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from cormel_import.graph.calls import (
+    CALLER,
+    DEPTH,
+    OPERATION,
+    PARENT,
+    SERVICE,
+    SILENT,
+    STARTED,
+    TREE,
+)
+from cormel_import.graph.conditions import Condition, calls_meeting
+from cormel_import.graph.tables import ID
+from cormel_import.report.features.model import AN_OPERATION, Feature, Places, groups, named
+
+# A call is usual if at least this share of an operation's runs make it.
+USUAL = 0.5
+_BETWEEN_SERVICES = pl.col(CALLER) != pl.col(SERVICE)
+
+
+def routes(places: Places) -> Iterator[Feature]:
+    for (service,), trees, depth in groups(places.calls, SERVICE):
+        condition = Condition(call={SERVICE: service})
+        yield Feature("route", service, f"reach {service}", condition, trees, None, depth)
+
+
+def calls_made(places: Places, is_last: bool) -> Iterator[Feature]:
+    rows, kind, words = (
+        places.calls.filter(_BETWEEN_SERVICES),
+        "call",
+        "have a call from {0} to {1}",
+    )
+    if is_last:
+        rows = rows.filter(pl.col(STARTED) == pl.col(STARTED).max().over(TREE, CALLER))
+        kind, words = "last call", "have a call to {1} as the last one that {0} makes"
+    for (caller, service), trees, depth in groups(rows, CALLER, SERVICE):
+        call = {CALLER: caller, SERVICE: service}
+        condition = Condition(call=call, is_last=is_last, complete=places.complete)
+        scope = places.scopes.get((caller,))
+        if scope and not np.isin(trees, scope.trees).all():
+            scope = None
+        yield Feature(kind, service, words.format(caller, service), condition, trees, scope, depth)
+
+
+def errors(places: Places) -> Iterator[Feature]:
+    """Calls that end in an error while none of their own calls does."""
+    deepest = calls_meeting(places.traces, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
+    heard = set(deepest.filter(~pl.col(SILENT))[SERVICE])
+    for kind, rows, by, place in (
+        (
+            "link error",
+            deepest.filter(_BETWEEN_SERVICES),
+            (CALLER, SERVICE),
+            "on the call from {} to {}",
+        ),
+        ("error", deepest, (SERVICE,), "at {}"),
+    ):
+        for values, trees, depth in groups(rows, *by):
+            call = dict(zip(by, values, strict=True))
+            condition, service = Condition(call=call, is_deepest_error=True), call[SERVICE]
+            words = f"have their deepest error {place.format(*values)}"
+            if service not in heard:
+                words += ", which wrote no span for it"
+            # Where a service is down, hardly a tree gets past it, so all are compared.
+            reaching = places.scopes[service,]
+            scope = reaching if 2 * len(trees) <= len(reaching.trees) else None
+            yield Feature(kind, service, words, condition, trees, scope, depth, "error")
+
+
+def missing_calls(places: Places) -> Iterator[Feature]:
+    calls = places.calls
+    runs = calls.drop_nulls(OPERATION).select(TREE, ID, DEPTH, *AN_OPERATION)
+    callees = calls.select(TREE, ID, callee=SERVICE, query=OPERATION)
+    made = (
+        places.traces.links.join(callees, on=(TREE, ID))
+        .select(TREE, pl.col(PARENT).alias(ID), "callee", "query")
+        .unique()
+    )
+    counts = runs.join(made, on=(TREE, ID)).group_by(*AN_OPERATION, "callee", "query").len("made")
+    usual = counts.join(runs.group_by(AN_OPERATION).len(), on=AN_OPERATION).filter(
+        pl.col("made") >= USUAL * pl.col("len")
+    )
+    lacking = runs.join(usual, on=AN_OPERATION).join(
+        made, on=(TREE, ID, "callee", "query"), how="anti", nulls_equal=True
+    )
+    for values, trees, depth in groups(lacking, *AN_OPERATION, "callee", "query"):
+        service, operation, callee, query = values
+        condition = Condition(
+            call={SERVICE: service, OPERATION: operation},
+            without_child={SERVICE: callee, OPERATION: query},
+            complete=places.complete,
+        )
+        call = f"from {named(service, operation)} to {named(callee, query)}"
+        words, scope = f"lack the usual call {call}", places.scopes[service, operation]
+        yield Feature("missing call", service, words, condition, trees, scope, depth, "missing")

@@ -1,0 +1,106 @@
+"""Features that are a field's value: on a root, or on a service's calls or hops."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from cormel_import.formats.columns import name_of
+from cormel_import.graph.calls import DEPTH, ERRED, SERVICE, SILENT, SILHOUETTE, TREE, Traces
+from cormel_import.graph.conditions import Condition
+from cormel_import.graph.tables import ID
+from cormel_import.report.features.model import Feature, Places, Scope, groups
+
+# Of a field at a service, only the commonest values are tested, and no long text.
+MOST_VALUES, LONGEST_VALUE = 200, 200
+# These never reach the page.
+_SECRET = re.compile(
+    r"authori[sz]ation|cookie|passw|pwd|secret|token|credential|(api|access|private).?key|jwt", re.I
+)
+# These say how a call ended. A value that mostly comes with an error only restates it.
+_OUTCOME = re.compile(
+    r"err|exception|fail|fault|status|outcome|result|success|respon|reply|stack|(\b|_)ok\b", re.I
+)
+# A pod has a name, a uid, an address and more. Of fields that part the trees alike, one is kept.
+_TELLING = ("version", "pod.name", "host.name", "route", "name")
+
+
+def may_be_shown(name: str) -> bool:
+    return not _SECRET.search(name)
+
+
+def spelt(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def of_roots(places: Places) -> Iterator[Feature]:
+    traces, scope = places.traces, None
+    if places.complete:
+        scope = Scope(
+            "are complete", traces.trees[TREE].sort().to_numpy(), Condition(complete=True)
+        )
+    for name in _attributes(traces, traces.roots, *traces.words):
+        kind = "silhouette" if name == SILHOUETTE else "origin"
+        for (value,), trees, _ in groups(_commonest(traces.roots, name), name):
+            words = f"have the {traces.words.get(name, name)} {spelt(value)}"
+            condition = Condition(root={name: value}, complete=places.complete)
+            yield Feature(kind, value if name == SERVICE else None, words, condition, trees, scope)
+
+
+def of_calls(places: Places) -> Iterator[Feature]:
+    traces, calls = places.traces, places.calls
+    hops = traces.hops.join(calls.select(TREE, ID, SERVICE, DEPTH, ERRED, SILENT), on=(TREE, ID))
+    seen, heard = set(), calls.filter(~pl.col(SILENT))[SERVICE].unique().implode()
+    for rows in (calls, hops):
+        for name in sorted(_attributes(traces, rows), key=_rank):
+            kind = "host" if name == traces.host else "value"
+            own = _commonest(rows.select(TREE, SERVICE, DEPTH, ERRED, SILENT, name), name, SERVICE)
+            # What only a caller's span has would merely say that the service did not answer.
+            own = own.filter(
+                ~(pl.col(SILENT).all().over(SERVICE, name) & pl.col(SERVICE).is_in(heard))
+            )
+            if _OUTCOME.search(name_of(name)):
+                own = own.filter(pl.col(ERRED).fill_null(False).mean().over(SERVICE, name) < 0.5)
+            for (service, value), trees, depth in groups(own, SERVICE, name):
+                if (parting := (service, trees.tobytes())) in seen:
+                    continue
+                seen.add(parting)
+                if rows is hops:
+                    condition = Condition(call={SERVICE: service}, with_hop={name: value})
+                else:
+                    condition = Condition(call={SERVICE: service, name: value})
+                words = f"have the {name_of(name)} {spelt(value)} at {service}"
+                yield Feature(
+                    kind, service, words, condition, trees, places.scopes[service,], depth
+                )
+
+
+def _attributes(traces: Traces, rows: pl.DataFrame, *ours: str) -> list[str]:
+    """The columns whose values trees can have in common, with these of `ours`."""
+    identifiers = traces.tree_identifiers + traces.call_identifiers
+    return [
+        name
+        for name, dtype in rows.schema.items()
+        if dtype in (pl.String, pl.Int64, pl.Boolean) and name not in identifiers
+        if name in ours or not name.startswith(":")
+        if may_be_shown(name_of(name))
+    ]
+
+
+def _commonest(rows: pl.DataFrame, name: str, *within: str) -> pl.DataFrame:
+    rows = rows.drop_nulls(name)
+    if rows.schema[name] == pl.String:
+        rows = rows.filter(pl.col(name).str.len_chars() <= LONGEST_VALUE)
+    if rows[name].n_unique() <= MOST_VALUES:
+        return rows
+    counts = rows.group_by(*within, name).agg(pl.col(TREE).n_unique())
+    rank = pl.int_range(pl.len()).over(*within, pl.lit(0))
+    kept = counts.sort(TREE, name, descending=True).filter(rank < MOST_VALUES)
+    return rows.join(kept, on=[*within, name], how="semi")
+
+
+def _rank(column: str) -> int:
+    name = name_of(column).lower()
+    return next((n for n, end in enumerate(_TELLING) if name.endswith(end)), len(_TELLING))

@@ -1,0 +1,95 @@
+"""Where time goes and errors start, in the failed trees and in the healthy ones. All in seconds."""
+
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from cormel_import.graph.calls import (
+    CALLER,
+    ERRED,
+    ERROR,
+    FAILED,
+    OPERATION,
+    OWN,
+    RESPONSE,
+    SERVICE,
+    TREE,
+    WEIGHT,
+    Traces,
+)
+from cormel_import.graph.conditions import Condition, calls_meeting
+from cormel_import.graph.timing import critical_path, timed_trees
+from cormel_import.report.centrality import failure_counts
+
+SIDES = {"failed": True, "healthy": False}
+PERCENTILES = (50, 95, 99)
+_NAMES = {CALLER: "caller", SERVICE: "service", OPERATION: "operation"}
+
+Rows = list[dict[str, Any]]
+
+
+def latency(traces: Traces) -> dict[str, Rows]:
+    """A call here is one that enters a service."""
+    calls = traces.calls.filter(
+        pl.col(SERVICE).is_not_null(), pl.col(CALLER).ne_missing(pl.col(SERVICE))
+    )
+    calls = calls.join(traces.trees.select(TREE, FAILED, WEIGHT), on=TREE)
+    return {
+        "services": _compared(calls, SERVICE),
+        "calls": _compared(calls, CALLER, SERVICE, OPERATION),
+        "critical_path": _critical(traces),
+    }
+
+
+def error_origins(traces: Traces) -> Rows:
+    """The calls in which an error is the deepest, with the numbers of their trees."""
+    deepest = calls_meeting(traces, Condition(is_deepest_error=True))
+    counts = failure_counts(traces, deepest, CALLER, SERVICE).rename(_NAMES, strict=False)
+    return counts.sort("failed", "trees", descending=True, maintain_order=True).to_dicts()
+
+
+def _compared(calls: pl.DataFrame, *by: str) -> Rows:
+    """First those whose errors rose most, and then those whose slow calls got slower."""
+
+    def side(name: str) -> pl.Expr:
+        own = pl.col(FAILED) == SIDES[name]
+        times = pl.col(RESPONSE).filter(own)
+        erred = (pl.col(ERRED) & pl.col(ERROR).is_not_null()).fill_null(False)
+        return pl.struct(
+            pl.col(WEIGHT).filter(own).sum().round().cast(pl.Int64).alias("calls"),
+            *(times.quantile(p / 100, "higher").alias(f"p{p}") for p in PERCENTILES),
+            erred.filter(own).mean().alias("error_share"),
+        ).alias(name)
+
+    def gain(name: str) -> pl.Expr:
+        failed, healthy = (pl.col(own).struct[name] for own in SIDES)
+        return failed - healthy.fill_null(0)
+
+    rows = calls.group_by(by).agg(map(side, SIDES)).sort(by)
+    order = (gain("error_share").clip(0).round(1), gain("p95"))
+    rows = rows.sort(order, descending=True, nulls_last=True, maintain_order=True)
+    return rows.rename(_NAMES, strict=False).to_dicts()
+
+
+def _critical(traces: Traces) -> Rows:
+    """Each side's mean time per tree, in a service itself or on the hops to it; the gains first."""
+    is_failed, services = (
+        dict(traces.trees.select(TREE, FAILED).rows()),
+        traces.calls[SERVICE].to_list(),
+    )
+    spent: dict[bool, Counter[tuple[str, str]]] = {True: Counter(), False: Counter()}
+    for tree, top in timed_trees(traces.calls):
+        own: Any = spent[is_failed[tree]]
+        for row, measure, start, end in critical_path(top):
+            own[services[row] or "", measure] += end - start
+    trees = Counter(is_failed.values())
+    rows: Rows = [
+        {"service": service or None, "part": "own" if measure == OWN else "hop"}
+        | {
+            name: round(spent[side][service, measure] / max(trees[side], 1), 9)
+            for name, side in SIDES.items()
+        }
+        for service, measure in sorted({*spent[True], *spent[False]})
+    ]
+    return sorted(rows, key=lambda row: row["healthy"] - row["failed"])

@@ -1,0 +1,96 @@
+"""The map of services: a row for each, callers first, and an arc for each call between two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from cormel_import.drawing.waterfall import shortened
+from cormel_import.graph.calls import CALLER, DEPTH, SERVICE, Traces
+from cormel_import.graph.conditions import Condition, calls_meeting
+from cormel_import.report.centrality import failure_counts, service_calls
+
+# The least share of failed trees for each colour, from light to dark.
+SCALE = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
+MOST_SERVICES = 25
+_LONGEST_NAME = 32
+
+
+@dataclass(frozen=True)
+class Stop:
+    """`findings` has the numbers of those that name this service."""
+
+    name: str
+    trees: int
+    failed: int
+    colour: str
+    findings: list[int]
+
+
+@dataclass(frozen=True)
+class Arc:
+    """From one row to another. `reach` is how far out it swings, from 0 to 1."""
+
+    start: int
+    end: int
+    reach: float
+    colour: str
+    is_marked: bool
+
+
+@dataclass(frozen=True)
+class ServiceMap:
+    stops: list[Stop]
+    arcs: list[Arc]
+    services: int
+
+
+def service_map(traces: Traces, conditions: Sequence[Condition]) -> ServiceMap:
+    """Of many services, those that the findings' conditions name and those with most failures."""
+    calls = traces.calls.drop_nulls(SERVICE)
+    named = [own.call.get(SERVICE, own.root.get(SERVICE)) for own in conditions]
+    marked = {link for own in conditions for link in _links(traces, own)}
+    is_wanted = pl.col(SERVICE).is_in([name for name in (*named, *sum(marked, ())) if name])
+    services = failure_counts(traces, calls, SERVICE)
+    services = services.join(calls.group_by(SERVICE).agg(pl.col(DEPTH).mean()), on=SERVICE)
+    drawn = services.top_k(MOST_SERVICES, by=[is_wanted, "failed", "trees", SERVICE])
+    rows = drawn.sort(DEPTH, SERVICE).drop(DEPTH).rows()
+    stops = [
+        Stop(
+            shortened(name, _LONGEST_NAME),
+            trees,
+            failed,
+            _colour(failed / trees),
+            [number for number, own in enumerate(named, 1) if own == name],
+        )
+        for name, trees, failed in rows
+    ]
+    row_of = {name: row for row, (name, _, _) in enumerate(rows)}
+    links = service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True)
+    arcs = [
+        Arc(
+            row_of[caller],
+            row_of[service],
+            (abs(row_of[caller] - row_of[service]) / len(rows)) ** 0.7,
+            _colour(failed / trees),
+            (caller, service) in marked,
+        )
+        for caller, service, trees, failed in links.rows()
+        if caller in row_of and service in row_of
+    ]
+    return ServiceMap(stops, sorted(arcs, key=lambda arc: arc.is_marked), len(services))
+
+
+def _links(traces: Traces, condition: Condition) -> list[tuple[str, str]]:
+    """The commonest call between services that a condition is about."""
+    if condition.without_child:
+        return [(condition.call[SERVICE], condition.without_child[SERVICE])]
+    if not condition.call:
+        return []
+    calls = calls_meeting(traces, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
+    counts = calls.group_by(CALLER, SERVICE).len().sort("len", CALLER, descending=True)
+    return counts.drop("len")[:1].rows()
+
+
+def _colour(share: float) -> str:
+    return SCALE[max(least for least in SCALE if share >= least)]
