@@ -32,7 +32,7 @@ from cormel_import.sources.cormel.synthetic.causes import KINDS
 
 
 def find(traces, features):
-    return [found.feature for found in search(traces, features, seed=0)]
+    return search(traces, features, seed=0)
 
 
 def judged(inputs, events=(), most_healthy=None):
@@ -51,7 +51,7 @@ def incident(cause, seed):
 
 
 def names(finding, cause):
-    return finding.service == cause["service"] and cause["subject"] in finding.words
+    return finding.service == cause["service"] and cause["subject"] in finding.feature.words
 
 
 def planted(options):
@@ -91,7 +91,7 @@ def faults(options):
                     "  missed:",
                     *case.values(),
                     "|",
-                    found[0].words if found else "nothing",
+                    found[0].feature.words if found else "nothing",
                 )
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
 
@@ -125,7 +125,7 @@ def nezha(options):
             cases += 1
             right += (is_right := bool(found) and found[0].service == fault.service)
             if not is_right:
-                print("  missed:", fault, "|", found[0].words if found else "nothing")
+                print("  missed:", fault, "|", found[0].feature.words if found else "nothing")
         print(f"{system}, {day}: first finding names the service in {right} of {cases}")
 
 

@@ -9,10 +9,21 @@ import polars as pl
 
 from cormel_import.formats.moments import shown_duration
 from cormel_import.formats.xmltext import displayable
-from cormel_import.graph.calls import ERROR, OPERATION, RESPONSE, SERVICE, SILENT, TREE, Traces
+from cormel_import.graph.calls import (
+    CALLER,
+    ERROR,
+    OPERATION,
+    RESPONSE,
+    SERVICE,
+    SILENT,
+    TREE,
+    Traces,
+)
 from cormel_import.graph.timing import Step, critical_path, timed_trees
 
 LONGEST_TEXT = 160
+# The service that recorded a call. So a call that got no answer is paired with one that did.
+WRITER, _WRITER = pl.when(SILENT).then(CALLER).otherwise(SERVICE), ":writer"
 # Past this many children on both sides, calls are paired in their order, with no search.
 _MOST_MATCHED = 500
 
@@ -50,12 +61,13 @@ class Row:
 
     @property
     def service(self) -> str:
-        return shortened(self.call[SERVICE] or "(no service)")
+        """A call that only its caller recorded has both names."""
+        call, name = self.call, shortened(self.call[SERVICE] or "(no service)")
+        return f"{shortened(call[CALLER])} → {name}" if call[SILENT] else name
 
     @property
     def operation(self) -> str:
-        is_silent = all(bar.call[SILENT] for bar in self.bars if bar)
-        return shortened(self.call[OPERATION] or "") + (" (caller's span)" if is_silent else "")
+        return shortened(self.call[OPERATION] or "")
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,7 @@ class Waterfall:
 def waterfall(traces: Traces, trees: Sequence[int]) -> Waterfall:
     """Of one tree, or of two."""
     calls = traces.calls.filter(pl.col(TREE).is_in(trees))
-    described, tops = calls.to_dicts(), dict(timed_trees(calls))
+    described, tops = calls.with_columns(WRITER.alias(_WRITER)).to_dicts(), dict(timed_trees(calls))
     critical: dict[int, list[tuple[float, float]]] = {}
     for stretch in (own for top in tops.values() for own in critical_path(top)):
         critical.setdefault(stretch.row, []).append((stretch.start, stretch.end))
@@ -110,7 +122,7 @@ def _children(
         return [[child] for child in sides[0]]
     left, right = sides
     names = [
-        [(calls[own.row][SERVICE], calls[own.row][OPERATION]) for own in side] for side in sides
+        [(calls[own.row][_WRITER], calls[own.row][OPERATION]) for own in side] for side in sides
     ]
     partners: dict[int, int] = {}
     if min(len(left), len(right)) <= _MOST_MATCHED:

@@ -66,9 +66,8 @@ def shown_span(first: int, last: int) -> str:
     return f"from {start:%Y-%m-%d %H:%M:%S} to {end:{form}} UTC"
 
 
-def shown_duration(seconds: float) -> str:
-    """To three digits."""
+def shown_duration(seconds: float, digits: int = 3) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if abs(amount := float(f"{seconds / size:.3g}")) >= 1:
+        if abs(amount := float(f"{seconds / size:.{digits}g}")) >= 1:
             return f"{amount:,g} {unit}"
     return "0 ms"

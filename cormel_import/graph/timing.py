@@ -24,9 +24,10 @@ class Step:
 
 
 class Stretch(NamedTuple):
-    """Of the critical path: in a call itself (OWN), or on the HOP to it."""
+    """Of the critical path, at the call in `row`: in `owner` itself (OWN), or on the HOP to it."""
 
     row: int
+    owner: int
     measure: str
     start: float
     end: float
@@ -60,7 +61,7 @@ def critical_path(top: Step) -> Iterator[Stretch]:
     todo = [(top, top.start, top.end)]
     while todo:
         step, start, now = todo.pop()
-        row, measure = (step.children[0].row, HOP) if step.waits else (step.row, OWN)
+        here = (step.row, step.children[0].row, HOP) if step.waits else (step.row, step.row, OWN)
         found = []
         for child in sorted(step.children, key=lambda own: -own.end):
             first, last = (
@@ -69,10 +70,10 @@ def critical_path(top: Step) -> Iterator[Stretch]:
             )
             if first < last:
                 inner = min(max(child.start, first), last), max(min(child.end, last), first)
-                found.append(Stretch(row, measure, last, now))
-                found.append(Stretch(child.row, HOP, inner[1], last))
-                found.append(Stretch(child.row, HOP, first, inner[0]))
+                found.append(Stretch(*here, last, now))
+                found.append(Stretch(child.row, child.row, HOP, inner[1], last))
+                found.append(Stretch(child.row, child.row, HOP, first, inner[0]))
                 todo.append((child, *inner))
                 now = first
-        found.append(Stretch(row, measure, start, now))
+        found.append(Stretch(*here, start, now))
         yield from (own for own in found if own.row >= 0 and own.end > own.start)

@@ -58,9 +58,13 @@ class Contrast:
     def having(self, row: int) -> Flags:
         return np.isin(self.trees, self.features[row].trees)
 
+    def counts(self, some: Flags) -> Numbers:
+        """By feature: how many of these trees have it."""
+        return np.asarray(self.has @ some.astype(np.float32))
+
     def overlaps(self, some: Flags, among: Flags) -> Numbers:
         """By feature: of the trees `among` that have it or are `some`, the share with both."""
-        both, own = (self.has @ np.column_stack([some & among, among]).astype(np.float32)).T
+        both, own = self.counts(some & among), self.counts(among)
         return np.asarray(both / np.maximum(own + (some & among).sum() - both, 1))
 
 

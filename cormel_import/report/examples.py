@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.drawing.marking import faulty_call
+from cormel_import.drawing.waterfall import WRITER
 from cormel_import.graph.calls import (
     COMPLETE,
     FAILED,
@@ -50,7 +51,7 @@ def _most_like(traces: Traces, failed: int, healthy: pl.Series, condition: Condi
     path_of: dict[tuple[int, int | None], int] = {}
     paths: dict[int, Counter[int]] = {tree: Counter() for tree in (failed, *healthy)}
     calls = traces.calls.filter(pl.col(TREE).is_in(list(paths)))
-    for tree, node, parent, *step in calls.select(TREE, ID, PARENT, SERVICE, OPERATION).iter_rows():
+    for tree, node, parent, *step in calls.select(TREE, ID, PARENT, WRITER, OPERATION).iter_rows():
         path = numbers.setdefault((path_of.get((tree, parent)), *step), len(numbers))
         path_of[tree, node] = path
         paths[tree][path] += 1

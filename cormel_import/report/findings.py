@@ -83,21 +83,25 @@ def findings_of(
         feature, hit = own.feature, census.meets(own.feature.condition)
         newly, began = census.count(hit, is_open), census.onset(feature)
         is_open &= ~hit
-        details = [
-            f"That is {newly:,} more of {failures}, not covered above."
-            if number
-            else f"That is {newly:,} of {failures}.",
-            f"In the whole input, {_part(census.count(hit), len(census.outline), noun)} have it.",
-            *_when(census, feature, began, noun),
-        ]
+        counts, details = _counts(census, feature), []
+        if number:
+            details.append(f"That is {newly:,} more of {failures}, not covered above.")
+        elif counts["failed"] < census.count(pl.col(FAILED)):
+            details.append(f"That is {newly:,} of {failures}.")
+        reach = _part(census.count(hit), len(census.outline), noun)
+        details += [f"In the whole input, {reach} have it.", *_when(census, feature, began, noun)]
+        if own.stalled:
+            caller, services = own.stalled
+            hops = f"The hops from {caller} to {', '.join(services[:-1])} and {services[-1]}"
+            details.insert(0, f"{hops} are slow in the same {noun}s, which points to {caller}.")
         if own.origin:
             erring = census.count(hit, census.meets(own.origin.condition))
             details.append(f"Of them, {erring:,} {own.origin.words}.")
         yield Finding(
-            service=feature.service,
+            service=own.service,
             kind=feature.kind,
             description=_sentence(census, feature, noun),
-            **_counts(census, feature),
+            **counts,
             scope=feature.scope.words if feature.scope else None,
             newly_covered=newly,
             trees_in_input=census.count(hit),

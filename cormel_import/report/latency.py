@@ -50,7 +50,7 @@ def error_origins(traces: Traces) -> Rows:
 
 
 def _compared(calls: pl.DataFrame, *by: str) -> Rows:
-    """First those whose errors rose most, and then those whose slow calls got slower."""
+    """First those that add most errors to the failed trees, and then most time."""
 
     def side(name: str) -> pl.Expr:
         own = pl.col(FAILED) == SIDES[name]
@@ -67,7 +67,8 @@ def _compared(calls: pl.DataFrame, *by: str) -> Rows:
         return failed - healthy.fill_null(0)
 
     rows = calls.group_by(by).agg(map(side, SIDES)).sort(by)
-    order = (gain("error_share").clip(0).round(1), gain("p95"))
+    weight = pl.col("failed").struct["calls"] / pl.col("failed").struct["calls"].max()
+    order = ((gain("error_share") * weight).clip(0).round(1), gain("p95") * weight)
     rows = rows.sort(order, descending=True, nulls_last=True, maintain_order=True)
     return rows.rename(_NAMES, strict=False).to_dicts()
 
@@ -81,7 +82,7 @@ def _critical(traces: Traces) -> Rows:
     spent: dict[bool, Counter[tuple[str, str]]] = {True: Counter(), False: Counter()}
     for tree, top in timed_trees(traces.calls):
         own: Any = spent[is_failed[tree]]
-        for row, measure, start, end in critical_path(top):
+        for _, row, measure, start, end in critical_path(top):
             own[services[row] or "", measure] += end - start
     trees = Counter(is_failed.values())
     rows: Rows = [

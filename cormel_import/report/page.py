@@ -104,7 +104,9 @@ def _environment() -> Environment:
     environment.filters |= {
         "n": "{:,}".format,
         "svg": _inline,
-        "time": lambda seconds: "-" if seconds is None else shown_duration(seconds),
+        "time": lambda seconds, digits=3: (
+            "-" if seconds is None else shown_duration(seconds, digits)
+        ),
         "share": lambda share: "-" if share is None else percent(share),
         "css": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
         "short": shortened,

@@ -10,7 +10,7 @@ from cormel_import.graph.conditions import trees_meeting
 from cormel_import.report.contrast import Contrast, Flags
 from cormel_import.report.features.model import FEWEST_TREES, Feature
 from cormel_import.report.significance import LEVEL, Counts, least_difference
-from cormel_import.report.slowdown import Slowdowns
+from cormel_import.report.slowdown import Slowdowns, Stalled, stalled_caller
 
 MOST_FINDINGS, MOST_RELATED, MOST_VICTIMS = 3, 4, 2
 # Features cover the same trees if this share of the failed trees that either has, both have.
@@ -25,6 +25,8 @@ VICTIM_SHARE = 0.2
 _KINDS = ("link error", "error", "slow", "host", "missing call", "last call", "call")
 # An error cuts a tree short. Where errors define failure, these only say so again.
 _AFTER_AN_ERROR = ("missing call", "last call", "silhouette", "fast")
+# These also change with the mix of requests, when nothing is wrong. Their score counts for less.
+_OF_TRAFFIC, TRAFFIC = ("route", "call", "last call", "silhouette", "fast"), 0.5
 _OF_VALUES = ("origin", "value", "host")
 
 
@@ -37,10 +39,15 @@ class Found:
     """
 
     feature: Feature
+    stalled: Stalled | None
     p_value: float
     related: list[Feature]
     victims: list[Feature]
     origin: Feature | None
+
+    @property
+    def service(self) -> str | None:
+        return self.stalled.caller if self.stalled else self.feature.service
 
 
 def search(
@@ -55,6 +62,7 @@ def search(
     if not (features := whole.features) or failed.all():
         return []
     found: list[Found] = []
+    is_traffic = np.array([own.kind in _OF_TRAFFIC for own in features])
     left, first_p = np.ones(len(failed), bool), None
     while len(found) < MOST_FINDINGS and (unexplained := failed & left).sum() >= FEWEST_TREES:
         view = whole.narrowed(left)
@@ -62,24 +70,33 @@ def search(
         # Removing trees skews the rest, so a later finding must also stand out among them all.
         first_p = p if first_p is None else first_p
         p, score = np.maximum(p, first_p), _score(now, unexplained.sum(), (~failed).sum())
+        score = np.where(is_traffic & (score > 0), TRAFFIC * score, score)
         order = np.argsort(-score, kind="stable")
-        passed = order[(p[order] <= LEVEL) & (now.failed_with[order] >= FEWEST_TREES)].tolist()
-        if not (passed := [row for row in passed if slowdowns.is_material(features[row])]):
+        gated = order[(p[order] <= LEVEL) & (now.failed_with[order] >= FEWEST_TREES)].tolist()
+        if not (passed := [row for row in gated if slowdowns.is_material(features[row])]):
             break
+        # A preference decides only between ways to describe the same trees.
+        is_same = whole.overlaps(whole.having(top := passed[0]), unexplained) >= SAME_TREES
         near = [
-            row for row in passed if score[row] >= min(NEAR * score[passed[0]], score[passed[0]])
+            row
+            for row in passed
+            if is_same[row] and score[row] >= min(NEAR * score[top], score[top])
         ]
         near = _without_narrow_links(near, features, now.failed_with)
         best = near[_prefer([features[row] for row in near], slowdowns)]
         covered = whole.having(best) & unexplained
         overlaps = whole.overlaps(covered, unexplained)
         related = {(features[best].service, features[best].kind): features[best]}
-        for own in (features[row] for row in passed if overlaps[row] >= SAME_TREES):
+        is_alike = (overlaps >= SAME_TREES) & (score >= SAME_TREES * score[best])
+        for own in (features[row] for row in passed if is_alike[row]):
             related.setdefault((own.service, own.kind), own)
         victims = _victims(traces, whole, best, seed)
+        is_within = whole.counts(covered) >= SAME_TREES * now.failed_with
+        alike = [features[row] for row in gated if is_within[row]]
         found.append(
             Found(
                 features[best],
+                stalled_caller(traces, features[best], alike),
                 float(p[best]),
                 [own for own in [*related.values()][1:] if own not in victims][:MOST_RELATED],
                 victims,
@@ -87,6 +104,11 @@ def search(
             )
         )
         left &= ~covered
+        if stalled := found[-1].stalled:
+            # Its further slow hops are the same fault.
+            first_p[
+                [own.kind == "slow" and own.service in stalled.services for own in features]
+            ] = 1
     return found
 
 
@@ -133,7 +155,7 @@ def _victims(traces: Traces, whole: Contrast, best: int, seed: int) -> list[Feat
 
 def _origin(whole: Contrast, best: int, covered: Flags) -> Feature | None:
     is_origin = np.array([own.kind == "error" for own in whole.features])
-    counts = (whole.has @ covered.astype(np.float32)) * is_origin
+    counts = whole.counts(covered) * is_origin
     if whole.features[best].group == "error" or counts.max() < FEWEST_TREES:
         return None
     return whole.features[int(counts.argmax())]

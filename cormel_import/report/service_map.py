@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -54,7 +55,8 @@ def service_map(traces: Traces, conditions: Sequence[Condition]) -> ServiceMap:
     services = failure_counts(traces, calls, SERVICE)
     services = services.join(calls.group_by(SERVICE).agg(pl.col(DEPTH).mean()), on=SERVICE)
     drawn = services.top_k(MOST_SERVICES, by=[is_wanted, "failed", "trees", SERVICE])
-    rows = drawn.sort(DEPTH, SERVICE).drop(DEPTH).rows()
+    links = service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True)
+    rows = _callers_first(drawn.sort(DEPTH, SERVICE).drop(DEPTH).rows(), links)
     stops = [
         Stop(
             shortened(name, _LONGEST_NAME),
@@ -66,7 +68,6 @@ def service_map(traces: Traces, conditions: Sequence[Condition]) -> ServiceMap:
         for name, trees, failed in rows
     ]
     row_of = {name: row for row, (name, _, _) in enumerate(rows)}
-    links = service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True)
     arcs = [
         Arc(
             row_of[caller],
@@ -79,6 +80,18 @@ def service_map(traces: Traces, conditions: Sequence[Condition]) -> ServiceMap:
         if caller in row_of and service in row_of
     ]
     return ServiceMap(stops, sorted(arcs, key=lambda arc: arc.is_marked), len(services))
+
+
+def _callers_first(left: list[tuple[Any, ...]], links: pl.DataFrame) -> list[tuple[Any, ...]]:
+    """Next is always the service that those still left call least."""
+    weights = {(caller, service): trees for caller, service, trees, _ in links.rows()}
+    ordered = []
+    while left:
+        ordered.append(
+            min(left, key=lambda row: sum(weights.get((own[0], row[0]), 0) for own in left))
+        )
+        left.remove(ordered[-1])
+    return ordered
 
 
 def _links(traces: Traces, condition: Condition) -> list[tuple[str, str]]:

@@ -12,6 +12,8 @@ Counts = NDArray[np.int64]
 Numbers = NDArray[np.float64]
 
 LEVEL, PERMUTATIONS = 0.05, 999
+# Of the 5%, errors get as much as the three other groups together: they matter most often.
+SAY = {"error": 3}
 # A permutation's smallest p is sought among this many features: those with the least likely table.
 _CANDIDATES = 8
 _Z, _TIE = 1.96, 1 + 1e-9
@@ -39,18 +41,19 @@ def corrected_p(
 ) -> Numbers:
     """For each feature, the share of permutations in which some feature does at least as well.
 
-    A p is first ranked among the smallest of its own group, so each group has an equal say.
+    A p is first ranked among the smallest of its own group, so each group has its set SAY.
     """
     labels = np.random.default_rng(seed).permuted(np.tile(failed, (PERMUTATIONS, 1)), axis=1)
     seen = tables(has, scopes, scope_of, failed)
     having, within = seen.failed_with + seen.others_with, seen.failed + seen.others
     observed = _fisher(seen.failed_with, within, having, seen.failed)
-    ranks, best = np.zeros(len(groups), np.int64), np.full(PERMUTATIONS, PERMUTATIONS + 1)
-    for group in (groups == name for name in np.unique(groups)):
+    ranks, best = np.zeros(len(groups)), np.full(PERMUTATIONS, np.inf)
+    for name in np.unique(groups):
+        group, say = groups == name, SAY.get(name, 1)
         null = _smallest_p(has[group], scopes, scope_of[group], labels)
         ordered = np.sort([*null, observed[group].min()])
-        ranks[group] = np.searchsorted(ordered, observed[group] * _TIE, "right")
-        best = np.minimum(best, np.searchsorted(ordered, null * _TIE, "right"))
+        ranks[group] = np.searchsorted(ordered, observed[group] * _TIE, "right") / say
+        best = np.minimum(best, np.searchsorted(ordered, null * _TIE, "right") / say)
     return (1 + np.searchsorted(np.sort(best), ranks, "right")) / (PERMUTATIONS + 1)
 
 

@@ -1,13 +1,24 @@
 """How much of a change in response time a service accounts for."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
-from cormel_import.graph.calls import FAILED, HOP, OWN, SERVICE, TREE, Traces
+from cormel_import.graph.calls import CALLER, FAILED, HOP, OWN, SERVICE, TREE, Traces
+from cormel_import.graph.conditions import calls_meeting
 from cormel_import.report.features.model import Feature, TreeNumbers
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25
+# A caller has stalled if its hops to so many services are slow in the same trees.
+STALLED_HOPS = 3
+
+
+class Stalled(NamedTuple):
+    caller: str
+    services: list[str]
 
 
 class Slowdowns:
@@ -40,3 +51,24 @@ class Slowdowns:
         """The failed trees that have the feature, and all the healthy ones of its scope."""
         scope = feature.scope.trees if feature.scope else np.arange(len(self._failed))
         return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]
+
+
+def stalled_caller(traces: Traces, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:
+    """Several services seldom slow down at once. Their one caller does, when it is short of CPU.
+
+    `alike` are the features that stand out, mostly within the feature's trees.
+    """
+
+    def caller_of(own: Feature) -> str | None:
+        if own.kind != "slow" or not own.condition.timing or own.condition.timing.measure != HOP:
+            return None
+        callers = calls_meeting(traces, own.condition)[CALLER].drop_nulls().mode().sort()
+        return str(callers[0]) if len(callers) else None
+
+    if not (caller := caller_of(feature)):
+        return None
+    services: dict[str, None] = {}
+    for own in alike:
+        if own.service and own.service not in (caller, *services) and caller_of(own) == caller:
+            services[own.service] = None
+    return Stalled(caller, list(services)) if len(services) >= STALLED_HOPS else None

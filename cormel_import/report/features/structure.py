@@ -21,6 +21,8 @@ from cormel_import.report.features.model import AN_OPERATION, Feature, Places, g
 
 # A call is usual if at least this share of an operation's runs make it.
 USUAL = 0.5
+# A service is down if errors start there in more than this share of the trees that reach it.
+DOWN = 0.9
 _BETWEEN_SERVICES = pl.col(CALLER) != pl.col(SERVICE)
 
 
@@ -51,7 +53,6 @@ def calls_made(places: Places, is_last: bool) -> Iterator[Feature]:
 def errors(places: Places) -> Iterator[Feature]:
     """Calls that end in an error while none of their own calls does."""
     deepest = calls_meeting(places.traces, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
-    heard = set(deepest.filter(~pl.col(SILENT))[SERVICE])
     for kind, rows, by, place in (
         (
             "link error",
@@ -61,15 +62,16 @@ def errors(places: Places) -> Iterator[Feature]:
         ),
         ("error", deepest, (SERVICE,), "at {}"),
     ):
+        heard = set(rows.filter(~pl.col(SILENT)).select(by).unique().rows())
         for values, trees, depth in groups(rows, *by):
             call = dict(zip(by, values, strict=True))
             condition, service = Condition(call=call, is_deepest_error=True), call[SERVICE]
             words = f"have their deepest error {place.format(*values)}"
-            if service not in heard:
+            if values not in heard:
                 words += ", which wrote no span for it"
             # Where a service is down, hardly a tree gets past it, so all are compared.
             reaching = places.scopes[service,]
-            scope = reaching if 2 * len(trees) <= len(reaching.trees) else None
+            scope = reaching if len(trees) <= DOWN * len(reaching.trees) else None
             yield Feature(kind, service, words, condition, trees, scope, depth, "error")
 
 
