@@ -151,9 +151,11 @@ LAYOUTS: dict[str, Callable[[Shape, float], Points]] = {
 
 
 def find_layout(name: str) -> Callable[[Shape, float], Points]:
+    if name == WATERFALL:
+        raise CormelError(f"--layout {name} is for draw. Choose from {', '.join(LAYOUTS)}.")
     if name not in LAYOUTS:
-        names = f"{', '.join(LAYOUTS)}, or in `draw`, {WATERFALL}"
-        raise CormelError(f"There is no layout {name!r} here: choose from {names}.")
+        names = ", ".join([*LAYOUTS, WATERFALL])
+        raise CormelError(f"There is no layout {name!r}: choose from {names}.")
     return LAYOUTS[name]
 
 

@@ -40,17 +40,16 @@ def mark(fall: Waterfall, traces: Traces, condition: Condition) -> None:
     if condition.without_child:
         below = (row for row in fall.rows if row.parent is found)
         found = next((row for row in below if _is_at(row.bars[-1], condition.without_child)), found)
-    marked = [found]
+    found.values = [
+        _value(traces, found, side, condition) if bar else NOT_MADE
+        for side, bar in enumerate(found.bars)
+    ]
     if not found.bars[-1]:
-        for place in (condition.place().call, {SERVICE: condition.call[SERVICE]}):
-            if len(marked) == 1:
-                marked += [row for row in fall.rows if _is_at(row.bars[-1], place)][:1]
-    absent = NOT_MADE if len(marked) == 1 else ""
-    for row in marked:
-        row.values = [
-            _value(traces, row, side, condition) if bar and (row is found or side) else absent
-            for side, bar in enumerate(row.bars)
-        ]
+        places = (condition.place().call, {SERVICE: condition.call[SERVICE]})
+        elsewhere = (row for place in places for row in fall.rows if _is_at(row.bars[-1], place))
+        if other := next(elsewhere, None):
+            other.values = ["", _value(traces, other, 1, condition)]
+            found.values[1] = f"{other.values[1]}, in another row"
 
 
 def _is_at(bar: Bar | None, place: Any) -> bool:

@@ -64,10 +64,10 @@ def critical_path(top: Step) -> Iterator[Stretch]:
         here = (step.row, step.children[0].row, HOP) if step.waits else (step.row, step.row, OWN)
         found = []
         for child in sorted(step.children, key=lambda own: -own.end):
-            first, last = (
-                max(child.start - child.hop / 2, start),
-                min(child.end + child.hop / 2, now),
-            )
+            # A hop's time is half there and half back, unless one side has no room for that.
+            there = min(max(child.hop / 2, child.hop - (now - child.end)), child.hop)
+            there = min(there, max(child.start - start, 0))
+            first, last = max(child.start - there, start), min(child.end + child.hop - there, now)
             if first < last:
                 inner = min(max(child.start, first), last), max(min(child.end, last), first)
                 found.append(Stretch(*here, last, now))

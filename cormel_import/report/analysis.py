@@ -9,7 +9,7 @@ import polars as pl
 from cormel_import.formats.moments import as_iso
 from cormel_import.graph.calls import FAILED, NAME, TREE, Traces
 from cormel_import.graph.conditions import Condition
-from cormel_import.graph.failure import ERRORS, Failure
+from cormel_import.graph.failure import Failure
 from cormel_import.graph.outlines import time_span
 from cormel_import.progress import Progress
 from cormel_import.report.centrality import service_centrality
@@ -49,7 +49,7 @@ class Analysis:
 def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     traces, failure = incident.traces.with_status(), incident.failure
     with progress.stage("compare"):
-        found = search(traces, features_of(traces), seed, by_errors=failure.kind == ERRORS)
+        found = search(traces, features_of(traces), seed, failure.kind)
         timed, centrality = latency(traces), service_centrality(traces)
     census = Census(found, traces.peers, lambda asked: failure.judged(incident.survey(asked)))
     conditions = [_published(incident, own.feature) for own in found]

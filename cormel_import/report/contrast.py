@@ -10,6 +10,9 @@ from scipy.sparse import csr_array
 from cormel_import.report.features.model import Feature, Scope, TreeNumbers
 from cormel_import.report.significance import Counts, Numbers, Tables, corrected_p, tables
 
+# Features cover the same trees if this share of the trees that either has, both have.
+SAME_TREES = 0.6
+
 # A value for each of the trees.
 Flags = NDArray[np.bool_]
 
@@ -37,15 +40,9 @@ class Contrast:
         has, scopes = (_matrix([own.trees for own in each], trees) for each in (features, rows))
         return cls(features, trees, has, scopes, scope_of)
 
-    def narrowed(self, trees: Flags, features: Flags | None = None) -> "Contrast":
-        found = replace(
-            self, trees=self.trees[trees], has=self.has[:, trees], scopes=self.scopes[:, trees]
-        )
-        if features is None:
-            return found
-        kept = [self.features[row] for row in np.flatnonzero(features)]
+    def narrowed(self, kept: Flags) -> "Contrast":
         return replace(
-            found, features=kept, has=found.has[features], scope_of=self.scope_of[features]
+            self, trees=self.trees[kept], has=self.has[:, kept], scopes=self.scopes[:, kept]
         )
 
     def tables(self, labels: Flags) -> Tables:

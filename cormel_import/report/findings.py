@@ -11,10 +11,12 @@ from cormel_import.graph.calls import FAILED, STARTED
 from cormel_import.graph.conditions import Condition
 from cormel_import.graph.outlines import KIND, answer_to, time_span
 from cormel_import.report.features.model import Feature, named
-from cormel_import.report.onset import onset
+from cormel_import.report.onset import Onset, onset
 from cormel_import.report.search import Found
 
 _MOST_KINDS = 2
+# A value that this share of a finding's failed trees have is part of its description.
+_NEARLY_ALL = 0.9
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,10 @@ class Census:
     def count(self, *tests: pl.Expr) -> int:
         return int(self.outline.select(pl.all_horizontal(tests).sum()).item())
 
-    def onset(self, feature: Feature) -> int | None:
+    def onset(self, feature: Feature) -> Onset | None:
         hit = self.meets(feature.condition)
-        rows = self.outline.filter(self.in_scope(feature) | hit).select(STARTED, hit).drop_nulls()
+        rows = self.outline.filter(self.in_scope(feature) | hit)
+        rows = rows.select(STARTED, hit, pl.col(FAILED).fill_null(False)).drop_nulls()
         return onset(*(column.to_numpy() for column in rows))
 
 
@@ -90,22 +93,18 @@ def findings_of(
             details.append(f"That is {newly:,} of {failures}.")
         reach = _part(census.count(hit), len(census.outline), noun)
         details += [f"In the whole input, {reach} have it.", *_when(census, feature, began, noun)]
-        if own.stalled:
-            caller, services = own.stalled
-            hops = f"The hops from {caller} to {', '.join(services[:-1])} and {services[-1]}"
-            details.insert(0, f"{hops} are slow in the same {noun}s, which points to {caller}.")
         if own.origin:
             erring = census.count(hit, census.meets(own.origin.condition))
             details.append(f"Of them, {erring:,} {own.origin.words}.")
         yield Finding(
             service=own.service,
             kind=feature.kind,
-            description=_sentence(census, feature, noun),
+            description=" ".join([_sentence(census, feature, noun), *_marks(census, own, noun)]),
             **counts,
             scope=feature.scope.words if feature.scope else None,
             newly_covered=newly,
             trees_in_input=census.count(hit),
-            began=None if began is None else as_iso(began),
+            began=None if began is None else as_iso(began.time),
             whom=[*_victims(census, own, noun), *_kinds(census, feature, noun)],
             details=details,
             p_value=own.p_value,
@@ -164,17 +163,29 @@ def _sentence(census: Census, feature: Feature, noun: str) -> str:
     return f"Among the {noun}s that {feature.scope.words}, {claim}" if feature.scope else claim
 
 
+def _marks(census: Census, found: Found, noun: str) -> Iterator[str]:
+    """What else a finding's description must say."""
+    if found.stalled:
+        caller, services = found.stalled
+        hops = f"The hops from {caller} to {len(services) - 1} more services"
+        yield f"{hops} are slow in the same {noun}s, which points to {caller}."
+    hit = census.meets(found.feature.condition) & pl.col(FAILED)
+    for victim in found.victims[:1]:
+        some, of = census.count(hit, census.meets(victim.condition)), census.count(hit)
+        if some >= _NEARLY_ALL * of:
+            yield f"{'All' if some == of else f'{some:,} of the'} {of:,} {victim.words}."
+
+
 def _part(some: int, of: int, noun: str) -> str:
     return f"{some:,} of {of:,} {noun}s ({percent(some / max(of, 1))})"
 
 
-def _when(census: Census, feature: Feature, began: int | None, noun: str) -> Iterator[str]:
+def _when(census: Census, feature: Feature, began: Onset | None, noun: str) -> Iterator[str]:
     hit = census.meets(feature.condition)
-    if began is not None:
-        is_before = pl.col(STARTED) < began
-        before, since = census.count(hit, is_before), census.count(hit, ~is_before)
-        counts = f"{before:,} {noun}s have it before, and {since:,} since"
-        yield f"It began at {shown_time(began)}: {counts}."
+    if began:
+        change = f"its share rose from {percent(began.before)} to {percent(began.after)}"
+        said = change if began.before else f"no {noun} has it before"
+        yield f"It began at {shown_time(began.time)}: {said}."
     elif span := time_span(census.outline.filter(hit)):
         yield f"No onset stands out: it is seen {shown_span(*span)}."
 

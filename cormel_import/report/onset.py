@@ -1,28 +1,45 @@
 """When something began: the time from which it hits a far greater share of the trees."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-# Two shares, before and after, must be this many times as likely as one, in natural logarithms.
-EVIDENCE = 8
-# And the share after must be this many times that before.
-RISE = 2
+# Two shares, before and after, must be this many times as likely as one, for each place that the
+# change could have. And the share after must be this many times that before.
+EVIDENCE, RISE = 30, 2
 
 
-def onset(times: NDArray[np.int64], hit: NDArray[np.bool_]) -> int | None:
-    """The time of the first tree that is hit from then on. None if no change stands out."""
-    if not hit.any():
-        return None
+class Onset(NamedTuple):
+    """The time of the first tree that is hit from then on, and the shares that are hit."""
+
+    time: int
+    before: float
+    after: float
+
+
+def onset(
+    times: NDArray[np.int64], hit: NDArray[np.bool_], failed: NDArray[np.bool_]
+) -> Onset | None:
+    """None if no change stands out.
+
+    An input may hold several episodes, and one may have ended. So the onset is sought before most
+    of the failed trees that are hit, and what comes after them has no say.
+    """
     order = np.argsort(times, kind="stable")
     times, rows = times[order], np.flatnonzero(hit[order])
-    # It may have ended too. Look only up to the end of the stretch with the greatest excess.
-    excess = np.arange(len(rows)) - rows * len(rows) / len(times)
-    rows = rows[: (excess - np.minimum.accumulate(excess)).argmax() + 1]
-    before, hits, total = np.arange(len(rows)), len(rows), rows[-1] + 1
-    gain = _fit(before, rows) + _fit(hits - before, total - rows) - _fit(hits, total)
-    gain[(hits - before) * rows < RISE * before * (total - rows)] = 0
-    return int(times[rows[gain.argmax()]]) if gain.max() >= EVIDENCE else None
+    if not len(ours := np.flatnonzero(failed[order][rows])):
+        return None
+    middle, last = ours[len(ours) // 2], ours[len(ours) * 9 // 10]
+    hits, total, rows = last + 1, rows[last] + 1, rows[: middle + 1]
+    earlier = np.arange(len(rows))
+    before, after = earlier / np.maximum(rows, 1), (hits - earlier) / (total - rows)
+    gain = _fit(earlier, rows) + _fit(hits - earlier, total - rows) - _fit(hits, total)
+    gain[after < RISE * before] = 0
+    if gain[best := gain.argmax()] < np.log(EVIDENCE * total):
+        return None
+    return Onset(int(times[rows[best]]), float(before[best]), float(after[best]))
 
 
 def _fit(hits: NDArray[np.int64] | int, trees: NDArray[np.int64] | int) -> NDArray[np.float64]:

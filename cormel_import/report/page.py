@@ -72,9 +72,10 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             tree=traces.noun,
             setting=setting,
             input_names=_names(setting.inputs),
-            # Only names are given, since a page is passed on and a folder's path may tell too much.
             arguments=_arguments(setting),
-            quoted_page=shlex.quote(setting.page.name),
+            quoted_page=shlex.quote(
+                setting.page.name if setting.page.is_absolute() else str(setting.page)
+            ),
             total=len(outline),
             span=span and shown_span(*span),
             rule=analysis.incident.failure.words(outline),
@@ -82,7 +83,7 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             meta=(saved.META_NAME, saved.as_text(kept)),
             shown=shown,
             timeline=charts.timeline(outline, list(_series(analysis)), traces.noun),
-            map=service_map.service_map(traces, [own.feature.condition for own in analysis.found]),
+            map=service_map.service_map(traces, analysis.found),
             scale=service_map.SCALE,
             origins=error_origins(traces),
             silhouettes=silhouettes(traces),
@@ -120,7 +121,8 @@ def _series(analysis: Analysis) -> Iterator[charts.Series]:
     census, noun = analysis.census, analysis.traces.noun
     for number, found in enumerate(analysis.found, 1):
         title, trees = f"With finding {number}", census.meets(found.feature.condition)
-        yield charts.Series(title, "finding", trees, census.onset(found.feature))
+        began = census.onset(found.feature)
+        yield charts.Series(title, "finding", trees, began.time if began else None)
     yield charts.Series(f"Failed {noun}s", "failed", pl.col(FAILED))
     yield charts.Series(f"All {noun}s", "all", pl.lit(True))
 
@@ -153,10 +155,10 @@ def _names(paths: Sequence[Path]) -> str:
 
 
 def _arguments(setting: Setting) -> dict[str, str]:
-    """For commands that are run beside the input."""
+    """A full path is cut to its name: a page is passed on, and a path may tell too much."""
 
     def words(paths: Sequence[Path]) -> list[str]:
-        names = [path.resolve().name for path in paths]
+        names = [path.name if path.is_absolute() else str(path) for path in paths]
         return [f"./{name}" if name.startswith("-") else name for name in names]
 
     inputs = words(setting.inputs) if len(setting.inputs) <= _MOST_NAMED else ["INPUT..."]

@@ -10,6 +10,7 @@ from cormel_import.drawing.waterfall import shortened
 from cormel_import.graph.calls import CALLER, DEPTH, SERVICE, Traces
 from cormel_import.graph.conditions import Condition, calls_meeting
 from cormel_import.report.centrality import failure_counts, service_calls
+from cormel_import.report.search import Found
 
 # The least share of failed trees for each colour, from light to dark.
 SCALE = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
@@ -46,11 +47,11 @@ class ServiceMap:
     services: int
 
 
-def service_map(traces: Traces, conditions: Sequence[Condition]) -> ServiceMap:
-    """Of many services, those that the findings' conditions name and those with most failures."""
+def service_map(traces: Traces, found: Sequence[Found]) -> ServiceMap:
+    """Of many services, those that the findings name and those with most failures."""
     calls = traces.calls.drop_nulls(SERVICE)
-    named = [own.call.get(SERVICE, own.root.get(SERVICE)) for own in conditions]
-    marked = {link for own in conditions for link in _links(traces, own)}
+    named = [own.service for own in found]
+    marked = {link for own in found for link in _links(traces, own.feature.condition)}
     is_wanted = pl.col(SERVICE).is_in([name for name in (*named, *sum(marked, ())) if name])
     services = failure_counts(traces, calls, SERVICE)
     services = services.join(calls.group_by(SERVICE).agg(pl.col(DEPTH).mean()), on=SERVICE)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from cormel_import.formats.columns import name_of
@@ -23,6 +24,8 @@ _SECRET = re.compile(
 _OUTCOME = re.compile(
     r"err|exception|fail|fault|status|outcome|result|success|respon|reply|stack|(\b|_)ok\b", re.I
 )
+# As does a value such as this, if nearly all its trees have an error.
+_ERROR_WORD = re.compile(r"error|exception", re.I)
 # A pod has a name, a uid, an address and more. Of fields that part the trees alike, one is kept.
 _TELLING = ("version", "pod.name", "host.name", "route", "name")
 
@@ -53,6 +56,7 @@ def of_calls(places: Places) -> Iterator[Feature]:
     traces, calls = places.traces, places.calls
     hops = traces.hops.join(calls.select(TREE, ID, SERVICE, DEPTH, ERRED, SILENT), on=(TREE, ID))
     seen, heard = set(), calls.filter(~pl.col(SILENT))[SERVICE].unique().implode()
+    erring = traces.calls.filter(ERRED)[TREE].unique().to_numpy()
     for rows in (calls, hops):
         for name in sorted(_attributes(traces, rows), key=_rank):
             kind = "host" if name == traces.host else "value"
@@ -67,6 +71,8 @@ def of_calls(places: Places) -> Iterator[Feature]:
                 if (parting := (service, trees.tobytes())) in seen:
                     continue
                 seen.add(parting)
+                if _ERROR_WORD.search(str(value)) and np.isin(trees, erring).mean() > 0.9:
+                    continue
                 if rows is hops:
                     condition = Condition(call={SERVICE: service}, with_hop={name: value})
                 else:

@@ -280,7 +280,7 @@ class _Traffic:
         # A degenerate H has only its name, or not even that.
         fields[1:, calls.degenerate[call] | (rng.random(count) < 0.02)] = NULL
         fields[0, calls.degenerate[call]] = NULL
-        before = spent[:-1] + network / 2
+        before = spent[:-1] + network
         return fields, ((before - before[np.arange(len(hops)) - self.position]) * 1e6).astype(
             np.int64
         )
