@@ -92,8 +92,6 @@ def _incident(chosen: Chosen, failure: Failure, seed: int) -> tuple[Incident, Bo
         sample = fair_sample(judged, MOST_NAMED, math.inf, seed)
     else:
         sample = fair_sample(judged, reports.MOST_TREES, reports.MOST_CALLS, seed)
-    if sample.is_empty():
-        raise CormelError(f"None of the {len(judged):,} trees has a time to be judged by.")
     kept = keep_rows(inputs, found.rows_of(sample), workers, chosen.scratch, FIELD)
     with workers.progress.stage("build the graph"):
         graph = whole_graph(inputs, segment_labels(skip_ae=True))

@@ -57,6 +57,8 @@ class Failure:
             failed = pl.col(ERRED)
         elif self.kind == AFTER:
             failed = pl.col(STARTED) >= self._turn(outline)
+        elif outline[RESPONSE].is_null().all():
+            raise CormelError("Slowness cannot be told: nothing in the input has a response time.")
         elif self.seconds is not None:
             failed = pl.col(RESPONSE) > self.seconds
         else:

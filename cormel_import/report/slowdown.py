@@ -5,8 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from cormel_import.graph.calls import CALLER, FAILED, HOP, OWN, SERVICE, TREE, Traces
+from cormel_import.graph.calls import (
+    CALLER,
+    DEPTH,
+    FAILED,
+    HOP,
+    OPERATION,
+    OWN,
+    RESPONSE,
+    SERVICE,
+    TREE,
+    Traces,
+)
 from cormel_import.graph.conditions import calls_meeting
 from cormel_import.report.features.model import Feature, TreeNumbers
 
@@ -23,7 +35,7 @@ class Stalled(NamedTuple):
 
 class Slowdowns:
     def __init__(self, traces: Traces) -> None:
-        self._traces, self._responses = traces, traces.responses()
+        self._traces, self._responses = traces, _beyond_usual(traces)
         self._failed = traces.by_tree(traces.trees[TREE], traces.trees[FAILED], np.nan)
         spent = traces.calls.group_by(SERVICE, TREE).agg(pl.col(OWN).sum() + pl.col(HOP).sum())
         self._spent = spent.partition_by(SERVICE, as_dict=True)
@@ -51,6 +63,18 @@ class Slowdowns:
         """The failed trees that have the feature, and all the healthy ones of its scope."""
         scope = feature.scope.trees if feature.scope else np.arange(len(self._failed))
         return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]
+
+
+def _beyond_usual(traces: Traces) -> NDArray[np.float64]:
+    """By TREE: its response time less the median of the healthy trees that begin with that call."""
+    firsts = traces.calls.filter(pl.col(DEPTH) == 1).join(
+        traces.trees.select(TREE, FAILED), on=TREE, maintain_order="left"
+    )
+    usual = pl.col(RESPONSE).filter(~pl.col(FAILED)).median()
+    beyond = firsts.select(
+        TREE, pl.col(RESPONSE) - usual.over(SERVICE, OPERATION).fill_null(usual)
+    ).drop_nulls()
+    return traces.by_tree(beyond[TREE], beyond[RESPONSE], np.nan)
 
 
 def stalled_caller(traces: Traces, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:

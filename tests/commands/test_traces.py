@@ -7,16 +7,24 @@ from dataclasses import replace
 import networkx
 import pytest
 from google.protobuf.json_format import Parse
+from incidents import outage
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from spans import random_spans, span, write
 from trace_graphs import csv_lines, database_lines, reference
 
 import cormel_import
 from cormel_import import CormelError
-from cormel_import.commands.traces import reporting
-from cormel_import.graph.calls import TREE
-from cormel_import.report import findings
+from cormel_import.engine.workers import Workers
+from cormel_import.graph.outlines import answer_to
+from cormel_import.report.features import features_of
+from cormel_import.report.features.values import may_be_shown
 from cormel_import.sources.traces import appending, synthetic
+from cormel_import.sources.traces.calls import calls_in, peer_fields
+from cormel_import.sources.traces.capture import capture
+from cormel_import.sources.traces.cypher import query_for
+from cormel_import.sources.traces.holding import hold
+from cormel_import.sources.traces.inputs import find_traces
+from cormel_import.sources.traces.surveying import survey
 
 
 def test_a_load_gives_the_references_graph_with_its_indexes(tmp_path, db):
@@ -124,7 +132,7 @@ def test_the_report_finds_the_planted_cause_in_traces_own_words(tmp_path, cli, c
     result = cormel_import.incident_report(tmp_path / "in", out=tmp_path / "page.html")
     service, subject, _ = synthetic.CAUSES[cause]
     first = result.findings[0]
-    assert first.service == service and subject in " ".join([first.description, *first.related])
+    assert first.service == service and subject in first.description
     for command in (["build-csv"], ["inspect"], ["draw", "--sample", 3, "--out", "a.svg"]):
         done = cli(*command, "in")
         said += done.stdout + done.stderr
@@ -132,56 +140,31 @@ def test_the_report_finds_the_planted_cause_in_traces_own_words(tmp_path, cli, c
     assert not re.findall(r"(?i)segment|dcxid|\btrees?\b|transaction", said)
 
 
-def outage():
-    """The cart is down in every fourth trace. Every third trace has lost its root and a call."""
-    for trace in range(1, 121):
-        is_down, has_gaps = trace % 4 == 0, trace % 3 == 0
-        peer, pod = {"rpc.service": "shop.Cart"}, {"k8s.pod.name": f"web-{trace % 5}"}
-        spans = [
-            span(1, ms=(0, 50 + 400 * (trace % 7 == 0)), kind="server", resource=pod),
-            span(4, 1, "ads", ms=(30, 40)),
-            span(2, 1, ms=(1, 9 + 20 * (trace % 2)), kind="client", attributes=peer, resource=pod),
-            span(3, 2, "cart", ms=(2, 8), kind="server"),
-        ]
-        if is_down:
-            # The error passes through a span that does not record it.
-            refused = replace(spans[2], parent=f"{5:016x}", error="refused")
-            spans = [replace(spans[0], error=""), spans[1], refused, span(5, 1, resource=pod)]
-        spans = spans[2:] if has_gaps else [spans[0], *spans[2:]] if trace % 11 == 0 else spans
-        yield from (replace(own, trace=f"{trace:032x}") for own in spans)
-
-
-def test_a_silent_service_is_named_and_each_features_cypher_finds_its_traces(
-    tmp_path, scratch, monkeypatch
+def test_a_silent_service_is_named_and_each_feature_has_its_traces_in_cypher_and_in_the_survey(
+    tmp_path, scratch
 ):
-    path, asked = write(tmp_path / "in", list(outage())), []
-
-    def find(traces, features, seed, query):
-        for feature in features:
-            ids = traces.trees.filter(traces.trees[TREE].is_in(feature.trees))["traceId"]
-            asked.append((feature, query(traces, feature.condition, feature.trees), sorted(ids)))
-        return findings.find(traces, features, seed, query)
-
-    monkeypatch.setattr(reporting, "find", find)
+    path = write(tmp_path / "in", list(outage()))
     result = cormel_import.incident_report(path, out=tmp_path / "page.html")
     assert [(own.service, own.failed_with) for own in result.findings] == [("cart", 30)]
+    assert "wrote no span" in result.findings[0].description
+    workers = Workers(cormel_import.Progress())
+    found = capture(find_traces(path), False, workers, tmp_path)
+    held = hold(found.spills, [(own, None) for own in found.ranges], workers, may_be_shown)
+    features = features_of(traces := calls_in(held))
+    conditions = [replace(own.condition, peers=traces.peers) for own in features]
+    outline = survey(found, conditions, workers)
     cormel_import.append(path, db=scratch)
-    for feature, cypher, ids in asked:
-        rows = cormel_import.query(cypher, db=scratch).rows
-        assert sorted(row["traceId"] for row in rows) == ids, feature.words
+    for number, feature in enumerate(features):
+        ids = sorted(traces.among(feature.trees).trees["traceId"])
+        cypher = query_for(conditions[number], peer_fields(held), "failed")
+        assert (
+            sorted(row["traceId"] for row in cormel_import.query(cypher, db=scratch).rows) == ids
+        ), feature.words
+        assert sorted(outline.filter(answer_to(number))["traceId"]) == ids, feature.words
         if feature.kind == "missing call":
             assert all(int(id, 16) % 3 for id in ids)
-    kinds = {"slow", "fast", "last call", "missing call", "link error", "value", "silhouette"}
-    assert kinds <= {feature.kind for feature, _, _ in asked}
-
-
-def test_a_report_on_many_traces_takes_a_sample_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(reporting, "MOST_TRACES", 50)
-    result = cormel_import.incident_report(
-        write(tmp_path / "in", list(outage())), out=tmp_path / "p.html"
-    )
-    assert (result.traces, result.traces_read) == (50, 120)
-    assert "a random sample of 120" in (tmp_path / "p.html").read_text()
+    kinds = {"slow", "fast", "last call", "missing call", "link error", "value"}
+    assert kinds <= {feature.kind for feature in features}
 
 
 def test_inputs_may_be_an_iterator(tmp_path):

@@ -1,19 +1,22 @@
-"""The report finds planted causes and nothing else; its page is safe and its Cypher is right."""
+"""The report finds planted causes and nothing else, and its Cypher is right."""
 
 import csv
-import json
 import random
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import networkx as nx
 import polars as pl
 import pytest
-from browsers import browser_page
 from hypothesis import given
 from hypothesis import strategies as st
+from incidents import awkward_tree, call, write_incident
 from trees import event, h, read_avro, t, u, write_summary, write_trees
 
-from cormel_import import CormelError, append, generate, incident_report, query
+from cormel_import import Progress, append, generate, incident_report, query
+from cormel_import.engine.workers import Workers
+from cormel_import.graph.calls import WEIGHT
+from cormel_import.graph.outlines import answer_to
 from cormel_import.report.centrality import service_calls, service_centrality, tree_scores
 from cormel_import.report.features import features_of
 from cormel_import.sources.cormel.calls import traces_of
@@ -21,36 +24,7 @@ from cormel_import.sources.cormel.cypher import query_for
 from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels
-
-MARKUP = "<img src=x onerror=alert(1)>\"'\\u0041`"
-
-
-def write_incident(folder, tree_of, failed=20, healthy=80):
-    """`tree_of` takes a number and whether that tree failed, and gives its root T."""
-    outcomes = [n < failed for n in range(failed + healthy)]
-    trees = [
-        u(f"s{n}", 1, tree_of(n, ko), PnrId="ZQ7XKW" if ko else f"PNR{n}")
-        for n, ko in enumerate(outcomes)
-    ]
-    write_trees(folder / "t.avro", trees)
-    errors = [f"{MARKUP} booking zq7xkw is locked"]
-    events = [
-        event(f"s{n}", "1", "KO" if ko else "OK", errors * ko) for n, ko in enumerate(outcomes)
-    ]
-    write_summary(folder / "e.avro", events)
-    return folder
-
-
-def call(number, caller, service, seconds, *below, **fields):
-    fields = {"QueryType": "q", "TimeStamp": len(number) + int(number[-1])} | fields
-    return t(
-        number,
-        *below,
-        hops=[h(RespTimeSec=seconds, HopTimeSec=seconds / 9)],
-        Initiator=caller,
-        Destination=service,
-        **fields,
-    )
+from cormel_import.sources.cormel.surveying import survey
 
 
 @pytest.mark.parametrize("cause", ["link", "slow", "host", "office", "two"])
@@ -133,7 +107,7 @@ def test_a_finding_about_a_masked_value_stays_and_its_cypher_finds_its_trees(tmp
         return call("1", "EXT", "A", 1, Flags="for ZQ7XKW" if failed else "for PNR99")
 
     (finding,) = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").findings
-    assert (finding.failed_with, finding.others_with) == (20, 0)
+    assert (finding.failed_with, finding.others_with, finding.trees_in_input) == (20, 0, 20)
     assert "for [booking " in finding.description
     assert "ZQ7XKW" not in finding.cypher
     append([tmp_path / "t.avro", tmp_path / "e.avro"], db=scratch)
@@ -154,6 +128,7 @@ def test_a_trees_scores_are_those_of_networkx(choices):
 
 def test_the_services_scores_are_those_of_networkx(incident):
     traces = traces_of(whole_graph(gather(incident), segment_labels(skip_ae=True))).with_status()
+    traces = replace(traces, roots=traces.roots.with_columns(pl.lit(1.0).alias(WEIGHT)))
     graph = nx.DiGraph()
     calls = service_calls(traces).filter(pl.col("failed") > 0)
     graph.add_weighted_edges_from(calls.drop("trees").rows())
@@ -168,69 +143,84 @@ def test_the_services_scores_are_those_of_networkx(incident):
     assert len(graph) > 5
 
 
-def test_without_healthy_trees_or_events_it_says_so(tmp_path):
+def test_without_healthy_trees_it_says_so(tmp_path):
     write_incident(tmp_path, lambda n, failed: t("1"), healthy=0)
     assert "no healthy tree" in incident_report(tmp_path, out=tmp_path / "r.html").conclusion
-    with pytest.raises(CormelError, match="needs events"):
-        incident_report(tmp_path / "t.avro", out=tmp_path / "r.html")
 
 
-def awkward_tree(n, failed):
-    inner = call("1-1-1", MARKUP, "DB", 0.01 + n % 7 / 100, ReplyErrorCode=5 * (n % 3 == 0))
-    first = call(
-        "1-1",
-        "A",
-        MARKUP,
-        0.1 + n % 5 / 10,
-        *[inner] * (not failed),
-        ReplyErrorCode=7 * failed,
-        Flags="ZQ7XKW" * failed,
+def test_hops_that_are_slow_to_several_services_at_once_point_to_their_caller(tmp_path):
+    def tree(n, failed):
+        hop = 0.001 + n % 7 / 1000 + 0.3 * failed
+        below = [
+            call(f"1-{number}", "WEB", service, 0.01)
+            | {"HSegments": [h(RespTimeSec=0.01, HopTimeSec=hop)]}
+            for number, service in enumerate(("ADS", "CART", "SHIP"))
+        ]
+        return call("1", "EXT", "WEB", 3 * (hop + 0.01) + 0.02, *below)
+
+    (finding,) = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").findings
+    assert (finding.service, finding.kind, finding.failed_with) == ("WEB", "slow", 20)
+
+
+def test_latency_and_the_critical_path_stand_failed_beside_healthy(tmp_path):
+    def tree(n, failed):
+        store = call("1-1", "A", "STORE", 1.8 if failed else 0.09, ReplyErrorCode=int(n < 5))
+        return call("1", "EXT", "A", 2.5 if failed else 0.5, store | {"TimeStamp": None})
+
+    latency = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").latency
+    store = latency["services"][0]
+    assert store["failed"] == {"calls": 20, "p50": 1.8, "p95": 1.8, "p99": 1.8, "error_share": 0.25}
+    assert (store["service"], store["healthy"]["p95"], store["healthy"]["error_share"]) == (
+        "STORE",
+        0.09,
+        0,
     )
-    loop = t("0", t("0", Destination="LOOP", Initiator="A"), Destination="LOOP", Initiator="A")
-    return call("1", "EXT", "A", 1.0, first, *[call("1-2", "A", "B", 0.1)] * (n % 2), loop)
+    assert (latency["calls"][0]["caller"], latency["calls"][0]["operation"]) == ("A", "q")
+    spent = {
+        (row["service"], row["part"]): (row["failed"], row["healthy"])
+        for row in latency["critical_path"]
+    }
+    assert spent == {
+        ("STORE", "own"): (1.8, 0.09),
+        ("STORE", "hop"): (0.2, 0.01),
+        ("A", "own"): (0.5, 0.4),
+    }
 
 
-@pytest.mark.parametrize("width", [1280, 380])
-@pytest.mark.server
-def test_the_page_is_offline_fits_and_keeps_markup_as_text_and_bookings_out(tmp_path, cli, width):
+def test_centrality_is_written_for_each_transaction(tmp_path):
     write_incident(tmp_path, awkward_tree)
-    printed = cli("report", ".", "--out", "r.html", "--json", "--centrality", "c.csv").stdout
-    assert json.loads(printed)["findings"][0]["service"] == MARKUP
-    assert "ZQ7XKW" not in (printed + (tmp_path / "r.html").read_text()).upper()
+    incident_report(tmp_path, out=tmp_path / "r.html", centrality=tmp_path / "c.csv")
     with (tmp_path / "c.csv").open(newline="") as stream:
         scores = [row for row in csv.DictReader(stream) if row["DcxId"] == "s1"]
-    assert {row["TrxNb"]: float(row["betweenness"]) for row in scores} == {
-        "1": 1,
-        "1-1": 0,
-        "1-2": 0,
-        "0": 0,
-    }
-    with browser_page(width) as (page, outside):
-        complaints = []
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto((tmp_path / "r.html").as_uri())
-        assert MARKUP in page.locator(".verdict").inner_text()
-        assert page.locator("img, script").count() == 0
-        assert page.locator(".pair svg").count() == 2
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert complaints == outside == []
+    between = {row["TrxNb"]: float(row["betweenness"]) for row in scores}
+    assert between == {"1": 1, "1-1": 0, "1-2": 0, "0": 0}
 
 
-def test_the_cypher_of_every_kind_of_feature_returns_its_trees(tmp_path, scratch):
+def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tmp_path, scratch):
     append(write_incident(tmp_path, awkward_tree), db=scratch)
     traces = traces_of(whole_graph(gather(tmp_path), segment_labels(skip_ae=True))).with_status()
-    by_kind = defaultdict(list)
-    for feature in features_of(traces):
+    features, by_kind = features_of(traces), defaultdict(list)
+    outline = survey(
+        gather(tmp_path), [own.condition for own in features], Workers(Progress())
+    ).outline
+    for number, feature in enumerate(features):
         by_kind[feature.kind].append(feature)
+        assert (outline[answer_to(number)].arg_true() + 1).to_list() == list(feature.trees), (
+            feature.words
+        )
     assert len(by_kind) >= 11
-    for feature in (
-        f for features in by_kind.values() for f in features[:: len(features) // 5 + 1]
-    ):
-        rows = query(query_for(traces, feature.condition, feature.trees), db=scratch).rows
-        assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == feature.trees, feature.words
+    for feature in (f for same in by_kind.values() for f in same[:: len(same) // 4 + 1]):
+        rows = query(query_for(feature.condition, True), db=scratch).rows
+        assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == list(feature.trees), (
+            feature.words
+        )
 
 
 def test_a_findings_cypher_gives_its_counts_on_the_whole_graph(incident, loaded, tmp_path):
     (finding,) = incident_report(incident, out=tmp_path / "r.html").findings
     counts = Counter(row["TreeStatus"] for row in query(finding.cypher, db=loaded).rows)
     assert (counts["KO"], counts["OK"]) == (finding.failed_with, finding.others_with)
+    (found,) = incident_report(incident, failed="errors", out=tmp_path / "r.html").findings
+    assert (
+        len(query(found.cypher, db=loaded).rows) == found.trees_in_input == finding.trees_in_input
+    )

@@ -49,8 +49,6 @@ def report(
         sample = fair_sample(
             failure.judged(outline), reports.MOST_TREES, reports.MOST_CALLS, options.seed
         )
-        if sample.is_empty():
-            raise CormelError(f"None of the {len(outline):,} traces has a time to be judged by.")
         held = hold(found.spills, portions_of(found, sample), workers, may_be_shown)
         traces = calls_in(held)
         labels = sample.select("traceId", FAILED, WEIGHT)
