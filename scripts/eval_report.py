@@ -82,10 +82,11 @@ def faults(options):
     for folder in options.folders:
         with (folder / "faults.csv").open(newline="") as stream:
             cases = list(csv.DictReader(stream))
-        right = 0
+        right = silent = 0
         for case in cases:
             found = find(*judged(folder / "trees.avro", folder / case["events"]))
             right += (is_right := bool(found) and found[0].service == case["service"])
+            silent += not found
             if not is_right:
                 print(
                     "  missed:",
@@ -94,6 +95,7 @@ def faults(options):
                     found[0].feature.words if found else "nothing",
                 )
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
+        print(f"  and there is no finding in {silent}")
 
 
 def pairs(options):
@@ -119,14 +121,15 @@ def pairs(options):
 def nezha(options):
     (clone,) = options.folders
     for day, system in nezha_faults.DEVELOPMENT_DAYS.items():
-        right = cases = 0
+        right = cases = silent = 0
         for fault, traces in nezha_faults.cases(clone, day):
             found = find(traces, features_of(traces))
-            cases += 1
+            cases, silent = cases + 1, silent + (not found)
             right += (is_right := bool(found) and found[0].service == fault.service)
             if not is_right:
                 print("  missed:", fault, "|", found[0].feature.words if found else "nothing")
         print(f"{system}, {day}: first finding names the service in {right} of {cases}")
+        print(f"  and there is no finding in {silent}")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,6 @@ def main() -> None:
             raise
         from cormel_import.cli.terminal import printable
 
-        text = " ".join([message, *getattr(error, "__notes__", ())])
+        text = ("\n" if "\n" in message else " ").join([message, *getattr(error, "__notes__", ())])
         print("Error:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
         sys.exit(FAILED)

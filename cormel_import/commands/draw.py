@@ -89,7 +89,7 @@ def _waterfalls(chosen: Pictured, options: signatures.Draw, paged: bool) -> Pict
         TREE, keep="first", maintain_order=True
     )
     titles = {
-        tree: f"{shortened(key)} ({status or 'no status'})"
+        tree: f"{status or 'no status'}: {shortened(key)}"
         for tree, key, status in roots.select(TREE, KEY, "status").iter_rows()
     }
     groups = [list(titles)] if len(titles) == 2 and not finding else [[tree] for tree in titles]
@@ -97,7 +97,7 @@ def _waterfalls(chosen: Pictured, options: signatures.Draw, paged: bool) -> Pict
         tree_of = dict(roots.select(KEY, TREE).rows())
         sides = zip(finding.examples, ("failed", "healthy"), strict=False)
         titles = {
-            tree_of[key]: f"{shortened(key)} ({side})" for key, side in sides if key in tree_of
+            tree_of[key]: f"{side}: {shortened(key)}" for key, side in sides if key in tree_of
         }
         groups = [list(titles)]
     falls = []

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @takes(signatures.IncidentReport)
 def incident_report(options: signatures.IncidentReport) -> "Report | TraceReport":
     """Compare the failed traces or trees with the healthy ones."""
-    require("report", "report", "jinja2", "lxml", "matplotlib", "reportlab", "rustworkx", "scipy")
+    require("report", "report", "jinja2", "lxml", "rustworkx", "scipy")
     from cormel_import.commands import tree_report
     from cormel_import.commands.reports import Targets
     from cormel_import.commands.traces import reporting

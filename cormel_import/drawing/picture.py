@@ -31,6 +31,8 @@ from cormel_import.graph.trees import Look, Part
 PAGE = (1190, 842)
 SMALLEST_UNIT, NAMED_UNIT, LARGEST_UNIT = 2.0, 7.0, 16.0
 SMALLEST_TEXT, LEGEND_TEXT, PADDING = 5.0, 9.0, 12.0
+# Room for the caption.
+_NARROWEST = 380
 _FAILED_TINT, _HALO = "#fdf0e8", "#ffd9c2"
 
 
@@ -51,17 +53,15 @@ def compose(
     forest: Forest,
     unit: float,
     highlights: Sequence[int] = (),
-    captions: bool = True,
 ) -> Picture:
     """A page for each tree in `highlights`, or one plain page. `unit` is in points."""
-    padding, narrowest = (PADDING, 380) if captions else (0, 0)
-    places = forest.nodes.select(pl.col("x", "y") * unit + padding).rows()
+    places = forest.nodes.select(pl.col("x", "y") * unit + PADDING).rows()
     sheet = _Sheet(forest, unit, places)
-    width, height = (side * unit + 2 * padding for side in _extent(forest))
-    width = max(width, narrowest)
+    width, height = (side * unit + 2 * PADDING for side in _extent(forest))
+    width = max(width, _NARROWEST)
     failed = forest.roots.filter("failed")
     boxes = failed.select(
-        pl.col("x", "y") * unit + padding + unit / 4, pl.col("width", "height") * unit - unit / 2
+        pl.col("x", "y") * unit + PADDING + unit / 4, pl.col("width", "height") * unit - unit / 2
     )
     under: Layer = [Box(x, y, w, h, _FAILED_TINT) for x, y, w, h in boxes.rows()]
     for role in filter(lambda role: _is_failed_call(forest.looks[role]), forest.looks):
@@ -75,18 +75,17 @@ def compose(
             _paths(sheet, forest.edges.filter("spanning")), FAINT_EDGE if highlights else EDGE, thin
         )
     )
-    over = _marks(sheet) + _names(sheet, width, height, captions)
+    over = _marks(sheet) + _names(sheet, width, height)
     pages: list[Layer] = [
         [Lines(_paths(sheet, forest.edges.filter(pl.col(TREE) == tree)), HIGHLIGHT, thin * 2)]
         for tree in highlights
     ] or [[]]
-    if captions:
-        total, failures = (trees[TREE].n_unique() for trees in (forest.roots, failed))
-        summary = f"{total:,} in all, {failures:,} failed"
-        for page, title in zip(pages, _titles(forest, highlights), strict=True):
-            page.append(Text((PADDING, height + 4), f"{title}{summary}", LEGEND_TEXT, bold=True))
-        legend, height = _legend(sheet, width, height + 20)
-        over += legend
+    total, failures = (trees[TREE].n_unique() for trees in (forest.roots, failed))
+    summary = f"{total:,} in all, {failures:,} failed"
+    for page, title in zip(pages, _titles(forest, highlights), strict=True):
+        page.append(Text((PADDING, height + 4), f"{title}{summary}", LEGEND_TEXT, bold=True))
+    legend, height = _legend(sheet, width, height + 20)
+    over += legend
     return Picture(width, height, under, pages, over)
 
 
@@ -152,7 +151,7 @@ def _marks(sheet: _Sheet) -> Layer:
     return [_mark(look, _centres(sheet, role), sheet.unit) for role, look in looks]
 
 
-def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
+def _names(sheet: _Sheet, width: float, height: float) -> Layer:
     """Failures get the first choice of room, and are named even where nothing else can be."""
     forest, size = sheet.forest, min(sheet.unit * 0.72, 9.5)
     looks = [forest.looks[role] for role in forest.nodes["role"]]
@@ -162,7 +161,6 @@ def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
     ]
     room = Names(discs, width, height)
     parents = dict(forest.edges.filter("spanning").select(END, START).rows())
-    left_out = {Part.HOP} if captions else {Part.HOP, Part.ROOT}
     failures: list[int] = []
     calls: list[int] = []
     others: list[int] = []
@@ -171,7 +169,7 @@ def _names(sheet: _Sheet, width: float, height: float, captions: bool) -> Layer:
         is_new = node not in parents or name != names[parents[node]]
         if name and _is_failed_call(look):
             failures.append(node)
-        elif name and is_new and size >= SMALLEST_TEXT and look.part not in left_out:
+        elif name and is_new and size >= SMALLEST_TEXT and look.part != Part.HOP:
             (calls if look.part == Part.CALL else others).append(node)
     texts: Layer = []
     for nodes, scale in ((failures, 1.1), (calls, 1), (others, 0.8)):

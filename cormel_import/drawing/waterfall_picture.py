@@ -52,7 +52,7 @@ def _columns(fall: Waterfall) -> Iterator[tuple[float, float]]:
 def _head(fall: Waterfall, titles: list[str]) -> Strip:
     layer: Layer = [Lines([[(_MARGIN, 28), (WIDTH - _MARGIN, 28)]], _GREY, 0.6)]
     for (left, room), title in zip(_columns(fall), titles, strict=True):
-        layer.append(Text((left, 9), _fitted(title, room + _TIME - 6, True), _TEXT, bold=True))
+        layer.append(Text((left, 9), _fitted(title, room + _TIME - 6), _TEXT))
         for seconds in ticks(fall.seconds, int(room / 45)):
             x = left + room * seconds / fall.seconds
             layer.append(Lines([[(x, 17), (x, 28)]], _GREY, 0.5))

@@ -1,14 +1,12 @@
 """Trees as a picture needs them: what each node is, and the words and colours to show it in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
 import polars as pl
 
 from cormel_import.errors import CormelError
-from cormel_import.graph.calls import TREE
-from cormel_import.graph.tables import END, ID, START
 
 
 class Part(Enum):
@@ -73,20 +71,4 @@ class Trees:
     def has_part(self, *parts: Part) -> pl.Expr:
         return pl.col("role").is_in(
             [role for role, look in self.looks.items() if look.part in parts]
-        )
-
-    def one(self, tree: int) -> "Trees":
-        """A tree alone, with its nodes numbered from 0 again."""
-        edges, roots = (rows.filter(pl.col(TREE) == tree) for rows in (self.edges, self.roots))
-        ids = pl.concat([roots[ID], edges[END]]).unique().sort()
-
-        def renumbered(rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
-            numbers = pl.int_range(len(ids), eager=True)
-            return rows.with_columns(pl.col(columns).replace_strict(ids, numbers))
-
-        return replace(
-            self,
-            nodes=renumbered(self.nodes[ids], ID),
-            edges=renumbered(edges, START, END),
-            roots=renumbered(roots, ID),
         )

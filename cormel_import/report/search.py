@@ -65,7 +65,10 @@ def search(
         p, now = view.p_values(failed[left], seed), view.tables(failed[left])
         # Removing trees skews the rest, so a later finding must also stand out among them all.
         first_p = p if first_p is None else first_p
-        p, score = np.maximum(p, first_p), _score(now, unexplained.sum(), (~failed).sum())
+        p = np.maximum(p, first_p)
+        within, overall = _differences(now, unexplained.sum(), (~failed).sum())
+        # Where errors define failure, any error sets its scope's failures apart, however few.
+        score = overall if failed_by == ERRORS else (within + overall) / 2
         score = np.where(is_traffic & (score > 0), TRAFFIC * score, score)
         order = np.argsort(-score, kind="stable")
         gated = order[(p[order] <= LEVEL) & (now.failed_with[order] >= FEWEST_TREES)].tolist()
@@ -128,11 +131,11 @@ def _origin(whole: Contrast, best: int, covered: Flags, least_share: float) -> F
     return whole.features[int(counts.argmax())]
 
 
-def _score(now: Tables, failed: int, others: int) -> Numbers:
+def _differences(now: Tables, failed: int, others: int) -> tuple[Numbers, Numbers]:
     """The least difference in shares that the counts support: in the scope, and among all trees."""
     within = least_difference(now.failed_with, now.failed, now.others_with, now.others)
     all_failed, all_others = np.full_like(now.failed, failed), np.full_like(now.others, others)
-    return (within + least_difference(now.failed_with, all_failed, now.others_with, all_others)) / 2
+    return within, least_difference(now.failed_with, all_failed, now.others_with, all_others)
 
 
 def _prefer(tied: list[Feature], slowdowns: Slowdowns, failed_by: str) -> int:

@@ -82,7 +82,7 @@ def test_a_findings_waterfall_is_that_of_the_page(tmp_path):
     assert draw(path, finding=1, report=page, layout="waterfall", out=tmp_path / "w.svg").trees == 2
     drawn = texts(tmp_path / "w.svg")
     assert {"web", "ads", "store", "read", "no error", f"locked {MARKUP}"} <= set(drawn)
-    names = [own.split()[0] for own in drawn if own.endswith(("(failed)", "(healthy)"))]
+    names = [own.split()[1] for own in drawn if own.startswith(("failed: ", "healthy: "))]
     assert len(names) == 2 and all(f"<small>{name}</small>" in page.read_text() for name in names)
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+_COMMENT = r"//[^\r\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*`?"""
 # An open quote or comment runs to the end, and Neo4j then says what is wrong with it.
 _STATEMENT = re.compile(rf"(?:\s|;|{_COMMENT})*+((?:{_COMMENT}|{_QUOTED}|[^;])++)?", re.DOTALL)
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Statement(NamedTuple):
@@ -20,6 +21,6 @@ def statements(script: str) -> Iterator[Statement]:
     line, counted = 1, 0
     for found in _STATEMENT.finditer(script):
         if found[1]:
-            line += script.count("\n", counted, found.start(1))
+            line += len(_LINE_END.findall(script, counted, found.start(1)))
             counted = found.start(1)
             yield Statement(found[1], line)

@@ -9,7 +9,7 @@
     "node.Usegment": node("{key}", "#c9ced6", "50px"),
     "node.Hsegment": node("{DuName}", "#eceff2", "50px"),
     "node.Span": node("{service}", "#b9dcf2", "90px"),
-    "node.Trace": node("{name}", "#c9ced6", "50px"),
+    "node.Trace": node("{traceId}", "#c9ced6", "50px"),
   };
   // Only once, so that a style which the user picks in Browser stays.
   if (!localStorage.getItem("cormel-import.styled")) {

@@ -25,10 +25,6 @@ APART = 4
 _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
-def where_spent(measure: str, place: str) -> str:
-    return f"in {place} itself" if measure == OWN else f"on the hop to {place}"
-
-
 def over_and_under(places: Places) -> Iterator[Feature]:
     """By service and by operation: whether a tree's longest such time is over a cut, or under."""
     responses = places.traces.responses()
@@ -40,14 +36,15 @@ def over_and_under(places: Places) -> Iterator[Feature]:
         columns = found.select(by).rows(), arrays(found[TREE]), arrays(found[measure]), found[DEPTH]
         for place, trees, times, depth in zip(*columns, strict=True):
             call, scope = dict(zip(by, place, strict=True)), places.scopes[place]
+            where = (
+                f"in {named(*place)} itself" if measure == OWN else f"on the hop to {named(*place)}"
+            )
             least = NOTICEABLE * float(np.median(np.nan_to_num(responses[trees])))
             for (cut, apart), over in product(_cuts(times, least).items(), (True, False)):
                 if len(own := trees[(times > cut) == over]) < FEWEST_TREES:
                     continue
                 kind, amount = ("slow", "more than") if over else ("fast", "at most")
-                words = (
-                    f"spend {amount} {shown_duration(cut)} {where_spent(measure, named(*place))}"
-                )
+                words = f"spend {amount} {shown_duration(cut)} {where}"
                 condition = Condition(call=call, timing=Timing(measure, cut, over))
                 group = "delay" if over and apart else "other"
                 yield Feature(kind, call[SERVICE], words, condition, own, scope, depth, group)

@@ -20,6 +20,8 @@ MOST_VALUES, LONGEST_VALUE = 200, 200
 _SECRET = re.compile(
     r"authori[sz]ation|cookie|passw|pwd|secret|token|credential|(api|access|private).?key|jwt", re.I
 )
+# These come and go with connections and threads, and so differ between any two times.
+_PASSING = re.compile(r"[._]port$|[._]pid$|^thread\.", re.I)
 # These say how a call ended. A value that mostly comes with an error only restates it.
 _OUTCOME = re.compile(
     r"err|exception|fail|fault|status|outcome|result|success|respon|reply|stack|(\b|_)ok\b", re.I
@@ -91,7 +93,7 @@ def _attributes(traces: Traces, rows: pl.DataFrame, *ours: str) -> list[str]:
         for name, dtype in rows.schema.items()
         if dtype in (pl.String, pl.Int64, pl.Boolean) and name not in identifiers
         if name in ours or not name.startswith(":")
-        if may_be_shown(name_of(name))
+        if may_be_shown(name_of(name)) and not _PASSING.search(name_of(name))
     ]
 
 
