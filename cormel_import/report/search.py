@@ -102,11 +102,9 @@ def search(
             )
         )
         left &= ~covered
-        if stalled := found[-1].stalled:
+        if found[-1].stalled:
             # Its further slow hops are the same fault.
-            first_p[
-                [own.kind == "slow" and own.service in stalled.services for own in features]
-            ] = 1
+            first_p[is_within & [own.kind == "slow" for own in features]] = 1
     return found
 
 
