@@ -64,7 +64,7 @@ def report(
             account, first_without_key=bookings.masked_texts(account.first_without_key)
         )
         counted = summaries(bookings.masked_events(distinct(events).select(SUMMARISED)))
-        tables = {TITLES[name]: rows.to_dicts() for name, rows in counted.items()}
+        tables = {TITLES[name]: rows.to_dicts() for name, rows in counted.items() if _says(rows)}
     result = Report(
         out=str(options.out),
         **analysis.results,
@@ -117,3 +117,9 @@ def _incident(chosen: Chosen, failure: Failure, seed: int) -> tuple[Incident, Bo
         lambda condition: bookings.unmasked(condition) != condition,
     )
     return incident, bookings, len(judged)
+
+
+def _says(table: pl.DataFrame) -> bool:
+    """Whether it has more than the events' types and statuses, or is the table of those."""
+    own = table.drop("Type", "TransactionStatus", "Count", strict=False)
+    return not own.width or any(value for row in own.rows() for value in row)

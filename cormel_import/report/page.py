@@ -64,8 +64,9 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             }
         )
     span = time_span(outline)
+    is_sample = sum(result.compared.values()) < result.failed + result.healthy
     return (
-        _environment()
+        _environment(is_sample)
         .get_template("report.html")
         .render(
             result=result,
@@ -79,7 +80,7 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             total=len(outline),
             span=span and shown_span(*span),
             rule=analysis.incident.failure.words(outline),
-            is_sample=sum(result.compared.values()) < result.failed + result.healthy,
+            is_sample=is_sample,
             meta=(saved.META_NAME, saved.as_text(kept)),
             shown=shown,
             timeline=charts.timeline(outline, list(_series(analysis)), traces.noun),
@@ -87,14 +88,11 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             scale=service_map.SCALE,
             origins=error_origins(traces),
             silhouettes=silhouettes(traces),
-            event_tables={
-                title: rows for title, rows in setting.event_tables.items() if _says(rows)
-            },
         )
     )
 
 
-def _environment() -> Environment:
+def _environment(is_sample: bool) -> Environment:
     environment = Environment(
         loader=PackageLoader("cormel_import.report"),
         autoescape=True,
@@ -104,6 +102,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "n": "{:,}".format,
+        "estimate": _roughly if is_sample else "{:,}".format,
         "svg": _inline,
         "time": lambda seconds, digits=3: (
             "-" if seconds is None else shown_duration(seconds, digits)
@@ -167,9 +166,8 @@ def _arguments(setting: Setting) -> dict[str, str]:
     return {"choose": shlex.join(given), "load": shlex.join([*given, *events])}
 
 
-def _says(rows: list[dict[str, Any]]) -> bool:
-    """More than a count of the events that lack its fields."""
-    return any(value for row in rows for value in [*row.values()][:-1])
+def _roughly(count: int) -> str:
+    return f"~{float(f'{count:.2g}'):,.0f}" if count else "0"
 
 
 def _inline(picture: Picture, title: str) -> Markup:

@@ -29,6 +29,9 @@ def victims(traces: Traces, whole: Contrast, row: int, seed: int) -> list[Featur
     now = view.tables(hit)
     score = least_difference(now.failed_with, now.failed, now.others_with, now.others)
     score[now.failed_with < MARGIN * hit.sum()] = 0
+    if whole.features[row].kind in _OF_VALUES:
+        # Another field's name for the same trees says nothing new.
+        score[view.overlaps(hit, np.ones_like(hit)) >= SAME_TREES] = 0
     if score.max() >= MARGIN:
         score[view.p_values(hit, seed) > LEVEL] = 0
     found: list[Feature] = []

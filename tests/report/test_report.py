@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
@@ -146,6 +147,18 @@ def test_the_services_scores_are_those_of_networkx(incident):
 def test_without_healthy_trees_it_says_so(tmp_path):
     write_incident(tmp_path, lambda n, failed: t("1"), healthy=0)
     assert "no healthy tree" in incident_report(tmp_path, out=tmp_path / "r.html").conclusion
+
+
+def test_a_table_with_nothing_in_it_is_left_out(tmp_path):
+    incident_report(write_incident(tmp_path, lambda n, failed: t("1")), out=tmp_path / "r.html")
+    titles = re.findall("<h[23]>(.*?)<", (tmp_path / "r.html").read_text())
+    assert titles == [
+        "Events",
+        "By type and status",
+        "KO events, by set of errors",
+        "KO events, by error",
+        "Silhouettes",
+    ]
 
 
 def test_hops_that_are_slow_to_several_services_at_once_point_to_their_caller(tmp_path):
