@@ -64,7 +64,7 @@ def _print_rows(columns: list[str], rows: list[list[Any]], as_csv: bool) -> None
             for row in [columns, *rows]
         )
     else:
-        print(*table(columns, rows, commas=False), sep="\n")
+        print(*map(printable, table(columns, rows, commas=False)), sep="\n")
 
 
 def inspect(

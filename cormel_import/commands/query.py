@@ -1,6 +1,5 @@
 """`query`: run Cypher, and give its rows as plain values."""
 
-import io
 import pathlib
 import sys
 from collections.abc import Iterator
@@ -68,15 +67,16 @@ def _answers(options: signatures.Query) -> Iterator[Answer]:
 def _script(options: signatures.Query) -> tuple[str, str]:
     """Where it comes from, in words, and its text."""
     given, file = options.cypher, options.file
-    if given and file:
+    if given is not None and file:
         raise CormelError("Give either a statement or --file, not both.")
     if given and given.lower().endswith(_ENDINGS) and "RETURN " not in given.upper():
         file = given
-    if "-" in (given, str(file)) or not (given or file):
-        if not (given or file) and sys.stdin.isatty():
-            raise CormelError("Give a statement, a --file, or statements on standard input.")
+    has_none = given is None and not file
+    if has_none and sys.stdin.isatty():
+        raise CormelError("Give a statement, a --file, or statements on standard input.")
+    if has_none or "-" in (given, str(file)):
         source = "standard input"
-        script = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape").read()
+        script = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
     elif file:
         with open_text(pathlib.Path(file)) as stream:
             source, script = str(file), stream.read()

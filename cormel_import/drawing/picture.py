@@ -183,7 +183,7 @@ def _names(sheet: _Sheet, width: float, height: float) -> Layer:
 
 def _angles(sheet: _Sheet, node: int, parent: int) -> list[float]:
     """The directions in which to try a node's name."""
-    angles = [0.0, 180, -35, 35, -65]
+    angles = [0.0, 180, -35, 35, -65, 65, 145]
     if sheet.forest.layout in ("circular", "balloon"):
         (x, y), (parent_x, parent_y) = sheet.places[node], sheet.places[parent]
         angles.insert(1, math.degrees(math.atan2(y - parent_y, x - parent_x)))

@@ -14,8 +14,8 @@ from cormel_import.report.slowdown import Slowdowns, Stalled, stalled_caller
 from cormel_import.report.victims import victims
 
 MOST_FINDINGS, MOST_RELATED = 3, 4
-# A near tie: a score of at least this share of the best.
-NEAR = 0.8
+# The share of the best score that makes a near tie, and that is worth a mention.
+NEAR, RELATED = 0.8, 0.6
 # Two delays explain the same if the smaller is this share of the larger.
 SAME_DELAY = 0.9
 # On a near tie at the same depth, the kind that says more comes first.
@@ -30,8 +30,9 @@ _OF_TRAFFIC, TRAFFIC = ("route", "call", "last call", "silhouette", "fast"), 0.5
 class Found:
     """Much the same failed trees have each of `related`.
 
-    Of the trees that come to the feature's place, it mostly hits those with each of `victims`.
-    `origin` is the commonest deepest error of its failed trees, unless it is such an error itself.
+    If a caller has `stalled`, the finding names it. Of the trees that come to the feature's place,
+    it mostly hits those with each of `victims`. `origin` is the commonest deepest error of its
+    failed trees, unless it is such an error itself.
     """
 
     feature: Feature
@@ -58,7 +59,6 @@ def search(
     if not (features := whole.features) or failed.all():
         return []
     found: list[Found] = []
-    is_traffic = np.array([own.kind in _OF_TRAFFIC for own in features])
     left, first_p = np.ones(len(failed), bool), None
     while len(found) < MOST_FINDINGS and (unexplained := failed & left).sum() >= FEWEST_TREES:
         view = whole.narrowed(left)
@@ -66,46 +66,63 @@ def search(
         # Removing trees skews the rest, so a later finding must also stand out among them all.
         first_p = p if first_p is None else first_p
         p = np.maximum(p, first_p)
-        within, overall = _differences(now, unexplained.sum(), (~failed).sum())
-        # Where errors define failure, any error sets its scope's failures apart, however few.
-        score = overall if failed_by == ERRORS else (within + overall) / 2
-        score = np.where(is_traffic & (score > 0), TRAFFIC * score, score)
+        score = _scores(features, now, failed[left], failed_by)
         order = np.argsort(-score, kind="stable")
         gated = order[(p[order] <= LEVEL) & (now.failed_with[order] >= FEWEST_TREES)].tolist()
         if not (passed := [row for row in gated if slowdowns.is_material(features[row])]):
             break
-        # A preference decides only between ways to describe the same trees.
-        is_same = whole.overlaps(whole.having(top := passed[0]), unexplained) >= SAME_TREES
-        near = [
-            row
-            for row in passed
-            if is_same[row] and score[row] >= min(NEAR * score[top], score[top])
-        ]
+        near = _alike(whole, passed[0], passed, score, NEAR, unexplained)
         near = _without_narrow_links(near, features, now.failed_with)
         best = near[_prefer([features[row] for row in near], slowdowns, failed_by)]
+        related = _alike(whole, best, passed, score, RELATED, unexplained)
         covered = whole.having(best) & unexplained
-        overlaps = whole.overlaps(covered, unexplained)
-        related = {(features[best].service, features[best].kind): features[best]}
-        is_alike = (overlaps >= SAME_TREES) & (score >= SAME_TREES * score[best])
-        for own in (features[row] for row in passed if is_alike[row]):
-            related.setdefault((own.service, own.kind), own)
         is_within = whole.counts(covered) >= SAME_TREES * now.failed_with
-        alike = [features[row] for row in gated if is_within[row]]
+        within = [features[row] for row in gated if is_within[row]]
+        if stalled := stalled_caller(traces, features[best], within):
+            # Its further slow hops are the same fault.
+            first_p[is_within & [own.kind == "slow" for own in features]] = 1
         found.append(
             Found(
-                features[best],
-                stalled_caller(traces, features[best], alike),
-                float(p[best]),
-                [*related.values()][1 : MOST_RELATED + 1],
-                victims(traces, whole, best, seed),
-                _origin(whole, best, covered, 0 if failed_by == ERRORS else 0.5),
+                feature=features[best],
+                stalled=stalled,
+                p_value=float(p[best]),
+                related=_one_of_each([features[row] for row in (best, *related)])[1:],
+                victims=victims(traces, whole, best, seed),
+                origin=_origin(whole, best, covered, 0 if failed_by == ERRORS else 0.5),
             )
         )
         left &= ~covered
-        if found[-1].stalled:
-            # Its further slow hops are the same fault.
-            first_p[is_within & [own.kind == "slow" for own in features]] = 1
     return found
+
+
+def _scores(features: list[Feature], now: Tables, failed: Flags, failed_by: str) -> Numbers:
+    """The least difference in shares that the counts support: in the scope, and among all trees."""
+    sizes = [np.full_like(now.failed, side.sum()) for side in (failed, ~failed)]
+    score = least_difference(now.failed_with, sizes[0], now.others_with, sizes[1])
+    # Where errors define failure, any error sets its scope's failures apart, however few.
+    if failed_by != ERRORS:
+        score = (
+            score + least_difference(now.failed_with, now.failed, now.others_with, now.others)
+        ) / 2
+    is_traffic = np.array([own.kind in _OF_TRAFFIC for own in features])
+    return np.where(is_traffic & (score > 0), TRAFFIC * score, score)
+
+
+def _alike(
+    whole: Contrast, one: int, rows: list[int], score: Numbers, share: float, among: Flags
+) -> list[int]:
+    """The rows that have much the same trees as this one, and this share of its score."""
+    is_same = whole.overlaps(whole.having(one), among) >= SAME_TREES
+    least = min(share * score[one], score[one])
+    return [row for row in rows if is_same[row] and score[row] >= least]
+
+
+def _one_of_each(features: list[Feature]) -> list[Feature]:
+    """The first of each service and kind."""
+    firsts: dict[tuple[str | None, str], Feature] = {}
+    for own in features:
+        firsts.setdefault((own.service, own.kind), own)
+    return list(firsts.values())[: MOST_RELATED + 1]
 
 
 def _without_narrow_links(rows: list[int], features: list[Feature], failed: Counts) -> list[int]:
@@ -127,13 +144,6 @@ def _origin(whole: Contrast, best: int, covered: Flags, least_share: float) -> F
     if whole.features[best].group == "error" or counts.max() <= least_share * covered.sum():
         return None
     return whole.features[int(counts.argmax())]
-
-
-def _differences(now: Tables, failed: int, others: int) -> tuple[Numbers, Numbers]:
-    """The least difference in shares that the counts support: in the scope, and among all trees."""
-    within = least_difference(now.failed_with, now.failed, now.others_with, now.others)
-    all_failed, all_others = np.full_like(now.failed, failed), np.full_like(now.others, others)
-    return within, least_difference(now.failed_with, all_failed, now.others_with, all_others)
 
 
 def _prefer(tied: list[Feature], slowdowns: Slowdowns, failed_by: str) -> int:

@@ -24,7 +24,8 @@ _SECRET = re.compile(
 _PASSING = re.compile(r"[._]port$|[._]pid$|^thread\.", re.I)
 # These say how a call ended. A value that mostly comes with an error only restates it.
 _OUTCOME = re.compile(
-    r"err|exception|fail|fault|status|outcome|result|success|respon|reply|stack|(\b|_)ok\b", re.I
+    r"error|(\b|_)(err|ok\b|fault)|exception|fail|status|outcome|result|success|respon|reply|stack",
+    re.I,
 )
 # As does a value such as this, if nearly all its trees have an error.
 _ERROR_WORD = re.compile(r"error|exception", re.I)

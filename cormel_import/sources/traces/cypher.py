@@ -16,8 +16,10 @@ _OF_TRACE = {c.SERVICE: "service", "root span": "name"}
 
 def query_for(condition: Condition, peer_fields: Sequence[str], order: str) -> str:
     """A row for each trace, with its spans for Browser to draw. `order` is a Trace's property."""
+    # Every trace has `failed`. Saying so lets Neo4j take the order from its index, and stop early.
+    every = " WHERE t.failed IS NOT NULL" if order == "failed" else ""
     return (
-        f"MATCH (t:Trace)\nWHERE {where(condition, peer_fields)}\n"
+        f"MATCH (t:Trace{every})\nWHERE {where(condition, peer_fields)}\n"
         f"WITH t ORDER BY t.{order} DESC\n"
         "RETURN t.traceId AS traceId, t.failed AS failed, COLLECT {\n"
         "  MATCH (t)-[:HAS_SPAN]->*(parent)\n"
