@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.drawing.layouts import APART, Points, Shape, find_layout
+from cormel_import.drawing.names import LONGEST
 from cormel_import.drawing.packing import pack
 from cormel_import.errors import CormelError
 from cormel_import.graph.calls import TREE
@@ -18,6 +19,8 @@ from cormel_import.graph.trees import Part, Trees
 # Up to this many nodes, a page has room for names, and the layout leaves it.
 NAMED_NODES = 1_500
 NAME_PITCH = 5.5
+# The width of a letter in a root's name.
+_LETTER = 0.42
 _MARGIN = np.array([1.5, 1.5])
 
 
@@ -55,12 +58,15 @@ def lay_out(trees: Trees, layout: str, with_names: bool | None = None) -> Forest
     if with_names is None:
         with_names = len(nodes) <= NAMED_NODES
     pitch, headroom = (NAME_PITCH, 1.2) if with_names else (APART, 0)
+    longest = nodes[roots[ID]]["name"].str.len_chars().to_numpy().max()
+    root_name = 1 + _LETTER * min(longest, LONGEST) if with_names else 0
 
     @cache
     def boxed(shape: Shape) -> tuple[Points, Points]:
         points = find_layout(layout)(shape, pitch)
         points = points - points.min(axis=0) + _MARGIN + (0, headroom)
-        return points, points.max(axis=0) + _MARGIN + (pitch - APART, 0)
+        size = points.max(axis=0) + _MARGIN + (pitch - APART, 0)
+        return points, np.maximum(size, (points[0, 0] + root_name, 0))
 
     sizes = np.array([boxed(shape)[1] for shape in shapes])
     corners, places = pack(sizes, roots["failed"].to_list()), np.zeros((len(nodes), 2))

@@ -12,6 +12,7 @@ from cormel_import.graph.calls import (
     FAILED,
     OPERATION,
     OWN,
+    PARENT,
     RESPONSE,
     SERVICE,
     TREE,
@@ -19,6 +20,7 @@ from cormel_import.graph.calls import (
     Traces,
 )
 from cormel_import.graph.conditions import Condition, calls_meeting
+from cormel_import.graph.tables import ID
 from cormel_import.graph.timing import critical_path, timed_trees
 from cormel_import.report.centrality import failure_counts
 
@@ -31,9 +33,9 @@ Rows = list[dict[str, Any]]
 
 def latency(traces: Traces) -> dict[str, Rows]:
     """A call here is one that enters a service."""
-    calls = traces.calls.filter(
-        pl.col(SERVICE).is_not_null(), pl.col(CALLER).ne_missing(pl.col(SERVICE))
-    )
+    enters = pl.col(CALLER).ne_missing(pl.col(SERVICE))
+    calls = traces.calls.with_columns(_with_inner_errors(traces.calls, enters).alias(ERRED))
+    calls = calls.filter(enters, pl.col(SERVICE).is_not_null())
     calls = calls.join(traces.trees.select(TREE, FAILED, WEIGHT), on=TREE)
     return {
         "services": _compared(calls, SERVICE),
@@ -49,17 +51,29 @@ def error_origins(traces: Traces) -> Rows:
     return counts.sort("failed", "trees", descending=True, maintain_order=True).to_dicts()
 
 
+def _with_inner_errors(calls: pl.DataFrame, enters: pl.Expr) -> pl.Series:
+    """Whether each call recorded an error, or one of the steps that it takes within its service."""
+    own = (pl.col(ERRED) & pl.col(ERROR).is_not_null()).fill_null(False)
+    erring, found = set[tuple[int, int]](), []
+    for tree, node, parent, is_entry, erred in (
+        calls.select(TREE, ID, PARENT, enters, own).reverse().iter_rows()
+    ):
+        found.append(erred or (tree, node) in erring)
+        if found[-1] and not is_entry:
+            erring.add((tree, parent))
+    return pl.Series(found[::-1], dtype=pl.Boolean)
+
+
 def _compared(calls: pl.DataFrame, *by: str) -> Rows:
     """First those that add most errors to the failed trees, and then most time."""
 
     def side(name: str) -> pl.Expr:
         own = pl.col(FAILED) == SIDES[name]
         times = pl.col(RESPONSE).filter(own)
-        erred = (pl.col(ERRED) & pl.col(ERROR).is_not_null()).fill_null(False)
         return pl.struct(
             pl.col(WEIGHT).filter(own).sum().round().cast(pl.Int64).alias("calls"),
             *(times.quantile(p / 100, "higher").alias(f"p{p}") for p in PERCENTILES),
-            erred.filter(own).mean().alias("error_share"),
+            pl.col(ERRED).filter(own).mean().alias("error_share"),
         ).alias(name)
 
     def gain(name: str) -> pl.Expr:

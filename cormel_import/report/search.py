@@ -16,6 +16,8 @@ from cormel_import.report.victims import victims
 MOST_FINDINGS, MOST_RELATED = 3, 4
 # The share of the best score that makes a near tie, and that is worth a mention.
 NEAR, RELATED = 0.8, 0.6
+# A feature's odds in the failed trees must be this many times those in the others.
+LEAST_ODDS = 2
 # Two delays explain the same if the smaller is this share of the larger.
 SAME_DELAY = 0.9
 # On a near tie at the same depth, the kind that says more comes first.
@@ -68,7 +70,7 @@ def search(
         p = np.maximum(p, first_p)
         score = _scores(features, now, failed[left], failed_by)
         order = np.argsort(-score, kind="stable")
-        gated = order[(p[order] <= LEVEL) & (now.failed_with[order] >= FEWEST_TREES)].tolist()
+        gated = order[((p <= LEVEL) & _is_large(now))[order]].tolist()
         if not (passed := [row for row in gated if slowdowns.is_material(features[row])]):
             break
         near = _alike(whole, passed[0], passed, score, NEAR, unexplained)
@@ -93,6 +95,13 @@ def search(
         )
         left &= ~covered
     return found
+
+
+def _is_large(now: Tables) -> Flags:
+    """Among thousands of trees, 53% against 47% is significant, and still nothing to act on."""
+    in_favour = now.failed_with * (now.others - now.others_with)
+    against = now.others_with * (now.failed - now.failed_with)
+    return np.asarray((now.failed_with >= FEWEST_TREES) & (in_favour >= LEAST_ODDS * against))
 
 
 def _scores(features: list[Feature], now: Tables, failed: Flags, failed_by: str) -> Numbers:

@@ -104,6 +104,7 @@ def test_a_choice_that_cannot_be_made_names_its_option(trees, tmp_path):
         ({"where": ["OfficeID"]}, "FIELD=VALUE"),
         ({"where": ["Office=LON"]}, "No tree has a field 'Office'"),
         ({"services": ["CACHE"], "slower_than": "usual"}, "--slower-than takes none of the 8"),
+        ({"dcx_ids": ["s0", "s2"], "status": "healthy"}, "--status healthy takes none"),
         ({"until": "9:00"}, "runs from 2023-11-14 22:13:20"),
         ({"finding": 2, "report": tmp_path / "r.html"}, "has no finding 2"),
         ({"finding": 1, "report": trees / "t.avro"}, "is no page"),

@@ -149,6 +149,14 @@ def test_without_healthy_trees_it_says_so(tmp_path):
     assert "no healthy tree" in incident_report(tmp_path, out=tmp_path / "r.html").conclusion
 
 
+def test_a_small_difference_among_many_trees_is_no_finding(tmp_path):
+    def tree(n, failed):
+        return t("1", Destination="A", Flags="x" if n % 100 < (56 if failed else 44) else "y")
+
+    folder = write_incident(tmp_path, tree, failed=1000, healthy=1000)
+    assert incident_report(folder, out=tmp_path / "r.html").findings == []
+
+
 def test_a_table_with_nothing_in_it_is_left_out(tmp_path):
     incident_report(write_incident(tmp_path, lambda n, failed: t("1")), out=tmp_path / "r.html")
     titles = re.findall("<h[23]>(.*?)<", (tmp_path / "r.html").read_text())
@@ -177,7 +185,8 @@ def test_hops_that_are_slow_to_several_services_at_once_point_to_their_caller(tm
 
 def test_latency_and_the_critical_path_stand_failed_beside_healthy(tmp_path):
     def tree(n, failed):
-        store = call("1-1", "A", "STORE", 1.8 if failed else 0.09, ReplyErrorCode=int(n < 5))
+        step = t("1-1-1", Initiator="STORE", Destination="STORE", ReplyErrorCode=int(n < 5))
+        store = call("1-1", "A", "STORE", 1.8 if failed else 0.09, step, ReplyErrorCode=int(n < 2))
         return call("1", "EXT", "A", 2.5 if failed else 0.5, store | {"TimeStamp": None})
 
     latency = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").latency

@@ -101,7 +101,9 @@ def choose(
                     inputs.add_notice(f"No tree has the DcxId {', '.join(missing)}.", progress)
             if criteria and (not steps or any(steps[-1].kept.values())):
                 found_trees = survey(inputs, criteria.asked(), pool)
-                kept = criteria.among(found_trees.outline, "tree", bool(inputs.event_files))
+                known = inputs.events
+                some_ok = known is not None and bool(choice.dcx_ids) and "OK" in known["Status"]
+                kept = criteria.among(found_trees.outline, "tree", known is not None, some_ok)
                 steps.append(keep_rows(inputs, found_trees.rows_of(kept), pool, scratch))
             if choice.sample or (choice.copy_all and not steps):
                 steps.append(keep_sample(inputs, choice.sample, choice.seed, pool, scratch))

@@ -50,7 +50,7 @@ def stored_choice(session: Session, among: list[int] | None, criteria: Criteria)
     rows = pl.DataFrame((record[0] for record in found), schema, orient="row")
     rows = rows.with_columns(microseconds(pl.col(c.STARTED)).alias(c.STARTED))
     outline = distinct(as_outline(rows, [rows[name] for name in answers]))
-    return criteria.among(outline, "tree", by_events)[LOT].sort().to_list()
+    return criteria.among(outline, "tree", by_events, some_ok)[LOT].sort().to_list()
 
 
 def _answer(session: Session, test: Test) -> str:
