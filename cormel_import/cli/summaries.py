@@ -115,7 +115,7 @@ def reported(result: Report) -> Lines:
 
 
 def findings(result: Report | TraceReport) -> Lines:
-    if sum(result.compared.values()) < result.failed + result.healthy:
+    if result.is_sample:
         yield (
             "Findings were sought in a random sample of {failed:,} failed and {healthy:,} healthy, "
             "and then counted in all."

@@ -37,6 +37,10 @@ class Answered:
     warnings: list[str]
     seconds: dict[str, float]
 
+    @property
+    def is_sample(self) -> bool:
+        return sum(self.compared.values()) < self.failed + self.healthy
+
 
 @dataclass(frozen=True)
 class Targets:

@@ -18,10 +18,10 @@ OFFSET, ERROR, WAITS, SILENT, WEIGHT = ":offset", ":error", ":waits", ":silent",
 
 @dataclass(frozen=True)
 class Traces:
-    """`roots` has a row per root: its TREE, NAME, SERVICE, SILHOUETTE, when it STARTED in
-    microseconds, and whether it FAILED, which is null for a tree without a status. If some trees
-    were not recorded whole, it also says which are COMPLETE; the others have no SILHOUETTE. In a
-    sample, a tree stands for as many as its WEIGHT.
+    """`roots` has a row per root: its TREE, NAME, SERVICE, SILHOUETTE, and whether it FAILED, which
+    is null for a tree without a status. If some trees were not recorded whole, it also says which
+    are COMPLETE; the others have no SILHOUETTE. In a sample, a tree stands for as many as its
+    WEIGHT.
 
     `calls` has a row per tree and call, parents first: TREE, ID, PARENT, DEPTH, CALLER, SERVICE,
     OPERATION, whether it ERRED, any ERROR of its own in words, when it STARTED in any one unit, and

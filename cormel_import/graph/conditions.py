@@ -83,6 +83,10 @@ class Holds:
     field: str | None
     text: str
 
+    def fields(self, of_service: Sequence[str]) -> Sequence[str]:
+        """`of_service` are those in which a source names a service."""
+        return [self.field] if self.field else of_service
+
     def values(self) -> list[Any]:
         """All that the text may mean."""
         found: list[Any] = [self.text]

@@ -8,9 +8,9 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.formats.moments import placed, shown_span
-from cormel_import.graph.calls import ERRED, FAILED, STARTED, STATUS
+from cormel_import.graph.calls import ERRED, FAILED, STARTED
 from cormel_import.graph.conditions import Holds, Test
-from cormel_import.graph.failure import ERRORS, EVENTS, Failure
+from cormel_import.graph.failure import Failure
 from cormel_import.graph.outlines import answer_to, required_span
 
 STATUSES = ("failed", "healthy", "error")
@@ -32,15 +32,10 @@ class Criteria:
     def asked(self) -> list[Test]:
         return list(self.tests.values())
 
-    def among(
-        self, outline: pl.DataFrame, noun: str, by_events: bool = False, some_ok: bool = False
-    ) -> pl.DataFrame:
-        """`outline` has the answers to what was `asked`. Choosing none is an error.
-
-        With `some_ok`, events call some trees healthy, though perhaps none in this outline.
-        """
+    def among(self, outline: pl.DataFrame, noun: str, failure: Failure) -> pl.DataFrame:
+        """`outline` has the answers to what was `asked`. Choosing none is an error."""
         kept = pl.repeat(True, len(outline), eager=True)
-        for option, passed in self._verdicts(outline, noun, by_events, some_ok):
+        for option, passed in self._verdicts(outline, noun, failure):
             if not (narrowed := kept & passed.fill_null(False)).any():
                 others = "" if kept.all() else f" of the {kept.sum():,} that other options leave"
                 raise CormelError(
@@ -51,7 +46,7 @@ class Criteria:
         return outline.filter(kept)
 
     def _verdicts(
-        self, outline: pl.DataFrame, noun: str, by_events: bool, some_ok: bool
+        self, outline: pl.DataFrame, noun: str, failure: Failure
     ) -> Iterator[tuple[str, pl.Series]]:
         for number, (option, test) in enumerate(self.tests.items()):
             answers = outline[answer_to(number)]
@@ -63,8 +58,7 @@ class Criteria:
         if self.status == "error":
             yield "--status error", outline[ERRED]
         elif self.status:
-            failed = Failure(EVENTS if by_events else ERRORS).judged(outline)[FAILED]
-            failed = outline[STATUS] != "OK" if some_ok else failed
+            failed = failure.judged(outline)[FAILED]
             yield f"--status {self.status}", failed == (self.status == "failed")
         for option, given in (("--since", self.since), ("--until", self.until)):
             if given:

@@ -32,6 +32,8 @@ class Failure:
     # For SLOW, unless each kind of tree is its own measure.
     seconds: float | None = None
     after: datetime | time | None = None
+    # For EVENTS: they call some trees healthy, though perhaps none of those to be judged.
+    some_ok: bool = False
 
     @classmethod
     def of(cls, text: str) -> "Failure":
@@ -52,7 +54,7 @@ class Failure:
         """With FAILED, which is null for a tree that cannot be judged."""
         if self.kind == EVENTS:
             failed = pl.col(STATUS) != "OK"
-            failed = failed if has_healthy(outline) else failed.fill_null(False)
+            failed = failed if self.some_ok or has_healthy(outline) else failed.fill_null(False)
         elif self.kind == ERRORS:
             failed = pl.col(ERRED)
         elif self.kind == AFTER:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.moments import as_iso
-from cormel_import.graph.calls import FAILED, NAME, TREE, Traces
+from cormel_import.graph.calls import FAILED, NAME, Traces
 from cormel_import.graph.conditions import Condition
 from cormel_import.graph.failure import Failure
 from cormel_import.graph.outlines import time_span
@@ -76,8 +76,7 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
 def _published(incident: Incident, feature: Feature) -> Condition:
     traces, condition = incident.traces, feature.condition
     if incident.is_masked(condition):
-        trees = traces.trees.filter(pl.col(TREE).is_in(pl.Series(feature.trees).implode()))
-        return Condition(named=trees[NAME].to_list())
+        return Condition(named=traces.among(feature.trees).trees[NAME].to_list())
     services = condition.services()
     return replace(
         condition, peers={peer: own for peer, own in traces.peers.items() if own in services}

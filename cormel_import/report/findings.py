@@ -60,6 +60,7 @@ class Census:
         asked = {own.as_json(): own for each in found for own in _conditions(each)}
         self._columns = {key: answer_to(number) for number, key in enumerate(asked)}
         self.outline = survey([replace(own, peers=peers) for own in asked.values()])
+        self.onsets = {own.feature: self._onset(own.feature) for own in found}
 
     def meets(self, condition: Condition) -> pl.Expr:
         return pl.col(self._columns[condition.as_json()])
@@ -70,7 +71,7 @@ class Census:
     def count(self, *tests: pl.Expr) -> int:
         return int(self.outline.select(pl.all_horizontal(tests).sum()).item())
 
-    def onset(self, feature: Feature) -> Onset | None:
+    def _onset(self, feature: Feature) -> Onset | None:
         hit = self.meets(feature.condition)
         rows = self.outline.filter(self.in_scope(feature) | hit)
         rows = rows.select(STARTED, hit, pl.col(FAILED).fill_null(False)).drop_nulls()
@@ -84,7 +85,7 @@ def findings_of(
     failures = f"the {census.count(is_open):,} failed {noun}s"
     for number, (own, cypher) in enumerate(zip(found, queries, strict=True)):
         feature, hit = own.feature, census.meets(own.feature.condition)
-        newly, began = census.count(hit, is_open), census.onset(feature)
+        newly, began = census.count(hit, is_open), census.onsets[feature]
         is_open &= ~hit
         counts, details = _counts(census, feature), []
         if number:

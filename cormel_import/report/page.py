@@ -64,9 +64,8 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             }
         )
     span = time_span(outline)
-    is_sample = sum(result.compared.values()) < result.failed + result.healthy
     return (
-        _environment(is_sample)
+        _environment(result.is_sample)
         .get_template("report.html")
         .render(
             result=result,
@@ -74,13 +73,11 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             setting=setting,
             input_names=_names(setting.inputs),
             arguments=_arguments(setting),
-            quoted_page=shlex.quote(
-                setting.page.name if setting.page.is_absolute() else str(setting.page)
-            ),
+            quoted_page=shlex.quote(_as_typed(setting.page)),
             total=len(outline),
             span=span and shown_span(*span),
             rule=analysis.incident.failure.words(outline),
-            is_sample=is_sample,
+            is_sample=result.is_sample,
             meta=(saved.META_NAME, saved.as_text(kept)),
             shown=shown,
             timeline=charts.timeline(outline, list(_series(analysis)), traces.noun),
@@ -120,7 +117,7 @@ def _series(analysis: Analysis) -> Iterator[charts.Series]:
     census, noun = analysis.census, analysis.traces.noun
     for number, found in enumerate(analysis.found, 1):
         title, trees = f"With finding {number}", census.meets(found.feature.condition)
-        began = census.onset(found.feature)
+        began = census.onsets[found.feature]
         yield charts.Series(title, "finding", trees, began.time if began else None)
     yield charts.Series(f"Failed {noun}s", "failed", pl.col(FAILED))
     yield charts.Series(f"All {noun}s", "all", pl.lit(True))
@@ -153,11 +150,14 @@ def _names(paths: Sequence[Path]) -> str:
     return f"{names} and {more:,} more" if more > 0 else names
 
 
-def _arguments(setting: Setting) -> dict[str, str]:
+def _as_typed(path: Path) -> str:
     """A full path is cut to its name: a page is passed on, and a path may tell too much."""
+    return path.name if path.is_absolute() else str(path)
 
+
+def _arguments(setting: Setting) -> dict[str, str]:
     def words(paths: Sequence[Path]) -> list[str]:
-        names = [path.name if path.is_absolute() else str(path) for path in paths]
+        names = map(_as_typed, paths)
         return [f"./{name}" if name.startswith("-") else name for name in names]
 
     inputs = words(setting.inputs) if len(setting.inputs) <= _MOST_NAMED else ["INPUT..."]

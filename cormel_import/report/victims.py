@@ -38,7 +38,6 @@ def victims(traces: Traces, whole: Contrast, row: int, seed: int) -> list[Featur
     while score.max() >= MARGIN and len(found) < MOST_VALUES:
         found.append(view.features[best := int(score.argmax())])
         score[view.overlaps(view.having(best), np.ones_like(hit)) >= SAME_TREES] = 0
-        score[best] = 0
     return found
 
 

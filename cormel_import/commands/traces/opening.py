@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.commands import options as o
+from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.destinations.files import working
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.sources.traces import source
 from cormel_import.sources.traces.capture import Capture, capture
+from cormel_import.sources.traces.choosing import Choice
 from cormel_import.sources.traces.inputs import TraceInputs
 
 _FOR_TREES = {
@@ -51,6 +53,10 @@ def check_options(options: o.Options) -> None:
     for name, flag in _FOR_TREES.items():
         if getattr(options, name, None):
             raise CormelError(f"{flag} is for CorMel's trees, and these are traces.")
+
+
+def choice_of(options: o.Choosing) -> Choice:
+    return Choice.of(options.trace_ids, options.sample, options.seed, criteria_of(options, "trace"))
 
 
 @contextmanager

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from cormel_import.commands.criteria import criteria_of
 from cormel_import.commands.options import Picturing
-from cormel_import.commands.traces.opening import captured, check_options
+from cormel_import.commands.traces.opening import captured, check_options, choice_of
 from cormel_import.errors import CormelError
 from cormel_import.graph.outlines import CALLS
-from cormel_import.sources.traces.choosing import Choice, choose
+from cormel_import.sources.traces.choosing import choose
 from cormel_import.sources.traces.held import Held
 from cormel_import.sources.traces.holding import hold
 from cormel_import.sources.traces.inputs import find_traces
@@ -25,9 +24,7 @@ def chosen_traces(options: Picturing, check: Check, with_attributes: bool) -> He
         if options.trace_ids:
             raise CormelError("--trace-id is for traces, and the input has none.")
         return None
-    choice = Choice.of(
-        options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
-    )
+    choice = choice_of(options)
     with captured(inputs, options) as (found, workers, _):
         chosen = choose(found, choice, workers)
         check(chosen.traces, chosen.traces + chosen.spans)
@@ -44,9 +41,7 @@ def _from_database(options: Picturing, check: Check, with_attributes: bool) -> H
         if not (options.trace_ids or holds_only_traces(session)):
             return None
         check_options(options)
-        choice = Choice.of(
-            options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
-        )
+        choice = choice_of(options)
         with progress.stage("read the database"):
             chosen, _ = choice.in_outline(
                 stored_outline(session, choice.criteria.asked()), progress

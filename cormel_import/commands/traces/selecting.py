@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cormel_import.commands import signatures
-from cormel_import.commands.criteria import criteria_of
-from cormel_import.commands.traces.opening import captured
+from cormel_import.commands.traces.opening import captured, choice_of
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
-from cormel_import.sources.traces.choosing import Choice, choose
+from cormel_import.sources.traces.choosing import choose
 from cormel_import.sources.traces.inputs import TraceInputs
 from cormel_import.sources.traces.writing import FORMS, write_traces
 
@@ -28,9 +27,7 @@ class SelectedTraces:
 
 def select(inputs: TraceInputs, options: signatures.Select) -> SelectedTraces:
     target, paths = Path(options.out), [file.path for file in inputs.files]
-    choice = Choice.of(
-        options.trace_ids, options.sample, options.seed, criteria_of(options, "trace")
-    )
+    choice = choice_of(options)
     if is_file := bool(target.suffix) and not target.is_dir():
         if target.suffix.lower() not in FORMS:
             raise CormelError(f"{target} must end in .json, .jsonl or .binpb, or be a folder.")

@@ -31,7 +31,6 @@ _NO_ATTRIBUTES = {
 _NEEDED: dict[str, dict[str, Any]] = {
     U: {
         "TreeStatus": pl.String,
-        "TimeStamp": pl.Int64,
         "Destination": pl.String,
     },
     T: {
@@ -84,7 +83,6 @@ def _roots(graph: GraphPart) -> pl.DataFrame:
             pl.col("TreeKey").alias(TREE),
             pl.col("key").alias(c.NAME),
             (pl.col("TreeStatus") != "OK").alias(c.FAILED),
-            microseconds(pl.col("TimeStamp")).alias(c.STARTED),
         )
         .rename({"Destination": c.SERVICE, "Silhouette": c.SILHOUETTE})
     )

@@ -18,6 +18,7 @@ from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
 from cormel_import.formats.jsontext import read_json_values
 from cormel_import.graph.criteria import Criteria
+from cormel_import.graph.failure import ERRORS, EVENTS, Failure
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
 from cormel_import.sources.cormel.selection import (
@@ -101,9 +102,12 @@ def choose(
                     inputs.add_notice(f"No tree has the DcxId {', '.join(missing)}.", progress)
             if criteria and (not steps or any(steps[-1].kept.values())):
                 found_trees = survey(inputs, criteria.asked(), pool)
-                known = inputs.events
-                some_ok = known is not None and bool(choice.dcx_ids) and "OK" in known["Status"]
-                kept = criteria.among(found_trees.outline, "tree", known is not None, some_ok)
+                failure = Failure(ERRORS)
+                if (known := inputs.events) is not None:
+                    failure = Failure(
+                        EVENTS, some_ok=bool(choice.dcx_ids) and "OK" in known["Status"]
+                    )
+                kept = criteria.among(found_trees.outline, "tree", failure)
                 steps.append(keep_rows(inputs, found_trees.rows_of(kept), pool, scratch))
             if choice.sample or (choice.copy_all and not steps):
                 steps.append(keep_sample(inputs, choice.sample, choice.seed, pool, scratch))

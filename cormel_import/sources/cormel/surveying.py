@@ -104,10 +104,15 @@ def _traces(batch: Batch, conditions: Sequence[Condition]) -> Traces:
     parents = np.where(ts.depth == 1, -1, ts.parent)
     links = pl.DataFrame({TREE: ts.root, c.PARENT: parents, ID: np.arange(len(ts))})
     calls = links.with_columns(
-        *_fields(ts, [c.CALLER, c.SERVICE], *(o.call for o in conditions)),
+        *_fields(
+            ts,
+            [c.CALLER, c.SERVICE],
+            *(o.call for o in conditions),
+            *(o.without_child for o in conditions),
+        ),
         (_field(ts, "ReplyErrorCode", pl.Int64) != 0).alias(c.ERRED),
         _field(ts, "TimeStamp", pl.Int64).alias(c.STARTED),
-    ).with_columns(_fields(ts, *(own.without_child for own in conditions)))
+    )
     if any(own.timing for own in conditions):
         response, hop = (_longest(hs, name, len(ts)) for name in ("RespTimeSec", "HopTimeSec"))
         waited = (response.fill_null(0) + hop.fill_null(0)).to_numpy()
@@ -126,7 +131,7 @@ def _traces(batch: Batch, conditions: Sequence[Condition]) -> Traces:
 
 
 def _holds(batch: Batch, test: Any) -> pl.Series:
-    wanted = {name.lower() for name in ([test.field] if test.field else SERVICE_FIELDS)}
+    wanted = {name.lower() for name in test.fields(SERVICE_FIELDS)}
     everyone = np.arange(len(batch))
     found = [
         (table.root, _field(table, name))

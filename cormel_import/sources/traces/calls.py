@@ -150,7 +150,6 @@ def _roots(held: Held, calls: pl.DataFrame) -> pl.DataFrame:
         pl.col("traceId").alias(c.NAME),
         pl.col("service").alias(c.SERVICE),
         pl.format("no. {}", "index").alias(c.SILHOUETTE),
-        pl.col("start").dt.epoch("us").alias(c.STARTED),
         pl.col("failed").alias(c.FAILED),
         pl.col("complete").alias(c.COMPLETE),
     )

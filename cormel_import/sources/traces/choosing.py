@@ -11,6 +11,7 @@ from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.graph.criteria import Criteria
+from cormel_import.graph.failure import ERRORS, Failure
 from cormel_import.graph.outlines import CALLS
 from cormel_import.progress import Progress
 from cormel_import.sources.traces.assembly import Assembled, as_hex, assemble
@@ -55,7 +56,7 @@ class Choice:
         """With what the user is told of ids that were not found."""
         named = replace(self, sample=None)
         notices = named.check((found := named.among(outline))["traceId"], len(outline), progress)
-        return self.among(self.criteria.among(found, "trace")), notices
+        return self.among(self.criteria.among(found, "trace", Failure(ERRORS))), notices
 
     def check(self, found: pl.Series, read: int, progress: Progress) -> list[str]:
         """Return what the user is told of the ids that were not `found`."""

@@ -94,10 +94,9 @@ class _Calls:
         if not self.peer_fields:
             return f"{span}.service = {literal(service)}"
         names = [service, *(peer for peer, own in self.peers.items() if own == service)]
-        peer = ", ".join(f"{span}.{spelt(name)}" for name in self.peer_fields)
         return (
             f"CASE WHEN {span}.kind = 'client' AND NOT ({span})-[:HAS_SPAN]->()\n"
-            f"  THEN coalesce({peer}, {span}.service)\n"
+            f"  THEN {self._peer(span)}\n"
             f"  ELSE {span}.service END IN {literal(names)}"
         )
 
@@ -110,11 +109,15 @@ class _Calls:
         )
         return f"CASE WHEN {is_own}\n  THEN {parent} ELSE {span}.service END"
 
+    def _peer(self, span: str) -> str:
+        """The name of its peer, or else of its own service."""
+        names = ", ".join(f"{span}.{spelt(name)}" for name in (*self.peer_fields, "service"))
+        return f"coalesce({names})"
+
     def _is_silent(self, span: str) -> str:
-        peer = ", ".join(f"{span}.{spelt(name)}" for name in self.peer_fields)
         return (
             f"(coalesce({span}.kind, '') = 'client' AND NOT ({span})-[:HAS_SPAN]->()\n"
-            f"  AND coalesce({peer}, {span}.service) <> {span}.service)"
+            f"  AND {self._peer(span)} <> {span}.service)"
         )
 
 

@@ -41,7 +41,7 @@ def stored_outline(session: Session, tests: Sequence[Test]) -> pl.DataFrame:
         if isinstance(test, Condition):
             answers.append(f"coalesce({where(test, peer_fields)}, false)")
         else:
-            fields = stored_names(session, [test.field] if test.field else SERVICE_FIELDS)
+            fields = stored_names(session, test.fields(SERVICE_FIELDS))
             answers.append(where_held(test, fields) if fields else "null")
     types = {"traceId": pl.String, **PROPERTIES[TRACE], "start": pl.Int64}
     values = (_nanoseconds("t.start") if name == "start" else f"t.{name}" for name in types)
@@ -92,7 +92,8 @@ def read_held(
     ).cast({"time": TIME})
     attributes = _columns([span for span, _ in found], {*OUTLINE, *_FOLLOWING})
     said = _columns([own for _, own in events], {"name", "time"})
-    resources = _stored_resources(transaction, spans[RAN_ON].unique().to_list())
+    digests = spans[RAN_ON].unique().to_list()
+    resources = _stored_resources(transaction, digests) if with_attributes else None
     return Held.of(spans.drop(ELEMENT).hstack(attributes), event_rows.hstack(said), resources)
 
 

@@ -28,7 +28,11 @@ SERVICE_FIELDS = ("service", *PEERS)
 def survey(capture: Capture, tests: Sequence[Test], workers: Workers) -> pl.DataFrame:
     """Rows also have the `traceId` and its RANGE."""
     wanted = {name for test in tests for name in _fields(test)}
-    resources = resources_of(capture.spills, lambda name: name.lower() in wanted)
+    resources = (
+        resources_of(capture.spills, lambda name: name.lower() in wanted)
+        if tests
+        else pl.DataFrame()
+    )
     parts = workers.map(
         "survey", partial(_outline, capture.spills, tests, resources), capture.ranges
     )
@@ -52,7 +56,7 @@ def outlined(traces: pl.DataFrame, answers: Sequence[pl.Series]) -> pl.DataFrame
 def _fields(test: Test) -> set[str]:
     """The names that it looks at, in lower case."""
     if isinstance(test, Holds):
-        return {test.field.lower()} if test.field else set(SERVICE_FIELDS)
+        return {name.lower() for name in test.fields(SERVICE_FIELDS)}
     return {*PEERS, *(name_of(column).lower() for column in test.call)}
 
 

@@ -6,6 +6,7 @@ from neo4j import Session
 from cormel_import.graph import calls as c
 from cormel_import.graph.conditions import Condition, Test
 from cormel_import.graph.criteria import Criteria
+from cormel_import.graph.failure import ERRORS, EVENTS, Failure
 from cormel_import.graph.outlines import LOT, answer_to, as_outline, distinct
 from cormel_import.neo4j.bolt.stored import stored_names
 from cormel_import.sources.cormel import cypher
@@ -50,11 +51,12 @@ def stored_choice(session: Session, among: list[int] | None, criteria: Criteria)
     rows = pl.DataFrame((record[0] for record in found), schema, orient="row")
     rows = rows.with_columns(microseconds(pl.col(c.STARTED)).alias(c.STARTED))
     outline = distinct(as_outline(rows, [rows[name] for name in answers]))
-    return criteria.among(outline, "tree", by_events, some_ok)[LOT].sort().to_list()
+    failure = Failure(EVENTS, some_ok=some_ok) if by_events else Failure(ERRORS)
+    return criteria.among(outline, "tree", failure)[LOT].sort().to_list()
 
 
 def _answer(session: Session, test: Test) -> str:
     if isinstance(test, Condition):
         return cypher.where(test)
-    fields = stored_names(session, [test.field] if test.field else SERVICE_FIELDS)
+    fields = stored_names(session, test.fields(SERVICE_FIELDS))
     return cypher.where_held(test, fields) if fields else "null"
