@@ -7,10 +7,10 @@ from cormel_import.errors import BadFileError, CormelError
 from cormel_import.progress import Progress
 
 if TYPE_CHECKING:
-    from cormel_import.commands.append import append
-    from cormel_import.commands.apply_status import apply_status
-    from cormel_import.commands.build_csv import build_csv
-    from cormel_import.commands.db import (
+    from cormel_import.api.append import append
+    from cormel_import.api.apply_status import apply_status
+    from cormel_import.api.build_csv import build_csv
+    from cormel_import.api.db import (
         db_dump,
         db_prune,
         db_rollback,
@@ -18,30 +18,30 @@ if TYPE_CHECKING:
         db_status,
         db_stop,
     )
-    from cormel_import.commands.draw import draw
-    from cormel_import.commands.export import export
-    from cormel_import.commands.generate import generate
-    from cormel_import.commands.gkg import gkg_build_csv, gkg_load, gkg_rdf
-    from cormel_import.commands.incident_report import incident_report
-    from cormel_import.commands.inspect import inspect, inspect_records, inspect_schemas
-    from cormel_import.commands.load import load
-    from cormel_import.commands.mail import (
+    from cormel_import.api.draw import draw
+    from cormel_import.api.export import export
+    from cormel_import.api.generate import generate
+    from cormel_import.api.gkg import gkg_build_csv, gkg_load, gkg_rdf
+    from cormel_import.api.incident_report import incident_report
+    from cormel_import.api.inspect import inspect, inspect_records, inspect_schemas
+    from cormel_import.api.load import load
+    from cormel_import.api.mail import (
         mail_add,
         mail_build_csv,
         mail_directory,
         mail_export,
         mail_load,
     )
-    from cormel_import.commands.messages import (
+    from cormel_import.api.messages import (
         messages_consume,
         messages_load,
         messages_publish,
         messages_purge,
     )
-    from cormel_import.commands.query import query, query_each
-    from cormel_import.commands.select import select
-    from cormel_import.commands.summarise_events import summarise_events
-    from cormel_import.commands.tables import (
+    from cormel_import.api.query import query, query_each
+    from cormel_import.api.select import select
+    from cormel_import.api.summarise_events import summarise_events
+    from cormel_import.api.tables import (
         tables_build_csv,
         tables_check,
         tables_draft,
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
         tables_load,
         tables_schema,
     )
-    from cormel_import.commands.twitter import twitter_build_csv, twitter_load
+    from cormel_import.api.twitter import twitter_build_csv, twitter_load
 
 __all__ = [
     "BadFileError",
@@ -109,4 +109,4 @@ def __getattr__(name: str) -> Any:
         if group in ("db", "inspect", "gkg", "mail", "messages", "query", "tables", "twitter")
         else name
     )
-    return getattr(import_module(f"cormel_import.commands.{module}"), name)
+    return getattr(import_module(f"cormel_import.api.{module}"), name)

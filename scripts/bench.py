@@ -13,7 +13,7 @@ import rivals
 from matplotlib.figure import Figure
 from measuring import command, fastavro_reads, hardware, timed
 
-from cormel_import.drawing.timings import NEO4J_STAGES
+from cormel_import.drawing.render.timings import NEO4J_STAGES
 from cormel_import.neo4j.bolt.sessions import connect
 
 OURS = "cormel-import load"

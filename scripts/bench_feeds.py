@@ -11,7 +11,7 @@ from pathlib import Path
 from measuring import command, hardware, seconds_and_memory, timed
 
 from cormel_import import messages_load
-from cormel_import.sources.messages.synthetic import synthetic_message
+from cormel_import.sources.feeds.messages.synthetic import synthetic_message
 
 
 def messages(work):

@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 from measuring import hardware, timed
 
-from cormel_import.commands.destinations.files import Opener, to_csv
-from cormel_import.commands.options import ToCsv
+from cormel_import.api.options import ToCsv
+from cormel_import.destinations.files import Opener, to_csv
 from cormel_import.engine.keyed.parts import KeyedPart, Links
 from cormel_import.engine.source import KeyedSource
 from cormel_import.graph.schema import GraphSchema, Label, Type

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from measuring import command, hardware, seconds_and_memory, timed
 
-from cormel_import.drawing.layouts import LAYOUTS
+from cormel_import.drawing.layout.tree_layouts import LAYOUTS
 
 with tempfile.TemporaryDirectory() as folder:
     work = Path(folder)

@@ -15,9 +15,9 @@ from pathlib import Path
 from measuring import PROCESSES, hardware, seconds_and_memory, timed
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from cormel_import.files.opening import zstd
+from cormel_import.files.decompression import zstd
+from cormel_import.formats.otlp.framing import WHOLE, Wrapping, read_messages
 from cormel_import.formats.otlp.objects import decode
-from cormel_import.formats.otlp.wrappings import WHOLE, Wrapping, read_messages
 
 # Stands for the first bytes of each trace id, until a copy gets its own.
 MARK = bytes.fromhex("c0e3e1fa57ab")

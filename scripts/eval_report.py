@@ -21,14 +21,14 @@ import nezha_faults
 import polars as pl
 
 from cormel_import import Progress, generate
-from cormel_import.graph.calls import FAILED
 from cormel_import.report.features import features_of
-from cormel_import.report.search import search
+from cormel_import.report.statistics.search import search
 from cormel_import.sources.cormel.calls import traces_of
 from cormel_import.sources.cormel.choosing import Choice, choose
-from cormel_import.sources.cormel.in_memory import whole_graph
 from cormel_import.sources.cormel.model import segment_labels
+from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.synthetic.causes import KINDS
+from cormel_import.tracing.calls import FAILED
 
 
 def find(traces, features):

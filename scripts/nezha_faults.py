@@ -16,14 +16,14 @@ import polars as pl
 
 from cormel_import import Progress
 from cormel_import.engine.workers import start_workers
-from cormel_import.graph.calls import FAILED
-from cormel_import.sources.traces.calls import calls_in
-from cormel_import.sources.traces.capture import capture
-from cormel_import.sources.traces.choosing import Choice
-from cormel_import.sources.traces.held import Held
-from cormel_import.sources.traces.holding import hold
-from cormel_import.sources.traces.inputs import find_traces
-from cormel_import.sources.traces.structure import OUTLINE
+from cormel_import.sources.spans.assembly.partitions import capture
+from cormel_import.sources.spans.assembly.structure import OUTLINE
+from cormel_import.sources.spans.calls import calls_in
+from cormel_import.sources.spans.choosing import Choice
+from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.holding import hold
+from cormel_import.sources.spans.readers.detection import find_traces
+from cormel_import.tracing.calls import FAILED
 
 # The other two days are the test set.
 DEVELOPMENT_DAYS = {"2022-08-22": "OnlineBoutique", "2023-01-29": "TrainTicket"}

@@ -11,7 +11,7 @@ from pathlib import Path
 import jgo
 
 BROWSER = "org.neo4j.client:neo4j-browser:5.24.0"
-RELEASES = Path(__file__).parent.parent / "cormel_import" / "neo4j" / "server" / "releases"
+RELEASES = Path(__file__).parent.parent / "cormel_import" / "neo4j" / "runtime" / "releases"
 
 
 def pin(artifact):

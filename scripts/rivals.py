@@ -17,10 +17,11 @@ from cormel_import.neo4j.bolt.counts import check_counts
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.neo4j.bolt.sessions import session_at
 from cormel_import.neo4j.bulk.importer import run_admin
-from cormel_import.neo4j.server import runtimes
-from cormel_import.neo4j.server.download import DEFAULT_VERSION, fetch_release
-from cormel_import.neo4j.server.local import LocalRuntime
-from cormel_import.neo4j.server.settings import (
+from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime.download import DEFAULT_VERSION, fetch_release
+from cormel_import.neo4j.runtime.local import LocalRuntime
+from cormel_import.neo4j.store.server import Ports, await_start, free_ports
+from cormel_import.neo4j.store.settings import (
     BOLT,
     HEAP,
     HTTP,
@@ -30,8 +31,7 @@ from cormel_import.neo4j.server.settings import (
     server_settings,
     write_settings,
 )
-from cormel_import.neo4j.server.starting import Ports, await_start, free_ports
-from cormel_import.neo4j.server.store import USER, RuntimeChoice, Store
+from cormel_import.neo4j.store.store import USER, RuntimeChoice, Store
 from cormel_import.sources.cormel.model import SCHEMA, SEGMENTS, child_fields
 
 ROOMY_SERVER = "server.memory.heap.max_size=4g\nserver.memory.pagecache.size=2g\n"

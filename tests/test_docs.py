@@ -61,8 +61,8 @@ def test_the_python_example_runs_from_a_built_wheel(tmp_path):
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     printed = subprocess.check_output([sys.executable, "-c", example], **options)
     assert printed.split() == ["1267", "770", str(site / "cormel_import" / "__init__.py")]
-    assert (site / "cormel_import/sources/tables/mapping.schema.json").exists()
-    assert len(list(site.glob("cormel_import/neo4j/server/releases/*.txt"))) == 2
+    assert (site / "cormel_import/sources/tables/mapping/mapping.schema.json").exists()
+    assert len(list(site.glob("cormel_import/neo4j/runtime/releases/*.txt"))) == 2
 
 
 def test_the_python_example_for_tables_runs(capsys):

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+from cormel_import.api import signatures as s
+from cormel_import.api.options import Shown
 from cormel_import.cli import feed_summaries as feeds
 from cormel_import.cli import handlers, summaries
 from cormel_import.cli.failures import check_memory
 from cormel_import.cli.parameters import StrictCommand, parameter, with_options
-from cormel_import.commands import signatures as s
-from cormel_import.commands.options import Shown
 
 app = typer.Typer(
     help="Load distributed traces, transaction trees, tables and other linked records into Neo4j.",

@@ -9,12 +9,12 @@ from cormel_import.cli.summaries import Lines, damaged, own_import, plural, repe
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
-    from cormel_import.commands.destinations.files import Written
-    from cormel_import.commands.gkg import GkgRun, RdfWritten
-    from cormel_import.commands.mail import DirectoryAdded, MailAdded, MailGraph
-    from cormel_import.commands.messages import Consumed, MessagesLoaded
-    from cormel_import.commands.tables import Drafted, TablesRun
-    from cormel_import.commands.twitter import TwitterRun
+    from cormel_import.api.gkg import GkgRun, RdfWritten
+    from cormel_import.api.mail import DirectoryAdded, MailAdded, MailGraph
+    from cormel_import.api.messages import Consumed, MessagesLoaded
+    from cormel_import.api.tables import Drafted, TablesRun
+    from cormel_import.api.twitter import TwitterRun
+    from cormel_import.destinations.files import Written
     from cormel_import.files.rejects import Rejects
 
 

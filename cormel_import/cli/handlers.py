@@ -18,7 +18,7 @@ from cormel_import.cli import feed_summaries, summaries
 from cormel_import.cli.outline import outline
 from cormel_import.cli.terminal import as_text, printable, show, shown_progress, table
 from cormel_import.cli.trace_summaries import BY_RESULT
-from cormel_import.formats.spreadsheets import as_cell
+from cormel_import.formats.text.formula_escaping import as_cell
 
 # The exit statuses of a run that succeeded without some of its files, or of its records.
 SKIPPED_DAMAGED, SET_ASIDE = 3, 4
@@ -101,7 +101,7 @@ def inspect(
             schemas = cormel_import.inspect_schemas(**given, progress=progress)
             print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
         else:
-            from cormel_import.formats.deep import with_deep_stack
+            from cormel_import.formats.recursion import with_deep_stack
 
             shown = islice(cormel_import.inspect_records(**given, progress=progress), limit)
             with_deep_stack(lambda: _print_records(shown, as_json))

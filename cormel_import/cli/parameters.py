@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 import typer
 from typer.core import TyperCommand
 
-from cormel_import.commands.options import AccountId, Day, Moment, Shown
+from cormel_import.api.options import AccountId, Day, Moment, Shown
 from cormel_import.files import PathLike, Paths
 
 _TYPED_AS: dict[Any, Any] = {

@@ -8,22 +8,22 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from cormel_import.cli.terminal import table
-from cormel_import.neo4j.server import DEFAULT_DB
+from cormel_import.neo4j.runtime import DEFAULT_DB
 
 if TYPE_CHECKING:
-    from cormel_import.commands.append import Appended
-    from cormel_import.commands.apply_status import Applied
-    from cormel_import.commands.build_csv import BuiltCsv, Manifest
-    from cormel_import.commands.db import Dumped, ServerStatus
-    from cormel_import.commands.draw import Drawing
-    from cormel_import.commands.export import Exported
-    from cormel_import.commands.generate import Generated
-    from cormel_import.commands.inspect import Inspected
-    from cormel_import.commands.load import Loaded
-    from cormel_import.commands.select import Selected
-    from cormel_import.commands.summarise_events import Summarised
-    from cormel_import.commands.traces.reporting import TraceReport
-    from cormel_import.commands.tree_report import Report
+    from cormel_import.api.append import Appended
+    from cormel_import.api.apply_status import Applied
+    from cormel_import.api.build_csv import BuiltCsv, Manifest
+    from cormel_import.api.db import Dumped, ServerStatus
+    from cormel_import.api.draw import Drawing
+    from cormel_import.api.export import Exported
+    from cormel_import.api.generate import Generated
+    from cormel_import.api.inspect import Inspected
+    from cormel_import.api.load import Loaded
+    from cormel_import.api.select import Selected
+    from cormel_import.api.summarise_events import Summarised
+    from cormel_import.api.traces.reporting import TraceReport
+    from cormel_import.api.tree_report import Report
 
 Lines = Iterator[str]
 

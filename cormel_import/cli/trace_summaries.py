@@ -10,12 +10,12 @@ from cormel_import.cli.summaries import Lines, damaged, plural, seconds
 from cormel_import.cli.terminal import table
 
 if TYPE_CHECKING:
-    from cormel_import.commands.traces.appending import AppendedTraces
-    from cormel_import.commands.traces.building import BuiltTraces, LoadedTraces, TraceGraph
-    from cormel_import.commands.traces.inspecting import InspectedTraces
-    from cormel_import.commands.traces.opening import Tally
-    from cormel_import.commands.traces.reporting import TraceReport
-    from cormel_import.commands.traces.selecting import SelectedTraces
+    from cormel_import.api.traces.appending import AppendedTraces
+    from cormel_import.api.traces.building import BuiltTraces, LoadedTraces, TraceGraph
+    from cormel_import.api.traces.inspecting import InspectedTraces
+    from cormel_import.api.traces.opening import Tally
+    from cormel_import.api.traces.reporting import TraceReport
+    from cormel_import.api.traces.selecting import SelectedTraces
 
 _FURTHER = {
     "repeats": "Spans that came again, and count once",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from cormel_import.engine.keyed.steps import Read, Resolved, Review, resolve_keys
+from cormel_import.engine.keyed.pipeline import Read, Resolved, Review, resolve_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import GraphSchema, GraphSize
 from cormel_import.graph.tables import Write

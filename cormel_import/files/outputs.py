@@ -20,7 +20,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_state_path
 
 from cormel_import.errors import CormelError
-from cormel_import.files.endings import check_file_ending, check_folder_name
+from cormel_import.files.extensions import check_file_ending, check_folder_name
 from cormel_import.files.working_folders import working_folder
 
 OWN_FOLDER = ".cormel-import"

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.columns import name_of
+from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import Ends
 
 # Nodes are numbered from 0, without gaps, across all labels and all parts of a graph.

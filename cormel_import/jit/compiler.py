@@ -72,7 +72,7 @@ def kernel(function: F) -> F:
 
 
 def _by_numba(function: Callable[..., Any], cached: bool) -> Any:
-    from cormel_import.jit.building import dispatcher
+    from cormel_import.jit.object_files import dispatcher
 
     return dispatcher(function, cached)
 
@@ -106,7 +106,7 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any],
     path = cache_folder() / "kernels" / name
     code = _read(path)
     if code is None:
-        from cormel_import.jit.building import object_code
+        from cormel_import.jit.object_files import object_code
 
         _write(path, code := object_code(function, signature, machine))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)

@@ -6,21 +6,21 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.moments import as_iso
-from cormel_import.graph.calls import FAILED, NAME, Traces
-from cormel_import.graph.conditions import Condition, trees_meeting
-from cormel_import.graph.failure import ERRORS, Failure
-from cormel_import.graph.outlines import time_span
+from cormel_import.formats.text.timestamps import as_iso
 from cormel_import.progress import Progress
-from cormel_import.report.centrality import service_centrality
 from cormel_import.report.conclusion import commonest_origins, conclusion
-from cormel_import.report.coverage import Gap, outside_gaps
 from cormel_import.report.features import features_of
 from cormel_import.report.features.model import Feature
 from cormel_import.report.findings import Census, findings_of
-from cormel_import.report.latency import latency
 from cormel_import.report.redaction import Redactor
-from cormel_import.report.search import Found, search
+from cormel_import.report.statistics.centrality import service_centrality
+from cormel_import.report.statistics.coverage import Gap, outside_gaps
+from cormel_import.report.statistics.latency import latency
+from cormel_import.report.statistics.search import Found, search
+from cormel_import.tracing.calls import FAILED, NAME, Traces
+from cormel_import.tracing.failure_rules import ERRORS, Failure
+from cormel_import.tracing.predicates import Condition, trees_meeting
+from cormel_import.tracing.summaries import time_span
 
 # A finding about a masked value lists at most this many trees in its Cypher and on the page.
 MOST_LISTED = 20_000

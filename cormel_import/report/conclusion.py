@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from cormel_import.graph.calls import FAILED, TREE, Traces
-from cormel_import.report.coverage import Gap
 from cormel_import.report.features.model import FEWEST_TREES, Feature
 from cormel_import.report.findings import Census
-from cormel_import.report.search import MOST_FINDINGS, Found
+from cormel_import.report.statistics.coverage import Gap
+from cormel_import.report.statistics.search import MOST_FINDINGS, Found
+from cormel_import.tracing.calls import FAILED, TREE, Traces
 
 _MOST_ORIGINS = 3
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.drawing.marking import faulty_call
-from cormel_import.drawing.waterfall import WRITER
-from cormel_import.graph.calls import (
+from cormel_import.drawing.layout.highlights import faulty_call
+from cormel_import.drawing.layout.waterfall import WRITER
+from cormel_import.graph.tables import ID
+from cormel_import.report.features.model import Feature
+from cormel_import.tracing.calls import (
     COMPLETE,
     FAILED,
     OPERATION,
@@ -17,9 +19,7 @@ from cormel_import.graph.calls import (
     TREE,
     Traces,
 )
-from cormel_import.graph.conditions import Condition, trees_meeting
-from cormel_import.graph.tables import ID
-from cormel_import.report.features.model import Feature
+from cormel_import.tracing.predicates import Condition, trees_meeting
 
 # So many healthy trees are looked at.
 _CANDIDATES = 3000

@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.moments import as_iso, shown_span, shown_time
-from cormel_import.graph.calls import FAILED, STARTED
-from cormel_import.graph.conditions import Condition
-from cormel_import.graph.outlines import KIND, answer_to, time_span
+from cormel_import.formats.text.timestamps import as_iso, shown_span, shown_time
 from cormel_import.report.features.model import Feature, named
-from cormel_import.report.onset import Onset, onset
-from cormel_import.report.search import Found
+from cormel_import.report.statistics.onset import Onset, onset
+from cormel_import.report.statistics.search import Found
+from cormel_import.tracing.calls import FAILED, STARTED
+from cormel_import.tracing.predicates import Condition
+from cormel_import.tracing.summaries import KIND, answer_to, time_span
 
 _MOST_KINDS = 2
 # A value that this share of a finding's failed trees have is part of its description.

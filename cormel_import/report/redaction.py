@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.columns import name_of
+from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.masking import (
     HINT,
     SECRET,
@@ -20,9 +20,9 @@ from cormel_import.formats.secrets.masking import (
     replace_matches,
 )
 from cormel_import.formats.secrets.names import is_placeholder, is_secret_name, may_be_shown
-from cormel_import.graph.calls import CALLER, SERVICE, Traces
-from cormel_import.graph.conditions import Condition
-from cormel_import.graph.outlines import KIND
+from cormel_import.tracing.calls import CALLER, SERVICE, Traces
+from cormel_import.tracing.predicates import Condition
+from cormel_import.tracing.summaries import KIND
 
 # A credential that one field gives away is also masked where it is a whole token of another text.
 _TOKEN = r"[\w+~!$*^-]+(?:\.[\w+~!$*^-]+)*"

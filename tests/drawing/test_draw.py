@@ -12,14 +12,14 @@ from scipy.spatial.distance import pdist
 from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, draw
-from cormel_import.commands import draw as draw_command
-from cormel_import.drawing.forest import NAME_PITCH, lay_out
-from cormel_import.drawing.layouts import APART, LAYOUTS
-from cormel_import.graph.trees import PALETTES
-from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.api import draw as draw_command
+from cormel_import.drawing.layout.forest import NAME_PITCH, lay_out
+from cormel_import.drawing.layout.tree_layouts import APART, LAYOUTS
 from cormel_import.sources.cormel.inputs import gather
-from cormel_import.sources.cormel.looks import FAILED_T, drawable, looks_in
 from cormel_import.sources.cormel.model import segment_labels
+from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.styles import FAILED_T, drawable, looks_in
+from cormel_import.tracing.styles import PALETTES
 
 LOOKS = looks_in(PALETTES["default"])
 

@@ -11,9 +11,9 @@ from lxml import etree
 from trees import event, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, Progress, export
-from cormel_import.graph.trees import PALETTES
 from cormel_import.jit.cache import cache_folder
-from cormel_import.neo4j.server.download import fetch_jars
+from cormel_import.neo4j.runtime.download import fetch_jars
+from cormel_import.tracing.styles import PALETTES
 
 GEPHI = (
     "3e4f5fd6c7d1d75c1e0bfbeae42cc58a1d22ae7c5d793a498e6c5842f22bf027 "

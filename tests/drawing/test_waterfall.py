@@ -10,11 +10,11 @@ from lxml import etree
 from spans import write
 
 from cormel_import import CormelError, draw, export, incident_report
-from cormel_import.drawing.waterfall import waterfall
-from cormel_import.graph import calls as c
-from cormel_import.graph.calls import TREE, Traces
+from cormel_import.drawing.layout.waterfall import waterfall
 from cormel_import.graph.tables import ID
-from cormel_import.graph.timing import critical_path, timed_trees
+from cormel_import.tracing import calls as c
+from cormel_import.tracing.calls import TREE, Traces
+from cormel_import.tracing.critical_path import critical_path, timed_trees
 
 COLUMNS = [TREE, ID, c.PARENT, c.SERVICE, c.OFFSET, c.RESPONSE, c.HOP]
 # For each call: a choice of its parent, its service, its start, its duration and its hop.

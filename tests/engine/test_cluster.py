@@ -17,8 +17,8 @@ from cormel_import import (
     tables_draft,
     tables_generate,
 )
-from cormel_import.commands.destinations.files import Opener, to_csv
-from cormel_import.commands.options import ToCsv
+from cormel_import.api.options import ToCsv
+from cormel_import.destinations.files import Opener, to_csv
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, source_of
 
 from cormel_import import Progress
-from cormel_import.commands.destinations.files import Opener, to_csv
-from cormel_import.commands.options import ToCsv
-from cormel_import.engine.keyed import nodes, ranges, relationships, resolving
+from cormel_import.api.options import ToCsv
+from cormel_import.destinations.files import Opener, to_csv
+from cormel_import.engine.keyed import node_step as nodes
+from cormel_import.engine.keyed import ranges
+from cormel_import.engine.keyed import relationship_step as relationships
+from cormel_import.engine.keyed import resolve_step as resolving
 from cormel_import.engine.workers import Workers
 
 NOTHING = (None, None, None)

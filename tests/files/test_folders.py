@@ -16,7 +16,7 @@ from cormel_import import (
     inspect_records,
     select,
 )
-from cormel_import.formats.deep import with_deep_stack
+from cormel_import.formats.recursion import with_deep_stack
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from servers import wait_until
 
 import cormel_import
 from cormel_import import CormelError, query
-from cormel_import.commands.destinations.databases import append_lock
-from cormel_import.commands.options import ToDatabase
+from cormel_import.api.options import ToDatabase
+from cormel_import.destinations.databases import append_lock
 from cormel_import.neo4j.bolt import write_lock
 from cormel_import.neo4j.bolt.sessions import connect
 

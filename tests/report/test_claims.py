@@ -12,7 +12,7 @@ from spans import span, write
 from trees import u, write_trees
 
 from cormel_import import append, draw, export, incident_report, query, select
-from cormel_import.commands import reports
+from cormel_import.api import reports
 
 
 @pytest.fixture

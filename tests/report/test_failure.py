@@ -9,8 +9,8 @@ from spans import span, write
 from trees import event, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, incident_report
-from cormel_import.commands import reports
-from cormel_import.report.onset import onset
+from cormel_import.api import reports
+from cormel_import.report.statistics.onset import onset
 
 START = 1_700_000_000
 

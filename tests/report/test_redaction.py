@@ -9,7 +9,7 @@ from spans import span, write
 from trees import event, u, write_summary, write_trees
 
 from cormel_import import append, draw, incident_report, query, select
-from cormel_import.commands import reports
+from cormel_import.api import reports
 from cormel_import.report import analysis
 
 FAILED_IDS = {f"{number:032x}" for number in range(1, 21)}

@@ -16,16 +16,20 @@ from trees import event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import Progress, append, generate, incident_report, query
 from cormel_import.engine.workers import Workers
-from cormel_import.graph.calls import WEIGHT
-from cormel_import.graph.outlines import answer_to
-from cormel_import.report.centrality import service_calls, service_centrality, tree_scores
 from cormel_import.report.features import features_of
+from cormel_import.report.statistics.centrality import (
+    service_calls,
+    service_centrality,
+    tree_scores,
+)
 from cormel_import.sources.cormel.calls import traces_of
-from cormel_import.sources.cormel.cypher import query_for
-from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.database.cypher import query_for
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels
-from cormel_import.sources.cormel.surveying import survey
+from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.summaries import survey
+from cormel_import.tracing.calls import WEIGHT
+from cormel_import.tracing.summaries import answer_to
 
 
 @pytest.mark.parametrize("cause", ["link", "slow", "host", "office", "two"])

@@ -15,9 +15,14 @@ from spans import otlp_json, protobuf, random_spans
 from cormel_import.formats.otlp.json_text import JsonError, transcode
 from cormel_import.formats.otlp.objects import decode, is_other_signal
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.sources.traces.assembly import RECORD, as_properties, assemble, describe
-from cormel_import.sources.traces.batches import checked_batch
-from cormel_import.sources.traces.reading import Message
+from cormel_import.sources.spans.assembly.batches import checked_batch
+from cormel_import.sources.spans.assembly.span_frames import (
+    RECORD,
+    as_properties,
+    assemble,
+    describe,
+)
+from cormel_import.sources.spans.readers.file_reader import Message
 
 TOKENS = [*(bytes([n]) for n in b'{}[]",:\\\n\x00\x7f\x80\xff09e.-'), b"\\u", b"\\ud83d", b"null"]
 

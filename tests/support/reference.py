@@ -13,7 +13,7 @@ import mmh3
 import numpy as np
 from fastavro import _read_py
 
-from cormel_import.formats.deep import with_deep_stack
+from cormel_import.formats.recursion import with_deep_stack
 
 CHILDREN = {"TSegment", "TSegments", "HSegments", "ASegment", "ESegment"}
 

@@ -15,7 +15,7 @@ from zipfile import ZipFile
 import pytest
 
 from cormel_import import CormelError, Progress, db_stop, query
-from cormel_import.neo4j.server.download import DEFAULT_VERSION, fetch_release
+from cormel_import.neo4j.runtime.download import DEFAULT_VERSION, fetch_release
 
 COMMAND = [sys.executable, "-m", "cormel_import"]
 # RabbitMQ 4 as `.ci/run` installs it, or else Debian's.

@@ -13,7 +13,7 @@ from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from cormel_import.files.opening import zstd
+from cormel_import.files.decompression import zstd
 
 T0, MS = 1_700_000_000_000_000_000, 1_000_000
 KINDS = [None, "internal", "server", "client", "producer", "consumer"]

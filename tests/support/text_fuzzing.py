@@ -12,8 +12,8 @@ import random
 import sys
 from collections import Counter
 
-from cormel_import.formats.tabular import json_records
-from cormel_import.formats.tabular.csv_records import Dialect, tidy
+from cormel_import.formats.tabular.csv.row_scanner import Dialect, tidy
+from cormel_import.formats.tabular.json import record_scanner as json_records
 
 DIALECT = Dialect(";", '"', width=3, required=0, allowed=3)
 

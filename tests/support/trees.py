@@ -5,7 +5,7 @@ import json
 
 import fastavro
 
-from cormel_import.sources.cormel.standard_schema import TREE_SCHEMA
+from cormel_import.sources.cormel.avro.standard_schema import TREE_SCHEMA
 from cormel_import.sources.events.summary import SCHEMA as SUMMARY_SCHEMA
 
 

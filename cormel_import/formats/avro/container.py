@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.opening import AVRO_MAGIC as MAGIC
-from cormel_import.files.opening import GZIP_MAGIC
+from cormel_import.files.decompression import AVRO_MAGIC as MAGIC
+from cormel_import.files.decompression import GZIP_MAGIC
 from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, Bytes, InflateError
 
 SYNC_BYTES = 16

@@ -18,8 +18,8 @@ from cormel_import.formats.avro.decoder import Decoder
 from cormel_import.formats.avro.program import Column, Compiler, Op, Program
 from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
 from cormel_import.formats.avro.table import Table, detached
-from cormel_import.formats.intervals import packed_interval_text
-from cormel_import.formats.uuids import as_uuids
+from cormel_import.formats.text.intervals import packed_interval_text
+from cormel_import.formats.text.uuids import as_uuids
 
 MAX_FIELDS = 5_000
 _MOST_DIGITS = 1_000

@@ -14,7 +14,7 @@ import polars as pl
 
 from cormel_import.formats.avro.schema import COLUMN_KINDS, MAX_SCHEMA_DEPTH, SchemaError, Type
 from cormel_import.formats.avro.values import ValueReader
-from cormel_import.formats.delimited import LIST_SEPARATOR
+from cormel_import.formats.text.delimited import LIST_SEPARATOR
 
 MAX_PROPERTIES = 1_000
 _JSON, _TEXT = ".json", Type("string")

@@ -5,7 +5,7 @@ from typing import IO
 
 import deflate
 
-from cormel_import.files.opening import AVRO_MAGIC
+from cormel_import.files.decompression import AVRO_MAGIC
 from cormel_import.formats.codecs import Bytes
 
 # As Avro's Java library does.

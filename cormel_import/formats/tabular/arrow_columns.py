@@ -14,8 +14,8 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.intervals import interval_text, packed_interval_text
-from cormel_import.formats.uuids import as_uuids
+from cormel_import.formats.text.intervals import interval_text, packed_interval_text
+from cormel_import.formats.text.uuids import as_uuids
 
 _MOST_DIGITS = 38
 _OFFSET = re.compile(r"([-+])([0-9]{2}):?([0-9]{2})")

@@ -10,10 +10,10 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter
-from cormel_import.formats.tabular.pieces import Piece, Reading
+from cormel_import.formats.tabular.chunks import Piece, Reading
 
 
 def cut_frame(name: Path, given: Any, reading: Reading, stem: Path) -> list[Piece]:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.files.opening import unpacked
+from cormel_import.files.decompression import unpacked
 from cormel_import.formats.avro.container import Span, open_container, read_blocks
 from cormel_import.formats.avro.frames import FrameDecoder
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular import pieces
-from cormel_import.formats.tabular.pieces import Piece, Reading, Wanted
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular.chunks import Piece, Reading, Wanted
 
 # What Avro's codecs make of its size, at most.
 _PACKING = 8

@@ -12,14 +12,14 @@ import polars as pl
 import pyarrow.parquet
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.opening import is_packed, unpacked
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular import pieces
+from cormel_import.files.decompression import is_packed, unpacked
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter, needs_conversion
 from cormel_import.formats.tabular.arrow_tables import cut_batches, range_index
-from cormel_import.formats.tabular.pieces import Piece, Reading, Wanted
-from cormel_import.formats.tabular.shapes import flattened, leaves
-from cormel_import.formats.uuids import as_uuids
+from cormel_import.formats.tabular.chunks import Piece, Reading, Wanted
+from cormel_import.formats.tabular.flattening import flattened, leaves
+from cormel_import.formats.text.uuids import as_uuids
 
 # The logical types that polars refuses, or reads as bytes.
 _FOR_PYARROW = {"JSON", "ENUM", "BSON", "INTERVAL", "GEOMETRY", "GEOGRAPHY", "UNDEFINED", "UUID"}

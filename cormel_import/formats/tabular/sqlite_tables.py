@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.files.opening import unpacked
+from cormel_import.files.decompression import unpacked
 from cormel_import.files.working_folders import working_folder
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular import pieces
-from cormel_import.formats.tabular.pieces import Piece, Reading
-from cormel_import.formats.tabular.shapes import EXACT_AS_FLOAT
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular.chunks import Piece, Reading
+from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
 from cormel_import.formats.tabular.workbooks import chosen_table
 
 _KINDS = ("integer", "real", "text", "blob")

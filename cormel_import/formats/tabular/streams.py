@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import IO
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.tabular import chunks as pieces
 
 
 class Window:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.tabular.pieces import (
+from cormel_import.formats.tabular.chunks import (
     FOOTER_REASON,
     LINE,
     Piece,

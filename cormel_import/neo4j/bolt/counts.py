@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from neo4j import Session
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j.bolt.names import quoted
+from cormel_import.neo4j.bolt.cypher_text import quoted
 
 
 def check_counts(session: Session, nodes: dict[str, int], relationships: dict[str, int]) -> None:

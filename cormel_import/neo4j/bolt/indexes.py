@@ -10,9 +10,9 @@ from typing import NamedTuple
 from neo4j import ManagedTransaction, Session, unit_of_work
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.columns import name_of
+from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.neo4j.bolt.names import quoted
+from cormel_import.neo4j.bolt.cypher_text import quoted
 from cormel_import.progress import Progress
 
 _POLL_SECONDS = 0.1

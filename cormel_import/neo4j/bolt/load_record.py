@@ -14,7 +14,7 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j.bolt.names import quoted
+from cormel_import.neo4j.bolt.cypher_text import quoted
 
 if TYPE_CHECKING:
     from neo4j import ManagedTransaction, Session

@@ -1,9 +1,10 @@
 """Give an earlier store the folder's password, if that has changed since the store was in use."""
 
 from cormel_import.neo4j.bolt.sessions import session_at
-from cormel_import.neo4j.server import runtimes, starting
-from cormel_import.neo4j.server.runtime import Runtime
-from cormel_import.neo4j.server.store import USER, Store
+from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime.protocol import Runtime
+from cormel_import.neo4j.store import server as starting
+from cormel_import.neo4j.store.store import USER, Store
 
 # Neo4j's own way to recover a login: a moment without authentication, on loopback and Bolt alone.
 _RECOVERY = {

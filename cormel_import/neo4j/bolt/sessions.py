@@ -13,10 +13,10 @@ from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavaila
 
 from cormel_import.errors import CormelError, UnavailableError
 from cormel_import.neo4j.bolt.write_lock import locked_session
-from cormel_import.neo4j.server.folder import DatabaseFolder
-from cormel_import.neo4j.server.moves import follow_move
-from cormel_import.neo4j.server.starting import Ports, running_ports
-from cormel_import.neo4j.server.store import USER
+from cormel_import.neo4j.store.folder import DatabaseFolder
+from cormel_import.neo4j.store.relocation import follow_move
+from cormel_import.neo4j.store.server import Ports, running_ports
+from cormel_import.neo4j.store.store import USER
 from cormel_import.progress import Progress
 
 # The codes of errors that only the data can cause. Any other may be the database's own: a quota

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
-from cormel_import.neo4j.server.folder import DatabaseFolder
-from cormel_import.neo4j.server.memory import MIB, available_memory, importer_memory
+from cormel_import.neo4j.store.folder import DatabaseFolder
+from cormel_import.neo4j.store.memory import MIB, available_memory, importer_memory
 
 WORKER_BYTES, JVM_BYTES = 600 * MIB, 400 * MIB
 _OVERRIDE = "If the estimate is wrong, as for input that is mostly repeats, pass --skip-estimate."

@@ -10,13 +10,13 @@ from typing import Any
 import polars as pl
 from isal import igzip
 
-from cormel_import.formats.columns import name_of
-from cormel_import.formats.delimited import LIST_SEPARATOR
+from cormel_import.formats.column_names import name_of
+from cormel_import.formats.text.delimited import LIST_SEPARATOR
 from cormel_import.graph.tables import END, ID, LABELS, SINGLETON, START, GraphPart, by_types
 from cormel_import.graph.values import neo4j_type
 from cormel_import.neo4j.bulk.csv_rows import Written, write_rows
-from cormel_import.neo4j.bulk.mending import Mend, sayable
-from cormel_import.neo4j.server.settings import STORE_FORMAT
+from cormel_import.neo4j.bulk.post_import import Mend, sayable
+from cormel_import.neo4j.store.settings import STORE_FORMAT
 
 ARGUMENTS_FILE = "import.args"
 # The importer makes several such buffers for every file, and reads one of each file twice, for its

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.delimited import LIST_SEPARATOR
+from cormel_import.formats.text.delimited import LIST_SEPARATOR
 from cormel_import.graph.values import as_text
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import (

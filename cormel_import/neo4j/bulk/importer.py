@@ -4,13 +4,13 @@ from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.neo4j.bulk.csv import ARGUMENTS_FILE
-from cormel_import.neo4j.server.download import DEFAULT_VERSION
-from cormel_import.neo4j.server.memory import GIB, importer_memory
-from cormel_import.neo4j.server.runtime import Runtime
-from cormel_import.neo4j.server.settings import PAGE_CACHE, write_settings
-from cormel_import.neo4j.server.starting import cause_in
-from cormel_import.neo4j.server.store import Store
-from cormel_import.neo4j.server.tuning import QUICK_START, cores
+from cormel_import.neo4j.runtime.download import DEFAULT_VERSION
+from cormel_import.neo4j.runtime.protocol import Runtime
+from cormel_import.neo4j.store.memory import GIB, importer_memory
+from cormel_import.neo4j.store.server import cause_in
+from cormel_import.neo4j.store.settings import PAGE_CACHE, write_settings
+from cormel_import.neo4j.store.store import Store
+from cormel_import.neo4j.tuning.performance_settings import QUICK_START, cores
 
 SMALL_IMPORT_NODES = 250_000
 

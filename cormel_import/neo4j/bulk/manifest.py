@@ -14,7 +14,7 @@ from cormel_import.errors import CormelError
 from cormel_import.files.outputs import OutputFolder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bulk.csv import write_arguments, write_part
-from cormel_import.neo4j.bulk.mending import MENDING_FILE, statements
+from cormel_import.neo4j.bulk.post_import import MENDING_FILE, statements
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

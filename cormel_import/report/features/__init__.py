@@ -1,8 +1,8 @@
 """Yes-or-no features of trees. None looks at the labels, or at the events that gave them."""
 
-from cormel_import.graph.calls import Traces
 from cormel_import.report.features import structure, timings, values
 from cormel_import.report.features.model import Feature, Places
+from cormel_import.tracing.calls import Traces
 
 
 def features_of(traces: Traces) -> list[Feature]:

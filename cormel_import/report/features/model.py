@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.graph.calls import DEPTH, OPERATION, SERVICE, TREE, Traces
-from cormel_import.graph.conditions import Condition
+from cormel_import.tracing.calls import DEPTH, OPERATION, SERVICE, TREE, Traces
+from cormel_import.tracing.predicates import Condition
 
 # Fewer trees than this cannot stand out, and would only raise the bar for the rest.
 FEWEST_TREES = 3

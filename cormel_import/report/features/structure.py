@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from cormel_import.graph.calls import (
+from cormel_import.graph.tables import ID
+from cormel_import.report.features.model import AN_OPERATION, Feature, Places, groups, named
+from cormel_import.tracing.calls import (
     CALLER,
     DEPTH,
     OPERATION,
@@ -15,9 +17,7 @@ from cormel_import.graph.calls import (
     STARTED,
     TREE,
 )
-from cormel_import.graph.conditions import Condition, calls_meeting
-from cormel_import.graph.tables import ID
-from cormel_import.report.features.model import AN_OPERATION, Feature, Places, groups, named
+from cormel_import.tracing.predicates import Condition, calls_meeting
 
 # A call is usual if at least this share of an operation's runs make it.
 USUAL = 0.5

@@ -6,9 +6,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.moments import shown_duration
-from cormel_import.graph.calls import DEPTH, HOP, OWN, SERVICE, TREE
-from cormel_import.graph.conditions import Condition, Timing
+from cormel_import.formats.text.timestamps import shown_duration
 from cormel_import.report.features.model import (
     AN_OPERATION,
     FEWEST_TREES,
@@ -17,6 +15,8 @@ from cormel_import.report.features.model import (
     arrays,
     named,
 )
+from cormel_import.tracing.calls import DEPTH, HOP, OWN, SERVICE, TREE
+from cormel_import.tracing.predicates import Condition, Timing
 
 # A cut must part times that differ by this share of the response time of their trees.
 NOTICEABLE = 0.1

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.columns import name_of
+from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.names import may_be_shown
-from cormel_import.graph.calls import DEPTH, ERRED, SERVICE, SILENT, SILHOUETTE, TREE, Traces
-from cormel_import.graph.conditions import Condition
 from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import Feature, Places, Scope, groups
+from cormel_import.tracing.calls import DEPTH, ERRED, SERVICE, SILENT, SILHOUETTE, TREE, Traces
+from cormel_import.tracing.predicates import Condition
 
 # Of a field at a service, only the commonest values are tested, and no long text.
 MOST_VALUES, LONGEST_VALUE = 200, 200

@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.graph import calls as c
-from cormel_import.graph.calls import DEPTH, HOP, HOPS, OWN, PARENT, RESPONSE, TREE, Traces
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.sources.cormel.census import microseconds
+from cormel_import.sources.cormel.avro.statistics import microseconds
 from cormel_import.sources.cormel.model import H, T, U
-from cormel_import.sources.cormel.sharing import POSITION
+from cormel_import.sources.cormel.resolver.sharing import POSITION
+from cormel_import.tracing import calls as c
+from cormel_import.tracing.calls import DEPTH, HOP, HOPS, OWN, PARENT, RESPONSE, TREE, Traces
 
 # The field that each of the table's columns comes from.
 FIELDS = {

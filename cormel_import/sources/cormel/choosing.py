@@ -12,16 +12,13 @@ import polars as pl
 from cormel_import.engine.workers import Workers, start_workers
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
-from cormel_import.files.listing import as_paths
+from cormel_import.files.input_paths import as_paths
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
-from cormel_import.formats.jsontext import read_json_values
-from cormel_import.graph.criteria import Criteria
-from cormel_import.graph.failure import ERRORS, EVENTS, Failure
+from cormel_import.formats.text.json_values import read_json_values
 from cormel_import.progress import Progress
-from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
-from cormel_import.sources.cormel.selection import (
+from cormel_import.sources.cormel.avro.extraction import (
     count_trees,
     find_matches,
     keep_matching,
@@ -30,9 +27,12 @@ from cormel_import.sources.cormel.selection import (
     named_trees,
     tree_keys,
 )
-from cormel_import.sources.cormel.surveying import survey
-from cormel_import.sources.cormel.tree_schema import check_tree_schema
+from cormel_import.sources.cormel.avro.schema_check import check_tree_schema
+from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
+from cormel_import.sources.cormel.summaries import survey
 from cormel_import.sources.events.accounting import EventAccount, EventReports, account
+from cormel_import.tracing.failure_rules import ERRORS, EVENTS, Failure
+from cormel_import.tracing.filters import Criteria
 
 
 @dataclass(frozen=True)

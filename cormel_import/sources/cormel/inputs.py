@@ -8,14 +8,14 @@ import polars as pl
 
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
-from cormel_import.files.listing import JSON_ENDINGS, Listed, as_paths, ending_of, list_files
-from cormel_import.files.opening import first_text
+from cormel_import.files.decompression import first_text
+from cormel_import.files.input_paths import JSON_ENDINGS, Listed, as_paths, ending_of, list_files
 from cormel_import.formats.avro.container import Container, Span, open_container, split
 from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
-from cormel_import.formats.delimited import NoHeaderError
+from cormel_import.formats.text.delimited import NoHeaderError
 from cormel_import.progress import Progress
-from cormel_import.sources.cormel.conversion import holds_json_trees, json_to_avro
-from cormel_import.sources.cormel.tree_schema import check_tree_schema, holds_trees
+from cormel_import.sources.cormel.avro.conversion import holds_json_trees, json_to_avro
+from cormel_import.sources.cormel.avro.schema_check import check_tree_schema, holds_trees
 from cormel_import.sources.events.completeness import missing_hits
 from cormel_import.sources.events.extract import Extract, NotEventsError, read_extract
 from cormel_import.sources.events.sheets import header_of, read_sheet

@@ -10,13 +10,13 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
 from cormel_import.graph.tables import Write
-from cormel_import.sources.cormel.build import build_graph
+from cormel_import.sources.cormel.avro.extraction import keep_matching, named_trees, tree_keys
 from cormel_import.sources.cormel.inputs import Inputs
 from cormel_import.sources.cormel.model import SCHEMA, segment_labels
-from cormel_import.sources.cormel.selection import keep_matching, named_trees, tree_keys
-from cormel_import.sources.cormel.sizing import estimate_size
+from cormel_import.sources.cormel.resolver.pipeline import build_graph
+from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
 from cormel_import.sources.events.accounting import EventReports, account
-from cormel_import.sources.events.kept import keep_events
+from cormel_import.sources.events.stored_events import keep_events
 
 R = TypeVar("R")
 

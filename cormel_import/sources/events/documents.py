@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cormel_import.formats.delimited import simplified
+from cormel_import.formats.text.delimited import simplified
 from cormel_import.sources.events.table import NO_TRANSACTION
 
 _PREFIX = re.compile(r"[^:]*:(?P<DcxId>.+):(?P<TrxNb>(?P<TreeId>[0-9]{1,9})(-[^:]*)?)", re.DOTALL)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.jsontext import read_json_values
+from cormel_import.formats.text.json_values import read_json_values
 from cormel_import.sources.events.completeness import Page, faults_of, page_of
 from cormel_import.sources.events.documents import event_of, is_document, is_hit, member
 from cormel_import.sources.events.summary import event_of_record, is_record

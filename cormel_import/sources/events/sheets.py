@@ -9,8 +9,8 @@ from unicodedata import normalize
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.delimited import check_text, read_table, simplified
-from cormel_import.formats.spreadsheets import from_cell
+from cormel_import.formats.text.delimited import check_text, read_table, simplified
+from cormel_import.formats.text.formula_escaping import from_cell
 from cormel_import.sources.events.documents import event_of, spelt_status
 from cormel_import.sources.events.summary import event_of_record
 from cormel_import.sources.events.table import FIELDS, event_table

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.formats.spreadsheets import FORMULA
+from cormel_import.formats.text.formula_escaping import FORMULA
 from cormel_import.sources.events.table import NAMES_TREE
 
 MESSAGE_SEPARATOR = " | "

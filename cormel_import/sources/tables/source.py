@@ -12,31 +12,31 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed.steps import Resolved
+from cormel_import.engine.keyed.pipeline import Resolved
 from cormel_import.engine.source import KeyedSource
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.files import PathLike
 from cormel_import.files.rejects import RejectWriter
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular.files import peek_columns
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular.readers import peek_columns
 from cormel_import.graph.schema import GraphSize
 from cormel_import.neo4j.bolt.load_record import LOAD_RECORD
-from cormel_import.neo4j.bolt.stored import StoredGraph
+from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
-from cormel_import.sources.tables.accounts import settle
-from cormel_import.sources.tables.document import Document, check_form, read_document
-from cormel_import.sources.tables.ends import check_end_labels
-from cormel_import.sources.tables.expressions import check_names
-from cormel_import.sources.tables.finding import Files, find_files
-from cormel_import.sources.tables.foresight import look_ahead
-from cormel_import.sources.tables.history import History
-from cormel_import.sources.tables.mapping import TableMapping, parse_mapping
-from cormel_import.sources.tables.mistakes import Mistake
-from cormel_import.sources.tables.planning import plan_graph
-from cormel_import.sources.tables.reading import Job, read_job
-from cormel_import.sources.tables.rules import NodeRule, Rule, compile_rules
-from cormel_import.sources.tables.survey import Table, survey
+from cormel_import.sources.tables.inference.history import History
+from cormel_import.sources.tables.inference.scan import Table, survey
+from cormel_import.sources.tables.inference.source_files import Files, find_files
+from cormel_import.sources.tables.mapping.document import Document, check_form, read_document
+from cormel_import.sources.tables.mapping.errors import Mistake
+from cormel_import.sources.tables.mapping.expressions import check_names
+from cormel_import.sources.tables.mapping.model import TableMapping, parse_mapping
+from cormel_import.sources.tables.transform.endpoints import check_end_labels
+from cormel_import.sources.tables.transform.graph_schema import plan_graph
+from cormel_import.sources.tables.transform.prescan import look_ahead
+from cormel_import.sources.tables.transform.row_accounting import settle
+from cormel_import.sources.tables.transform.rules import NodeRule, Rule, compile_rules
+from cormel_import.sources.tables.transform.split_reader import Job, read_job
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import pytest
 from cormel_import import CormelError, build_csv, generate
 from cormel_import.graph.schema import GraphSize
 from cormel_import.neo4j.bulk.capacity import Needs, check_build, plan_load
-from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels
-from cormel_import.sources.cormel.sizing import estimate_size
+from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
 
 
 def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):

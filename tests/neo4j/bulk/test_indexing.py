@@ -22,11 +22,11 @@ from cormel_import import (
     query,
 )
 from cormel_import.cli.terminal import LineProgress
-from cormel_import.neo4j.bolt import index_building
+from cormel_import.neo4j.bolt import index_builder as index_building
 from cormel_import.neo4j.bolt.indexes import index_states, indexes_of
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.server import runtimes
-from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.sources.cormel.model import SCHEMA
 
 ALL_ONLINE = dict.fromkeys(indexes_of(SCHEMA), "ONLINE")

@@ -22,8 +22,8 @@ from cormel_import import (
     tables_load,
 )
 from cormel_import.neo4j.bolt.load_record import is_record_index
-from cormel_import.neo4j.server import local
-from cormel_import.neo4j.server.folder import DatabaseFolder
+from cormel_import.neo4j.runtime import local
+from cormel_import.neo4j.store.folder import DatabaseFolder
 
 MINE = """
 CREATE INDEX `my ``range` FOR (t:Town) ON (t.name, t.size);

@@ -13,8 +13,9 @@ from trees import chain, event, h, t, u, write_summary, write_trees
 from cormel_import import build_csv
 from cormel_import.formats.avro import container, decoder
 from cormel_import.graph.tables import END, START
-from cormel_import.sources.cormel import build, resolve
-from cormel_import.sources.cormel.sharing import shared_relationships
+from cormel_import.sources.cormel.resolver import pipeline as build
+from cormel_import.sources.cormel.resolver import resolve
+from cormel_import.sources.cormel.resolver.sharing import shared_relationships
 
 
 def graph_of(tmp_path, *files, **options):

@@ -19,7 +19,7 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.tabular import chunks as pieces
 
 FRAME = pl.DataFrame(
     {

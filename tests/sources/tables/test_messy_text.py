@@ -7,7 +7,7 @@ import pytest
 from mappings import one_table, refusal, write
 
 from cormel_import import tables_draft
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.tabular import chunks as pieces
 
 PEOPLE = [{"id": 1, "name": 'Ada "A"', "score": 10}, {"id": 2, "name": "Ben", "score": 20}]
 

@@ -9,7 +9,8 @@ import yaml
 from mappings import Notices, build, one_table, refusal, write
 
 from cormel_import import tables_check, tables_schema
-from cormel_import.sources.tables import expressions, foresight
+from cormel_import.sources.tables.mapping import expressions
+from cormel_import.sources.tables.transform import prescan as foresight
 
 RIGHT = """\
 version: 1

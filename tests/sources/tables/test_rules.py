@@ -12,7 +12,7 @@ from mappings import build, one_table, refusal, write
 
 from cormel_import import tables_check
 from cormel_import.engine.keyed import ranges
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.tabular import chunks as pieces
 
 SHOP = {
     "people.csv": "id,name\n1,Ann\n2,Bo\n",

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from mappings import build, one_table, refusal, values, write
 
-from cormel_import.formats.tabular import pieces
+from cormel_import.formats.tabular import chunks as pieces
 
 
 def computed(expression, name, content=None):

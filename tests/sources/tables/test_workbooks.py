@@ -11,7 +11,8 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import pieces, workbooks
+from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import workbooks
 from cormel_import.formats.tabular.workbooks import packages
 
 

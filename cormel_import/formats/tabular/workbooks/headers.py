@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from cormel_import.formats.separators import HEADER_WITHIN_ROWS, find_header
-from cormel_import.formats.tabular.pieces import Reading, folded
+from cormel_import.formats.tabular.chunks import Reading, folded
 from cormel_import.formats.tabular.workbooks.cells import Merge
-from cormel_import.formats.tabular.workbooks.opening import Sheet
 from cormel_import.formats.tabular.workbooks.texts import cell_text
+from cormel_import.formats.tabular.workbooks.workbook import Sheet
+from cormel_import.formats.text.separators import HEADER_WITHIN_ROWS, find_header
 
 
 def row_texts(sheet: Sheet, row: int) -> list[str]:

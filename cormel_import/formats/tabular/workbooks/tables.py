@@ -9,14 +9,14 @@ from pathlib import Path
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.columns import column_for
-from cormel_import.formats.tabular import pieces
-from cormel_import.formats.tabular.pieces import FOOTER_REASON, LINE, Piece, Reading
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular.chunks import FOOTER_REASON, LINE, Piece, Reading
 from cormel_import.formats.tabular.totals import is_total_label, without_totals
 from cormel_import.formats.tabular.workbooks.cells import CellValue, Position, cell_name
 from cormel_import.formats.tabular.workbooks.headers import header_names, header_rows, row_texts
-from cormel_import.formats.tabular.workbooks.opening import Sheet, Workbook
 from cormel_import.formats.tabular.workbooks.texts import column_text, may_infer_type
+from cormel_import.formats.tabular.workbooks.workbook import Sheet, Workbook
 
 _MOST_CELLS_SHOWN = 5
 

@@ -10,7 +10,7 @@ from types import NoneType
 
 import polars as pl
 
-from cormel_import.formats.tabular.spellings import SPELLINGS
+from cormel_import.formats.tabular.type_inference import SPELLINGS
 from cormel_import.formats.tabular.workbooks.cells import CellValue
 
 # Type inference takes a number with more digits before its point only as an integer.

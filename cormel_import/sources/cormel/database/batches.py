@@ -14,19 +14,19 @@ from cormel_import.engine.workers import start_workers
 from cormel_import.files.outputs import RejectsFile
 from cormel_import.formats.avro.container import Container, open_copy
 from cormel_import.formats.avro.writer import write_blocks, write_header
-from cormel_import.formats.deep import with_deep_stack
+from cormel_import.formats.recursion import with_deep_stack
 from cormel_import.graph.tables import GraphPart
-from cormel_import.neo4j.bolt.halving import apply_halving
+from cormel_import.neo4j.bolt.bisection import apply_halving
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.neo4j.bolt.sessions import refusal
 from cormel_import.progress import Progress
-from cormel_import.sources.cormel.conversion import join_avro
-from cormel_import.sources.cormel.database.appending import add_graph
-from cormel_import.sources.cormel.in_memory import whole_graph
+from cormel_import.sources.cormel.avro.conversion import join_avro
+from cormel_import.sources.cormel.avro.segments import read_tree_keys
+from cormel_import.sources.cormel.database.appender import add_graph
 from cormel_import.sources.cormel.inputs import Inputs
 from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file
-from cormel_import.sources.cormel.scan import scan_inputs
-from cormel_import.sources.cormel.trees import read_tree_keys
+from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.resolver.scan import scan_inputs
 
 
 @dataclass(frozen=True)

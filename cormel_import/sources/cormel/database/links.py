@@ -5,9 +5,14 @@ from neo4j import ManagedTransaction
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.neo4j.bolt.names import quoted
-from cormel_import.neo4j.bolt.writing import create_relationships, unwind
-from cormel_import.sources.cormel.sharing import POSITION, TREE, TREE_LIST, shared_relationships
+from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.write_statements import create_relationships, unwind
+from cormel_import.sources.cormel.resolver.sharing import (
+    POSITION,
+    TREE,
+    TREE_LIST,
+    shared_relationships,
+)
 
 LINK = {START: pl.String, END: pl.String, TREE[0]: pl.String, TREE[1]: pl.Int64, TREE[2]: pl.Int64}
 

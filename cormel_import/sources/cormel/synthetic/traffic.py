@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cormel_import.formats.avro.writer import encode_long, encode_text, write_blocks, write_header
-from cormel_import.sources.cormel.standard_schema import TREE_SCHEMA
+from cormel_import.sources.cormel.avro.standard_schema import TREE_SCHEMA
 from cormel_import.sources.cormel.synthetic import system
 from cormel_import.sources.cormel.synthetic.causes import DELAY_SECONDS, SHARE, Causes
 from cormel_import.sources.cormel.synthetic.encoding import (

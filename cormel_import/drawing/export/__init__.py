@@ -1,0 +1,1 @@
+"""Export graphs for other tools: GraphML, GEXF and RDF."""

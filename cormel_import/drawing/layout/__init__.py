@@ -1,0 +1,1 @@
+"""Compute the positions of nodes, labels and waterfall rows."""

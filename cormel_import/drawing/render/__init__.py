@@ -1,0 +1,1 @@
+"""Turn layouts into shapes, and write those as PDF, SVG or PNG."""

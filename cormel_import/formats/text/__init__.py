@@ -1,0 +1,1 @@
+"""Parse and escape text: dates, delimited tables, JSON and XML."""

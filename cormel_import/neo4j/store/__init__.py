@@ -1,0 +1,1 @@
+"""Manage a database folder: its stores, its settings and its server."""

@@ -1,0 +1,128 @@
+"""The settings that Neo4j runs with: ours, then the user's on top."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cormel_import.errors import BadFileError
+from cormel_import.neo4j.runtime.download import pinned_versions
+from cormel_import.neo4j.store.store import Store
+from cormel_import.neo4j.tuning.performance_settings import JVM_SPEED, collector, internal_settings
+
+LOOPBACK = "127.0.0.1"
+BOLT, HTTP = "server.bolt.listen_address", "server.http.listen_address"
+HEAP, PAGE_CACHE = "server.memory.heap.max_size", "server.memory.pagecache.size"
+JVM_OPTION = "server.jvm.additional"
+# Enterprise and Desktop would choose the block format, which Community cannot open.
+STORE_FORMAT = "aligned"
+
+JVM_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions",
+    *(f"--add-opens=java.base/{p}=ALL-UNNAMED" for p in ("java.nio", "java.io", "sun.nio.ch")),
+    "--enable-native-access=ALL-UNNAMED",
+    "--sun-misc-unsafe-memory-access=allow",
+    "-XX:+ExitOnOutOfMemoryError",
+    "-XX:-UsePerfData",
+)
+
+_COMMON = {
+    "server.default_listen_address": LOOPBACK,
+    "server.default_advertised_address": LOOPBACK,
+    "server.directories.import": "import",
+    "dbms.usage_report.enabled": "false",
+    "client.allow_telemetry": "false",
+    "db.format": STORE_FORMAT,
+    "db.tx_log.preallocate": "false",
+    "db.tx_log.rotation.retention_policy": "keep_none",
+    "db.store.files.preallocate": "false",
+}
+# An unknown setting stops Neo4j, and 5.26 does not know these.
+_CALENDAR = {
+    "dbms.fleet_manager.enabled": "false",
+    "server.fleet_discovery.enabled": "false",
+    "server.http.x_forward.enabled": "false",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Only `server.jvm.additional` can be given more than once, so it is kept apart."""
+
+    values: dict[str, str]
+    jvm_options: list[str]
+
+    def names(self) -> list[str]:
+        return [*self.values, JVM_OPTION] if self.jvm_options else list(self.values)
+
+    def port(self, name: str) -> int | None:
+        port = self.values.get(name, "").rpartition(":")[2]
+        return int(port) if port.isdecimal() else None
+
+    def host(self, name: str) -> str:
+        """Of a listen address, which may be `host:port`, `:port`, `host` or not set."""
+        if name not in self.values:
+            return LOOPBACK
+        host = self.values[name].rpartition(":")[0] if self.port(name) else self.values[name]
+        return host or self.values.get("server.default_listen_address", LOOPBACK)
+
+
+def read_settings(path: Path) -> Settings:
+    settings = Settings({}, [])
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise BadFileError(path, f"is not UTF-8 text at byte {error.start:,}") from None
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line or line.startswith("#"):
+            continue
+        name, equals, value = map(str.strip, line.partition("="))
+        if not equals or not name:
+            raise BadFileError(path, f"is malformed: line {number} is not of the form name=value")
+        # Were the data elsewhere, a new database would be built over the old one.
+        if name.startswith("server.directories.") and name.split(".")[2] not in (
+            "import",
+            "plugins",
+        ):
+            raise BadFileError(path, f"is refused: line {number} sets {name}, which --db decides")
+        if name == JVM_OPTION:
+            settings.jvm_options.append(value)
+        else:
+            settings.values[name] = value
+    return settings
+
+
+def server_settings(bolt: int, http: int, heap: int, page_cache: int) -> dict[str, str]:
+    bolt_origins = f"ws://{LOOPBACK}:{bolt} ws://localhost:{bolt}"
+    return {
+        "server.bolt.advertised_address": f"{LOOPBACK}:{bolt}",
+        "server.http.advertised_address": f"{LOOPBACK}:{http}",
+        HEAP: f"{heap >> 20}m",
+        PAGE_CACHE: f"{page_cache >> 20}m",
+        # Browser asks third parties for scripts and fonts unless the page is forbidden to.
+        "dbms.security.http_static_content_security_policy_header": (
+            "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+            f"font-src 'self' data:; connect-src 'self' {bolt_origins}; frame-ancestors 'none'"
+        ),
+    }
+
+
+def write_settings(
+    store: Store,
+    heap: int,
+    defaults: dict[str, str],
+    jvm_options: list[str],
+    forced: dict[str, str],
+) -> None:
+    """Write the store's neo4j.conf. The user's settings go over `defaults`, and under `forced`."""
+    user, version = read_settings(store.user_conf), str(store.made_with().version)
+    if version not in pinned_versions():
+        known = _CALENDAR | {"server.config.strict_validation.enabled": "false"}
+    elif version.startswith("5."):
+        known = internal_settings(version, heap)
+    else:
+        known = internal_settings(version, heap) | _CALENDAR
+    values = _COMMON | known | defaults | user.values | forced
+    ours = [*JVM_OPTIONS, *JVM_SPEED, *collector(user.jvm_options), *jvm_options]
+    lines = ["# Written at every start. Put your own settings in a file, and pass it with --conf."]
+    lines += [f"{name}={value}" for name, value in values.items()]
+    lines += [f"{JVM_OPTION}={option}" for option in (*ours, *user.jvm_options)]
+    store.conf.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

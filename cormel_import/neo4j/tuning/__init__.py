@@ -1,0 +1,1 @@
+"""Patch and tune Neo4j beyond its documented settings."""

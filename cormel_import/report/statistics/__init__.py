@@ -1,0 +1,1 @@
+"""Search for what failed traces have in common, and test its significance."""

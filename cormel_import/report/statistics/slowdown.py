@@ -1,0 +1,98 @@
+"""How much of a change in response time a service accounts for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cormel_import.report.features.model import Feature, TreeNumbers
+from cormel_import.tracing.calls import (
+    CALLER,
+    DEPTH,
+    FAILED,
+    HOP,
+    OPERATION,
+    OWN,
+    RESPONSE,
+    SERVICE,
+    TREE,
+    Traces,
+)
+from cormel_import.tracing.predicates import calls_meeting
+
+# A timing's service must account for this share of the change in its trees' response time.
+MATERIAL = 0.25
+# A caller has stalled if its hops to so many services are slow in the same trees.
+STALLED_HOPS = 3
+
+
+class Stalled(NamedTuple):
+    caller: str
+    services: list[str]
+
+
+class Slowdowns:
+    def __init__(self, traces: Traces) -> None:
+        self._traces, self._responses = traces, _beyond_usual(traces)
+        self._failed = traces.by_tree(traces.trees[TREE], traces.trees[FAILED], np.nan)
+        spent = traces.calls.group_by(SERVICE, TREE).agg(pl.col(OWN).sum() + pl.col(HOP).sum())
+        self._spent = spent.partition_by(SERVICE, as_dict=True)
+
+    def explained(self, feature: Feature) -> float:
+        """The extra seconds in the feature's service and on the hops to it, in its failed trees."""
+        failed, healthy = self._sides(feature)
+        if not len(failed) or not len(healthy):
+            return 0
+        own = self._spent[feature.service,]
+        spent = self._traces.by_tree(own[TREE], own[OWN], 0)
+        extra = float(spent[failed].mean() - spent[healthy].mean())
+        return extra if feature.kind == "slow" else -extra
+
+    def is_material(self, feature: Feature) -> bool:
+        """A drift of milliseconds can be significant, and still be no part of an incident."""
+        if feature.kind not in ("slow", "fast"):
+            return True
+        sides = (self._responses[side] for side in self._sides(feature))
+        failed, healthy = (times[~np.isnan(times)] for times in sides)
+        change = np.median(failed) - np.median(healthy) if len(failed) and len(healthy) else 0
+        return self.explained(feature) > MATERIAL * abs(change)
+
+    def _sides(self, feature: Feature) -> tuple[TreeNumbers, TreeNumbers]:
+        """The failed trees that have the feature, and all the healthy ones of its scope."""
+        scope = feature.scope.trees if feature.scope else np.arange(len(self._failed))
+        return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]
+
+
+def _beyond_usual(traces: Traces) -> NDArray[np.float64]:
+    """By TREE: its response time less the median of the healthy trees that begin with that call."""
+    firsts = traces.calls.filter(pl.col(DEPTH) == 1).join(
+        traces.trees.select(TREE, FAILED), on=TREE, maintain_order="left"
+    )
+    usual = pl.col(RESPONSE).filter(~pl.col(FAILED)).median()
+    beyond = firsts.select(
+        TREE, pl.col(RESPONSE) - usual.over(SERVICE, OPERATION).fill_null(usual)
+    ).drop_nulls()
+    return traces.by_tree(beyond[TREE], beyond[RESPONSE], np.nan)
+
+
+def stalled_caller(traces: Traces, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:
+    """Several services seldom slow down at once. Their one caller does, when it is short of CPU.
+
+    `alike` are the features that stand out, mostly within the feature's trees.
+    """
+
+    def caller_of(own: Feature) -> str | None:
+        if own.kind != "slow" or not own.condition.timing or own.condition.timing.measure != HOP:
+            return None
+        callers = calls_meeting(traces, own.condition)[CALLER].drop_nulls().mode().sort()
+        return str(callers[0]) if len(callers) else None
+
+    if not (caller := caller_of(feature)):
+        return None
+    services: dict[str, None] = {}
+    for own in alike:
+        if own.service and own.service not in (caller, *services) and caller_of(own) == caller:
+            services[own.service] = None
+    return Stalled(caller, list(services)) if len(services) >= STALLED_HOPS else None

@@ -1,0 +1,1 @@
+"""Read, copy and convert the Avro files of CorMel trees."""

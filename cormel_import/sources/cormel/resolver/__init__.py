@@ -1,0 +1,1 @@
+"""Deduplicate CorMel segments and assign their node ids."""

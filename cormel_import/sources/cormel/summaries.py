@@ -1,0 +1,185 @@
+"""The outline of all trees in some files, straight from the decoder's tables, with no graph."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cormel_import.engine.keyed.digests import digest
+from cormel_import.engine.workers import Workers
+from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.decoder import Batch
+from cormel_import.formats.avro.table import Rows, Table
+from cormel_import.graph.tables import ID, exact_double
+from cormel_import.sources.cormel.avro.damage import map_spans
+from cormel_import.sources.cormel.avro.segments import read_trees
+from cormel_import.sources.cormel.avro.statistics import microseconds
+from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS, sane
+from cormel_import.sources.cormel.digests import as_hex, silhouettes
+from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file
+from cormel_import.sources.events.status import statuses
+from cormel_import.sources.events.table import TREE as TREE_KEY
+from cormel_import.tracing import calls as c
+from cormel_import.tracing.calls import TREE, Traces
+from cormel_import.tracing.predicates import Condition, Holds, Test, trees_meeting
+from cormel_import.tracing.summaries import CALLS, LOT, as_outline, distinct
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`lots` has, for each span of the files, the LOT of each of its records."""
+
+    outline: pl.DataFrame
+    lots: list[pl.Series]
+
+    def rows_of(self, trees: pl.DataFrame) -> list[Rows]:
+        """Where these trees stand in each span."""
+        is_wanted = pl.concat(self.lots).is_in(trees[LOT].implode()).to_numpy()
+        ends = np.cumsum([len(own) for own in self.lots])
+        return [np.flatnonzero(own) for own in np.split(is_wanted, ends[:-1])]
+
+
+def survey(inputs: Inputs, tests: Sequence[Test], workers: Workers) -> Survey:
+    events = inputs.events
+    verdicts = None if events is None else statuses(events).trees
+    if verdicts is not None:
+        verdicts = verdicts.select(lots_of(verdicts), pl.col("TreeStatus").alias(c.STATUS))
+    jobs = [(span, None) for span in inputs.spans()]
+    parts = map_spans("survey", partial(_outline, tests=tests), jobs, inputs, workers)
+    parts = parts or [as_outline(pl.DataFrame(schema={LOT: pl.UInt64}), [pl.Series()] * len(tests))]
+    outline = distinct(pl.concat(parts))
+    if verdicts is not None:
+        status = pl.col(LOT).replace_strict(
+            verdicts[LOT], verdicts[c.STATUS], default=None, return_dtype=pl.Categorical
+        )
+        outline = outline.with_columns(status.alias(c.STATUS))
+    return Survey(outline, [own[LOT] for own in parts])
+
+
+def lots_of(trees: pl.DataFrame) -> pl.Series:
+    return pl.Series(LOT, digest(trees.select(TREE_KEY))[:, 0])
+
+
+def _outline(job: tuple[Span, None], tests: Sequence[Test]) -> pl.DataFrame:
+    labels = tuple(SEGMENTS) if any(isinstance(own, Holds) for own in tests) else (U, T, H)
+    conditions = [own for own in tests if isinstance(own, Condition)]
+    parts = []
+    for batch in read_trees(job[0], labels):
+        traces = _traces(batch, conditions) if conditions else None
+        answers = [
+            trees_meeting(traces, own)
+            if traces and isinstance(own, Condition)
+            else _holds(batch, own)
+            for own in tests
+        ]
+        parts.append(as_outline(_described(batch), answers))
+    return pl.concat(parts)
+
+
+def _described(batch: Batch) -> pl.DataFrame:
+    trees, calls, count = batch.tables[U], batch.tables[T], len(batch)
+    firsts = np.flatnonzero(calls.depth == 1)
+    first = pl.repeat(None, count, dtype=pl.Int64, eager=True).scatter(calls.root[firsts], firsts)
+    erred = (_field(calls, "ReplyErrorCode", pl.Int64) != 0).fill_null(False).to_numpy()
+    hops = batch.tables[H]
+    responses = _longest(hops.take(np.flatnonzero(hops.depth == 2)), "RespTimeSec", len(calls))
+    return pl.select(
+        lots_of(trees.frame(np.arange(count), list(TREE_KEY))),
+        microseconds(pl.lit(_field(trees, "TimeStamp", pl.Int64))).alias(c.STARTED),
+        _field(trees, FIELDS[c.SERVICE], pl.String).alias(c.SERVICE),
+        _field(calls, FIELDS[c.OPERATION], pl.String).gather(first).alias(c.OPERATION),
+        responses.gather(first).alias(c.RESPONSE),
+        pl.Series(c.ERRED, np.bincount(calls.root[erred], minlength=count) > 0),
+        pl.Series(CALLS, np.bincount(calls.root, minlength=count)),
+    )
+
+
+def _traces(batch: Batch, conditions: Sequence[Condition]) -> Traces:
+    """With only the columns that these conditions look at."""
+    trees, ts, hs = (batch.tables[label] for label in (U, T, H))
+    parents = np.where(ts.depth == 1, -1, ts.parent)
+    links = pl.DataFrame({TREE: ts.root, c.PARENT: parents, ID: np.arange(len(ts))})
+    calls = links.with_columns(
+        *_fields(
+            ts,
+            [c.CALLER, c.SERVICE],
+            *(o.call for o in conditions),
+            *(o.without_child for o in conditions),
+        ),
+        (_field(ts, "ReplyErrorCode", pl.Int64) != 0).alias(c.ERRED),
+        _field(ts, "TimeStamp", pl.Int64).alias(c.STARTED),
+    )
+    if any(own.timing for own in conditions):
+        response, hop = (_longest(hs, name, len(ts)) for name in ("RespTimeSec", "HopTimeSec"))
+        waited = (response.fill_null(0) + hop.fill_null(0)).to_numpy()
+        below = pl.Series(np.bincount(parents + 1, waited, len(ts) + 1)[1:])
+        calls = calls.with_columns(hop.alias(c.HOP), (response - below).round(9).alias(c.OWN))
+    hops = pl.DataFrame({TREE: hs.root, ID: hs.parent})
+    hops = hops.with_columns(_fields(hs, *(own.with_hop for own in conditions)))
+    roots = trees.frame(np.arange(len(batch)), list(TREE_KEY)).select(
+        pl.int_range(pl.len()).alias(TREE),
+        pl.concat_str(TREE_KEY, separator="_").alias(c.NAME),
+        *_fields(trees, *(own.root for own in conditions)),
+    )
+    if any(c.SILHOUETTE in own.root for own in conditions):
+        roots = roots.with_columns(_silhouettes(batch).alias(c.SILHOUETTE))
+    return Traces(roots, calls, links, hops)
+
+
+def _holds(batch: Batch, test: Any) -> pl.Series:
+    wanted = {name.lower() for name in test.fields(SERVICE_FIELDS)}
+    everyone = np.arange(len(batch))
+    found = [
+        (table.root, _field(table, name))
+        for table in batch.tables.values()
+        if len(table)
+        for name in (*table.columns, *(n for own in table.nested for n in own.field.schema))
+        if name.lower() in wanted
+    ]
+    if "silhouette" in wanted:
+        found.append((everyone, _silhouettes(batch)))
+    if "cormelfile" in wanted:
+        file = cormel_file(batch.span.file.path.name)
+        found.append((everyone, pl.repeat(file, len(batch), eager=True)))
+    if not found:
+        return pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
+    holds = np.zeros(len(batch), bool)
+    for trees, values in found:
+        holds[trees[test.is_in(values).fill_null(False).to_numpy()]] = True
+    return pl.Series(holds)
+
+
+def _silhouettes(batch: Batch) -> pl.Series:
+    return as_hex(silhouettes(len(batch), batch.tables[T], batch.tables[H]))
+
+
+def _fields(table: Table, *columns: Collection[str]) -> Iterable[pl.Series]:
+    names = {name for own in columns for name in own}
+    ours = (_field(table, FIELDS[name], pl.String).alias(name) for name in names & {*FIELDS})
+    return [*ours, *(_field(table, name) for name in names - {*FIELDS})]
+
+
+def _field(table: Table, name: str, dtype: Any = None) -> pl.Series:
+    """Null if the schema lacks it, or has it with another type than `dtype`."""
+    found = None
+    if name in table.columns:
+        found = table.series(name)
+    elif table.nested:
+        found = next((o for o in table.properties(np.arange(len(table))) if o.name == name), None)
+    if found is None or (dtype and found.dtype != dtype):
+        return pl.repeat(None, len(table), dtype=dtype or pl.String, eager=True).alias(name)
+    return found
+
+
+def _longest(hops: Table, name: str, calls: int) -> pl.Series:
+    """For each call, of its hops."""
+    values = _field(hops, name)
+    longest = np.full(calls, np.nan, np.float32 if values.dtype == pl.Float32 else np.float64)
+    if values.dtype.is_float():
+        np.fmax.at(longest, hops.parent, pl.select(sane(pl.lit(values))).to_series().to_numpy())
+    found = pl.lit(pl.Series(longest, nan_to_null=True))
+    return pl.select(exact_double(found) if values.dtype == pl.Float32 else found).to_series()

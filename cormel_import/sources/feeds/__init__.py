@@ -1,0 +1,1 @@
+"""Read the smaller feeds: mail logs, GDELT, Twitter and graph messages."""

@@ -1,0 +1,1 @@
+"""Group spans by trace, and derive their parents and self times."""

@@ -1,0 +1,1 @@
+"""Append traces to a running database, and read them back."""

@@ -1,0 +1,1 @@
+"""Convert every supported form of span file into OTLP protobuf."""

@@ -1,0 +1,1 @@
+"""Scan the sources of a mapping, and infer the type of each column."""

@@ -1,0 +1,1 @@
+"""Parse and check a mapping file, including its SQL expressions."""

@@ -1,0 +1,1 @@
+"""Model, filter and sample traces, whether they are CorMel trees or spans."""
