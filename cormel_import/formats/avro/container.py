@@ -38,7 +38,7 @@ class Container:
 
 
 @dataclass(frozen=True)
-class Span:
+class FileSplit:
     """Whole blocks of one file, from byte `start` up to byte `end`."""
 
     file: Container
@@ -86,7 +86,7 @@ def open_copy(location: Path, original: Path) -> Container:
     return replace(open_container(location), path=original, is_copy=True)
 
 
-def split(file: Container) -> list[Span]:
+def split(file: Container) -> list[FileSplit]:
     """Cut a file at sync markers into spans of about equal size, without reading it all."""
     pieces = -(-file.size // SPAN_BYTES)
     cuts = [file.body]
@@ -100,10 +100,10 @@ def split(file: Container) -> list[Span]:
                 if found < 0:
                     break
                 cuts.append(found + SYNC_BYTES)
-    return [Span(file, a, b) for a, b in pairwise([*cuts, file.size]) if a < b]
+    return [FileSplit(file, a, b) for a, b in pairwise([*cuts, file.size]) if a < b]
 
 
-def read_blocks(span: Span, inflated: bool = True) -> Iterator[Block]:
+def read_blocks(span: FileSplit, inflated: bool = True) -> Iterator[Block]:
     """Each block of the span in turn, with its frame checked."""
     file, start = span.file, span.start
     inflate = CODECS[file.codec if inflated else "null"]

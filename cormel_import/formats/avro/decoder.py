@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.avro import kernel
-from cormel_import.formats.avro.container import Block, Container, Span, read_blocks
+from cormel_import.formats.avro.container import Block, Container, FileSplit, read_blocks
 from cormel_import.formats.avro.kernel import MAX_VALUE_BYTES, Fault
 from cormel_import.formats.avro.nested import Nested
 from cormel_import.formats.avro.program import FIRST_FIELD, Column, Program, Want, compile_schema
@@ -35,7 +35,7 @@ _CAUSES = {
 class Batch:
     """Decoded blocks. Decoding `span` again gives this same batch."""
 
-    span: Span
+    span: FileSplit
     tables: dict[str, Table]
     data: NDArray[np.uint8]
     # Record i is data[starts[i]:starts[i + 1]].
@@ -76,7 +76,7 @@ class Decoder:
         )
         self._rows_per_byte = np.full(len(tables), 1 / 128)
 
-    def batches(self, span: Span) -> Iterator[Batch]:
+    def batches(self, span: FileSplit) -> Iterator[Batch]:
         constants = self._program.constants
         data = np.empty(0, np.uint8)
         frames: list[tuple[int, int, int, int]] = []
@@ -85,7 +85,7 @@ class Decoder:
             size = len(block.data)
             self._check_count(span.file, block)
             if frames and (used + size > len(constants) + BATCH_BYTES or self._spare_records):
-                yield self._decode(Span(span.file, frames[0][3], end), data, frames)
+                yield self._decode(FileSplit(span.file, frames[0][3], end), data, frames)
                 frames = []
             if not frames:
                 used = len(constants)
@@ -95,7 +95,7 @@ class Decoder:
             frames.append((used, used + size, block.count, block.start))
             used, end = used + size, block.end
         if frames:
-            yield self._decode(Span(span.file, frames[0][3], end), data, frames)
+            yield self._decode(FileSplit(span.file, frames[0][3], end), data, frames)
 
     def no_rows(self) -> dict[str, Table]:
         data = np.zeros(PADDING, np.uint8)
@@ -115,7 +115,7 @@ class Decoder:
             )
 
     def _decode(
-        self, span: Span, data: NDArray[np.uint8], frames: list[tuple[int, int, int, int]]
+        self, span: FileSplit, data: NDArray[np.uint8], frames: list[tuple[int, int, int, int]]
     ) -> Batch:
         blocks = np.array(frames, np.int64)
         used, counts = frames[-1][kernel.END], blocks[:, kernel.COUNT]

@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.avro.container import Container, Span
+from cormel_import.formats.avro.container import Container, FileSplit
 from cormel_import.formats.avro.decoder import Decoder
 from cormel_import.formats.avro.program import Column, Compiler, Op, Program
 from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
@@ -47,7 +47,7 @@ class FrameDecoder:
     def schema(self) -> pl.Schema:
         return self._frame(self._decoder.no_rows()).schema
 
-    def read(self, span: Span) -> pl.DataFrame:
+    def read(self, span: FileSplit) -> pl.DataFrame:
         frames = [detached(self._frame(batch.tables)) for batch in self._decoder.batches(span)]
         return pl.concat(frames) if frames else self.schema.to_frame()
 

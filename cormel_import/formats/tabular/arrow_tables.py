@@ -13,10 +13,10 @@ import pyarrow as pa
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter
-from cormel_import.formats.tabular.chunks import Piece, Reading
+from cormel_import.formats.tabular.chunks import Chunk, Reading
 
 
-def cut_frame(name: Path, given: Any, reading: Reading, stem: Path) -> list[Piece]:
+def cut_frame(name: Path, given: Any, reading: Reading, stem: Path) -> list[Chunk]:
     """Cut a polars frame, lazy or not, or whatever offers Arrow data."""
     if isinstance(given, pl.DataFrame | pl.LazyFrame):
         schema = given.lazy().collect_schema()
@@ -49,7 +49,7 @@ def cut_batches(
     reading: Reading,
     stem: Path,
     logical_types: Sequence[str] = (),
-) -> list[Piece]:
+) -> list[Chunk]:
     """Convert Arrow batches, and keep them on disk. `logical_types` has Parquet's for each leaf."""
     index = range_index(schema)
     names = pieces.declared_names(converter.path, [*schema.names, *index], reading)
@@ -92,9 +92,9 @@ def index_values(index: range, rows: range) -> pl.Series:
 
 def _saved(
     path: Path, names: list[str], batches: Iterable[list[pl.Series]], stem: Path
-) -> list[Piece]:
+) -> list[Chunk]:
     """The last batch must be empty: it gives a table without rows its columns."""
-    found: list[Piece] = []
+    found: list[Chunk] = []
     first = 1
     for batch in batches:
         frame = pl.DataFrame(
@@ -103,7 +103,7 @@ def _saved(
         for rows in pieces.slices(frame) if len(frame) or not found else ():
             read = pieces.saved(pieces.numbered(rows, first), Path(f"{stem}-{len(found)}"))
             found.append(
-                Piece(path, read, len(rows), int(rows.estimated_size()), schema=frame.schema)
+                Chunk(path, read, len(rows), int(rows.estimated_size()), schema=frame.schema)
             )
             first += len(rows)
     return found

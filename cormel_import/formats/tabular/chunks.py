@@ -73,7 +73,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Chunk:
     """Some rows of `file`. `read` gives the wanted columns, named by `column_for`, and then LINE.
 
     `bytes` is about the size of their text. `schema` is there if the file declares its types. Else,

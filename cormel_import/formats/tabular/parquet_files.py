@@ -17,7 +17,7 @@ from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter, needs_conversion
 from cormel_import.formats.tabular.arrow_tables import cut_batches, range_index
-from cormel_import.formats.tabular.chunks import Piece, Reading, Wanted
+from cormel_import.formats.tabular.chunks import Chunk, Reading, Wanted
 from cormel_import.formats.tabular.flattening import flattened, leaves
 from cormel_import.formats.text.uuids import as_uuids
 
@@ -60,7 +60,7 @@ def columns(path: Path, reading: Reading) -> list[str] | None:
     return pieces.declared_names(path, [*schema.names, *range_index(schema)], reading)
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> list[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> list[Chunk]:
     """Cut a file into pieces, which are copies only if pyarrow must read it."""
     location = unpacked(path, stem)
     with location.open("rb") as stream:
@@ -86,7 +86,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> list[Piece]:
     )
     notices = tuple(converter.notices)
     return [
-        Piece(
+        Chunk(
             path,
             partial(in_place.read, rows),
             len(rows),

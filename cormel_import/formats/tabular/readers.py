@@ -15,7 +15,7 @@ from cormel_import.files.decompression import AVRO_MAGIC, first_text, is_packed,
 from cormel_import.files.input_paths import JSON_ENDINGS, ending_of
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.frames import FrameDecoder
-from cormel_import.formats.tabular.chunks import Piece, Reading
+from cormel_import.formats.tabular.chunks import Chunk, Reading
 from cormel_import.formats.tabular.json import reader as json_files
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
@@ -112,7 +112,7 @@ def first_columns(path: Path, reading: Reading) -> list[str]:
         return _quick_columns(path, reading, form) or []
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> list[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> list[Chunk]:
     """Working files are named by `stem`."""
     with blaming(path, form := format_of(path, reading)):
         return list(_reader(form).cut(path, reading, stem))

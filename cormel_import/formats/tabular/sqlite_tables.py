@@ -14,7 +14,7 @@ from cormel_import.files.decompression import unpacked
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import Piece, Reading
+from cormel_import.formats.tabular.chunks import Chunk, Reading
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
 from cormel_import.formats.tabular.workbooks import chosen_table
 
@@ -48,7 +48,7 @@ def columns(path: Path, reading: Reading) -> list[str]:
         return list(_columns(path, database, reading)[1])
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
     """A column may hold values of any kinds. With more than one, it is read as text."""
     from adbc_driver_sqlite import StatementOptions, dbapi
 
@@ -80,7 +80,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
                     pieces.saved(rows, Path(f"{stem}-{number}")),
                     int(rows.estimated_size()),
                 )
-                yield Piece(path, read, len(rows), size, untyped=untyped)
+                yield Chunk(path, read, len(rows), size, untyped=untyped)
 
 
 @contextmanager

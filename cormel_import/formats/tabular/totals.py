@@ -12,7 +12,7 @@ import polars as pl
 from cormel_import.formats.tabular.chunks import (
     FOOTER_REASON,
     LINE,
-    Piece,
+    Chunk,
     Wanted,
     save_malformed,
 )
@@ -47,7 +47,7 @@ def is_total_label(text: str) -> bool:
     return bool(_POSSIBLE_LABEL.fullmatch(text) or _CERTAIN_LABEL.fullmatch(text))
 
 
-def without_totals(pieces: list[Piece], stem: Path) -> list[Piece]:
+def without_totals(pieces: list[Chunk], stem: Path) -> list[Chunk]:
     """Move the totals of a file's pieces to their malformed rows."""
     filled = [piece for piece in pieces if piece.rows]
     if sum(piece.rows for piece in filled) < 2:
@@ -61,7 +61,7 @@ def without_totals(pieces: list[Piece], stem: Path) -> list[Piece]:
     return [_without(piece, lines, Path(f"{stem}-totals-{n}")) for n, piece in enumerate(pieces)]
 
 
-def _without(piece: Piece, lines: list[int], path: Path) -> Piece:
+def _without(piece: Chunk, lines: list[int], path: Path) -> Chunk:
     totals = piece.read(_every_column).filter(pl.col(LINE).is_in(lines))
     if totals.is_empty():
         return piece
@@ -83,7 +83,7 @@ def _first_cell(row: dict[str, Any]) -> tuple[str, str]:
     return next(cells, ("", ""))
 
 
-def _labels_among_numbers(last_rows: pl.DataFrame, pieces: list[Piece]) -> list[int]:
+def _labels_among_numbers(last_rows: pl.DataFrame, pieces: list[Chunk]) -> list[int]:
     """Return the lines of totals, and of notes below them, in a column that else has numbers."""
     for row in reversed(last_rows.rows(named=True)):
         column, label = _first_cell(row)
@@ -105,7 +105,7 @@ def _labels_among_numbers(last_rows: pl.DataFrame, pieces: list[Piece]) -> list[
     return lines if has_numbers else []
 
 
-def _is_total(last_row: pl.DataFrame, pieces: list[Piece]) -> bool:
+def _is_total(last_row: pl.DataFrame, pieces: list[Chunk]) -> bool:
     """Decide by the row's first word and, if that could be a name, by the sums above it."""
     row = last_row.row(0, named=True)
     _, label = _first_cell(row)

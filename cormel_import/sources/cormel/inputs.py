@@ -10,7 +10,7 @@ from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
 from cormel_import.files.decompression import first_text
 from cormel_import.files.input_paths import JSON_ENDINGS, Listed, as_paths, ending_of, list_files
-from cormel_import.formats.avro.container import Container, Span, open_container, split
+from cormel_import.formats.avro.container import Container, FileSplit, open_container, split
 from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.formats.text.delimited import NoHeaderError
 from cormel_import.progress import Progress
@@ -50,7 +50,7 @@ class Inputs:
         self.notices.append(notice)
         progress.notice(notice)
 
-    def spans(self) -> list[Span]:
+    def spans(self) -> list[FileSplit]:
         return [span for file in self.trees for span in split(file)]
 
     def damage_report(self) -> list[dict[str, str]]:

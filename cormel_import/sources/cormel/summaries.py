@@ -10,7 +10,7 @@ import polars as pl
 
 from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
-from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
 from cormel_import.formats.avro.table import Rows, Table
 from cormel_import.graph.tables import ID, exact_double
@@ -64,7 +64,7 @@ def lots_of(trees: pl.DataFrame) -> pl.Series:
     return pl.Series(LOT, digest(trees.select(TREE_KEY))[:, 0])
 
 
-def _outline(job: tuple[Span, None], tests: Sequence[Test]) -> pl.DataFrame:
+def _outline(job: tuple[FileSplit, None], tests: Sequence[Test]) -> pl.DataFrame:
     labels = tuple(SEGMENTS) if any(isinstance(own, Holds) for own in tests) else (U, T, H)
     conditions = [own for own in tests if isinstance(own, Condition)]
     parts = []

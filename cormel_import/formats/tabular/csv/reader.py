@@ -16,7 +16,7 @@ from cormel_import.files.decompression import open_text
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular import totals
-from cormel_import.formats.tabular.chunks import LINE, Piece, Reading, Wanted
+from cormel_import.formats.tabular.chunks import LINE, Chunk, Reading, Wanted
 from cormel_import.formats.tabular.csv.ambiguities import check_piece
 from cormel_import.formats.tabular.csv.layout import find_layout
 from cormel_import.formats.tabular.csv.row_scanner import Tidied, tidy
@@ -29,7 +29,7 @@ def columns(path: Path, reading: Reading) -> list[str]:
     return find_layout(path, reading).names
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
     layout = find_layout(path, reading)
     names = list(map(column_for, layout.names))
     found = []
@@ -49,7 +49,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
             np.save(f"{copy}.npy", tidied.lines)
             malformed = _malformed_rows(tidied, reading)
             found.append(
-                Piece(
+                Chunk(
                     path,
                     partial(_read, copy, names),
                     rows=len(tidied.lines),

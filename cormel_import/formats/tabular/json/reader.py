@@ -17,7 +17,7 @@ from cormel_import.files.decompression import open_text
 from cormel_import.files.input_paths import ending_of
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import LINE, Piece, Reading, Wanted
+from cormel_import.formats.tabular.chunks import LINE, Chunk, Reading, Wanted
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT, common_type, leaves
 from cormel_import.formats.tabular.json.record_scanner import (
     ITEMS,
@@ -49,7 +49,7 @@ def first_fields(path: Path, reading: Reading) -> list[str]:
     return list(fields)
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
     with open_text(path, reading.encoding) as stream:
         window, is_in_list = Window(path, stream), False
         form = _form(path, reading, window.fill())
@@ -72,7 +72,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
             records, malformed = _checked(path, records, form)
             own.write_text(records["text"].str.join("\n").item(), "utf-8")
             records.select(LINE).write_parquet(f"{own}-lines")
-            yield Piece(
+            yield Chunk(
                 path,
                 partial(_read, own),
                 rows=len(records),

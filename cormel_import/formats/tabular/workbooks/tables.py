@@ -11,7 +11,7 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import FOOTER_REASON, LINE, Piece, Reading
+from cormel_import.formats.tabular.chunks import FOOTER_REASON, LINE, Chunk, Reading
 from cormel_import.formats.tabular.totals import is_total_label, without_totals
 from cormel_import.formats.tabular.workbooks.cells import CellValue, Position, cell_name
 from cormel_import.formats.tabular.workbooks.headers import header_names, header_rows, row_texts
@@ -38,7 +38,7 @@ def filled_sheets(path: Path) -> list[str]:
     return list(filter(book.is_filled, book.sheet_names))
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
+def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
     """Yield the pieces of the table on a sheet. A row's line is its number on the sheet."""
     sheet, notices = _load_sheet(path, reading.table)
     table = _find_table(path, sheet, reading)
@@ -53,7 +53,7 @@ def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Piece]:
         read = pieces.saved(rows, Path(f"{stem}-{number}"))
         size = int(rows.estimated_size())
         parts.append(
-            Piece(
+            Chunk(
                 path,
                 read,
                 len(rows),

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
-from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.container import FileSplit
 from cormel_import.sources.cormel.inputs import Inputs, require_trees
 
 X = TypeVar("X")
@@ -15,8 +15,8 @@ R = TypeVar("R")
 
 def map_spans(
     stage: str,
-    step: Callable[[tuple[Span, X]], R],
-    jobs: Sequence[tuple[Span, X]],
+    step: Callable[[tuple[FileSplit, X]], R],
+    jobs: Sequence[tuple[FileSplit, X]],
     inputs: Inputs,
     workers: Workers,
 ) -> list[R]:
@@ -36,7 +36,9 @@ def map_spans(
     ]
 
 
-def _attempt(step: Callable[[tuple[Span, X]], R], job: tuple[Span, X]) -> R | BadFileError:
+def _attempt(
+    step: Callable[[tuple[FileSplit, X]], R], job: tuple[FileSplit, X]
+) -> R | BadFileError:
     try:
         return step(job)
     except BadFileError as error:

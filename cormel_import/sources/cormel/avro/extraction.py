@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.engine.workers import Workers
-from cormel_import.formats.avro.container import Span, open_copy, read_blocks
+from cormel_import.formats.avro.container import FileSplit, open_copy, read_blocks
 from cormel_import.formats.avro.decoder import Batch
 from cormel_import.formats.avro.table import Rows, detached
 from cormel_import.formats.avro.writer import write_blocks, write_header
@@ -64,7 +64,7 @@ def keep_sample(
     if inputs.skip_damaged:
         tree_keys(inputs, workers)
 
-    def choose(spans: list[Span]) -> list[Rows]:
+    def choose(spans: list[FileSplit]) -> list[Rows]:
         starts = np.cumsum([0, *workers.map("count", _count, spans)])
         total = int(starts[-1])
         chosen = np.arange(total)
@@ -84,7 +84,7 @@ def keep_rows(
 
 
 def count_trees(inputs: Inputs) -> Kept:
-    counts = {file.path: _count(Span(file, file.body, file.size)) for file in inputs.trees}
+    counts = {file.path: _count(FileSplit(file, file.body, file.size)) for file in inputs.trees}
     return Kept(counts, counts)
 
 
@@ -104,7 +104,7 @@ def find_matches(inputs: Inputs, events: pl.DataFrame, workers: Workers) -> Matc
 
 def _keep(
     inputs: Inputs,
-    criteria: Callable[[list[Span]], list[Any]],
+    criteria: Callable[[list[FileSplit]], list[Any]],
     workers: Workers,
     scratch: Path,
     note: str | None,
@@ -136,7 +136,7 @@ def _keep(
 
 
 def _pick(
-    job: tuple[Span, tuple[pl.DataFrame | Rows, Path]], sync: bytes, note: str | None
+    job: tuple[FileSplit, tuple[pl.DataFrame | Rows, Path]], sync: bytes, note: str | None
 ) -> tuple[Path, Path, int, int, list[pl.Series]]:
     span, (criterion, target) = job
     read = kept = 0
@@ -165,7 +165,7 @@ def _pick(
     return span.file.path, target, read, kept, noted
 
 
-def _count(span: Span) -> int:
+def _count(span: FileSplit) -> int:
     return sum(block.count for block in read_blocks(span, inflated=False))
 
 
@@ -173,11 +173,11 @@ def _keys(batch: Batch) -> pl.DataFrame:
     return batch.tables[U].frame(np.arange(len(batch)), list(TREE))
 
 
-def _span_keys(job: tuple[Span, None]) -> pl.DataFrame:
+def _span_keys(job: tuple[FileSplit, None]) -> pl.DataFrame:
     return pl.concat(detached(_keys(batch)) for batch in read_tree_keys(job[0]))
 
 
-def _match(span: Span, events: pl.DataFrame) -> Matches:
+def _match(span: FileSplit, events: pl.DataFrame) -> Matches:
     found = []
     for batch in read_trees(span, (U, T)):
         trees, table = _keys(batch), batch.tables[T]

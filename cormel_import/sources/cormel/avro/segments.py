@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch, Decoder
 from cormel_import.formats.avro.kernel import MAX_DEPTH
 from cormel_import.formats.avro.program import Want
@@ -13,7 +13,7 @@ from cormel_import.sources.cormel.avro.schema_check import REQUIRED
 from cormel_import.sources.cormel.model import T, U, child_fields
 
 
-def read_trees(span: Span, labels: tuple[str, ...]) -> Iterator[Batch]:
+def read_trees(span: FileSplit, labels: tuple[str, ...]) -> Iterator[Batch]:
     """Each table is in input order, whatever the order of the fields in the file's schema."""
     wants = {
         label: Want(
@@ -33,7 +33,7 @@ def read_trees(span: Span, labels: tuple[str, ...]) -> Iterator[Batch]:
         yield batch
 
 
-def read_tree_keys(span: Span, also: str | None = None) -> Iterator[Batch]:
+def read_tree_keys(span: FileSplit, also: str | None = None) -> Iterator[Batch]:
     """Only DcxId, TreeId and the field `also`, in a table of Us; the rest is passed over."""
     want = Want(only=frozenset([*REQUIRED[U], also or "DcxId"]))
     for batch in Decoder(span.file, {U: want}).batches(span):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch, Decoder
 from cormel_import.formats.text.timestamps import as_iso
 from cormel_import.sources.cormel.avro.segments import read_trees
@@ -41,7 +41,7 @@ class Census:
     last_time: str | None
 
 
-def tally_span(job: tuple[Span, bool]) -> list[Tally]:
+def tally_span(job: tuple[FileSplit, bool]) -> list[Tally]:
     span, has_trees = job
     if has_trees:
         return [_tally(batch) for batch in read_trees(span, tuple(SEGMENTS))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
-from cormel_import.formats.avro.container import Span
+from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
 from cormel_import.formats.avro.table import Rows
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
@@ -33,7 +33,7 @@ from cormel_import.sources.cormel.resolver.spill import Spill, write_spill
 class Scanned:
     """What the first pass learnt of one batch."""
 
-    span: Span
+    span: FileSplit
     spills: dict[str, Spill]
 
 
@@ -46,7 +46,7 @@ def scan_inputs(
     return [batch for scan in scans for batch in scan]
 
 
-def scan_span(job: tuple[Span, Path], labels: tuple[str, ...]) -> list[Scanned]:
+def scan_span(job: tuple[FileSplit, Path], labels: tuple[str, ...]) -> list[Scanned]:
     """Spill files are named by adding to the job's path."""
     span, stem = job
     return [

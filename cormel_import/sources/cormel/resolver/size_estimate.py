@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.avro.container import Container, Span, read_blocks
+from cormel_import.formats.avro.container import Container, FileSplit, read_blocks
 from cormel_import.graph.schema import GraphSize
 from cormel_import.sources.cormel.avro.segments import read_trees
 from cormel_import.sources.cormel.model import H, T, U
@@ -27,11 +27,11 @@ def estimate_size(files: list[Container], labels: tuple[str, ...]) -> GraphSize:
 
 def _sample(file: Container, labels: tuple[str, ...]) -> Counter[str]:
     end = file.body
-    for block in read_blocks(Span(file, file.body, file.size), inflated=False):
+    for block in read_blocks(FileSplit(file, file.body, file.size), inflated=False):
         if (end := block.end) - file.body > SAMPLED_BYTES:
             break
     counts = Counter(sampled=end - file.body)
-    for batch in read_trees(Span(file, file.body, end), labels):
+    for batch in read_trees(FileSplit(file, file.body, end), labels):
         for label, table in batch.tables.items():
             if label != U:
                 counts["relationships"] += len(table)

@@ -30,7 +30,7 @@ from cormel_import.formats.otlp.json_text import (
     transcode,
 )
 from cormel_import.formats.otlp.objects import Object, is_other_signal
-from cormel_import.formats.tabular.chunks import Piece
+from cormel_import.formats.tabular.chunks import Chunk
 from cormel_import.sources.events.completeness import Page, faults_of, page_of
 from cormel_import.sources.spans.readers import responses
 from cormel_import.sources.spans.readers.detection import TraceFile
@@ -65,7 +65,7 @@ class Share:
 
     number: int
     file: TraceFile
-    within: range | Piece
+    within: range | Chunk
     size: int
 
 
@@ -116,7 +116,7 @@ class Reader:
 
     def read(self) -> Iterator[Message | ZipkinRow]:
         file, within = self.share.file, self.share.within
-        if isinstance(within, Piece):
+        if isinstance(within, Chunk):
             yield from self._table(within)
         else:
             assert file.wrapping
@@ -254,7 +254,7 @@ class Reader:
             raise self._no_spans(where)
         yield from self._object(document, where)
 
-    def _table(self, piece: Piece) -> Iterator[Message]:
+    def _table(self, piece: Chunk) -> Iterator[Message]:
         from cormel_import.formats.tabular.readers import blaming
 
         with blaming(piece.file):
@@ -274,7 +274,7 @@ class Reader:
 
     def _add_rows(self, header: list[str], rows: Iterable[tuple[Object, Where]]) -> None:
         if (table := self._tables.get(tuple(header))) is None:
-            is_json = not isinstance(self.share.within, Piece)
+            is_json = not isinstance(self.share.within, Chunk)
             try:
                 table = self._tables[tuple(header)] = SpanRows(header, self.naming, is_json)
             except ValueError as error:

@@ -8,7 +8,7 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.tabular.chunks import (
     LINE,
     REASON,
-    Piece,
+    Chunk,
     Reading,
     SettingNeededError,
     folded,
@@ -19,7 +19,7 @@ from cormel_import.sources.spans.readers.table_columns import Naming
 NULL_TEXT = r"\N"
 
 
-def table_pieces(path: Path, naming: Naming, stem: Path) -> list[Piece]:
+def table_pieces(path: Path, naming: Naming, stem: Path) -> list[Chunk]:
     """Return the table's pieces. Any row that is malformed, or that reads in two ways, raises."""
     from cormel_import.formats.tabular import readers as files
 

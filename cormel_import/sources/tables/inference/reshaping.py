@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import LINE, Piece, folded, numbered
+from cormel_import.formats.tabular.chunks import LINE, Chunk, folded, numbered
 from cormel_import.formats.tabular.flattening import flattened
 from cormel_import.formats.tabular.readers import blaming
 from cormel_import.sources.tables.mapping.errors import Mistake
@@ -22,7 +22,7 @@ class Split:
     """
 
     source: Source
-    piece: Piece
+    piece: Chunk
     constants: dict[str, str | None] = field(default_factory=dict)
     renames: dict[str, str] = field(default_factory=dict)
     rows_before: int = 0

@@ -13,7 +13,7 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular import readers as files
-from cormel_import.formats.tabular.chunks import Piece, Reading
+from cormel_import.formats.tabular.chunks import Chunk, Reading
 from cormel_import.sources.tables.inference.chunk_scan import ColumnSurvey, survey_piece
 from cormel_import.sources.tables.inference.column_types import Column, Readings, Seen, choose_type
 from cormel_import.sources.tables.inference.conventions import Observation, clues_of
@@ -81,7 +81,7 @@ def survey(
     }
 
 
-def _cut(job: tuple[Path, Reading, Path, Path]) -> list[Piece]:
+def _cut(job: tuple[Path, Reading, Path, Path]) -> list[Chunk]:
     """A cluster's worker has a folder of its own, and messages name a file as the user does."""
     file, reading, folder, stem = job
     found = file if folder == Path.cwd() else folder / file
