@@ -23,7 +23,7 @@ import polars as pl
 from cormel_import import Progress, generate
 from cormel_import.report.features import features_of
 from cormel_import.report.statistics.search import search
-from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.choosing import Choice, choose
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
@@ -37,10 +37,10 @@ def find(traces, features):
 
 def judged(inputs, events=(), most_healthy=None):
     with choose(inputs, Choice(events), 1, Progress()) as chosen:
-        traces = traces_of(whole_graph(chosen.inputs, segment_labels(skip_ae=True))).with_status()
+        traces = call_table(whole_graph(chosen.inputs, segment_labels(skip_ae=True))).labelled()
     if most_healthy:
         kept = pl.col(FAILED) | ((~pl.col(FAILED)).cum_sum() <= most_healthy)
-        traces = replace(traces, roots=traces.roots.filter(kept)).with_status()
+        traces = replace(traces, roots=traces.roots.filter(kept)).labelled()
     return traces, features_of(traces)
 
 

@@ -16,11 +16,11 @@ import polars as pl
 
 from cormel_import import Progress
 from cormel_import.engine.workers import start_workers
-from cormel_import.sources.spans.assembly.partitions import capture
+from cormel_import.sources.spans.assembly.partitions import partition_spans
 from cormel_import.sources.spans.assembly.structure import OUTLINE
-from cormel_import.sources.spans.calls import calls_in
+from cormel_import.sources.spans.calls import call_table
 from cormel_import.sources.spans.choosing import Choice
-from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.held import SpanBatch
 from cormel_import.sources.spans.holding import hold
 from cormel_import.sources.spans.readers.detection import find_traces
 from cormel_import.tracing.calls import FAILED
@@ -70,13 +70,13 @@ def cases(clone, day):
         healthy = quiet.sort((start - fault.time).abs(), "traceId")["traceId"][:MOST_HEALTHY]
         spans = held.spans.filter(pl.col("traceId").is_in(pl.concat([failed, healthy]).implode()))
         spans = spans.select(*OUTLINE).with_columns(failed=erred)
-        traces = calls_in(Held.of(spans, held.spans[:0, :2], held.resources))
+        traces = call_table(SpanBatch.of(spans, held.spans[:0, :2], held.resources))
         is_failed = pl.col("traceId").is_in(failed.implode())
         yield fault, replace(traces, roots=traces.roots.with_columns(is_failed.alias(FAILED)))
 
 
 def read(paths):
     with TemporaryDirectory() as scratch, start_workers(1, 0, Progress()) as workers:
-        found = capture(find_traces(paths), False, workers, Path(scratch))
+        found = partition_spans(find_traces(paths), False, workers, Path(scratch))
         everything = [(buckets, None) for buckets in found.ranges]
         return hold(found.spills, everything, workers, lambda name: name == "k8s.pod.name")

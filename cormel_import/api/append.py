@@ -21,7 +21,7 @@ from cormel_import.sources.cormel.database.statuses import (
     has_statuses,
     label_graph,
 )
-from cormel_import.sources.cormel.inputs import Inputs, gather_trees
+from cormel_import.sources.cormel.inputs import TreeInputs, read_tree_inputs
 from cormel_import.sources.cormel.model import relationship_types, segment_labels
 from cormel_import.sources.events.accounting import EventAccount, EventReports
 from cormel_import.sources.events.stored_events import keep_events, kept_events, with_kept
@@ -62,7 +62,7 @@ def append(options: signatures.Append) -> "Appended | AppendedTraces":
     rejects = RejectsFile(options.rejects, ".avro")
     with session_for(options, writing=True) as session, working_folder() as scratch:
         store = own_store(options)
-        found = gather_trees(
+        found = read_tree_inputs(
             options.inputs, options.events, options.skip_damaged, scratch, progress
         )
         rejects.check(found.paths)
@@ -95,7 +95,7 @@ def append(options: signatures.Append) -> "Appended | AppendedTraces":
 
 
 def _earlier_events(
-    session: Session, store: Path | None, inputs: Inputs, progress: Progress
+    session: Session, store: Path | None, inputs: TreeInputs, progress: Progress
 ) -> pl.DataFrame | None:
     """Those that the store keeps. Where some may be missing, the user is told."""
     kept = kept_events(store) if store else None

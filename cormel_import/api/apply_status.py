@@ -10,7 +10,7 @@ from cormel_import.sources.cormel.database.statuses import (
     account_for,
     label_graph,
 )
-from cormel_import.sources.cormel.inputs import gather_events
+from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.events.accounting import EventAccount, EventReports
 from cormel_import.sources.events.stored_events import keep_events, kept_events, with_kept
 
@@ -28,8 +28,8 @@ class Applied:
 @takes(signatures.ApplyStatus)
 def apply_status(options: signatures.ApplyStatus) -> Applied:
     """All or nothing, in one transaction. `replace` first clears what earlier events set."""
-    progress, reports = options.progress, EventReports.at(options.unmatched, options.keys)
-    found, events = gather_events(options.events, progress)
+    progress, reports = options.progress, EventReports.from_paths(options.unmatched, options.keys)
+    found, events = read_event_inputs(options.events, progress)
     reports.check(events)
     with session_for(options, writing=True) as session:
         store = own_store(options)

@@ -10,7 +10,7 @@ from cormel_import.destinations.files import Opener, to_csv
 from cormel_import.engine.workers import Workers
 from cormel_import.files.input_paths import as_paths
 from cormel_import.progress import Progress
-from cormel_import.sources.cormel.inputs import gather_trees, input_bytes
+from cormel_import.sources.cormel.inputs import input_bytes, read_tree_inputs
 from cormel_import.sources.cormel.resolver import pipeline as build
 from cormel_import.sources.cormel.source import TreeSource
 from cormel_import.sources.events.accounting import EventReports
@@ -66,9 +66,9 @@ def tree_opener(options: BulkTrees, progress: Progress, notices: list[str]) -> O
     paths = as_paths(options.inputs)
 
     def open_source(scratch: Path, _: Workers) -> TreeSource:
-        found = gather_trees(paths, options.events, options.skip_damaged, scratch, progress)
+        found = read_tree_inputs(paths, options.events, options.skip_damaged, scratch, progress)
         notices.extend(found.notices)
-        reports = EventReports.at(options.unmatched, options.keys)
+        reports = EventReports.from_paths(options.unmatched, options.keys)
         return TreeSource(found, options.filter_first, options.skip_ae, reports)
 
     return Opener(open_source, input_bytes(paths), build.__name__)

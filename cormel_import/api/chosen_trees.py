@@ -14,9 +14,9 @@ from cormel_import.errors import CormelError
 from cormel_import.files.input_paths import as_paths
 from cormel_import.graph.tables import GraphPart
 from cormel_import.sources.cormel.avro.extraction import named_trees
-from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.choosing import Choice, choose
-from cormel_import.sources.cormel.inputs import gather_events
+from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.cormel.model import (
     MESSAGES,
     U,
@@ -25,11 +25,11 @@ from cormel_import.sources.cormel.model import (
 )
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
-from cormel_import.sources.cormel.styles import drawable, exportable, without_messages
+from cormel_import.sources.cormel.styles import export_graph, styled_trees, without_messages
 from cormel_import.sources.spans import styles as trace_looks
-from cormel_import.sources.spans.calls import calls_in
-from cormel_import.tracing.calls import TREE, Traces
-from cormel_import.tracing.styles import Trees, find_palette
+from cormel_import.sources.spans.calls import call_table
+from cormel_import.tracing.calls import TRACE_KEY, CallTable
+from cormel_import.tracing.styles import StyledTraces, find_palette
 
 # Enough trees to tell how many nodes a tree has.
 _PROBE_TREES = 300
@@ -42,9 +42,9 @@ class Pictured:
     `traces` gives their table of calls, and takes the peers that a finding knows, if there is one.
     """
 
-    trees: Trees
+    trees: StyledTraces
     exportable: Callable[[], GraphPart]
-    traces: Callable[[Mapping[str, str] | None], Traces]
+    traces: Callable[[Mapping[str, str] | None], CallTable]
     # The files that `--skip-damaged` left out, whole or in part.
     damaged: list[dict[str, str]]
     # The attributes of spans, among which may be credentials that other fields quote.
@@ -52,7 +52,7 @@ class Pictured:
 
     @property
     def count(self) -> int:
-        return self.trees.roots[TREE].n_unique()
+        return self.trees.roots[TRACE_KEY].n_unique()
 
 
 def pictured(options: Picturing, most_nodes: int, most_spans: int, for_export: bool) -> Pictured:
@@ -79,14 +79,17 @@ def pictured(options: Picturing, most_nodes: int, most_spans: int, for_export: b
         return Pictured(
             trace_looks.drawable(held, palette),
             held.exportable,
-            partial(calls_in, held),
+            partial(call_table, held),
             damaged,
             held.attribute_tables(),
         )
     check_trees = partial(check, "tree", most_nodes, "--events, --dcx-id or --status")
     graph = _graph_of(options, check_trees, damaged)
     return Pictured(
-        drawable(graph, palette), partial(exportable, graph), lambda _: traces_of(graph), damaged
+        styled_trees(graph, palette),
+        partial(export_graph, graph),
+        lambda _: call_table(graph),
+        damaged,
     )
 
 
@@ -134,7 +137,7 @@ def _from_database(
 
     progress = options.progress
     named = (
-        named_trees(gather_events(options.events, progress)[1])
+        named_trees(read_event_inputs(options.events, progress)[1])
         if as_paths(options.events)
         else None
     )

@@ -6,10 +6,10 @@ from cormel_import.api.options import Choosing
 from cormel_import.drawing.layout.tree_layouts import WATERFALL
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import read_duration, read_time
-from cormel_import.report.html.embedded_findings import Saved, read_finding
-from cormel_import.tracing.failure_rules import SLOW, Failure
+from cormel_import.report.html.embedded_findings import SavedFinding, read_finding
+from cormel_import.tracing.failure_rules import SLOW, FailureRule
 from cormel_import.tracing.filters import STATUSES, Criteria
-from cormel_import.tracing.predicates import Condition, Holds, Test
+from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
 
 # As events spell them, and as users may.
 _ALSO = {"ko": "failed", "ok": "healthy", "errors": "error"}
@@ -17,12 +17,14 @@ _ALSO = {"ko": "failed", "ok": "healthy", "errors": "error"}
 
 def criteria_of(options: Choosing, noun: str) -> Criteria:
     _check_report(options)
-    tests: dict[str, Test] = {f"--service {own}": Holds(None, own) for own in options.services}
+    tests: dict[str, Predicate] = {
+        f"--service {own}": FieldEquals(None, own) for own in options.services
+    }
     for given in options.where:
         field, equals, value = given.partition("=")
         if not (equals and field.strip()):
             raise CormelError(f"--where {given} is not of the form FIELD=VALUE.")
-        tests[f"--where {given}"] = Holds(field.strip(), value)
+        tests[f"--where {given}"] = FieldEquals(field.strip(), value)
     if finding := finding_of(options):
         if finding.noun != noun:
             raise CormelError(
@@ -41,7 +43,7 @@ def criteria_of(options: Choosing, noun: str) -> Criteria:
     )
 
 
-def finding_of(options: Choosing) -> Saved | None:
+def finding_of(options: Choosing) -> SavedFinding | None:
     return None if options.finding is None else read_finding(Path(options.report), options.finding)
 
 
@@ -82,9 +84,9 @@ def _status(given: str | None) -> str | None:
     return status
 
 
-def _slowness(given: str | None) -> Failure | None:
+def _slowness(given: str | None) -> FailureRule | None:
     if given is None:
         return None
-    return Failure(
+    return FailureRule(
         SLOW, None if given.lower() == "usual" else read_duration(given, "--slower-than")
     )

@@ -21,7 +21,7 @@ from cormel_import.extras import require
 from cormel_import.files.outputs import output_file
 from cormel_import.graph.schema import KEY
 from cormel_import.report.redaction import Redactor
-from cormel_import.tracing.calls import ERROR, OPERATION, TREE
+from cormel_import.tracing.calls import ERROR_TEXT, OPERATION, TRACE_KEY
 from cormel_import.tracing.styles import find_palette
 
 MOST_NODES = 60_000
@@ -83,7 +83,7 @@ def draw(options: signatures.Draw) -> Drawing:
 def _forest(chosen: Pictured, options: signatures.Draw) -> Picture:
     forest = lay_out(chosen.trees, options.layout)
     if options.highlight == "each":
-        trees = forest.roots.sort("y", "x")[TREE].unique(maintain_order=True).to_list()
+        trees = forest.roots.sort("y", "x")[TRACE_KEY].unique(maintain_order=True).to_list()
     else:
         trees = [forest.find_tree(options.highlight)] if options.highlight else []
     return compose(forest, page_unit(forest), trees)
@@ -93,23 +93,23 @@ def _waterfalls(chosen: Pictured, options: signatures.Draw, paged: bool) -> Pict
     """Two trees stand side by side, unless both are a finding's. Failed ones come first."""
     finding = finding_of(options)
     traces = chosen.traces(finding.condition.peers if finding else None)
-    roots = chosen.trees.roots.sort(~pl.col("failed"), TREE).unique(
-        TREE, keep="first", maintain_order=True
+    roots = chosen.trees.roots.sort(~pl.col("failed"), TRACE_KEY).unique(
+        TRACE_KEY, keep="first", maintain_order=True
     )
     titles = {
         tree: f"{status or 'no status'}: {shortened(key)}"
-        for tree, key, status in roots.select(TREE, KEY, "status").iter_rows()
+        for tree, key, status in roots.select(TRACE_KEY, KEY, "status").iter_rows()
     }
     groups = [list(titles)] if len(titles) == 2 and not finding else [[tree] for tree in titles]
     if finding and is_for_examples(options):
-        tree_of = dict(roots.select(KEY, TREE).rows())
+        tree_of = dict(roots.select(KEY, TRACE_KEY).rows())
         sides = zip(finding.examples, ("failed", "healthy"), strict=False)
         titles = {
             tree_of[key]: f"{side}: {shortened(key)}" for key, side in sides if key in tree_of
         }
         groups = [list(titles)]
     texts = Redactor(traces, chosen.attribute_tables).redact_table(
-        traces.calls.select(OPERATION, ERROR)
+        traces.calls.select(OPERATION, ERROR_TEXT)
     )
     redacted = replace(traces, calls=traces.calls.with_columns(texts))
     falls = []

@@ -9,7 +9,7 @@ from cormel_import.api.options import takes
 from cormel_import.extras import require
 from cormel_import.files.outputs import output_file
 from cormel_import.sources.spans.readers.detection import find_traces
-from cormel_import.tracing.failure_rules import Failure
+from cormel_import.tracing.failure_rules import FailureRule
 
 if TYPE_CHECKING:
     from cormel_import.api.traces.reporting import TraceReport
@@ -24,7 +24,7 @@ def incident_report(options: signatures.IncidentReport) -> "Report | TraceReport
     from cormel_import.api.reports import Targets
     from cormel_import.api.traces import reporting
 
-    failure = None if options.failed is None else Failure.of(options.failed)
+    failure = None if options.failed is None else FailureRule.parse(options.failed)
     with ExitStack() as stack:
         page = stack.enter_context(output_file(Path(options.out), "report"))
         scores = None

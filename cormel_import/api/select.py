@@ -19,7 +19,7 @@ from cormel_import.sources.cormel.avro.conversion import (
     write_json_list,
 )
 from cormel_import.sources.cormel.choosing import Choice, choose
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.events.accounting import EventAccount, EventReports
 from cormel_import.sources.spans.readers.detection import find_traces
 
@@ -68,7 +68,7 @@ def select(options: signatures.Select) -> "Selected | SelectedTraces":
         options.dcx_ids,
         options.sample,
         options.seed,
-        EventReports.at(options.unmatched, options.keys),
+        EventReports.from_paths(options.unmatched, options.keys),
         options.skip_damaged,
         schema=Path(options.schema) if options.schema else None,
         copy_all=True,
@@ -98,7 +98,7 @@ def select(options: signatures.Select) -> "Selected | SelectedTraces":
     )
 
 
-def _write_folder(inputs: Inputs, folder: Path) -> list[Path]:
+def _write_folder(inputs: TreeInputs, folder: Path) -> list[Path]:
     paths = [file.path for file in inputs.trees]
     names = [p.name if p.suffix.lower() == ".avro" else f"{p.stem}.avro" for p in paths]
     if len(set(names)) < len(names):

@@ -7,7 +7,7 @@ from typing import Any
 from cormel_import.api import signatures
 from cormel_import.api.options import takes
 from cormel_import.files.outputs import output_folder
-from cormel_import.sources.cormel.inputs import gather_events
+from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.events.accounting import name_events
 from cormel_import.sources.events.sqlite import FORMAT, add_events
 from cormel_import.sources.events.summary import write_summary
@@ -33,7 +33,7 @@ def summarise_events(options: signatures.SummariseEvents) -> Summarised:
 
     The Avro and CSV files are of these events alone. The SQLite table keeps earlier ones too.
     """
-    found, read = gather_events(options.events, options.progress)
+    found, read = read_event_inputs(options.events, options.progress)
     table = distinct(read)
     tables, files, added = summaries(table), [], 0
     if options.out is not None:

@@ -13,20 +13,20 @@ from cormel_import.files.input_paths import as_paths
 from cormel_import.report.analysis import Incident, analyse
 from cormel_import.report.redaction import Redactor
 from cormel_import.sources.cormel.avro.extraction import keep_rows
-from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.choosing import Choice, Chosen, choose
 from cormel_import.sources.cormel.database.cypher import query_for
 from cormel_import.sources.cormel.model import U, segment_labels
-from cormel_import.sources.cormel.redaction import FIELD, FOOTNOTE, Bookings
+from cormel_import.sources.cormel.redaction import FIELD, FOOTNOTE, BookingMasker
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.summaries import lots_of, survey
 from cormel_import.sources.events.accounting import EventAccount, EventReports
 from cormel_import.sources.events.table import distinct
 from cormel_import.sources.events.tables import SUMMARISED, TITLES, summaries
-from cormel_import.tracing.calls import FAILED, TREE, WEIGHT
-from cormel_import.tracing.failure_rules import ERRORS, EVENTS, Failure, has_healthy
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, WEIGHT
+from cormel_import.tracing.failure_rules import ERRORS, EVENTS, FailureRule, has_ok_status
 from cormel_import.tracing.predicates import Condition
-from cormel_import.tracing.summaries import LOT, fair_sample
+from cormel_import.tracing.summaries import KEY_HASH, fair_sample
 
 # Trees that events have judged are dear, so more of them are compared.
 MOST_NAMED = 50_000
@@ -43,12 +43,12 @@ class Report(reports.Answered):
 
 
 def report(
-    failure: Failure | None, options: signatures.IncidentReport, targets: reports.Targets
+    failure: FailureRule | None, options: signatures.IncidentReport, targets: reports.Targets
 ) -> Report:
     progress, wants_events = options.progress, failure is None or failure.kind == EVENTS
     if as_paths(options.events) and not wants_events:
         raise CormelError(f"--failed {options.failed} judges by the trees, so leave out --events.")
-    files = EventReports.at(options.unmatched, options.keys)
+    files = EventReports.from_paths(options.unmatched, options.keys)
     choice = Choice(
         options.events,
         reports=files,
@@ -64,7 +64,7 @@ def report(
             raise CormelError(
                 "--failed events needs events: put them in the folder, or pass --events."
             )
-        failure = failure or Failure(ERRORS if events is None else EVENTS)
+        failure = failure or FailureRule(ERRORS if events is None else EVENTS)
         incident, bookings, trees = _incident(chosen, failure, options.seed)
         messages = [] if events is None else [distinct(events).select(SUMMARISED)]
         redactor = Redactor(incident.traces, messages)
@@ -81,7 +81,7 @@ def report(
     result = Report(
         out=str(options.out),
         **analysis.results,
-        warnings=list(map(redact, chosen.inputs.shortfalls)),
+        warnings=list(map(redact, chosen.inputs.warnings)),
         damaged=reports.redact_damage(chosen.inputs.damage_report(), redact),
         seconds=progress.seconds,
         trees_read=chosen.read,
@@ -93,15 +93,17 @@ def report(
     return result
 
 
-def _incident(chosen: Chosen, failure: Failure, seed: int) -> tuple[Incident, Bookings, int]:
+def _incident(
+    chosen: Chosen, failure: FailureRule, seed: int
+) -> tuple[Incident, BookingMasker, int]:
     """With the number of trees that the sample was drawn from."""
     inputs, workers = replace(chosen.inputs), chosen.workers
     found = survey(inputs, (), workers)
-    are_named = failure.kind == EVENTS and has_healthy(found.outline)
+    are_named = failure.kind == EVENTS and has_ok_status(found.outline)
     if failure.kind == EVENTS and not are_named:
         inputs = replace(chosen.whole)
         found = survey(inputs, (), workers)
-    judged = failure.judged(found.outline)
+    judged = failure.label(found.outline)
     if are_named:
         sample = fair_sample(judged, MOST_NAMED, math.inf, seed)
     else:
@@ -109,11 +111,11 @@ def _incident(chosen: Chosen, failure: Failure, seed: int) -> tuple[Incident, Bo
     kept = keep_rows(inputs, found.rows_of(sample), workers, chosen.scratch, FIELD)
     with workers.progress.stage("build the graph"):
         graph = whole_graph(inputs, segment_labels(skip_ae=True))
-        labels = graph.nodes[U].select(pl.col("TreeKey").alias(TREE), lots_of(graph.nodes[U]))
-        labels = labels.unique().join(sample, on=LOT).select(TREE, FAILED, WEIGHT)
-        bookings = Bookings(pl.concat([chosen.noted, *kept.noted]), graph)
-        traces = traces_of(bookings.masked_graph(graph))
-        roots = traces.roots.drop(FAILED).join(labels, on=TREE, maintain_order="left")
+        labels = graph.nodes[U].select(pl.col("TreeKey").alias(TRACE_KEY), lots_of(graph.nodes[U]))
+        labels = labels.unique().join(sample, on=KEY_HASH).select(TRACE_KEY, FAILED, WEIGHT)
+        bookings = BookingMasker(pl.concat([chosen.noted, *kept.noted]), graph)
+        traces = call_table(bookings.masked_graph(graph))
+        roots = traces.roots.drop(FAILED).join(labels, on=TRACE_KEY, maintain_order="left")
 
     def survey_all(conditions: Sequence[Condition]) -> pl.DataFrame:
         outline = found.outline

@@ -17,10 +17,10 @@ from cormel_import.report.statistics.centrality import service_centrality
 from cormel_import.report.statistics.coverage import Gap, outside_gaps
 from cormel_import.report.statistics.latency import latency
 from cormel_import.report.statistics.search import Found, search
-from cormel_import.tracing.calls import FAILED, NAME, Traces
-from cormel_import.tracing.failure_rules import ERRORS, Failure
-from cormel_import.tracing.predicates import Condition, trees_meeting
-from cormel_import.tracing.summaries import time_span
+from cormel_import.tracing.calls import FAILED, TRACE_NAME, CallTable
+from cormel_import.tracing.failure_rules import ERRORS, FailureRule
+from cormel_import.tracing.predicates import Condition, matching_traces
+from cormel_import.tracing.summaries import time_range
 
 # A finding about a masked value lists at most this many trees in its Cypher and on the page.
 MOST_LISTED = 20_000
@@ -30,8 +30,8 @@ MOST_LISTED = 20_000
 class Incident:
     """`traces` are the trees to compare, each with its WEIGHT, and FAILED if it has a status."""
 
-    traces: Traces
-    failure: Failure
+    traces: CallTable
+    failure: FailureRule
     # The outline of the whole input, with the answers to some conditions.
     survey: Callable[[Sequence[Condition]], pl.DataFrame]
     query: Callable[[Condition], str]
@@ -44,7 +44,7 @@ class Incident:
         """Return the incident with its credentials and e-mail addresses masked."""
 
         def survey(conditions: Sequence[Condition]) -> pl.DataFrame:
-            return redactor.mask_kinds(self.survey([redactor.unmask(c) for c in conditions]))
+            return redactor.mask_summaries(self.survey([redactor.unmask(c) for c in conditions]))
 
         def is_masked(condition: Condition) -> bool:
             return redactor.unmask(condition) != condition or self.is_masked(condition)
@@ -60,7 +60,7 @@ class Analysis:
 
     incident: Incident
     # Those of its trees that have a status.
-    traces: Traces
+    traces: CallTable
     found: list[Found]
     conditions: list[Condition]
     census: Census
@@ -68,18 +68,18 @@ class Analysis:
 
 
 def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
-    traces, failure = incident.traces.with_status(), incident.failure
+    traces, failure = incident.traces.labelled(), incident.failure
     with progress.stage("compare"):
         features = outside_gaps(features_of(traces), incident.gaps, traces)
         found = search(traces, features, seed, failure.kind)
         timed, centrality = latency(traces), service_centrality(traces)
         # Where errors start can be told without any healthy tree to compare with.
-        describes_errors = not found and (failure.kind == ERRORS or traces.trees[FAILED].all())
+        describes_errors = not found and (failure.kind == ERRORS or traces.traces[FAILED].all())
         origins = commonest_origins(traces, features) if describes_errors else []
     census = Census(
         found,
         traces.peers,
-        lambda asked: failure.judged(incident.survey(asked)),
+        lambda asked: failure.label(incident.survey(asked)),
         [origin.condition for origin in origins],
     )
     conditions = [_published(incident, census, own.feature) for own in found]
@@ -92,14 +92,14 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
             )
     failed, healthy = census.count(pl.col(FAILED)), census.count(~pl.col(FAILED))
     unexplained = failed - sum(own.newly_covered for own in findings)
-    span, compared_failed = time_span(census.outline), int(traces.trees[FAILED].sum())
+    span, compared_failed = time_range(census.outline), int(traces.traces[FAILED].sum())
     results = {
         "findings": findings,
         "conclusion": conclusion(traces, census, found, origins, incident.gaps),
         "failed_by": failure.kind,
         "failed": failed,
         "healthy": healthy,
-        "compared": {"failed": compared_failed, "healthy": len(traces.trees) - compared_failed},
+        "compared": {"failed": compared_failed, "healthy": len(traces.traces) - compared_failed},
         "unexplained": unexplained,
         "first_time": span and as_iso(span[0]),
         "last_time": span and as_iso(span[1]),
@@ -117,8 +117,8 @@ def _published(incident: Incident, census: Census, feature: Feature) -> Conditio
     condition = replace(feature.condition, peers=peers)
     if not incident.is_masked(condition):
         return condition
-    if NAME not in census.outline:
-        names = traces.roots.filter(trees_meeting(traces, condition))[NAME]
+    if TRACE_NAME not in census.outline:
+        names = traces.roots.filter(matching_traces(traces, condition))[TRACE_NAME]
         return Condition(named=names.unique(maintain_order=True).to_list())
-    trees = census.outline.filter(census.meets(feature.condition)).sort(~pl.col(FAILED), NAME)
-    return Condition(named=trees[NAME][:MOST_LISTED].to_list())
+    trees = census.outline.filter(census.meets(feature.condition)).sort(~pl.col(FAILED), TRACE_NAME)
+    return Condition(named=trees[TRACE_NAME][:MOST_LISTED].to_list())

@@ -8,14 +8,14 @@ from cormel_import.report.features.model import FEWEST_TREES, Feature
 from cormel_import.report.findings import Census
 from cormel_import.report.statistics.coverage import Gap
 from cormel_import.report.statistics.search import MOST_FINDINGS, Found
-from cormel_import.tracing.calls import FAILED, TREE, Traces
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
 
 _MOST_ORIGINS = 3
 
 
-def commonest_origins(traces: Traces, features: Sequence[Feature]) -> list[Feature]:
+def commonest_origins(traces: CallTable, features: Sequence[Feature]) -> list[Feature]:
     """Return the places where most failed trees have their deepest error, each for other trees."""
-    remaining = set(traces.trees.filter(FAILED)[TREE])
+    remaining = set(traces.traces.filter(FAILED)[TRACE_KEY])
     # On a tie, the call to a service says more than the service.
     errors = [f for kind in ("link error", "error") for f in features if f.kind == kind]
     origins: list[Feature] = []
@@ -29,7 +29,7 @@ def commonest_origins(traces: Traces, features: Sequence[Feature]) -> list[Featu
 
 
 def conclusion(
-    traces: Traces,
+    traces: CallTable,
     census: Census,
     found: Sequence[Found],
     origins: Sequence[Feature],
@@ -48,7 +48,7 @@ def conclusion(
         return f"That covers all {failures}."
     rest = f"the other {unexplained:,} of the {failures}" if found else f"the {failures}"
     covered = [int(tree) for finding in found for tree in finding.feature.trees]
-    remaining = traces.trees.filter(is_failed, ~pl.col(TREE).is_in(covered))[TREE]
+    remaining = traces.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered))[TRACE_KEY]
     searched = len(remaining)
     in_gaps = remaining.is_in([int(tree) for gap in gaps for tree in gap.trees]).sum()
     if not census.count(~is_failed):

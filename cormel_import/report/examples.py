@@ -16,10 +16,10 @@ from cormel_import.tracing.calls import (
     PARENT,
     SERVICE,
     SILHOUETTE,
-    TREE,
-    Traces,
+    TRACE_KEY,
+    CallTable,
 )
-from cormel_import.tracing.predicates import Condition, trees_meeting
+from cormel_import.tracing.predicates import Condition, matching_traces
 
 # So many healthy trees are looked at.
 _CANDIDATES = 3000
@@ -27,31 +27,33 @@ _CANDIDATES = 3000
 _OF_COMING = ("route", "call")
 
 
-def examples(traces: Traces, feature: Feature) -> list[int]:
+def examples(traces: CallTable, feature: Feature) -> list[int]:
     """The healthy tree comes to the same place. If none does, the failed one stands alone."""
-    trees, condition = traces.trees, feature.condition
-    has_it = pl.col(TREE).is_in(pl.Series(feature.trees).implode())
+    trees, condition = traces.traces, feature.condition
+    has_it = pl.col(TRACE_KEY).is_in(pl.Series(feature.trees).implode())
     alike = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
-    failed = int(trees.filter(pl.col(FAILED), has_it).sort(-alike, TREE)[TREE][0])
-    places = [condition.place(), Condition(call={SERVICE: condition.call.get(SERVICE)})]
+    failed = int(trees.filter(pl.col(FAILED), has_it).sort(-alike, TRACE_KEY)[TRACE_KEY][0])
+    places = [condition.call_site(), Condition(call={SERVICE: condition.call.get(SERVICE)})]
     if feature.kind in _OF_COMING or not condition.call:
         places = [Condition()]
     for place in places:
-        healthy = traces.roots.filter(trees_meeting(traces, place), ~pl.col(FAILED), ~has_it)
+        healthy = traces.roots.filter(matching_traces(traces, place), ~pl.col(FAILED), ~has_it)
         if COMPLETE in healthy and healthy[COMPLETE].any():
             healthy = healthy.filter(COMPLETE)
         if len(healthy):
-            return [failed, _most_like(traces, failed, healthy[TREE][:_CANDIDATES], condition)]
+            return [failed, _most_like(traces, failed, healthy[TRACE_KEY][:_CANDIDATES], condition)]
     return [failed]
 
 
-def _most_like(traces: Traces, failed: int, healthy: pl.Series, condition: Condition) -> int:
+def _most_like(traces: CallTable, failed: int, healthy: pl.Series, condition: Condition) -> int:
     # Each call's path from the root is numbered, so that equal paths have equal numbers.
     numbers: dict[Any, int] = {}
     path_of: dict[tuple[int, int | None], int] = {}
     paths: dict[int, Counter[int]] = {tree: Counter() for tree in (failed, *healthy)}
-    calls = traces.calls.filter(pl.col(TREE).is_in(list(paths)))
-    for tree, node, parent, *step in calls.select(TREE, ID, PARENT, WRITER, OPERATION).iter_rows():
+    calls = traces.calls.filter(pl.col(TRACE_KEY).is_in(list(paths)))
+    for tree, node, parent, *step in calls.select(
+        TRACE_KEY, ID, PARENT, WRITER, OPERATION
+    ).iter_rows():
         path = numbers.setdefault((path_of.get((tree, parent)), *step), len(numbers))
         path_of[tree, node] = path
         paths[tree][path] += 1

@@ -10,9 +10,9 @@ from cormel_import.formats.text.timestamps import as_iso, shown_span, shown_time
 from cormel_import.report.features.model import Feature, named
 from cormel_import.report.statistics.onset import Onset, onset
 from cormel_import.report.statistics.search import Found
-from cormel_import.tracing.calls import FAILED, STARTED
+from cormel_import.tracing.calls import FAILED, START_TIME
 from cormel_import.tracing.predicates import Condition
-from cormel_import.tracing.summaries import KIND, answer_to, time_span
+from cormel_import.tracing.summaries import REQUEST_KIND, predicate_column, time_range
 
 _MOST_KINDS = 2
 # A value that this share of a finding's failed trees have is part of its description.
@@ -60,7 +60,7 @@ class Census:
     ) -> None:
         conditions = [condition for each in found for condition in _conditions(each)]
         asked = {condition.as_json(): condition for condition in (*conditions, *further)}
-        self._columns = {key: answer_to(number) for number, key in enumerate(asked)}
+        self._columns = {key: predicate_column(number) for number, key in enumerate(asked)}
         self.outline = survey([replace(own, peers=peers) for own in asked.values()])
         self.onsets = {own.feature: self._onset(own.feature) for own in found}
 
@@ -76,7 +76,7 @@ class Census:
     def _onset(self, feature: Feature) -> Onset | None:
         hit = self.meets(feature.condition)
         rows = self.outline.filter(self.in_scope(feature) | hit)
-        rows = rows.select(STARTED, hit, pl.col(FAILED).fill_null(False)).drop_nulls()
+        rows = rows.select(START_TIME, hit, pl.col(FAILED).fill_null(False)).drop_nulls()
         return onset(*(column.to_numpy() for column in rows))
 
 
@@ -124,7 +124,7 @@ def percent(share: float) -> str:
 
 
 def _conditions(found: Found) -> Iterator[Condition]:
-    yield found.feature.condition.place()
+    yield found.feature.condition.call_site()
     for feature in (found.feature, *found.related):
         yield feature.condition
         yield feature.scope.condition if feature.scope else Condition()
@@ -181,13 +181,13 @@ def _when(census: Census, feature: Feature, began: Onset | None, noun: str) -> I
         change = f"its share rose from {percent(began.before)} to {percent(began.after)}"
         said = change if began.before else f"no {noun} has it before"
         yield f"It began at {shown_time(began.time)}: {said}."
-    elif span := time_span(census.outline.filter(hit)):
+    elif span := time_range(census.outline.filter(hit)):
         yield f"No onset stands out: it is seen {shown_span(*span)}."
 
 
 def _victims(census: Census, found: Found, noun: str) -> Iterator[dict[str, Any]]:
     condition = found.feature.condition
-    hit, there = census.meets(condition), census.meets(condition.place())
+    hit, there = census.meets(condition), census.meets(condition.call_site())
     that = "that get there and" if condition.call else "that"
     for victim in found.victims:
         is_one = census.meets(victim.condition)
@@ -199,12 +199,16 @@ def _victims(census: Census, found: Found, noun: str) -> Iterator[dict[str, Any]
 
 def _kinds(census: Census, feature: Feature, noun: str) -> Iterator[dict[str, Any]]:
     """The kinds of request that have it most often."""
-    kinds = census.outline.group_by(KIND).agg(
+    kinds = census.outline.group_by(REQUEST_KIND).agg(
         trees=census.meets(feature.condition).sum(), of=pl.len()
     )
     kinds = (
-        kinds.cast(dict.fromkeys(KIND, pl.String)).drop_nulls(KIND[0]).filter(pl.col("trees") > 0)
+        kinds.cast(dict.fromkeys(REQUEST_KIND, pl.String))
+        .drop_nulls(REQUEST_KIND[0])
+        .filter(pl.col("trees") > 0)
     )
-    for *kind, trees, of in kinds.sort("trees", *KIND, descending=True)[:_MOST_KINDS].rows():
+    for *kind, trees, of in kinds.sort("trees", *REQUEST_KIND, descending=True)[
+        :_MOST_KINDS
+    ].rows():
         said = f"{_part(trees, of, noun)} that start at {named(*kind)}"
         yield {"description": said, "trees": trees, "of": of}

@@ -20,9 +20,9 @@ from cormel_import.formats.secrets.masking import (
     replace_matches,
 )
 from cormel_import.formats.secrets.names import is_placeholder, is_secret_name, may_be_shown
-from cormel_import.tracing.calls import CALLER, SERVICE, Traces
+from cormel_import.tracing.calls import CALLER, SERVICE, CallTable
 from cormel_import.tracing.predicates import Condition
-from cormel_import.tracing.summaries import KIND
+from cormel_import.tracing.summaries import REQUEST_KIND
 
 # A credential that one field gives away is also masked where it is a whole token of another text.
 _TOKEN = r"[\w+~!$*^-]+(?:\.[\w+~!$*^-]+)*"
@@ -39,7 +39,7 @@ _SHORTEST_UNNAMED = 16
 class Redactor:
     """Masks the texts of one report, and remembers what each masked text stands for."""
 
-    def __init__(self, traces: Traces, sources: Iterable[pl.DataFrame] = ()) -> None:
+    def __init__(self, traces: CallTable, sources: Iterable[pl.DataFrame] = ()) -> None:
         """Learn the credentials in the traces, and in the frames that they were made from."""
         self._masks: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
@@ -55,14 +55,14 @@ class Redactor:
         secrets = _without_settings(pl.concat([self._quoted_credentials(every_text), *named]))
         # A secret that equals the name of a service, or of a tree, must not hide that name.
         names = [traces.calls[SERVICE], traces.calls[CALLER]]
-        names += [traces.roots[name] for name in traces.tree_identifiers]
+        names += [traces.roots[name] for name in traces.trace_id_columns]
         public = pl.concat(map(_texts, names))
         known = _distinctive_tokens(secrets)
         self._known_tokens = known.filter(~known.is_in(public.implode()))
         self._known = set(self._known_tokens)
         self._embedded = _embedded_secrets(every_text, secrets, public)
 
-    def mask_traces(self, traces: Traces) -> Traces:
+    def mask_traces(self, traces: CallTable) -> CallTable:
         """Return the traces with every secret masked, in values and in the names of fields."""
         peers = {self.mask(peer): self.mask(service) for peer, service in traces.peers.items()}
         return replace(
@@ -73,9 +73,9 @@ class Redactor:
             peers=peers,
         )
 
-    def mask_kinds(self, outline: pl.DataFrame) -> pl.DataFrame:
+    def mask_summaries(self, outline: pl.DataFrame) -> pl.DataFrame:
         """Return the outline with the secrets in its root services and operations masked."""
-        masked = (self._mask_column(outline[name].cast(pl.String)) for name in KIND)
+        masked = (self._mask_column(outline[name].cast(pl.String)) for name in REQUEST_KIND)
         return outline.with_columns(column.cast(pl.Categorical) for column in masked)
 
     def mask(self, text: str) -> str:

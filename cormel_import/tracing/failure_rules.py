@@ -14,8 +14,15 @@ from cormel_import.formats.text.timestamps import (
     shown_span,
     shown_time,
 )
-from cormel_import.tracing.calls import ERRED, FAILED, RESPONSE, SERVICE, STARTED, STATUS
-from cormel_import.tracing.summaries import KIND, required_span
+from cormel_import.tracing.calls import (
+    EVENT_STATUS,
+    FAILED,
+    HAS_ERROR,
+    RESPONSE_TIME,
+    SERVICE,
+    START_TIME,
+)
+from cormel_import.tracing.summaries import REQUEST_KIND, required_span
 
 EVENTS, ERRORS, SLOW, AFTER = "events", "errors", "slow", "after"
 # A slow tree takes this many times its kind's median, and lies this many deviations above it.
@@ -27,7 +34,7 @@ _NORMAL = 1.4826
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailureRule:
     kind: str
     # For SLOW, unless each kind of tree is its own measure.
     seconds: float | None = None
@@ -36,7 +43,7 @@ class Failure:
     some_ok: bool = False
 
     @classmethod
-    def of(cls, text: str) -> "Failure":
+    def parse(cls, text: str) -> "FailureRule":
         """As `--failed` gives it."""
         kind, _, value = map(str.strip, text.partition(":"))
         kind = kind.lower()
@@ -50,27 +57,27 @@ class Failure:
             )
         return cls(kind)
 
-    def judged(self, outline: pl.DataFrame) -> pl.DataFrame:
+    def label(self, outline: pl.DataFrame) -> pl.DataFrame:
         """With FAILED, which is null for a tree that cannot be judged."""
         if self.kind == EVENTS:
-            failed = pl.col(STATUS) != "OK"
-            failed = failed if self.some_ok or has_healthy(outline) else failed.fill_null(False)
+            failed = pl.col(EVENT_STATUS) != "OK"
+            failed = failed if self.some_ok or has_ok_status(outline) else failed.fill_null(False)
         elif self.kind == ERRORS:
-            failed = pl.col(ERRED)
+            failed = pl.col(HAS_ERROR)
         elif self.kind == AFTER:
-            failed = pl.col(STARTED) >= self._turn(outline)
-        elif outline[RESPONSE].is_null().all():
+            failed = pl.col(START_TIME) >= self._turn(outline)
+        elif outline[RESPONSE_TIME].is_null().all():
             raise CormelError("Slowness cannot be told: nothing in the input has a response time.")
         elif self.seconds is not None:
-            failed = pl.col(RESPONSE) > self.seconds
+            failed = pl.col(RESPONSE_TIME) > self.seconds
         else:
             failed = _slower_than_usual(outline)
         return outline.with_columns(failed.alias(FAILED))
 
-    def words(self, outline: pl.DataFrame) -> str:
+    def describe(self, outline: pl.DataFrame) -> str:
         """These complete "A tree has failed if"."""
         if self.kind == EVENTS:
-            rest = "" if has_healthy(outline) else ". No event says OK, so all others are healthy"
+            rest = "" if has_ok_status(outline) else ". No event says OK, so all others are healthy"
             return f"its events say so{rest}"
         if self.kind == ERRORS:
             return "a call in it has an error"
@@ -91,19 +98,19 @@ class Failure:
         return turn
 
 
-def has_healthy(outline: pl.DataFrame) -> bool:
+def has_ok_status(outline: pl.DataFrame) -> bool:
     """By the events' word."""
-    return bool((outline[STATUS] == "OK").any())
+    return bool((outline[EVENT_STATUS] == "OK").any())
 
 
 def _slower_than_usual(outline: pl.DataFrame) -> pl.Expr:
     """Medians of logarithms stay put until half of a kind is slow."""
-    logs = pl.col(RESPONSE).clip(1e-6).log()
-    rows = outline.select(*KIND, logs)
+    logs = pl.col(RESPONSE_TIME).clip(1e-6).log()
+    rows = outline.select(*REQUEST_KIND, logs)
     limits = []
-    for kind, fewest in ((KIND, FEWEST_OF_A_KIND), ((SERVICE,), FEWEST_OF_A_KIND), ((), 0)):
+    for kind, fewest in ((REQUEST_KIND, FEWEST_OF_A_KIND), ((SERVICE,), FEWEST_OF_A_KIND), ((), 0)):
         by = [*kind, pl.lit(0)]
-        own = pl.col(RESPONSE)
+        own = pl.col(RESPONSE_TIME)
         deviations = SLOW_DEVIATIONS * _NORMAL * (own - own.median()).abs().median()
         limit = own.median() + pl.max_horizontal(deviations, pl.lit(SLOW_TIMES).log())
         found = rows.select(pl.when(own.count() >= fewest).then(limit).over(by)).to_series()

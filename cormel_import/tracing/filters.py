@@ -8,10 +8,10 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import placed, shown_span
-from cormel_import.tracing.calls import ERRED, FAILED, STARTED
-from cormel_import.tracing.failure_rules import Failure
-from cormel_import.tracing.predicates import Holds, Test
-from cormel_import.tracing.summaries import answer_to, required_span
+from cormel_import.tracing.calls import FAILED, HAS_ERROR, START_TIME
+from cormel_import.tracing.failure_rules import FailureRule
+from cormel_import.tracing.predicates import FieldEquals, Predicate
+from cormel_import.tracing.summaries import predicate_column, required_span
 
 STATUSES = ("failed", "healthy", "error")
 
@@ -23,16 +23,16 @@ class Criteria:
     status: str | None = None
     since: datetime | time | None = None
     until: datetime | time | None = None
-    slow: Failure | None = None
-    tests: Mapping[str, Test] = field(default_factory=dict)
+    slow: FailureRule | None = None
+    tests: Mapping[str, Predicate] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.status or self.since or self.until or self.slow or self.tests)
 
-    def asked(self) -> list[Test]:
+    def asked(self) -> list[Predicate]:
         return list(self.tests.values())
 
-    def among(self, outline: pl.DataFrame, noun: str, failure: Failure) -> pl.DataFrame:
+    def among(self, outline: pl.DataFrame, noun: str, failure: FailureRule) -> pl.DataFrame:
         """`outline` has the answers to what was `asked`. Choosing none is an error."""
         kept = pl.repeat(True, len(outline), eager=True)
         for option, passed in self._verdicts(outline, noun, failure):
@@ -46,25 +46,25 @@ class Criteria:
         return outline.filter(kept)
 
     def _verdicts(
-        self, outline: pl.DataFrame, noun: str, failure: Failure
+        self, outline: pl.DataFrame, noun: str, failure: FailureRule
     ) -> Iterator[tuple[str, pl.Series]]:
         for number, (option, test) in enumerate(self.tests.items()):
-            answers = outline[answer_to(number)]
-            if isinstance(test, Holds) and test.field and answers.is_null().all():
+            answers = outline[predicate_column(number)]
+            if isinstance(test, FieldEquals) and test.field and answers.is_null().all():
                 raise CormelError(
                     f"No {noun} has a field {test.field!r}. `inspect --schema` lists the fields."
                 )
             yield option, answers
         if self.status == "error":
-            yield "--status error", outline[ERRED]
+            yield "--status error", outline[HAS_ERROR]
         elif self.status:
-            failed = failure.judged(outline)[FAILED]
+            failed = failure.label(outline)[FAILED]
             yield f"--status {self.status}", failed == (self.status == "failed")
         for option, given in (("--since", self.since), ("--until", self.until)):
             if given:
                 span = required_span(outline, option)
-                is_later = outline[STARTED] >= placed(given, *span)
+                is_later = outline[START_TIME] >= placed(given, *span)
                 said = f"{option}, in an input that runs {shown_span(*span)},"
                 yield said, is_later if option == "--since" else ~is_later
         if self.slow:
-            yield "--slower-than", self.slow.judged(outline)[FAILED]
+            yield "--slower-than", self.slow.label(outline)[FAILED]

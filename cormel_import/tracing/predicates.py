@@ -13,17 +13,17 @@ from cormel_import.graph.tables import ID, exact_double
 from cormel_import.tracing.calls import (
     CALLER,
     COMPLETE,
-    ERRED,
-    NAME,
+    HAS_ERROR,
     OPERATION,
     PARENT,
     SERVICE,
-    STARTED,
-    TREE,
-    Traces,
+    START_TIME,
+    TRACE_KEY,
+    TRACE_NAME,
+    CallTable,
 )
 
-PLACE = (CALLER, SERVICE, OPERATION)
+CALL_SITE = (CALLER, SERVICE, OPERATION)
 
 
 class Timing(NamedTuple):
@@ -57,9 +57,9 @@ class Condition:
     # Those of the table's `peers` that lead to the services named here.
     peers: Mapping[str, str] = field(default_factory=dict)
 
-    def place(self) -> "Condition":
+    def call_site(self) -> "Condition":
         """Met by the trees that come to the same call, however it went there."""
-        call = {name: value for name, value in self.call.items() if name in PLACE}
+        call = {name: value for name, value in self.call.items() if name in CALL_SITE}
         return Condition(call=call, complete=self.complete, peers=self.peers)
 
     def services(self) -> list[str]:
@@ -77,7 +77,7 @@ class Condition:
 
 
 @dataclass(frozen=True)
-class Holds:
+class FieldEquals:
     """Some node of the tree has this value in a `field`, or else as the name of its service."""
 
     field: str | None
@@ -100,7 +100,7 @@ class Holds:
                 found.append(number)
         return found
 
-    def is_in(self, column: pl.Series) -> pl.Series:
+    def matches(self, column: pl.Series) -> pl.Series:
         """For each row. A list has the value if an item does."""
         if isinstance(column.dtype, pl.List):
             return column.list.eval(self._equals(pl.element(), column.dtype.inner)).list.any()
@@ -113,48 +113,52 @@ class Holds:
         return next(equal, values.is_null() & False)
 
 
-Test = Condition | Holds
+Predicate = Condition | FieldEquals
 
 
-def trees_meeting(traces: Traces, condition: Condition) -> pl.Series:
+def matching_traces(traces: CallTable, condition: Condition) -> pl.Series:
     """For each root."""
     roots = traces.roots
-    tests = [pl.col(TREE).is_not_null(), _equals(roots, condition.root)]
+    tests = [pl.col(TRACE_KEY).is_not_null(), _equals(roots, condition.root)]
     if condition.complete and COMPLETE in roots:
         tests.append(pl.col(COMPLETE))
     if condition.named:
-        tests.append(pl.col(NAME).is_in(condition.named))
+        tests.append(pl.col(TRACE_NAME).is_in(condition.named))
     if condition.call:
-        tests.append(pl.col(TREE).is_in(calls_meeting(traces, condition)[TREE].implode()))
+        tests.append(
+            pl.col(TRACE_KEY).is_in(matching_calls(traces, condition)[TRACE_KEY].implode())
+        )
     return roots.select(pl.all_horizontal(tests).fill_null(False)).to_series()
 
 
-def calls_meeting(traces: Traces, condition: Condition) -> pl.DataFrame:
+def matching_calls(traces: CallTable, condition: Condition) -> pl.DataFrame:
     calls = traces.calls
     rows = calls.filter(_equals(calls, condition.call))
     if condition.with_hop:
         hops = traces.hops.filter(_equals(traces.hops, condition.with_hop))
-        rows = rows.join(hops, on=(TREE, ID), how="semi")
+        rows = rows.join(hops, on=(TRACE_KEY, ID), how="semi")
     if condition.without_child:
         rows = _without(traces, rows, calls.filter(_equals(calls, condition.without_child)))
     if condition.is_deepest_error:
-        rows = _without(traces, rows.filter(ERRED), calls.filter(ERRED))
+        rows = _without(traces, rows.filter(HAS_ERROR), calls.filter(HAS_ERROR))
     if condition.is_last:
         made = calls.filter(
             pl.col(CALLER) == condition.call[CALLER], pl.col(CALLER) != pl.col(SERVICE)
         )
-        lasts = made.group_by(TREE).agg(pl.col(STARTED).max())
-        rows = rows.join(lasts, on=(TREE, STARTED), how="semi")
+        lasts = made.group_by(TRACE_KEY).agg(pl.col(START_TIME).max())
+        rows = rows.join(lasts, on=(TRACE_KEY, START_TIME), how="semi")
     if timing := condition.timing:
         time = pl.col(timing.measure)
-        is_short = time.is_not_null() & (time.max().over(TREE) <= timing.seconds)
+        is_short = time.is_not_null() & (time.max().over(TRACE_KEY) <= timing.seconds)
         rows = rows.filter(time > timing.seconds if timing.over else is_short)
     return rows
 
 
-def _without(traces: Traces, rows: pl.DataFrame, children: pl.DataFrame) -> pl.DataFrame:
-    below = traces.links.join(children, on=(TREE, ID), how="semi")
-    return rows.join(below.select(TREE, pl.col(PARENT).alias(ID)), on=(TREE, ID), how="anti")
+def _without(traces: CallTable, rows: pl.DataFrame, children: pl.DataFrame) -> pl.DataFrame:
+    below = traces.links.join(children, on=(TRACE_KEY, ID), how="semi")
+    return rows.join(
+        below.select(TRACE_KEY, pl.col(PARENT).alias(ID)), on=(TRACE_KEY, ID), how="anti"
+    )
 
 
 def _equals(rows: pl.DataFrame, values: Mapping[str, Any]) -> pl.Expr:

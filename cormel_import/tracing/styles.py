@@ -9,7 +9,7 @@ import polars as pl
 from cormel_import.errors import CormelError
 
 
-class Part(Enum):
+class NodeKind(Enum):
     """What a node is to its tree. Hops and details are small, and stand close to their call."""
 
     ROOT = "root"
@@ -19,11 +19,11 @@ class Part(Enum):
 
 
 @dataclass(frozen=True)
-class Look:
+class NodeStyle:
     """`shape` is `ellipse`, `rectangle` or `diamond`, and `size` its width in layout units."""
 
     meaning: str
-    part: Part
+    kind: NodeKind
     shape: str
     size: float
     colour: str
@@ -52,7 +52,7 @@ def find_palette(name: str) -> Palette:
 
 
 @dataclass(frozen=True)
-class Trees:
+class StyledTraces:
     """Row i of `nodes` has the ID i, a `role` that `looks` has, and a `name`.
 
     `edges` has START, END and TREE, by start and there in the order of drawing. Trees may share
@@ -63,12 +63,12 @@ class Trees:
     nodes: pl.DataFrame
     edges: pl.DataFrame
     roots: pl.DataFrame
-    looks: dict[str, Look]
+    styles: dict[str, NodeStyle]
     aliases: tuple[str, ...] = ()
     # What users of the source call a tree.
     noun: str = "tree"
 
-    def has_part(self, *parts: Part) -> pl.Expr:
+    def is_of_kind(self, *parts: NodeKind) -> pl.Expr:
         return pl.col("role").is_in(
-            [role for role, look in self.looks.items() if look.part in parts]
+            [role for role, look in self.styles.items() if look.kind in parts]
         )

@@ -15,13 +15,13 @@ from cormel_import import CormelError, draw
 from cormel_import.api import draw as draw_command
 from cormel_import.drawing.layout.forest import NAME_PITCH, lay_out
 from cormel_import.drawing.layout.tree_layouts import APART, LAYOUTS
-from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
-from cormel_import.sources.cormel.styles import FAILED_T, drawable, looks_in
+from cormel_import.sources.cormel.styles import FAILED_T, node_styles, styled_trees
 from cormel_import.tracing.styles import PALETTES
 
-LOOKS = looks_in(PALETTES["default"])
+LOOKS = node_styles(PALETTES["default"])
 
 
 def assert_apart(points, sizes):
@@ -51,9 +51,9 @@ def test_fans_cycles_and_shared_segments_are_packed_without_overlap(tmp_path, la
     fan = t("1", *(t(f"1-{n}", hops=[h(str(n))]) for n in range(70)))
     trees = [u("fan", 1, fan), u("bare"), chain("chain", 30), *(u("s", n, loop) for n in range(9))]
     graph = whole_graph(
-        gather(write_trees(tmp_path / "t.avro", trees)), segment_labels(skip_ae=False)
+        read_inputs(write_trees(tmp_path / "t.avro", trees)), segment_labels(skip_ae=False)
     )
-    nodes = lay_out(drawable(graph), layout).nodes
+    nodes = lay_out(styled_trees(graph), layout).nodes
     assert_apart(nodes.select("x", "y").to_numpy(), [LOOKS[role].size for role in nodes["role"]])
 
 

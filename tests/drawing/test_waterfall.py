@@ -13,10 +13,10 @@ from cormel_import import CormelError, draw, export, incident_report
 from cormel_import.drawing.layout.waterfall import waterfall
 from cormel_import.graph.tables import ID
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.calls import TREE, Traces
-from cormel_import.tracing.critical_path import critical_path, timed_trees
+from cormel_import.tracing.calls import TRACE_KEY, CallTable
+from cormel_import.tracing.critical_path import critical_path, timed_traces
 
-COLUMNS = [TREE, ID, c.PARENT, c.SERVICE, c.OFFSET, c.RESPONSE, c.HOP]
+COLUMNS = [TRACE_KEY, ID, c.PARENT, c.SERVICE, c.START_OFFSET, c.RESPONSE_TIME, c.HOP_TIME]
 # For each call: a choice of its parent, its service, its start, its duration and its hop.
 TREES = st.lists(
     st.tuples(st.integers(0, 9), st.sampled_from("abc"), *[st.integers(0, 20)] * 3),
@@ -31,7 +31,10 @@ def table(*trees):
         for tree, calls in enumerate(trees)
         for node, (choice, service, *times) in enumerate(calls)
     ]
-    others = dict.fromkeys((c.CALLER, c.OPERATION, c.ERROR), "") | {c.WAITS: False, c.SILENT: False}
+    others = dict.fromkeys((c.CALLER, c.OPERATION, c.ERROR_TEXT), "") | {
+        c.ONLY_WAITS: False,
+        c.UNANSWERED: False,
+    }
     return pl.DataFrame(rows, COLUMNS, orient="row").with_columns(
         pl.lit(value).alias(name) for name, value in others.items()
     )
@@ -43,7 +46,7 @@ def texts(path):
 
 @given(TREES)
 def test_the_critical_path_covers_the_first_call_once(tree):
-    ((_, top),) = timed_trees(table(tree))
+    ((_, top),) = timed_traces(table(tree))
     stretches = sorted((own.start, own.end) for own in critical_path(top))
     ends = [tree[0][2], *(end for _, end in stretches)]
     assert [start for start, _ in stretches] == ends[:-1]
@@ -51,7 +54,7 @@ def test_the_critical_path_covers_the_first_call_once(tree):
 
 
 def test_of_calls_in_parallel_only_the_one_that_ends_last_is_critical():
-    ((_, top),) = timed_trees(table([(0, "a", 0, 10, 0), (0, "b", 1, 8, 0), (0, "c", 2, 3, 0)]))
+    ((_, top),) = timed_traces(table([(0, "a", 0, 10, 0), (0, "b", 1, 8, 0), (0, "c", 2, 3, 0)]))
     assert sorted((own.start, own.end, own.row) for own in critical_path(top)) == [
         (0, 1, 0),
         (1, 9, 1),
@@ -62,7 +65,7 @@ def test_of_calls_in_parallel_only_the_one_that_ends_last_is_critical():
 @given(TREES, TREES)
 def test_two_trees_keep_all_their_calls_and_share_a_row_only_for_equal_ones(one, other):
     calls = table(one, other, one)
-    traces = Traces(calls, calls, calls, calls)
+    traces = CallTable(calls, calls, calls, calls)
     rows = waterfall(traces, [0, 1]).rows
     for side, tree in enumerate((one, other)):
         own = [row for row in rows if row.bars[side]]

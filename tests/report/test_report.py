@@ -22,14 +22,14 @@ from cormel_import.report.statistics.centrality import (
     service_centrality,
     tree_scores,
 )
-from cormel_import.sources.cormel.calls import traces_of
+from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.database.cypher import query_for
-from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.summaries import survey
 from cormel_import.tracing.calls import WEIGHT
-from cormel_import.tracing.summaries import answer_to
+from cormel_import.tracing.summaries import predicate_column
 
 
 @pytest.mark.parametrize("cause", ["link", "slow", "host", "office", "two"])
@@ -132,7 +132,7 @@ def test_a_trees_scores_are_those_of_networkx(choices):
 
 
 def test_the_services_scores_are_those_of_networkx(incident):
-    traces = traces_of(whole_graph(gather(incident), segment_labels(skip_ae=True))).with_status()
+    traces = call_table(whole_graph(read_inputs(incident), segment_labels(skip_ae=True))).labelled()
     traces = replace(traces, roots=traces.roots.with_columns(pl.lit(1.0).alias(WEIGHT)))
     graph = nx.DiGraph()
     calls = service_calls(traces).filter(pl.col("failed") > 0)
@@ -224,16 +224,16 @@ def test_centrality_is_written_for_each_transaction(tmp_path):
 
 def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tmp_path, scratch):
     append(write_incident(tmp_path, awkward_tree), db=scratch)
-    traces = traces_of(whole_graph(gather(tmp_path), segment_labels(skip_ae=True))).with_status()
+    traces = call_table(whole_graph(read_inputs(tmp_path), segment_labels(skip_ae=True))).labelled()
     features, by_kind = features_of(traces), defaultdict(list)
     outline = survey(
-        gather(tmp_path), [own.condition for own in features], Workers(Progress())
+        read_inputs(tmp_path), [own.condition for own in features], Workers(Progress())
     ).outline
     for number, feature in enumerate(features):
         by_kind[feature.kind].append(feature)
-        assert (outline[answer_to(number)].arg_true() + 1).to_list() == list(feature.trees), (
-            feature.words
-        )
+        assert (outline[predicate_column(number)].arg_true() + 1).to_list() == list(
+            feature.trees
+        ), feature.words
     assert len(by_kind) >= 11
     for feature in (f for same in by_kind.values() for f in same[:: len(same) // 4 + 1]):
         rows = query(query_for(feature.condition, True), db=scratch).rows

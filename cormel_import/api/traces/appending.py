@@ -12,8 +12,8 @@ from cormel_import.sources.spans.assembly.span_frames import distinct
 from cormel_import.sources.spans.assembly.structure import linked, traces_of
 from cormel_import.sources.spans.database.appender import add_links, add_resources, add_traces
 from cormel_import.sources.spans.model import schema_with
-from cormel_import.sources.spans.readers.detection import TraceInputs
-from cormel_import.sources.spans.source import tally
+from cormel_import.sources.spans.readers.detection import SpanInputs
+from cormel_import.sources.spans.source import count_spans
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class AppendedTraces(Tally):
     seconds: dict[str, float]
 
 
-def append(inputs: TraceInputs, options: signatures.Append) -> AppendedTraces:
+def append(inputs: SpanInputs, options: signatures.Append) -> AppendedTraces:
     """All input is checked before the first write."""
     progress, schema = options.progress, schema_with()
     with session_for(options, writing=True) as session, captured(inputs, options) as (found, _, _):
@@ -46,7 +46,7 @@ def append(inputs: TraceInputs, options: signatures.Append) -> AppendedTraces:
                     add_resources(session, found.spills.origins(number))
                 for buckets in found.ranges:
                     spans = distinct(found.spills.read(buckets))
-                    counts += tally(spans, traces_of(linked(spans.spans)))
+                    counts += count_spans(spans, traces_of(linked(spans.spans)))
                     added += add_traces(session, spans, options.batch_size)
                     progress.advance()
                 loose_links = add_links(session)

@@ -11,8 +11,8 @@ from cormel_import.destinations.files import Details, Opener, to_import_files
 from cormel_import.engine.source import KeyedSource
 from cormel_import.engine.workers import Workers
 from cormel_import.sources.spans import source
-from cormel_import.sources.spans.assembly.partitions import capture
-from cormel_import.sources.spans.readers.detection import TraceInputs
+from cormel_import.sources.spans.assembly.partitions import partition_spans
+from cormel_import.sources.spans.readers.detection import SpanInputs
 
 if TYPE_CHECKING:
     from cormel_import.api.db import ServerStatus
@@ -45,14 +45,14 @@ class LoadedTraces(TraceGraph):
     reused_csv: bool
 
 
-def build_csv(inputs: TraceInputs, options: signatures.BuildCsv) -> BuiltTraces:
+def build_csv(inputs: SpanInputs, options: signatures.BuildCsv) -> BuiltTraces:
     notices: list[str] = []
     written, manifest = to_import_files(_opener(inputs, options, notices), options)
     said = _said(manifest, notices, options)
     return BuiltTraces(**said, out=str(options.out), mending=written.mending)
 
 
-def load(inputs: TraceInputs, options: signatures.Load) -> LoadedTraces:
+def load(inputs: SpanInputs, options: signatures.Load) -> LoadedTraces:
     from cormel_import.destinations.databases import to_new_database
 
     notices: list[str] = []
@@ -61,11 +61,11 @@ def load(inputs: TraceInputs, options: signatures.Load) -> LoadedTraces:
     return LoadedTraces(**said, server=made.server, reused_csv=made.reused_csv)
 
 
-def _opener(inputs: TraceInputs, options: o.BulkTrees, notices: list[str]) -> Opener[KeyedSource]:
+def _opener(inputs: SpanInputs, options: o.BulkTrees, notices: list[str]) -> Opener[KeyedSource]:
     check_options(options)
 
     def open_source(scratch: Path, workers: Workers) -> KeyedSource:
-        found = capture(inputs, options.skip_damaged, workers, scratch)
+        found = partition_spans(inputs, options.skip_damaged, workers, scratch)
         notices.extend(found.notices)
         return source.trace_source(found, inputs.naming)
 

@@ -9,7 +9,7 @@ from cormel_import.api.traces.opening import Tally, captured, tallied
 from cormel_import.formats.column_names import name_of
 from cormel_import.graph.values import neo4j_type
 from cormel_import.sources.spans.otlp_writer import as_otlp
-from cormel_import.sources.spans.readers.detection import TraceInputs
+from cormel_import.sources.spans.readers.detection import SpanInputs
 from cormel_import.sources.spans.statistics import FileCensus, census
 
 
@@ -19,13 +19,13 @@ class InspectedTraces(Tally):
     services: list[str]
 
 
-def inspect(inputs: TraceInputs, options: o.Followed) -> InspectedTraces:
+def inspect(inputs: SpanInputs, options: o.Followed) -> InspectedTraces:
     with captured(inputs, options) as (found, workers, _):
         files, counts, services = census(found, workers)
     return InspectedTraces(**tallied(counts), files=files, services=services)
 
 
-def attribute_types(inputs: TraceInputs, options: o.Followed) -> dict[str, dict[str, list[str]]]:
+def attribute_types(inputs: SpanInputs, options: o.Followed) -> dict[str, dict[str, list[str]]]:
     """By label, and by the name that each has in the graph."""
     types: dict[str, dict[str, list[str]]] = {}
     with captured(inputs, options) as (found, _, _):
@@ -37,7 +37,7 @@ def attribute_types(inputs: TraceInputs, options: o.Followed) -> dict[str, dict[
     return types
 
 
-def each_trace(inputs: TraceInputs, options: o.Followed) -> Iterator[Any]:
+def each_trace(inputs: SpanInputs, options: o.Followed) -> Iterator[Any]:
     with captured(inputs, options) as (found, _, _):
         for buckets in found.ranges:
             yield from as_otlp(found.spills, (buckets, None))

@@ -12,9 +12,9 @@ from cormel_import.destinations.files import working
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.sources.spans import source
-from cormel_import.sources.spans.assembly.partitions import Capture, capture
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, partition_spans
 from cormel_import.sources.spans.choosing import Choice
-from cormel_import.sources.spans.readers.detection import TraceInputs
+from cormel_import.sources.spans.readers.detection import SpanInputs
 
 _FOR_TREES = {
     "events": "--events",
@@ -60,10 +60,12 @@ def choice_of(options: o.Choosing) -> Choice:
 
 
 @contextmanager
-def captured(inputs: TraceInputs, options: o.Followed) -> Iterator[tuple[Capture, Workers, Path]]:
+def captured(
+    inputs: SpanInputs, options: o.Followed
+) -> Iterator[tuple[SpanPartitions, Workers, Path]]:
     """With the workers, and a folder for working files."""
     check_options(options)
     building = o.Building(workers=getattr(options, "workers", None), progress=options.progress)
     with working(inputs.size, source.__name__, building) as (workers, folder):
         skip_damaged = getattr(options, "skip_damaged", False)
-        yield capture(inputs, skip_damaged, workers, folder), workers, folder
+        yield partition_spans(inputs, skip_damaged, workers, folder), workers, folder

@@ -7,10 +7,10 @@ from cormel_import.api.options import Picturing
 from cormel_import.api.traces.opening import captured, check_options, choice_of
 from cormel_import.errors import CormelError
 from cormel_import.sources.spans.choosing import choose
-from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.held import SpanBatch
 from cormel_import.sources.spans.holding import hold
 from cormel_import.sources.spans.readers.detection import find_traces
-from cormel_import.tracing.summaries import CALLS
+from cormel_import.tracing.summaries import CALL_COUNT
 
 # Refuses so many traces, if they have too many nodes.
 Check = Callable[[int, float], None]
@@ -18,7 +18,7 @@ Check = Callable[[int, float], None]
 
 def chosen_traces(
     options: Picturing, check: Check, with_attributes: bool, damaged: list[dict[str, str]]
-) -> Held | None:
+) -> SpanBatch | None:
     """None if the input, or the database, has trees. Files that are left out go into `damaged`."""
     if options.db or options.uri:
         return _from_database(options, check, with_attributes)
@@ -35,7 +35,7 @@ def chosen_traces(
         return hold(found.spills, chosen.portions, workers, wanted, options.with_messages)
 
 
-def _from_database(options: Picturing, check: Check, with_attributes: bool) -> Held | None:
+def _from_database(options: Picturing, check: Check, with_attributes: bool) -> SpanBatch | None:
     from cormel_import.neo4j.bolt.sessions import connect
     from cormel_import.sources.spans.database.reader import (
         holds_only_traces,
@@ -53,7 +53,7 @@ def _from_database(options: Picturing, check: Check, with_attributes: bool) -> H
             chosen, _ = choice.in_outline(
                 stored_outline(session, choice.criteria.asked()), progress
             )
-            check(len(chosen), len(chosen) + int(chosen[CALLS].sum()))
+            check(len(chosen), len(chosen) + int(chosen[CALL_COUNT].sum()))
             ids = chosen["traceId"].to_list()
             return session.execute_read(read_held, ids, with_attributes, options.with_messages)
 

@@ -14,14 +14,14 @@ from cormel_import.report.features.model import FEWEST_TREES
 from cormel_import.report.features.values import uncompared_attributes
 from cormel_import.report.redaction import Redactor
 from cormel_import.report.statistics.coverage import Recording, find_gaps, gap_notes
-from cormel_import.sources.spans.calls import calls_in, peer_fields
+from cormel_import.sources.spans.calls import call_table, peer_fields
 from cormel_import.sources.spans.choosing import portions_of
 from cormel_import.sources.spans.database.cypher import query_for
 from cormel_import.sources.spans.holding import hold
-from cormel_import.sources.spans.readers.detection import TraceInputs
+from cormel_import.sources.spans.readers.detection import SpanInputs
 from cormel_import.sources.spans.summaries import service_activity, service_files, survey
-from cormel_import.tracing.calls import FAILED, NAME, WEIGHT
-from cormel_import.tracing.failure_rules import AFTER, ERRORS, EVENTS, SLOW, Failure
+from cormel_import.tracing.calls import FAILED, TRACE_NAME, WEIGHT
+from cormel_import.tracing.failure_rules import AFTER, ERRORS, EVENTS, SLOW, FailureRule
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import fair_sample
 
@@ -40,32 +40,32 @@ class TraceReport(reports.Answered):
 
 
 def report(
-    inputs: TraceInputs,
-    failure: Failure | None,
+    inputs: SpanInputs,
+    failure: FailureRule | None,
     options: signatures.IncidentReport,
     targets: reports.Targets,
 ) -> TraceReport:
-    failure = failure or Failure(ERRORS)
+    failure = failure or FailureRule(ERRORS)
     if failure.kind == EVENTS:
         raise CormelError("--failed events is for CorMel's trees, and these are traces.")
     with captured(inputs, options) as (found, workers, _):
         outline = survey(found, (), workers)
         sample = fair_sample(
-            failure.judged(outline), reports.MOST_TREES, reports.MOST_CALLS, options.seed
+            failure.label(outline), reports.MOST_TREES, reports.MOST_CALLS, options.seed
         )
         held = hold(found.spills, portions_of(found, sample), workers, _every_attribute)
-        traces = calls_in(held)
+        traces = call_table(held)
         labels = sample.select("traceId", FAILED, WEIGHT)
         roots = traces.roots.drop(FAILED).join(labels, on="traceId", maintain_order="left")
 
         def survey_all(conditions: Sequence[Condition]) -> pl.DataFrame:
             answered = survey(found, conditions, workers) if conditions else outline
-            return answered.rename({"traceId": NAME})
+            return answered.rename({"traceId": TRACE_NAME})
 
         query = partial(query_for, peer_fields=peer_fields(held), order=_ORDER[failure.kind])
         traces = replace(traces, roots=roots)
         recording = Recording(partial(service_activity, found, workers), service_files(found))
-        gaps = find_gaps(traces.with_status(), recording)
+        gaps = find_gaps(traces.labelled(), recording)
         redactor = Redactor(traces, held.attribute_tables())
         incident = Incident(traces, failure, survey_all, query, gaps=gaps).redacted(redactor)
         analysis = analyse(incident, options.seed, options.progress)
@@ -79,7 +79,7 @@ def report(
         damaged=reports.redact_damage(found.damage_report(), redactor.redact),
         seconds=options.progress.seconds,
         traces_read=len(outline),
-        traces=len(analysis.traces.trees),
+        traces=len(analysis.traces.traces),
         incomplete=len(outline) - int(outline["complete"].sum()),
     )
     targets.write(result, analysis, options)

@@ -10,7 +10,7 @@ from cormel_import.files.extensions import names_a_file
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
 from cormel_import.sources.spans.choosing import choose
 from cormel_import.sources.spans.otlp_writer import FORMS, write_traces
-from cormel_import.sources.spans.readers.detection import TraceInputs
+from cormel_import.sources.spans.readers.detection import SpanInputs
 
 IN_A_FOLDER = "traces.jsonl"
 
@@ -26,7 +26,7 @@ class SelectedTraces:
     seconds: dict[str, float]
 
 
-def select(inputs: TraceInputs, options: signatures.Select) -> SelectedTraces:
+def select(inputs: SpanInputs, options: signatures.Select) -> SelectedTraces:
     target, paths = Path(options.out), [file.path for file in inputs.files]
     choice = choice_of(options)
     if is_file := names_a_file(options.out):

@@ -14,8 +14,8 @@ from cormel_import.drawing.layout.forest import Forest
 from cormel_import.drawing.render.shapes import EDGE, FAINT_EDGE, HIGHLIGHT
 from cormel_import.errors import CormelError
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.tracing.calls import TREE
-from cormel_import.tracing.styles import Part
+from cormel_import.tracing.calls import TRACE_KEY
+from cormel_import.tracing.styles import NodeKind
 
 # The width of a call, in the tools' own units.
 UNIT = 20.0
@@ -37,11 +37,11 @@ def drawn_trees(graph: GraphPart, forest: Forest, highlight: int | None) -> Draw
     """`graph` has the properties of the forest's nodes and edges, and each edge's TREE."""
 
     def look(name: str) -> pl.Expr:
-        values = {role: getattr(own, name) for role, own in forest.looks.items()}
+        values = {role: getattr(own, name) for role, own in forest.styles.items()}
         return pl.col("role").replace_strict(values)
 
     looks = forest.nodes.select(
-        pl.when(forest.has_part(Part.CALL, Part.DETAIL)).then("name").alias(x.NAME),
+        pl.when(forest.is_of_kind(NodeKind.CALL, NodeKind.DETAIL)).then("name").alias(x.NAME),
         (pl.col("x") * UNIT).round(2).alias(x.X),
         (pl.col("y") * UNIT).round(2).alias(x.Y),
         (look("size") * UNIT).round(2).alias(x.SIZE),
@@ -56,7 +56,7 @@ def drawn_trees(graph: GraphPart, forest: Forest, highlight: int | None) -> Draw
 
 def _edges(kind: str, frame: pl.DataFrame, highlight: int | None) -> pl.DataFrame:
     """Gephi sums the copies of a shared edge and yEd draws each, yet it must not stand out."""
-    own = (pl.col(TREE) == (highlight or 0)).fill_null(False)
+    own = (pl.col(TRACE_KEY) == (highlight or 0)).fill_null(False)
     lit = own.any().over(START, END)
     colour = (
         pl.when(lit).then(pl.lit(HIGHLIGHT)).otherwise(pl.lit(FAINT_EDGE if highlight else EDGE))
@@ -66,4 +66,4 @@ def _edges(kind: str, frame: pl.DataFrame, highlight: int | None) -> pl.DataFram
         colour.alias(x.COLOUR),
         (1 / pl.len().over(START, END)).alias(x.WEIGHT),
         pl.when(own).then(2.0).when(lit).then(0.0).otherwise(1.0).alias(x.WIDTH),
-    ).drop(TREE)
+    ).drop(TRACE_KEY)

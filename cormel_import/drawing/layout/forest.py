@@ -13,8 +13,8 @@ from cormel_import.drawing.layout.tree_layouts import APART, Points, Shape, find
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START
-from cormel_import.tracing.calls import TREE
-from cormel_import.tracing.styles import Part, Trees
+from cormel_import.tracing.calls import TRACE_KEY
+from cormel_import.tracing.styles import NodeKind, StyledTraces
 
 # Up to this many nodes, a page has room for names, and the layout leaves it.
 NAMED_NODES = 1_500
@@ -25,7 +25,7 @@ _MARGIN = np.array([1.5, 1.5])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forest(Trees):
+class Forest(StyledTraces):
     """Nodes have their `x` and `y`, and whether they are `small`. A root has the box of its tree.
 
     An edge is `spanning` if it is the one that gave its end a place.
@@ -38,8 +38,8 @@ class Forest(Trees):
         """The TREE that a root's key or alias names."""
         for column in (KEY, *self.aliases):
             found = self.roots.filter(pl.col(column).cast(pl.String) == name)
-            if found[TREE].n_unique() == 1:
-                return int(found[TREE][0])
+            if found[TRACE_KEY].n_unique() == 1:
+                return int(found[TRACE_KEY][0])
             if len(found):
                 raise CormelError(
                     f"--highlight {name} is several {self.noun}s: {', '.join(found[KEY][:9])}."
@@ -51,9 +51,9 @@ class Forest(Trees):
         )
 
 
-def lay_out(trees: Trees, layout: str, with_names: bool | None = None) -> Forest:
-    nodes = trees.nodes.with_columns(small=trees.has_part(Part.HOP, Part.DETAIL))
-    edges, roots = trees.edges, trees.roots.sort(~pl.col("failed"), TREE, ID)
+def lay_out(trees: StyledTraces, layout: str, with_names: bool | None = None) -> Forest:
+    nodes = trees.nodes.with_columns(small=trees.is_of_kind(NodeKind.HOP, NodeKind.DETAIL))
+    edges, roots = trees.edges, trees.roots.sort(~pl.col("failed"), TRACE_KEY, ID)
     members, shapes, parents = _span(roots, edges, nodes["small"].to_list())
     if with_names is None:
         with_names = len(nodes) <= NAMED_NODES
@@ -76,7 +76,7 @@ def lay_out(trees: Trees, layout: str, with_names: bool | None = None) -> Forest
         nodes.with_columns(x=places[:, 0], y=places[:, 1]),
         edges.with_columns(spanning=pl.Series(parents).gather(edges[END]) == edges[START]),
         roots.with_columns(x=corners[:, 0], y=corners[:, 1], width=sizes[:, 0], height=sizes[:, 1]),
-        trees.looks,
+        trees.styles,
         trees.aliases,
         trees.noun,
         layout=layout,
@@ -93,7 +93,7 @@ def _span(
         below[start].append((end, tree))
     parents, members, shapes = [-1] * len(small), [], []
     known: dict[Shape, Shape] = {}
-    for root, tree in roots.select(ID, TREE).iter_rows():
+    for root, tree in roots.select(ID, TRACE_KEY).iter_rows():
         ids, shape = [root], [(-1, False)]
         # The list grows as it is walked. Taking a shared node with all below it ends any cycle.
         for position, node in enumerate(ids):

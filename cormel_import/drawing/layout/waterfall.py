@@ -12,21 +12,21 @@ from cormel_import.formats.text.timestamps import shown_duration
 from cormel_import.formats.text.xml_characters import displayable
 from cormel_import.tracing.calls import (
     CALLER,
-    ERROR,
+    ERROR_TEXT,
     OPERATION,
-    RESPONSE,
+    RESPONSE_TIME,
     SERVICE,
-    SILENT,
-    TREE,
-    Traces,
+    TRACE_KEY,
+    UNANSWERED,
+    CallTable,
 )
-from cormel_import.tracing.critical_path import Step, critical_path, timed_trees
+from cormel_import.tracing.critical_path import TimedCall, critical_path, timed_traces
 
 LONGEST_TEXT = 160
 # A secret is found before the text is cut, because a part of it would not be recognised.
 _LONGEST_SEARCHED = 10_000
 # The service that recorded a call. So a call that got no answer is paired with one that did.
-WRITER, _WRITER = pl.when(SILENT).then(CALLER).otherwise(SERVICE), ":writer"
+WRITER, _WRITER = pl.when(UNANSWERED).then(CALLER).otherwise(SERVICE), ":writer"
 # Past this many children on both sides, calls are paired in their order, with no search.
 _MOST_MATCHED = 500
 
@@ -42,11 +42,15 @@ class Bar:
 
     @property
     def time(self) -> str:
-        return "no time" if self.call[RESPONSE] is None else shown_duration(self.call[RESPONSE])
+        return (
+            "no time"
+            if self.call[RESPONSE_TIME] is None
+            else shown_duration(self.call[RESPONSE_TIME])
+        )
 
     @property
     def error(self) -> str | None:
-        return self.call[ERROR] and shortened(self.call[ERROR])
+        return self.call[ERROR_TEXT] and shortened(self.call[ERROR_TEXT])
 
 
 @dataclass
@@ -66,7 +70,7 @@ class Row:
     def service(self) -> str:
         """A call that only its caller recorded has both names."""
         call, name = self.call, shortened(self.call[SERVICE] or "(no service)")
-        return f"{shortened(call[CALLER])} → {name}" if call[SILENT] else name
+        return f"{shortened(call[CALLER])} → {name}" if call[UNANSWERED] else name
 
     @property
     def operation(self) -> str:
@@ -82,19 +86,22 @@ class Waterfall:
     seconds: float
 
 
-def waterfall(traces: Traces, trees: Sequence[int]) -> Waterfall:
+def waterfall(traces: CallTable, trees: Sequence[int]) -> Waterfall:
     """Of one tree, or of two."""
-    calls = traces.calls.filter(pl.col(TREE).is_in(trees))
-    described, tops = calls.with_columns(WRITER.alias(_WRITER)).to_dicts(), dict(timed_trees(calls))
+    calls = traces.calls.filter(pl.col(TRACE_KEY).is_in(trees))
+    described, tops = (
+        calls.with_columns(WRITER.alias(_WRITER)).to_dicts(),
+        dict(timed_traces(calls)),
+    )
     critical: dict[int, list[tuple[float, float]]] = {}
     for stretch in (own for top in tops.values() for own in critical_path(top)):
         critical.setdefault(stretch.row, []).append((stretch.start, stretch.end))
 
-    def bar(step: Step) -> Bar:
+    def bar(step: TimedCall) -> Bar:
         return Bar(described[step.row], step.start, step.end, critical.get(step.row, []))
 
     rows: list[Row] = []
-    todo: list[tuple[Row | None, Sequence[Step | None]]] = [
+    todo: list[tuple[Row | None, Sequence[TimedCall | None]]] = [
         (None, pair) for pair in reversed(_children([tops.get(tree) for tree in trees], described))
     ]
     while todo:
@@ -119,8 +126,8 @@ def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
 
 
 def _children(
-    steps: Sequence[Step | None], calls: list[dict[str, Any]]
-) -> list[Sequence[Step | None]]:
+    steps: Sequence[TimedCall | None], calls: list[dict[str, Any]]
+) -> list[Sequence[TimedCall | None]]:
     """Calls to the same operation are paired: in their order if they can be, or else out of it."""
     sides = [step.children if step else [] for step in steps]
     if len(sides) == 1:
@@ -140,7 +147,7 @@ def _children(
         if a not in partners and spare.get(names[0][a]):
             partners[a] = spare[names[0][a]].pop()
     unpaired = sorted((b for own in spare.values() for b in own), reverse=True)
-    pairs: list[Sequence[Step | None]] = []
+    pairs: list[Sequence[TimedCall | None]] = []
     for a, child in enumerate(left):
         while unpaired and unpaired[-1] < partners.get(a, 0):
             pairs.append((None, right[unpaired.pop()]))

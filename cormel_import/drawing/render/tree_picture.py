@@ -25,8 +25,8 @@ from cormel_import.formats.secrets.masking import redact
 from cormel_import.formats.text.xml_characters import displayable
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.tracing.calls import TREE
-from cormel_import.tracing.styles import Look, Part
+from cormel_import.tracing.calls import TRACE_KEY
+from cormel_import.tracing.styles import NodeKind, NodeStyle
 
 # A3, in points. The page is cropped to less, and grows only to keep a call this many points wide.
 PAGE = (1190, 842)
@@ -65,7 +65,7 @@ def compose(
         pl.col("x", "y") * unit + PADDING + unit / 4, pl.col("width", "height") * unit - unit / 2
     )
     under: Layer = [Box(x, y, w, h, _FAILED_TINT) for x, y, w, h in boxes.rows()]
-    for role in filter(lambda role: _is_failed_call(forest.looks[role]), forest.looks):
+    for role in filter(lambda role: _is_failed_call(forest.styles[role]), forest.styles):
         under.append(Marks(_centres(sheet, role), "ellipse", max(3.0 * unit, 13), _HALO))
     thin = max(0.25, unit / 14)
     under.append(
@@ -78,10 +78,10 @@ def compose(
     )
     over = _marks(sheet) + _names(sheet, width, height)
     pages: list[Layer] = [
-        [Lines(_paths(sheet, forest.edges.filter(pl.col(TREE) == tree)), HIGHLIGHT, thin * 2)]
+        [Lines(_paths(sheet, forest.edges.filter(pl.col(TRACE_KEY) == tree)), HIGHLIGHT, thin * 2)]
         for tree in highlights
     ] or [[]]
-    total, failures = (trees[TREE].n_unique() for trees in (forest.roots, failed))
+    total, failures = (trees[TRACE_KEY].n_unique() for trees in (forest.roots, failed))
     summary = f"{total:,} in all, {failures:,} failed"
     for page, title in zip(pages, _titles(forest, highlights), strict=True):
         page.append(Text((PADDING, height + 4), f"{title}{summary}", LEGEND_TEXT, bold=True))
@@ -98,14 +98,16 @@ def _extent(forest: Forest) -> tuple[float, float]:
 
 
 def _titles(forest: Forest, highlights: Sequence[int]) -> list[str]:
-    rows = (forest.roots.filter(pl.col(TREE) == tree).row(0, named=True) for tree in highlights)
+    rows = (
+        forest.roots.filter(pl.col(TRACE_KEY) == tree).row(0, named=True) for tree in highlights
+    )
     noun = forest.noun.capitalize()
     titles = [f"{noun} {row[KEY][:60]} ({row['status'] or 'no status'}); " for row in rows]
     return [displayable(redact(title)) for title in titles] or [f"{noun}s: "]
 
 
-def _is_failed_call(look: Look) -> bool:
-    return look.failed and look.part == Part.CALL
+def _is_failed_call(look: NodeStyle) -> bool:
+    return look.failed and look.kind == NodeKind.CALL
 
 
 def _centres(sheet: _Sheet, role: str) -> list[Point]:
@@ -140,7 +142,7 @@ def _paths(sheet: _Sheet, edges: pl.DataFrame) -> list[list[Point]]:
     return paths
 
 
-def _mark(look: Look, centres: list[Point], unit: float) -> Marks:
+def _mark(look: NodeStyle, centres: list[Point], unit: float) -> Marks:
     outline = "#5a6470" if unit > 4 else None
     if _is_failed_call(look):
         outline = "#000000"
@@ -148,14 +150,14 @@ def _mark(look: Look, centres: list[Point], unit: float) -> Marks:
 
 
 def _marks(sheet: _Sheet) -> Layer:
-    looks = reversed(sheet.forest.looks.items())
+    looks = reversed(sheet.forest.styles.items())
     return [_mark(look, _centres(sheet, role), sheet.unit) for role, look in looks]
 
 
 def _names(sheet: _Sheet, width: float, height: float) -> Layer:
     """Failures get the first choice of room, and are named even where nothing else can be."""
     forest, size = sheet.forest, min(sheet.unit * 0.72, 9.5)
-    looks = [forest.looks[role] for role in forest.nodes["role"]]
+    looks = [forest.styles[role] for role in forest.nodes["role"]]
     names = forest.nodes["name"].to_list()
     shown = {name: displayable(redact(name)) for name in set(names) if name}
     discs = [
@@ -171,8 +173,8 @@ def _names(sheet: _Sheet, width: float, height: float) -> Layer:
         is_new = node not in parents or name != names[parents[node]]
         if name and _is_failed_call(look):
             failures.append(node)
-        elif name and is_new and size >= SMALLEST_TEXT and look.part != Part.HOP:
-            (calls if look.part == Part.CALL else others).append(node)
+        elif name and is_new and size >= SMALLEST_TEXT and look.kind != NodeKind.HOP:
+            (calls if look.kind == NodeKind.CALL else others).append(node)
     texts: Layer = []
     for nodes, scale in ((failures, 1.1), (calls, 1), (others, 0.8)):
         own_size, bold = max(size * scale, SMALLEST_TEXT), nodes is failures
@@ -195,7 +197,7 @@ def _angles(sheet: _Sheet, node: int, parent: int) -> list[float]:
 def _legend(sheet: _Sheet, width: float, y: float) -> tuple[Layer, float]:
     layer: Layer = []
     x, used = PADDING, set(sheet.forest.nodes["role"])
-    for look in (look for role, look in sheet.forest.looks.items() if role in used):
+    for look in (look for role, look in sheet.forest.styles.items() if role in used):
         needed = 34 + text_width(look.meaning, LEGEND_TEXT)
         if x + needed > width:
             x, y = PADDING, y + 18

@@ -2,11 +2,11 @@
 
 from cormel_import.report.features import structure, timings, values
 from cormel_import.report.features.model import Feature, Places
-from cormel_import.tracing.calls import Traces
+from cormel_import.tracing.calls import CallTable
 
 
-def features_of(traces: Traces) -> list[Feature]:
-    places, whole = Places.of(traces), traces.complete()
+def features_of(traces: CallTable) -> list[Feature]:
+    places, whole = Places.of(traces), traces.only_complete()
     # A gap in the record is no call that was left out.
     complete = places if len(whole.roots) == len(traces.roots) else Places.of(whole, complete=True)
     return [

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.tracing.calls import DEPTH, OPERATION, SERVICE, TREE, Traces
+from cormel_import.tracing.calls import DEPTH, OPERATION, SERVICE, TRACE_KEY, CallTable
 from cormel_import.tracing.predicates import Condition
 
 # Fewer trees than this cannot stand out, and would only raise the bar for the rest.
@@ -51,14 +51,14 @@ class Feature:
 class Places:
     """The calls that have a service, and a scope for each service and each of its operations."""
 
-    traces: Traces
+    traces: CallTable
     calls: pl.DataFrame
     scopes: dict[tuple[str, ...], Scope]
     # Only complete trees are here, and the input may have others.
     complete: bool
 
     @classmethod
-    def of(cls, traces: Traces, complete: bool = False) -> "Places":
+    def of(cls, traces: CallTable, complete: bool = False) -> "Places":
         calls, verb = (
             traces.calls.drop_nulls(SERVICE),
             "are complete and reach" if complete else "reach",
@@ -78,9 +78,9 @@ class Places:
 def groups(rows: pl.DataFrame, *by: str) -> Iterator[tuple[tuple[Any, ...], TreeNumbers, float]]:
     """Each combination of values that enough trees have, with those trees and its mean depth."""
     depth = pl.col(DEPTH).mean() if DEPTH in rows.columns else pl.lit(0.0).alias(DEPTH)
-    found = rows.group_by(by).agg(pl.col(TREE).unique().sort(), depth)
-    found = found.filter(pl.col(TREE).list.len() >= FEWEST_TREES).sort(by)
-    return zip(found.select(by).rows(), arrays(found[TREE]), found[DEPTH], strict=True)
+    found = rows.group_by(by).agg(pl.col(TRACE_KEY).unique().sort(), depth)
+    found = found.filter(pl.col(TRACE_KEY).list.len() >= FEWEST_TREES).sort(by)
+    return zip(found.select(by).rows(), arrays(found[TRACE_KEY]), found[DEPTH], strict=True)
 
 
 def arrays(lists: pl.Series) -> list[Any]:

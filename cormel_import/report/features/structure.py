@@ -13,11 +13,11 @@ from cormel_import.tracing.calls import (
     OPERATION,
     PARENT,
     SERVICE,
-    SILENT,
-    STARTED,
-    TREE,
+    START_TIME,
+    TRACE_KEY,
+    UNANSWERED,
 )
-from cormel_import.tracing.predicates import Condition, calls_meeting
+from cormel_import.tracing.predicates import Condition, matching_calls
 
 # A call is usual if at least this share of an operation's runs make it.
 USUAL = 0.5
@@ -39,7 +39,7 @@ def calls_made(places: Places, is_last: bool) -> Iterator[Feature]:
         "have a call from {0} to {1}",
     )
     if is_last:
-        rows = rows.filter(pl.col(STARTED) == pl.col(STARTED).max().over(TREE, CALLER))
+        rows = rows.filter(pl.col(START_TIME) == pl.col(START_TIME).max().over(TRACE_KEY, CALLER))
         kind, words = "last call", "have a call to {1} as the last one that {0} makes"
     for (caller, service), trees, depth in groups(rows, CALLER, SERVICE):
         call = {CALLER: caller, SERVICE: service}
@@ -52,7 +52,7 @@ def calls_made(places: Places, is_last: bool) -> Iterator[Feature]:
 
 def errors(places: Places) -> Iterator[Feature]:
     """Calls that end in an error while none of their own calls does."""
-    deepest = calls_meeting(places.traces, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
+    deepest = matching_calls(places.traces, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
     for kind, rows, by, place in (
         (
             "link error",
@@ -62,7 +62,7 @@ def errors(places: Places) -> Iterator[Feature]:
         ),
         ("error", deepest, (SERVICE,), "at {}"),
     ):
-        heard = set(rows.filter(~pl.col(SILENT)).select(by).unique().rows())
+        heard = set(rows.filter(~pl.col(UNANSWERED)).select(by).unique().rows())
         for values, trees, depth in groups(rows, *by):
             call = dict(zip(by, values, strict=True))
             condition, service = Condition(call=call, is_deepest_error=True), call[SERVICE]
@@ -77,19 +77,21 @@ def errors(places: Places) -> Iterator[Feature]:
 
 def missing_calls(places: Places) -> Iterator[Feature]:
     calls = places.calls
-    runs = calls.drop_nulls(OPERATION).select(TREE, ID, DEPTH, *AN_OPERATION)
-    callees = calls.select(TREE, ID, callee=SERVICE, query=OPERATION)
+    runs = calls.drop_nulls(OPERATION).select(TRACE_KEY, ID, DEPTH, *AN_OPERATION)
+    callees = calls.select(TRACE_KEY, ID, callee=SERVICE, query=OPERATION)
     made = (
-        places.traces.links.join(callees, on=(TREE, ID))
-        .select(TREE, pl.col(PARENT).alias(ID), "callee", "query")
+        places.traces.links.join(callees, on=(TRACE_KEY, ID))
+        .select(TRACE_KEY, pl.col(PARENT).alias(ID), "callee", "query")
         .unique()
     )
-    counts = runs.join(made, on=(TREE, ID)).group_by(*AN_OPERATION, "callee", "query").len("made")
+    counts = (
+        runs.join(made, on=(TRACE_KEY, ID)).group_by(*AN_OPERATION, "callee", "query").len("made")
+    )
     usual = counts.join(runs.group_by(AN_OPERATION).len(), on=AN_OPERATION).filter(
         pl.col("made") >= USUAL * pl.col("len")
     )
     lacking = runs.join(usual, on=AN_OPERATION).join(
-        made, on=(TREE, ID, "callee", "query"), how="anti", nulls_equal=True
+        made, on=(TRACE_KEY, ID, "callee", "query"), how="anti", nulls_equal=True
     )
     for values, trees, depth in groups(lacking, *AN_OPERATION, "callee", "query"):
         service, operation, callee, query = values

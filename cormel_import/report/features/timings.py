@@ -15,7 +15,7 @@ from cormel_import.report.features.model import (
     arrays,
     named,
 )
-from cormel_import.tracing.calls import DEPTH, HOP, OWN, SERVICE, TREE
+from cormel_import.tracing.calls import DEPTH, HOP_TIME, SELF_TIME, SERVICE, TRACE_KEY
 from cormel_import.tracing.predicates import Condition, Timing
 
 # A cut must part times that differ by this share of the response time of their trees.
@@ -27,17 +27,24 @@ _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 def over_and_under(places: Places) -> Iterator[Feature]:
     """By service and by operation: whether a tree's longest such time is over a cut, or under."""
-    responses = places.traces.responses()
-    for measure, by in product((OWN, HOP), ((SERVICE,), AN_OPERATION)):
-        timed = places.calls.drop_nulls([measure, *by]).group_by(TREE, *by)
-        longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TREE)
-        found = longest.group_by(by).agg(TREE, measure, pl.col(DEPTH).mean()).sort(by)
-        found = found.filter(pl.col(TREE).list.len() > FEWEST_TREES)
-        columns = found.select(by).rows(), arrays(found[TREE]), arrays(found[measure]), found[DEPTH]
+    responses = places.traces.response_times()
+    for measure, by in product((SELF_TIME, HOP_TIME), ((SERVICE,), AN_OPERATION)):
+        timed = places.calls.drop_nulls([measure, *by]).group_by(TRACE_KEY, *by)
+        longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TRACE_KEY)
+        found = longest.group_by(by).agg(TRACE_KEY, measure, pl.col(DEPTH).mean()).sort(by)
+        found = found.filter(pl.col(TRACE_KEY).list.len() > FEWEST_TREES)
+        columns = (
+            found.select(by).rows(),
+            arrays(found[TRACE_KEY]),
+            arrays(found[measure]),
+            found[DEPTH],
+        )
         for place, trees, times, depth in zip(*columns, strict=True):
             call, scope = dict(zip(by, place, strict=True)), places.scopes[place]
             where = (
-                f"in {named(*place)} itself" if measure == OWN else f"on the hop to {named(*place)}"
+                f"in {named(*place)} itself"
+                if measure == SELF_TIME
+                else f"on the hop to {named(*place)}"
             )
             least = NOTICEABLE * float(np.median(np.nan_to_num(responses[trees])))
             for (cut, apart), over in product(_cuts(times, least).items(), (True, False)):

@@ -12,7 +12,15 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.names import may_be_shown
 from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import Feature, Places, Scope, groups
-from cormel_import.tracing.calls import DEPTH, ERRED, SERVICE, SILENT, SILHOUETTE, TREE, Traces
+from cormel_import.tracing.calls import (
+    DEPTH,
+    HAS_ERROR,
+    SERVICE,
+    SILHOUETTE,
+    TRACE_KEY,
+    UNANSWERED,
+    CallTable,
+)
 from cormel_import.tracing.predicates import Condition
 
 # Of a field at a service, only the commonest values are tested, and no long text.
@@ -38,31 +46,37 @@ def of_roots(places: Places) -> Iterator[Feature]:
     traces, scope = places.traces, None
     if places.complete:
         scope = Scope(
-            "are complete", traces.trees[TREE].sort().to_numpy(), Condition(complete=True)
+            "are complete", traces.traces[TRACE_KEY].sort().to_numpy(), Condition(complete=True)
         )
-    for name in _attributes(traces, traces.roots, *traces.words):
+    for name in _attributes(traces, traces.roots, *traces.column_titles):
         kind = "silhouette" if name == SILHOUETTE else "origin"
         for (value,), trees, _ in groups(_commonest(traces.roots, name), name):
-            words = f"have the {traces.words.get(name, name)} {spelt(value)}"
+            words = f"have the {traces.column_titles.get(name, name)} {spelt(value)}"
             condition = Condition(root={name: value}, complete=places.complete)
             yield Feature(kind, value if name == SERVICE else None, words, condition, trees, scope)
 
 
 def of_calls(places: Places) -> Iterator[Feature]:
     traces, calls = places.traces, places.calls
-    hops = traces.hops.join(calls.select(TREE, ID, SERVICE, DEPTH, ERRED, SILENT), on=(TREE, ID))
-    seen, heard = set(), calls.filter(~pl.col(SILENT))[SERVICE].unique().implode()
-    erring = traces.calls.filter(ERRED)[TREE].unique().to_numpy()
+    hops = traces.hops.join(
+        calls.select(TRACE_KEY, ID, SERVICE, DEPTH, HAS_ERROR, UNANSWERED), on=(TRACE_KEY, ID)
+    )
+    seen, heard = set(), calls.filter(~pl.col(UNANSWERED))[SERVICE].unique().implode()
+    erring = traces.calls.filter(HAS_ERROR)[TRACE_KEY].unique().to_numpy()
     for rows in (calls, hops):
         for name in sorted(_attributes(traces, rows), key=_rank):
-            kind = "host" if name == traces.host else "value"
-            own = _commonest(rows.select(TREE, SERVICE, DEPTH, ERRED, SILENT, name), name, SERVICE)
+            kind = "host" if name == traces.host_column else "value"
+            own = _commonest(
+                rows.select(TRACE_KEY, SERVICE, DEPTH, HAS_ERROR, UNANSWERED, name), name, SERVICE
+            )
             # What only a caller's span has would merely say that the service did not answer.
             own = own.filter(
-                ~(pl.col(SILENT).all().over(SERVICE, name) & pl.col(SERVICE).is_in(heard))
+                ~(pl.col(UNANSWERED).all().over(SERVICE, name) & pl.col(SERVICE).is_in(heard))
             )
             if _OUTCOME.search(name_of(name)):
-                own = own.filter(pl.col(ERRED).fill_null(False).mean().over(SERVICE, name) < 0.5)
+                own = own.filter(
+                    pl.col(HAS_ERROR).fill_null(False).mean().over(SERVICE, name) < 0.5
+                )
             for (service, value), trees, depth in groups(own, SERVICE, name):
                 if (parting := (service, trees.tobytes())) in seen:
                     continue
@@ -79,9 +93,9 @@ def of_calls(places: Places) -> Iterator[Feature]:
                 )
 
 
-def _attributes(traces: Traces, rows: pl.DataFrame, *ours: str) -> list[str]:
+def _attributes(traces: CallTable, rows: pl.DataFrame, *ours: str) -> list[str]:
     """The columns whose values trees can have in common, with these of `ours`."""
-    identifiers = traces.tree_identifiers + traces.call_identifiers
+    identifiers = traces.trace_id_columns + traces.call_id_columns
     return [
         name
         for name, dtype in rows.schema.items()
@@ -97,9 +111,9 @@ def _commonest(rows: pl.DataFrame, name: str, *within: str) -> pl.DataFrame:
         rows = rows.filter(pl.col(name).str.len_chars() <= LONGEST_VALUE)
     if rows[name].n_unique() <= MOST_VALUES:
         return rows
-    counts = rows.group_by(*within, name).agg(pl.col(TREE).n_unique())
+    counts = rows.group_by(*within, name).agg(pl.col(TRACE_KEY).n_unique())
     rank = pl.int_range(pl.len()).over(*within, pl.lit(0))
-    kept = counts.sort(TREE, name, descending=True).filter(rank < MOST_VALUES)
+    kept = counts.sort(TRACE_KEY, name, descending=True).filter(rank < MOST_VALUES)
     return rows.join(kept, on=[*within, name], how="semi")
 
 

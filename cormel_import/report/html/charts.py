@@ -12,8 +12,8 @@ import polars as pl
 
 from cormel_import.formats.text.timestamps import as_datetime, shown_duration, shown_time
 from cormel_import.report.findings import percent
-from cormel_import.tracing.calls import FAILED, STARTED, TREE, Traces
-from cormel_import.tracing.predicates import Condition, calls_meeting
+from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
+from cormel_import.tracing.predicates import Condition, matching_calls
 
 _MOST_BARS, _MOST_TICKS, _TIMING_BARS = 70, 4, 40
 _SECOND, _DAY = 10**6, 86_400
@@ -52,7 +52,7 @@ class Series:
 
 
 def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Chart | None:
-    times = outline[STARTED].drop_nulls().to_numpy()
+    times = outline[START_TIME].drop_nulls().to_numpy()
     if len(times) < 2 or times.min() == times.max():
         return None
     first, last = int(times.min()), int(times.max())
@@ -65,7 +65,7 @@ def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Char
     start, end = first // step * step, (last // step + 1) * step
     panels = []
     for own in series:
-        theirs = outline.select(pl.col(STARTED).filter(own.trees).drop_nulls()).to_series()
+        theirs = outline.select(pl.col(START_TIME).filter(own.trees).drop_nulls()).to_series()
         bars = (theirs.filter(theirs.is_between(start, end, "left")).to_numpy() - start) // step
         counts = np.bincount(bars, minlength=(end - start) // step)
         rule = None
@@ -87,13 +87,13 @@ def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Char
     return Chart(panels, ticks, note)
 
 
-def distributions(traces: Traces, condition: Condition) -> Chart | None:
+def distributions(traces: CallTable, condition: Condition) -> Chart | None:
     """Of the time that the condition cuts, on a logarithmic axis."""
     if not (timing := condition.timing):
         return None
-    calls = calls_meeting(traces, condition.place()).drop_nulls(timing.measure)
-    times = calls.group_by(TREE).agg(log=pl.col(timing.measure).max().clip(1e-6).log10())
-    times = times.join(traces.trees.select(TREE, FAILED), on=TREE)
+    calls = matching_calls(traces, condition.call_site()).drop_nulls(timing.measure)
+    times = calls.group_by(TRACE_KEY).agg(log=pl.col(timing.measure).max().clip(1e-6).log10())
+    times = times.join(traces.traces.select(TRACE_KEY, FAILED), on=TRACE_KEY)
     cut, logs = math.log10(timing.seconds), times["log"].to_numpy()
     low, high = math.floor(logs.min(initial=cut) - 0.01), math.ceil(logs.max(initial=cut) + 0.01)
     sides = {

@@ -14,7 +14,7 @@ META_NAME = "cormel-import findings"
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedFinding:
     """`examples` names the failed tree that the page shows, and any healthy one."""
 
     noun: str
@@ -22,18 +22,18 @@ class Saved:
     examples: list[str]
 
 
-def as_text(findings: Sequence[Saved]) -> str:
+def as_text(findings: Sequence[SavedFinding]) -> str:
     return json.dumps([[own.noun, own.condition.as_json(), own.examples] for own in findings])
 
 
-def read_finding(page: Path, number: int) -> Saved:
+def read_finding(page: Path, number: int) -> SavedFinding:
     if not page.is_file():
         raise CormelError(f"--finding needs the report, and {page} is none. Name it with --report.")
     text = page.read_text(encoding="utf-8", errors="replace")
     found = re.search(f'<meta name="{META_NAME}" content="([^"]*)"', text)
     try:
         findings = [
-            Saved(noun, Condition.from_json(condition), list(examples))
+            SavedFinding(noun, Condition.from_json(condition), list(examples))
             for noun, condition, examples in json.loads(html.unescape(found[1] if found else ""))
         ]
     except (ValueError, TypeError, AttributeError):

@@ -26,8 +26,8 @@ from cormel_import.report.html import embedded_findings as saved
 from cormel_import.report.html.shape_sketches import silhouettes
 from cormel_import.report.html.shell_paths import is_shortened, shell_path, shell_paths
 from cormel_import.report.statistics.latency import error_origins
-from cormel_import.tracing.calls import FAILED, NAME, TREE
-from cormel_import.tracing.summaries import time_span
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME
+from cormel_import.tracing.summaries import time_range
 
 # Of a longer waterfall, so many rows are open around the marked one; and so many are on the page.
 OPEN_ROWS, MOST_ROWS = 24, 2000
@@ -51,13 +51,13 @@ class Setting:
 
 def render(result: Any, analysis: Analysis, setting: Setting) -> str:
     traces, outline = analysis.traces, analysis.census.outline
-    names = dict(traces.trees.select(TREE, NAME).rows())
+    names = dict(traces.traces.select(TRACE_KEY, TRACE_NAME).rows())
     shown, kept = [], []
     for found, condition in zip(analysis.found, analysis.conditions, strict=True):
         trees = examples(traces, found.feature)
         fall = waterfall(traces, trees)
         mark(fall, traces, found.feature.condition)
-        kept.append(saved.Saved(traces.noun, condition, [names[tree] for tree in trees]))
+        kept.append(saved.SavedFinding(traces.noun, condition, [names[tree] for tree in trees]))
         shown.append(
             {
                 "waterfall": fall,
@@ -67,7 +67,7 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
                 "limit": min(max(_DRAWN_NODES // (len(fall.rows) + 1), 1), 5),
             }
         )
-    span = time_span(outline)
+    span = time_range(outline)
     return (
         _environment(result.is_sample)
         .get_template("report.html")
@@ -83,7 +83,7 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             ),
             total=len(outline),
             span=span and shown_span(*span),
-            rule=analysis.incident.failure.words(outline),
+            rule=analysis.incident.failure.describe(outline),
             is_sample=result.is_sample,
             meta=(saved.META_NAME, saved.as_text(kept)),
             shown=shown,

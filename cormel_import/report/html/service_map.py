@@ -9,8 +9,8 @@ import polars as pl
 from cormel_import.drawing.layout.waterfall import shortened
 from cormel_import.report.statistics.centrality import failure_counts, service_calls
 from cormel_import.report.statistics.search import Found
-from cormel_import.tracing.calls import CALLER, DEPTH, SERVICE, Traces
-from cormel_import.tracing.predicates import Condition, calls_meeting
+from cormel_import.tracing.calls import CALLER, DEPTH, SERVICE, CallTable
+from cormel_import.tracing.predicates import Condition, matching_calls
 
 # The least share of failed trees for each colour, from light to dark.
 SCALE = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
@@ -47,7 +47,7 @@ class ServiceMap:
     services: int
 
 
-def service_map(traces: Traces, found: Sequence[Found]) -> ServiceMap:
+def service_map(traces: CallTable, found: Sequence[Found]) -> ServiceMap:
     """Of many services, those that the findings name and those with most failures."""
     calls = traces.calls.drop_nulls(SERVICE)
     named = [own.service for own in found]
@@ -95,13 +95,13 @@ def _callers_first(left: list[tuple[Any, ...]], links: pl.DataFrame) -> list[tup
     return ordered
 
 
-def _links(traces: Traces, condition: Condition) -> list[tuple[str, str]]:
+def _links(traces: CallTable, condition: Condition) -> list[tuple[str, str]]:
     """The commonest call between services that a condition is about."""
     if condition.without_child:
         return [(condition.call[SERVICE], condition.without_child[SERVICE])]
     if not condition.call:
         return []
-    calls = calls_meeting(traces, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
+    calls = matching_calls(traces, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
     counts = calls.group_by(CALLER, SERVICE).len().sort("len", CALLER, descending=True)
     return counts.drop("len")[:1].rows()
 

@@ -6,21 +6,21 @@ from cormel_import.drawing.layout.tree_layouts import APART, Shape, hierarchical
 from cormel_import.drawing.render.shapes import EDGE, Layer, Lines, Marks, Picture
 from cormel_import.graph.tables import ID
 from cormel_import.report.statistics.centrality import failure_counts
-from cormel_import.tracing.calls import HOPS, PARENT, SILHOUETTE, TREE, Traces
+from cormel_import.tracing.calls import HOP_COUNT, PARENT, SILHOUETTE, TRACE_KEY, CallTable
 
 MOST_DRAWN = 120
 
 
-def silhouettes(traces: Traces) -> tuple[int, list[tuple[dict[str, int | str], Picture]]]:
+def silhouettes(traces: CallTable) -> tuple[int, list[tuple[dict[str, int | str], Picture]]]:
     """How many there are; and those with most failures, each with its trees and failures."""
-    trees = traces.complete().trees
+    trees = traces.only_complete().traces
     counts = failure_counts(traces, trees, SILHOUETTE)
-    counts = counts.join(trees.group_by(SILHOUETTE).agg(pl.col(TREE).min()), on=SILHOUETTE)
+    counts = counts.join(trees.group_by(SILHOUETTE).agg(pl.col(TRACE_KEY).min()), on=SILHOUETTE)
     drawn = counts.sort("failed", "trees", SILHOUETTE, descending=[True, True, False])[:MOST_DRAWN]
-    calls = traces.calls.join(drawn, on=TREE, how="semi", maintain_order="left")
-    by_tree = calls.select(TREE, ID, PARENT, HOPS).rows_by_key(TREE)
+    calls = traces.calls.join(drawn, on=TRACE_KEY, how="semi", maintain_order="left")
+    by_tree = calls.select(TRACE_KEY, ID, PARENT, HOP_COUNT).rows_by_key(TRACE_KEY)
     rows = drawn.rename({SILHOUETTE: "name"}).to_dicts()
-    return len(counts), [(row, _silhouette(by_tree.get(row.pop(TREE), []))) for row in rows]
+    return len(counts), [(row, _silhouette(by_tree.get(row.pop(TRACE_KEY), []))) for row in rows]
 
 
 def _silhouette(calls: list[tuple[int, int, int]]) -> Picture:

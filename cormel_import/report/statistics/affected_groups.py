@@ -8,8 +8,8 @@ import numpy as np
 from cormel_import.report.features.model import Feature, Scope
 from cormel_import.report.statistics.contrast import SAME_TREES, Contrast
 from cormel_import.report.statistics.significance import LEVEL, least_difference
-from cormel_import.tracing.calls import TREE, Traces
-from cormel_import.tracing.predicates import PLACE, Condition, trees_meeting
+from cormel_import.tracing.calls import TRACE_KEY, CallTable
+from cormel_import.tracing.predicates import CALL_SITE, Condition, matching_traces
 
 MOST_VALUES = 2
 # A value's share of the finding's trees must exceed its share of the others by this much.
@@ -17,10 +17,12 @@ MARGIN = 0.2
 _OF_VALUES = ("origin", "value", "host")
 
 
-def victims(traces: Traces, whole: Contrast, row: int, seed: int) -> list[Feature]:
+def victims(traces: CallTable, whole: Contrast, row: int, seed: int) -> list[Feature]:
     """For the feature in this row."""
     condition = whole.features[row].condition
-    reaching = traces.roots.filter(trees_meeting(traces, condition.place()))[TREE].to_numpy()
+    reaching = traces.roots.filter(matching_traces(traces, condition.call_site()))[
+        TRACE_KEY
+    ].to_numpy()
     there = np.isin(whole.trees, reaching)
     view = Contrast.of(_candidates(whole.features, condition), whole.trees).narrowed(there)
     hit = whole.having(row)[there]
@@ -56,5 +58,5 @@ def _candidates(features: list[Feature], finding: Condition) -> list[Feature]:
 
 
 def _field(condition: Condition) -> str:
-    of_call = (name for name in condition.call if name not in PLACE)
+    of_call = (name for name in condition.call if name not in CALL_SITE)
     return " ".join([*condition.root, *of_call, *condition.with_hop])

@@ -13,9 +13,9 @@ from cormel_import.tracing.calls import (
     FAILED,
     PARENT,
     SERVICE,
-    TREE,
+    TRACE_KEY,
     WEIGHT,
-    Traces,
+    CallTable,
 )
 
 MEASURES = ("pagerank", "betweenness", "closeness")
@@ -24,21 +24,25 @@ MOST_SERVICES = 10_000
 _DAMPING = 0.85
 
 
-def service_calls(traces: Traces) -> pl.DataFrame:
+def service_calls(traces: CallTable) -> pl.DataFrame:
     """For each pair of a service and another that it calls: in how many trees, and failed ones."""
     calls = traces.calls.filter(pl.col(CALLER) != pl.col(SERVICE))
     return failure_counts(traces, calls, CALLER, SERVICE)
 
 
-def failure_counts(traces: Traces, rows: pl.DataFrame, *by: str) -> pl.DataFrame:
+def failure_counts(traces: CallTable, rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     """The trees with each combination of values, and the failed ones. From a sample, estimates."""
-    trees = rows.select(TREE, *by).unique().join(traces.trees.select(TREE, FAILED, WEIGHT), on=TREE)
+    trees = (
+        rows.select(TRACE_KEY, *by)
+        .unique()
+        .join(traces.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
+    )
     weight = pl.col(WEIGHT)
     counts = trees.group_by(by).agg(trees=weight.sum(), failed=weight.filter(FAILED).sum())
     return counts.with_columns(pl.col("trees", "failed").round().cast(pl.Int64)).sort(by)
 
 
-def service_centrality(traces: Traces) -> list[dict[str, Any]]:
+def service_centrality(traces: CallTable) -> list[dict[str, Any]]:
     """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
     calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
     services = sorted({*calls[CALLER], *calls[SERVICE]})
@@ -60,19 +64,19 @@ def service_centrality(traces: Traces) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
 
 
-def transaction_centrality(traces: Traces) -> pl.DataFrame:
+def transaction_centrality(traces: CallTable) -> pl.DataFrame:
     """A row per call and tree. Distances in a tree ignore the direction of calls."""
     of_shape = cache(tree_scores)
     rows = []
     for ids, parents in (
-        traces.calls.group_by(TREE, maintain_order=True).agg(ID, PARENT).drop(TREE).rows()
+        traces.calls.group_by(TRACE_KEY, maintain_order=True).agg(ID, PARENT).drop(TRACE_KEY).rows()
     ):
         position = {node: number for number, node in enumerate(ids)}
         rows += of_shape(tuple(position.get(parent, -1) for parent in parents))
-    calls = traces.calls.select(TREE, *traces.call_identifiers, service=SERVICE)
-    trees = traces.trees.select(TREE, *traces.tree_identifiers)
+    calls = traces.calls.select(TRACE_KEY, *traces.call_id_columns, service=SERVICE)
+    trees = traces.traces.select(TRACE_KEY, *traces.trace_id_columns)
     scores = pl.DataFrame(rows, dict.fromkeys(MEASURES, pl.Float64), orient="row")
-    return trees.join(calls.hstack(scores), on=TREE, maintain_order="right").drop(TREE)
+    return trees.join(calls.hstack(scores), on=TRACE_KEY, maintain_order="right").drop(TRACE_KEY)
 
 
 def tree_scores(parents: tuple[int, ...]) -> list[tuple[float, float, float]]:

@@ -18,17 +18,17 @@ from cormel_import.report.features.model import FEWEST_TREES, Feature, Scope, Tr
 from cormel_import.tracing.calls import (
     CALLER,
     COMPLETE,
-    ERRED,
     FAILED,
-    OFFSET,
-    RESPONSE,
+    HAS_ERROR,
+    RESPONSE_TIME,
     SERVICE,
-    SILENT,
-    STARTED,
-    TREE,
-    Traces,
+    START_OFFSET,
+    START_TIME,
+    TRACE_KEY,
+    UNANSWERED,
+    CallTable,
 )
-from cormel_import.tracing.summaries import FIRST_START, LAST_START, activity_of
+from cormel_import.tracing.summaries import FIRST_START, LAST_START, service_activity
 
 # So many traces in a row lack the service by chance at most this often: at an end, and elsewhere.
 _CHANCE_AT_AN_END, _CHANCE_BETWEEN = 1e-3, 1e-7
@@ -92,10 +92,10 @@ class Gap:
         return f"{self.service} has no span {period}"
 
 
-def find_gaps(traces: Traces, recording: Recording) -> list[Gap]:
+def find_gaps(traces: CallTable, recording: Recording) -> list[Gap]:
     """Return the gaps in the services' records. STARTED is in nanoseconds, as for spans."""
-    heard = traces.calls.filter(~pl.col(SILENT))
-    if not any(_gaps(traces, activity_of(heard), recording.files)):
+    heard = traces.calls.filter(~pl.col(UNANSWERED))
+    if not any(_gaps(traces, service_activity(heard), recording.files)):
         return []
     return list(_gaps(traces, recording.activity(), recording.files))
 
@@ -123,12 +123,12 @@ def _listed(gaps: Sequence[Gap]) -> str:
     return "; ".join(clauses)
 
 
-def outside_gaps(features: list[Feature], gaps: Sequence[Gap], traces: Traces) -> list[Feature]:
+def outside_gaps(features: list[Feature], gaps: Sequence[Gap], traces: CallTable) -> list[Feature]:
     """Take a gap's traces out of each feature that the missing spans could cause or hide."""
     gaps = [gap for gap in gaps if len(gap.trees)]
     if not gaps:
         return features
-    everything = Scope("", traces.trees[TREE].sort().to_numpy())
+    everything = Scope("", traces.traces[TRACE_KEY].sort().to_numpy())
     scopes: dict[tuple[Scope, tuple[int, ...]], Scope] = {}
     kept = []
     for feature in features:
@@ -160,9 +160,9 @@ def _affects(gap: Gap, feature: Feature) -> bool:
 
 
 def _gaps(
-    traces: Traces, activity: pl.DataFrame, files: Mapping[str, frozenset[int]]
+    traces: CallTable, activity: pl.DataFrame, files: Mapping[str, frozenset[int]]
 ) -> Iterator[Gap]:
-    calls = traces.calls.filter(~pl.col(SILENT)).drop_nulls(STARTED)
+    calls = traces.calls.filter(~pl.col(UNANSWERED)).drop_nulls(START_TIME)
     reaching = {service: trees for (service,), trees, _ in groups(calls, SERVICE)}
     callers: dict[str, set[str]] = defaultdict(set)
     callees: dict[str, set[str]] = defaultdict(set)
@@ -216,19 +216,19 @@ class _Timeline:
     complete: NDArray[np.float64]
 
     @classmethod
-    def of(cls, traces: Traces, calls: pl.DataFrame) -> "_Timeline":
-        rows = calls.group_by(TREE).agg(
-            pl.col(STARTED).min() / _SECOND,
-            (pl.col(OFFSET) + pl.col(RESPONSE)).max().alias(RESPONSE),
-            pl.col(ERRED).any(),
+    def of(cls, traces: CallTable, calls: pl.DataFrame) -> "_Timeline":
+        rows = calls.group_by(TRACE_KEY).agg(
+            pl.col(START_TIME).min() / _SECOND,
+            (pl.col(START_OFFSET) + pl.col(RESPONSE_TIME)).max().alias(RESPONSE_TIME),
+            pl.col(HAS_ERROR).any(),
         )
-        trees = traces.trees
+        trees = traces.traces
         return cls(
-            starts=traces.by_tree(rows[TREE], rows[STARTED], np.nan),
-            durations=traces.by_tree(rows[TREE], rows[RESPONSE], 0),
-            failed=traces.by_tree(trees[TREE], trees[FAILED], np.nan),
-            erred=traces.by_tree(rows[TREE], rows[ERRED], 0),
-            complete=traces.by_tree(trees[TREE], trees[COMPLETE], 1),
+            starts=traces.by_trace(rows[TRACE_KEY], rows[START_TIME], np.nan),
+            durations=traces.by_trace(rows[TRACE_KEY], rows[RESPONSE_TIME], 0),
+            failed=traces.by_trace(trees[TRACE_KEY], trees[FAILED], np.nan),
+            erred=traces.by_trace(rows[TRACE_KEY], rows[HAS_ERROR], 0),
+            complete=traces.by_trace(trees[TRACE_KEY], trees[COMPLETE], 1),
         )
 
     def is_small(self, trees: TreeNumbers) -> bool:

@@ -16,7 +16,7 @@ from cormel_import.report.statistics.significance import (
     least_difference,
 )
 from cormel_import.report.statistics.slowdown import Slowdowns, Stalled, stalled_caller
-from cormel_import.tracing.calls import FAILED, TREE, Traces
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
 from cormel_import.tracing.failure_rules import ERRORS, EVENTS, SLOW
 
 MOST_FINDINGS, MOST_RELATED = 10, 4
@@ -56,14 +56,14 @@ class Found:
 
 
 def search(
-    traces: Traces, features: list[Feature], seed: int, failed_by: str = EVENTS
+    traces: CallTable, features: list[Feature], seed: int, failed_by: str = EVENTS
 ) -> list[Found]:
     """Every tree has FAILED or not."""
-    trees = traces.trees.sort(TREE)
+    trees = traces.traces.sort(TRACE_KEY)
     failed = trees[FAILED].to_numpy()
     if failed_by == ERRORS:
         features = [own for own in features if own.kind not in _AFTER_AN_ERROR]
-    whole, slowdowns = Contrast.of(features, trees[TREE].to_numpy()), Slowdowns(traces)
+    whole, slowdowns = Contrast.of(features, trees[TRACE_KEY].to_numpy()), Slowdowns(traces)
     if not (features := whole.features) or failed.all():
         return []
     found: list[Found] = []

@@ -12,15 +12,15 @@ from cormel_import.tracing.calls import (
     CALLER,
     DEPTH,
     FAILED,
-    HOP,
+    HOP_TIME,
     OPERATION,
-    OWN,
-    RESPONSE,
+    RESPONSE_TIME,
+    SELF_TIME,
     SERVICE,
-    TREE,
-    Traces,
+    TRACE_KEY,
+    CallTable,
 )
-from cormel_import.tracing.predicates import calls_meeting
+from cormel_import.tracing.predicates import matching_calls
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25
@@ -34,10 +34,12 @@ class Stalled(NamedTuple):
 
 
 class Slowdowns:
-    def __init__(self, traces: Traces) -> None:
+    def __init__(self, traces: CallTable) -> None:
         self._traces, self._responses = traces, _beyond_usual(traces)
-        self._failed = traces.by_tree(traces.trees[TREE], traces.trees[FAILED], np.nan)
-        spent = traces.calls.group_by(SERVICE, TREE).agg(pl.col(OWN).sum() + pl.col(HOP).sum())
+        self._failed = traces.by_trace(traces.traces[TRACE_KEY], traces.traces[FAILED], np.nan)
+        spent = traces.calls.group_by(SERVICE, TRACE_KEY).agg(
+            pl.col(SELF_TIME).sum() + pl.col(HOP_TIME).sum()
+        )
         self._spent = spent.partition_by(SERVICE, as_dict=True)
 
     def explained(self, feature: Feature) -> float:
@@ -46,7 +48,7 @@ class Slowdowns:
         if not len(failed) or not len(healthy):
             return 0
         own = self._spent[feature.service,]
-        spent = self._traces.by_tree(own[TREE], own[OWN], 0)
+        spent = self._traces.by_trace(own[TRACE_KEY], own[SELF_TIME], 0)
         extra = float(spent[failed].mean() - spent[healthy].mean())
         return extra if feature.kind == "slow" else -extra
 
@@ -65,28 +67,32 @@ class Slowdowns:
         return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]
 
 
-def _beyond_usual(traces: Traces) -> NDArray[np.float64]:
+def _beyond_usual(traces: CallTable) -> NDArray[np.float64]:
     """By TREE: its response time less the median of the healthy trees that begin with that call."""
     firsts = traces.calls.filter(pl.col(DEPTH) == 1).join(
-        traces.trees.select(TREE, FAILED), on=TREE, maintain_order="left"
+        traces.traces.select(TRACE_KEY, FAILED), on=TRACE_KEY, maintain_order="left"
     )
-    usual = pl.col(RESPONSE).filter(~pl.col(FAILED)).median()
+    usual = pl.col(RESPONSE_TIME).filter(~pl.col(FAILED)).median()
     beyond = firsts.select(
-        TREE, pl.col(RESPONSE) - usual.over(SERVICE, OPERATION).fill_null(usual)
+        TRACE_KEY, pl.col(RESPONSE_TIME) - usual.over(SERVICE, OPERATION).fill_null(usual)
     ).drop_nulls()
-    return traces.by_tree(beyond[TREE], beyond[RESPONSE], np.nan)
+    return traces.by_trace(beyond[TRACE_KEY], beyond[RESPONSE_TIME], np.nan)
 
 
-def stalled_caller(traces: Traces, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:
+def stalled_caller(traces: CallTable, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:
     """Several services seldom slow down at once. Their one caller does, when it is short of CPU.
 
     `alike` are the features that stand out, mostly within the feature's trees.
     """
 
     def caller_of(own: Feature) -> str | None:
-        if own.kind != "slow" or not own.condition.timing or own.condition.timing.measure != HOP:
+        if (
+            own.kind != "slow"
+            or not own.condition.timing
+            or own.condition.timing.measure != HOP_TIME
+        ):
             return None
-        callers = calls_meeting(traces, own.condition)[CALLER].drop_nulls().mode().sort()
+        callers = matching_calls(traces, own.condition)[CALLER].drop_nulls().mode().sort()
         return str(callers[0]) if len(callers) else None
 
     if not (caller := caller_of(feature)):

@@ -28,10 +28,10 @@ from cormel_import.sources.cormel.avro.extraction import (
     tree_keys,
 )
 from cormel_import.sources.cormel.avro.schema_check import check_tree_schema
-from cormel_import.sources.cormel.inputs import Inputs, format_of, gather_trees
+from cormel_import.sources.cormel.inputs import TreeInputs, format_of, read_tree_inputs
 from cormel_import.sources.cormel.summaries import survey
 from cormel_import.sources.events.accounting import EventAccount, EventReports, account
-from cormel_import.tracing.failure_rules import ERRORS, EVENTS, Failure
+from cormel_import.tracing.failure_rules import ERRORS, EVENTS, FailureRule
 from cormel_import.tracing.filters import Criteria
 
 
@@ -62,12 +62,12 @@ class Chosen:
     `whole` has all the trees. `workers` and `scratch` are there for further steps.
     """
 
-    inputs: Inputs
+    inputs: TreeInputs
     read: int
     kept: dict[Path, int]
     events: EventAccount | None
     noted: pl.Series
-    whole: Inputs
+    whole: TreeInputs
     workers: Workers
     scratch: Path
 
@@ -79,7 +79,9 @@ def choose(
     """Events found among `paths` choose trees only if nothing else is asked for."""
     with working_folder() as scratch:
         schema = _read_schema(choice.schema) if choice.schema else None
-        inputs = gather_trees(paths, choice.events, choice.skip_damaged, scratch, progress, schema)
+        inputs = read_tree_inputs(
+            paths, choice.events, choice.skip_damaged, scratch, progress, schema
+        )
         if choice.ignore_events:
             inputs.event_files.clear()
         criteria, whole = choice.criteria, replace(inputs)
@@ -101,9 +103,9 @@ def choose(
                     inputs.add_notice(f"No tree has the DcxId {', '.join(missing)}.", progress)
             if criteria and (not steps or any(steps[-1].kept.values())):
                 found_trees = survey(inputs, criteria.asked(), pool)
-                failure = Failure(ERRORS)
+                failure = FailureRule(ERRORS)
                 if (known := inputs.events) is not None:
-                    failure = Failure(
+                    failure = FailureRule(
                         EVENTS, some_ok=bool(choice.dcx_ids) and "OK" in known["Status"]
                     )
                 kept = criteria.among(found_trees.outline, "tree", failure)

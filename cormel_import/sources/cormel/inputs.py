@@ -27,7 +27,7 @@ _ENDINGS = (".avro", *JSON_ENDINGS, *_TABLE_ENDINGS)
 
 
 @dataclass
-class Inputs:
+class TreeInputs:
     """Files are in input order. `notices` are sentences for the user."""
 
     skip_damaged: bool = False
@@ -36,7 +36,7 @@ class Inputs:
     damaged: list[BadFileError] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     # The notices about incomplete extracts, without their folders.
-    shortfalls: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def events(self) -> pl.DataFrame | None:
@@ -50,7 +50,7 @@ class Inputs:
         self.notices.append(notice)
         progress.notice(notice)
 
-    def spans(self) -> list[FileSplit]:
+    def splits(self) -> list[FileSplit]:
         return [span for file in self.trees for span in split(file)]
 
     def damage_report(self) -> list[dict[str, str]]:
@@ -72,18 +72,18 @@ def format_of(path: Path) -> str:
     return "table" if start[:4].isprintable() and not "Obj".startswith(start) else "avro"
 
 
-def gather(
+def read_inputs(
     paths: Paths = (),
     events: Paths = (),
     skip_damaged: bool = False,
     scratch: Path | None = None,
     schema: str | None = None,
-) -> Inputs:
+) -> TreeInputs:
     """Read headers and events. What `events` names is taken for its events alone.
 
     Trees that come as JSON are read by `schema`, or the usual one, and copied as Avro to `scratch`.
     """
-    inputs = Inputs(skip_damaged)
+    inputs = TreeInputs(skip_damaged)
     files = {}
     for named, trees_too in ((events, False), (paths, True)):
         for file in list_files(named, inputs.notices, _ENDINGS):
@@ -129,9 +129,9 @@ def input_bytes(paths: Paths) -> int:
     return sum(file.path.stat().st_size for file in list_files(paths, [], _ENDINGS))
 
 
-def gather_events(events: Paths, progress: Progress) -> tuple[Inputs, pl.DataFrame]:
+def read_event_inputs(events: Paths, progress: Progress) -> tuple[TreeInputs, pl.DataFrame]:
     with progress.stage("read events"):
-        inputs = gather(events=events)
+        inputs = read_inputs(events=events)
     if inputs.events is None:
         raise CormelError("No event files were named.")
     for notice in inputs.notices:
@@ -139,23 +139,23 @@ def gather_events(events: Paths, progress: Progress) -> tuple[Inputs, pl.DataFra
     return inputs, inputs.events
 
 
-def gather_trees(
+def read_tree_inputs(
     paths: Paths,
     events: Paths,
     skip_damaged: bool,
     scratch: Path,
     progress: Progress,
     schema: str | None = None,
-) -> Inputs:
+) -> TreeInputs:
     with progress.stage("read events"):
-        inputs = gather(paths, events, skip_damaged, scratch, schema)
+        inputs = read_inputs(paths, events, skip_damaged, scratch, schema)
     require_trees(inputs)
     for notice in inputs.notices:
         progress.notice(notice)
     return inputs
 
 
-def require_trees(inputs: Inputs) -> None:
+def require_trees(inputs: TreeInputs) -> None:
     if not inputs.trees:
         found = [*map(str, inputs.damaged), *inputs.notices]
         found += [f"{path} holds events." for path in inputs.event_files]
@@ -169,7 +169,7 @@ def read_schema(file: Container) -> Type:
         raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
 
 
-def _add_avro(inputs: Inputs, listed: Listed, trees_too: bool) -> None:
+def _add_avro(inputs: TreeInputs, listed: Listed, trees_too: bool) -> None:
     path = listed.path
     file = open_container(path)
     schema = read_schema(file)
@@ -192,7 +192,7 @@ def _add_avro(inputs: Inputs, listed: Listed, trees_too: bool) -> None:
         )
 
 
-def _add_table(inputs: Inputs, listed: Listed, all_files: Collection[Path]) -> None:
+def _add_table(inputs: TreeInputs, listed: Listed, all_files: Collection[Path]) -> None:
     path = listed.path
     try:
         header = header_of(path)
@@ -213,7 +213,7 @@ def _add_table(inputs: Inputs, listed: Listed, all_files: Collection[Path]) -> N
         inputs.event_files[path] = read_sheet(path)
 
 
-def _drop_copies(inputs: Inputs, extracts: Collection[Path]) -> None:
+def _drop_copies(inputs: TreeInputs, extracts: Collection[Path]) -> None:
     """A summary beside its own extract, as `fum.avro` beside `fum.json`, brings no repeats."""
     for path in extracts:
         summary = path.with_suffix(".avro")
@@ -223,10 +223,10 @@ def _drop_copies(inputs: Inputs, extracts: Collection[Path]) -> None:
                 del inputs.event_files[summary]
 
 
-def _note_shortfalls(inputs: Inputs, extracts: dict[Path, Extract]) -> None:
+def _note_shortfalls(inputs: TreeInputs, extracts: dict[Path, Extract]) -> None:
     missing = missing_hits({path: extract.pages for path, extract in extracts.items()})
     for path, extract in extracts.items():
         if shortfalls := [*dict.fromkeys(missing.get(path, ())), *extract.faults]:
             sentence = f"is incomplete: {'; '.join(shortfalls)}."
             inputs.notices.append(f"{path} {sentence}")
-            inputs.shortfalls.append(f"{path.name} {sentence}")
+            inputs.warnings.append(f"{path.name} {sentence}")

@@ -14,7 +14,7 @@ import polars as pl
 from cormel_import.graph.tables import GraphPart
 from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS
 from cormel_import.tracing.predicates import Condition
-from cormel_import.tracing.summaries import KIND
+from cormel_import.tracing.summaries import REQUEST_KIND
 
 FIELD = "PnrId"
 MASK = "[booking"
@@ -28,7 +28,7 @@ _NAMES = (*SERVICE_FIELDS, "key", "DcxId", "ParentDcxId", "TrxNb", "CausingId")
 _OURS = ("Silhouette", "TreeStatus", "TransactionStatus", "nodeType")
 
 
-class Bookings:
+class BookingMasker:
     def __init__(self, references: pl.Series, graph: GraphPart) -> None:
         """`references` are those of all trees of the input, and `graph` has the reported ones."""
         frames = graph.nodes.values()
@@ -56,7 +56,7 @@ class Bookings:
         return self._masked(frame, numbered=False)["text"].to_list()
 
     def masked_kinds(self, outline: pl.DataFrame) -> pl.DataFrame:
-        for column in KIND:
+        for column in REQUEST_KIND:
             names = outline[column].unique().drop_nulls().cast(pl.String)
             masked = self._masked(names.to_frame(FIELDS[column])).to_series()
             if not masked.equals(names):

@@ -11,7 +11,7 @@ from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
 from cormel_import.graph.tables import Write
 from cormel_import.sources.cormel.avro.extraction import keep_matching, named_trees, tree_keys
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SCHEMA, segment_labels
 from cormel_import.sources.cormel.resolver.pipeline import build_graph
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class TreeSource:
-    inputs: Inputs
+    inputs: TreeInputs
     filter_first: bool
     skip_ae: bool
     reports: EventReports
@@ -60,7 +60,7 @@ class TreeSource:
         built = build_graph(inputs, segment_labels(self.skip_ae), workers, scratch, write)
         taken, outcome = built.trees_by_file, None
         if events is not None:
-            undamaged = Inputs(trees=[file for file in unfiltered if file.path in taken])
+            undamaged = TreeInputs(trees=[file for file in unfiltered if file.path in taken])
             outcome = account(
                 events, built.matches, partial(tree_keys, undamaged, workers), self.reports
             )

@@ -6,8 +6,8 @@ from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
 from cormel_import.sources.cormel.model import MESSAGES, A, E, H, T, U
 from cormel_import.sources.cormel.resolver.sharing import POSITION, TREE_LIST
-from cormel_import.tracing.calls import TREE
-from cormel_import.tracing.styles import PALETTES, Look, Palette, Part, Trees
+from cormel_import.tracing.calls import TRACE_KEY
+from cormel_import.tracing.styles import PALETTES, NodeKind, NodeStyle, Palette, StyledTraces
 
 FAILED_T, FAILED_U, OK_T = f"failed {T}", f"failed {U}", f"OK {T}"
 
@@ -18,21 +18,23 @@ _EXPORTED_AS[TREE_LIST] = "edgeTreeList"
 _LAST = 1 << 40
 
 
-def looks_in(palette: Palette) -> dict[str, Look]:
+def node_styles(palette: Palette) -> dict[str, NodeStyle]:
     failed, failed_root, ok, t, u, h = palette
     return {
-        FAILED_T: Look("failed transaction", Part.CALL, "diamond", 1.8, failed, failed=True),
-        FAILED_U: Look(
-            "root of a failed tree", Part.ROOT, "rectangle", 1.0, failed_root, failed=True
+        FAILED_T: NodeStyle(
+            "failed transaction", NodeKind.CALL, "diamond", 1.8, failed, failed=True
         ),
-        OK_T: Look("transaction, OK", Part.CALL, "ellipse", 1.0, ok),
-        T: Look("transaction", Part.CALL, "ellipse", 1.0, t),
-        U: Look("root (U)", Part.ROOT, "rectangle", 0.9, u),
-        H: Look("hop", Part.HOP, "ellipse", 0.55, h),
-        A: Look("A segment", Part.DETAIL, "rectangle", 0.55, "#009e73"),
-        E: Look("E segment", Part.DETAIL, "diamond", 0.7, "#cc79a7"),
-        "Error": Look("error", Part.DETAIL, "diamond", 0.7, "#7a2e00"),
-        "Warning": Look("warning", Part.DETAIL, "rectangle", 0.55, "#e6c229"),
+        FAILED_U: NodeStyle(
+            "root of a failed tree", NodeKind.ROOT, "rectangle", 1.0, failed_root, failed=True
+        ),
+        OK_T: NodeStyle("transaction, OK", NodeKind.CALL, "ellipse", 1.0, ok),
+        T: NodeStyle("transaction", NodeKind.CALL, "ellipse", 1.0, t),
+        U: NodeStyle("root (U)", NodeKind.ROOT, "rectangle", 0.9, u),
+        H: NodeStyle("hop", NodeKind.HOP, "ellipse", 0.55, h),
+        A: NodeStyle("A segment", NodeKind.DETAIL, "rectangle", 0.55, "#009e73"),
+        E: NodeStyle("E segment", NodeKind.DETAIL, "diamond", 0.7, "#cc79a7"),
+        "Error": NodeStyle("error", NodeKind.DETAIL, "diamond", 0.7, "#7a2e00"),
+        "Warning": NodeStyle("warning", NodeKind.DETAIL, "rectangle", 0.55, "#e6c229"),
     }
 
 
@@ -44,23 +46,28 @@ def without_messages(graph: GraphPart) -> GraphPart:
     )
 
 
-def drawable(graph: GraphPart, palette: Palette = PALETTES["default"]) -> Trees:
+def styled_trees(graph: GraphPart, palette: Palette = PALETTES["default"]) -> StyledTraces:
     """The graph's ids must run from 0 without gaps."""
     graph = _with_errors_as_statuses(graph)
     nodes = pl.concat(_described(label, rows) for label, rows in graph.nodes.items()).sort(ID)
     aliases, status = ("DcxId", "TreeKey"), _text(graph.nodes[U], "TreeStatus")
     roots = graph.nodes[U].select(
-        ID, KEY, *aliases, pl.col("TreeKey").alias(TREE), status=status, failed=_is_failure(status)
+        ID,
+        KEY,
+        *aliases,
+        pl.col("TreeKey").alias(TRACE_KEY),
+        status=status,
+        failed=_is_failure(status),
     )
-    return Trees(nodes, _edges(graph), roots, looks_in(palette), aliases)
+    return StyledTraces(nodes, _edges(graph), roots, node_styles(palette), aliases)
 
 
-def exportable(graph: GraphPart) -> GraphPart:
+def export_graph(graph: GraphPart) -> GraphPart:
     """With the names that exports give to the properties of relationships, and their TREE."""
     relationships = {
-        kind: rows.with_columns(pl.col("Rel_TreeKey").alias(TREE), relType=pl.lit(kind)).rename(
-            _EXPORTED_AS, strict=False
-        )
+        kind: rows.with_columns(
+            pl.col("Rel_TreeKey").alias(TRACE_KEY), relType=pl.lit(kind)
+        ).rename(_EXPORTED_AS, strict=False)
         for kind, rows in graph.relationships.items()
     }
     return GraphPart(graph.nodes, relationships)
@@ -108,11 +115,11 @@ def _described(label: str, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _edges(graph: GraphPart) -> pl.DataFrame:
     """Below a node, hops come first, in their order, and calls last, in theirs."""
-    frames = [pl.DataFrame(schema=dict.fromkeys((START, END, TREE, "order"), pl.Int64))]
+    frames = [pl.DataFrame(schema=dict.fromkeys((START, END, TRACE_KEY, "order"), pl.Int64))]
     for kind, rows in graph.relationships.items():
         order = pl.lit(_LAST + 1 if kind == "HAS_T" else _LAST)
         if POSITION in rows.columns:
             order = pl.col(POSITION).list.first()
-        edges = rows.select(START, END, pl.col("Rel_TreeKey").alias(TREE), order=order)
+        edges = rows.select(START, END, pl.col("Rel_TreeKey").alias(TRACE_KEY), order=order)
         frames.append(edges.cast(pl.Int64))
     return pl.concat(frames).sort(START, "order", END).drop("order")

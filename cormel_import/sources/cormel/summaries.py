@@ -14,19 +14,19 @@ from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
 from cormel_import.formats.avro.table import Rows, Table
 from cormel_import.graph.tables import ID, exact_double
-from cormel_import.sources.cormel.avro.damage import map_spans
+from cormel_import.sources.cormel.avro.damage import map_splits
 from cormel_import.sources.cormel.avro.segments import read_trees
 from cormel_import.sources.cormel.avro.statistics import microseconds
-from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS, sane
+from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS, plausible_seconds
 from cormel_import.sources.cormel.digests import as_hex, silhouettes
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file
 from cormel_import.sources.events.status import statuses
 from cormel_import.sources.events.table import TREE as TREE_KEY
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.calls import TREE, Traces
-from cormel_import.tracing.predicates import Condition, Holds, Test, trees_meeting
-from cormel_import.tracing.summaries import CALLS, LOT, as_outline, distinct
+from cormel_import.tracing.calls import TRACE_KEY, CallTable
+from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate, matching_traces
+from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, as_summaries, merge_duplicates
 
 
 @dataclass(frozen=True)
@@ -38,45 +38,47 @@ class Survey:
 
     def rows_of(self, trees: pl.DataFrame) -> list[Rows]:
         """Where these trees stand in each span."""
-        is_wanted = pl.concat(self.lots).is_in(trees[LOT].implode()).to_numpy()
+        is_wanted = pl.concat(self.lots).is_in(trees[KEY_HASH].implode()).to_numpy()
         ends = np.cumsum([len(own) for own in self.lots])
         return [np.flatnonzero(own) for own in np.split(is_wanted, ends[:-1])]
 
 
-def survey(inputs: Inputs, tests: Sequence[Test], workers: Workers) -> Survey:
+def survey(inputs: TreeInputs, tests: Sequence[Predicate], workers: Workers) -> Survey:
     events = inputs.events
     verdicts = None if events is None else statuses(events).trees
     if verdicts is not None:
-        verdicts = verdicts.select(lots_of(verdicts), pl.col("TreeStatus").alias(c.STATUS))
-    jobs = [(span, None) for span in inputs.spans()]
-    parts = map_spans("survey", partial(_outline, tests=tests), jobs, inputs, workers)
-    parts = parts or [as_outline(pl.DataFrame(schema={LOT: pl.UInt64}), [pl.Series()] * len(tests))]
-    outline = distinct(pl.concat(parts))
+        verdicts = verdicts.select(lots_of(verdicts), pl.col("TreeStatus").alias(c.EVENT_STATUS))
+    jobs = [(span, None) for span in inputs.splits()]
+    parts = map_splits("survey", partial(_outline, tests=tests), jobs, inputs, workers)
+    parts = parts or [
+        as_summaries(pl.DataFrame(schema={KEY_HASH: pl.UInt64}), [pl.Series()] * len(tests))
+    ]
+    outline = merge_duplicates(pl.concat(parts))
     if verdicts is not None:
-        status = pl.col(LOT).replace_strict(
-            verdicts[LOT], verdicts[c.STATUS], default=None, return_dtype=pl.Categorical
+        status = pl.col(KEY_HASH).replace_strict(
+            verdicts[KEY_HASH], verdicts[c.EVENT_STATUS], default=None, return_dtype=pl.Categorical
         )
-        outline = outline.with_columns(status.alias(c.STATUS))
-    return Survey(outline, [own[LOT] for own in parts])
+        outline = outline.with_columns(status.alias(c.EVENT_STATUS))
+    return Survey(outline, [own[KEY_HASH] for own in parts])
 
 
 def lots_of(trees: pl.DataFrame) -> pl.Series:
-    return pl.Series(LOT, digest(trees.select(TREE_KEY))[:, 0])
+    return pl.Series(KEY_HASH, digest(trees.select(TREE_KEY))[:, 0])
 
 
-def _outline(job: tuple[FileSplit, None], tests: Sequence[Test]) -> pl.DataFrame:
-    labels = tuple(SEGMENTS) if any(isinstance(own, Holds) for own in tests) else (U, T, H)
+def _outline(job: tuple[FileSplit, None], tests: Sequence[Predicate]) -> pl.DataFrame:
+    labels = tuple(SEGMENTS) if any(isinstance(own, FieldEquals) for own in tests) else (U, T, H)
     conditions = [own for own in tests if isinstance(own, Condition)]
     parts = []
     for batch in read_trees(job[0], labels):
         traces = _traces(batch, conditions) if conditions else None
         answers = [
-            trees_meeting(traces, own)
+            matching_traces(traces, own)
             if traces and isinstance(own, Condition)
             else _holds(batch, own)
             for own in tests
         ]
-        parts.append(as_outline(_described(batch), answers))
+        parts.append(as_summaries(_described(batch), answers))
     return pl.concat(parts)
 
 
@@ -89,20 +91,20 @@ def _described(batch: Batch) -> pl.DataFrame:
     responses = _longest(hops.take(np.flatnonzero(hops.depth == 2)), "RespTimeSec", len(calls))
     return pl.select(
         lots_of(trees.frame(np.arange(count), list(TREE_KEY))),
-        microseconds(pl.lit(_field(trees, "TimeStamp", pl.Int64))).alias(c.STARTED),
+        microseconds(pl.lit(_field(trees, "TimeStamp", pl.Int64))).alias(c.START_TIME),
         _field(trees, FIELDS[c.SERVICE], pl.String).alias(c.SERVICE),
         _field(calls, FIELDS[c.OPERATION], pl.String).gather(first).alias(c.OPERATION),
-        responses.gather(first).alias(c.RESPONSE),
-        pl.Series(c.ERRED, np.bincount(calls.root[erred], minlength=count) > 0),
-        pl.Series(CALLS, np.bincount(calls.root, minlength=count)),
+        responses.gather(first).alias(c.RESPONSE_TIME),
+        pl.Series(c.HAS_ERROR, np.bincount(calls.root[erred], minlength=count) > 0),
+        pl.Series(CALL_COUNT, np.bincount(calls.root, minlength=count)),
     )
 
 
-def _traces(batch: Batch, conditions: Sequence[Condition]) -> Traces:
+def _traces(batch: Batch, conditions: Sequence[Condition]) -> CallTable:
     """With only the columns that these conditions look at."""
     trees, ts, hs = (batch.tables[label] for label in (U, T, H))
     parents = np.where(ts.depth == 1, -1, ts.parent)
-    links = pl.DataFrame({TREE: ts.root, c.PARENT: parents, ID: np.arange(len(ts))})
+    links = pl.DataFrame({TRACE_KEY: ts.root, c.PARENT: parents, ID: np.arange(len(ts))})
     calls = links.with_columns(
         *_fields(
             ts,
@@ -110,24 +112,26 @@ def _traces(batch: Batch, conditions: Sequence[Condition]) -> Traces:
             *(o.call for o in conditions),
             *(o.without_child for o in conditions),
         ),
-        (_field(ts, "ReplyErrorCode", pl.Int64) != 0).alias(c.ERRED),
-        _field(ts, "TimeStamp", pl.Int64).alias(c.STARTED),
+        (_field(ts, "ReplyErrorCode", pl.Int64) != 0).alias(c.HAS_ERROR),
+        _field(ts, "TimeStamp", pl.Int64).alias(c.START_TIME),
     )
     if any(own.timing for own in conditions):
         response, hop = (_longest(hs, name, len(ts)) for name in ("RespTimeSec", "HopTimeSec"))
         waited = (response.fill_null(0) + hop.fill_null(0)).to_numpy()
         below = pl.Series(np.bincount(parents + 1, waited, len(ts) + 1)[1:])
-        calls = calls.with_columns(hop.alias(c.HOP), (response - below).round(9).alias(c.OWN))
-    hops = pl.DataFrame({TREE: hs.root, ID: hs.parent})
+        calls = calls.with_columns(
+            hop.alias(c.HOP_TIME), (response - below).round(9).alias(c.SELF_TIME)
+        )
+    hops = pl.DataFrame({TRACE_KEY: hs.root, ID: hs.parent})
     hops = hops.with_columns(_fields(hs, *(own.with_hop for own in conditions)))
     roots = trees.frame(np.arange(len(batch)), list(TREE_KEY)).select(
-        pl.int_range(pl.len()).alias(TREE),
-        pl.concat_str(TREE_KEY, separator="_").alias(c.NAME),
+        pl.int_range(pl.len()).alias(TRACE_KEY),
+        pl.concat_str(TREE_KEY, separator="_").alias(c.TRACE_NAME),
         *_fields(trees, *(own.root for own in conditions)),
     )
     if any(c.SILHOUETTE in own.root for own in conditions):
         roots = roots.with_columns(_silhouettes(batch).alias(c.SILHOUETTE))
-    return Traces(roots, calls, links, hops)
+    return CallTable(roots, calls, links, hops)
 
 
 def _holds(batch: Batch, test: Any) -> pl.Series:
@@ -180,6 +184,10 @@ def _longest(hops: Table, name: str, calls: int) -> pl.Series:
     values = _field(hops, name)
     longest = np.full(calls, np.nan, np.float32 if values.dtype == pl.Float32 else np.float64)
     if values.dtype.is_float():
-        np.fmax.at(longest, hops.parent, pl.select(sane(pl.lit(values))).to_series().to_numpy())
+        np.fmax.at(
+            longest,
+            hops.parent,
+            pl.select(plausible_seconds(pl.lit(values))).to_series().to_numpy(),
+        )
     found = pl.lit(pl.Series(longest, nan_to_null=True))
     return pl.select(exact_double(found) if values.dtype == pl.Float32 else found).to_series()

@@ -43,7 +43,9 @@ class EventReports:
     keys: Path | None = None
 
     @classmethod
-    def at(cls, unmatched: str | PathLike[str] | None, keys: str | PathLike[str] | None) -> Self:
+    def from_paths(
+        cls, unmatched: str | PathLike[str] | None, keys: str | PathLike[str] | None
+    ) -> Self:
         return cls(Path(unmatched) if unmatched else None, Path(keys) if keys else None)
 
     def check(self, events: pl.DataFrame | None) -> None:

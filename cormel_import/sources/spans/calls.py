@@ -16,9 +16,9 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     depths,
 )
-from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.held import SpanBatch
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.calls import TREE, Traces
+from cormel_import.tracing.calls import TRACE_KEY, CallTable
 
 # What a client says of the service that it calls, the most telling first.
 RPC_METHOD = "rpc.method"
@@ -42,7 +42,7 @@ ERROR_MESSAGES = ("error.message", "exception.message", "error.msg")
 _COMPARABLE = (pl.String, pl.Int64, pl.Boolean)
 
 
-def peer_fields(held: Held) -> list[str]:
+def peer_fields(held: SpanBatch) -> list[str]:
     return [name for name in PEERS if typed_column(name, "string") in held.spans]
 
 
@@ -51,7 +51,7 @@ def rpc_service(method: pl.Expr) -> pl.Expr:
     return method.str.extract(f"^{FULL_METHOD}$")
 
 
-def calls_in(held: Held, peers: Mapping[str, str] | None = None) -> Traces:
+def call_table(held: SpanBatch, peers: Mapping[str, str] | None = None) -> CallTable:
     """A client span that nothing answers is a call to its peer: a service that is down is silent.
 
     Of a span that only waits for another service, the own time is that call's time on the network,
@@ -82,37 +82,37 @@ def calls_in(held: Held, peers: Mapping[str, str] | None = None) -> Traces:
         ID,
         "spanId",
         *attributes,
-        (pl.col(TRACE_ROW) + 1).alias(TREE),
+        (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY),
         held.edges()["HAS_SPAN"][FROM].alias(c.PARENT),
         pl.Series(c.DEPTH, depths(parents)),
         caller.alias(c.CALLER),
         service.alias(c.SERVICE),
         pl.col("name").alias(c.OPERATION),
-        pl.when(failed).then(_error_in_words(spans)).alias(c.ERROR),
-        _with_ancestors(spans.select(erred).to_series(), parents).alias(c.ERRED),
-        pl.col(START).alias(c.STARTED),
-        ((pl.col(START) - pl.col(START).min().over(TRACE_ROW)) / 1e9).alias(c.OFFSET),
-        pl.lit(0).alias(c.HOPS),
-        (pl.col("durationMs") / 1000).alias(c.RESPONSE),
-        pl.when(waits).then(seconds).gather(above).alias(c.HOP),
-        pl.when(waits).then(0.0).otherwise(seconds).alias(c.OWN),
-        waits.alias(c.WAITS),
-        (~is_own).alias(c.SILENT),
-    ).sort(TREE, c.DEPTH, ID)
-    return Traces(
+        pl.when(failed).then(_error_in_words(spans)).alias(c.ERROR_TEXT),
+        _with_ancestors(spans.select(erred).to_series(), parents).alias(c.HAS_ERROR),
+        pl.col(START).alias(c.START_TIME),
+        ((pl.col(START) - pl.col(START).min().over(TRACE_ROW)) / 1e9).alias(c.START_OFFSET),
+        pl.lit(0).alias(c.HOP_COUNT),
+        (pl.col("durationMs") / 1000).alias(c.RESPONSE_TIME),
+        pl.when(waits).then(seconds).gather(above).alias(c.HOP_TIME),
+        pl.when(waits).then(0.0).otherwise(seconds).alias(c.SELF_TIME),
+        waits.alias(c.ONLY_WAITS),
+        (~is_own).alias(c.UNANSWERED),
+    ).sort(TRACE_KEY, c.DEPTH, ID)
+    return CallTable(
         roots=_roots(held, calls),
         calls=calls,
-        links=calls.select(TREE, c.PARENT, ID),
-        hops=calls.select(TREE, ID)[:0],
-        words={c.SERVICE: "root service"},
-        tree_identifiers=("traceId",),
-        call_identifiers=("spanId",),
+        links=calls.select(TRACE_KEY, c.PARENT, ID),
+        hops=calls.select(TRACE_KEY, ID)[:0],
+        column_titles={c.SERVICE: "root service"},
+        trace_id_columns=("traceId",),
+        call_id_columns=("spanId",),
         noun="trace",
         peers=peers,
     )
 
 
-def _with_callees(held: Held) -> pl.DataFrame:
+def _with_callees(held: SpanBatch) -> pl.DataFrame:
     """Each one's `peer`, its number of `children`, and as `callee` the service of the first."""
     spans = held.spans
     columns = {name: pl.col(typed_column(name, "string")) for name in peer_fields(held)}
@@ -168,20 +168,20 @@ def _with_ancestors(erred: pl.Series, parents: Numbers) -> pl.Series:
     return pl.Series(found)
 
 
-def _roots(held: Held, calls: pl.DataFrame) -> pl.DataFrame:
+def _roots(held: SpanBatch, calls: pl.DataFrame) -> pl.DataFrame:
     """A trace with gaps has no silhouette. The others' are numbered, the commonest first."""
     step = pl.struct(c.DEPTH, c.CALLER, c.SERVICE, c.OPERATION).rank("dense")
-    shapes = calls.select(TREE, shape=step).group_by(TREE).agg(pl.col("shape").sort())
-    roots = held.traces.with_columns((pl.col(ID) + 1).alias(TREE))
-    roots = roots.join(shapes, on=TREE, maintain_order="left")
+    shapes = calls.select(TRACE_KEY, shape=step).group_by(TRACE_KEY).agg(pl.col("shape").sort())
+    roots = held.traces.with_columns((pl.col(ID) + 1).alias(TRACE_KEY))
+    roots = roots.join(shapes, on=TRACE_KEY, maintain_order="left")
     counted = roots.filter("complete").group_by("shape", "complete", maintain_order=True).len()
     numbers = counted.sort("len", descending=True, maintain_order=True).with_row_index(offset=1)
     return roots.join(numbers, on=("shape", "complete"), how="left", maintain_order="left").select(
         ID,
-        TREE,
+        TRACE_KEY,
         "traceId",
         pl.col("name").alias("root span"),
-        pl.col("traceId").alias(c.NAME),
+        pl.col("traceId").alias(c.TRACE_NAME),
         pl.col("service").alias(c.SERVICE),
         pl.format("no. {}", "index").alias(c.SILHOUETTE),
         pl.col("failed").alias(c.FAILED),

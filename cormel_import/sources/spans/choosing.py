@@ -11,14 +11,14 @@ from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.progress import Progress
-from cormel_import.sources.spans.assembly.partitions import Capture, Spills
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.records import Records
 from cormel_import.sources.spans.assembly.span_frames import Assembled, as_hex, assemble
 from cormel_import.sources.spans.readers.otlp_json import hex_id
 from cormel_import.sources.spans.summaries import RANGE, survey
-from cormel_import.tracing.failure_rules import ERRORS, Failure
+from cormel_import.tracing.failure_rules import ERRORS, FailureRule
 from cormel_import.tracing.filters import Criteria
-from cormel_import.tracing.summaries import CALLS
+from cormel_import.tracing.summaries import CALL_COUNT
 
 # A range of buckets, and the ids of the traces that are wanted there, or None for all.
 Portion = tuple[range, pl.Series | None]
@@ -56,7 +56,7 @@ class Choice:
         """With what the user is told of ids that were not found."""
         named = replace(self, sample=None)
         notices = named.check((found := named.among(outline))["traceId"], len(outline), progress)
-        return self.among(self.criteria.among(found, "trace", Failure(ERRORS))), notices
+        return self.among(self.criteria.among(found, "trace", FailureRule(ERRORS))), notices
 
     def check(self, found: pl.Series, read: int, progress: Progress) -> list[str]:
         """Return what the user is told of the ids that were not `found`."""
@@ -80,12 +80,16 @@ class Chosen:
     notices: list[str]
 
 
-def choose(capture: Capture, choice: Choice, workers: Workers) -> Chosen:
+def choose(capture: SpanPartitions, choice: Choice, workers: Workers) -> Chosen:
     if choice.criteria:
         outline = survey(capture, choice.criteria.asked(), workers)
         rows, notices = choice.in_outline(outline, workers.progress)
         return Chosen(
-            portions_of(capture, rows), len(outline), len(rows), int(rows[CALLS].sum()), notices
+            portions_of(capture, rows),
+            len(outline),
+            len(rows),
+            int(rows[CALL_COUNT].sum()),
+            notices,
         )
     found = workers.map("choose", partial(_candidates, capture.spills, choice), capture.ranges)
     read = sum(count for count, _, _ in found)
@@ -98,7 +102,7 @@ def choose(capture: Capture, choice: Choice, workers: Workers) -> Chosen:
     return Chosen(portions_of(capture, rows), read, len(rows), int(rows["len"].sum()), notices)
 
 
-def portions_of(capture: Capture, traces: pl.DataFrame) -> list[Portion]:
+def portions_of(capture: SpanPartitions, traces: pl.DataFrame) -> list[Portion]:
     """`traces` has each one's `traceId` and RANGE."""
     return [(capture.ranges[own[RANGE][0]], own["traceId"]) for own in traces.partition_by(RANGE)]
 

@@ -11,13 +11,13 @@ from cormel_import.graph.values import as_words
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
 from cormel_import.sources.spans.assembly.structure import PARENT_ROW, TRACE_ROW, linked, traces_of
 from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
-from cormel_import.tracing.calls import TREE
+from cormel_import.tracing.calls import TRACE_KEY
 
 SPAN_KEY = ("traceId", "spanId")
 
 
 @dataclass(frozen=True)
-class Held:
+class SpanBatch:
     """`spans` are `linked`. Every row has an ID, from 0: traces first, then spans, then events.
 
     `resources` has attributes of the spans' resources, if any were read.
@@ -31,7 +31,7 @@ class Held:
     @classmethod
     def of(
         cls, spans: pl.DataFrame, events: pl.DataFrame, resources: pl.DataFrame | None = None
-    ) -> "Held":
+    ) -> "SpanBatch":
         """Spans have an OUTLINE, and events the key of their span."""
         spans = linked(spans)
         traces = traces_of(spans)
@@ -53,12 +53,12 @@ class Held:
 
     def edges(self) -> dict[str, pl.DataFrame]:
         """By type, with their TREE, which counts traces from 1."""
-        parent, tree = pl.col(PARENT_ROW), (pl.col(TRACE_ROW) + 1).alias(TREE)
+        parent, tree = pl.col(PARENT_ROW), (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY)
         above = pl.when(parent < 0).then(TRACE_ROW).otherwise(parent + len(self.traces))
         owners = self.spans.select(pl.col(ID).alias(START), tree)[self.events[SPAN_ROW]]
         return {
             "HAS_SPAN": self.spans.select(above.alias(START), pl.col(ID).alias(END), tree),
-            "HAS_EVENT": owners.select(START, self.events[ID].alias(END), TREE),
+            "HAS_EVENT": owners.select(START, self.events[ID].alias(END), TRACE_KEY),
         }
 
     def exportable(self) -> GraphPart:

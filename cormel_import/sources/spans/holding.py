@@ -13,7 +13,7 @@ from cormel_import.sources.spans.assembly.resources import resources_of
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW, describe
 from cormel_import.sources.spans.assembly.structure import OUTLINE
 from cormel_import.sources.spans.choosing import Portion, assembled
-from cormel_import.sources.spans.held import SPAN_KEY, Held
+from cormel_import.sources.spans.held import SPAN_KEY, SpanBatch
 
 
 def hold(
@@ -22,11 +22,11 @@ def hold(
     workers: Workers,
     wanted: Callable[[str], bool],
     with_events: bool = False,
-) -> Held:
+) -> SpanBatch:
     """Of the attributes of spans and resources, only those whose names are `wanted`."""
     found = workers.map("assemble", partial(_frames, spills, wanted, with_events), portions)
     spans, events = (pl.concat(frames, how="diagonal") for frames in zip(*found, strict=True))
-    return Held.of(spans, events, resources_of(spills, wanted))
+    return SpanBatch.of(spans, events, resources_of(spills, wanted))
 
 
 def _frames(

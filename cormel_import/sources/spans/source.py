@@ -17,7 +17,7 @@ from cormel_import.engine.spill import partitions, read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSize
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.sources.spans.assembly.origins import described_resources
-from cormel_import.sources.spans.assembly.partitions import Capture, Spills
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.span_frames import (
     EVENTS_HELD,
     LINKS_HELD,
@@ -60,7 +60,7 @@ class _TraceSource(KeyedSource):
         return replace(built, files={"inputs": {path: {} for path in self.paths}})
 
 
-def trace_source(capture: Capture, naming: Naming) -> KeyedSource:
+def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
     """Its manifest has `counts`, as `tally` names them."""
     spans, events = capture.sizes["spans"], capture.sizes["events"]
     size = GraphSize(
@@ -94,7 +94,7 @@ def trace_source(capture: Capture, naming: Naming) -> KeyedSource:
     )
 
 
-def tally(found: Assembled, traces: pl.DataFrame) -> Counter[str]:
+def count_spans(found: Assembled, traces: pl.DataFrame) -> Counter[str]:
     return Counter(
         traces=len(traces),
         failed=int(traces["failed"].sum()),
@@ -145,7 +145,7 @@ def _traces(found: Assembled, spills: Spills, buckets: range, outlines: Path) ->
         EVENT: events,
     }
     again = partial(_nodes, spills, buckets, outlines)
-    return KeyedPart(nodes, relationships, tally(found, traces), again=again)
+    return KeyedPart(nodes, relationships, count_spans(found, traces), again=again)
 
 
 def _nodes(spills: Spills, buckets: range, outlines: Path) -> dict[str, pl.DataFrame]:

@@ -8,11 +8,11 @@ import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.values import as_text
-from cormel_import.sources.spans.assembly.partitions import Capture, Spills
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.span_frames import assemble, outlines
 from cormel_import.sources.spans.assembly.structure import START, traces_of
 from cormel_import.sources.spans.model import TIME
-from cormel_import.sources.spans.source import tally
+from cormel_import.sources.spans.source import count_spans
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class FileCensus:
     last_time: str | None
 
 
-def census(capture: Capture, workers: Workers) -> tuple[list[FileCensus], Counter[str], list[str]]:
+def census(
+    capture: SpanPartitions, workers: Workers
+) -> tuple[list[FileCensus], Counter[str], list[str]]:
     """Those of the files; the `tally` of the whole; and its services."""
     found = workers.map("count", partial(_count, capture.spills), capture.ranges)
     files = (
@@ -63,4 +65,8 @@ def _count(spills: Spills, buckets: range) -> tuple[pl.DataFrame, Counter[str], 
             last=pl.col(START).max(),
         )
     )
-    return files, tally(found, traces_of(found.spans)), found.spans["service"].unique().to_list()
+    return (
+        files,
+        count_spans(found, traces_of(found.spans)),
+        found.spans["service"].unique().to_list(),
+    )

@@ -4,21 +4,23 @@ import polars as pl
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START
-from cormel_import.sources.spans.held import Held
-from cormel_import.tracing.calls import TREE
-from cormel_import.tracing.styles import PALETTES, Look, Palette, Part, Trees
+from cormel_import.sources.spans.held import SpanBatch
+from cormel_import.tracing.calls import TRACE_KEY
+from cormel_import.tracing.styles import PALETTES, NodeKind, NodeStyle, Palette, StyledTraces
 
 
-def drawable(held: Held, palette: Palette = PALETTES["default"]) -> Trees:
+def drawable(held: SpanBatch, palette: Palette = PALETTES["default"]) -> StyledTraces:
     """A span is named by its service."""
     looks = {
-        "failed span": Look("failed span", Part.CALL, "diamond", 1.8, palette.failed, True),
-        "failed trace": Look(
-            "failed trace", Part.ROOT, "rectangle", 1.0, palette.failed_root, True
+        "failed span": NodeStyle(
+            "failed span", NodeKind.CALL, "diamond", 1.8, palette.failed, True
         ),
-        "span": Look("span", Part.CALL, "ellipse", 1.0, palette.ok),
-        "trace": Look("trace", Part.ROOT, "rectangle", 0.9, palette.root),
-        "event": Look("span event", Part.DETAIL, "rectangle", 0.55, "#009e73"),
+        "failed trace": NodeStyle(
+            "failed trace", NodeKind.ROOT, "rectangle", 1.0, palette.failed_root, True
+        ),
+        "span": NodeStyle("span", NodeKind.CALL, "ellipse", 1.0, palette.ok),
+        "trace": NodeStyle("trace", NodeKind.ROOT, "rectangle", 0.9, palette.root),
+        "event": NodeStyle("span event", NodeKind.DETAIL, "rectangle", 0.55, "#009e73"),
     }
 
     def role(name: str) -> pl.Expr:
@@ -32,10 +34,12 @@ def drawable(held: Held, palette: Palette = PALETTES["default"]) -> Trees:
     roots = held.traces.select(
         ID,
         pl.col("traceId").alias(KEY),
-        (pl.col(ID) + 1).alias(TREE),
+        (pl.col(ID) + 1).alias(TRACE_KEY),
         "failed",
         pl.col("traceId").str.tail(16).alias("trace id's last 16 digits"),
         status=pl.when("failed").then(pl.lit("failed")).otherwise(pl.lit("healthy")),
     )
     edges = pl.concat(held.edges().values()).sort(START, END)
-    return Trees(pl.concat(nodes), edges, roots, looks, ("trace id's last 16 digits",), "trace")
+    return StyledTraces(
+        pl.concat(nodes), edges, roots, looks, ("trace id's last 16 digits",), "trace"
+    )

@@ -10,7 +10,7 @@ from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.table import detached
 from cormel_import.formats.column_names import name_of
-from cormel_import.sources.spans.assembly.partitions import Capture, Spills
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.resources import resources_of
 from cormel_import.sources.spans.assembly.span_frames import (
     SPAN_ROW,
@@ -26,17 +26,17 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     traces_of,
 )
-from cormel_import.sources.spans.calls import PEERS, RPC_METHOD, calls_in, rpc_service
-from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.calls import PEERS, RPC_METHOD, call_table, rpc_service
+from cormel_import.sources.spans.held import SpanBatch
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.predicates import Condition, Holds, Test, trees_meeting
+from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate, matching_traces
 from cormel_import.tracing.summaries import (
-    CALLS,
+    CALL_COUNT,
     FIRST_START,
+    KEY_HASH,
     LAST_START,
-    LOT,
-    activity_of,
-    as_outline,
+    as_summaries,
+    service_activity,
 )
 
 # The number of the capture's range that a trace is in.
@@ -44,7 +44,7 @@ RANGE = ":range"
 SERVICE_FIELDS = ("service", *(name for name in PEERS if name != RPC_METHOD))
 
 
-def survey(capture: Capture, tests: Sequence[Test], workers: Workers) -> pl.DataFrame:
+def survey(capture: SpanPartitions, tests: Sequence[Predicate], workers: Workers) -> pl.DataFrame:
     """Rows also have the `traceId` and its RANGE."""
     wanted = {name for test in tests for name in _fields(test)}
     resources = (
@@ -58,14 +58,14 @@ def survey(capture: Capture, tests: Sequence[Test], workers: Workers) -> pl.Data
     return pl.concat(own.with_columns(pl.lit(n).alias(RANGE)) for n, own in enumerate(parts))
 
 
-def service_activity(capture: Capture, workers: Workers) -> pl.DataFrame:
+def service_activity(capture: SpanPartitions, workers: Workers) -> pl.DataFrame:
     """Return when each service wrote spans in the whole input, as `activity_of` does."""
     parts = pl.concat(workers.map("survey", partial(_activity, capture.spills), capture.ranges))
-    starts = parts.unpivot([FIRST_START, LAST_START], index=c.SERVICE, value_name=c.STARTED)
-    return activity_of(starts)
+    starts = parts.unpivot([FIRST_START, LAST_START], index=c.SERVICE, value_name=c.START_TIME)
+    return service_activity(starts)
 
 
-def service_files(capture: Capture) -> dict[str, frozenset[int]]:
+def service_files(capture: SpanPartitions) -> dict[str, frozenset[int]]:
     """Return the numbers of the files that hold each service's spans."""
     origins = map(capture.spills.origins, range(len(capture.spills.stems)))
     pairs = pl.concat(rows.select("service", "file").unique() for rows in origins)
@@ -74,34 +74,34 @@ def service_files(capture: Capture) -> dict[str, frozenset[int]]:
 
 def _activity(spills: Spills, buckets: range) -> pl.DataFrame:
     spans = outlines(spills.read(buckets))
-    return activity_of(
-        detached(spans.select("service", START)).rename({"service": c.SERVICE, START: c.STARTED})
+    return service_activity(
+        detached(spans.select("service", START)).rename({"service": c.SERVICE, START: c.START_TIME})
     )
 
 
 def outlined(traces: pl.DataFrame, answers: Sequence[pl.Series]) -> pl.DataFrame:
     """From the properties of Traces."""
     rows = traces.select(
-        pl.Series(LOT, digest(traces.select("traceId"))[:, 0]),
-        pl.col("start").dt.epoch("us").alias(c.STARTED),
+        pl.Series(KEY_HASH, digest(traces.select("traceId"))[:, 0]),
+        pl.col("start").dt.epoch("us").alias(c.START_TIME),
         pl.col("service").alias(c.SERVICE),
         pl.col("name").alias(c.OPERATION),
-        (pl.col("durationMs") / 1000).alias(c.RESPONSE),
-        pl.col("failed").alias(c.ERRED),
-        pl.col("spans").alias(CALLS),
+        (pl.col("durationMs") / 1000).alias(c.RESPONSE_TIME),
+        pl.col("failed").alias(c.HAS_ERROR),
+        pl.col("spans").alias(CALL_COUNT),
     )
-    return as_outline(rows, answers).hstack(detached(traces.select("traceId", "complete")))
+    return as_summaries(rows, answers).hstack(detached(traces.select("traceId", "complete")))
 
 
-def _fields(test: Test) -> set[str]:
+def _fields(test: Predicate) -> set[str]:
     """The names that it looks at, in lower case."""
-    if isinstance(test, Holds):
+    if isinstance(test, FieldEquals):
         return {name.lower() for name in test.fields((*SERVICE_FIELDS, RPC_METHOD))}
     return {*PEERS, *(name_of(column).lower() for column in test.call)}
 
 
 def _outline(
-    spills: Spills, tests: Sequence[Test], resources: pl.DataFrame, buckets: range
+    spills: Spills, tests: Sequence[Predicate], resources: pl.DataFrame, buckets: range
 ) -> pl.DataFrame:
     found = assemble(spills.read(buckets))
     traces = traces_of(found.spans)
@@ -115,11 +115,11 @@ def _outline(
             *found.spans.select(*OUTLINE),
             *(o for o in more if name_of(o.name).lower() in wanted),
         ]
-        held = Held.of(pl.DataFrame(spans), found.spans[:0, :2], resources)
+        held = SpanBatch.of(pl.DataFrame(spans), found.spans[:0, :2], resources)
         peers = {name: service for own in conditions for name, service in own.peers.items()}
-        calls = calls_in(held, peers)
+        calls = call_table(held, peers)
     answers = [
-        trees_meeting(calls, test)
+        matching_traces(calls, test)
         if calls and isinstance(test, Condition)
         else _holds(found.spans, described, resources, test)
         for test in tests
@@ -128,9 +128,9 @@ def _outline(
 
 
 def _holds(
-    spans: pl.DataFrame, described: Described, resources: pl.DataFrame, test: Test
+    spans: pl.DataFrame, described: Described, resources: pl.DataFrame, test: Predicate
 ) -> pl.Series:
-    assert isinstance(test, Holds)
+    assert isinstance(test, FieldEquals)
     owners, wanted = spans[TRACE_ROW].to_numpy(), _fields(test)
     frames = (
         (owners, described.spans),
@@ -145,6 +145,6 @@ def _holds(
                     if column.dtype != pl.String:
                         continue
                     column = pl.select(rpc_service(pl.lit(column))).to_series()
-                holds[traces[test.is_in(column).fill_null(False).to_numpy()]] = True
+                holds[traces[test.matches(column).fill_null(False).to_numpy()]] = True
                 is_known = True
     return pl.Series(holds if is_known else [None] * len(holds), dtype=pl.Boolean)

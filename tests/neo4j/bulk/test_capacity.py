@@ -6,14 +6,14 @@ from cormel_import import CormelError, build_csv, generate
 from cormel_import.graph.schema import GraphSize
 from cormel_import.neo4j.bulk.capacity import Needs, check_build, plan_load
 from cormel_import.neo4j.store.folder import DatabaseFolder
-from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
 
 
 def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):
     generate(tmp_path, files=2, trees=6000)
-    size = estimate_size(gather(tmp_path).trees, segment_labels(skip_ae=False))
+    size = estimate_size(read_inputs(tmp_path).trees, segment_labels(skip_ae=False))
     built = build_csv(tmp_path, out=tmp_path / "out")
     assert size.nodes == pytest.approx(sum(built.nodes.values()), rel=0.1)
     assert size.relationships == pytest.approx(sum(built.relationships.values()), rel=0.1)
@@ -22,7 +22,7 @@ def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):
 
 
 def test_the_store_is_about_as_large_as_estimated(incident, loaded):
-    needs = Needs.of(estimate_size(gather(incident).trees, segment_labels(skip_ae=False)))
+    needs = Needs.of(estimate_size(read_inputs(incident).trees, segment_labels(skip_ae=False)))
     files = (DatabaseFolder(loaded).current().data / "databases" / "neo4j").glob("neostore*")
     assert needs.store == pytest.approx(sum(file.stat().st_size for file in files), rel=0.2)
 

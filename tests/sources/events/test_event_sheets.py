@@ -6,7 +6,7 @@ import pytest
 from trees import answer, event, hit, t, u, write_json, write_summary, write_trees
 
 from cormel_import import BadFileError, build_csv, summarise_events
-from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.inputs import read_inputs
 
 DISCOVER = (
     '"@timestamp",_id,Status,Prefix,"TransactionStatus.keyword","TransactionErrors.Errors.Error"\n'
@@ -37,7 +37,11 @@ FORMS = {
 
 
 def read(path):
-    return gather(events=path).events.select("DcxId", "TrxNb", "TreeId", "Status", "Errors").rows()
+    return (
+        read_inputs(events=path)
+        .events.select("DcxId", "TrxNb", "TreeId", "Status", "Errors")
+        .rows()
+    )
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -7,7 +7,7 @@ import pytest
 from trees import answer, hit, write_json
 
 from cormel_import import BadFileError
-from cormel_import.sources.cormel.inputs import gather
+from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.events.extract import read_extract
 
 HITS = [
@@ -73,7 +73,7 @@ def one_event(tmp_path, source, **rest):
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_events(tmp_path, form):
     (tmp_path / "x.json").write_bytes(FORMS[form])
-    extract = gather(tmp_path)
+    extract = read_inputs(tmp_path)
     assert extract.notices == []
     assert extract.events.select(
         "DcxId", "TrxNb", "TreeId", "Status", "Code", "Errors", "Warnings"
@@ -133,7 +133,7 @@ def test_a_lone_message_and_a_numeric_code_are_read(tmp_path):
 )
 def test_an_incomplete_extract_is_reported_with_its_numbers(tmp_path, value, shortfall):
     path = write_json(tmp_path / "x.json", value)
-    found = gather(tmp_path)
+    found = read_inputs(tmp_path)
     assert found.notices == [f"{path} is incomplete: {shortfall}."]
     assert set(found.events["Status"]) == {"KO", "OK"}
 
@@ -142,11 +142,11 @@ def test_the_pages_of_one_search_may_be_files_apart(tmp_path):
     hits = [hit(f"A:S:{n}") for n in range(5)]
     write_json(tmp_path / "1.json", page(hits[:2], 5))
     write_json(tmp_path / "2.json", page(hits[2:4], 5))
-    assert gather(tmp_path).shortfalls == [
+    assert read_inputs(tmp_path).warnings == [
         "1.json is incomplete: with the pages in 1 more of the files, it holds 4 of 5 hits."
     ]
     write_json(tmp_path / "3.json", page(hits[4:], 5))
-    assert gather(tmp_path).shortfalls == []
+    assert read_inputs(tmp_path).warnings == []
 
 
 @pytest.mark.parametrize(
@@ -177,11 +177,11 @@ def test_the_pages_of_one_search_may_be_files_apart(tmp_path):
 def test_a_malformed_extract_is_named_with_the_position(tmp_path, content, cause):
     (tmp_path / "x.json").write_bytes(content)
     with pytest.raises(BadFileError, match=rf"x\.json .*{cause}"):
-        gather(tmp_path)
+        read_inputs(tmp_path)
 
 
 def test_other_json_in_a_folder_is_passed_over_by_name(tmp_path):
     write_json(tmp_path / "ticket.json", {"title": "outage"})
-    assert gather(tmp_path).notices == [
+    assert read_inputs(tmp_path).notices == [
         f"Passed over, with no events to add: {tmp_path}/ticket.json."
     ]

@@ -7,17 +7,17 @@ from typing import TypeVar
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import FileSplit
-from cormel_import.sources.cormel.inputs import Inputs, require_trees
+from cormel_import.sources.cormel.inputs import TreeInputs, require_trees
 
 X = TypeVar("X")
 R = TypeVar("R")
 
 
-def map_spans(
+def map_splits(
     stage: str,
     step: Callable[[tuple[FileSplit, X]], R],
     jobs: Sequence[tuple[FileSplit, X]],
-    inputs: Inputs,
+    inputs: TreeInputs,
     workers: Workers,
 ) -> list[R]:
     """With `inputs.skip_damaged`, a damaged file moves from `inputs.trees` to `inputs.damaged`."""

@@ -19,9 +19,9 @@ from cormel_import.formats.avro.decoder import Batch
 from cormel_import.formats.avro.table import Rows, detached
 from cormel_import.formats.avro.writer import write_blocks, write_header
 from cormel_import.graph.tables import ID
-from cormel_import.sources.cormel.avro.damage import map_spans
+from cormel_import.sources.cormel.avro.damage import map_splits
 from cormel_import.sources.cormel.avro.segments import read_tree_keys, read_trees
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import T, U
 from cormel_import.sources.cormel.resolver.statuses import NO_MATCHES, all_matches
 from cormel_import.sources.events.status import Matches
@@ -45,7 +45,11 @@ def named_trees(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def keep_matching(
-    inputs: Inputs, wanted: pl.DataFrame, workers: Workers, scratch: Path, note: str | None = None
+    inputs: TreeInputs,
+    wanted: pl.DataFrame,
+    workers: Workers,
+    scratch: Path,
+    note: str | None = None,
 ) -> Kept:
     """Replace `inputs.trees` by copies with the trees that match a row of `wanted`.
 
@@ -55,7 +59,7 @@ def keep_matching(
 
 
 def keep_sample(
-    inputs: Inputs, size: int | None, seed: int, workers: Workers, scratch: Path
+    inputs: TreeInputs, size: int | None, seed: int, workers: Workers, scratch: Path
 ) -> Kept:
     """Replace `inputs.trees` by copies with `size` trees in all, or with all of them.
 
@@ -77,47 +81,47 @@ def keep_sample(
 
 
 def keep_rows(
-    inputs: Inputs, rows: list[Rows], workers: Workers, scratch: Path, note: str | None = None
+    inputs: TreeInputs, rows: list[Rows], workers: Workers, scratch: Path, note: str | None = None
 ) -> Kept:
     """Replace `inputs.trees` by copies with these records of each span."""
     return _keep(inputs, lambda _: rows, workers, scratch, note)
 
 
-def count_trees(inputs: Inputs) -> Kept:
+def count_trees(inputs: TreeInputs) -> Kept:
     counts = {file.path: _count(FileSplit(file, file.body, file.size)) for file in inputs.trees}
     return Kept(counts, counts)
 
 
-def tree_keys(inputs: Inputs, workers: Workers) -> pl.DataFrame:
+def tree_keys(inputs: TreeInputs, workers: Workers) -> pl.DataFrame:
     """DcxId and TreeId of every tree."""
-    jobs = [(span, None) for span in inputs.spans()]
-    found = map_spans("read keys", _span_keys, jobs, inputs, workers)
+    jobs = [(span, None) for span in inputs.splits()]
+    found = map_splits("read keys", _span_keys, jobs, inputs, workers)
     return pl.concat([NO_MATCHES.trees.select(TREE), *found])
 
 
-def find_matches(inputs: Inputs, events: pl.DataFrame, workers: Workers) -> Matches:
+def find_matches(inputs: TreeInputs, events: pl.DataFrame, workers: Workers) -> Matches:
     """The Ts and trees that events name, without building the graph; ids and TreeKeys are null."""
-    spans = inputs.spans()
+    spans = inputs.splits()
     named = events.filter(NAMES_TREE).select(*TRANSACTION, "TreeId")
     return all_matches(workers.map("match", partial(_match, events=named), spans))
 
 
 def _keep(
-    inputs: Inputs,
+    inputs: TreeInputs,
     criteria: Callable[[list[FileSplit]], list[Any]],
     workers: Workers,
     scratch: Path,
     note: str | None,
 ) -> Kept:
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    spans = inputs.spans()
+    spans = inputs.splits()
     # With one sync marker for all the copies, they can be joined byte for byte.
     sync = hashlib.sha256(b"".join(file.sync for file in inputs.trees)).digest()[:16]
     jobs = [
         (span, (criterion, folder / f"blocks-{number}"))
         for number, (span, criterion) in enumerate(zip(spans, criteria(spans), strict=True))
     ]
-    picked = map_spans("select", partial(_pick, sync=sync, note=note), jobs, inputs, workers)
+    picked = map_splits("select", partial(_pick, sync=sync, note=note), jobs, inputs, workers)
     none = {file.path: 0 for file in inputs.trees}
     counts = Kept(read=dict(none), kept=dict(none))
     copies = {file.path: folder / f"copy-{number}" for number, file in enumerate(inputs.trees)}

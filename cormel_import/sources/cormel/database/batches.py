@@ -23,7 +23,7 @@ from cormel_import.progress import Progress
 from cormel_import.sources.cormel.avro.conversion import join_avro
 from cormel_import.sources.cormel.avro.segments import read_tree_keys
 from cormel_import.sources.cormel.database.appender import add_graph
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.resolver.scan import scan_inputs
@@ -39,7 +39,7 @@ class Tree:
 
 def append_trees(
     session: Session,
-    inputs: Inputs,
+    inputs: TreeInputs,
     labels: tuple[str, ...],
     batch_size: int,
     scratch: Path,
@@ -59,7 +59,7 @@ def append_trees(
 
     def graph_of(batch: Sequence[Tree]) -> GraphPart:
         with TemporaryDirectory(dir=scratch) as folder:
-            return whole_graph(Inputs(trees=[_copy(batch, Path(folder, "batch"))]), labels)
+            return whole_graph(TreeInputs(trees=[_copy(batch, Path(folder, "batch"))]), labels)
 
     def attempt(whole: Sequence[Tree], ready: GraphPart, batch: Sequence[Tree]) -> str | None:
         graph = ready if batch is whole else graph_of(batch)
@@ -86,7 +86,7 @@ def write_rejects(trees: list[Tree], target: RejectsFile, scratch: Path) -> str:
     return str(target.write(lambda path: with_deep_stack(partial(join_avro, copies, path))))
 
 
-def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
+def _note_order(session: Session, inputs: TreeInputs, progress: Progress) -> None:
     name = inputs.trees[0].path.name
     known, later = (
         session.run(
@@ -103,8 +103,8 @@ def _note_order(session: Session, inputs: Inputs, progress: Progress) -> None:
         )
 
 
-def _batches(inputs: Inputs, size: int) -> Iterator[list[Tree]]:
-    for span in inputs.spans():
+def _batches(inputs: TreeInputs, size: int) -> Iterator[list[Tree]]:
+    for span in inputs.splits():
         for batch in read_tree_keys(span):
             sessions, tree_ids = (batch.tables[U].series(n).to_list() for n in ("DcxId", "TreeId"))
             for first in range(0, len(batch), size):

@@ -5,8 +5,8 @@ from typing import Any
 
 from cormel_import.neo4j.bolt.cypher_text import exists, having, literal, spelt
 from cormel_import.sources.cormel.calls import FIELDS
-from cormel_import.tracing.calls import HOP
-from cormel_import.tracing.predicates import Condition, Holds
+from cormel_import.tracing.calls import HOP_TIME
+from cormel_import.tracing.predicates import Condition, FieldEquals
 
 _ROOT = "(u:Usegment {TreeKey: tree})"
 
@@ -56,7 +56,7 @@ def where(condition: Condition) -> str:
     return f"{_some_call([*tests, f'{time} IS NOT NULL'])}\nAND NOT {over}"
 
 
-def where_held(test: Holds, fields: Sequence[str]) -> str:
+def where_held(test: FieldEquals, fields: Sequence[str]) -> str:
     path = "(:Usegment {TreeKey: tree})-[r WHERE r.Rel_TreeKey = tree]->*(n)"
     return exists(path, [having("n", fields, test.values())])
 
@@ -89,7 +89,7 @@ def _no_child(tests: list[str]) -> str:
 
 def _seconds(measure: str) -> str:
     """The expression for `t`'s HOP or OWN time."""
-    if measure == HOP:
+    if measure == HOP_TIME:
         return _longest("t", "HopTimeSec")
     children = "MATCH (t)-[:HAS_T {Rel_TreeKey: tree}]->(c)"
     waits = "\n  + ".join(f"sum({_longest('c', field)})" for field in ("RespTimeSec", "HopTimeSec"))

@@ -9,10 +9,15 @@ from cormel_import.sources.cormel.calls import SERVICE_FIELDS
 from cormel_import.sources.cormel.database import cypher
 from cormel_import.sources.cormel.model import U
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.failure_rules import ERRORS, EVENTS, Failure
+from cormel_import.tracing.failure_rules import ERRORS, EVENTS, FailureRule
 from cormel_import.tracing.filters import Criteria
-from cormel_import.tracing.predicates import Condition, Test
-from cormel_import.tracing.summaries import LOT, answer_to, as_outline, distinct
+from cormel_import.tracing.predicates import Condition, Predicate
+from cormel_import.tracing.summaries import (
+    KEY_HASH,
+    as_summaries,
+    merge_duplicates,
+    predicate_column,
+)
 
 
 def stored_choice(session: Session, among: list[int] | None, criteria: Criteria) -> list[int]:
@@ -29,16 +34,16 @@ def stored_choice(session: Session, among: list[int] | None, criteria: Criteria)
         scope += " AND root.TreeStatus IS NOT NULL"
     first = cypher.response() if criteria.slow else "[]"
     columns = {
-        LOT: ("tree", pl.UInt64),
-        c.STARTED: ("toIntegerOrNull(root.TimeStamp)", pl.Int64),
+        KEY_HASH: ("tree", pl.UInt64),
+        c.START_TIME: ("toIntegerOrNull(root.TimeStamp)", pl.Int64),
         c.SERVICE: ("toStringOrNull(root.Destination)", pl.String),
         c.OPERATION: ("toStringOrNull(first[0])", pl.String),
-        c.RESPONSE: ("toFloatOrNull(first[1])", pl.Float64),
-        c.ERRED: (cypher.erred() if needs_errors else "null", pl.Boolean),
-        c.STATUS: ("root.TreeStatus", pl.String),
+        c.RESPONSE_TIME: ("toFloatOrNull(first[1])", pl.Float64),
+        c.HAS_ERROR: (cypher.erred() if needs_errors else "null", pl.Boolean),
+        c.EVENT_STATUS: ("root.TreeStatus", pl.String),
     }
     answers = {
-        answer_to(number): (_answer(session, test), pl.Boolean)
+        predicate_column(number): (_answer(session, test), pl.Boolean)
         for number, test in enumerate(criteria.asked())
     }
     values, types = zip(*(columns | answers).values(), strict=True)
@@ -49,13 +54,13 @@ def stored_choice(session: Session, among: list[int] | None, criteria: Criteria)
     )
     schema = dict(zip([*columns, *answers], types, strict=True))
     rows = pl.DataFrame((record[0] for record in found), schema, orient="row")
-    rows = rows.with_columns(microseconds(pl.col(c.STARTED)).alias(c.STARTED))
-    outline = distinct(as_outline(rows, [rows[name] for name in answers]))
-    failure = Failure(EVENTS, some_ok=some_ok) if by_events else Failure(ERRORS)
-    return criteria.among(outline, "tree", failure)[LOT].sort().to_list()
+    rows = rows.with_columns(microseconds(pl.col(c.START_TIME)).alias(c.START_TIME))
+    outline = merge_duplicates(as_summaries(rows, [rows[name] for name in answers]))
+    failure = FailureRule(EVENTS, some_ok=some_ok) if by_events else FailureRule(ERRORS)
+    return criteria.among(outline, "tree", failure)[KEY_HASH].sort().to_list()
 
 
-def _answer(session: Session, test: Test) -> str:
+def _answer(session: Session, test: Predicate) -> str:
     if isinstance(test, Condition):
         return cypher.where(test)
     fields = stored_names(session, test.fields(SERVICE_FIELDS))

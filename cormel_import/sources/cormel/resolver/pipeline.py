@@ -12,7 +12,7 @@ import polars as pl
 from cormel_import.engine.spill import HASHES, hash_pairs, partitions, read_spill, spill
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.tables import END, START, GraphPart
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import U
 from cormel_import.sources.cormel.resolver.emit import emit_batch
 from cormel_import.sources.cormel.resolver.resolve import Corrections, resolve
@@ -53,7 +53,7 @@ class _Emitted(Generic[R]):
 
 
 def build_graph(
-    inputs: Inputs,
+    inputs: TreeInputs,
     labels: tuple[str, ...],
     workers: Workers,
     scratch: Path,

@@ -15,7 +15,7 @@ from cormel_import.formats.avro.table import Rows
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
-from cormel_import.sources.cormel.avro.damage import map_spans
+from cormel_import.sources.cormel.avro.damage import map_splits
 from cormel_import.sources.cormel.avro.segments import read_trees
 from cormel_import.sources.cormel.digests import (
     Digests,
@@ -23,7 +23,7 @@ from cormel_import.sources.cormel.digests import (
     field_digests,
     stem_digests,
 )
-from cormel_import.sources.cormel.inputs import Inputs
+from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.keys import natural_keys
 from cormel_import.sources.cormel.model import H, T, U
 from cormel_import.sources.cormel.resolver.spill import Spill, write_spill
@@ -38,11 +38,11 @@ class Scanned:
 
 
 def scan_inputs(
-    inputs: Inputs, labels: tuple[str, ...], workers: Workers, scratch: Path
+    inputs: TreeInputs, labels: tuple[str, ...], workers: Workers, scratch: Path
 ) -> list[Scanned]:
     """Every batch of every file, in input order."""
-    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(inputs.spans())]
-    scans = map_spans("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
+    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(inputs.splits())]
+    scans = map_splits("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
     return [batch for scan in scans for batch in scan]
 
 

@@ -22,7 +22,7 @@ from cormel_import.sources.spans.assembly.batches import origins_file
 from cormel_import.sources.spans.assembly.records import BUCKETS, Records
 from cormel_import.sources.spans.assembly.shuffle import Scattered, scatter, scatter_zipkin
 from cormel_import.sources.spans.model import Attribute
-from cormel_import.sources.spans.readers.detection import TraceFile, TraceInputs
+from cormel_import.sources.spans.readers.detection import SpanFile, SpanInputs
 from cormel_import.sources.spans.readers.file_reader import NoSpansError, Share, shares_of
 from cormel_import.sources.spans.readers.table_columns import Naming
 
@@ -60,7 +60,7 @@ class ReadFile:
 
 
 @dataclass(frozen=True)
-class Capture:
+class SpanPartitions:
     spills: Spills
     ranges: list[range]
     attributes: set[Attribute]
@@ -80,7 +80,9 @@ class Capture:
         return [{"name": path.name, "cause": cause} for path, cause in self.damaged.items()]
 
 
-def capture(inputs: TraceInputs, skip_damaged: bool, workers: Workers, scratch: Path) -> Capture:
+def partition_spans(
+    inputs: SpanInputs, skip_damaged: bool, workers: Workers, scratch: Path
+) -> SpanPartitions:
     """A damaged file stops the run or, with `skip_damaged`, is left out whole.
 
     Of a file that only ends in mid-message, `skip_damaged` keeps the messages before the cut.
@@ -148,12 +150,12 @@ def _warnings(results: list[Scattered], paths: dict[int, Path]) -> list[str]:
 
 def _captured(
     done: list[Scattered],
-    files: list[TraceFile],
+    files: list[SpanFile],
     left_out: list[int],
     damaged: dict[Path, str],
     notices: list[str],
     warnings: list[str],
-) -> Capture:
+) -> SpanPartitions:
     spills = Spills([stem for own in done for stem in own.spills], left_out)
     forms: dict[int, set[str]] = {n: set() for n in sorted({*range(len(files))} - {*left_out})}
     signals: Counter[int] = Counter()
@@ -173,10 +175,10 @@ def _captured(
     cells = max(sizes["spans"], sizes["events"]) * len(attributes)
     steps = max(sizes["bytes"] // STEP_BYTES, cells // STEP_CELLS) + 1
     ranges = partitions(BUCKETS, steps)
-    return Capture(spills, ranges, attributes, sizes, read, damaged, notices, warnings)
+    return SpanPartitions(spills, ranges, attributes, sizes, read, damaged, notices, warnings)
 
 
-def _shares(naming: Naming, job: tuple[int, TraceFile, Path]) -> list[Share] | BadFileError:
+def _shares(naming: Naming, job: tuple[int, SpanFile, Path]) -> list[Share] | BadFileError:
     try:
         return shares_of(naming, job)
     except BadFileError as error:

@@ -9,7 +9,7 @@ from cormel_import.neo4j.bolt.cypher_text import exists, having, literal, spelt
 from cormel_import.sources.spans.assembly.resources import is_of_resource
 from cormel_import.sources.spans.calls import FULL_METHOD, RPC_METHOD, WAITING
 from cormel_import.tracing import calls as c
-from cormel_import.tracing.predicates import Condition, Holds
+from cormel_import.tracing.predicates import Condition, FieldEquals
 
 _OF_TRACE = {c.SERVICE: "service", "root span": "name"}
 
@@ -38,7 +38,7 @@ def where(condition: Condition, peer_fields: Sequence[str]) -> str:
     return "\nAND ".join(tests)
 
 
-def where_held(test: Holds, fields: Sequence[str], by_method: bool = False) -> str:
+def where_held(test: FieldEquals, fields: Sequence[str], by_method: bool = False) -> str:
     """Test the trace `t` for a value. `by_method` also tries the service in a full RPC method."""
     alternatives = [having("n", fields, test.values())]
     if by_method:
@@ -74,7 +74,7 @@ class _Calls:
         if condition.timing is None:
             return _some_span(tests)
         time = f"CASE WHEN {_waits('s')} THEN 0 ELSE s.selfMs END"
-        if condition.timing.measure == c.HOP:
+        if condition.timing.measure == c.HOP_TIME:
             time = f"[(p:Span)-[:HAS_SPAN]->(s) WHERE {_waits('p')} | p.selfMs][0]"
         over = _some_span([*tests, f"{time} > {round(1000 * condition.timing.seconds, 6)}"])
         if condition.timing.over:

@@ -14,11 +14,11 @@ from cormel_import.sources.spans.assembly.resources import beside_spans
 from cormel_import.sources.spans.assembly.structure import OUTLINE, RAN_ON
 from cormel_import.sources.spans.calls import PEERS, RPC_METHOD
 from cormel_import.sources.spans.database.cypher import where, where_held
-from cormel_import.sources.spans.held import Held
+from cormel_import.sources.spans.held import SpanBatch
 from cormel_import.sources.spans.model import PROPERTIES, TIME, TRACE
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS, outlined
-from cormel_import.tracing.predicates import Condition, Test
-from cormel_import.tracing.summaries import answer_to
+from cormel_import.tracing.predicates import Condition, Predicate
+from cormel_import.tracing.summaries import predicate_column
 
 # Neo4j's id of a span, which holds for the transaction that it was read in.
 ELEMENT = ":element"
@@ -34,7 +34,7 @@ def holds_only_traces(session: Session) -> bool:
     return bool(session.run(cypher).value()[0])
 
 
-def stored_outline(session: Session, tests: Sequence[Test]) -> pl.DataFrame:
+def stored_outline(session: Session, tests: Sequence[Predicate]) -> pl.DataFrame:
     """Of all traces."""
     answers, peer_fields = [], stored_names(session, PEERS)
     for test in tests:
@@ -48,7 +48,7 @@ def stored_outline(session: Session, tests: Sequence[Test]) -> pl.DataFrame:
     values = (_nanoseconds("t.start") if name == "start" else f"t.{name}" for name in types)
     cypher = f"MATCH (t:Trace) RETURN [{', '.join(values)}], [{', '.join(answers)}]"
     rows = (own + said for own, said in session.run(cypher))
-    schema = types | {answer_to(number): pl.Boolean for number in range(len(tests))}
+    schema = types | {predicate_column(number): pl.Boolean for number in range(len(tests))}
     found = pl.DataFrame(rows, schema, orient="row").cast({"start": TIME})
     return outlined(found, found.get_columns()[len(types) :])
 
@@ -81,7 +81,7 @@ def stored_properties(
 
 def read_held(
     transaction: ManagedTransaction, trace_ids: list[str], with_attributes: bool, with_events: bool
-) -> Held:
+) -> SpanBatch:
     spans = stored_outlines(transaction, trace_ids)
     found = stored_properties(transaction, spans[ELEMENT]) if with_attributes or with_events else []
     events = [(span, own) for span, some in found for own in some] if with_events else []
@@ -95,7 +95,7 @@ def read_held(
     said = _columns([own for _, own in events], {"name", "time"})
     digests = spans[RAN_ON].unique().to_list()
     resources = _stored_resources(transaction, digests) if with_attributes else None
-    return Held.of(spans.drop(ELEMENT).hstack(attributes), event_rows.hstack(said), resources)
+    return SpanBatch.of(spans.drop(ELEMENT).hstack(attributes), event_rows.hstack(said), resources)
 
 
 def _stored_resources(transaction: ManagedTransaction, digests: list[str]) -> pl.DataFrame:

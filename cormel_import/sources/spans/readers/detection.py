@@ -37,7 +37,7 @@ _PACKING = 10
 
 
 @dataclass(frozen=True)
-class TraceFile:
+class SpanFile:
     """A table has no wrapping, unless it is JSON. One that is not `certain` may be anything."""
 
     path: Path
@@ -46,8 +46,8 @@ class TraceFile:
 
 
 @dataclass
-class TraceInputs:
-    files: list[TraceFile]
+class SpanInputs:
+    files: list[SpanFile]
     naming: Naming
     notices: list[str] = field(default_factory=list)
     # With their causes.
@@ -59,9 +59,9 @@ class TraceInputs:
         return sum(path.stat().st_size * (_PACKING if is_packed(path) else 1) for path in paths)
 
 
-def find_traces(paths: Paths, columns: Sequence[str] = ()) -> TraceInputs | None:
+def find_traces(paths: Paths, columns: Sequence[str] = ()) -> SpanInputs | None:
     """None if these are no traces. `columns` names those of a table, as `--column` does."""
-    found = TraceInputs([], parse_naming(columns))
+    found = SpanInputs([], parse_naming(columns))
     listed = list_files(paths, found.notices, None)
     kinds = {file.path: _kind(file, found) for file in listed}
     if "traces" not in kinds.values():
@@ -82,7 +82,7 @@ def find_traces(paths: Paths, columns: Sequence[str] = ()) -> TraceInputs | None
     return found
 
 
-def _kind(file: Listed, found: TraceInputs) -> str:
+def _kind(file: Listed, found: SpanInputs) -> str:
     """`traces`, `trees`, `other`, or `doubtful`. What is to be read is added to `found`."""
     path, ending = file.path, ending_of(file.path)
     if not path.is_file():
@@ -100,13 +100,13 @@ def _kind(file: Listed, found: TraceInputs) -> str:
         if {"dcxid", "tsegment"} <= outer or {"dcxid", "treeid", "tsegments"} <= outer | inner:
             return "trees"
         is_traces = bool(found.naming) or _is_trace_json(outer, inner) or _has_span_hits(text)
-        found.files.append(TraceFile(path, wrapping, certain=is_traces or file.named))
+        found.files.append(SpanFile(path, wrapping, certain=is_traces or file.named))
         return "traces" if is_traces else "doubtful"
     if start.startswith(AVRO_MAGIC) and not found.naming:
         with suppress(BadFileError):
             return "trees" if "TSegment" in open_container(path).schema else "other"
     if wrapping or _is_table(file, start, text, found.naming):
-        found.files.append(TraceFile(path, wrapping, certain=True))
+        found.files.append(SpanFile(path, wrapping, certain=True))
         return "traces"
     if ending in (*JSON_ENDINGS, *_PROTOBUF_ENDINGS):
         expected = "valid JSON" if ending in JSON_ENDINGS else "OTLP's protobuf"

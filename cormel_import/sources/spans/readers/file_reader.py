@@ -33,7 +33,7 @@ from cormel_import.formats.otlp.objects import Object, is_other_signal
 from cormel_import.formats.tabular.chunks import Chunk
 from cormel_import.sources.events.completeness import Page, faults_of, page_of
 from cormel_import.sources.spans.readers import responses
-from cormel_import.sources.spans.readers.detection import TraceFile
+from cormel_import.sources.spans.readers.detection import SpanFile
 from cormel_import.sources.spans.readers.jaeger import from_jaeger, is_jaeger_span, is_jaeger_trace
 from cormel_import.sources.spans.readers.otlp_json import low_bits
 from cormel_import.sources.spans.readers.python_console import (
@@ -64,7 +64,7 @@ class Share:
     """Some of the file that has this number in the input: a range of bytes, or rows of a table."""
 
     number: int
-    file: TraceFile
+    file: SpanFile
     within: range | Chunk
     size: int
 
@@ -88,7 +88,7 @@ class ZipkinRow:
     text: str
 
 
-def shares_of(naming: Naming, job: tuple[int, TraceFile, Path]) -> list[Share]:
+def shares_of(naming: Naming, job: tuple[int, SpanFile, Path]) -> list[Share]:
     number, file, stem = job
     if file.wrapping:
         size, ranges = file.path.stat().st_size, cut(file.path, file.wrapping)
