@@ -1,112 +1,64 @@
-"""Traces and other linked records into Neo4j. There is one public function per command."""
+"""Load traces, tables and other linked records into Neo4j, and report on failed traces.
+
+There is one function for each command, with the command's options as keywords. It returns what
+`--json` prints, as a dataclass, and raises `CormelError` with the message that the command shows.
+
+Names are imported when they are first used, which keeps `--help` quick. The stub beside this file
+gives editors the same names, and `scripts/generate_stub.py` writes it.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
-from cormel_import.errors import BadFileError, CormelError
-from cormel_import.progress import Progress
+# The public names of each module.
+_EXPORTS = {
+    "api.db": "db_dump db_prune db_rollback db_start db_status db_stop",
+    "api.events": "apply_status summarise_events",
+    "api.generate": "generate",
+    "api.gkg": "gkg_build_csv gkg_load gkg_rdf",
+    "api.inspect": "inspect inspect_records inspect_schemas",
+    "api.load": "append build_csv load",
+    "api.mail": "mail_add mail_build_csv mail_directory mail_export mail_load",
+    "api.messages": "messages_consume messages_load messages_publish messages_purge",
+    "api.pictures": "draw export",
+    "api.query": "query query_each",
+    "api.report": "incident_report",
+    "api.select": "select",
+    "api.tables": (
+        "tables_build_csv tables_check tables_draft tables_generate tables_load tables_schema"
+    ),
+    "api.twitter": "twitter_build_csv twitter_load",
+    "errors": "BadFileError CormelError",
+    "progress": "Progress",
+    "results.database": "DumpResult LeftOutIndex QueryResult ServerStatus StoreStatus",
+    "results.diagnostics": "DamagedFile Diagnostics RecordDiagnostics Rejects",
+    "results.events": "ApplyStatusResult EventAccount EventCounts EventSummary",
+    "results.feeds": (
+        "AccountList GkgResult MailAddResult MailDirectoryResult MailGraphResult "
+        "MessagesConsumeResult MessagesLoadResult MessagesPublishResult MessagesPurgeResult "
+        "TwitterResult WrittenGraph WrittenRdf"
+    ),
+    "results.manifest": "InputFile Manifest",
+    "results.report": (
+        "AffectedGroup CallStatistics ComparedCounts CriticalPathRow Finding Latency LatencyRow "
+        "ReportResult ServiceCentrality"
+    ),
+    "results.tables": "DraftResult EntryCounts Guess SourceCounts TablesResult",
+    "results.traces": (
+        "AppendResult AvroFileStatistics AvroStatistics BuildCsvResult DrawResult ExportResult "
+        "GenerateResult InspectResult LoadResult PlantedCause RejectedTree SelectResult "
+        "SpanFileStatistics"
+    ),
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
-if TYPE_CHECKING:
-    from cormel_import.api.append import append
-    from cormel_import.api.apply_status import apply_status
-    from cormel_import.api.build_csv import build_csv
-    from cormel_import.api.db import (
-        db_dump,
-        db_prune,
-        db_rollback,
-        db_start,
-        db_status,
-        db_stop,
-    )
-    from cormel_import.api.draw import draw
-    from cormel_import.api.export import export
-    from cormel_import.api.generate import generate
-    from cormel_import.api.gkg import gkg_build_csv, gkg_load, gkg_rdf
-    from cormel_import.api.incident_report import incident_report
-    from cormel_import.api.inspect import inspect, inspect_records, inspect_schemas
-    from cormel_import.api.load import load
-    from cormel_import.api.mail import (
-        mail_add,
-        mail_build_csv,
-        mail_directory,
-        mail_export,
-        mail_load,
-    )
-    from cormel_import.api.messages import (
-        messages_consume,
-        messages_load,
-        messages_publish,
-        messages_purge,
-    )
-    from cormel_import.api.query import query, query_each
-    from cormel_import.api.select import select
-    from cormel_import.api.summarise_events import summarise_events
-    from cormel_import.api.tables import (
-        tables_build_csv,
-        tables_check,
-        tables_draft,
-        tables_generate,
-        tables_load,
-        tables_schema,
-    )
-    from cormel_import.api.twitter import twitter_build_csv, twitter_load
-
-__all__ = [
-    "BadFileError",
-    "CormelError",
-    "Progress",
-    "append",
-    "apply_status",
-    "build_csv",
-    "db_dump",
-    "db_prune",
-    "db_rollback",
-    "db_start",
-    "db_status",
-    "db_stop",
-    "draw",
-    "export",
-    "generate",
-    "gkg_build_csv",
-    "gkg_load",
-    "gkg_rdf",
-    "incident_report",
-    "inspect",
-    "inspect_records",
-    "inspect_schemas",
-    "load",
-    "mail_add",
-    "mail_build_csv",
-    "mail_directory",
-    "mail_export",
-    "mail_load",
-    "messages_consume",
-    "messages_load",
-    "messages_publish",
-    "messages_purge",
-    "query",
-    "query_each",
-    "select",
-    "summarise_events",
-    "tables_build_csv",
-    "tables_check",
-    "tables_draft",
-    "tables_generate",
-    "tables_load",
-    "tables_schema",
-    "twitter_build_csv",
-    "twitter_load",
-]
+__all__ = sorted(_MODULE_OF)
 
 
-def __getattr__(name: str) -> Any:
-    # A command's libraries are imported only when it is used, which keeps `--help` quick.
-    if name not in __all__:
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    group = name.partition("_")[0]
-    module = (
-        group
-        if group in ("db", "inspect", "gkg", "mail", "messages", "query", "tables", "twitter")
-        else name
-    )
-    return getattr(import_module(f"cormel_import.api.{module}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,117 +1,128 @@
-"""`generate`: write a synthetic incident."""
+"""Implement `generate`, which writes a synthetic incident with a planted cause."""
 
 import json
-from dataclasses import dataclass
 from pathlib import Path
 
-from cormel_import.api import signatures
-from cormel_import.api.options import takes
+from cormel_import.api.command import command
 from cormel_import.engine.workers import start_workers
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import output_folder
+from cormel_import.options.traces import Generate
+from cormel_import.results.traces import GenerateResult, PlantedCause
+from cormel_import.sources.cormel.synthetic import traffic
 from cormel_import.sources.cormel.synthetic.causes import choose_causes
 from cormel_import.sources.cormel.synthetic.outage import outage_extract, trees_to_name
-from cormel_import.sources.cormel.synthetic.traffic import FilePlan, write_file
 from cormel_import.sources.events.extract import read_extract
 from cormel_import.sources.events.summary import write_summary
-from cormel_import.sources.spans import synthetic
+from cormel_import.sources.spans import synthetic as synthetic_spans
 
-DEFAULT_FILES, DEFAULT_TREES = 2, 5_000
-MINUTE_FILES, MINUTE_TREES = 128, 5_694_414
-# Chosen so that trees have as many segments as in the one file, and the one minute, on record.
-FILE_LIGHTNESS, MINUTE_LIGHTNESS = 0.4, 1.6
-
-
-@dataclass(frozen=True)
-class Generated:
-    folder: str
-    files: int
-    trees: int
-    bytes: int
-    events: int
-    # What was planted: each has a kind, a service, a subject and a description.
-    causes: list[dict[str, str | None]]
-    # What `trees` counts: `tree` or `trace`.
-    kind: str = "tree"
+DEFAULT_FILES = 2
+DEFAULT_TREES = 5_000
+# The size of the one minute of real traffic that is on record.
+MINUTE_FILES = 128
+MINUTE_TREES = 5_694_414
+# Lightness favours small trees. These give as many segments as the real file and minute have.
+FILE_LIGHTNESS = 0.4
+MINUTE_LIGHTNESS = 1.6
+# Rough sizes, which decide whether worker processes are worth starting.
+_BYTES_PER_TREE = 500
+_BYTES_PER_TRACE = 5_000
 
 
-@takes(signatures.Generate)
-def generate(options: signatures.Generate) -> Generated:
-    """Write `files` files of `trees` trees each, and their events as `fum.json` and `fum.avro`.
+@command
+def generate(options: Generate) -> GenerateResult:
+    """Write synthetic trees with their events as `fum.json` and `fum.avro`, or synthetic traces.
 
-    The preset `minute` is a full minute of traffic; with `files`, its first so many files.
-    The format `otlp` gives traces, a minute to a file, and no events.
+    The preset `minute` is a full minute of traffic, and with `files` its first so many files.
+    The format `otlp` gives a minute of traces in each file, and no events.
     """
-    if options.format.lower() not in ("cormel", "otlp"):
-        raise CormelError(f"--format is cormel or otlp, not {options.format}.")
-    if options.format.lower() == "otlp":
-        return _traces(options)
-    preset, files, trees, seed = options.preset, options.files, options.trees, options.seed
-    if preset not in (None, "minute") or (preset and trees):
-        raise CormelError("The only preset is `minute`, and it sets the number of trees itself.")
-    if preset and files and files > MINUTE_FILES:
-        raise CormelError(f"The preset `minute` has {MINUTE_FILES} files, and not {files}.")
-    if preset:
-        sizes, lightness = _minute_sizes()[:files], MINUTE_LIGHTNESS
-    else:
-        sizes, lightness = [trees or DEFAULT_TREES] * (files or DEFAULT_FILES), FILE_LIGHTNESS
-    causes, named = choose_causes(options.cause, seed, lightness), trees_to_name(sum(sizes))
+    return _generate_traces(options) if options.format == "otlp" else _generate_trees(options)
+
+
+def _generate_trees(options: Generate) -> GenerateResult:
+    sizes = _tree_file_sizes(options)
+    lightness = MINUTE_LIGHTNESS if options.preset else FILE_LIGHTNESS
+    causes = choose_causes(options.cause, options.seed, lightness)
+    named_trees = trees_to_name(sum(sizes))
     with (
         output_folder(Path(options.folder), "generate") as output,
-        start_workers(options.workers, sum(sizes) * 500, options.progress) as pool,
+        start_workers(options.workers, sum(sizes) * _BYTES_PER_TREE, options.progress) as workers,
     ):
         plans = [
-            FilePlan(
-                output.draft / f"par_U170829_093700_S170829_093500_D60_synthetic_{n:04}.gz.avro",
+            traffic.FilePlan(
+                output.draft / f"par_U170829_093700_S170829_093500_D60_synthetic_{number:04}.gz.avro",
                 size,
-                (seed, n),
+                (options.seed, number),
                 lightness,
                 causes,
-                witnesses=named // len(sizes) + 1,
+                witnesses=named_trees // len(sizes) + 1,
             )
-            for n, size in enumerate(sizes)
+            for number, size in enumerate(sizes)
         ]
         output.ledger.check_free([*(plan.path.name for plan in plans), "fum.json", "fum.avro"])
-        witnesses = [tree for found in pool.map("generate", write_file, plans) for tree in found]
+        # Each file returns some of its trees, for the events to name.
+        witnesses_per_file = workers.map("generate", traffic.write_file, plans)
+        witnesses = [tree for trees in witnesses_per_file for tree in trees]
         extract = output.draft / "fum.json"
-        extract.write_text(json.dumps(outage_extract(witnesses, named, seed), indent=1) + "\n")
+        response = outage_extract(witnesses, named_trees, options.seed)
+        extract.write_text(json.dumps(response, indent=1) + "\n")
         events = read_extract(extract).events
         write_summary(events, output.draft / "fum.avro")
-        size = sum(plan.path.stat().st_size for plan in plans)
+        total_bytes = sum(plan.path.stat().st_size for plan in plans)
         output.publish()
-    return Generated(
-        str(options.folder), len(sizes), sum(sizes), size, len(events), causes.described()
+    return GenerateResult(
+        kind="tree",
+        folder=str(options.folder),
+        files=len(sizes),
+        trees=sum(sizes),
+        bytes=total_bytes,
+        events=len(events),
+        causes=causes.described(),
     )
 
 
-def _traces(options: signatures.Generate) -> Generated:
-    if options.preset or options.cause not in synthetic.CAUSES:
-        kinds = ", ".join(synthetic.CAUSES)
-        raise CormelError(f"--format otlp takes no --preset, and a --cause among {kinds}.")
-    files, traces = options.files or DEFAULT_FILES, options.trees or DEFAULT_TREES
+def _tree_file_sizes(options: Generate) -> list[int]:
+    """Return the number of trees in each file."""
+    if not options.preset:
+        return [options.trees or DEFAULT_TREES] * (options.files or DEFAULT_FILES)
+    if options.trees:
+        raise CormelError("The preset `minute` sets the number of trees itself.")
+    if options.files and options.files > MINUTE_FILES:
+        raise CormelError(f"The preset `minute` has {MINUTE_FILES} files, and not {options.files}.")
+    # The sizes run from about 21,000 to 67,000. The step of 79 mixes large files with small ones.
+    ranks = [number * 79 % MINUTE_FILES for number in range(MINUTE_FILES)]
+    sizes = [21_988 + 45_000 * rank // (MINUTE_FILES - 1) for rank in ranks]
+    sizes[0] += MINUTE_TREES - sum(sizes)
+    return sizes[: options.files]
+
+
+def _generate_traces(options: Generate) -> GenerateResult:
+    if options.preset or options.cause not in synthetic_spans.CAUSES:
+        causes = ", ".join(synthetic_spans.CAUSES)
+        raise CormelError(f"--format otlp takes no --preset, and a --cause among {causes}.")
+    files = options.files or DEFAULT_FILES
+    traces = options.trees or DEFAULT_TREES
+    expected_bytes = files * traces * _BYTES_PER_TRACE
     with (
         output_folder(Path(options.folder), "generate") as output,
-        start_workers(options.workers, files * traces * 5_000, options.progress) as pool,
+        start_workers(options.workers, expected_bytes, options.progress) as workers,
     ):
-        paths = [output.draft / f"synthetic-{n:04}.jsonl" for n in range(files)]
+        paths = [output.draft / f"synthetic-{number:04}.jsonl" for number in range(files)]
         output.ledger.check_free(path.name for path in paths)
         plans = [
-            synthetic.FilePlan(path, traces, options.seed, n, files, options.cause)
-            for n, path in enumerate(paths)
+            synthetic_spans.FilePlan(path, traces, options.seed, number, files, options.cause)
+            for number, path in enumerate(paths)
         ]
-        pool.map("generate", synthetic.write_file, plans)
-        size = sum(path.stat().st_size for path in output.publish())
-    names, cause = ("service", "subject", "description"), synthetic.CAUSES[options.cause]
-    causes: list[dict[str, str | None]] = [
-        {"kind": options.cause, **dict(zip(names, cause, strict=True))}
-    ]
-    return Generated(str(options.folder), files, files * traces, size, 0, causes, "trace")
-
-
-def _minute_sizes() -> list[int]:
-    """Files of about 21,000 to 67,000 trees, large and small mixed."""
-    sizes = [
-        21_988 + 45_000 * (n * 79 % MINUTE_FILES) // (MINUTE_FILES - 1) for n in range(MINUTE_FILES)
-    ]
-    sizes[0] += MINUTE_TREES - sum(sizes)
-    return sizes
+        workers.map("generate", synthetic_spans.write_file, plans)
+        total_bytes = sum(path.stat().st_size for path in output.publish())
+    service, subject, description = synthetic_spans.CAUSES[options.cause]
+    cause = PlantedCause(kind=options.cause, service=service, subject=subject, description=description)
+    return GenerateResult(
+        kind="trace",
+        folder=str(options.folder),
+        files=files,
+        trees=files * traces,
+        bytes=total_bytes,
+        events=0,
+        causes=[cause],
+    )

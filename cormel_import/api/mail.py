@@ -1,134 +1,130 @@
-"""The `mail` commands: fill the staging store, and get a period's graph out of it."""
+"""Implement the `mail` commands, which collect Exchange logs and turn a period into a graph."""
 
 import datetime
-from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from cormel_import.api import signatures
-from cormel_import.api.options import Building, Day, MailView, takes
-from cormel_import.destinations.databases import bulk_loaded
-from cormel_import.destinations.files import Opener, Written, spilled_graph, to_csv
-from cormel_import.engine.source import KeyedSource
+from cormel_import.api.command import command
+from cormel_import.destinations.building import Delivery, spilled_graph
+from cormel_import.destinations.protocol import open_destination
+from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
 from cormel_import.files.input_paths import files_ending
 from cormel_import.files.outputs import output_file
 from cormel_import.graph.tables import combine
+from cormel_import.options.feeds import (
+    Day,
+    MailAdd,
+    MailBuildCsv,
+    MailDirectory,
+    MailExport,
+    MailGraphOptions,
+    MailLoad,
+)
+from cormel_import.options.groups import ClusterOptions
 from cormel_import.progress import Progress
+from cormel_import.results.diagnostics import diagnostics
+from cormel_import.results.feeds import (
+    MailAddResult,
+    MailDirectoryResult,
+    MailGraphResult,
+    WrittenGraph,
+)
 from cormel_import.sources.feeds.mail.directory import read_directory
 from cormel_import.sources.feeds.mail.graph import EMAILED, PERSON, View, mail_source
 from cormel_import.sources.feeds.mail.logs import Counts, read_log
 from cormel_import.sources.feeds.mail.store import add_rows, add_snapshot, open_store
 
 
-@dataclass(frozen=True)
-class MailAdded:
-    """A delivery is a pair of a message and a recipient."""
-
-    files: int
-    rows: int
-    received: int
-    without_address: int
-    new_deliveries: int
-    probes: int
-    notices: list[str]
-
-
-@dataclass(frozen=True)
-class DirectoryAdded:
-    date: str
-    people: int
-    is_new: bool
-
-
-@dataclass(frozen=True)
-class MailGraph:
-    written: Written
-    directory_date: str | None
-    out: str | None = None
-
-
-@takes(signatures.MailAdd)
-def mail_add(options: signatures.MailAdd) -> MailAdded:
-    """Add all the logs, or none. `timezone` is that of times which name none; by default, UTC."""
-    progress, counts = options.progress, Counts()
-    date_order, timezone = options.date_order, options.timezone
-    if date_order not in (None, "dmy", "mdy"):
-        raise CormelError(f"--date-order is dmy or mdy, not {date_order}.")
+@command
+def mail_add(options: MailAdd) -> MailAddResult:
+    """Add message tracking logs to the staging store: all of them, or none if one is refused."""
+    progress = options.progress
     try:
-        zone = ZoneInfo(timezone) if timezone else datetime.UTC
+        zone = ZoneInfo(options.timezone) if options.timezone else datetime.UTC
     except (ZoneInfoNotFoundError, ValueError):
-        raise CormelError(f"--timezone {timezone} is not a name such as Europe/Dublin.") from None
+        raise CormelError(
+            f"--timezone {options.timezone} is not a name such as Europe/Dublin."
+        ) from None
     paths = files_ending(options.logs, (".log", ".csv"), progress)
-    new = 0
-    with (
-        open_store(Path(options.store), writing=True) as database,
-        progress.stage("add", len(paths)),
-    ):
+    counts = Counts()
+    new_deliveries = 0
+    with open_store(Path(options.store), writing=True) as store, progress.stage("add", len(paths)):
         for path in paths:
-            new += add_rows(database, read_log(path, zone, date_order, counts))
+            new_deliveries += add_rows(store, read_log(path, zone, options.date_order, counts))
             progress.advance()
     for notice in counts.notices:
-        progress.notice(notice)
-    return MailAdded(files=len(paths), new_deliveries=new, **vars(counts))
+        progress.notify(notice)
+    return MailAddResult(
+        files=len(paths),
+        rows=counts.rows,
+        received=counts.received,
+        without_address=counts.without_address,
+        probes=counts.probes,
+        new_deliveries=new_deliveries,
+        **diagnostics(progress),
+    )
 
 
-@takes(signatures.MailDirectory)
-def mail_directory(options: signatures.MailDirectory) -> DirectoryAdded:
-    """Keep a snapshot of the directory under its date."""
-    day = _day(options.date, "--date")
+@command
+def mail_directory(options: MailDirectory) -> MailDirectoryResult:
+    """Add a snapshot of the organisation's directory to the staging store, under its date."""
+    day = _parse_day(options.date, "--date")
     with options.progress.stage("add"):
         entries = read_directory(Path(options.file))
-        with open_store(Path(options.store), writing=True) as database:
-            return DirectoryAdded(
-                day.isoformat(), len(entries), add_snapshot(database, day, entries)
-            )
+        with open_store(Path(options.store), writing=True) as store:
+            is_new = add_snapshot(store, day, entries)
+    return MailDirectoryResult(day.isoformat(), len(entries), is_new)
 
 
-@takes(signatures.MailLoad)
-def mail_load(options: signatures.MailLoad) -> MailGraph:
-    """Load the graph of the days from `since` to `until` as a new database."""
-    source, day = _source(options)
-    written, details = bulk_loaded(Opener.of(source), options)
-    _note_unexpanded(details["counts"], options.progress)
-    return MailGraph(written, day)
+@command
+def mail_load(options: MailLoad) -> MailGraphResult:
+    """Load a period's mail as a new database or, with `append` or `uri`, add it to one."""
+    with open_destination(options) as destination:
+        source, directory_date = _open_source(options)
+        delivery = destination.write(SourceOpener.of(source))
+    return _result(delivery, directory_date, None, options.progress)
 
 
-@takes(signatures.MailBuildCsv)
-def mail_build_csv(options: signatures.MailBuildCsv) -> MailGraph:
-    """Write that graph's CSVs, `import.args` and `manifest.json`."""
-    source, day = _source(options)
-    manifest = to_csv(Opener.of(source), options)
-    _note_unexpanded(manifest["counts"], options.progress)
-    return MailGraph(Written.of(manifest), day, str(options.out))
+@command
+def mail_build_csv(options: MailBuildCsv) -> MailGraphResult:
+    """Write a period's mail as CSVs, with `import.args` and `manifest.json`."""
+    with open_destination(options) as destination:
+        source, directory_date = _open_source(options)
+        delivery = destination.write(SourceOpener.of(source))
+    return _result(delivery, directory_date, str(options.out), options.progress)
 
 
-@takes(signatures.MailExport)
-def mail_export(options: signatures.MailExport) -> MailGraph:
-    """Write that graph as GEXF or GraphML, by the ending of `out`."""
+@command
+def mail_export(options: MailExport) -> MailGraphResult:
+    """Write a period's mail as GEXF or GraphML, by the extension of `out`."""
     require("draw", "mail export", "lxml")
     from cormel_import.drawing.export.formats import find_writer
     from cormel_import.drawing.export.network import drawn_network
 
-    out, progress = Path(options.out), options.progress
-    write, (source, day) = find_writer(out, options.tool), _source(options)
+    out = Path(options.out)
+    progress = options.progress
+    write = find_writer(out, options.tool)
+    source, directory_date = _open_source(options)
     with (
-        output_file(out, "mail export") as path,
-        spilled_graph(source, Building(progress=progress)) as built,
+        output_file(out, "mail export") as draft,
+        spilled_graph(source, ClusterOptions(progress=progress)) as built,
         progress.stage("export"),
     ):
         graph = combine([part.read() for part in built.parts])
-        people, emails = graph.nodes[PERSON], graph.relationships[EMAILED.type]
-        write(drawn_network(people, emails, EMAILED.type, "domain", not options.undirected), path)
-    _note_unexpanded(built.details["counts"], progress)
-    return MailGraph(Written({PERSON: len(people)}, {EMAILED.type: len(emails)}), day, str(out))
+        people = graph.nodes[PERSON]
+        emails = graph.relationships[EMAILED.type]
+        write(drawn_network(people, emails, EMAILED.type, "domain", not options.undirected), draft)
+    written = WrittenGraph({PERSON: len(people)}, {EMAILED.type: len(emails)})
+    return _result(Delivery(written, built.details), directory_date, str(out), progress)
 
 
-def _source(options: MailView) -> tuple[KeyedSource, str | None]:
+def _open_source(options: MailGraphOptions) -> tuple[KeyedSource, str | None]:
+    """Return the source of the period's graph, and the date of the directory that it uses."""
     view = View(
-        _day(options.since or datetime.date.min, "--since"),
-        _day(options.until or datetime.date.max, "--until"),
+        _parse_day(options.since or datetime.date.min, "--since"),
+        _parse_day(options.until or datetime.date.max, "--until"),
         options.undirected,
         options.min_weight,
         [domain.lower().lstrip("@") for domain in options.domains],
@@ -136,15 +132,21 @@ def _source(options: MailView) -> tuple[KeyedSource, str | None]:
     return mail_source(Path(options.store), view)
 
 
-def _note_unexpanded(counts: dict[str, int], progress: Progress) -> None:
-    if unexpanded := counts.get("unexpanded"):
-        progress.notice(
+def _result(
+    delivery: Delivery, directory_date: str | None, out: str | None, progress: Progress
+) -> MailGraphResult:
+    unexpanded = delivery.details["counts"].get("unexpanded")
+    if unexpanded:
+        progress.notify(
             f"{unexpanded:,} emails to lists are left out, because no log says who was on the "
             "list. Add the logs of the server that expands them."
         )
+    return MailGraphResult(
+        written=delivery.written, directory_date=directory_date, out=out, **diagnostics(progress)
+    )
 
 
-def _day(day: Day, option: str) -> datetime.date:
+def _parse_day(day: Day, option: str) -> datetime.date:
     try:
         return datetime.date.fromisoformat(day) if isinstance(day, str) else day
     except ValueError:

@@ -1,60 +1,51 @@
-"""The `messages` commands: apply graph messages from files or from RabbitMQ."""
+"""Implement the `messages` commands, which apply graph messages from files or from RabbitMQ."""
 
 import os
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 
 from neo4j import Session
 
-from cormel_import.api import signatures
-from cormel_import.api.options import Messaging, takes
+from cormel_import.api.command import command
 from cormel_import.errors import CormelError
 from cormel_import.extras import require
 from cormel_import.files.input_paths import JSON_ENDINGS, files_ending
-from cormel_import.files.rejects import Rejects, setting_aside
+from cormel_import.files.rejects import collect_rejects
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.neo4j.runtime import DEFAULT_DB
+from cormel_import.options.feeds import (
+    MessageDatabaseOptions,
+    MessagesConsume,
+    MessagesLoad,
+    MessagesPublish,
+    MessagesPurge,
+)
+from cormel_import.results.diagnostics import diagnostics
+from cormel_import.results.feeds import (
+    MessagesConsumeResult,
+    MessagesLoadResult,
+    MessagesPublishResult,
+    MessagesPurgeResult,
+)
 from cormel_import.sources.feeds.messages.applying import BATCH_SIZE, Applier
 from cormel_import.sources.feeds.messages.files import check_messages, read_messages
 from cormel_import.sources.feeds.messages.synthetic import SOURCE, synthetic_message
 
-
-@dataclass(frozen=True)
-class MessagesLoaded:
-    applied: int
-    rejected: Rejects
-    seconds: dict[str, float]
+_DEFAULT_METRICS_PORT = 8081
+_DEFAULT_BOLT_PORT = 7687
 
 
-@dataclass(frozen=True)
-class Consumed:
-    applied: int
-    dead_lettered: int
-    dead_letter_queue: str
-
-
-@dataclass(frozen=True)
-class Published:
-    published: int
-    queue: str
-
-
-@dataclass(frozen=True)
-class Purged:
-    deleted: int
-
-
-@takes(signatures.MessagesLoad)
-def messages_load(options: signatures.MessagesLoad) -> MessagesLoaded:
-    """Apply files of messages to a running database, in the order given. Bad ones are set aside."""
-    progress, applied = options.progress, 0
+@command
+def messages_load(options: MessagesLoad) -> MessagesLoadResult:
+    """Apply files of messages to a running database, in the order given, and reject bad ones."""
+    progress = options.progress
     paths = files_ending(options.files, JSON_ENDINGS, progress, by_name=False)
     for path in paths:
         check_messages(path)
+    applied = 0
     with (
-        setting_aside(options.rejects, ".jsonl", paths) as aside,
+        collect_rejects(options.rejects, ".jsonl", paths) as rejects,
         _connect(options) as session,
         progress.stage("apply"),
     ):
@@ -63,62 +54,66 @@ def messages_load(options: signatures.MessagesLoad) -> MessagesLoaded:
             messages = read_messages(path)
             while batch := list(islice(messages, options.batch_size)):
                 try:
-                    bad = applier.apply([body for _, body in batch])
+                    reasons = applier.apply([body for _, body in batch])
                 except Exception as error:
+                    first_place, _ = batch[0]
                     error.add_note(
-                        f"The run stopped in the batch that starts at {batch[0][0]} of {path}, "
+                        f"The run stopped in the batch that starts at {first_place} of {path}, "
                         f"with {applied:,} messages applied before it. It is safe to run again."
                     )
                     raise
-                applied += len(batch) - len(bad)
-                for position, reason in bad.items():
-                    aside.add(path, *batch[position], reason)
-    return MessagesLoaded(applied, aside.summary, progress.seconds)
+                applied += len(batch) - len(reasons)
+                for position, reason in reasons.items():
+                    place, body = batch[position]
+                    rejects.add(path, place, body, reason)
+    return MessagesLoadResult(applied=applied, rejected=rejects.summary, **diagnostics(progress))
 
 
-@takes(signatures.MessagesConsume)
-def messages_consume(options: signatures.MessagesConsume) -> Consumed:
-    """Apply messages from RabbitMQ until `stop` is set. Its settings are in the environment."""
+@command
+def messages_consume(options: MessagesConsume) -> MessagesConsumeResult:
+    """Apply messages from RabbitMQ until `stop` is set. The environment describes the broker."""
     require("rabbitmq", "messages consume", "pika", "prometheus_client")
     from cormel_import.sources.feeds.messages.broker import Broker, setting
     from cormel_import.sources.feeds.messages.consumer import Consumer, Database, Tally
     from cormel_import.sources.feeds.messages.monitoring import monitoring
 
-    broker, tally = Broker.from_environment(), Tally()
-    size = setting("RABBITMQ_BATCH_SIZE", BATCH_SIZE)
-    metrics = options.metrics or _is_switched_on("ENABLE_METRICS")
-    with (
-        monitoring(tally, setting("HTTP_SERVER_PORT", 8081)) if metrics else nullcontext(),
-        closing(Database(partial(_connect, options))) as target,
-    ):
-        Consumer(
-            broker, target, size, options.until_empty, options.stop, tally, options.progress
-        ).run()
-    return Consumed(tally.applied, tally.dead_lettered, broker.dead_letters)
+    broker = Broker.from_environment()
+    batch_size = setting("RABBITMQ_BATCH_SIZE", BATCH_SIZE)
+    counts = Tally()
+    metrics_server: AbstractContextManager[object] = nullcontext()
+    if options.metrics or _is_switched_on("ENABLE_METRICS"):
+        metrics_server = monitoring(counts, setting("HTTP_SERVER_PORT", _DEFAULT_METRICS_PORT))
+    with metrics_server, closing(Database(partial(_connect, options))) as database:
+        consumer = Consumer(
+            broker, database, batch_size, options.until_empty, options.stop, counts, options.progress
+        )
+        consumer.run()
+    return MessagesConsumeResult(counts.applied, counts.dead_lettered, broker.dead_letters)
 
 
-@takes(signatures.MessagesPublish)
-def messages_publish(options: signatures.MessagesPublish) -> Published:
-    """Publish so many synthetic test messages."""
+@command
+def messages_publish(options: MessagesPublish) -> MessagesPublishResult:
+    """Publish synthetic test messages to RabbitMQ. The environment describes the broker."""
     require("rabbitmq", "messages publish", "pika")
     from cormel_import.sources.feeds.messages.broker import Broker
     from cormel_import.sources.feeds.messages.channel import open_channel
 
-    broker, count = Broker.from_environment(), options.count
+    broker = Broker.from_environment()
     with open_channel(broker) as channel, options.progress.stage("publish"):
-        for first in range(0, count, BATCH_SIZE):
-            for number in range(first, min(first + BATCH_SIZE, count)):
+        for first in range(0, options.count, BATCH_SIZE):
+            for number in range(first, min(first + BATCH_SIZE, options.count)):
                 channel.publish(broker.exchange, broker.routing_key, synthetic_message(number))
             channel.await_confirms()
-    return Published(count, broker.queue)
+    return MessagesPublishResult(options.count, broker.queue)
 
 
-@takes(signatures.MessagesPurge)
-def messages_purge(options: signatures.MessagesPurge) -> Purged:
-    """Delete the nodes that test messages made."""
+@command
+def messages_purge(options: MessagesPurge) -> MessagesPurgeResult:
+    """Delete the nodes that synthetic test messages made."""
     cypher = "MATCH (n {SourceSystem: $source}) CALL (n) { DETACH DELETE n } IN TRANSACTIONS"
     with _connect(options) as session, options.progress.stage("purge"):
-        return Purged(session.run(cypher, source=SOURCE).consume().counters.nodes_deleted)
+        counters = session.run(cypher, source=SOURCE).consume().counters
+    return MessagesPurgeResult(counters.nodes_deleted)
 
 
 def _is_switched_on(variable: str) -> bool:
@@ -130,10 +125,11 @@ def _is_switched_on(variable: str) -> bool:
     raise CormelError(f"{variable} must be Y or N, not {word!r}.")
 
 
-def _connect(options: Messaging) -> AbstractContextManager[Session]:
-    """A database folder is not locked, so that its server can be restarted under a consumer."""
-    host, port = os.environ.get("NEO4J_HOST"), os.environ.get("NEO4J_BOLT_PORT")
+def _connect(options: MessageDatabaseOptions) -> AbstractContextManager[Session]:
+    """Connect without locking the folder, so that its server can restart under a consumer."""
+    host = os.environ.get("NEO4J_HOST")
+    port = os.environ.get("NEO4J_BOLT_PORT")
     uri = options.uri
     if not (options.db or uri) and (host or port):
-        uri = f"bolt://{host or 'localhost'}:{port or 7687}"
+        uri = f"bolt://{host or 'localhost'}:{port or _DEFAULT_BOLT_PORT}"
     return connect(options.db or DEFAULT_DB, uri, options.database, options.progress)

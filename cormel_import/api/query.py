@@ -1,120 +1,127 @@
-"""`query`: run Cypher, and give its rows as plain values."""
+"""Implement `query`, which runs Cypher and returns its rows as plain values."""
 
-import pathlib
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from neo4j import Session
-from neo4j.graph import Node, Path, Relationship
+from neo4j import Session, graph
 from neo4j.time import Duration
 
-from cormel_import.api import signatures
-from cormel_import.api.db import session_for
-from cormel_import.api.options import takes
+from cormel_import.api.command import command
+from cormel_import.destinations.server import open_session
 from cormel_import.errors import CormelError
 from cormel_import.files.decompression import open_text
 from cormel_import.neo4j.bolt.scripts import Statement, statements
+from cormel_import.options.database import Query
+from cormel_import.results.database import QueryResult
 
-_ENDINGS = (".cypher", ".cql", ".cyp")
-
-
-@dataclass(frozen=True)
-class Answer:
-    """The `warnings` are Neo4j's, such as for a property that no node has."""
-
-    columns: list[str]
-    rows: list[dict[str, Any]]
-    warnings: list[str]
+_SCRIPT_EXTENSIONS = (".cypher", ".cql", ".cyp")
 
 
-@takes(signatures.Query)
-def query(options: signatures.Query) -> Answer:
-    """The last statement's rows, with the warnings of all.
+class _Script(NamedTuple):
+    # Where it comes from, in words for a message.
+    origin: str
+    text: str
 
-    A node is its properties, a relationship those and its `type`, and a path a list of both.
+
+@command
+def query(options: Query) -> QueryResult:
+    """Run Cypher statements, and return the last one's rows with the warnings of all.
+
+    A node is returned as its properties, a relationship as its properties and its `type`, and a
+    path as a list of both.
     """
-    answers = list(_answers(options))
-    return replace(answers[-1], warnings=[text for own in answers for text in own.warnings])
+    results = list(_run_script(options))
+    warnings = [warning for result in results for warning in result.warnings]
+    return replace(results[-1], warnings=warnings)
 
 
-@takes(signatures.Query)
-def query_each(options: signatures.Query) -> Iterator[Answer]:
-    """As `query`, with an answer for each statement, once that is committed."""
-    return _answers(options)
+@command
+def query_each(options: Query) -> Iterator[QueryResult]:
+    """Run Cypher statements as `query` does, and yield each one's result once it is committed."""
+    return _run_script(options)
 
 
-def _answers(options: signatures.Query) -> Iterator[Answer]:
-    source, script = _script(options)
-    if not (found := list(statements(script))):
-        raise CormelError(f"There is no statement in {source}.")
-    with session_for(options) as session:
-        for number, statement in enumerate(found, 1):
+def _run_script(options: Query) -> Iterator[QueryResult]:
+    script = _read_script(options)
+    all_statements = list(statements(script.text))
+    if not all_statements:
+        raise CormelError(f"There is no statement in {script.origin}.")
+    is_lone_argument = script.text == options.cypher and len(all_statements) == 1
+    with open_session(options) as session:
+        for number, statement in enumerate(all_statements, 1):
             try:
-                answer = _run(session, statement, options.parameters)
+                result = _run_statement(session, statement, options.parameters)
             except Exception as error:
-                if script != options.cypher or len(found) > 1:
-                    done = " Those before it are committed." if number > 1 else ""
-                    place = f"at line {statement.line} of {source}"
-                    error.add_note(f"That is statement {number} of {len(found)}, {place}.{done}")
+                if not is_lone_argument:
+                    committed = " Those before it are committed." if number > 1 else ""
+                    error.add_note(
+                        f"That is statement {number} of {len(all_statements)}, at line "
+                        f"{statement.line} of {script.origin}.{committed}"
+                    )
                 raise
-            for warning in answer.warnings:
-                options.progress.notice(warning)
-            yield answer
+            for warning in result.warnings:
+                options.progress.notify(warning)
+            yield result
 
 
-def _script(options: signatures.Query) -> tuple[str, str]:
-    """Where it comes from, in words, and its text."""
-    given, file = options.cypher, options.file
-    if given is not None and file:
+def _read_script(options: Query) -> _Script:
+    """Return the statements from the argument, from a file or from standard input."""
+    cypher = options.cypher
+    file = options.file
+    if cypher is not None and file:
         raise CormelError("Give either a statement or --file, not both.")
-    if given and given.lower().endswith(_ENDINGS) and "RETURN " not in given.upper():
-        file = given
-    has_none = given is None and not file
-    if has_none and sys.stdin.isatty():
+    if cypher and cypher.lower().endswith(_SCRIPT_EXTENSIONS) and "RETURN " not in cypher.upper():
+        file = cypher
+    is_unspecified = cypher is None and not file
+    if is_unspecified and sys.stdin.isatty():
         raise CormelError("Give a statement, a --file, or statements on standard input.")
-    if has_none or "-" in (given, str(file)):
-        source = "standard input"
-        script = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+    if is_unspecified or "-" in (cypher, str(file)):
+        script = _Script("standard input", sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
     elif file:
-        with open_text(pathlib.Path(file)) as stream:
-            source, script = str(file), stream.read()
+        with open_text(Path(file)) as stream:
+            script = _Script(str(file), stream.read())
     else:
-        source, script = "the Cypher", str(given)
+        script = _Script("the Cypher", str(cypher))
     try:
-        script.encode()
+        script.text.encode()
     except UnicodeEncodeError as error:
-        line = script.count("\n", 0, error.start) + 1
-        raise CormelError(f"Line {line} of {source} is not UTF-8. Nothing was run.") from None
-    return source, script
+        line = script.text.count("\n", 0, error.start) + 1
+        raise CormelError(f"Line {line} of {script.origin} is not UTF-8. Nothing was run.") from None
+    return script
 
 
-def _run(session: Session, statement: Statement, parameters: dict[str, Any] | None) -> Answer:
+def _run_statement(
+    session: Session, statement: Statement, parameters: Mapping[str, Any] | None
+) -> QueryResult:
     try:
-        result = session.run(statement.cypher, parameters)
+        result = session.run(statement.cypher, dict(parameters or {}))
     except (OverflowError, TypeError, ValueError) as error:
         raise CormelError(f"A parameter is no value that Neo4j can take: {error}.") from None
-    columns, rows = list(result.keys()), [_plain(dict(record)) for record in result]
+    columns = list(result.keys())
+    rows = [_as_json_value(dict(record)) for record in result]
     warnings = []
     for status in result.consume().gql_status_objects:
         if status.is_notification and status.raw_severity == "WARNING":
             line = statement.line + (status.position.line - 1 if status.position else 0)
-            said = status.status_description.removeprefix("warn: ")
-            warnings.append(f"Neo4j warns of line {line}: {said}")
-    return Answer(columns, rows, warnings)
+            description = status.status_description.removeprefix("warn: ")
+            warnings.append(f"Neo4j warns of line {line}: {description}")
+    return QueryResult(columns, rows, warnings)
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Path):
+def _as_json_value(value: Any) -> Any:
+    """Convert a value from the driver. Bytes become hex, and times become text."""
+    if isinstance(value, graph.Path):
         steps = zip(value.relationships, value.nodes[1:], strict=True)
-        return _plain([value.start_node, *(part for step in steps for part in step)])
-    if isinstance(value, Relationship):
-        return {"type": value.type} | _plain(dict(value))
-    if isinstance(value, Node | dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return _as_json_value([value.start_node, *(element for step in steps for element in step)])
+    if isinstance(value, graph.Relationship):
+        return {"type": value.type} | _as_json_value(dict(value))
+    if isinstance(value, graph.Node | dict):
+        return {name: _as_json_value(item) for name, item in value.items()}
     if isinstance(value, list | tuple) and not isinstance(value, Duration):
-        return [_plain(item) for item in value]
+        return [_as_json_value(item) for item in value]
     if isinstance(value, bytes | bytearray):
         return value.hex()
     return value if isinstance(value, str | int | float | None) else str(value)

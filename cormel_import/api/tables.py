@@ -1,137 +1,119 @@
-"""The `tables` commands: any tables into Neo4j, by a mapping file."""
+"""Implement the `tables` commands, which turn any tables into a graph by a mapping file."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cormel_import.api import options as o
-from cormel_import.api import signatures
-from cormel_import.api.options import takes
-from cormel_import.destinations.files import (
-    Details,
-    Opener,
-    Written,
-    counted,
-    to_import_files,
-    working,
-)
-from cormel_import.engine.source import KeyedSource
+from cormel_import.api.command import command
+from cormel_import.destinations.protocol import open_destination
+from cormel_import.engine.source import SourceOpener
+from cormel_import.engine.workspace import workspace
 from cormel_import.errors import CormelError
 from cormel_import.files.decompression import is_encoding
 from cormel_import.files.outputs import output_file, output_folder
-from cormel_import.files.rejects import Rejects, setting_aside
+from cormel_import.files.rejects import collect_rejects
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
-from cormel_import.progress import Progress
+from cormel_import.options.tables import (
+    MappingOptions,
+    TablesBuildCsv,
+    TablesCheck,
+    TablesDraft,
+    TablesGenerate,
+    TablesLoad,
+    TablesSchema,
+)
+from cormel_import.results.diagnostics import diagnostics
+from cormel_import.results.tables import DraftResult, TablesResult
 from cormel_import.sources.tables.mapping.document import schema_text
 from cormel_import.sources.tables.source import find_inputs, tables_source, telling_mistakes
 from cormel_import.sources.tables.synthetic import write_shop
-from cormel_import.sources.tables.transform import split_reader as reading
+from cormel_import.sources.tables.transform import split_reader
 
-# Tables are often packed much tighter than trees, so fewer bytes of them are worth the workers.
-_PACKING = 2
-
-
-@dataclass(frozen=True)
-class TablesRun:
-    """`sources` and `entries` account for every row. `written` is what the graph has, or gained."""
-
-    sources: dict[str, dict[str, int]]
-    entries: list[dict[str, Any]]
-    written: Written
-    rejected: Rejects
-    seconds: dict[str, float]
+# Tables are often compressed much better than trees, so fewer bytes are worth starting workers.
+_COMPRESSION_FACTOR = 2
 
 
-@dataclass(frozen=True)
-class Drafted:
-    """`guesses` has each key and foreign key, with how sure it is."""
+@command
+def tables_draft(options: TablesDraft) -> DraftResult:
+    """Write a mapping with the keys and foreign keys that the tables seem to have.
 
-    out: str
-    guesses: list[dict[str, str]]
-
-
-@takes(signatures.TablesDraft)
-def tables_draft(options: signatures.TablesDraft) -> Drafted:
-    """`data` is files and folders, or a dictionary of frames."""
+    `data` may also be a dictionary of polars or Arrow frames, by name.
+    """
     from cormel_import.sources.tables.draft.discovery import discover
     from cormel_import.sources.tables.draft.mapping_writer import draft_mapping
 
     if options.encoding and not is_encoding(options.encoding):
         raise CormelError(f"--encoding names no encoding: {options.encoding}.")
     out = Path(options.out)
-    found = discover(options.data, out.parent, options.encoding)
+    tables = discover(options.data, out.parent, options.encoding)
+    size = _input_bytes(tables.paths)
     with (
-        output_file(out, "tables draft", found.paths) as path,
-        working(_size(found.paths), reading.__name__, options) as (workers, scratch),
+        output_file(out, "tables draft", tables.paths) as draft,
+        workspace(
+            options.workers, size, options.progress, split_reader.__name__, options.scheduler
+        ) as (workers, scratch),
     ):
-        text, guesses = draft_mapping(found, out, workers, scratch)
-        path.write_text(text, "utf-8")
-    return Drafted(str(out), guesses)
+        text, guesses = draft_mapping(tables, out, workers, scratch)
+        draft.write_text(text, "utf-8")
+    return DraftResult(str(out), guesses)
 
 
-@takes(signatures.TablesCheck)
-def tables_check(options: signatures.TablesCheck) -> TablesRun:
-    """Do all that a load does but the writing. Only `rejects`, if it is given, makes a file."""
-    write = partial(counted, options=options)
-    return _run(options, options.progress, write, keep_rejects=bool(options.rejects))
+@command
+def tables_check(options: TablesCheck) -> TablesResult:
+    """Do all that a load does, except store the graph. No file is written unless `rejects` is set."""
+    return _run_mapping(options, keep_rejects=bool(options.rejects))
 
 
-@takes(signatures.TablesBuildCsv)
-def tables_build_csv(options: signatures.TablesBuildCsv) -> TablesRun:
-    """Write the CSVs, `import.args` and `manifest.json`."""
-    return _run(options, options.progress, partial(to_import_files, options=options))
+@command
+def tables_build_csv(options: TablesBuildCsv) -> TablesResult:
+    """Write the mapping's graph as CSVs, with `import.args` and `manifest.json`."""
+    return _run_mapping(options)
 
 
-@takes(signatures.TablesLoad)
-def tables_load(options: signatures.TablesLoad) -> TablesRun:
-    """Bulk-load a new database or, with `append` or `uri`, add to a running one."""
-    from cormel_import.destinations.databases import append_lock, to_database
-
-    if options.all_new and not options.adds:
-        raise CormelError("--all-new goes with --append or --uri.")
-    write = partial(to_database, options=options, all_new=options.all_new)
-    with append_lock(options) as session:
-        stored = StoredGraph(session) if session else None
-        return _run(options, options.progress, write, stored, all_new=options.all_new)
+@command
+def tables_load(options: TablesLoad) -> TablesResult:
+    """Load the mapping's graph as a new database or, with `append` or `uri`, add it to one."""
+    return _run_mapping(options, all_new=options.all_new)
 
 
-@takes(signatures.TablesGenerate)
-def tables_generate(options: signatures.TablesGenerate) -> dict[str, int]:
-    """Return the rows of each file."""
+@command
+def tables_generate(options: TablesGenerate) -> dict[str, int]:
+    """Write a synthetic shop as CSV files, and return the number of rows in each."""
     with output_folder(Path(options.folder), "tables") as output:
         rows = write_shop(output.draft, options.orders, options.seed)
         output.publish()
     return rows
 
 
-@takes(signatures.TablesSchema)
-def tables_schema(_: signatures.TablesSchema) -> dict[str, Any]:
-    """The JSON Schema of a mapping."""
+@command
+def tables_schema(options: TablesSchema) -> dict[str, Any]:
+    """Return the JSON Schema of a mapping file."""
     return dict(json.loads(schema_text()))
 
 
-def _run(
-    options: o.Mapped,
-    progress: Progress,
-    write: Callable[[Opener[KeyedSource]], tuple[Written, Details]],
-    stored: StoredGraph | None = None,
-    all_new: bool = False,
-    keep_rejects: bool = True,
-) -> TablesRun:
-    inputs = find_inputs(options.mapping, options.sources, progress, stored, all_new)
-    with (
-        telling_mistakes(inputs.document),
-        setting_aside(options.rejects, ".csv", inputs.paths, keep_rejects) as aside,
-    ):
-        open_source = partial(tables_source, inputs, aside)
-        written, details = write(Opener(open_source, _size(inputs.paths), reading.__name__))
-    return TablesRun(
-        details["sources"], details["entries"], written, aside.summary, progress.seconds
+def _run_mapping(
+    options: MappingOptions, all_new: bool = False, keep_rejects: bool = True
+) -> TablesResult:
+    with open_destination(options, all_new) as destination:
+        # An append must fit its types and row numbers to what is stored, under the same lock.
+        stored = StoredGraph(destination.session) if destination.session else None
+        inputs = find_inputs(options.mapping, options.sources, options.progress, stored, all_new)
+        with (
+            telling_mistakes(inputs.document),
+            collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
+        ):
+            open_source = partial(tables_source, inputs, rejects)
+            opener = SourceOpener(open_source, _input_bytes(inputs.paths), split_reader.__name__)
+            written, details = destination.write(opener)
+    return TablesResult(
+        sources=details["sources"],
+        entries=details["entries"],
+        written=written,
+        rejected=rejects.summary,
+        **diagnostics(options.progress),
     )
 
 
-def _size(paths: list[Path]) -> int:
-    return _PACKING * sum(path.stat().st_size for path in paths)
+def _input_bytes(paths: list[Path]) -> int:
+    return _COMPRESSION_FACTOR * sum(path.stat().st_size for path in paths)

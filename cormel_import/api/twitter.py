@@ -1,76 +1,80 @@
-"""The `twitter` commands: saved answers of the API into Neo4j or CSVs."""
+"""Implement the `twitter` commands, which turn saved API responses into a graph."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from cormel_import.api import options as o
-from cormel_import.api import signatures
-from cormel_import.api.options import takes
-from cormel_import.destinations.files import Details, Opener, Written, to_import_files
-from cormel_import.engine.source import KeyedSource
+from cormel_import.api.command import command
+from cormel_import.destinations.protocol import open_destination
+from cormel_import.engine.source import SourceOpener
 from cormel_import.errors import CormelError
 from cormel_import.files.input_paths import JSON_ENDINGS, files_ending
-from cormel_import.files.rejects import Rejects, setting_aside
-from cormel_import.progress import Progress
+from cormel_import.files.rejects import collect_rejects
+from cormel_import.options.feeds import TwitterBuildCsv, TwitterFileOptions, TwitterLoad
+from cormel_import.results.diagnostics import diagnostics
+from cormel_import.results.feeds import AccountList, ListState, TwitterResult
 from cormel_import.sources.feeds.twitter.reader import twitter_source
 
-# The first of these that any page of a list has is what we know of that list.
-_STATES = {"last": "whole", "protected": "protected", "more": "unfinished", "unknown": "unknown"}
+# The state of a list, by the first of these states that any of its pages has.
+_LIST_STATES: dict[str, ListState] = {
+    "last": "whole",
+    "protected": "protected",
+    "more": "unfinished",
+    "unknown": "unknown",
+}
 
 
-@dataclass(frozen=True)
-class TwitterRun:
-    """`lists` has each list's `account`, its `kind`, and its `state`: see the manual."""
-
-    pages: int
-    lists: list[dict[str, str]]
-    unknown_mentions: int
-    rejected: Rejects
-    written: Written
-    seconds: dict[str, float]
+@command
+def twitter_load(options: TwitterLoad) -> TwitterResult:
+    """Load saved API responses as a new database or, with `append` or `uri`, add them to one."""
+    return _run(options)
 
 
-@takes(signatures.TwitterLoad)
-def twitter_load(options: signatures.TwitterLoad) -> TwitterRun:
-    """Bulk-load a new database."""
-    from cormel_import.destinations.databases import bulk_loaded
-
-    return _run(options, options.progress, lambda opener: bulk_loaded(opener, options))
+@command
+def twitter_build_csv(options: TwitterBuildCsv) -> TwitterResult:
+    """Write saved API responses as CSVs, with `import.args` and `manifest.json`."""
+    return _run(options)
 
 
-@takes(signatures.TwitterBuildCsv)
-def twitter_build_csv(options: signatures.TwitterBuildCsv) -> TwitterRun:
-    """Write the CSVs, `import.args` and `manifest.json`."""
-    return _run(options, options.progress, lambda opener: to_import_files(opener, options))
-
-
-def _run(
-    options: o.TwitterPages,
-    progress: Progress,
-    write: Callable[[Opener[KeyedSource]], tuple[Written, Details]],
-) -> TwitterRun:
-    given = {"followers": options.followers_of, "following": options.following_of}
-    owners = [(kind, str(account)) for kind, account in given.items() if account is not None]
-    if len(owners) > 1 or not all(
-        account.isascii() and account.isdecimal() for _, account in owners
+def _run(options: TwitterFileOptions) -> TwitterResult:
+    owner = _list_owner(options)
+    paths = files_ending(options.files, JSON_ENDINGS, options.progress)
+    with (
+        collect_rejects(options.rejects, ".jsonl", paths) as rejects,
+        open_destination(options) as destination,
     ):
+        written, details = destination.write(SourceOpener.of(twitter_source(paths, owner, rejects)))
+    counts = details["counts"]
+    return TwitterResult(
+        pages=counts.get("pages", 0),
+        lists=_account_lists(counts),
+        unknown_mentions=counts.get("unknown_mentions", 0),
+        written=written,
+        rejected=rejects.summary,
+        **diagnostics(options.progress),
+    )
+
+
+def _list_owner(options: TwitterFileOptions) -> tuple[str, str] | None:
+    """Return the kind of list and the account id for the pages that do not say whose they are."""
+    accounts = {"followers": options.followers_of, "following": options.following_of}
+    owners = [(kind, str(account)) for kind, account in accounts.items() if account is not None]
+    are_ids = all(account.isascii() and account.isdecimal() for _, account in owners)
+    if len(owners) > 1 or not are_ids:
         raise CormelError(
             "Pass --followers-of or --following-of, with the account's id, not its name."
         )
-    paths = files_ending(options.files, JSON_ENDINGS, progress)
-    with setting_aside(options.rejects, ".jsonl", paths) as aside:
-        written, details = write(Opener.of(twitter_source(paths, next(iter(owners), None), aside)))
-    counts, seen = details["counts"], defaultdict(set)
-    for kind, account, state in (name.split() for name in counts if " " in name):
-        seen[kind, account].add(state)
-    lists = [
-        {
-            "account": account,
-            "kind": kind,
-            "state": next(v for k, v in _STATES.items() if k in states),
-        }
-        for (kind, account), states in seen.items()
-    ]
-    pages, unknown = (counts.get(name, 0) for name in ("pages", "unknown_mentions"))
-    return TwitterRun(pages, lists, unknown, aside.summary, written, progress.seconds)
+    return owners[0] if owners else None
+
+
+def _account_lists(counts: Mapping[str, int]) -> list[AccountList]:
+    """Return the state of each list. The source counts its pages under `KIND ID STATE`."""
+    page_states = defaultdict(set)
+    for name in counts:
+        if " " in name:
+            kind, account, page_state = name.split()
+            page_states[kind, account].add(page_state)
+    lists = []
+    for (kind, account), states in page_states.items():
+        state = next(_LIST_STATES[page_state] for page_state in _LIST_STATES if page_state in states)
+        lists.append(AccountList(account=account, kind=kind, state=state))
+    return lists

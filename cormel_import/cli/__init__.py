@@ -1,41 +1,52 @@
-"""The command line. A command parses its options, calls one library function, and prints."""
+"""The command line. Each command parses its arguments, calls one library function, and prints."""
 
 import io
 import os
 import signal
 import sys
 
+from cormel_import.cli.exit_status import ExitStatus
 from cormel_import.cli.failures import check_system, explain
 from cormel_import.cli.json_failures import print_exit, print_failure, wants_json
 
-FAILED = 1
-
 
 def main() -> None:
-    for ending in signal.Signals:
-        if ending.name in ("SIGTERM", "SIGHUP") and signal.getsignal(ending) == signal.SIG_DFL:
-            signal.signal(ending, signal.default_int_handler)
+    """Run `cormel-import` as this process, with the arguments in `sys.argv`."""
+    # These signals then raise KeyboardInterrupt, so that a run cleans up as it does after Ctrl-C.
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     # No command does linear algebra, and idle threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    run(sys.argv[1:])
+
+
+def run(arguments: list[str]) -> None:
+    """Run one command, and raise SystemExit with its status.
+
+    An expected failure prints one message. A bug keeps its traceback.
+    """
     try:
         check_system()
         from cormel_import.cli.app import app
 
-        app(prog_name="cormel-import")
+        app(arguments, prog_name="cormel-import")
     except BaseException as error:
-        as_json = wants_json(sys.argv[1:])
-        if (message := explain(error)) is None:
+        as_json = wants_json(arguments)
+        message = explain(error)
+        if message is None:
             if as_json and isinstance(error, SystemExit):
                 print_exit(error)
             elif as_json and isinstance(error, Exception):
-                print_failure(error, f"{type(error).__name__}: {error}", FAILED)
+                print_failure(error, f"{type(error).__name__}: {error}", ExitStatus.FAILED)
             raise
-        from cormel_import.cli.terminal import printable
+        from cormel_import.cli.output import printable
 
-        text = ("\n" if "\n" in message else " ").join([message, *getattr(error, "__notes__", ())])
+        separator = "\n" if "\n" in message else " "
+        text = separator.join([message, *getattr(error, "__notes__", ())])
         print("Error:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
         if as_json:
-            print_failure(error, text, FAILED)
-        sys.exit(FAILED)
+            print_failure(error, text, ExitStatus.FAILED)
+        sys.exit(ExitStatus.FAILED.value)

@@ -1,125 +1,136 @@
-"""The `cormel-import` command, and the table of its subcommands."""
+"""Assemble the `cormel-import` command from the options classes and the library functions."""
 
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from cormel_import.api import signatures as s
-from cormel_import.api.options import Shown
-from cormel_import.cli import feed_summaries as feeds
-from cormel_import.cli import handlers, summaries
+from cormel_import.cli import handlers
 from cormel_import.cli.failures import check_memory
-from cormel_import.cli.parameters import StrictCommand, parameter, with_options
+from cormel_import.cli.handlers import Summary
+from cormel_import.cli.parameters import StrictCommand, typer_callback, typer_parameter
+from cormel_import.cli.summaries import database as database_text
+from cormel_import.cli.summaries import feeds as feed_text
+from cormel_import.cli.summaries import traces as trace_text
+from cormel_import.options import database, feeds, tables, traces
+from cormel_import.options.base import Option, Options
 
 app = typer.Typer(
     help="Load distributed traces, transaction trees, tables and other linked records into Neo4j.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    # Plain help: rich's takes longer to import than all the rest.
+    # Help is plain text, because rich takes longer to import than all the rest.
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_GROUPS = {
+_GROUP_HELP = {
     "db": "Start, stop and look after a database folder.",
-    "tables": "Any tables (CSV, Parquet, Avro, JSON, Excel, SQLite), by a mapping file.",
-    "messages": "Graph messages, from files or RabbitMQ.",
-    "mail": "Exchange mail logs: who writes to whom.",
-    "gkg": "GDELT's Global Knowledge Graph, as Neo4j or RDF.",
-    "twitter": "Saved answers of the Twitter API: followers, tweets and mentions.",
+    "tables": "Load any tables (CSV, Parquet, Avro, JSON, Excel, SQLite) by a mapping file.",
+    "messages": "Apply graph messages from files or from RabbitMQ.",
+    "mail": "Build the graph of who writes to whom from Exchange mail logs.",
+    "gkg": "Load GDELT's Global Knowledge Graph into Neo4j, or write it as RDF.",
+    "twitter": "Load followers, tweets and mentions from saved Twitter API responses.",
 }
-_apps = {"": app}
-for _name, _help in _GROUPS.items():
-    _apps[_name] = typer.Typer(help=_help, no_args_is_help=True)
-    app.add_typer(_apps[_name], name=_name)
+# The commands without a group are under the empty name.
+_groups = {"": app}
+for _name, _help in _GROUP_HELP.items():
+    _groups[_name] = typer.Typer(help=_help, no_args_is_help=True)
+    app.add_typer(_groups[_name], name=_name)
 
 
-def _add(words: str, signature: type, handler: Callable[..., None], *more: Parameter) -> None:
+def _add_custom(
+    words: str, options_class: type[Options], handler: Callable[..., None], *extra: Parameter
+) -> None:
+    """Add the command with these words, whose handler may take `extra` options of its own."""
     group, _, name = words.rpartition(" ")
-    as_json = parameter("as_json", bool, Shown("--json", "Print the result as JSON."), False)
-    _apps[group].command(name, cls=StrictCommand)(with_options(handler, signature, *more, as_json))
+    as_json = typer_parameter("as_json", bool, Option("--json", "Print the result as JSON."), False)
+    callback = typer_callback(handler, options_class, *extra, as_json)
+    _groups[group].command(name, cls=StrictCommand)(callback)
 
 
-def _plain(
-    words: str, signature: type, lines: Callable[[Any], Iterable[str]], function: str = ""
-) -> None:
-    """The library function has the command's name, unless `function` gives another."""
+def _add(words: str, options_class: type[Options], summary: Summary, function: str = "") -> None:
+    """Add a command that calls the library function of the same name, or else `function`."""
     function = function or words.replace(" ", "_").replace("-", "_")
-    _add(words, signature, partial(handlers.run, function, lines))
+    _add_custom(words, options_class, partial(handlers.run, function, summary))
 
 
-def _with_events(
-    words: str, signature: type, lines: Callable[[Any], Iterable[str]], function: str
+def _add_for_events(
+    words: str, options_class: type[Options], summary: Summary, function: str
 ) -> None:
-    """Add a command whose events may also follow `--events`, as those of other commands do."""
-    files = Shown("EVENTS", "Files of events (JSON, CSV or Avro), or folders.")
-    option = Shown("--events FILE", "The same as EVENTS. May be repeated.")
-    _add(
+    """Add a command whose event files may also follow `--events`, as in the other commands."""
+    argument = Option("PATH...", "Files of events (JSON, CSV or Avro), or folders of them.")
+    option = Option("--events FILE", "The same as PATH. May be repeated.")
+    _add_custom(
         words,
-        signature,
-        partial(handlers.run_on_events, function, lines),
-        parameter("events", list[str], files),
-        parameter("more_events", list[str], option),
+        options_class,
+        partial(handlers.run_on_events, function, summary),
+        typer_parameter("events", list[str], argument),
+        typer_parameter("more_events", list[str], option),
     )
 
 
-_plain("load", s.Load, summaries.loaded)
-_plain("build-csv", s.BuildCsv, summaries.built_csv)
-_with_events("apply-status", s.ApplyStatus, summaries.applied, "apply_status")
-_plain("append", s.Append, summaries.appended)
-_add(
+_add("load", traces.Load, trace_text.load)
+_add("build-csv", traces.BuildCsv, trace_text.build_csv)
+_add_for_events("apply-status", traces.ApplyStatus, trace_text.apply_status, "apply_status")
+_add("append", traces.Append, trace_text.append)
+_add_custom(
     "query",
-    s.Query,
+    database.Query,
     handlers.query,
-    parameter("given", list[str], Shown("--param NAME=VALUE", "For $NAME: JSON, or else text.")),
-    parameter("as_csv", bool, Shown("--csv", "Print the rows as CSV."), False),
+    typer_parameter(
+        "assignments", list[str], Option("--param NAME=VALUE", "Set $NAME, as JSON or else as text.")
+    ),
+    typer_parameter("as_csv", bool, Option("--csv", "Print the rows as CSV."), False),
 )
-_plain("generate", s.Generate, summaries.generated)
-_with_events("events", s.SummariseEvents, summaries.summarised, "summarise_events")
-_plain("select", s.Select, summaries.selected)
-_add(
+_add("generate", traces.Generate, trace_text.generate)
+_add_for_events("events", traces.SummariseEvents, trace_text.events, "summarise_events")
+_add("select", traces.Select, trace_text.select)
+_add_custom(
     "inspect",
-    s.Inspect,
+    traces.Inspect,
     handlers.inspect,
-    parameter("schema", bool, Shown("--schema", "Print the schema."), False),
-    parameter("records", bool, Shown("--show", "Print the records, as trees or JSON."), False),
-    parameter("limit", int, Shown("--limit N", "Show only the first records.", 1)),
+    typer_parameter("schema", bool, Option("--schema", "Print the schema."), False),
+    typer_parameter("show", bool, Option("--show", "Print the records, as trees or JSON."), False),
+    typer_parameter("limit", int, Option("--limit N", "Show only the first N records.")),
 )
-_plain("draw", s.Draw, summaries.drawn)
-_plain("export", s.Export, summaries.exported)
-_plain("report", s.IncidentReport, summaries.reported, "incident_report")
-_plain("db start", s.DbStart, summaries.server)
-_plain("db stop", s.DbStop, summaries.server)
-_plain("db status", s.DbStatus, summaries.server)
-_plain("db rollback", s.DbRollback, summaries.server)
-_plain("db prune", s.DbPrune, summaries.server)
-_plain("db dump", s.DbDump, summaries.dumped)
-_plain("tables draft", s.TablesDraft, feeds.drafted)
-_plain("tables check", s.TablesCheck, feeds.tables_graph)
-_plain("tables build-csv", s.TablesBuildCsv, feeds.tables_graph)
-_plain("tables load", s.TablesLoad, feeds.tables_graph)
-_plain("tables generate", s.TablesGenerate, feeds.shop)
-_plain("tables schema", s.TablesSchema, lambda schema: json.dumps(schema, indent=2).splitlines())
-_plain("messages load", s.MessagesLoad, feeds.messages_loaded)
-_add("messages consume", s.MessagesConsume, handlers.consume)
-_plain(
-    "messages publish", s.MessagesPublish, lambda r: [f"Published {r.published:,} to {r.queue}."]
-)
-_plain("messages purge", s.MessagesPurge, lambda r: [f"Test nodes deleted: {r.deleted:,}."])
-_plain("mail add", s.MailAdd, feeds.mail_added)
-_plain("mail directory", s.MailDirectory, feeds.directory_added)
-_plain("mail load", s.MailLoad, feeds.mail_graph)
-_plain("mail build-csv", s.MailBuildCsv, feeds.mail_graph)
-_plain("mail export", s.MailExport, feeds.mail_graph)
-_plain("gkg load", s.GkgLoad, feeds.gkg_graph)
-_plain("gkg build-csv", s.GkgBuildCsv, feeds.gkg_graph)
-_plain("gkg rdf", s.GkgRdf, feeds.gkg_rdf)
-_plain("twitter load", s.TwitterLoad, feeds.twitter_graph)
-_plain("twitter build-csv", s.TwitterBuildCsv, feeds.twitter_graph)
+_add("draw", traces.Draw, trace_text.draw)
+_add("export", traces.Export, trace_text.export)
+_add("report", traces.IncidentReport, trace_text.report, "incident_report")
+
+_add("db start", database.DbStart, database_text.server)
+_add("db stop", database.DbStop, database_text.server)
+_add("db status", database.DbStatus, database_text.server)
+_add("db rollback", database.DbRollback, database_text.server)
+_add("db prune", database.DbPrune, database_text.server)
+_add("db dump", database.DbDump, database_text.dump)
+
+_add("tables draft", tables.TablesDraft, feed_text.tables_draft)
+_add("tables check", tables.TablesCheck, feed_text.tables)
+_add("tables build-csv", tables.TablesBuildCsv, feed_text.tables)
+_add("tables load", tables.TablesLoad, feed_text.tables)
+_add("tables generate", tables.TablesGenerate, feed_text.tables_generate)
+_add("tables schema", tables.TablesSchema, feed_text.tables_schema)
+
+_add("messages load", feeds.MessagesLoad, feed_text.messages_load)
+_add_custom("messages consume", feeds.MessagesConsume, handlers.consume)
+_add("messages publish", feeds.MessagesPublish, feed_text.messages_publish)
+_add("messages purge", feeds.MessagesPurge, feed_text.messages_purge)
+
+_add("mail add", feeds.MailAdd, feed_text.mail_add)
+_add("mail directory", feeds.MailDirectory, feed_text.mail_directory)
+_add("mail load", feeds.MailLoad, feed_text.mail_graph)
+_add("mail build-csv", feeds.MailBuildCsv, feed_text.mail_graph)
+_add("mail export", feeds.MailExport, feed_text.mail_graph)
+
+_add("gkg load", feeds.GkgLoad, feed_text.gkg_graph)
+_add("gkg build-csv", feeds.GkgBuildCsv, feed_text.gkg_graph)
+_add("gkg rdf", feeds.GkgRdf, feed_text.gkg_rdf)
+
+_add("twitter load", feeds.TwitterLoad, feed_text.twitter)
+_add("twitter build-csv", feeds.TwitterBuildCsv, feed_text.twitter)
 
 
 def _print_version(wanted: bool) -> None:
@@ -131,7 +142,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _options(
+def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,

@@ -5,54 +5,57 @@ import sys
 
 from cormel_import.errors import CormelError
 
-# By the flag of `ulimit`: with less, the native libraries abort while they load, out of our reach.
-LEAST_MEMORY = {"v": 1536 << 20, "d": 320 << 20}
-# A cap of so many times as much is not blamed for an error that does not speak of memory.
-_ROOMY = 8
+# The least memory, by the flag of `ulimit`. With less, native libraries abort while they load.
+MIN_MEMORY = {"v": 1536 << 20, "d": 320 << 20}
+# A limit below this multiple of the minimum is blamed for any unexpected error.
+_TIGHT_FACTOR = 8
 
 
 def check_system() -> None:
+    """Refuse an operating system on which the commands do not work."""
     if sys.platform == "win32":
         raise CormelError("cormel-import does not run on Windows itself. Run it inside WSL.")
 
 
 def check_memory() -> None:
-    for flag, cap in _memory_caps().items():
-        if cap < LEAST_MEMORY[flag]:
+    """Refuse a memory limit under which the libraries cannot even be imported."""
+    for flag, limit in _memory_limits().items():
+        if limit < MIN_MEMORY[flag]:
             raise CormelError(
-                f"There is not enough memory: `ulimit -{flag}` allows {cap >> 20:,} MiB, and at "
-                f"least {LEAST_MEMORY[flag] >> 20:,} are needed."
+                f"There is not enough memory: `ulimit -{flag}` allows {limit >> 20:,} MiB, and at "
+                f"least {MIN_MEMORY[flag] >> 20:,} are needed."
             )
 
 
 def explain(error: BaseException) -> str | None:
-    """None for what is no failure, or is a bug and so deserves its traceback."""
+    """Return the message for an expected failure. Return None for a normal exit, and for a bug."""
     if isinstance(error, CormelError):
         return str(error)
     if isinstance(error, UnicodeEncodeError):
         return f"{error.object[:80]!a} is not valid text."
     if isinstance(error, OSError) and error.errno not in (None, errno.ENOMEM, errno.EAGAIN):
-        return _os_message(error)
-    caps = _memory_caps()
+        return _describe_os_error(error)
+    limits = _memory_limits()
     # A library that cannot map a file or start a thread raises whatever it likes.
-    is_tight = any(cap < _ROOMY * LEAST_MEMORY[flag] for flag, cap in caps.items())
+    is_tight = any(limit < _TIGHT_FACTOR * MIN_MEMORY[flag] for flag, limit in limits.items())
     if isinstance(error, MemoryError) or (is_tight and not isinstance(error, SystemExit)):
-        limits = [f"`ulimit -{flag}` allows {cap >> 20:,} MiB." for flag, cap in caps.items()]
         cause = f" ({str(error).splitlines()[0][:80]})" if str(error) else ""
-        return " ".join([f"There is not enough memory{cause}.", *limits])
-    return _os_message(error) if isinstance(error, OSError) else None
+        notes = [f"`ulimit -{flag}` allows {limit >> 20:,} MiB." for flag, limit in limits.items()]
+        return " ".join([f"There is not enough memory{cause}.", *notes])
+    return _describe_os_error(error) if isinstance(error, OSError) else None
 
 
-def _os_message(error: OSError) -> str:
+def _describe_os_error(error: OSError) -> str:
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}."
 
 
-def _memory_caps() -> dict[str, int]:
+def _memory_limits() -> dict[str, int]:
+    """Return the memory limits that are set for this process, in bytes, by `ulimit` flag."""
     if sys.platform == "win32":
         return {}
     import resource
 
-    limits = {"v": resource.RLIMIT_AS, "d": resource.RLIMIT_DATA}
-    caps = {flag: resource.getrlimit(limit)[0] for flag, limit in limits.items()}
-    return {flag: cap for flag, cap in caps.items() if cap != resource.RLIM_INFINITY}
+    resources = {"v": resource.RLIMIT_AS, "d": resource.RLIMIT_DATA}
+    soft_limits = {flag: resource.getrlimit(name)[0] for flag, name in resources.items()}
+    return {flag: limit for flag, limit in soft_limits.items() if limit != resource.RLIM_INFINITY}

@@ -1,4 +1,4 @@
-"""What the command line adds to a library function: printing, exit statuses, and signals."""
+"""Call library functions for the command line: show progress, print, and set the exit status."""
 
 import csv
 import json
@@ -14,120 +14,132 @@ from typing import Any
 import typer
 
 import cormel_import
-from cormel_import.cli import feed_summaries, summaries
-from cormel_import.cli.outline import outline
-from cormel_import.cli.terminal import as_text, printable, show, shown_progress, table
-from cormel_import.cli.trace_summaries import BY_RESULT
+from cormel_import.cli.exit_status import ExitStatus
+from cormel_import.cli.output import cell_text, print_json, print_lines, table
+from cormel_import.cli.progress import terminal_progress
+from cormel_import.cli.record_tree import tree_lines
+from cormel_import.cli.summaries import feeds, traces
 from cormel_import.formats.text.formula_escaping import as_cell
 
-# The exit statuses of a run that succeeded without some of its files, or of its records.
-SKIPPED_DAMAGED, SET_ASIDE = 3, 4
+# Returns the lines of text for a command's result.
+Summary = Callable[[Any], Iterable[str]]
 
 
-def run(name: str, lines: Callable[[Any], Iterable[str]], /, as_json: bool, **options: Any) -> None:
+def run(function_name: str, summary: Summary, /, as_json: bool, **options: Any) -> None:
     """Call the library function of this name, and print its result."""
-    with shown_progress() as progress:
-        result = getattr(cormel_import, name)(**options, progress=progress)
-    show(result, as_json, BY_RESULT.get(type(result).__name__, lines))
+    with terminal_progress() as progress:
+        result = getattr(cormel_import, function_name)(**options, progress=progress)
+    if as_json:
+        print_json(result)
+    else:
+        print_lines(summary(result))
     if getattr(result, "rejected", None):
-        raise typer.Exit(SET_ASIDE)
+        raise typer.Exit(ExitStatus.REJECTED.value)
     if getattr(result, "damaged", None):
-        raise typer.Exit(SKIPPED_DAMAGED)
+        raise typer.Exit(ExitStatus.SKIPPED_DAMAGED.value)
 
 
 def run_on_events(
-    name: str,
-    lines: Callable[[Any], Iterable[str]],
+    function_name: str,
+    summary: Summary,
     /,
     events: list[str] | None,
     more_events: list[str] | None,
     **options: Any,
 ) -> None:
-    """Call a library function with the events of both the arguments and `--events`."""
+    """Call a library function with the event files of both the arguments and `--events`."""
     if not (events or more_events):
         raise typer.BadParameter("name the files of events, with or without --events")
-    run(name, lines, events=[*(events or ()), *(more_events or ())], **options)
+    run(function_name, summary, events=[*(events or ()), *(more_events or ())], **options)
 
 
 def consume(**options: Any) -> None:
+    """Consume messages until a signal asks for a stop, which lets the current batch finish."""
     stop = threading.Event()
-    for ending in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(ending, lambda *_: stop.set())
-    run("messages_consume", feed_summaries.consumed, stop=stop, **options)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    run("messages_consume", feeds.messages_consume, stop=stop, **options)
 
 
-def query(given: list[str] | None, as_csv: bool, as_json: bool, **options: Any) -> None:
+def query(assignments: list[str] | None, as_csv: bool, as_json: bool, **options: Any) -> None:
+    """Run Cypher, and print each statement's rows as a table, as CSV or as JSON."""
     if as_csv and as_json:
         raise typer.BadParameter("choose --csv or --json, not both")
-    values: dict[str, Any] = {}
-    for name, value in map(_parameter, given or ()):
-        if name in values:
-            raise typer.BadParameter(f"--param {name} is given twice")
-        values[name] = value
-    tables: list[Any] = []
-    with shown_progress() as progress:
-        for answer in cormel_import.query_each(**options, parameters=values, progress=progress):
+    parameters = _query_parameters(assignments or [])
+    rows_per_statement = []
+    has_printed = False
+    with terminal_progress() as progress:
+        for result in cormel_import.query_each(**options, parameters=parameters, progress=progress):
             if as_json:
-                tables.append(answer.rows)
-            elif answer.columns:
-                print(end="\n" if tables else "")
-                tables.append(answer.columns)
-                _print_rows(answer.columns, [list(row.values()) for row in answer.rows], as_csv)
+                rows_per_statement.append(result.rows)
+            elif result.columns:
+                if has_printed:
+                    print()
+                _print_rows(result.columns, [list(row.values()) for row in result.rows], as_csv)
+                has_printed = True
     if as_json:
-        show(tables if len(tables) > 1 else tables[0], True, list)
-
-
-def _print_rows(columns: list[str], rows: list[list[Any]], as_csv: bool) -> None:
-    if as_csv:
-        csv.writer(sys.stdout).writerows(
-            [as_cell(v) if isinstance(v, str) else as_text(v) for v in row]
-            for row in [columns, *rows]
-        )
-    else:
-        print(*map(printable, table(columns, rows, commas=False)), sep="\n")
+        print_json(rows_per_statement if len(rows_per_statement) > 1 else rows_per_statement[0])
 
 
 def inspect(
-    workers: int | None, schema: bool, records: bool, limit: int | None, as_json: bool, **given: Any
+    workers: int | None, schema: bool, show: bool, limit: int | None, as_json: bool, **options: Any
 ) -> None:
-    if schema and (records or limit):
+    """Print the statistics of files or, if asked, their schemas or their records."""
+    shows_records = show or limit is not None
+    if schema and shows_records:
         raise typer.BadParameter("choose --schema or --show, not both")
-    if not (schema or records or limit):
-        return run("inspect", summaries.inspected, as_json, workers=workers, **given)
+    if not (schema or shows_records):
+        return run("inspect", traces.inspect, as_json, workers=workers, **options)
     if workers is not None:
         raise typer.BadParameter("--workers is for counting, and not for --schema or --show")
-    with shown_progress() as progress:
+    if limit is not None and limit < 1:
+        raise typer.BadParameter(f"--limit must be at least 1, not {limit}")
+    with terminal_progress() as progress:
         if schema:
-            schemas = cormel_import.inspect_schemas(**given, progress=progress)
+            schemas = cormel_import.inspect_schemas(**options, progress=progress)
             print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
         else:
             from cormel_import.formats.recursion import with_deep_stack
 
-            shown = islice(cormel_import.inspect_records(**given, progress=progress), limit)
-            with_deep_stack(lambda: _print_records(shown, as_json))
+            records = islice(cormel_import.inspect_records(**options, progress=progress), limit)
+            with_deep_stack(lambda: _print_records(records, as_json))
+
+
+def _query_parameters(assignments: list[str]) -> dict[str, Any]:
+    """Return the values of `--param NAME=VALUE`. A value is read as JSON, or else as text."""
+    parameters: dict[str, Any] = {}
+    for assignment in assignments:
+        name, equals_sign, value = assignment.partition("=")
+        if not (name and equals_sign):
+            raise typer.BadParameter(f"--param {assignment} is not of the form NAME=VALUE")
+        if name in parameters:
+            raise typer.BadParameter(f"--param {name} is given twice")
+        try:
+            parameters[name] = json.loads(value)
+        except ValueError:
+            parameters[name] = value
+    return parameters
+
+
+def _print_rows(columns: list[str], rows: list[list[Any]], as_csv: bool) -> None:
+    if not as_csv:
+        return print_lines(table(columns, rows, commas=False))
+    writer = csv.writer(sys.stdout)
+    for row in [columns, *rows]:
+        writer.writerow(as_cell(cell) if isinstance(cell, str) else cell_text(cell) for cell in row)
 
 
 def _print_records(records: Iterable[Any], as_json: bool) -> None:
     if not as_json:
         for record in records:
-            print(*map(printable, outline(record)), sep="\n")
+            print_lines(tree_lines(record))
         return
     # Nothing is printed until all is read, so that a failure's JSON does not follow half a list.
     with tempfile.TemporaryFile("w+") as spool:
-        opening = "["
+        separator = "["
         for record in records:
-            print(opening, json.dumps(record), sep="\n", end="", file=spool)
-            opening = ","
-        print("[]" if opening == "[" else "\n]", file=spool)
+            spool.write(f"{separator}\n{json.dumps(record)}")
+            separator = ","
+        spool.write("[]\n" if separator == "[" else "\n]\n")
         spool.seek(0)
         shutil.copyfileobj(spool, sys.stdout)
-
-
-def _parameter(given: str) -> tuple[str, Any]:
-    name, equals, value = given.partition("=")
-    if not (name and equals):
-        raise typer.BadParameter(f"--param {given} is not of the form NAME=VALUE")
-    try:
-        return name, json.loads(value)
-    except ValueError:
-        return name, value

@@ -1,30 +1,16 @@
-"""Make a command's arguments and options of the fields of its signature."""
+"""Generate a typer command's arguments and options from the fields of an options class."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import MISSING, Field, fields
-from inspect import Parameter, Signature, get_annotations
-from typing import Annotated, Any, get_args
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import MISSING, Field
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_origin
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
-from cormel_import.api.options import AccountId, Day, Moment, Shown
-from cormel_import.files import PathLike, Paths
-
-_TYPED_AS: dict[Any, Any] = {
-    # Paths stay text, because an empty one would become the working folder.
-    Paths: list[str],
-    PathLike: str,
-    Paths | Mapping[str, Any]: list[str],
-    PathLike | Mapping[str, Any]: str,
-    PathLike | None: str,
-    AccountId | None: str,
-    Day: str,
-    Day | None: str,
-    Moment | None: str,
-    Sequence[str]: list[str],
-}
+from cormel_import.options.base import Option, Options, split_annotation
+from cormel_import.options.validation import union_members
 
 
 class StrictCommand(TyperCommand):
@@ -38,48 +24,88 @@ class StrictCommand(TyperCommand):
                 ctx.fail(f"{option.opts[0]} takes one value, and is given {count} times.")
         return super().parse_args(ctx, args)
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        """Return the words of the usage line, with each argument spelt as it is declared."""
+        return ["[OPTIONS]", *(str(argument.metavar) for argument in self._arguments())]
 
-def with_options(
-    function: Callable[..., None], signature: type, *more: Parameter
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List the arguments and the options, without the Python types that typer would add."""
+        arguments = [(str(argument.metavar), argument.help or "") for argument in self._arguments()]
+        options = [
+            parameter.get_help_record(ctx)
+            for parameter in self.get_params(ctx)
+            if not isinstance(parameter, TyperArgument)
+        ]
+        for title, rows in (("Arguments", arguments), ("Options", options)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[TyperArgument]:
+        return [parameter for parameter in self.params if isinstance(parameter, TyperArgument)]
+
+
+def typer_callback(
+    handler: Callable[..., None], options_class: type[Options], *extra: Parameter
 ) -> Callable[..., None]:
-    """Wrap `function` for typer, with the signature's fields and `more` as its keywords.
+    """Return a function whose signature tells typer the class's options, and the `extra` ones.
 
-    A field that the user leaves out is passed as None. One of `more` replaces a field of its name.
+    It passes the parsed values to `handler` as keywords, with None for each option that the user
+    left out. An extra parameter replaces an option of the same name.
     """
+    declarations = options_class.declarations()
+    names = [
+        name
+        for name in options_class.names_in_help_order()
+        if split_annotation(declarations[name])[1].usage
+    ]
 
-    def command(context: typer.Context, **keywords: Any) -> None:
-        for name in shown:
+    def callback(context: typer.Context, **values: Any) -> None:
+        for name in names:
             source = context.get_parameter_source(name)
             if source is None or source.name == "DEFAULT":
-                keywords[name] = None
-        function(**keywords)
+                values[name] = None
+        handler(**values)
 
-    shown = {
-        field.name: field for field in fields(signature) if hasattr(field.type, "__metadata__")
-    }
-    # A command's own options come first, and then each group's in the order of its bases.
-    names = dict.fromkeys(name for group in signature.__mro__ for name in get_annotations(group))
-    by_name = {name: _from_field(shown[name]) for name in names if name in shown}
-    by_name |= {extra.name: extra for extra in more}
+    by_name = {name: _parameter_for(declarations[name]) for name in names}
+    by_name |= {parameter.name: parameter for parameter in extra}
     context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
     parameters = [context, *by_name.values()]
-    vars(command)["__signature__"] = Signature(parameters)
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = signature.__doc__
-    return command
+    vars(callback)["__signature__"] = Signature(parameters)
+    callback.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    callback.__doc__ = options_class.__doc__
+    return callback
 
 
-def parameter(name: str, kind: Any, shown: Shown, default: Any = None) -> Parameter:
-    settings: dict[str, Any] = {"help": shown.help, "min": shown.least}
-    if shown.usage.startswith("--"):
-        flag, _, value = shown.usage.partition(" ")
-        how = typer.Option(flag, metavar=value or None, **settings)
+def typer_parameter(name: str, value_type: Any, option: Option, default: Any = None) -> Parameter:
+    """Return the parameter by which typer knows one option or argument."""
+    assert option.usage
+    if option.usage.startswith("--"):
+        flag, _, metavar = option.usage.partition(" ")
+        description = typer.Option(flag, metavar=metavar or None, help=option.help)
     else:
-        how = typer.Argument(metavar=shown.usage, **settings)
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, how])
+        description = typer.Argument(metavar=option.usage, help=option.help)
+    annotation = Annotated[value_type, description]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _from_field(field: Field[Any]) -> Parameter:
-    kind, shown = get_args(field.type)
-    default = {MISSING: Parameter.empty, (): None}.get(field.default, field.default)
-    return parameter(field.name, _TYPED_AS.get(kind, kind), shown, default)
+def _parameter_for(declaration: Field[Any]) -> Parameter:
+    value_type, option = split_annotation(declaration)
+    default = declaration.default
+    if default is MISSING:
+        default = Parameter.empty
+    elif default == ():
+        default = None
+    return typer_parameter(declaration.name, _parsed_type(value_type), option, default)
+
+
+def _parsed_type(value_type: Any) -> Any:
+    """Return the type that typer should parse. The options class validates the value afterwards.
+
+    Paths stay text, because an empty one would otherwise become the current folder.
+    """
+    members = union_members(value_type)
+    if members in ([bool], [int]):
+        return members[0]
+    is_repeatable = any(get_origin(member) in (Iterable, Sequence) for member in members)
+    return list[str] if is_repeatable else str

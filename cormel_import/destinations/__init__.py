@@ -1,1 +1,4 @@
-"""Where any source's graph can go: a CSV folder, an export, a new database or a running one."""
+"""Send any source's graph to a CSV folder, a new database, a running database or an export.
+
+A command calls `open_destination` with its options, and writes its source to what that yields.
+"""

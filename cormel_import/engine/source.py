@@ -1,4 +1,8 @@
-"""What a destination needs of a source, and the source that any reader of keyed parts makes."""
+"""Define what a destination needs of a source, and the source that the keyed engine provides.
+
+A source turns input files into graph parts. A destination passes it a `write` function, which
+stores each part as CSV or as a spill file, so neither side knows the other.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,68 +13,77 @@ from cormel_import.engine.keyed.pipeline import Read, Resolved, Review, resolve_
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import GraphSchema, GraphSize
 from cormel_import.graph.tables import Write
+from cormel_import.results.diagnostics import DamagedFile
+from cormel_import.results.manifest import FileCounts, SourceDetails, SourceOptions
 
-R = TypeVar("R")
+PartT = TypeVar("PartT")
 
 
 @dataclass(frozen=True)
-class Built(Generic[R]):
-    """`parts` has what the writer returned for each graph part. The rest is for the manifest.
+class BuildOutput(Generic[PartT]):
+    """Holds what a source reports once it has built its graph. Most of it goes to the manifest."""
 
-    `files` has, for each list of files there, what is known of each. `details` are further fields.
-    `is_whole` says that nothing was left out or set aside, which a later run would have to repeat.
-    """
-
-    parts: list[R]
+    # What the `write` function returned for each graph part.
+    parts: list[PartT]
     duplicates_merged: dict[str, int]
-    files: dict[str, dict[Path, dict[str, int]]]
-    damaged: list[dict[str, str]]
-    details: dict[str, Any]
+    inputs: dict[Path, FileCounts]
+    damaged: list[DamagedFile]
+    details: SourceDetails
+    # False if any input was skipped or rejected. A later run must then report that again, so it
+    # cannot reuse this run's CSVs.
     is_whole: bool
+    # None for a source that takes no events.
+    event_files: dict[Path, FileCounts] | None = None
 
 
 class Source(Protocol):
+    """Builds a graph from input files."""
+
     @property
-    def schema(self) -> GraphSchema: ...
+    def schema(self) -> GraphSchema:
+        """Return the labels, relationship types and indexes of the graph."""
 
     @property
     def paths(self) -> list[Path]:
-        """The files that it reads, in input order."""
+        """Return the files that the source reads, in input order."""
 
     @property
-    def options(self) -> dict[str, Any]:
-        """All else that decides its graph."""
+    def options(self) -> SourceOptions:
+        """Return everything besides the files that decides the graph."""
 
     @property
     def can_reuse(self) -> bool:
-        """Whether earlier CSVs of the same graph would do, or the run has more to write."""
+        """Return True if earlier CSVs of the same graph would do, in place of a new build."""
 
     def estimate(self) -> GraphSize | None:
-        """As if nothing were repeated; None if the graph is small whatever the input."""
+        """Return the graph's size if nothing were repeated, or None if it is always small."""
 
-    def build(self, workers: Workers, scratch: Path, write: Write[R]) -> Built[R]:
-        """Hand each graph part, with a name of its own, to `write`, which runs in the workers."""
+    def build(self, workers: Workers, scratch: Path, write: Write[PartT]) -> BuildOutput[PartT]:
+        """Pass each graph part, under a name of its own, to `write`, which runs in the workers."""
 
-    def keep(self, store: Path) -> None:
-        """Leave in a new store whatever later commands need of this source."""
+    def save_in_store(self, store: Path) -> None:
+        """Write into a new store's folder whatever later commands need of this source."""
 
 
 @dataclass(frozen=True)
 class KeyedSource:
-    """`plan` cuts the input into splits, and `read` makes keyed parts of one, in a worker.
+    """A source whose nodes have keys, which the keyed engine turns into ids.
 
-    The counts of those parts go into the manifest; one named `rejected` means that lines were set
-    aside. `finish` runs last: it may add to the counts, and returns more for the manifest.
+    The counts of the parts that `read` yields go into the manifest. A count named `rejected` says
+    that some input was rejected.
     """
 
     schema: GraphSchema
     paths: list[Path]
-    options: dict[str, Any]
+    options: SourceOptions
     estimate: Callable[[], GraphSize | None]
+    # Cuts the input into splits, given the workers and a scratch folder.
     plan: Callable[[Workers, Path], Sequence[Any]]
+    # Yields the keyed parts of one split. It runs in a worker.
     read: Read
-    finish: Callable[[Workers, Resolved[Any]], dict[str, Any]] = lambda *_: {}
-    # The files that `plan` found damaged and left out, each with its cause.
+    # Runs last. It may add to the counts, and returns further fields for the manifest.
+    finish: Callable[[Workers, Resolved[Any]], SourceDetails] = lambda *_: {}
+    # The files that `plan` found damaged and skipped, each with its cause.
     damaged: dict[Path, str] = field(default_factory=dict)
     can_reuse: bool = True
 
@@ -78,26 +91,54 @@ class KeyedSource:
         self,
         workers: Workers,
         scratch: Path,
-        write: Write[R],
+        write: Write[PartT],
         with_keys: bool = False,
         review: Review | None = None,
-    ) -> Built[R]:
+    ) -> BuildOutput[PartT]:
+        """Build the graph. With `with_keys`, relationships keep the keys of their ends.
+
+        An append passes `review`, which tells the engine what the database already has.
+        """
         splits = self.plan(workers, scratch)
-        done = resolve_keys(
+        resolved = resolve_keys(
             self.schema, splits, self.read, workers, scratch, write, with_keys, review
         )
-        details = self.finish(workers, done)
-        return Built(
-            done.parts,
-            done.repeats,
-            files={"inputs": {path: {} for path in self.paths if path not in self.damaged}},
+        further_details = self.finish(workers, resolved)
+        return BuildOutput(
+            resolved.parts,
+            duplicates_merged=resolved.repeats,
+            inputs={path: {} for path in self.paths if path not in self.damaged},
             damaged=self.damage_report(),
-            details={"counts": dict(sorted(done.counts.items())), **details},
-            is_whole=not (self.damaged or done.counts["rejected"]),
+            details={"counts": dict(sorted(resolved.counts.items())), **further_details},
+            is_whole=not (self.damaged or resolved.counts["rejected"]),
         )
 
-    def damage_report(self) -> list[dict[str, str]]:
+    def damage_report(self) -> list[DamagedFile]:
+        """Return the name and the cause of each damaged file."""
         return [{"name": path.name, "cause": cause} for path, cause in self.damaged.items()]
 
-    def keep(self, store: Path) -> None:
-        """A keyed graph is all in its database."""
+    def save_in_store(self, store: Path) -> None:
+        """Do nothing, since a keyed graph is all in its database."""
+
+
+SourceT = TypeVar("SourceT", bound=Source, covariant=True)
+
+
+@dataclass(frozen=True)
+class SourceOpener(Generic[SourceT]):
+    """Opens a source once a destination has a scratch folder and workers for it.
+
+    Opening can take a pass over the input, so the destination checks its own arguments first.
+    """
+
+    open: Callable[[Path, Workers], SourceT]
+    # The size of the input, which decides whether worker processes are worth starting.
+    input_bytes: int
+    # The module that workers should import while the source opens.
+    worker_module: str
+
+    @staticmethod
+    def of(source: KeyedSource) -> "SourceOpener[KeyedSource]":
+        """Return the opener of a source that needs no opening."""
+        input_bytes = sum(path.stat().st_size for path in source.paths)
+        return SourceOpener(lambda *_: source, input_bytes, KeyedSource.__module__)

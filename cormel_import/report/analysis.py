@@ -1,124 +1,116 @@
-"""From an incident, as a source presents it, to all that the report says of it."""
+"""Compare an incident's failed traces with its healthy ones, and collect all that the report says."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
+from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import as_iso
 from cormel_import.progress import Progress
 from cormel_import.report.conclusion import commonest_origins, conclusion
 from cormel_import.report.features import features_of
-from cormel_import.report.features.model import Feature
+from cormel_import.report.features.model import FEWEST_TREES, Feature
+from cormel_import.report.features.values import uncompared_attributes
 from cormel_import.report.findings import Census, findings_of
-from cormel_import.report.redaction import Redactor
+from cormel_import.report.incident import Incident
 from cormel_import.report.statistics.centrality import service_centrality
-from cormel_import.report.statistics.coverage import Gap, outside_gaps
+from cormel_import.report.statistics.coverage import gap_notes, outside_gaps
 from cormel_import.report.statistics.latency import latency
 from cormel_import.report.statistics.search import Found, search
+from cormel_import.results.report import Comparison
 from cormel_import.tracing.calls import FAILED, TRACE_NAME, CallTable
-from cormel_import.tracing.failure_rules import ERRORS, FailureRule
-from cormel_import.tracing.predicates import Condition, matching_traces
+from cormel_import.tracing.failure_rules import ERRORS
+from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import time_range
 
-# A finding about a masked value lists at most this many trees in its Cypher and on the page.
-MOST_LISTED = 20_000
-
-
-@dataclass(frozen=True)
-class Incident:
-    """`traces` are the trees to compare, each with its WEIGHT, and FAILED if it has a status."""
-
-    traces: CallTable
-    failure: FailureRule
-    # The outline of the whole input, with the answers to some conditions.
-    survey: Callable[[Sequence[Condition]], pl.DataFrame]
-    query: Callable[[Condition], str]
-    # Whether a condition has values that were masked, and so are not in the input.
-    is_masked: Callable[[Condition], bool] = lambda _: False
-    # The periods in which a service's spans are missing from the input.
-    gaps: Sequence[Gap] = ()
-
-    def redacted(self, redactor: Redactor) -> "Incident":
-        """Return the incident with its credentials and e-mail addresses masked."""
-
-        def survey(conditions: Sequence[Condition]) -> pl.DataFrame:
-            return redactor.mask_summaries(self.survey([redactor.unmask(c) for c in conditions]))
-
-        def is_masked(condition: Condition) -> bool:
-            return redactor.unmask(condition) != condition or self.is_masked(condition)
-
-        gaps = [gap.renamed(redactor.mask) for gap in self.gaps]
-        traces = redactor.mask_traces(self.traces)
-        return replace(self, traces=traces, survey=survey, is_masked=is_masked, gaps=gaps)
+# A finding about a masked value lists at most this many traces in its Cypher and on the page.
+MAX_LISTED_TRACES = 20_000
+_MAX_NAMED_ATTRIBUTES = 5
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """`conditions` are the findings', fit for other commands. `results` are a result's fields."""
+    """Holds the results of a comparison, and what the page needs to illustrate them."""
 
     incident: Incident
-    # Those of its trees that have a status.
+    # The sampled traces that are known to be failed or healthy.
     traces: CallTable
+    # What the search found, and for each of those the condition that other commands are given.
     found: list[Found]
     conditions: list[Condition]
     census: Census
-    results: dict[str, Any]
+    comparison: Comparison
+    # Masked sentences on what the input lacks, and on what was not compared.
+    warnings: list[str]
 
 
 def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
-    traces, failure = incident.traces.labelled(), incident.failure
+    """Search the sample for findings, and count each of them in the whole input."""
+    table = incident.calls.labelled()
     with progress.stage("compare"):
-        features = outside_gaps(features_of(traces), incident.gaps, traces)
-        found = search(traces, features, seed, failure.kind)
-        timed, centrality = latency(traces), service_centrality(traces)
-        # Where errors start can be told without any healthy tree to compare with.
-        describes_errors = not found and (failure.kind == ERRORS or traces.traces[FAILED].all())
-        origins = commonest_origins(traces, features) if describes_errors else []
-    census = Census(
-        found,
-        traces.peers,
-        lambda asked: failure.label(incident.survey(asked)),
-        [origin.condition for origin in origins],
-    )
-    conditions = [_published(incident, census, own.feature) for own in found]
-    findings = list(findings_of(found, census, traces.noun, list(map(incident.query, conditions))))
+        features = outside_gaps(features_of(table), incident.gaps, table)
+        found = search(table, features, seed, incident.rule.kind)
+        latency_tables = latency(table)
+        centrality = service_centrality(table)
+        # Where errors start can be told without any healthy trace to compare with.
+        can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
+        origins = commonest_origins(table, features) if can_describe_errors and not found else []
+
+    census = Census(found, table.peers, incident.summarise, [origin.condition for origin in origins])
+    conditions = [_shareable_condition(incident, census, result.feature) for result in found]
+    queries = [incident.source.cypher(condition) for condition in conditions]
+    findings = list(findings_of(found, census, table.noun, queries))
     for finding, condition in zip(findings, conditions, strict=True):
         if 0 < len(condition.named) < finding.trees_in_input:
             finding.details.append(
                 f"It is about a masked value, so its Cypher and --finding give only "
-                f"{len(condition.named):,} of these {traces.noun}s, by name."
+                f"{len(condition.named):,} of these {table.noun}s, by name."
             )
-    failed, healthy = census.count(pl.col(FAILED)), census.count(~pl.col(FAILED))
-    unexplained = failed - sum(own.newly_covered for own in findings)
-    span, compared_failed = time_range(census.outline), int(traces.traces[FAILED].sum())
-    results = {
-        "findings": findings,
-        "conclusion": conclusion(traces, census, found, origins, incident.gaps),
-        "failed_by": failure.kind,
-        "failed": failed,
-        "healthy": healthy,
-        "compared": {"failed": compared_failed, "healthy": len(traces.traces) - compared_failed},
-        "unexplained": unexplained,
-        "first_time": span and as_iso(span[0]),
-        "last_time": span and as_iso(span[1]),
-        "latency": timed,
-        "centrality": centrality,
-    }
-    return Analysis(incident, traces, found, conditions, census, results)
+
+    failed = census.count(pl.col(FAILED))
+    sampled_failed = int(table.traces[FAILED].sum())
+    times = time_range(census.outline)
+    comparison = Comparison(
+        findings=findings,
+        conclusion=conclusion(table, census, found, origins, incident.gaps),
+        failed_by=incident.rule.kind,
+        failed=failed,
+        healthy=census.count(~pl.col(FAILED)),
+        compared={"failed": sampled_failed, "healthy": len(table.traces) - sampled_failed},
+        unexplained=failed - sum(finding.newly_covered for finding in findings),
+        first_time=as_iso(times[0]) if times else None,
+        last_time=as_iso(times[1]) if times else None,
+        latency=latency_tables,
+        centrality=centrality,
+    )
+    warnings = _warnings(incident, comparison)
+    return Analysis(incident, table, found, conditions, census, comparison, warnings)
 
 
-def _published(incident: Incident, census: Census, feature: Feature) -> Condition:
-    """Return the condition that other commands get. If it is about a secret, it lists its trees."""
-    traces = incident.traces
+def _shareable_condition(incident: Incident, census: Census, feature: Feature) -> Condition:
+    """Return the condition that other commands get. If it is about a secret, it lists its traces."""
+    table = incident.calls
     services = feature.condition.services()
-    peers = {peer: service for peer, service in traces.peers.items() if service in services}
+    peers = {peer: service for peer, service in table.peers.items() if service in services}
     condition = replace(feature.condition, peers=peers)
     if not incident.is_masked(condition):
         return condition
     if TRACE_NAME not in census.outline:
-        names = traces.roots.filter(matching_traces(traces, condition))[TRACE_NAME]
+        # This store's summaries have no names, so only the sampled traces can be listed.
+        names = table.roots.filter(matching_traces(table, condition))[TRACE_NAME]
         return Condition(named=names.unique(maintain_order=True).to_list())
-    trees = census.outline.filter(census.meets(feature.condition)).sort(~pl.col(FAILED), TRACE_NAME)
-    return Condition(named=trees[TRACE_NAME][:MOST_LISTED].to_list())
+    matching = census.outline.filter(census.meets(feature.condition))
+    names = matching.sort(~pl.col(FAILED), TRACE_NAME)[TRACE_NAME]
+    return Condition(named=names[:MAX_LISTED_TRACES].to_list())
+
+
+def _warnings(incident: Incident, comparison: Comparison) -> list[str]:
+    warnings = list(incident.diagnostics.warnings)
+    if comparison.healthy and comparison.unexplained >= FEWEST_TREES:
+        # "Nothing stands out" must not seem to cover the attributes that were not searched.
+        names = uncompared_attributes(incident.source.attribute_tables)
+        if names:
+            listed = join_first(names, _MAX_NAMED_ATTRIBUTES)
+            warnings.append(f"Lists, fractions and long texts were not compared: those of {listed}.")
+    return [*gap_notes(incident.gaps), *map(incident.masker.redact, warnings)]

@@ -19,7 +19,8 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
     CallTable,
 )
-from cormel_import.tracing.predicates import Condition, matching_traces
+from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.predicates import Condition
 
 # So many healthy trees are looked at.
 _CANDIDATES = 3000

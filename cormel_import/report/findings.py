@@ -10,6 +10,7 @@ from cormel_import.formats.text.timestamps import as_iso, shown_span, shown_time
 from cormel_import.report.features.model import Feature, named
 from cormel_import.report.statistics.onset import Onset, onset
 from cormel_import.report.statistics.search import Found
+from cormel_import.results.report import AffectedGroup, Finding
 from cormel_import.tracing.calls import FAILED, START_TIME
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import REQUEST_KIND, predicate_column, time_range
@@ -17,35 +18,6 @@ from cormel_import.tracing.summaries import REQUEST_KIND, predicate_column, time
 _MOST_KINDS = 2
 # A value that this share of a finding's failed trees have is part of its description.
 _NEARLY_ALL = 0.9
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The four counts are among the trees of `scope`, or among all that have a status.
-
-    `newly_covered` counts the failed trees that no earlier finding has, and `trees_in_input` all
-    that have this, with a status or without. `began` is None unless an onset stands out. Each of
-    `whom` has a `description`, and says how many `trees` it hits `of` those described. `related`
-    are further things that much the same trees have in common.
-    """
-
-    service: str | None
-    kind: str
-    description: str
-    failed_with: int
-    failed: int
-    others_with: int
-    others: int
-    scope: str | None
-    newly_covered: int
-    trees_in_input: int
-    began: str | None
-    whom: list[dict[str, Any]]
-    # In words: its share of the failures, its reach, its onset, and where its errors start.
-    details: list[str]
-    p_value: float
-    related: list[str]
-    cypher: str
 
 
 class Census:
@@ -185,7 +157,7 @@ def _when(census: Census, feature: Feature, began: Onset | None, noun: str) -> I
         yield f"No onset stands out: it is seen {shown_span(*span)}."
 
 
-def _victims(census: Census, found: Found, noun: str) -> Iterator[dict[str, Any]]:
+def _victims(census: Census, found: Found, noun: str) -> Iterator[AffectedGroup]:
     condition = found.feature.condition
     hit, there = census.meets(condition), census.meets(condition.call_site())
     that = "that get there and" if condition.call else "that"
@@ -197,7 +169,7 @@ def _victims(census: Census, found: Found, noun: str) -> Iterator[dict[str, Any]
         yield {"description": said, "trees": trees, "of": of}
 
 
-def _kinds(census: Census, feature: Feature, noun: str) -> Iterator[dict[str, Any]]:
+def _kinds(census: Census, feature: Feature, noun: str) -> Iterator[AffectedGroup]:
     """The kinds of request that have it most often."""
     kinds = census.outline.group_by(REQUEST_KIND).agg(
         trees=census.meets(feature.condition).sum(), of=pl.len()

@@ -1,4 +1,8 @@
-"""The table of calls: traces as the report needs them, whatever their source."""
+"""Define the call table: some traces as data frames, in the form that the report analyses.
+
+A call is one request from a caller to a service: a CorMel transaction, or a span. The names of our
+columns start with a colon, so they cannot clash with the attributes of the source.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,87 +11,105 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-# Our columns start with a colon. The others are the source's attributes, or its identifiers.
-TRACE_KEY, PARENT, DEPTH = ":tree", ":parent", ":depth"
-CALLER, SERVICE, OPERATION = ":caller", ":service", ":operation"
-START_TIME, RESPONSE_TIME, HOP_TIME, SELF_TIME, HOP_COUNT = (
-    ":started",
-    ":response",
-    ":hop",
-    ":own",
-    ":hops",
-)
-HAS_ERROR, EVENT_STATUS, FAILED = ":erred", ":status", ":failed"
-TRACE_NAME, SILHOUETTE, COMPLETE = ":name", ":silhouette", ":complete"
-START_OFFSET, ERROR_TEXT, ONLY_WAITS, UNANSWERED, WEIGHT = (
-    ":offset",
-    ":error",
-    ":waits",
-    ":silent",
-    ":weight",
-)
+from cormel_import.choices import TraceNoun
+
+# The integer that identifies a trace within one table.
+TRACE_KEY = ":tree"
+# The name by which users know a trace.
+TRACE_NAME = ":name"
+# Whether a trace has failed. It is null if the trace has no status.
+FAILED = ":failed"
+# The status that application events give a trace, such as OK or KO.
+EVENT_STATUS = ":status"
+# Whether all of a trace's calls were recorded.
+COMPLETE = ":complete"
+# A name that traces of the same shape share.
+SILHOUETTE = ":silhouette"
+# The number of the input's traces that a sampled trace stands for.
+WEIGHT = ":weight"
+
+# The ID of a call's parent, and its distance from the root. The first call has the depth 1.
+PARENT = ":parent"
+DEPTH = ":depth"
+CALLER = ":caller"
+SERVICE = ":service"
+OPERATION = ":operation"
+# Whether a call has an error, and the text of an error that the call itself recorded.
+HAS_ERROR = ":erred"
+ERROR_TEXT = ":error"
+# When a call started, in the source's own unit; and in seconds after the start of its trace.
+START_TIME = ":started"
+START_OFFSET = ":offset"
+# A call's duration, in seconds.
+RESPONSE_TIME = ":response"
+# The seconds that a call spent on the network, and its number of network hops.
+HOP_TIME = ":hop"
+HOP_COUNT = ":hops"
+# The response time, less the calls that this call makes and the hops to them.
+SELF_TIME = ":own"
+# Whether a call does nothing but wait for one call to another service, as a client span does.
+ONLY_WAITS = ":waits"
+# Whether a call is known only from its caller's side, because the service recorded nothing.
+UNANSWERED = ":silent"
 
 
 @dataclass(frozen=True)
 class CallTable:
-    """`roots` has a row per root: its TREE, NAME, SERVICE, SILHOUETTE, and whether it FAILED, which
-    is null for a tree without a status. If some trees were not recorded whole, it also says which
-    are COMPLETE; the others have no SILHOUETTE. In a sample, a tree stands for as many as its
-    WEIGHT.
+    """Holds the calls of some traces. Each frame also has the source's attributes as columns."""
 
-    `calls` has a row per tree and call, parents first: TREE, ID, PARENT, DEPTH, CALLER, SERVICE,
-    OPERATION, whether it ERRED, any ERROR of its own in words, when it STARTED in any one unit, and
-    how many HOPS it took. In seconds, OFFSET is its start within the tree, RESPONSE its duration,
-    HOP the time on the network, and OWN its response less the calls that it makes and the hops to
-    them. A call that WAITS does nothing but make one hop, and a SILENT one is known only from its
-    caller's side.
-
-    `links` has TREE, PARENT and ID, also for a call's further parents. `hops` has a call's TREE and
-    ID, and the attributes of one of its hops.
-    """
-
+    # A row for each root, with TRACE_KEY, TRACE_NAME, SERVICE, SILHOUETTE and FAILED. It has
+    # COMPLETE if the source can tell, and WEIGHT in a sample. An incomplete trace has no SILHOUETTE.
     roots: pl.DataFrame
+    # A row for each call of each trace, parents first, with TRACE_KEY, ID and the columns of a call.
     calls: pl.DataFrame
+    # TRACE_KEY, PARENT and ID. A call that has several parents has a row for each of them.
     links: pl.DataFrame
+    # A row for each network hop, with the TRACE_KEY and ID of its call.
     hops: pl.DataFrame
-    # What users of the source call those of our columns that describe a root.
+    # What the source's users call those of our columns that describe a root.
     column_titles: Mapping[str, str] = field(default_factory=dict)
-    # The columns that name a tree, and a call in it. They describe nothing.
+    # The columns that identify a trace, and a call within it. They are no attributes.
     trace_id_columns: tuple[str, ...] = ()
     call_id_columns: tuple[str, ...] = ()
     # The attribute of a hop that names its machine.
     host_column: str | None = None
-    noun: str = "tree"
-    # The service that answers to each name by which callers know it.
+    noun: TraceNoun = "tree"
+    # For each name by which callers know a peer, the service that answers to it.
     peers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def traces(self) -> pl.DataFrame:
+        """Return one row for each trace. Of a trace with several roots, that is the first."""
         return self.roots.unique(TRACE_KEY, keep="first", maintain_order=True)
 
-    def by_trace(self, trees: pl.Series, values: pl.Series, default: float) -> NDArray[np.float64]:
-        """The values in an array that a TREE indexes."""
-        found = np.full(self.roots[TRACE_KEY].to_numpy().max(initial=0) + 1, default, np.float64)
-        found[trees.to_numpy()] = values.cast(pl.Float64).fill_null(default).to_numpy()
-        return found
+    def by_trace(self, keys: pl.Series, values: pl.Series, default: float) -> NDArray[np.float64]:
+        """Return an array that is indexed by TRACE_KEY, with each value at its key."""
+        size = self.roots[TRACE_KEY].to_numpy().max(initial=0) + 1
+        array = np.full(size, default, np.float64)
+        array[keys.to_numpy()] = values.cast(pl.Float64).fill_null(default).to_numpy()
+        return array
 
     def response_times(self) -> NDArray[np.float64]:
-        """By TREE: the response time of its first call, or NaN."""
-        first = self.calls.filter(pl.col(DEPTH) == 1).drop_nulls(RESPONSE_TIME)
-        return self.by_trace(first[TRACE_KEY], first[RESPONSE_TIME], np.nan)
+        """Return the response time of each trace's first call, or NaN, indexed by TRACE_KEY."""
+        first_calls = self.calls.filter(pl.col(DEPTH) == 1).drop_nulls(RESPONSE_TIME)
+        return self.by_trace(first_calls[TRACE_KEY], first_calls[RESPONSE_TIME], np.nan)
 
     def labelled(self) -> "CallTable":
-        return self._only(self.roots.drop_nulls(FAILED))
+        """Return the table of the traces that are known to be failed or healthy."""
+        return self._with_roots(self.roots.drop_nulls(FAILED))
 
-    def subset(self, trees: Iterable[int]) -> "CallTable":
-        return self._only(self.roots.filter(pl.col(TRACE_KEY).is_in(list(trees))))
+    def subset(self, keys: Iterable[int]) -> "CallTable":
+        """Return the table of the traces with these keys."""
+        return self._with_roots(self.roots.filter(pl.col(TRACE_KEY).is_in(list(keys))))
 
     def only_complete(self) -> "CallTable":
-        return self._only(self.roots.filter(COMPLETE)) if COMPLETE in self.roots else self
+        """Return the table without the traces that lack some of their calls."""
+        return self._with_roots(self.roots.filter(COMPLETE)) if COMPLETE in self.roots else self
 
-    def _only(self, roots: pl.DataFrame) -> "CallTable":
-        def theirs(rows: pl.DataFrame) -> pl.DataFrame:
+    def _with_roots(self, roots: pl.DataFrame) -> "CallTable":
+        def keep(rows: pl.DataFrame) -> pl.DataFrame:
             return rows.join(roots, on=TRACE_KEY, how="semi", maintain_order="left")
 
-        calls, links, hops = map(theirs, (self.calls, self.links, self.hops))
-        return replace(self, roots=roots, calls=calls, links=links, hops=hops)
+        return replace(
+            self, roots=roots, calls=keep(self.calls), links=keep(self.links), hops=keep(self.hops)
+        )

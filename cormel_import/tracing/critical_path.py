@@ -1,4 +1,7 @@
-"""One tree's calls on a time axis, and its critical path: what the answer had to wait for."""
+"""Place a trace's calls on a time axis, and find its critical path.
+
+The critical path is the chain of calls and network hops that the response had to wait for.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,24 +20,32 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
 )
 
+# The row of the placeholder that holds a trace's topmost calls.
+_ROOT_ROW = -1
+
 
 @dataclass(eq=False)
 class TimedCall:
-    """`row` is its place in the table of calls. `hop` is time on the network outside any call."""
+    """A call with its start and end, in seconds from the start of its trace."""
 
+    # Its row in the frame of calls.
     row: int
     start: float
     end: float
+    # The network time to and from it that lies outside any call.
     hop: float = 0
+    # True if it only waits for its one child, so that its own time is network time.
     waits: bool = False
-    # In the order of their starts.
+    # The calls that it makes, in the order of their starts.
     children: list["TimedCall"] = field(default_factory=list)
 
 
 class PathSegment(NamedTuple):
-    """Of the critical path, at the call in `row`: in `owner` itself (OWN), or on the HOP to it."""
+    """A period on the critical path."""
 
+    # The row of the call in whose bar a waterfall draws it.
     row: int
+    # The row of the call that it is charged to, as that call's SELF_TIME or HOP_TIME.
     owner: int
     measure: str
     start: float
@@ -42,50 +53,61 @@ class PathSegment(NamedTuple):
 
 
 def timed_traces(calls: pl.DataFrame) -> Iterator[tuple[int, TimedCall]]:
-    """Each tree, as a step in row -1 that holds its topmost calls."""
+    """Yield each trace's key, and a placeholder whose children are the trace's topmost calls."""
     columns = ("index", ID, PARENT, START_OFFSET, RESPONSE_TIME, HOP_TIME, ONLY_WAITS)
-    trees = calls.with_row_index().group_by(TRACE_KEY, maintain_order=True).agg(columns)
-    for tree, *values in trees.iter_rows():
-        top, steps, untimed = TimedCall(-1, 0, 0), dict[int, TimedCall](), []
-        for row, node, parent, start, seconds, hop, waits in zip(*values, strict=True):
-            above = steps.get(parent, top)
-            hop = 0 if above.waits or above is top else max(hop or 0, 0)
+    traces = calls.with_row_index().group_by(TRACE_KEY, maintain_order=True).agg(columns)
+    for trace_key, *values in traces.iter_rows():
+        root = TimedCall(_ROOT_ROW, 0, 0)
+        calls_by_id: dict[int, TimedCall] = {}
+        without_duration = []
+        for row, call_id, parent_id, start, seconds, hop, waits in zip(*values, strict=True):
+            parent = calls_by_id.get(parent_id, root)
+            hop = 0 if parent.waits or parent is root else max(hop or 0, 0)
             if start is None:
-                # With no time of its own, a call follows the one before it.
-                start = (above.children[-1].end if above.children else above.start) + hop / 2
-            steps[node] = TimedCall(row, start, start + max(seconds or 0, 0), hop, waits)
-            above.children.append(steps[node])
+                # A call with no start time follows the one before it.
+                start = (parent.children[-1].end if parent.children else parent.start) + hop / 2
+            call = TimedCall(row, start, start + max(seconds or 0, 0), hop, waits)
+            calls_by_id[call_id] = call
+            parent.children.append(call)
             if seconds is None:
-                untimed.append(steps[node])
-        for step in (*reversed(untimed), top):
-            step.end = max([step.end, *(child.end for child in step.children)])
-        for step in (top, *steps.values()):
-            step.children.sort(key=lambda child: child.start)
-        yield tree, top
+                without_duration.append(call)
+        # A call with no duration lasts until its children end. Children come first here.
+        for call in (*reversed(without_duration), root):
+            call.end = max([call.end, *(child.end for child in call.children)])
+        for call in (root, *calls_by_id.values()):
+            call.children.sort(key=lambda child: child.start)
+        yield trace_key, root
 
 
-def critical_path(top: TimedCall) -> Iterator[PathSegment]:
-    """From a call's end backwards: its child that ended last, then the one before that began."""
-    todo = [(top, top.start, top.end)]
-    while todo:
-        step, start, now = todo.pop()
-        here = (
-            (step.row, step.children[0].row, HOP_TIME)
-            if step.waits
-            else (step.row, step.row, SELF_TIME)
-        )
-        found = []
-        for child in sorted(step.children, key=lambda own: -own.end):
-            # A hop's time is half there and half back, unless one side has no room for that.
-            there = min(max(child.hop / 2, child.hop - (now - child.end)), child.hop)
-            there = min(there, max(child.start - start, 0))
-            first, last = max(child.start - there, start), min(child.end + child.hop - there, now)
-            if first < last:
-                inner = min(max(child.start, first), last), max(min(child.end, last), first)
-                found.append(PathSegment(*here, last, now))
-                found.append(PathSegment(child.row, child.row, HOP_TIME, inner[1], last))
-                found.append(PathSegment(child.row, child.row, HOP_TIME, first, inner[0]))
-                todo.append((child, *inner))
-                now = first
-        found.append(PathSegment(*here, start, now))
-        yield from (own for own in found if own.row >= 0 and own.end > own.start)
+def critical_path(root: TimedCall) -> Iterator[PathSegment]:
+    """Yield the segments of a trace's critical path, in no particular order.
+
+    Walk backwards from each call's end. The path enters the child that ended last, then the child
+    that ended last before that one began, and so on. The time between them is the call's own.
+    """
+    pending = [(root, root.start, root.end)]
+    while pending:
+        call, start, cursor = pending.pop()
+        if call.waits:
+            between_children = (call.row, call.children[0].row, HOP_TIME)
+        else:
+            between_children = (call.row, call.row, SELF_TIME)
+        segments = []
+        for child in sorted(call.children, key=lambda child: -child.end):
+            # A hop's time is half outbound and half return, unless one side has no room for that.
+            outbound = min(max(child.hop / 2, child.hop - (cursor - child.end)), child.hop)
+            outbound = min(outbound, max(child.start - start, 0))
+            sent = max(child.start - outbound, start)
+            received = min(child.end + child.hop - outbound, cursor)
+            if sent < received:
+                child_start = min(max(child.start, sent), received)
+                child_end = max(min(child.end, received), sent)
+                segments.append(PathSegment(*between_children, received, cursor))
+                segments.append(PathSegment(child.row, child.row, HOP_TIME, child_end, received))
+                segments.append(PathSegment(child.row, child.row, HOP_TIME, sent, child_start))
+                pending.append((child, child_start, child_end))
+                cursor = sent
+        segments.append(PathSegment(*between_children, start, cursor))
+        for segment in segments:
+            if segment.row != _ROOT_ROW and segment.end > segment.start:
+                yield segment

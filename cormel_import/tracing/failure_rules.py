@@ -1,4 +1,4 @@
-"""What counts as a failure: the events' word, an error, slowness, or a start after some time."""
+"""Decide which traces count as failed: by events, by errors, by slowness, or by start time."""
 
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -22,29 +22,46 @@ from cormel_import.tracing.calls import (
     SERVICE,
     START_TIME,
 )
-from cormel_import.tracing.summaries import REQUEST_KIND, required_span
+from cormel_import.tracing.summaries import REQUEST_KIND, require_time_range
 
-EVENTS, ERRORS, SLOW, AFTER = "events", "errors", "slow", "after"
-# A slow tree takes this many times its kind's median, and lies this many deviations above it.
-SLOW_TIMES, SLOW_DEVIATIONS = 2, 3
-# A kind with fewer trees is judged with its service's, or else with all.
-FEWEST_OF_A_KIND = 10
-# A normal distribution's deviation is this many times its median absolute one.
-_NORMAL = 1.4826
+# The kinds of rule, as `--failed` spells them.
+EVENTS = "events"
+ERRORS = "errors"
+SLOW = "slow"
+AFTER = "after"
+
+# A trace is slower than usual if it takes this many times the median of its kind of request,
+# and also lies this many standard deviations above that median.
+SLOW_FACTOR = 2
+SLOW_DEVIATIONS = 3
+# A kind of request with fewer traces is compared with its service's traces, or else with all.
+MIN_TRACES_OF_A_KIND = 10
+# A normal distribution's standard deviation is this many times its median absolute deviation.
+_DEVIATIONS_PER_MAD = 1.4826
+
+_COLUMNS_NEEDED = {
+    EVENTS: {EVENT_STATUS},
+    ERRORS: {HAS_ERROR},
+    SLOW: {RESPONSE_TIME, *REQUEST_KIND},
+    AFTER: {START_TIME},
+}
 
 
 @dataclass(frozen=True)
 class FailureRule:
+    """Labels trace summaries as failed or healthy."""
+
     kind: str
-    # For SLOW, unless each kind of tree is its own measure.
+    # For SLOW, the threshold. Without one, a trace is compared with its kind of request.
     seconds: float | None = None
+    # For AFTER, the time from which traces count as failed.
     after: datetime | time | None = None
-    # For EVENTS: they call some trees healthy, though perhaps none of those to be judged.
+    # For EVENTS, true if events mark some traces OK, though perhaps none of those to be labelled.
     some_ok: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "FailureRule":
-        """As `--failed` gives it."""
+        """Return the rule that the value of `--failed` describes."""
         kind, _, value = map(str.strip, text.partition(":"))
         kind = kind.lower()
         if kind == AFTER:
@@ -57,64 +74,79 @@ class FailureRule:
             )
         return cls(kind)
 
-    def label(self, outline: pl.DataFrame) -> pl.DataFrame:
-        """With FAILED, which is null for a tree that cannot be judged."""
+    @property
+    def columns(self) -> set[str]:
+        """Return the summary columns that the rule looks at."""
+        return _COLUMNS_NEEDED[self.kind]
+
+    def label(self, summaries: pl.DataFrame) -> pl.DataFrame:
+        """Add the column FAILED, which is null for a trace that the rule cannot judge."""
         if self.kind == EVENTS:
             failed = pl.col(EVENT_STATUS) != "OK"
-            failed = failed if self.some_ok or has_ok_status(outline) else failed.fill_null(False)
+            if not (self.some_ok or has_ok_status(summaries)):
+                # These events report only failures, so a trace without an event is healthy.
+                failed = failed.fill_null(False)
         elif self.kind == ERRORS:
             failed = pl.col(HAS_ERROR)
         elif self.kind == AFTER:
-            failed = pl.col(START_TIME) >= self._turn(outline)
-        elif outline[RESPONSE_TIME].is_null().all():
+            failed = pl.col(START_TIME) >= self._cutoff_time(summaries)
+        elif summaries[RESPONSE_TIME].is_null().all():
             raise CormelError("Slowness cannot be told: nothing in the input has a response time.")
         elif self.seconds is not None:
             failed = pl.col(RESPONSE_TIME) > self.seconds
         else:
-            failed = _slower_than_usual(outline)
-        return outline.with_columns(failed.alias(FAILED))
+            failed = _is_slower_than_usual(summaries)
+        return summaries.with_columns(failed.alias(FAILED))
 
-    def describe(self, outline: pl.DataFrame) -> str:
-        """These complete "A tree has failed if"."""
+    def describe(self, summaries: pl.DataFrame) -> str:
+        """Return the words that complete the sentence "A trace has failed if"."""
+        if self.kind == EVENTS and has_ok_status(summaries):
+            return "its events say so"
         if self.kind == EVENTS:
-            rest = "" if has_ok_status(outline) else ". No event says OK, so all others are healthy"
-            return f"its events say so{rest}"
+            return "its events say so. No event says OK, so all others are healthy"
         if self.kind == ERRORS:
             return "a call in it has an error"
         if self.kind == AFTER:
-            return f"it starts at {shown_time(self._turn(outline))} or later"
+            return f"it starts at {shown_time(self._cutoff_time(summaries))} or later"
         if self.seconds is not None:
             return f"it takes over {shown_duration(self.seconds)}"
         return "it takes far longer than is usual for its kind of request"
 
-    def _turn(self, outline: pl.DataFrame) -> int:
+    def _cutoff_time(self, summaries: pl.DataFrame) -> int:
+        """Return `after` in microseconds. A time of day is taken on the day of the input."""
         assert self.after
-        first, last = required_span(outline, "--failed after:")
-        if not first < (turn := placed(self.after, first, last)) <= last:
+        first, last = require_time_range(summaries, "--failed after:")
+        cutoff = placed(self.after, first, last)
+        if not first < cutoff <= last:
             raise CormelError(
                 f"--failed after:{self.after.isoformat()} is outside the input, which runs "
                 f"{shown_span(first, last)}."
             )
-        return turn
+        return cutoff
 
 
-def has_ok_status(outline: pl.DataFrame) -> bool:
-    """By the events' word."""
-    return bool((outline[EVENT_STATUS] == "OK").any())
+def has_ok_status(summaries: pl.DataFrame) -> bool:
+    """Return True if events mark any of these traces OK."""
+    return bool((summaries[EVENT_STATUS] == "OK").any())
 
 
-def _slower_than_usual(outline: pl.DataFrame) -> pl.Expr:
-    """Medians of logarithms stay put until half of a kind is slow."""
-    logs = pl.col(RESPONSE_TIME).clip(1e-6).log()
-    rows = outline.select(*REQUEST_KIND, logs)
-    limits = []
-    for kind, fewest in ((REQUEST_KIND, FEWEST_OF_A_KIND), ((SERVICE,), FEWEST_OF_A_KIND), ((), 0)):
-        by = [*kind, pl.lit(0)]
-        own = pl.col(RESPONSE_TIME)
-        deviations = SLOW_DEVIATIONS * _NORMAL * (own - own.median()).abs().median()
-        limit = own.median() + pl.max_horizontal(deviations, pl.lit(SLOW_TIMES).log())
-        found = rows.select(pl.when(own.count() >= fewest).then(limit).over(by)).to_series()
-        limits.append(found)
-        if not found.has_nulls():
+def _is_slower_than_usual(summaries: pl.DataFrame) -> pl.Expr:
+    """Compare each trace's response time with a threshold for its kind of request.
+
+    The threshold comes from the median of the logarithms, which does not move until half of the
+    traces are slow.
+    """
+    log_time = pl.col(RESPONSE_TIME).clip(1e-6).log()
+    log_times = summaries.select(*REQUEST_KIND, log_time)
+    value = pl.col(RESPONSE_TIME)
+    spread = SLOW_DEVIATIONS * _DEVIATIONS_PER_MAD * (value - value.median()).abs().median()
+    threshold = value.median() + pl.max_horizontal(spread, pl.lit(SLOW_FACTOR).log())
+    groupings = ((REQUEST_KIND, MIN_TRACES_OF_A_KIND), ((SERVICE,), MIN_TRACES_OF_A_KIND), ((), 0))
+    thresholds = []
+    for columns, min_traces in groupings:
+        # The constant lets the last grouping, which has no column, cover all traces.
+        by_group = pl.when(value.count() >= min_traces).then(threshold).over([*columns, pl.lit(0)])
+        thresholds.append(log_times.select(by_group).to_series())
+        if not thresholds[-1].has_nulls():
             break
-    return logs > pl.coalesce(limits)
+    return log_time > pl.coalesce(thresholds)

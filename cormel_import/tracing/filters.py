@@ -1,4 +1,4 @@
-"""Choose trees from an outline: by status, time, slowness, service, a value or a finding."""
+"""Filter trace summaries by status, start time, slowness and predicates."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -6,65 +6,85 @@ from datetime import datetime, time
 
 import polars as pl
 
+from cormel_import.choices import StatusFilter
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import placed, shown_span
 from cormel_import.tracing.calls import FAILED, HAS_ERROR, START_TIME
-from cormel_import.tracing.failure_rules import FailureRule
+from cormel_import.tracing.failure_rules import EVENTS, FailureRule
 from cormel_import.tracing.predicates import FieldEquals, Predicate
-from cormel_import.tracing.summaries import predicate_column, required_span
-
-STATUSES = ("failed", "healthy", "error")
+from cormel_import.tracing.summaries import (
+    KEY_HASH,
+    SummaryRequest,
+    predicate_column,
+    require_time_range,
+)
 
 
 @dataclass(frozen=True)
-class Criteria:
-    """A tree must meet them all. `tests` go by the option that asked for each."""
+class TraceFilter:
+    """Keeps the traces that pass every part that is set. It is false if no part is set."""
 
-    status: str | None = None
+    status: StatusFilter | None = None
     since: datetime | time | None = None
     until: datetime | time | None = None
+    # The rule by which a trace must be slow.
     slow: FailureRule | None = None
-    tests: Mapping[str, Predicate] = field(default_factory=dict)
+    # Each predicate, under the words of the option that asked for it.
+    predicates: Mapping[str, Predicate] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.status or self.since or self.until or self.slow or self.tests)
+        return bool(self.status or self.since or self.until or self.slow or self.predicates)
 
-    def asked(self) -> list[Predicate]:
-        return list(self.tests.values())
+    def summary_request(self, rule: FailureRule) -> SummaryRequest:
+        """Return what `apply` needs of the summaries. `rule` says which traces have failed."""
+        columns = {KEY_HASH}
+        if self.status:
+            columns |= {HAS_ERROR} if self.status == "error" else rule.columns
+        if self.since or self.until:
+            columns.add(START_TIME)
+        if self.slow:
+            columns |= self.slow.columns
+        needs_status = self.status == "failed" or (self.status == "healthy" and rule.some_ok)
+        # What is slow depends on all traces, also on those without a status.
+        only_with_status = rule.kind == EVENTS and needs_status and not self.slow
+        return SummaryRequest(list(self.predicates.values()), frozenset(columns), only_with_status)
 
-    def among(self, outline: pl.DataFrame, noun: str, failure: FailureRule) -> pl.DataFrame:
-        """`outline` has the answers to what was `asked`. Choosing none is an error."""
-        kept = pl.repeat(True, len(outline), eager=True)
-        for option, passed in self._verdicts(outline, noun, failure):
-            if not (narrowed := kept & passed.fill_null(False)).any():
-                others = "" if kept.all() else f" of the {kept.sum():,} that other options leave"
+    def apply(self, summaries: pl.DataFrame, rule: FailureRule, noun: str) -> pl.DataFrame:
+        """Return the summaries that pass. If none does, name the option that left none."""
+        is_kept = pl.repeat(True, len(summaries), eager=True)
+        for option, passes in self._tests(summaries, rule, noun):
+            still_kept = is_kept & passes.fill_null(False)
+            if not still_kept.any():
+                rest = "" if is_kept.all() else f" of the {is_kept.sum():,} that other options leave"
                 raise CormelError(
-                    f"None of the {len(outline):,} {noun}s was selected: "
-                    f"{option} takes none{others}."
+                    f"None of the {len(summaries):,} {noun}s was selected: "
+                    f"{option} takes none{rest}."
                 )
-            kept = narrowed
-        return outline.filter(kept)
+            is_kept = still_kept
+        return summaries.filter(is_kept)
 
-    def _verdicts(
-        self, outline: pl.DataFrame, noun: str, failure: FailureRule
+    def _tests(
+        self, summaries: pl.DataFrame, rule: FailureRule, noun: str
     ) -> Iterator[tuple[str, pl.Series]]:
-        for number, (option, test) in enumerate(self.tests.items()):
-            answers = outline[predicate_column(number)]
-            if isinstance(test, FieldEquals) and test.field and answers.is_null().all():
+        """Yield the words of each option, and whether each trace passes it."""
+        for position, (option, predicate) in enumerate(self.predicates.items()):
+            answers = summaries[predicate_column(position)]
+            if isinstance(predicate, FieldEquals) and predicate.field and answers.is_null().all():
                 raise CormelError(
-                    f"No {noun} has a field {test.field!r}. `inspect --schema` lists the fields."
+                    f"No {noun} has a field {predicate.field!r}. "
+                    "`inspect --schema` lists the fields."
                 )
             yield option, answers
         if self.status == "error":
-            yield "--status error", outline[HAS_ERROR]
+            yield "--status error", summaries[HAS_ERROR]
         elif self.status:
-            failed = failure.label(outline)[FAILED]
+            failed = rule.label(summaries)[FAILED]
             yield f"--status {self.status}", failed == (self.status == "failed")
-        for option, given in (("--since", self.since), ("--until", self.until)):
-            if given:
-                span = required_span(outline, option)
-                is_later = outline[START_TIME] >= placed(given, *span)
-                said = f"{option}, in an input that runs {shown_span(*span)},"
-                yield said, is_later if option == "--since" else ~is_later
+        for option, bound in (("--since", self.since), ("--until", self.until)):
+            if bound:
+                first, last = require_time_range(summaries, option)
+                is_later = summaries[START_TIME] >= placed(bound, first, last)
+                words = f"{option}, in an input that runs {shown_span(first, last)},"
+                yield words, is_later if option == "--since" else ~is_later
         if self.slow:
-            yield "--slower-than", self.slow.label(outline)[FAILED]
+            yield "--slower-than", self.slow.label(summaries)[FAILED]

@@ -1,12 +1,13 @@
-"""The outline of an input: a few values for each tree, enough to judge trees and to choose them.
+"""Define trace summaries: a data frame with one small row for each trace.
 
-A row has the tree's LOT, which is a digest of its key; when it STARTED, in microseconds; the
-SERVICE and OPERATION of its root, which are its KIND; its RESPONSE in seconds; whether any call
-ERRED; its number of CALLS; and the STATUS that events give it. A source adds a column for each test
-that it is asked, which is null where the test's field is unknown.
+Summaries are enough to label traces as failed, to filter them and to sample them, and those of
+millions of traces fit in memory. A row has the columns of SCHEMA, and then one boolean column for
+each predicate that was asked. That column is null if the store does not know the predicate's field.
+A store may add columns of its own, and TRACE_NAME and COMPLETE if it has them at hand.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,20 +17,23 @@ from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import EARLIEST, LATEST
 from cormel_import.tracing.calls import (
     EVENT_STATUS,
-    FAILED,
     HAS_ERROR,
     OPERATION,
     RESPONSE_TIME,
     SERVICE,
     START_TIME,
-    WEIGHT,
 )
+from cormel_import.tracing.predicates import Predicate
 
-KEY_HASH, CALL_COUNT = ":lot", ":calls"
-FIRST_START, LAST_START = ":first start", ":last start"
+# A 64-bit number that identifies a trace, whatever the order of the input.
+KEY_HASH = ":key hash"
+CALL_COUNT = ":calls"
+# The root's service and operation say what kind of request a trace is.
 REQUEST_KIND = (SERVICE, OPERATION)
+
 SCHEMA: dict[str, Any] = {
     KEY_HASH: pl.UInt64,
+    # In summaries this is in microseconds since 1970.
     START_TIME: pl.Int64,
     SERVICE: pl.Categorical(),
     OPERATION: pl.Categorical(),
@@ -40,80 +44,67 @@ SCHEMA: dict[str, Any] = {
 }
 
 
-def predicate_column(number: int) -> str:
-    """The column for a test."""
-    return f":test {number}"
+@dataclass(frozen=True)
+class SummaryRequest:
+    """Says what a caller needs of summaries, so that a store can skip the rest of the work."""
+
+    predicates: Sequence[Predicate] = ()
+    # The columns of SCHEMA that are needed. The others may be null or missing.
+    columns: frozenset[str] = frozenset(SCHEMA)
+    # If true, the store may leave out the traces that have no EVENT_STATUS.
+    only_with_status: bool = False
+
+    @property
+    def needs_only_keys(self) -> bool:
+        """Return True if KEY_HASH is all that is needed."""
+        return not self.predicates and self.columns <= {KEY_HASH}
+
+
+KEYS_ONLY = SummaryRequest(columns=frozenset({KEY_HASH}))
+
+
+def predicate_column(position: int) -> str:
+    """Return the name of the column that answers the predicate at this position of a request."""
+    return f":predicate {position}"
 
 
 def as_summaries(rows: pl.DataFrame, answers: Sequence[pl.Series] = ()) -> pl.DataFrame:
-    """What `rows` lacks is null."""
-    lacking = (pl.lit(None).alias(name) for name in SCHEMA if name not in rows)
-    rows = rows.with_columns(lacking).select(list(SCHEMA)).cast(pl.Schema(SCHEMA))
-    return rows.with_columns(
-        pl.when(pl.col(START_TIME).is_between(EARLIEST, LATEST)).then(START_TIME),
-        *(own.cast(pl.Boolean).alias(predicate_column(n)) for n, own in enumerate(answers)),
-    )
+    """Bring rows and the answers to predicates into SCHEMA. Missing columns become null."""
+    missing = [pl.lit(None).alias(name) for name in SCHEMA if name not in rows]
+    summaries = rows.with_columns(missing).select(list(SCHEMA)).cast(pl.Schema(SCHEMA))
+    plausible_start = pl.when(pl.col(START_TIME).is_between(EARLIEST, LATEST)).then(START_TIME)
+    answer_columns = [
+        answer.cast(pl.Boolean).alias(predicate_column(position))
+        for position, answer in enumerate(answers)
+    ]
+    return summaries.with_columns(plausible_start, *answer_columns)
 
 
-def merge_duplicates(outline: pl.DataFrame) -> pl.DataFrame:
-    """A tree that came several times is one, with all that any of its copies has."""
-    lots = np.sort(outline[KEY_HASH].to_numpy())
-    repeated = pl.col(KEY_HASH).is_in(pl.Series(lots[1:][lots[1:] == lots[:-1]]).implode())
-    merged = outline.filter(repeated).group_by(KEY_HASH, maintain_order=True)
-    merged_rows = merged.agg(
-        (pl.col(name).max() if dtype == pl.Boolean else pl.col(name).first())
-        for name, dtype in outline.drop(KEY_HASH).schema.items()
-    )
-    return pl.concat([outline.filter(~repeated), merged_rows]) if len(merged_rows) else outline
+def merge_duplicates(summaries: pl.DataFrame) -> pl.DataFrame:
+    """Merge the rows of a trace that occurs several times. A flag is true if it is in any copy."""
+    hashes = np.sort(summaries[KEY_HASH].to_numpy())
+    repeated_hashes = pl.Series(hashes[1:][hashes[1:] == hashes[:-1]])
+    if repeated_hashes.is_empty():
+        return summaries
+    is_repeated = pl.col(KEY_HASH).is_in(repeated_hashes.implode())
+    merges = [
+        pl.col(name).max() if dtype == pl.Boolean else pl.col(name).first()
+        for name, dtype in summaries.drop(KEY_HASH).schema.items()
+    ]
+    merged = summaries.filter(is_repeated).group_by(KEY_HASH, maintain_order=True).agg(merges)
+    return pl.concat([summaries.filter(~is_repeated), merged])
 
 
-def service_activity(calls: pl.DataFrame) -> pl.DataFrame:
-    """Return the FIRST_START and LAST_START of each SERVICE's calls in each second that has any.
-
-    STARTED is in nanoseconds here.
-    """
-    started = pl.col(START_TIME)
-    seconds = calls.drop_nulls(START_TIME).group_by(SERVICE, started // 10**9)
-    return seconds.agg(started.min().alias(FIRST_START), started.max().alias(LAST_START)).drop(
-        START_TIME
-    )
-
-
-def time_range(outline: pl.DataFrame) -> tuple[int, int] | None:
-    first, last = outline.select(first=pl.col(START_TIME).min(), last=pl.col(START_TIME).max()).row(
-        0
-    )
+def time_range(summaries: pl.DataFrame) -> tuple[int, int] | None:
+    """Return the first and the last start time, or None if no trace has one."""
+    start = pl.col(START_TIME)
+    first, last = summaries.select(first=start.min(), last=start.max()).row(0)
     return None if first is None else (first, last)
 
 
-def required_span(outline: pl.DataFrame, option: str) -> tuple[int, int]:
-    if not (span := time_range(outline)):
+def require_time_range(summaries: pl.DataFrame, option: str) -> tuple[int, int]:
+    """Return the first and the last start time, or tell the user that `option` needs them."""
+    first_and_last = time_range(summaries)
+    if not first_and_last:
         raise CormelError(f"{option} needs times, and the input has none.")
-    return span
-
-
-def fair_sample(judged: pl.DataFrame, trees: int, calls: float, seed: int) -> pl.DataFrame:
-    """At most so many trees and calls, each with its WEIGHT. All of them, if they are no more.
-
-    Failed and healthy trees are drawn apart, so that rare failures are all there. The failed get a
-    quarter of the room, and either side gets what the other leaves.
-    """
-
-    def need(rows: pl.DataFrame) -> float:
-        return max(len(rows) / trees, int(rows[CALL_COUNT].cast(pl.Int64).sum()) / calls)
-
-    if need(judged) <= 1:
-        return judged.with_columns(pl.lit(1.0).alias(WEIGHT))
-    failed, healthy = (judged.filter(pl.col(FAILED) == side) for side in (True, False))
-    room = min(need(failed), max(0.25, 1 - need(healthy)))
-    sides = ((failed, room), (healthy, 1 - room))
-    return pl.concat(_drawn(side, own / (need(side) or 1), seed) for side, own in sides)
-
-
-def _drawn(trees: pl.DataFrame, share: float, seed: int) -> pl.DataFrame:
-    size = min(len(trees), max(1, round(share * len(trees))))
-    # By their lots, so that the order of the input has no say.
-    ranks = np.random.default_rng(seed).choice(len(trees), size, replace=False)
-    lots = pl.Series(np.sort(trees[KEY_HASH].to_numpy())[ranks])
-    drawn = trees.filter(pl.col(KEY_HASH).is_in(lots.implode()))
-    return drawn.with_columns(pl.lit(len(trees) / max(size, 1), pl.Float64).alias(WEIGHT))
+    return first_and_last

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from cormel_import.drawing.export import export_graph as x
+from cormel_import.choices import ExportTool
 from cormel_import.drawing.export.export_graph import Drawn
 from cormel_import.drawing.export.gexf import write_gexf
 from cormel_import.drawing.export.graphml import write_graphml
@@ -21,10 +22,8 @@ from cormel_import.tracing.styles import NodeKind
 UNIT = 20.0
 
 
-def find_writer(path: Path, tool: str) -> Callable[[Drawn, Path], None]:
-    ending, tool = path.suffix.lower(), tool.lower()
-    if tool not in ("yed", "gephi", "nodexl"):
-        raise CormelError(f"--for is yed, gephi or nodexl, not {tool}.")
+def find_writer(path: Path, tool: ExportTool) -> Callable[[Drawn, Path], None]:
+    ending = path.suffix.lower()
     if ending == ".gexf" and tool == "gephi":
         return write_gexf
     if ending == ".graphml":

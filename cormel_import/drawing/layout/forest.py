@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from cormel_import.drawing.layout.label_placement import LONGEST
+from cormel_import.choices import NodeLayout
 from cormel_import.drawing.layout.packing import pack
-from cormel_import.drawing.layout.tree_layouts import APART, Points, Shape, find_layout
+from cormel_import.drawing.layout.tree_layouts import APART, Points, Shape, LAYOUTS
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START
@@ -31,7 +32,7 @@ class Forest(StyledTraces):
     An edge is `spanning` if it is the one that gave its end a place.
     """
 
-    layout: str
+    layout: NodeLayout
     with_names: bool
 
     def find_tree(self, name: str) -> int:
@@ -51,7 +52,7 @@ class Forest(StyledTraces):
         )
 
 
-def lay_out(trees: StyledTraces, layout: str, with_names: bool | None = None) -> Forest:
+def lay_out(trees: StyledTraces, layout: NodeLayout, with_names: bool | None = None) -> Forest:
     nodes = trees.nodes.with_columns(small=trees.is_of_kind(NodeKind.HOP, NodeKind.DETAIL))
     edges, roots = trees.edges, trees.roots.sort(~pl.col("failed"), TRACE_KEY, ID)
     members, shapes, parents = _span(roots, edges, nodes["small"].to_list())
@@ -63,7 +64,7 @@ def lay_out(trees: StyledTraces, layout: str, with_names: bool | None = None) ->
 
     @cache
     def boxed(shape: Shape) -> tuple[Points, Points]:
-        points = find_layout(layout)(shape, pitch)
+        points = LAYOUTS[layout](shape, pitch)
         points = points - points.min(axis=0) + _MARGIN + (0, headroom)
         size = points.max(axis=0) + _MARGIN + (pitch - APART, 0)
         return points, np.maximum(size, (points[0, 0] + root_name, 0))

@@ -19,7 +19,8 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
     CallTable,
 )
-from cormel_import.tracing.predicates import CALL_SITE, Condition, matching_calls
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 NOT_MADE = "no such call"
 

@@ -10,13 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from cormel_import.errors import CormelError
+from cormel_import.choices import NodeLayout
 
 Shape = tuple[tuple[int, bool], ...]
 Points = NDArray[np.float64]
 
-# A chart of calls in time, which places no nodes.
-WATERFALL = "waterfall"
 # The least distance between two nodes' centres: room for the large mark of a failure.
 APART = 1.9
 _LEVEL, _SMALL = 3.0, 1.0
@@ -142,21 +140,12 @@ def balloon(shape: Shape, pitch: float) -> Points:
     return np.column_stack([points.real, points.imag])
 
 
-LAYOUTS: dict[str, Callable[[Shape, float], Points]] = {
+LAYOUTS: dict[NodeLayout, Callable[[Shape, float], Points]] = {
     "hierarchical": hierarchical,
     "series-parallel": series_parallel,
     "circular": circular,
     "balloon": balloon,
 }
-
-
-def find_layout(name: str) -> Callable[[Shape, float], Points]:
-    if name == WATERFALL:
-        raise CormelError(f"--layout {name} is for draw. Choose from {', '.join(LAYOUTS)}.")
-    if name not in LAYOUTS:
-        names = ", ".join([*LAYOUTS, WATERFALL])
-        raise CormelError(f"There is no layout {name!r}: choose from {names}.")
-    return LAYOUTS[name]
 
 
 def _wedges(widths: Points, turn: float) -> tuple[Points, Points]:

@@ -1,4 +1,8 @@
-"""From a folder of CSVs to a running, checked database that has taken the old one's place."""
+"""Import a folder of CSVs as a new store, check it, and make it the database folder's current one.
+
+A store is one loaded database. The old store stays current until the new one is complete, so a load
+that fails or is killed leaves the database as it was.
+"""
 
 import json
 import shutil
@@ -12,209 +16,219 @@ from cormel_import.errors import CormelError
 from cormel_import.files.outputs import write_json
 from cormel_import.neo4j.bolt.counts import check_counts
 from cormel_import.neo4j.bolt.indexes import indexes_of
-from cormel_import.neo4j.bolt.load_record import LOAD_RECORD, write_record
+from cormel_import.neo4j.bolt.load_record import write_record
 from cormel_import.neo4j.bulk.importer import import_csv
-from cormel_import.neo4j.bulk.manifest import Manifest, Recipe
+from cormel_import.neo4j.bulk.manifest import BuildInputs
 from cormel_import.neo4j.bulk.pending_indexes import Visits, finish_indexes, owe_indexes
 from cormel_import.neo4j.bulk.user_indexes import inherit_schema, record_schema
-from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.runtime.protocol import Runtime
-from cormel_import.neo4j.store import server as starting
+from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.plugins import copy_plugins, plugin_jars
 from cormel_import.neo4j.store.relocation import follow_move
 from cormel_import.neo4j.store.settings import read_settings
 from cormel_import.neo4j.store.store import USER, Store
 from cormel_import.progress import Progress
+from cormel_import.results.manifest import Manifest
 
 
 @dataclass(frozen=True)
 class ImportSet:
-    """A source's CSVs, and the manifest of what they must give.
-
-    `release` frees their disk: once the new database is in place or, if `is_crowded`, as soon as
-    they are imported.
-    """
+    """Holds a source's CSVs, and the manifest of the graph that they must give."""
 
     folder: Path
     source: Source
     manifest: Manifest
+    # Deletes the CSVs, unless the user wants them kept.
     release: Callable[[], None]
-    is_crowded: bool
+    # If the disk is tight, they are released right after the import. Otherwise they stay until the
+    # new database is in place, so that a second attempt can reuse them.
+    release_early: bool
 
 
 @contextmanager
-def replacing(folder: DatabaseFolder, replace: bool, progress: Progress) -> Iterator[None]:
-    """Hold the folder for a load, and have any failure say what became of the database."""
+def lock_for_load(folder: DatabaseFolder, replace: bool, progress: Progress) -> Iterator[None]:
+    """Lock the folder for a load, and add to any failure what became of the database."""
     follow_move(folder, progress)
     with folder.locked_for_load():
         old = folder.store()
         if old and not replace and not old.owed_indexes.exists():
-            raise _occupied(folder)
+            raise _occupied_error(folder)
         try:
             remove_strays(folder)
             yield
         except BaseException as error:
-            error.add_note(_outcome(folder, old))
+            error.add_note(_describe_outcome(folder, old))
             raise
 
 
-def resume_load(folder: DatabaseFolder, recipe: Recipe, progress: Progress) -> Manifest:
-    """Finish the indexes of the folder's database, if this very load was stopped at them."""
+def resume_load(folder: DatabaseFolder, inputs: BuildInputs, progress: Progress) -> Manifest:
+    """Finish the indexes of the folder's database, if a load of these inputs was stopped at them."""
     store = folder.current()
     manifest: Manifest = json.loads(store.manifest.read_text())
-    if manifest["fingerprint"] != recipe.fingerprint:
-        raise _occupied(folder)
-    if not (ports := starting.running_ports(store, progress)):
+    if manifest["fingerprint"] != inputs.fingerprint:
+        raise _occupied_error(folder)
+    ports = server.running_ports(store, progress)
+    if not ports:
         with progress.stage("start"):
-            ports = starting.start(store, runtimes.runtime_for(store, progress))
-    _require_indexes(store, Visits(folder, ports), progress)
+            ports = server.start(store, selection.runtime_for(store, progress))
+    _build_indexes(store, Visits(folder, ports), progress)
     return manifest
 
 
 def load_csv(
     folder: DatabaseFolder, csv: ImportSet, runtime: Runtime, conf: Path | None, progress: Progress
 ) -> None:
-    """Call it while `replacing`. An old database stays until the new one has its indexes.
+    """Import the CSVs as the folder's new store. Call this within `lock_for_load`.
 
-    With no old one, the new one is in place, and can be queried, as soon as its counts are right.
+    An old database stays in place until the new one has its indexes. If there is none, the new one
+    is in place, and can be queried, as soon as its counts are right.
     """
-    old, store = folder.store(), folder.new_store()
-    usual = starting.running_ports(old, progress) if old else None
+    old = folder.store()
+    store = folder.new_store()
+    old_ports = server.running_ports(old, progress) if old else None
     try:
         store.create(runtime.choice, folder.password())
         with progress.stage("import"):
             import_csv(store, runtime, csv.folder, sum(csv.manifest["nodes"].values()))
-        if csv.is_crowded:
+        if csv.release_early:
             csv.release()
-        _set_conf(store, old, conf, progress)
+        _copy_settings(store, old, conf, progress)
         if old:
-            _set_plugins(store, old, progress)
+            _copy_plugins(store, old, progress)
         with progress.stage("start"):
-            ports = (
-                starting.start_aside(store, runtime, {})
-                if usual
-                else starting.start(store, runtime)
-            )
+            # While the old server runs, the new one needs other ports.
+            ports = server.start_aside(store, runtime, {}) if old_ports else server.start(store, runtime)
         visits = Visits(folder, ports)
         _complete_graph(store, csv, visits, progress)
         if old:
             inherit_schema(store, visits, progress)
-            _index(store, visits, progress)
+            _finish_store(store, visits, progress)
     except BaseException as error:
         if isinstance(error, CormelError):
             error.add_note(f"Neo4j's logs are in {_keep_logs(store, folder)}.")
         remove_strays(folder)
         raise
     with folder.server_changing():
-        _take_over(folder, store, progress)
-        if usual:
+        _make_current(folder, store, progress)
+        if old_ports:
             # The old server had the ports that the user's Browser tab and scripts point to.
             with progress.stage("restart"):
-                runtimes.stop(store)
-                starting.start(store, runtime, usual)
+                selection.stop(store)
+                server.start(store, runtime, old_ports)
     if not old:
-        progress.notice(
+        progress.notify(
             f"The graph is whole, and can be queried while its indexes are built: at "
             f"{ports.browser} or {ports.uri}, as {USER} with the password in "
             f"{folder.password_file}."
         )
     csv.release()
     if not old:
-        _index(store, visits, progress)
+        _finish_store(store, visits, progress)
+
+
+def remove_strays(folder: DatabaseFolder) -> None:
+    """Delete the stores that are neither current nor kept, and kill their servers."""
+    for stray in folder.strays():
+        selection.stop(stray, kill=True)
+        shutil.rmtree(stray.path)
 
 
 def _complete_graph(store: Store, csv: ImportSet, visits: Visits, progress: Progress) -> None:
-    """After this, the store lacks nothing but its indexes."""
+    """Apply the post-import fixes and check the counts. Afterwards only the indexes are missing."""
+    manifest = csv.manifest
     with visits.session() as session:
-        if statements := csv.manifest.get("after_import"):
-            with progress.stage("mend"):
-                for statement in statements:
+        if "after_import" in manifest:
+            with progress.stage("post-import fixes"):
+                for statement in manifest["after_import"]:
                     session.run(statement).consume()
         with progress.stage("check"):
-            check_counts(session, csv.manifest["nodes"], csv.manifest["relationships"])
-        if LOAD_RECORD in csv.manifest:
-            write_record(session, csv.manifest[LOAD_RECORD])
-    write_json(store.manifest, csv.manifest)
-    csv.source.keep(store.path)
+            check_counts(session, manifest["nodes"], manifest["relationships"])
+        if "load_record" in manifest:
+            write_record(session, manifest["load_record"])
+    write_json(store.manifest, manifest)
+    csv.source.save_in_store(store.path)
     record_schema(store, indexes_of(csv.source.schema))
     owe_indexes(store, csv.source.schema)
 
 
-def _require_indexes(store: Store, visits: Visits, progress: Progress) -> None:
+def _build_indexes(store: Store, visits: Visits, progress: Progress) -> None:
     """Build the load's indexes, and fail the load if one cannot be built."""
-    if failures := finish_indexes(store, visits, progress):
-        raise CormelError("\n".join(f"The index of {message}" for message in failures))
+    failures = finish_indexes(store, visits, progress)
+    if failures:
+        raise CormelError("\n".join(f"The index of {failure}" for failure in failures))
 
 
-def _index(store: Store, visits: Visits, progress: Progress) -> None:
-    _require_indexes(store, visits, progress)
+def _finish_store(store: Store, visits: Visits, progress: Progress) -> None:
+    """Build the indexes, and record the store's state so that later changes can be noticed."""
+    _build_indexes(store, visits, progress)
     # The log cannot tell another client's writes from our indexes, so any visitor may have written.
     store.note_loaded(visits.were_the_only_ones)
 
 
-def _occupied(folder: DatabaseFolder) -> CormelError:
+def _occupied_error(folder: DatabaseFolder) -> CormelError:
     return CormelError(
         f"{folder.path} already has a database. Pass --replace to load over it, or name "
         "another folder with --db."
     )
 
 
-def _outcome(folder: DatabaseFolder, old: Store | None) -> str:
-    store, start = folder.store(), folder.command("db start")
+def _describe_outcome(folder: DatabaseFolder, old: Store | None) -> str:
+    """Return a sentence on the state in which a failed load has left the folder."""
+    store = folder.store()
+    start_command = folder.command("db start")
     if store is None:
         return "Nothing was loaded."
     if store == old:
         return "The database is as it was."
     if store.owed_indexes.exists():
-        return f"The graph is whole, but not its indexes: `{start}` finishes them."
-    if runtimes.is_running(store):
+        return f"The graph is whole, but not its indexes: `{start_command}` finishes them."
+    if selection.is_running(store):
         return "The new database is in place, and its graph is whole."
-    return f"The new database is in place: `{start}` starts it."
+    return f"The new database is in place: `{start_command}` starts it."
 
 
-def remove_strays(folder: DatabaseFolder) -> None:
-    for stray in folder.strays():
-        runtimes.stop(stray, kill=True)
-        shutil.rmtree(stray.path)
-
-
-def _take_over(folder: DatabaseFolder, store: Store, progress: Progress) -> None:
-    """The displaced store is kept, and so is each earlier one that may hold a user's work."""
+def _make_current(folder: DatabaseFolder, store: Store, progress: Progress) -> None:
+    """Switch to the new store. Keep the old one, and each earlier one that a user has changed."""
     old = folder.store()
-    worked_on = [earlier for earlier in folder.earlier() if not earlier.is_as_loaded()]
+    changed = [earlier for earlier in folder.earlier() if not earlier.is_as_loaded()]
     try:
-        if old and runtimes.is_running(old):
+        if old and selection.is_running(old):
             with progress.stage("stop the old server"):
-                runtimes.stop(old)
-        folder.switch(store, [old, *worked_on] if old else worked_on)
+                selection.stop(old)
+        folder.switch(store, [old, *changed] if old else changed)
     finally:
         remove_strays(folder)
     for kept in folder.earlier():
         if not kept.is_as_loaded():
-            progress.notice(
+            rollback_command = folder.command(f"db rollback --to {kept.number}")
+            progress.notify(
                 f"Store {kept.number} may hold work of yours, so it is kept until you prune it. "
-                f"`{folder.command(f'db rollback --to {kept.number}')}` brings it back."
+                f"`{rollback_command}` brings it back."
             )
 
 
-def _set_conf(store: Store, old: Store | None, conf: Path | None, progress: Progress) -> None:
-    """Without new settings, those of the old store go on."""
+def _copy_settings(store: Store, old: Store | None, conf: Path | None, progress: Progress) -> None:
+    """Give the store the user's new settings, or else those of the old store."""
     if conf:
         shutil.copyfile(conf, store.user_conf)
     elif old:
         shutil.copyfile(old.user_conf, store.user_conf)
-        if names := read_settings(store.user_conf).names():
-            progress.notice(f"Your settings go on as before: {', '.join(names)}.")
+        names = read_settings(store.user_conf).names()
+        if names:
+            progress.notify(f"Your settings go on as before: {', '.join(names)}.")
 
 
-def _set_plugins(store: Store, old: Store, progress: Progress) -> None:
+def _copy_plugins(store: Store, old: Store, progress: Progress) -> None:
     copy_plugins(old, store)
-    if names := [jar.name for jar in plugin_jars(store)]:
-        progress.notice(f"Your plugins go on as before, from {old.path}: {', '.join(names)}.")
+    names = [jar.name for jar in plugin_jars(store)]
+    if names:
+        progress.notify(f"Your plugins go on as before, from {old.path}: {', '.join(names)}.")
 
 
 def _keep_logs(store: Store, folder: DatabaseFolder) -> Path:
+    """Move a failed store's logs to where they outlive it, and return that folder."""
     kept = folder.path / "stores" / "failed-logs"
     shutil.rmtree(kept, ignore_errors=True)
     return (store.path / "logs").rename(kept)

@@ -1,12 +1,12 @@
-"""Build a source's CSVs, with the manifest that says what they hold and what they were made of."""
+"""Write a source's import CSVs, with a manifest of what they hold and what they were made from."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from cormel_import.engine.source import Source
 from cormel_import.engine.workers import Workers
@@ -15,78 +15,93 @@ from cormel_import.files.outputs import OutputFolder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bulk.csv import write_arguments, write_part
 from cormel_import.neo4j.bulk.post_import import MENDING_FILE, statements
+from cormel_import.results.manifest import (
+    FileCounts,
+    FileIdentity,
+    InputFile,
+    Manifest,
+    SourceOptions,
+)
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
-# As in `manifest.json`. It holds nothing that varies between runs on the same input.
-Manifest = dict[str, Any]
-
 
 @dataclass(frozen=True)
-class Recipe:
-    """All that decides a source's CSVs. `files` has each input's name, size and checksum."""
+class BuildInputs:
+    """Holds everything that decides a source's CSVs: our version, the options and the files."""
 
     made_by: str
-    options: dict[str, Any]
-    files: dict[Path, dict[str, Any]]
+    options: SourceOptions
+    files: dict[Path, FileIdentity]
 
     @property
     def fingerprint(self) -> str:
+        """Return a digest that is equal for two runs if they would write the same CSVs."""
         everything = [self.made_by, self.options, list(self.files.values())]
         return hashlib.sha256(json.dumps(everything).encode()).hexdigest()
 
+    def listing(self, counts: dict[Path, FileCounts]) -> list[InputFile]:
+        """Return the manifest's entries for these files."""
+        return [{**self.files[path], **file_counts} for path, file_counts in counts.items()]
 
-def recipe_of(source: Source, workers: Workers) -> Recipe:
+
+def identify_inputs(source: Source, workers: Workers) -> BuildInputs:
+    """Compute the checksum of each of the source's files."""
     paths = source.paths
-    places, names = [path.absolute() for path in paths], [path.name for path in paths]
-    files = dict(zip(paths, workers.map("checksum", _describe, places, names), strict=True))
-    return Recipe(f"cormel-import {version('cormel-import')}", source.options, files)
+    absolute_paths = [path.absolute() for path in paths]
+    identities = workers.map("checksum", _identify, absolute_paths, [path.name for path in paths])
+    made_by = f"cormel-import {version('cormel-import')}"
+    return BuildInputs(made_by, source.options, dict(zip(paths, identities, strict=True)))
 
 
 def write_csv(
-    source: Source, recipe: Recipe, gzip: bool, workers: Workers, output: OutputFolder
+    source: Source, inputs: BuildInputs, gzip: bool, workers: Workers, output: OutputFolder
 ) -> Manifest:
+    """Build the graph as CSVs, and publish them with `import.args` and the manifest."""
     built = source.build(workers, output.scratch, partial(write_part, output.draft, gzip))
-    files = [file for part in built.parts for file in part]
-    if not files:
+    csv_files = [file for part in built.parts for file in part]
+    if not csv_files:
         raise CormelError("The graph would be empty.")
-    rows: dict[str, list[tuple[str, int]]] = {"nodes": [], "relationships": []}
-    for file in files:
-        rows[file.option].append((file.table, file.rows))
-    manifest = {
+
+    def rows_by_name(option: str, names: Sequence[str]) -> dict[str, int]:
+        sizes = [(file.table, file.rows) for file in csv_files if file.option == option]
+        return count_rows(sizes, names)
+
+    manifest: Manifest = {
         "format_version": FORMAT_VERSION,
-        "made_by": recipe.made_by,
-        "fingerprint": recipe.fingerprint if built.is_whole else None,
-        "options": recipe.options | {"gzip": gzip},
-        **{
-            name: [recipe.files[path] | known for path, known in listed.items()]
-            for name, listed in built.files.items()
-        },
+        "made_by": inputs.made_by,
+        "fingerprint": inputs.fingerprint if built.is_whole else None,
+        "options": {**inputs.options, "gzip": gzip},
+        "inputs": inputs.listing(built.inputs),
+        "event_files": inputs.listing(built.event_files or {}),
         "damaged": built.damaged,
-        "nodes": count_rows(rows["nodes"], source.schema.labels),
-        "relationships": count_rows(rows["relationships"], source.schema.types),
+        "nodes": rows_by_name("nodes", list(source.schema.labels)),
+        "relationships": rows_by_name("relationships", list(source.schema.types)),
         "duplicates_merged": built.duplicates_merged,
         **built.details,
     }
-    if mends := statements((f.option, f.table, mend) for f in files for mend in f.mends):
-        manifest["after_import"] = mends
-        (output.draft / MENDING_FILE).write_text(";\n".join([*mends, ""]), encoding="utf-8")
-    write_arguments(output.draft, files)
+    if built.event_files is None:
+        del manifest["event_files"]
+    fixes = statements((file.option, file.table, fix) for file in csv_files for fix in file.mends)
+    if fixes:
+        manifest["after_import"] = fixes
+        (output.draft / MENDING_FILE).write_text(";\n".join([*fixes, ""]), encoding="utf-8")
+    write_arguments(output.draft, csv_files)
     write_json(output.draft / MANIFEST, manifest)
     output.publish(last=MANIFEST)
     return manifest
 
 
-def finished_csv(recipe: Recipe, output: OutputFolder) -> Manifest | None:
-    """The manifest of the folder's CSVs, if they are intact and this run would make the same."""
+def reusable_manifest(inputs: BuildInputs, output: OutputFolder) -> Manifest | None:
+    """Return the manifest of the folder's CSVs, if they are intact and have the same inputs."""
     if not output.ledger.intact(MANIFEST):
         return None
-    stored: Manifest = json.loads((output.ledger.folder / MANIFEST).read_text())
-    return stored if stored.get("fingerprint") == recipe.fingerprint else None
+    manifest: Manifest = json.loads((output.ledger.folder / MANIFEST).read_text())
+    return manifest if manifest.get("fingerprint") == inputs.fingerprint else None
 
 
-def _describe(path: Path) -> dict[str, Any]:
+def _identify(path: Path) -> FileIdentity:
     with path.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
         return {"name": path.name, "size": stream.tell(), "checksum": f"sha256:{digest}"}

@@ -17,7 +17,8 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
     UNANSWERED,
 )
-from cormel_import.tracing.predicates import Condition, matching_calls
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
 
 # A call is usual if at least this share of an operation's runs make it.
 USUAL = 0.5

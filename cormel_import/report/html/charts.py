@@ -13,7 +13,8 @@ import polars as pl
 from cormel_import.formats.text.timestamps import as_datetime, shown_duration, shown_time
 from cormel_import.report.findings import percent
 from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
-from cormel_import.tracing.predicates import Condition, matching_calls
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
 
 _MOST_BARS, _MOST_TICKS, _TIMING_BARS = 70, 4, 40
 _SECOND, _DAY = 10**6, 86_400

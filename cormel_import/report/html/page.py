@@ -17,6 +17,9 @@ from cormel_import.drawing.render.axes import ticks
 from cormel_import.drawing.render.shapes import Picture
 from cormel_import.drawing.render.svg import as_svg
 from cormel_import.formats.secrets.masking import redact
+from cormel_import.formats.text.listing import join_first
+from cormel_import.results.events import EventTableRow
+from cormel_import.results.report import ReportResult
 from cormel_import.formats.text.timestamps import shown_duration, shown_span
 from cormel_import.report.analysis import Analysis
 from cormel_import.report.examples import examples
@@ -37,19 +40,28 @@ _MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What the page says of where it comes from. `options` are those that read the input again."""
+class PageContext:
+    """Holds what the page says about where it comes from."""
 
+    # The files that were read. There are none in a report on a database.
     inputs: Sequence[Path]
     events: Sequence[Path]
+    database_folder: Path | None
+    # The further arguments that a command needs to read the same input again.
     options: Sequence[str]
     page: Path
-    event_tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    # What the source left out.
-    footnote: str = ""
+    # The tables that count the events, by title.
+    event_tables: dict[str, list[EventTableRow]]
+    # A sentence on what the source has left out.
+    footnote: str
+
+    @property
+    def input_paths(self) -> Sequence[Path]:
+        """Return the input files, or the database folder."""
+        return [self.database_folder] if self.database_folder else self.inputs
 
 
-def render(result: Any, analysis: Analysis, setting: Setting) -> str:
+def render(result: ReportResult, analysis: Analysis, setting: PageContext) -> str:
     traces, outline = analysis.traces, analysis.census.outline
     names = dict(traces.traces.select(TRACE_KEY, TRACE_NAME).rows())
     shown, kept = [], []
@@ -75,15 +87,15 @@ def render(result: Any, analysis: Analysis, setting: Setting) -> str:
             result=result,
             tree=traces.noun,
             setting=setting,
-            input_names=_names(setting.inputs),
+            input_names=_names(setting.input_paths) or "The database",
             arguments=_arguments(setting),
             quoted_page=shell_path(setting.page),
             has_short_paths=any(
-                map(is_shortened, (*setting.inputs, *setting.events, setting.page))
+                map(is_shortened, (*setting.input_paths, *setting.events, setting.page))
             ),
             total=len(outline),
             span=span and shown_span(*span),
-            rule=analysis.incident.failure.describe(outline),
+            rule=analysis.incident.rule.describe(outline),
             is_sample=result.is_sample,
             meta=(saved.META_NAME, saved.as_text(kept)),
             shown=shown,
@@ -152,13 +164,12 @@ def _folded(fall: Waterfall) -> Iterator[tuple[str, list[Row]]]:
 
 
 def _names(paths: Sequence[Path]) -> str:
-    names = ", ".join(redact(path.resolve().name) for path in paths[:_MOST_NAMED])
-    more = len(paths) - _MOST_NAMED
-    return f"{names} and {more:,} more" if more > 0 else names
+    return join_first((redact(path.resolve().name) for path in paths), _MOST_NAMED)
 
 
-def _arguments(setting: Setting) -> dict[str, str]:
-    given = [*shell_paths(setting.inputs), *map(shlex.quote, setting.options)]
+def _arguments(setting: PageContext) -> dict[str, str]:
+    folder = ["--db", shell_path(setting.database_folder)] if setting.database_folder else []
+    given = [*shell_paths(setting.inputs), *folder, *map(shlex.quote, setting.options)]
     events = [f"--events {shell_path(path)}" for path in setting.events]
     return {"choose": " ".join(given), "load": " ".join([*given, *events])}
 

@@ -10,7 +10,8 @@ from cormel_import.drawing.layout.waterfall import shortened
 from cormel_import.report.statistics.centrality import failure_counts, service_calls
 from cormel_import.report.statistics.search import Found
 from cormel_import.tracing.calls import CALLER, DEPTH, SERVICE, CallTable
-from cormel_import.tracing.predicates import Condition, matching_calls
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
 
 # The least share of failed trees for each colour, from light to dark.
 SCALE = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}

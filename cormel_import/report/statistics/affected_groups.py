@@ -9,7 +9,8 @@ from cormel_import.report.features.model import Feature, Scope
 from cormel_import.report.statistics.contrast import SAME_TREES, Contrast
 from cormel_import.report.statistics.significance import LEVEL, least_difference
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
-from cormel_import.tracing.predicates import CALL_SITE, Condition, matching_traces
+from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 MOST_VALUES = 2
 # A value's share of the finding's trees must exceed its share of the others by this much.

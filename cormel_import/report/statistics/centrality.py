@@ -2,12 +2,13 @@
 
 from collections import Counter
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 import rustworkx
 
 from cormel_import.graph.tables import ID
+from cormel_import.results.report import ServiceCentrality
 from cormel_import.tracing.calls import (
     CALLER,
     FAILED,
@@ -42,7 +43,7 @@ def failure_counts(traces: CallTable, rows: pl.DataFrame, *by: str) -> pl.DataFr
     return counts.with_columns(pl.col("trees", "failed").round().cast(pl.Int64)).sort(by)
 
 
-def service_centrality(traces: CallTable) -> list[dict[str, Any]]:
+def service_centrality(traces: CallTable) -> list[ServiceCentrality]:
     """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
     calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
     services = sorted({*calls[CALLER], *calls[SERVICE]})
@@ -52,7 +53,7 @@ def service_centrality(traces: CallTable) -> list[dict[str, Any]]:
         side: _scores(calls.filter(pl.col(side) > 0).select(CALLER, SERVICE, side))
         for side in ("failed", "healthy")
     }
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"service": service}
         | {
             f"{m}_{side}": scores[m].get(service, 0.0)
@@ -61,7 +62,8 @@ def service_centrality(traces: CallTable) -> list[dict[str, Any]]:
         }
         for service in services
     ]
-    return sorted(rows, key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
+    rows.sort(key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
+    return cast(list[ServiceCentrality], rows)
 
 
 def transaction_centrality(traces: CallTable) -> pl.DataFrame:

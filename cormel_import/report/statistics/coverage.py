@@ -28,7 +28,7 @@ from cormel_import.tracing.calls import (
     UNANSWERED,
     CallTable,
 )
-from cormel_import.tracing.summaries import FIRST_START, LAST_START, service_activity
+from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording, service_activity
 
 # So many traces in a row lack the service by chance at most this often: at an end, and elsewhere.
 _CHANCE_AT_AN_END, _CHANCE_BETWEEN = 1e-3, 1e-7
@@ -43,15 +43,6 @@ _FEWEST_NEAREST = 50
 _EDGE_SHARE = 0.25
 _MOST_NAMED = 5
 _SECOND = 10**9
-
-
-@dataclass(frozen=True)
-class Recording:
-    """Tells when each service wrote spans in the whole input, and to which files."""
-
-    # Returns what `activity_of` does. It may take a pass over the input.
-    activity: Callable[[], pl.DataFrame]
-    files: Mapping[str, frozenset[int]]
 
 
 @dataclass(frozen=True)

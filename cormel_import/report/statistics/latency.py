@@ -1,12 +1,13 @@
 """Where time goes and errors start, in the failed trees and in the healthy ones. All in seconds."""
 
 from collections import Counter
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
 from cormel_import.graph.tables import ID
 from cormel_import.report.statistics.centrality import failure_counts
+from cormel_import.results.report import CriticalPathRow, Latency, LatencyRow
 from cormel_import.tracing.calls import (
     CALLER,
     ERROR_TEXT,
@@ -22,7 +23,8 @@ from cormel_import.tracing.calls import (
     CallTable,
 )
 from cormel_import.tracing.critical_path import critical_path, timed_traces
-from cormel_import.tracing.predicates import Condition, matching_calls
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
 
 SIDES = {"failed": True, "healthy": False}
 PERCENTILES = (50, 95, 99)
@@ -31,16 +33,16 @@ _NAMES = {CALLER: "caller", SERVICE: "service", OPERATION: "operation"}
 Rows = list[dict[str, Any]]
 
 
-def latency(traces: CallTable) -> dict[str, Rows]:
+def latency(traces: CallTable) -> Latency:
     """A call here is one that enters a service."""
     enters = pl.col(CALLER).ne_missing(pl.col(SERVICE))
     calls = traces.calls.with_columns(_with_inner_errors(traces.calls, enters).alias(HAS_ERROR))
     calls = calls.filter(enters, pl.col(SERVICE).is_not_null())
     calls = calls.join(traces.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
     return {
-        "services": _compared(calls, SERVICE),
-        "calls": _compared(calls, CALLER, SERVICE, OPERATION),
-        "critical_path": _critical(traces),
+        "services": cast(list[LatencyRow], _compared(calls, SERVICE)),
+        "calls": cast(list[LatencyRow], _compared(calls, CALLER, SERVICE, OPERATION)),
+        "critical_path": cast(list[CriticalPathRow], _critical(traces)),
     }
 
 

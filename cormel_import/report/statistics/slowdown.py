@@ -20,7 +20,7 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
     CallTable,
 )
-from cormel_import.tracing.predicates import matching_calls
+from cormel_import.tracing.matching import matching_calls
 
 # A timing's service must account for this share of the change in its trees' response time.
 MATERIAL = 0.25

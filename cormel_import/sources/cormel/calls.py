@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.sources.cormel.avro.statistics import microseconds
+from cormel_import.sources.cormel.avro.timestamps import microseconds
 from cormel_import.sources.cormel.model import H, T, U
 from cormel_import.sources.cormel.resolver.sharing import POSITION
 from cormel_import.tracing import calls as c

@@ -14,6 +14,7 @@ from cormel_import.formats.avro.container import Container, FileSplit, open_cont
 from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.formats.text.delimited import NoHeaderError
 from cormel_import.progress import Progress
+from cormel_import.results.diagnostics import DamagedFile
 from cormel_import.sources.cormel.avro.conversion import holds_json_trees, json_to_avro
 from cormel_import.sources.cormel.avro.schema_check import check_tree_schema, holds_trees
 from cormel_import.sources.events.completeness import missing_hits
@@ -46,14 +47,15 @@ class TreeInputs:
     def paths(self) -> list[Path]:
         return [*(file.path for file in self.trees), *self.event_files]
 
-    def add_notice(self, notice: str, progress: Progress) -> None:
-        self.notices.append(notice)
-        progress.notice(notice)
+    def undamaged_trees(self) -> list[Container]:
+        """Return the tree files, without any that a pass over a copy has found damaged."""
+        damaged_paths = {error.path for error in self.damaged}
+        return [file for file in self.trees if file.path not in damaged_paths]
 
     def splits(self) -> list[FileSplit]:
-        return [span for file in self.trees for span in split(file)]
+        return [span for file in self.undamaged_trees() for span in split(file)]
 
-    def damage_report(self) -> list[dict[str, str]]:
+    def damage_report(self) -> list[DamagedFile]:
         return [{"name": error.path.name, "cause": error.cause} for error in self.damaged]
 
     @property

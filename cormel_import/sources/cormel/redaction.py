@@ -16,7 +16,7 @@ from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import REQUEST_KIND
 
-FIELD = "PnrId"
+BOOKING_FIELD = "PnrId"
 MASK = "[booking"
 FOOTNOTE = "Booking references are left out."
 # A shorter value, such as `-` or `0`, is a placeholder, and would match all kinds of text.
@@ -32,7 +32,7 @@ class BookingMasker:
     def __init__(self, references: pl.Series, graph: GraphPart) -> None:
         """`references` are those of all trees of the input, and `graph` has the reported ones."""
         frames = graph.nodes.values()
-        own = [_texts(f[name]) for f in frames for name in f.columns if name.endswith(FIELD)]
+        own = [_texts(f[name]) for f in frames for name in f.columns if name.endswith(BOOKING_FIELD)]
         known = _folded(pl.concat([references.cast(pl.String), *own]))
         self._known = known.filter(known.str.len_chars() >= _SHORTEST)
         near = _folded(pl.concat([pl.Series(dtype=pl.String), *own]))
@@ -43,28 +43,28 @@ class BookingMasker:
         self._numbers: dict[str, int] = {}
         self._originals: dict[str, str] = {}
 
-    def masked_graph(self, graph: GraphPart) -> GraphPart:
+    def mask_graph(self, graph: GraphPart) -> GraphPart:
         """Each reference becomes `[booking 1]`, `[booking 2]` and so on."""
         return replace(graph, nodes={label: self._masked(f) for label, f in graph.nodes.items()})
 
-    def masked_events(self, events: pl.DataFrame) -> pl.DataFrame:
+    def redact_table(self, table: pl.DataFrame) -> pl.DataFrame:
         """Each becomes `[booking]`, so that messages which differ in no more count together."""
-        return self._masked(events, numbered=False)
+        return self._masked(table, numbered=False)
 
-    def masked_texts(self, texts: list[str]) -> list[str]:
-        frame = pl.DataFrame({"text": texts}, {"text": pl.String})
-        return self._masked(frame, numbered=False)["text"].to_list()
+    def redact(self, text: str) -> str:
+        frame = pl.DataFrame({"text": [text]}, {"text": pl.String})
+        return str(self._masked(frame, numbered=False).item())
 
-    def masked_kinds(self, outline: pl.DataFrame) -> pl.DataFrame:
+    def mask_summaries(self, summaries: pl.DataFrame) -> pl.DataFrame:
         for column in REQUEST_KIND:
-            names = outline[column].unique().drop_nulls().cast(pl.String)
+            names = summaries[column].unique().drop_nulls().cast(pl.String)
             masked = self._masked(names.to_frame(FIELDS[column])).to_series()
             if not masked.equals(names):
                 shown = pl.col(column).cast(pl.String).replace(names, masked)
-                outline = outline.with_columns(shown.cast(pl.Categorical))
-        return outline
+                summaries = summaries.with_columns(shown.cast(pl.Categorical))
+        return summaries
 
-    def unmasked(self, condition: Condition) -> Condition:
+    def unmask(self, condition: Condition) -> Condition:
         """With the values that the input has."""
         parts: dict[str, Any] = {
             part: {name: self._originals.get(value, value) for name, value in values.items()}
@@ -79,7 +79,7 @@ class BookingMasker:
             return f"{MASK} {number}]" if numbered else f"{MASK}]"
 
         for name, dtype in frame.schema.items():
-            if name.endswith(FIELD):
+            if name.endswith(BOOKING_FIELD):
                 frame = frame.drop(name)
             elif dtype in (pl.String, pl.List(pl.String)) and name not in _OURS:
                 masks = {

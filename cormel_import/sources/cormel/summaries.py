@@ -1,9 +1,12 @@
-"""The outline of all trees in some files, straight from the decoder's tables, with no graph."""
+"""Summarise every tree in some files, straight from the decoder's tables and with no graph.
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+This pass reads millions of trees, so it computes only the columns that its predicates look at.
+The module `calls` derives the same columns from a graph, and a test holds the two to one result.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,182 +15,222 @@ from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
-from cormel_import.formats.avro.table import Rows, Table
+from cormel_import.formats.avro.table import Table
 from cormel_import.graph.tables import ID, exact_double
 from cormel_import.sources.cormel.avro.damage import map_splits
-from cormel_import.sources.cormel.avro.segments import read_trees
-from cormel_import.sources.cormel.avro.statistics import microseconds
+from cormel_import.sources.cormel.avro.extraction import keys_of_batch
+from cormel_import.sources.cormel.avro.segments import read_tree_keys, read_trees
+from cormel_import.sources.cormel.avro.timestamps import microseconds
 from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS, plausible_seconds
 from cormel_import.sources.cormel.digests import as_hex, silhouettes
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file
 from cormel_import.sources.events.status import statuses
-from cormel_import.sources.events.table import TREE as TREE_KEY
-from cormel_import.tracing import calls as c
-from cormel_import.tracing.calls import TRACE_KEY, CallTable
-from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate, matching_traces
-from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, as_summaries, merge_duplicates
+from cormel_import.sources.events.table import TREE
+from cormel_import.tracing.calls import (
+    CALLER,
+    EVENT_STATUS,
+    HAS_ERROR,
+    HOP_TIME,
+    OPERATION,
+    PARENT,
+    RESPONSE_TIME,
+    SELF_TIME,
+    SERVICE,
+    SILHOUETTE,
+    START_TIME,
+    TRACE_KEY,
+    TRACE_NAME,
+    CallTable,
+)
+from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
+from cormel_import.tracing.summaries import (
+    CALL_COUNT,
+    KEY_HASH,
+    SummaryRequest,
+    as_summaries,
+    merge_duplicates,
+)
+from cormel_import.tracing.visitors import map_predicates
 
 
-@dataclass(frozen=True)
-class Survey:
-    """`lots` has, for each span of the files, the LOT of each of its records."""
+class TreeSummaries(NamedTuple):
+    """Holds a summary of each distinct tree, and the KEY_HASH of each record of each split."""
 
-    outline: pl.DataFrame
-    lots: list[pl.Series]
-
-    def rows_of(self, trees: pl.DataFrame) -> list[Rows]:
-        """Where these trees stand in each span."""
-        is_wanted = pl.concat(self.lots).is_in(trees[KEY_HASH].implode()).to_numpy()
-        ends = np.cumsum([len(own) for own in self.lots])
-        return [np.flatnonzero(own) for own in np.split(is_wanted, ends[:-1])]
+    summaries: pl.DataFrame
+    hashes_per_split: dict[FileSplit, pl.Series]
 
 
-def survey(inputs: TreeInputs, tests: Sequence[Predicate], workers: Workers) -> Survey:
+def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Workers) -> TreeSummaries:
+    """Decode all the trees, and return their summaries with the statuses that events give."""
+    jobs = [(split, request) for split in inputs.splits()]
+    parts = map_splits("summarise", _summarise_split, jobs, inputs, workers)
+    # The step may have removed damaged files, so the splits are listed again.
+    hashes = {split: part[KEY_HASH] for split, part in zip(inputs.splits(), parts, strict=True)}
+    if not parts:
+        no_answers = [pl.Series()] * len(request.predicates)
+        parts = [as_summaries(pl.DataFrame(schema={KEY_HASH: pl.UInt64}), no_answers)]
+    summaries = merge_duplicates(pl.concat(parts))
     events = inputs.events
-    verdicts = None if events is None else statuses(events).trees
-    if verdicts is not None:
-        verdicts = verdicts.select(lots_of(verdicts), pl.col("TreeStatus").alias(c.EVENT_STATUS))
-    jobs = [(span, None) for span in inputs.splits()]
-    parts = map_splits("survey", partial(_outline, tests=tests), jobs, inputs, workers)
-    parts = parts or [
-        as_summaries(pl.DataFrame(schema={KEY_HASH: pl.UInt64}), [pl.Series()] * len(tests))
-    ]
-    outline = merge_duplicates(pl.concat(parts))
-    if verdicts is not None:
+    if events is not None and EVENT_STATUS in request.columns:
+        named = statuses(events).trees
         status = pl.col(KEY_HASH).replace_strict(
-            verdicts[KEY_HASH], verdicts[c.EVENT_STATUS], default=None, return_dtype=pl.Categorical
+            key_hashes(named), named["TreeStatus"], default=None, return_dtype=pl.Categorical
         )
-        outline = outline.with_columns(status.alias(c.EVENT_STATUS))
-    return Survey(outline, [own[KEY_HASH] for own in parts])
+        summaries = summaries.with_columns(status.alias(EVENT_STATUS))
+    return TreeSummaries(summaries, hashes)
 
 
-def lots_of(trees: pl.DataFrame) -> pl.Series:
-    return pl.Series(KEY_HASH, digest(trees.select(TREE_KEY))[:, 0])
+def key_hashes(trees: pl.DataFrame) -> pl.Series:
+    """Return the KEY_HASH of each row's DcxId and TreeId."""
+    return pl.Series(KEY_HASH, digest(trees.select(TREE))[:, 0])
 
 
-def _outline(job: tuple[FileSplit, None], tests: Sequence[Predicate]) -> pl.DataFrame:
-    labels = tuple(SEGMENTS) if any(isinstance(own, FieldEquals) for own in tests) else (U, T, H)
-    conditions = [own for own in tests if isinstance(own, Condition)]
-    parts = []
-    for batch in read_trees(job[0], labels):
-        traces = _traces(batch, conditions) if conditions else None
-        answers = [
-            matching_traces(traces, own)
-            if traces and isinstance(own, Condition)
-            else _holds(batch, own)
-            for own in tests
-        ]
-        parts.append(as_summaries(_described(batch), answers))
-    return pl.concat(parts)
+def _summarise_split(job: tuple[FileSplit, SummaryRequest]) -> pl.DataFrame:
+    split, request = job
+    if request.needs_only_keys:
+        hashes = [key_hashes(keys_of_batch(batch)) for batch in read_tree_keys(split)]
+        return pl.concat(hashes).to_frame()
+    needs_every_segment = any(isinstance(test, FieldEquals) for test in request.predicates)
+    labels = tuple(SEGMENTS) if needs_every_segment else (U, T, H)
+    return pl.concat(
+        as_summaries(_summary_columns(batch), _answers(batch, request.predicates))
+        for batch in read_trees(split, labels)
+    )
 
 
-def _described(batch: Batch) -> pl.DataFrame:
-    trees, calls, count = batch.tables[U], batch.tables[T], len(batch)
-    firsts = np.flatnonzero(calls.depth == 1)
-    first = pl.repeat(None, count, dtype=pl.Int64, eager=True).scatter(calls.root[firsts], firsts)
-    erred = (_field(calls, "ReplyErrorCode", pl.Int64) != 0).fill_null(False).to_numpy()
+def _summary_columns(batch: Batch) -> pl.DataFrame:
+    """Return the summary columns. A tree's operation and response time are its first call's."""
+    roots = batch.tables[U]
+    calls = batch.tables[T]
     hops = batch.tables[H]
-    responses = _longest(hops.take(np.flatnonzero(hops.depth == 2)), "RespTimeSec", len(calls))
+    tree_count = len(batch)
+    top_rows = np.flatnonzero(calls.depth == 1)
+    first_call = pl.repeat(None, tree_count, dtype=pl.Int64, eager=True)
+    first_call = first_call.scatter(calls.root[top_rows], top_rows)
+    has_error = (_field(calls, "ReplyErrorCode", pl.Int64) != 0).fill_null(False).to_numpy()
+    top_hops = hops.take(np.flatnonzero(hops.depth == 2))
+    response_times = _longest_per_call(top_hops, "RespTimeSec", len(calls))
     return pl.select(
-        lots_of(trees.frame(np.arange(count), list(TREE_KEY))),
-        microseconds(pl.lit(_field(trees, "TimeStamp", pl.Int64))).alias(c.START_TIME),
-        _field(trees, FIELDS[c.SERVICE], pl.String).alias(c.SERVICE),
-        _field(calls, FIELDS[c.OPERATION], pl.String).gather(first).alias(c.OPERATION),
-        responses.gather(first).alias(c.RESPONSE_TIME),
-        pl.Series(c.HAS_ERROR, np.bincount(calls.root[erred], minlength=count) > 0),
-        pl.Series(CALL_COUNT, np.bincount(calls.root, minlength=count)),
+        key_hashes(keys_of_batch(batch)),
+        microseconds(pl.lit(_field(roots, "TimeStamp", pl.Int64))).alias(START_TIME),
+        _field(roots, FIELDS[SERVICE], pl.String).alias(SERVICE),
+        _field(calls, FIELDS[OPERATION], pl.String).gather(first_call).alias(OPERATION),
+        response_times.gather(first_call).alias(RESPONSE_TIME),
+        pl.Series(HAS_ERROR, np.bincount(calls.root[has_error], minlength=tree_count) > 0),
+        pl.Series(CALL_COUNT, np.bincount(calls.root, minlength=tree_count)),
     )
 
 
-def _traces(batch: Batch, conditions: Sequence[Condition]) -> CallTable:
-    """With only the columns that these conditions look at."""
-    trees, ts, hs = (batch.tables[label] for label in (U, T, H))
-    parents = np.where(ts.depth == 1, -1, ts.parent)
-    links = pl.DataFrame({TRACE_KEY: ts.root, c.PARENT: parents, ID: np.arange(len(ts))})
+def _answers(batch: Batch, predicates: Sequence[Predicate]) -> list[pl.Series]:
+    conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
+    table = cache(partial(_partial_call_table, batch, conditions))
+    return map_predicates(
+        predicates,
+        on_condition=lambda condition: matching_traces(table(), condition),
+        on_field_equals=partial(_has_value, batch),
+    )
+
+
+def _partial_call_table(batch: Batch, conditions: Sequence[Condition]) -> CallTable:
+    """Return a call table with only the columns that these conditions look at."""
+    root_table = batch.tables[U]
+    call_table = batch.tables[T]
+    hop_table = batch.tables[H]
+    call_count = len(call_table)
+    parents = np.where(call_table.depth == 1, -1, call_table.parent)
+    links = pl.DataFrame({TRACE_KEY: call_table.root, PARENT: parents, ID: np.arange(call_count)})
+
+    call_columns = {CALLER, SERVICE}
+    for condition in conditions:
+        call_columns.update(condition.call, condition.without_child)
     calls = links.with_columns(
-        *_fields(
-            ts,
-            [c.CALLER, c.SERVICE],
-            *(o.call for o in conditions),
-            *(o.without_child for o in conditions),
-        ),
-        (_field(ts, "ReplyErrorCode", pl.Int64) != 0).alias(c.HAS_ERROR),
-        _field(ts, "TimeStamp", pl.Int64).alias(c.START_TIME),
+        *_columns(call_table, call_columns),
+        (_field(call_table, "ReplyErrorCode", pl.Int64) != 0).alias(HAS_ERROR),
+        _field(call_table, "TimeStamp", pl.Int64).alias(START_TIME),
     )
-    if any(own.timing for own in conditions):
-        response, hop = (_longest(hs, name, len(ts)) for name in ("RespTimeSec", "HopTimeSec"))
-        waited = (response.fill_null(0) + hop.fill_null(0)).to_numpy()
-        below = pl.Series(np.bincount(parents + 1, waited, len(ts) + 1)[1:])
-        calls = calls.with_columns(
-            hop.alias(c.HOP_TIME), (response - below).round(9).alias(c.SELF_TIME)
-        )
-    hops = pl.DataFrame({TRACE_KEY: hs.root, ID: hs.parent})
-    hops = hops.with_columns(_fields(hs, *(own.with_hop for own in conditions)))
-    roots = trees.frame(np.arange(len(batch)), list(TREE_KEY)).select(
+    if any(condition.timing for condition in conditions):
+        response_time = _longest_per_call(hop_table, "RespTimeSec", call_count)
+        hop_time = _longest_per_call(hop_table, "HopTimeSec", call_count)
+        round_trip = (response_time.fill_null(0) + hop_time.fill_null(0)).to_numpy()
+        # The first bin is that of the topmost calls, whose parent is -1.
+        in_children = pl.Series(np.bincount(parents + 1, round_trip, call_count + 1)[1:])
+        self_time = (response_time - in_children).round(9)
+        calls = calls.with_columns(hop_time.alias(HOP_TIME), self_time.alias(SELF_TIME))
+
+    hop_columns = {name for condition in conditions for name in condition.with_hop}
+    hops = pl.DataFrame({TRACE_KEY: hop_table.root, ID: hop_table.parent})
+    hops = hops.with_columns(_columns(hop_table, hop_columns))
+
+    root_columns = {name for condition in conditions for name in condition.root}
+    roots = keys_of_batch(batch).select(
         pl.int_range(pl.len()).alias(TRACE_KEY),
-        pl.concat_str(TREE_KEY, separator="_").alias(c.TRACE_NAME),
-        *_fields(trees, *(own.root for own in conditions)),
+        pl.concat_str(TREE, separator="_").alias(TRACE_NAME),
+        *_columns(root_table, root_columns),
     )
-    if any(c.SILHOUETTE in own.root for own in conditions):
-        roots = roots.with_columns(_silhouettes(batch).alias(c.SILHOUETTE))
+    if SILHOUETTE in root_columns:
+        roots = roots.with_columns(_silhouettes(batch).alias(SILHOUETTE))
     return CallTable(roots, calls, links, hops)
 
 
-def _holds(batch: Batch, test: Any) -> pl.Series:
-    wanted = {name.lower() for name in test.fields(SERVICE_FIELDS)}
-    everyone = np.arange(len(batch))
-    found = [
-        (table.root, _field(table, name))
-        for table in batch.tables.values()
-        if len(table)
-        for name in (*table.columns, *(n for own in table.nested for n in own.field.schema))
-        if name.lower() in wanted
-    ]
+def _has_value(batch: Batch, predicate: FieldEquals) -> pl.Series:
+    """Return whether each tree has the value in any segment, or nulls for an unknown field."""
+    wanted = {name.lower() for name in predicate.fields(SERVICE_FIELDS)}
+    # Each candidate is a column of values, with the tree that each of its rows belongs to.
+    candidates = []
+    for table in batch.tables.values():
+        nested_names = [name for nested in table.nested for name in nested.field.schema]
+        for name in (*table.columns, *nested_names):
+            if len(table) and name.lower() in wanted:
+                candidates.append((table.root, _field(table, name)))
+    # The graph has these two properties, though no file does.
+    every_tree = np.arange(len(batch))
     if "silhouette" in wanted:
-        found.append((everyone, _silhouettes(batch)))
+        candidates.append((every_tree, _silhouettes(batch)))
     if "cormelfile" in wanted:
-        file = cormel_file(batch.span.file.path.name)
-        found.append((everyone, pl.repeat(file, len(batch), eager=True)))
-    if not found:
+        file_name = cormel_file(batch.span.file.path.name)
+        candidates.append((every_tree, pl.repeat(file_name, len(batch), eager=True)))
+    if not candidates:
         return pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
-    holds = np.zeros(len(batch), bool)
-    for trees, values in found:
-        holds[trees[test.is_in(values).fill_null(False).to_numpy()]] = True
-    return pl.Series(holds)
+    has_value = np.zeros(len(batch), bool)
+    for trees, values in candidates:
+        has_value[trees[predicate.matches(values).fill_null(False).to_numpy()]] = True
+    return pl.Series(has_value)
 
 
 def _silhouettes(batch: Batch) -> pl.Series:
     return as_hex(silhouettes(len(batch), batch.tables[T], batch.tables[H]))
 
 
-def _fields(table: Table, *columns: Collection[str]) -> Iterable[pl.Series]:
-    names = {name for own in columns for name in own}
-    ours = (_field(table, FIELDS[name], pl.String).alias(name) for name in names & {*FIELDS})
-    return [*ours, *(_field(table, name) for name in names - {*FIELDS})]
+def _columns(table: Table, names: Collection[str]) -> list[pl.Series]:
+    """Return these columns of a call table. Each is one of ours, or a field under its own name."""
+    return [
+        _field(table, FIELDS[name], pl.String).alias(name) if name in FIELDS else _field(table, name)
+        for name in names
+    ]
 
 
 def _field(table: Table, name: str, dtype: Any = None) -> pl.Series:
-    """Null if the schema lacks it, or has it with another type than `dtype`."""
-    found = None
+    """Return a field, or nulls if the schema lacks it or has it with a type other than `dtype`."""
+    values = None
     if name in table.columns:
-        found = table.series(name)
+        values = table.series(name)
     elif table.nested:
-        found = next((o for o in table.properties(np.arange(len(table))) if o.name == name), None)
-    if found is None or (dtype and found.dtype != dtype):
+        properties = table.properties(np.arange(len(table)))
+        values = next((column for column in properties if column.name == name), None)
+    if values is None or (dtype and values.dtype != dtype):
         return pl.repeat(None, len(table), dtype=dtype or pl.String, eager=True).alias(name)
-    return found
+    return values
 
 
-def _longest(hops: Table, name: str, calls: int) -> pl.Series:
-    """For each call, of its hops."""
+def _longest_per_call(hops: Table, name: str, call_count: int) -> pl.Series:
+    """Return, for each call, the largest value that its hops have in a field of seconds."""
     values = _field(hops, name)
-    longest = np.full(calls, np.nan, np.float32 if values.dtype == pl.Float32 else np.float64)
+    is_single_precision = values.dtype == pl.Float32
+    longest = np.full(call_count, np.nan, np.float32 if is_single_precision else np.float64)
     if values.dtype.is_float():
-        np.fmax.at(
-            longest,
-            hops.parent,
-            pl.select(plausible_seconds(pl.lit(values))).to_series().to_numpy(),
-        )
-    found = pl.lit(pl.Series(longest, nan_to_null=True))
-    return pl.select(exact_double(found) if values.dtype == pl.Float32 else found).to_series()
+        seconds = pl.select(plausible_seconds(pl.lit(values))).to_series().to_numpy()
+        np.fmax.at(longest, hops.parent, seconds)
+    result = pl.lit(pl.Series(longest, nan_to_null=True))
+    return pl.select(exact_double(result) if is_single_precision else result).to_series()

@@ -11,28 +11,13 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
+from cormel_import.results.events import EventAccount
 from cormel_import.sources.events.status import Matches
 from cormel_import.sources.events.table import HAS_KEY, NAMES_TREE, TRANSACTION, TREE, distinct
 from cormel_import.sources.events.tables import write_csv
 
 OUTCOMES = ("labelled", "tree_only", "session_only", "unmatched")
 MOST_NAMED = 20
-
-
-@dataclass(frozen=True)
-class EventAccount:
-    """The four outcomes add up to `total`. `repeats` were met again and are not in it."""
-
-    total: int
-    labelled: int
-    tree_only: int
-    session_only: int
-    unmatched: int
-    repeats: int
-    # Of the unmatched, those that name nothing at all; and the first few of these.
-    without_key: int
-    first_without_key: list[str]
-    why_none_matched: str | None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     depths,
 )
-from cormel_import.sources.spans.held import SpanBatch
+from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing import calls as c
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
 
@@ -38,12 +38,14 @@ CODES |= {"db.response.status_code": "database status"}
 # And its attributes that name the error, or describe it.
 ERROR_TYPES = ("error.type", "exception.type", "error.kind")
 ERROR_MESSAGES = ("error.message", "exception.message", "error.msg")
+# The column for the name of a trace's root span.
+ROOT_SPAN = "root span"
 
 _COMPARABLE = (pl.String, pl.Int64, pl.Boolean)
 
 
-def peer_fields(held: SpanBatch) -> list[str]:
-    return [name for name in PEERS if typed_column(name, "string") in held.spans]
+def peer_fields(frames: TraceFrames) -> list[str]:
+    return [name for name in PEERS if typed_column(name, "string") in frames.spans]
 
 
 def rpc_service(method: pl.Expr) -> pl.Expr:
@@ -51,16 +53,16 @@ def rpc_service(method: pl.Expr) -> pl.Expr:
     return method.str.extract(f"^{FULL_METHOD}$")
 
 
-def call_table(held: SpanBatch, peers: Mapping[str, str] | None = None) -> CallTable:
+def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> CallTable:
     """A client span that nothing answers is a call to its peer: a service that is down is silent.
 
     Of a span that only waits for another service, the own time is that call's time on the network,
     and the error is that call's too: its caller may have given up on it. Unless `peers` are given,
     these spans tell which service answers to each name.
     """
-    spans = _with_callees(held)
-    if held.resources is not None:
-        spans = spans.join(held.resources, RAN_ON, "left", maintain_order="left")
+    spans = _with_callees(frames)
+    if frames.resources is not None:
+        spans = spans.join(frames.resources, RAN_ON, "left", maintain_order="left")
     peers = _answering(spans) if peers is None else peers
     is_unanswered = (pl.col("kind") == "client") & (pl.col("children") == 0)
     peer = pl.col("peer").replace(peers) if peers else pl.col("peer")
@@ -83,7 +85,7 @@ def call_table(held: SpanBatch, peers: Mapping[str, str] | None = None) -> CallT
         "spanId",
         *attributes,
         (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY),
-        held.edges()["HAS_SPAN"][FROM].alias(c.PARENT),
+        frames.edges()["HAS_SPAN"][FROM].alias(c.PARENT),
         pl.Series(c.DEPTH, depths(parents)),
         caller.alias(c.CALLER),
         service.alias(c.SERVICE),
@@ -100,7 +102,7 @@ def call_table(held: SpanBatch, peers: Mapping[str, str] | None = None) -> CallT
         (~is_own).alias(c.UNANSWERED),
     ).sort(TRACE_KEY, c.DEPTH, ID)
     return CallTable(
-        roots=_roots(held, calls),
+        roots=_roots(frames, calls),
         calls=calls,
         links=calls.select(TRACE_KEY, c.PARENT, ID),
         hops=calls.select(TRACE_KEY, ID)[:0],
@@ -112,10 +114,10 @@ def call_table(held: SpanBatch, peers: Mapping[str, str] | None = None) -> CallT
     )
 
 
-def _with_callees(held: SpanBatch) -> pl.DataFrame:
+def _with_callees(frames: TraceFrames) -> pl.DataFrame:
     """Each one's `peer`, its number of `children`, and as `callee` the service of the first."""
-    spans = held.spans
-    columns = {name: pl.col(typed_column(name, "string")) for name in peer_fields(held)}
+    spans = frames.spans
+    columns = {name: pl.col(typed_column(name, "string")) for name in peer_fields(frames)}
     named = (rpc_service(value) if name == RPC_METHOD else value for name, value in columns.items())
     peer = pl.coalesce(*named, pl.lit(None, pl.String))
     below = spans.group_by(row=PARENT_ROW).agg(children=pl.len(), callee=pl.col("service").first())
@@ -168,11 +170,11 @@ def _with_ancestors(erred: pl.Series, parents: Numbers) -> pl.Series:
     return pl.Series(found)
 
 
-def _roots(held: SpanBatch, calls: pl.DataFrame) -> pl.DataFrame:
+def _roots(frames: TraceFrames, calls: pl.DataFrame) -> pl.DataFrame:
     """A trace with gaps has no silhouette. The others' are numbered, the commonest first."""
     step = pl.struct(c.DEPTH, c.CALLER, c.SERVICE, c.OPERATION).rank("dense")
     shapes = calls.select(TRACE_KEY, shape=step).group_by(TRACE_KEY).agg(pl.col("shape").sort())
-    roots = held.traces.with_columns((pl.col(ID) + 1).alias(TRACE_KEY))
+    roots = frames.traces.with_columns((pl.col(ID) + 1).alias(TRACE_KEY))
     roots = roots.join(shapes, on=TRACE_KEY, maintain_order="left")
     counted = roots.filter("complete").group_by("shape", "complete", maintain_order=True).len()
     numbers = counted.sort("len", descending=True, maintain_order=True).with_row_index(offset=1)
@@ -180,7 +182,7 @@ def _roots(held: SpanBatch, calls: pl.DataFrame) -> pl.DataFrame:
         ID,
         TRACE_KEY,
         "traceId",
-        pl.col("name").alias("root span"),
+        pl.col("name").alias(ROOT_SPAN),
         pl.col("traceId").alias(c.TRACE_NAME),
         pl.col("service").alias(c.SERVICE),
         pl.format("no. {}", "index").alias(c.SILHOUETTE),

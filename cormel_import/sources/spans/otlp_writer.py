@@ -16,8 +16,8 @@ from cormel_import.formats.otlp.objects import Object, decode
 from cormel_import.formats.otlp.wire import views
 from cormel_import.formats.text.json_values import MAX_JSON_BYTES
 from cormel_import.sources.spans.assembly.partitions import Spills
-from cormel_import.sources.spans.assembly.span_frames import RECORD
-from cormel_import.sources.spans.choosing import Portion, assembled
+from cormel_import.sources.spans.assembly.span_frames import RECORD, assemble
+from cormel_import.sources.spans.assembly.portions import Portion, read_portion
 
 LINES, ONE_OBJECT, PROTOBUF = range(3)
 FORMS = {
@@ -31,7 +31,7 @@ FORMS = {
 
 def as_otlp(spills: Spills, portion: Portion) -> Iterator[Object]:
     """An object of OTLP's JSON for each trace."""
-    found = assembled(spills, portion)
+    found = assemble(read_portion(spills, portion))
     records = found.records.take(found.spans[RECORD].to_numpy())
     bodies = views(records.data, records.places(0, 1), pa.binary_view())
     spans = found.spans.select("traceId", bodies.alias("body")).with_columns(

@@ -12,10 +12,11 @@ import polars as pl
 
 from cormel_import.engine.keyed.parts import END_ROW, ENTRY, ROW, START_ROW, KeyedPart, Links
 from cormel_import.engine.keyed.pipeline import Resolved
-from cormel_import.engine.source import Built, KeyedSource
+from cormel_import.engine.source import BuildOutput, KeyedSource
 from cormel_import.engine.spill import partitions, read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSize
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
+from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.spans.assembly.origins import described_resources
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.span_frames import (
@@ -55,9 +56,9 @@ _Ends = pl.DataFrame | pl.Series
 class _TraceSource(KeyedSource):
     """Lists an unfinished file among the inputs, although it is also reported as damaged."""
 
-    def build(self, *arguments: Any, **options: Any) -> Built[Any]:
+    def build(self, *arguments: Any, **options: Any) -> BuildOutput[Any]:
         built = super().build(*arguments, **options)
-        return replace(built, files={"inputs": {path: {} for path in self.paths}})
+        return replace(built, duplicates_merged={SPAN: built.details["counts"].get("repeats", 0)}, inputs={path: {} for path in self.paths})
 
 
 def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
@@ -77,10 +78,10 @@ def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
         traces = [(own, scratch / f"outlines-{own.start}") for own in capture.ranges]
         return [*traces, *((own, None) for own in origins)]
 
-    def finish(_: Any, done: Resolved[Any]) -> dict[str, Any]:
+    def finish(_: Any, done: Resolved[Any]) -> SourceDetails:
         loose = sum(len(read_spill(path)) for paths in done.refused.values() for path in paths)
         done.counts.update(other_signals=capture.other_signals, loose_links=loose)
-        return {"duplicates_merged": {SPAN: done.counts["repeats"]}}
+        return {}
 
     return _TraceSource(
         schema_with(capture.attributes),

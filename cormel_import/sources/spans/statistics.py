@@ -1,13 +1,14 @@
-"""Count what a capture holds, in each file and in all."""
+"""Count the spans and traces of each input file, and of the whole input."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.values import as_text
+from cormel_import.results.traces import InspectResult, SpanFileStatistics, span_count_fields
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.span_frames import assemble, outlines
 from cormel_import.sources.spans.assembly.structure import START, traces_of
@@ -15,47 +16,48 @@ from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.source import count_spans
 
 
-@dataclass(frozen=True)
-class FileCensus:
-    """`spans` has the repeats too, and a trace counts in each file that has some of it."""
-
-    name: str
-    size: int
-    form: str
-    spans: int
-    traces: int
-    other_signals: int
-    first_time: str | None
-    last_time: str | None
+class _RangeCounts(NamedTuple):
+    per_file: pl.DataFrame
+    totals: Counter[str]
+    services: list[str]
 
 
-def census(
-    capture: SpanPartitions, workers: Workers
-) -> tuple[list[FileCensus], Counter[str], list[str]]:
-    """Those of the files; the `tally` of the whole; and its services."""
-    found = workers.map("count", partial(_count, capture.spills), capture.ranges)
-    files = (
-        pl.concat(own for own, _, _ in found)
+def span_statistics(partitions: SpanPartitions, workers: Workers) -> InspectResult:
+    """Return per-file statistics, totals and service names."""
+    ranges = workers.map("count", partial(_count_range, partitions.spills), partitions.ranges)
+    counts_by_file = (
+        pl.concat(counts.per_file for counts in ranges)
         .group_by("file")
         .agg(pl.col("spans", "traces").sum(), pl.col("first").min(), pl.col("last").max())
         .with_columns(as_text(pl.col("first", "last").cast(TIME), TIME))
         .rows_by_key("file", unique=True)
     )
-    described = []
-    for file in capture.files:
-        spans, traces, first, last = files.get(file.number, (0, 0, None, None))
-        size, form = file.path.stat().st_size, ", ".join(file.forms)
-        described.append(
-            FileCensus(file.path.name, size, form, spans, traces, file.other_signals, first, last)
+    files = []
+    for file in partitions.files:
+        spans, traces, first_time, last_time = counts_by_file.get(file.number, (0, 0, None, None))
+        files.append(
+            SpanFileStatistics(
+                name=file.path.name,
+                size=file.path.stat().st_size,
+                form=", ".join(file.forms),
+                spans=spans,
+                traces=traces,
+                other_signals=file.other_signals,
+                first_time=first_time,
+                last_time=last_time,
+            )
         )
-    counts = sum((own for _, own, _ in found), Counter(other_signals=capture.other_signals))
-    return described, counts, sorted({service for _, _, own in found for service in own})
+    totals = Counter(other_signals=partitions.other_signals)
+    for counts in ranges:
+        totals += counts.totals
+    services = sorted({service for counts in ranges for service in counts.services})
+    return InspectResult(kind="trace", files=files, services=services, **span_count_fields(totals))
 
 
-def _count(spills: Spills, buckets: range) -> tuple[pl.DataFrame, Counter[str], list[str]]:
+def _count_range(spills: Spills, buckets: range) -> _RangeCounts:
     records = spills.read(buckets)
-    found = assemble(records)
-    files = (
+    assembled = assemble(records)
+    per_file = (
         outlines(records)
         .group_by(file=pl.Series(records.heads["file"].copy()))
         .agg(
@@ -65,8 +67,5 @@ def _count(spills: Spills, buckets: range) -> tuple[pl.DataFrame, Counter[str], 
             last=pl.col(START).max(),
         )
     )
-    return (
-        files,
-        count_spans(found, traces_of(found.spans)),
-        found.spans["service"].unique().to_list(),
-    )
+    totals = count_spans(assembled, traces_of(assembled.spans))
+    return _RangeCounts(per_file, totals, assembled.spans["service"].unique().to_list())

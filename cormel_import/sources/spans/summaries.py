@@ -1,7 +1,10 @@
-"""The outline of all traces in a capture."""
+"""Summarise the traces in partitioned spans, and answer predicates about each of them.
+
+The summaries of distributed traces also have TRACE_NAME, which is the trace id, and COMPLETE.
+"""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -10,141 +13,147 @@ from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.table import detached
 from cormel_import.formats.column_names import name_of
-from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
+from cormel_import.sources.spans.assembly.partitions import Spills
+from cormel_import.sources.spans.assembly.portions import Portion, read_portion, trace_ids_of
 from cormel_import.sources.spans.assembly.resources import resources_of
-from cormel_import.sources.spans.assembly.span_frames import (
-    SPAN_ROW,
-    Described,
-    assemble,
-    describe,
-    outlines,
-)
-from cormel_import.sources.spans.assembly.structure import (
-    OUTLINE,
-    RAN_ON,
-    START,
-    TRACE_ROW,
-    traces_of,
-)
+from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW, Described, assemble, describe
+from cormel_import.sources.spans.assembly.structure import OUTLINE, RAN_ON, TRACE_ROW, traces_of
 from cormel_import.sources.spans.calls import PEERS, RPC_METHOD, call_table, rpc_service
-from cormel_import.sources.spans.held import SpanBatch
-from cormel_import.tracing import calls as c
-from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate, matching_traces
-from cormel_import.tracing.summaries import (
-    CALL_COUNT,
-    FIRST_START,
-    KEY_HASH,
-    LAST_START,
-    as_summaries,
-    service_activity,
+from cormel_import.sources.spans.trace_frames import TraceFrames
+from cormel_import.tracing.calls import (
+    COMPLETE,
+    HAS_ERROR,
+    OPERATION,
+    RESPONSE_TIME,
+    SERVICE,
+    START_TIME,
+    TRACE_NAME,
+    CallTable,
 )
+from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
+from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, SummaryRequest, as_summaries
+from cormel_import.tracing.visitors import map_predicates
 
-# The number of the capture's range that a trace is in.
-RANGE = ":range"
+# The properties whose value can be the name of a service.
 SERVICE_FIELDS = ("service", *(name for name in PEERS if name != RPC_METHOD))
 
 
-def survey(capture: SpanPartitions, tests: Sequence[Predicate], workers: Workers) -> pl.DataFrame:
-    """Rows also have the `traceId` and its RANGE."""
-    wanted = {name for test in tests for name in _fields(test)}
-    resources = (
-        resources_of(capture.spills, lambda name: name.lower() in wanted)
-        if tests
-        else pl.DataFrame()
-    )
-    parts = workers.map(
-        "survey", partial(_outline, capture.spills, tests, resources), capture.ranges
-    )
-    return pl.concat(own.with_columns(pl.lit(n).alias(RANGE)) for n, own in enumerate(parts))
+def summarise_portions(
+    spills: Spills, portions: list[Portion], request: SummaryRequest, workers: Workers
+) -> list[pl.DataFrame]:
+    """Return the summaries of each portion's traces."""
+    if request.needs_only_keys:
+        return workers.map("summarise", partial(_count_spans, spills), portions)
+    resources = pl.DataFrame()
+    if request.predicates:
+        fields = _fields_needed(request.predicates)
+        resources = resources_of(spills, lambda name: name.lower() in fields)
+    summarise = partial(_summarise_portion, spills, request.predicates, resources)
+    return workers.map("summarise", summarise, portions)
 
 
-def service_activity(capture: SpanPartitions, workers: Workers) -> pl.DataFrame:
-    """Return when each service wrote spans in the whole input, as `activity_of` does."""
-    parts = pl.concat(workers.map("survey", partial(_activity, capture.spills), capture.ranges))
-    starts = parts.unpivot([FIRST_START, LAST_START], index=c.SERVICE, value_name=c.START_TIME)
-    return service_activity(starts)
-
-
-def service_files(capture: SpanPartitions) -> dict[str, frozenset[int]]:
-    """Return the numbers of the files that hold each service's spans."""
-    origins = map(capture.spills.origins, range(len(capture.spills.stems)))
-    pairs = pl.concat(rows.select("service", "file").unique() for rows in origins)
-    return {name: frozenset(files) for name, files in pairs.group_by("service").agg("file").rows()}
-
-
-def _activity(spills: Spills, buckets: range) -> pl.DataFrame:
-    spans = outlines(spills.read(buckets))
-    return service_activity(
-        detached(spans.select("service", START)).rename({"service": c.SERVICE, START: c.START_TIME})
-    )
-
-
-def outlined(traces: pl.DataFrame, answers: Sequence[pl.Series]) -> pl.DataFrame:
-    """From the properties of Traces."""
+def summaries_of(traces: pl.DataFrame, answers: Sequence[pl.Series]) -> pl.DataFrame:
+    """Return the summaries of traces that are given by the properties of their Trace nodes."""
     rows = traces.select(
-        pl.Series(KEY_HASH, digest(traces.select("traceId"))[:, 0]),
-        pl.col("start").dt.epoch("us").alias(c.START_TIME),
-        pl.col("service").alias(c.SERVICE),
-        pl.col("name").alias(c.OPERATION),
-        (pl.col("durationMs") / 1000).alias(c.RESPONSE_TIME),
-        pl.col("failed").alias(c.HAS_ERROR),
+        key_hashes(traces),
+        pl.col("start").dt.epoch("us").alias(START_TIME),
+        pl.col("service").alias(SERVICE),
+        pl.col("name").alias(OPERATION),
+        (pl.col("durationMs") / 1000).alias(RESPONSE_TIME),
+        pl.col("failed").alias(HAS_ERROR),
         pl.col("spans").alias(CALL_COUNT),
     )
-    return as_summaries(rows, answers).hstack(detached(traces.select("traceId", "complete")))
+    further = traces.select(pl.col("traceId").alias(TRACE_NAME), pl.col("complete").alias(COMPLETE))
+    return as_summaries(rows, answers).hstack(detached(further))
 
 
-def _fields(test: Predicate) -> set[str]:
-    """The names that it looks at, in lower case."""
-    if isinstance(test, FieldEquals):
-        return {name.lower() for name in test.fields((*SERVICE_FIELDS, RPC_METHOD))}
-    return {*PEERS, *(name_of(column).lower() for column in test.call)}
+def key_hashes(traces: pl.DataFrame) -> pl.Series:
+    """Return the KEY_HASH of each row's `traceId`."""
+    return pl.Series(KEY_HASH, digest(traces.select("traceId"))[:, 0])
 
 
-def _outline(
-    spills: Spills, tests: Sequence[Predicate], resources: pl.DataFrame, buckets: range
-) -> pl.DataFrame:
-    found = assemble(spills.read(buckets))
-    traces = traces_of(found.spans)
-    if not tests or traces.is_empty():
-        return outlined(traces, [pl.Series()] * len(tests))
-    described, calls = describe(found), None
-    if conditions := [test for test in tests if isinstance(test, Condition)]:
-        wanted = {name for own in conditions for name in _fields(own)}
-        more = (own for own in described.spans if own.name.startswith("%"))
-        spans = [
-            *found.spans.select(*OUTLINE),
-            *(o for o in more if name_of(o.name).lower() in wanted),
-        ]
-        held = SpanBatch.of(pl.DataFrame(spans), found.spans[:0, :2], resources)
-        peers = {name: service for own in conditions for name, service in own.peers.items()}
-        calls = call_table(held, peers)
-    answers = [
-        matching_traces(calls, test)
-        if calls and isinstance(test, Condition)
-        else _holds(found.spans, described, resources, test)
-        for test in tests
-    ]
-    return outlined(traces, answers)
+def _count_spans(spills: Spills, portion: Portion) -> pl.DataFrame:
+    """Return each trace's key and its number of span records, without assembling it."""
+    trace_ids = trace_ids_of(read_portion(spills, portion))
+    traces = trace_ids.to_frame().group_by("traceId", maintain_order=True).len(CALL_COUNT)
+    return traces.with_columns(key_hashes(traces)).rename({"traceId": TRACE_NAME})
 
 
-def _holds(
-    spans: pl.DataFrame, described: Described, resources: pl.DataFrame, test: Predicate
-) -> pl.Series:
-    assert isinstance(test, FieldEquals)
-    owners, wanted = spans[TRACE_ROW].to_numpy(), _fields(test)
-    frames = (
-        (owners, described.spans),
-        (owners[described.events[SPAN_ROW]], described.events),
-        (owners, spans.select(RAN_ON).join(resources, RAN_ON, "left", maintain_order="left")),
+def _fields_needed(predicates: Sequence[Predicate]) -> set[str]:
+    """Return the names of the properties that these predicates look at, in lower case."""
+    names = map_predicates(
+        predicates,
+        on_condition=lambda condition: [*PEERS, *map(name_of, condition.call)],
+        on_field_equals=lambda predicate: list(predicate.fields((*SERVICE_FIELDS, RPC_METHOD))),
     )
-    holds, is_known = np.zeros(owners[-1] + 1, bool), False
+    return {name.lower() for names_of_one in names for name in names_of_one}
+
+
+def _summarise_portion(
+    spills: Spills, predicates: Sequence[Predicate], resources: pl.DataFrame, portion: Portion
+) -> pl.DataFrame:
+    assembled = assemble(read_portion(spills, portion))
+    traces = traces_of(assembled.spans)
+    if not predicates or traces.is_empty():
+        return summaries_of(traces, [pl.Series()] * len(predicates))
+    properties = describe(assembled)
+    conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
+    table = cache(partial(_partial_call_table, assembled.spans, properties, resources, conditions))
+    answers = map_predicates(
+        predicates,
+        on_condition=lambda condition: matching_traces(table(), condition),
+        on_field_equals=partial(_has_value, assembled.spans, properties, resources),
+    )
+    return summaries_of(traces, answers)
+
+
+def _partial_call_table(
+    spans: pl.DataFrame,
+    properties: Described,
+    resources: pl.DataFrame,
+    conditions: Sequence[Condition],
+) -> CallTable:
+    """Return a call table with only the attributes that these conditions look at."""
+    fields = _fields_needed(conditions)
+    attributes = [
+        column
+        for column in properties.spans
+        if column.name.startswith("%") and name_of(column.name).lower() in fields
+    ]
+    frames = TraceFrames.from_spans(spans.select(*OUTLINE).hstack(attributes), resources=resources)
+    peers = {peer: name for condition in conditions for peer, name in condition.peers.items()}
+    return call_table(frames, peers)
+
+
+def _has_value(
+    spans: pl.DataFrame, properties: Described, resources: pl.DataFrame, predicate: FieldEquals
+) -> pl.Series:
+    """Return whether each trace has the value in a span, an event or a resource.
+
+    If none of those has the field, return nulls.
+    """
+    fields = _fields_needed([predicate])
+    span_traces = spans[TRACE_ROW].to_numpy()
+    span_resources = spans.select(RAN_ON).join(resources, RAN_ON, "left", maintain_order="left")
+    # Each frame comes with the trace that each of its rows belongs to.
+    frames = (
+        (span_traces, properties.spans),
+        (span_traces[properties.events[SPAN_ROW]], properties.events),
+        (span_traces, span_resources),
+    )
+    has_value = np.zeros(span_traces[-1] + 1, bool)
+    field_exists = False
     for traces, frame in frames:
         for column in frame:
-            if name_of(column.name).lower() in wanted:
-                if not test.field and name_of(column.name).lower() == RPC_METHOD:
-                    if column.dtype != pl.String:
-                        continue
-                    column = pl.select(rpc_service(pl.lit(column))).to_series()
-                holds[traces[test.matches(column).fill_null(False).to_numpy()]] = True
-                is_known = True
-    return pl.Series(holds if is_known else [None] * len(holds), dtype=pl.Boolean)
+            name = name_of(column.name).lower()
+            if name not in fields:
+                continue
+            if name == RPC_METHOD and not predicate.field:
+                # A service is wanted, and it is the first part of a full method name.
+                if column.dtype != pl.String:
+                    continue
+                column = pl.select(rpc_service(pl.lit(column))).to_series()
+            has_value[traces[predicate.matches(column).fill_null(False).to_numpy()]] = True
+            field_exists = True
+    return pl.Series(has_value if field_exists else [None] * len(has_value), dtype=pl.Boolean)

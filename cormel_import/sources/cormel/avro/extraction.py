@@ -1,14 +1,13 @@
-"""Pick trees out of files by their keys or at random, copying their bytes without building them."""
+"""Copy some trees out of Avro files as bytes, decoding no more than their keys."""
 
 import hashlib
-import random
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,175 +26,189 @@ from cormel_import.sources.cormel.resolver.statuses import NO_MATCHES, all_match
 from cormel_import.sources.events.status import Matches
 from cormel_import.sources.events.table import NAMES_TREE, TRANSACTION, TREE
 
+# The trees to copy from a split: a frame of their keys, their record numbers, or None for all.
+_Wanted = pl.DataFrame | Rows | None
+_SYNC_MARKER_BYTES = 16
+
 
 @dataclass(frozen=True)
-class Kept:
-    """How many trees each file had, and how many of them were kept.
+class CopiedTrees:
+    """Describes the copies that were made of some tree files."""
 
-    `noted` has the values that one field of the U takes in all of them, if that was asked for.
-    """
-
+    # The same inputs, with a copy in place of each tree file. A copy keeps its original's `path`.
+    inputs: TreeInputs
+    # For each file, the number of trees that were looked at, and the number that were copied.
     read: dict[Path, int]
     kept: dict[Path, int]
-    noted: list[pl.Series] = field(default_factory=list)
+    # The values that the field named by `collect` has in all the roots, copied or not.
+    collected: list[pl.Series]
+
+
+class _CopiedSplit(NamedTuple):
+    source: Path
+    blocks: Path
+    read: int
+    kept: int
+    collected: list[pl.Series]
 
 
 def named_trees(events: pl.DataFrame) -> pl.DataFrame:
+    """Return the DcxId and TreeId of each tree that the events name."""
     return events.filter(NAMES_TREE).select(TREE).unique()
 
 
-def keep_matching(
+def copy_matching(
     inputs: TreeInputs,
-    wanted: pl.DataFrame,
+    keys: pl.DataFrame,
     workers: Workers,
     scratch: Path,
-    note: str | None = None,
-) -> Kept:
-    """Replace `inputs.trees` by copies with the trees that match a row of `wanted`.
-
-    `wanted` has DcxId, and may have TreeId.
-    """
-    return _keep(inputs, lambda spans: [wanted] * len(spans), workers, scratch, note)
+    collect: str | None = None,
+) -> CopiedTrees:
+    """Copy the trees that match a row of `keys`, which has DcxId and may have TreeId."""
+    return _copy(inputs, dict.fromkeys(inputs.splits(), keys), workers, scratch, collect)
 
 
-def keep_sample(
-    inputs: TreeInputs, size: int | None, seed: int, workers: Workers, scratch: Path
-) -> Kept:
-    """Replace `inputs.trees` by copies with `size` trees in all, or with all of them.
+def copy_rows(
+    inputs: TreeInputs,
+    rows: Mapping[FileSplit, Rows],
+    workers: Workers,
+    scratch: Path,
+    collect: str | None = None,
+) -> CopiedTrees:
+    """Copy the records with these numbers from each split."""
+    wanted = {split: numbers for split, numbers in rows.items() if collect or len(numbers)}
+    return _copy(inputs, wanted, workers, scratch, collect)
 
-    Each tree is as likely to be taken as any other, whichever file it is in.
-    """
+
+def copy_all(inputs: TreeInputs, workers: Workers, scratch: Path) -> CopiedTrees:
+    """Copy every tree."""
+    return _copy(inputs, dict.fromkeys(inputs.splits()), workers, scratch, collect=None)
+
+
+def count_trees(inputs: TreeInputs, workers: Workers) -> dict[Path, int]:
+    """Return the number of trees in each file, from the headers of its blocks."""
     if inputs.skip_damaged:
+        # Only decoding finds the damaged files.
         tree_keys(inputs, workers)
-
-    def choose(spans: list[FileSplit]) -> list[Rows]:
-        starts = np.cumsum([0, *workers.map("count", _count, spans)])
-        total = int(starts[-1])
-        chosen = np.arange(total)
-        if size is not None and size < total:
-            chosen = np.sort(random.Random(seed).sample(range(total), size))
-        parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-        return [part - start for part, start in zip(parts, starts[:-1], strict=False)][: len(spans)]
-
-    return _keep(inputs, choose, workers, scratch, None)
-
-
-def keep_rows(
-    inputs: TreeInputs, rows: list[Rows], workers: Workers, scratch: Path, note: str | None = None
-) -> Kept:
-    """Replace `inputs.trees` by copies with these records of each span."""
-    return _keep(inputs, lambda _: rows, workers, scratch, note)
-
-
-def count_trees(inputs: TreeInputs) -> Kept:
-    counts = {file.path: _count(FileSplit(file, file.body, file.size)) for file in inputs.trees}
-    return Kept(counts, counts)
-
-
-def tree_keys(inputs: TreeInputs, workers: Workers) -> pl.DataFrame:
-    """DcxId and TreeId of every tree."""
-    jobs = [(span, None) for span in inputs.splits()]
-    found = map_splits("read keys", _span_keys, jobs, inputs, workers)
-    return pl.concat([NO_MATCHES.trees.select(TREE), *found])
-
-
-def find_matches(inputs: TreeInputs, events: pl.DataFrame, workers: Workers) -> Matches:
-    """The Ts and trees that events name, without building the graph; ids and TreeKeys are null."""
-    spans = inputs.splits()
-    named = events.filter(NAMES_TREE).select(*TRANSACTION, "TreeId")
-    return all_matches(workers.map("match", partial(_match, events=named), spans))
-
-
-def _keep(
-    inputs: TreeInputs,
-    criteria: Callable[[list[FileSplit]], list[Any]],
-    workers: Workers,
-    scratch: Path,
-    note: str | None,
-) -> Kept:
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    spans = inputs.splits()
-    # With one sync marker for all the copies, they can be joined byte for byte.
-    sync = hashlib.sha256(b"".join(file.sync for file in inputs.trees)).digest()[:16]
-    jobs = [
-        (span, (criterion, folder / f"blocks-{number}"))
-        for number, (span, criterion) in enumerate(zip(spans, criteria(spans), strict=True))
-    ]
-    picked = map_splits("select", partial(_pick, sync=sync, note=note), jobs, inputs, workers)
-    none = {file.path: 0 for file in inputs.trees}
-    counts = Kept(read=dict(none), kept=dict(none))
-    copies = {file.path: folder / f"copy-{number}" for number, file in enumerate(inputs.trees)}
+    counts = {}
     for file in inputs.trees:
-        with copies[file.path].open("wb") as stream:
-            write_header(stream, file.schema, sync)
-    for source, blocks, read, kept, noted in picked:
-        counts.noted.extend(noted)
-        counts.read[source] += read
-        counts.kept[source] += kept
-        with blocks.open("rb") as part, copies[source].open("ab") as stream:
-            shutil.copyfileobj(part, stream)
-        blocks.unlink()
-    inputs.trees = [open_copy(copy, path) for path, copy in copies.items()]
+        blocks = read_blocks(FileSplit(file, file.body, file.size), inflated=False)
+        counts[file.path] = sum(block.count for block in blocks)
     return counts
 
 
-def _pick(
-    job: tuple[FileSplit, tuple[pl.DataFrame | Rows, Path]], sync: bytes, note: str | None
-) -> tuple[Path, Path, int, int, list[pl.Series]]:
-    span, (criterion, target) = job
-    read = kept = 0
-    noted = []
-
-    def records() -> Iterator[bytes]:
-        nonlocal read, kept
-        for batch in read_tree_keys(span, note):
-            if note in batch.tables[U].columns:
-                values = batch.tables[U].series(note).drop_nulls().cast(pl.String)
-                noted.append(detached(values.unique().to_frame()).to_series())
-            if isinstance(criterion, pl.DataFrame):
-                keys = _keys(batch).with_row_index()
-                rows = (
-                    keys.join(criterion, on=criterion.columns, how="semi")["index"]
-                    .sort()
-                    .to_numpy()
-                )
-            else:
-                rows = criterion[(criterion >= read) & (criterion < read + len(batch))] - read
-            read, kept = read + len(batch), kept + len(rows)
-            yield from map(batch.encoded, rows)
-
-    with target.open("wb") as stream:
-        write_blocks(stream, records(), sync)
-    return span.file.path, target, read, kept, noted
+def tree_keys(inputs: TreeInputs, workers: Workers) -> pl.DataFrame:
+    """Return the DcxId and TreeId of every tree."""
+    jobs = [(split, None) for split in inputs.splits()]
+    frames = map_splits("read keys", _keys_of_split, jobs, inputs, workers)
+    return pl.concat([NO_MATCHES.trees.select(TREE), *frames])
 
 
-def _count(span: FileSplit) -> int:
-    return sum(block.count for block in read_blocks(span, inflated=False))
-
-
-def _keys(batch: Batch) -> pl.DataFrame:
+def keys_of_batch(batch: Batch) -> pl.DataFrame:
+    """Return the DcxId and TreeId of each tree in a decoded batch."""
     return batch.tables[U].frame(np.arange(len(batch)), list(TREE))
 
 
-def _span_keys(job: tuple[FileSplit, None]) -> pl.DataFrame:
-    return pl.concat(detached(_keys(batch)) for batch in read_tree_keys(job[0]))
+def find_matches(inputs: TreeInputs, events: pl.DataFrame, workers: Workers) -> Matches:
+    """Return the transactions and trees that events name. No graph is built, so ids are null."""
+    event_keys = events.filter(NAMES_TREE).select(*TRANSACTION, "TreeId")
+    match_split = partial(_match_split, event_keys=event_keys)
+    return all_matches(workers.map("match", match_split, inputs.splits()))
 
 
-def _match(span: FileSplit, events: pl.DataFrame) -> Matches:
-    found = []
-    for batch in read_trees(span, (U, T)):
-        trees, table = _keys(batch), batch.tables[T]
+def _copy(
+    inputs: TreeInputs,
+    wanted: Mapping[FileSplit, _Wanted],
+    workers: Workers,
+    scratch: Path,
+    collect: str | None,
+) -> CopiedTrees:
+    """Have workers write each split's wanted trees as blocks, and join those for each file."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    # With one sync marker for all the copies, they can later be joined byte for byte.
+    all_markers = b"".join(file.sync for file in inputs.trees)
+    sync = hashlib.sha256(all_markers).digest()[:_SYNC_MARKER_BYTES]
+    jobs = [
+        (split, (trees, folder / f"blocks-{number}"))
+        for number, (split, trees) in enumerate(wanted.items())
+    ]
+    copy_split = partial(_copy_split, sync=sync, collect=collect)
+    copied_splits = map_splits("select", copy_split, jobs, inputs, workers)
+
+    copy_paths = {}
+    for number, file in enumerate(inputs.trees):
+        copy_paths[file.path] = folder / f"copy-{number}"
+        with copy_paths[file.path].open("wb") as stream:
+            write_header(stream, file.schema, sync)
+    read = dict.fromkeys(copy_paths, 0)
+    kept = dict.fromkeys(copy_paths, 0)
+    collected = []
+    for copied in copied_splits:
+        read[copied.source] += copied.read
+        kept[copied.source] += copied.kept
+        collected += copied.collected
+        with copied.blocks.open("rb") as blocks, copy_paths[copied.source].open("ab") as stream:
+            shutil.copyfileobj(blocks, stream)
+        copied.blocks.unlink()
+    copies = [open_copy(copy_path, path) for path, copy_path in copy_paths.items()]
+    return CopiedTrees(replace(inputs, trees=copies), read, kept, collected)
+
+
+def _copy_split(
+    job: tuple[FileSplit, tuple[_Wanted, Path]], sync: bytes, collect: str | None
+) -> _CopiedSplit:
+    split, (wanted, target) = job
+    read = 0
+    kept = 0
+    collected = []
+
+    def wanted_records() -> Iterator[bytes]:
+        nonlocal read, kept
+        for batch in read_tree_keys(split, collect):
+            if collect in batch.tables[U].columns:
+                values = batch.tables[U].series(collect).drop_nulls().cast(pl.String)
+                collected.append(detached(values.unique().to_frame()).to_series())
+            rows = _wanted_rows(batch, wanted, first_record=read)
+            read += len(batch)
+            kept += len(rows)
+            yield from map(batch.encoded, rows)
+
+    with target.open("wb") as stream:
+        write_blocks(stream, wanted_records(), sync)
+    return _CopiedSplit(split.file.path, target, read, kept, collected)
+
+
+def _wanted_rows(batch: Batch, wanted: _Wanted, first_record: int) -> Rows:
+    """Return the wanted rows of a batch that starts at this record of its split."""
+    if wanted is None:
+        return np.arange(len(batch))
+    if isinstance(wanted, pl.DataFrame):
+        keys = keys_of_batch(batch).with_row_index()
+        return keys.join(wanted, on=wanted.columns, how="semi")["index"].sort().to_numpy()
+    in_batch = (wanted >= first_record) & (wanted < first_record + len(batch))
+    return wanted[in_batch] - first_record
+
+
+def _keys_of_split(job: tuple[FileSplit, None]) -> pl.DataFrame:
+    split, _ = job
+    return pl.concat(detached(keys_of_batch(batch)) for batch in read_tree_keys(split))
+
+
+def _match_split(split: FileSplit, event_keys: pl.DataFrame) -> Matches:
+    no_id = pl.lit(None, pl.Int64)
+    matches = []
+    for batch in read_trees(split, (U, T)):
+        trees = keys_of_batch(batch)
+        calls = batch.tables[T]
         transactions = NO_MATCHES.transactions
-        if len(table):
-            transactions = pl.DataFrame([trees["DcxId"].gather(table.root), table.series("TrxNb")])
-        found.append(
+        if len(calls):
+            transactions = pl.DataFrame([trees["DcxId"].gather(calls.root), calls.series("TrxNb")])
+        matched_transactions = event_keys.join(transactions, on=TRANSACTION, how="semi")
+        matched_trees = event_keys.join(trees, on=TREE, how="semi")
+        matches.append(
             Matches(
-                events.join(transactions, on=TRANSACTION, how="semi").select(
-                    pl.lit(None, pl.Int64).alias(ID), *TRANSACTION
-                ),
-                events.join(trees, on=TREE, how="semi").select(
-                    *TREE, TreeKey=pl.lit(None, pl.Int64)
-                ),
+                matched_transactions.select(no_id.alias(ID), *TRANSACTION),
+                matched_trees.select(*TREE, TreeKey=no_id),
             )
         )
-    return all_matches(found)
+    return all_matches(matches)

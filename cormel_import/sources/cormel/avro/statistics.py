@@ -1,4 +1,4 @@
-"""Count what files hold: records in any Avro file, and keys, segments, depth and time in trees."""
+"""Count the records of any Avro file, and the keys, segments, depth and times of CorMel trees."""
 
 from dataclasses import dataclass
 
@@ -7,99 +7,71 @@ import polars as pl
 
 from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch, Decoder
-from cormel_import.formats.text.timestamps import as_iso
+from cormel_import.results.traces import AvroStatistics
 from cormel_import.sources.cormel.avro.segments import read_trees
+from cormel_import.sources.cormel.avro.timestamps import format_timestamp
 from cormel_import.sources.cormel.digests import field_digests
 from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
-_KEY = {"session0": pl.UInt64, "session1": pl.UInt64, "tree": pl.Int64}
+# The two halves of the digest of a tree's DcxId, and its TreeId.
+_KEY_SCHEMA = {"session0": pl.UInt64, "session1": pl.UInt64, "tree": pl.Int64}
 
 
 @dataclass(frozen=True)
-class Tally:
-    """For one batch. `keys` has a digest of each tree's DcxId, and its TreeId."""
+class BatchCounts:
+    """Holds the counts of one decoded batch. Only `records` is set unless it has trees."""
 
     records: int
     keys: pl.DataFrame | None = None
     segments: dict[str, int] | None = None
-    depth: int = 0
-    times: tuple[int, ...] = ()
+    max_depth: int = 0
+    # The earliest and the latest TimeStamp of its roots, and of its transactions.
+    extreme_times: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Census:
-    """All but `records` is of CorMel trees alone. Depth counts Ts."""
-
-    records: int
-    trees: int
-    dcx_ids: int
-    distinct_keys: int
-    keys_unique: bool
-    segments: dict[str, int]
-    max_depth: int
-    first_time: str | None
-    last_time: str | None
+def count_split(job: tuple[FileSplit, bool]) -> list[BatchCounts]:
+    """Decode and count a split. The job's flag says whether it holds CorMel trees."""
+    split, holds_trees = job
+    if holds_trees:
+        return [_count_trees(batch) for batch in read_trees(split, tuple(SEGMENTS))]
+    return [BatchCounts(len(batch)) for batch in Decoder(split.file, {}).batches(split)]
 
 
-def tally_span(job: tuple[FileSplit, bool]) -> list[Tally]:
-    span, has_trees = job
-    if has_trees:
-        return [_tally(batch) for batch in read_trees(span, tuple(SEGMENTS))]
-    return [Tally(len(batch)) for batch in Decoder(span.file, {}).batches(span)]
-
-
-def census(tallies: list[Tally]) -> Census:
-    keys = pl.concat([pl.DataFrame(schema=_KEY), *(t.keys for t in tallies if t.keys is not None)])
-    times = [time for tally in tallies for time in tally.times]
-    distinct = keys.n_unique()
-    return Census(
-        records=sum(tally.records for tally in tallies),
+def total_statistics(batches: list[BatchCounts]) -> AvroStatistics:
+    """Add up the counts of some batches."""
+    key_frames = [batch.keys for batch in batches if batch.keys is not None]
+    keys = pl.concat([pl.DataFrame(schema=_KEY_SCHEMA), *key_frames])
+    distinct_keys = keys.n_unique()
+    times = [time for batch in batches for time in batch.extreme_times]
+    segment_counts = [batch.segments for batch in batches if batch.segments]
+    return AvroStatistics(
+        records=sum(batch.records for batch in batches),
         trees=len(keys),
         dcx_ids=keys.drop("tree").n_unique(),
-        distinct_keys=distinct,
-        keys_unique=distinct == len(keys),
-        segments={
-            label: sum(t.segments[label] for t in tallies if t.segments) for label in SEGMENTS
-        },
-        max_depth=max((tally.depth for tally in tallies), default=0),
-        first_time=as_time(min(times)) if times else None,
-        last_time=as_time(max(times)) if times else None,
+        distinct_keys=distinct_keys,
+        keys_unique=distinct_keys == len(keys),
+        segments={label: sum(counts[label] for counts in segment_counts) for label in SEGMENTS},
+        max_depth=max((batch.max_depth for batch in batches), default=0),
+        first_time=format_timestamp(min(times)) if times else None,
+        last_time=format_timestamp(max(times)) if times else None,
     )
 
 
-def microseconds(stamps: pl.Expr) -> pl.Expr:
-    """The schema gives TimeStamp no unit. Since 1974, each unit has its own range of numbers."""
-    found = stamps // 1000
-    for limit, factor in ((10**17, 1), (10**14, 10**3), (10**11, 10**6)):
-        found = (
-            pl.when(stamps.is_between(-limit, limit, "none")).then(stamps * factor).otherwise(found)
-        )
-    return found
-
-
-def as_time(stamp: int) -> str:
-    try:
-        return as_iso(pl.select(microseconds(pl.lit(stamp, pl.Int64))).item())
-    except OverflowError:
-        return str(stamp)
-
-
-def _tally(batch: Batch) -> Tally:
-    trees, rows = batch.tables[U], np.arange(len(batch))
-    sessions = field_digests(trees, rows, ["DcxId"])
-    stamps = [
-        table.series("TimeStamp").drop_nulls().to_numpy()
-        for table in (trees, batch.tables[T])
-        if "TimeStamp" in table.columns and table.columns["TimeStamp"].kind == "long"
-    ]
-    return Tally(
+def _count_trees(batch: Batch) -> BatchCounts:
+    roots = batch.tables[U]
+    calls = batch.tables[T]
+    sessions = field_digests(roots, np.arange(len(batch)), ["DcxId"])
+    key_columns = [sessions[:, 0], sessions[:, 1], roots.series("TreeId").to_numpy()]
+    extreme_times = []
+    for table in (roots, calls):
+        if "TimeStamp" in table.columns and table.columns["TimeStamp"].kind == "long":
+            times = table.series("TimeStamp").drop_nulls().to_numpy()
+            if len(times):
+                extreme_times += [int(times.min()), int(times.max())]
+    return BatchCounts(
         records=len(batch),
-        keys=pl.DataFrame(
-            [sessions[:, 0], sessions[:, 1], trees.series("TreeId").to_numpy()], _KEY, orient="col"
-        ),
+        keys=pl.DataFrame(key_columns, _KEY_SCHEMA, orient="col"),
         segments={label: len(table) for label, table in batch.tables.items()},
-        depth=int(batch.tables[T].depth.max(initial=0)),
-        times=tuple(
-            int(end) for times in stamps if len(times) for end in (times.min(), times.max())
-        ),
+        max_depth=int(calls.depth.max(initial=0)),
+        extreme_times=tuple(extreme_times),
     )

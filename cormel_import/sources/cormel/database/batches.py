@@ -96,10 +96,9 @@ def _note_order(session: Session, inputs: TreeInputs, progress: Progress) -> Non
         for test in ("=", ">")
     )
     if later and not known:
-        inputs.add_notice(
+        progress.notify(
             f"{name} sorts before {later[0]}, which is loaded. It counts as later, so TreeKeys, "
             "suffixes and CormelFile may differ from those of one load of all the files.",
-            progress,
         )
 
 

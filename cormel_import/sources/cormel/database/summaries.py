@@ -1,67 +1,80 @@
-"""Choose among a loaded graph's trees, by as much of their outline as the criteria look at."""
+"""Summarise the CorMel trees of a loaded graph, with one Cypher query."""
+
+from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 from neo4j import Session
 
 from cormel_import.neo4j.bolt.stored_schema import stored_names
-from cormel_import.sources.cormel.avro.statistics import microseconds
+from cormel_import.sources.cormel.avro.timestamps import microseconds
 from cormel_import.sources.cormel.calls import SERVICE_FIELDS
 from cormel_import.sources.cormel.database import cypher
 from cormel_import.sources.cormel.model import U
-from cormel_import.tracing import calls as c
-from cormel_import.tracing.failure_rules import ERRORS, EVENTS, FailureRule
-from cormel_import.tracing.filters import Criteria
-from cormel_import.tracing.predicates import Condition, Predicate
+from cormel_import.tracing.calls import (
+    EVENT_STATUS,
+    HAS_ERROR,
+    OPERATION,
+    RESPONSE_TIME,
+    SERVICE,
+    START_TIME,
+)
+from cormel_import.tracing.predicates import FieldEquals
 from cormel_import.tracing.summaries import (
+    CALL_COUNT,
     KEY_HASH,
+    SummaryRequest,
     as_summaries,
     merge_duplicates,
     predicate_column,
 )
+from cormel_import.tracing.visitors import map_predicates
+
+# The Cypher expression and the type of each column. A TreeKey serves as its own hash.
+_COLUMNS = {
+    KEY_HASH: ("tree", pl.UInt64),
+    START_TIME: ("toIntegerOrNull(root.TimeStamp)", pl.Int64),
+    SERVICE: ("toStringOrNull(root.Destination)", pl.String),
+    OPERATION: ("toStringOrNull(first[0])", pl.String),
+    RESPONSE_TIME: ("toFloatOrNull(first[1])", pl.Float64),
+    HAS_ERROR: (cypher.error_test(), pl.Boolean),
+    CALL_COUNT: (cypher.call_count(), pl.Int32),
+    EVENT_STATUS: ("root.TreeStatus", pl.String),
+}
 
 
-def stored_choice(session: Session, among: list[int] | None, criteria: Criteria) -> list[int]:
-    """TreeKeys, of those `among` or else of all."""
-    by_events, some_ok = session.run(
-        f"RETURN EXISTS {{ (u:{U} WHERE u.TreeStatus IS NOT NULL) }}, "
-        f"EXISTS {{ (:{U} {{TreeStatus: 'OK'}}) }}"
-    ).values()[0]
-    needs_errors = criteria.status == "error" or (criteria.status and not by_events)
-    scope = "root.TreeKey IN $among" if among is not None else "true"
-    has_status = criteria.status == "failed" or (criteria.status == "healthy" and some_ok)
-    if by_events and has_status and not criteria.slow:
-        # The index then spares us the millions that have none.
-        scope += " AND root.TreeStatus IS NOT NULL"
-    first = cypher.response() if criteria.slow else "[]"
-    columns = {
-        KEY_HASH: ("tree", pl.UInt64),
-        c.START_TIME: ("toIntegerOrNull(root.TimeStamp)", pl.Int64),
-        c.SERVICE: ("toStringOrNull(root.Destination)", pl.String),
-        c.OPERATION: ("toStringOrNull(first[0])", pl.String),
-        c.RESPONSE_TIME: ("toFloatOrNull(first[1])", pl.Float64),
-        c.HAS_ERROR: (cypher.erred() if needs_errors else "null", pl.Boolean),
-        c.EVENT_STATUS: ("root.TreeStatus", pl.String),
-    }
-    answers = {
-        predicate_column(number): (_answer(session, test), pl.Boolean)
-        for number, test in enumerate(criteria.asked())
-    }
-    values, types = zip(*(columns | answers).values(), strict=True)
-    found = session.run(
-        f"MATCH (root:{U}) WHERE {scope} WITH root, root.TreeKey AS tree "
-        f"WITH root, tree, {first} AS first RETURN [{', '.join(values)}]",
-        among=among,
+def summarise_stored_trees(
+    session: Session, tree_keys: Sequence[int] | None, request: SummaryRequest
+) -> pl.DataFrame:
+    """Return the summaries of the trees with these TreeKeys, or of all trees for None."""
+    columns = {name: column for name, column in _COLUMNS.items() if name in request.columns}
+    tests = map_predicates(
+        request.predicates,
+        on_condition=cypher.condition_test,
+        on_field_equals=partial(_value_test, session),
     )
-    schema = dict(zip([*columns, *answers], types, strict=True))
-    rows = pl.DataFrame((record[0] for record in found), schema, orient="row")
-    rows = rows.with_columns(microseconds(pl.col(c.START_TIME)).alias(c.START_TIME))
-    outline = merge_duplicates(as_summaries(rows, [rows[name] for name in answers]))
-    failure = FailureRule(EVENTS, some_ok=some_ok) if by_events else FailureRule(ERRORS)
-    return criteria.among(outline, "tree", failure)[KEY_HASH].sort().to_list()
+    answers = {predicate_column(position): test for position, test in enumerate(tests)}
+    expressions = [*(expression for expression, _ in columns.values()), *answers.values()]
+    schema = {name: dtype for name, (_, dtype) in columns.items()}
+    schema |= dict.fromkeys(answers, pl.Boolean)
+
+    scope = "true" if tree_keys is None else "root.TreeKey IN $keys"
+    if request.only_with_status:
+        # The index on TreeStatus then spares us the millions of trees that have none.
+        scope += " AND root.TreeStatus IS NOT NULL"
+    needs_first_call = OPERATION in columns or RESPONSE_TIME in columns
+    first_call = cypher.first_call() if needs_first_call else "[]"
+    records = session.run(
+        f"MATCH (root:{U}) WHERE {scope} WITH root, root.TreeKey AS tree "
+        f"WITH root, tree, {first_call} AS first RETURN [{', '.join(expressions)}]",
+        keys=tree_keys,
+    )
+    rows = pl.DataFrame((record[0] for record in records), schema, orient="row")
+    if START_TIME in rows:
+        rows = rows.with_columns(microseconds(pl.col(START_TIME)).alias(START_TIME))
+    return merge_duplicates(as_summaries(rows, [rows[name] for name in answers]))
 
 
-def _answer(session: Session, test: Predicate) -> str:
-    if isinstance(test, Condition):
-        return cypher.where(test)
-    fields = stored_names(session, test.fields(SERVICE_FIELDS))
-    return cypher.where_held(test, fields) if fields else "null"
+def _value_test(session: Session, predicate: FieldEquals) -> str:
+    properties = stored_names(session, predicate.fields(SERVICE_FIELDS))
+    return cypher.value_test(predicate, properties) if properties else "null"

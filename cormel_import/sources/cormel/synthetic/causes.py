@@ -4,7 +4,8 @@ import random
 from collections import Counter
 from dataclasses import dataclass
 
-from cormel_import.errors import CormelError
+from cormel_import.choices import SyntheticCause
+from cormel_import.results.traces import PlantedCause
 from cormel_import.sources.cormel.synthetic.system import (
     HOSTS,
     OFFICES,
@@ -15,7 +16,6 @@ from cormel_import.sources.cormel.synthetic.system import (
     weights,
 )
 
-KINDS = ("link", "slow", "host", "office", "two")
 # About this share of the trees meets each fault.
 SHARE = 0.04
 DELAY_SECONDS = 2.0
@@ -33,7 +33,7 @@ class Causes:
     host: int | None = None
     office: int | None = None
 
-    def described(self) -> list[dict[str, str | None]]:
+    def described(self) -> list[PlantedCause]:
         found: list[tuple[str, str | None, str, str]] = []
         if self.link:
             found.append(
@@ -50,15 +50,13 @@ class Causes:
                 ("office", None, OFFICES[self.office], f"the office {OFFICES[self.office]} fails")
             )
         return [
-            dict(zip(("kind", "service", "subject", "description"), row, strict=True))
-            for row in found
+            PlantedCause(kind=kind, service=service, subject=subject, description=description)
+            for kind, service, subject, description in found
         ]
 
 
-def choose_causes(kind: str, seed: int, lightness: float) -> Causes:
+def choose_causes(kind: SyntheticCause, seed: int, lightness: float) -> Causes:
     """`two` is a link and a slow service at once."""
-    if kind not in KINDS:
-        raise CormelError(f"There is no cause {kind!r}: choose from {', '.join(KINDS)}.")
     rng = random.Random(seed)
     links: Counter[Link] = Counter()
     services: Counter[str] = Counter()

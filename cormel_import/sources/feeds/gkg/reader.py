@@ -24,6 +24,7 @@ from cormel_import.graph.schema import (
     Type,
 )
 from cormel_import.graph.tables import END_KEY, START_KEY
+from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.feeds.gkg.files import Split, parsed_lines, plan_splits, unpacked_size
 from cormel_import.sources.feeds.gkg.rows import TONE, Row
 
@@ -62,7 +63,7 @@ def gkg_source(paths: list[Path], skip_damaged: bool, rejects: RejectWriter) -> 
         splits.extend(plan_splits(paths, damaged if skip_damaged else None, workers, scratch))
         return splits
 
-    def finish(*_: Any) -> dict[str, Any]:
+    def finish(*_: Any) -> SourceDetails:
         rejects.add_spilled(split.rejects for split in splits)
         return {}
 

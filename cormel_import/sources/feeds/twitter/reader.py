@@ -27,6 +27,7 @@ from cormel_import.graph.schema import (
     Type,
 )
 from cormel_import.graph.tables import END_KEY, START_KEY
+from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.feeds.twitter.pages import NoOwnerError, Owner, Page, pages_in, read_page
 
 PAGES_PER_PART = 500
@@ -73,7 +74,7 @@ def twitter_source(paths: list[Path], owner: Owner | None, rejects: RejectWriter
         splits.extend((path.absolute(), scratch / f"rejects-{n}") for n, path in enumerate(paths))
         return splits
 
-    def finish(_: Any, done: Resolved[Any]) -> dict[str, Any]:
+    def finish(_: Any, done: Resolved[Any]) -> SourceDetails:
         rejects.add_spilled(spill for _, spill in splits)
         if rejects.summary and not done.parts:
             raise CormelError(f"No page can be used. The first: {rejects.summary.first[0]}.")

@@ -16,6 +16,7 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp import framing as wrappings
 from cormel_import.formats.otlp.attributes import MAX_NAMES, TOO_MANY_NAMES
 from cormel_import.formats.secrets.masking import redact
+from cormel_import.results.diagnostics import DamagedFile
 from cormel_import.sources.events.completeness import Page, missing_hits
 from cormel_import.sources.spans.assembly import records
 from cormel_import.sources.spans.assembly.batches import origins_file
@@ -76,7 +77,7 @@ class SpanPartitions:
     def other_signals(self) -> int:
         return sum(file.other_signals for file in self.files)
 
-    def damage_report(self) -> list[dict[str, str]]:
+    def damage_report(self) -> list[DamagedFile]:
         return [{"name": path.name, "cause": cause} for path, cause in self.damaged.items()]
 
 

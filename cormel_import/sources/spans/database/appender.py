@@ -36,11 +36,11 @@ from cormel_import.sources.spans.assembly.structure import (
     traces_of,
     written_id,
 )
-from cormel_import.sources.spans.database.reader import (
+from cormel_import.sources.spans.database.stored_spans import (
     ELEMENT,
     Properties,
-    stored_outlines,
-    stored_properties,
+    read_span_headers,
+    read_stored_spans,
 )
 from cormel_import.sources.spans.model import LINK_COUNT, LINKS
 
@@ -105,7 +105,7 @@ def _add(transaction: ManagedTransaction, spans: pl.DataFrame, contents: Content
     # Setting a property takes the trace's lock, before its spans are read.
     locking = "MERGE (t:Trace {traceId: row}) SET t.spans = coalesce(t.spans, 0)"
     traces = dict(unwind(transaction, ids, f"{locking} RETURN row, elementId(t)").values())
-    stored = stored_outlines(transaction, ids)
+    stored = read_span_headers(transaction, ids)
     new = _unseen(transaction, spans.with_row_index(_NUMBER), contents, stored)
     if new.is_empty():
         return 0
@@ -145,7 +145,7 @@ def _unseen(
     twins = stored.join(spans, on=("traceId", _OWN), how="semi")
     alike = ("traceId", _OWN, START, DURATION, RAN_ON, written_id(pl.col("parentSpanId")))
     parents = defaultdict(set)
-    known = stored_properties(transaction, twins[ELEMENT])
+    known = read_stored_spans(transaction, twins[ELEMENT])
     for (*outline, parent), own in zip(twins.select(alike).rows(), known, strict=True):
         parents[*outline, content(*own)].add(parent)
     # A server that shares its client's id is stored with that id for its parent's.

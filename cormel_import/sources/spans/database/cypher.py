@@ -1,25 +1,33 @@
-"""The Cypher that finds a finding's traces in a loaded graph. It says what `calls` works out."""
+"""Translate predicates on distributed traces into Cypher.
+
+The module `calls` derives a call's service, caller, error and times from the spans around it. The
+tests here state the same rules in Cypher. The trace under test is `t`, and a span under test is `s`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.neo4j.bolt.cypher_text import exists, having, literal, spelt
 from cormel_import.sources.spans.assembly.resources import is_of_resource
-from cormel_import.sources.spans.calls import FULL_METHOD, RPC_METHOD, WAITING
-from cormel_import.tracing import calls as c
-from cormel_import.tracing.predicates import Condition, FieldEquals
+from cormel_import.sources.spans.calls import FULL_METHOD, ROOT_SPAN, RPC_METHOD, WAITING
+from cormel_import.tracing.calls import CALLER, HOP_TIME, OPERATION, SERVICE
+from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
+from cormel_import.tracing.visitors import ConditionVisitor
 
-_OF_TRACE = {c.SERVICE: "service", "root span": "name"}
+# The property of a Trace for each column that describes a root.
+_TRACE_PROPERTIES = {SERVICE: "service", ROOT_SPAN: "name"}
 
 
-def query_for(condition: Condition, peer_fields: Sequence[str], order: str) -> str:
-    """A row for each trace, with its spans for Browser to draw. `order` is a Trace's property."""
+def finding_query(condition: Condition, peer_fields: Sequence[str], order: str) -> str:
+    """Return a query with a row for each matching trace, and its spans for Neo4j Browser to draw.
+
+    The rows are sorted by the Trace property `order`, largest first.
+    """
     # Every trace has `failed`. Saying so lets Neo4j take the order from its index, and stop early.
-    every = " WHERE t.failed IS NOT NULL" if order == "failed" else ""
+    index_hint = " WHERE t.failed IS NOT NULL" if order == "failed" else ""
     return (
-        f"MATCH (t:Trace{every})\nWHERE {where(condition, peer_fields)}\n"
+        f"MATCH (t:Trace{index_hint})\nWHERE {condition_test(condition, peer_fields)}\n"
         f"WITH t ORDER BY t.{order} DESC\n"
         "RETURN t.traceId AS traceId, t.failed AS failed, COLLECT {\n"
         "  MATCH (t)-[:HAS_SPAN]->*(parent)\n"
@@ -27,116 +35,151 @@ def query_for(condition: Condition, peer_fields: Sequence[str], order: str) -> s
     )
 
 
-def where(condition: Condition, peer_fields: Sequence[str]) -> str:
-    """For the trace `t`. `peer_fields` are the attributes in which clients name their peers."""
-    tests = ["t.complete"] if condition.complete else []
-    tests += [f"t.{_OF_TRACE[name]} = {literal(value)}" for name, value in condition.root.items()]
-    if condition.named:
-        tests.append(f"t.traceId IN {literal(condition.named)}")
-    if condition.call:
-        tests.append(_Calls(condition.peers, peer_fields).meeting(condition))
-    return "\nAND ".join(tests)
+def condition_test(condition: Condition, peer_fields: Sequence[str]) -> str:
+    """Return the test that the trace meets a condition.
+
+    `peer_fields` are the attributes in which the graph's client spans name what they call.
+    """
+    tests = _SpanVisitor(condition.peers, peer_fields).trace_tests(condition)
+    return "\nAND ".join(tests) or "true"
 
 
-def where_held(test: FieldEquals, fields: Sequence[str], by_method: bool = False) -> str:
-    """Test the trace `t` for a value. `by_method` also tries the service in a full RPC method."""
-    alternatives = [having("n", fields, test.values())]
+def value_test(predicate: FieldEquals, properties: Sequence[str], by_method: bool) -> str:
+    """Return the test that a span, event or resource of the trace has the value in a property.
+
+    With `by_method`, the value may also be the service in a full RPC method name.
+    """
+    alternatives = [having("n", properties, predicate.values())]
     if by_method:
-        alternatives.append(f"{_peer_name('n', RPC_METHOD)} = {literal(test.text)}")
-    return exists(
-        "(:Span {traceId: t.traceId})-[:RAN_ON|HAS_EVENT]->{0,1}(n)", [" OR ".join(alternatives)]
-    )
-
-
-def _peer_name(span: str, field: str) -> str:
-    value = f"{span}.{spelt(field)}"
-    if field != RPC_METHOD:
-        return value
-    return f"CASE WHEN {value} =~ {literal(FULL_METHOD)} THEN split({value}, '/')[-2] END"
+        alternatives.append(f"{_peer_in_field('n', RPC_METHOD)} = {literal(predicate.text)}")
+    any_node = "(:Span {traceId: t.traceId})-[:RAN_ON|HAS_EVENT]->{0,1}(n)"
+    return exists(any_node, [" OR ".join(alternatives)])
 
 
 @dataclass(frozen=True)
-class _Calls:
+class _SpanVisitor(ConditionVisitor[str, str]):
+    # The service that answers to each name by which clients know a peer.
     peers: Mapping[str, str]
     peer_fields: Sequence[str]
 
-    def meeting(self, condition: Condition) -> str:
-        tests = self._equals("s", condition.call)
-        if condition.without_child:
-            tests.append(_no_child(self._equals("c", condition.without_child)))
-        if condition.is_deepest_error:
-            tests += [_erred("s"), "NOT " + exists("(s)-[:HAS_SPAN*]->(c)", [_erred("c")])]
-        if condition.is_last:
-            caller = condition.call[c.CALLER]
-            later = [*self._equals("o", {c.CALLER: caller}), "o.start > s.start"]
-            later.append(f"NOT {self._is_of('o', caller)}")
-            tests += ["s.start IS NOT NULL", f"NOT {_some_span(later, 'o')}"]
-        if condition.timing is None:
-            return _some_span(tests)
-        time = f"CASE WHEN {_waits('s')} THEN 0 ELSE s.selfMs END"
-        if condition.timing.measure == c.HOP_TIME:
-            time = f"[(p:Span)-[:HAS_SPAN]->(s) WHERE {_waits('p')} | p.selfMs][0]"
-        over = _some_span([*tests, f"{time} > {round(1000 * condition.timing.seconds, 6)}"])
-        if condition.timing.over:
-            return over
-        return f"{_some_span([*tests, f'{time} IS NOT NULL'])}\nAND NOT {over}"
+    def is_complete(self) -> list[str]:
+        return ["t.complete"]
 
-    def _equals(self, span: str, values: Mapping[str, Any]) -> list[str]:
+    def root_equals(self, values: ColumnValues) -> list[str]:
+        return [f"t.{_TRACE_PROPERTIES[name]} = {literal(value)}" for name, value in values.items()]
+
+    def is_named(self, names: Sequence[str]) -> list[str]:
+        return [f"t.traceId IN {literal(names)}"]
+
+    def some_call(self, tests: list[str]) -> str:
+        return _some_span(tests)
+
+    def no_call(self, tests: list[str]) -> str:
+        return f"NOT {_some_span(tests)}"
+
+    def call_equals(self, values: ColumnValues) -> list[str]:
+        return self._equals("s", values)
+
+    def has_hop(self, values: ColumnValues) -> list[str]:
+        # Spans record no network hops, so no hop has these values.
+        return ["false"]
+
+    def lacks_child(self, values: ColumnValues) -> list[str]:
+        return [f"NOT {exists('(s)-[:HAS_SPAN]->(c)', self._equals('c', values))}"]
+
+    def is_deepest_error(self) -> list[str]:
+        return [_has_error("s"), f"NOT {exists('(s)-[:HAS_SPAN*]->(c)', [_has_error('c')])}"]
+
+    def is_last_call_of(self, caller: str) -> list[str]:
+        is_later_call = [
+            *self._equals("o", {CALLER: caller}),
+            "o.start > s.start",
+            f"NOT {self._is_call_to('o', caller)}",
+        ]
+        return ["s.start IS NOT NULL", f"NOT {_some_span(is_later_call, 'o')}"]
+
+    def has_time(self, timing: Timing) -> str:
+        return f"{_milliseconds(timing.measure)} IS NOT NULL"
+
+    def takes_longer(self, timing: Timing) -> str:
+        return f"{_milliseconds(timing.measure)} > {round(1000 * timing.seconds, 6)}"
+
+    def _equals(self, span: str, values: ColumnValues) -> list[str]:
+        """Return the tests that a span has these values in columns of the call table."""
+        service = values.get(SERVICE)
         tests = []
         for column, value in values.items():
-            name, is_own = (
-                spelt(name_of(column)),
-                f"{span}.service = {literal(values.get(c.SERVICE))}",
-            )
-            if column == c.SERVICE:
-                tests.append(self._is_of(span, value))
-            elif column == c.OPERATION:
+            name = spelt(name_of(column))
+            if column == SERVICE:
+                tests.append(self._is_call_to(span, value))
+            elif column == OPERATION:
                 tests.append(f"{span}.name = {literal(value)}")
-            elif column == c.CALLER:
-                tests.append(f"{self._caller(span, values.get(c.SERVICE))} = {literal(value)}")
+            elif column == CALLER:
+                tests.append(f"{self._caller(span, service)} = {literal(value)}")
             elif is_of_resource(column):
-                tests += [is_own, f"[({span})-[:RAN_ON]->(r) | r.{name}][0] = {literal(value)}"]
+                # An unanswered call has its caller's resource, which says nothing of the service.
+                tests.append(f"{span}.service = {literal(service)}")
+                tests.append(f"[({span})-[:RAN_ON]->(r) | r.{name}][0] = {literal(value)}")
             else:
                 tests.append(f"{span}.{name} = {literal(value)}")
         return tests
 
-    def _is_of(self, span: str, service: str) -> str:
+    def _is_call_to(self, span: str, service: str) -> str:
+        """Return the test that a span is the service's, or an unanswered client span for it."""
         if not self.peer_fields:
             return f"{span}.service = {literal(service)}"
-        names = [service, *(peer for peer, own in self.peers.items() if own == service)]
+        aliases = [peer for peer, answering in self.peers.items() if answering == service]
         return (
             f"CASE WHEN {span}.kind = 'client' AND NOT ({span})-[:HAS_SPAN]->()\n"
             f"  THEN {self._peer(span)}\n"
-            f"  ELSE {span}.service END IN {literal(names)}"
+            f"  ELSE {span}.service END IN {literal([service, *aliases])}"
         )
 
     def _caller(self, span: str, service: str | None) -> str:
-        parent = f"[(a:Span)-[:HAS_SPAN]->({span}) | a.service][0]"
+        """Return the expression for a span's caller, which is its own service if unanswered."""
+        parent_service = f"[(a:Span)-[:HAS_SPAN]->({span}) | a.service][0]"
         if not self.peer_fields:
-            return parent
-        is_own = (
-            f"{span}.service = {literal(service)}" if service else f"NOT {self._is_silent(span)}"
-        )
-        return f"CASE WHEN {is_own}\n  THEN {parent} ELSE {span}.service END"
+            return parent_service
+        if service:
+            is_answered = f"{span}.service = {literal(service)}"
+        else:
+            is_answered = f"NOT {self._is_unanswered(span)}"
+        return f"CASE WHEN {is_answered}\n  THEN {parent_service} ELSE {span}.service END"
 
     def _peer(self, span: str) -> str:
-        """The name of its peer, or else of its own service."""
-        names = ", ".join(_peer_name(span, name) for name in (*self.peer_fields, "service"))
+        """Return the expression for the name of a span's peer, or else of its own service."""
+        names = ", ".join(_peer_in_field(span, field) for field in (*self.peer_fields, "service"))
         return f"coalesce({names})"
 
-    def _is_silent(self, span: str) -> str:
+    def _is_unanswered(self, span: str) -> str:
         return (
             f"(coalesce({span}.kind, '') = 'client' AND NOT ({span})-[:HAS_SPAN]->()\n"
             f"  AND {self._peer(span)} <> {span}.service)"
         )
 
 
-def _erred(span: str) -> str:
-    waiting = exists(f"(p:Span)-[:HAS_SPAN]->({span})", ["p.failed", _waits("p")])
-    return f"({span}.failed OR {waiting})"
+def _peer_in_field(span: str, field: str) -> str:
+    value = f"{span}.{spelt(field)}"
+    if field != RPC_METHOD:
+        return value
+    return f"CASE WHEN {value} =~ {literal(FULL_METHOD)} THEN split({value}, '/')[-2] END"
 
 
-def _waits(span: str) -> str:
+def _milliseconds(measure: str) -> str:
+    """Return the expression for the HOP_TIME or the SELF_TIME of the span `s`."""
+    if measure == HOP_TIME:
+        return f"[(p:Span)-[:HAS_SPAN]->(s) WHERE {_only_waits('p')} | p.selfMs][0]"
+    return f"CASE WHEN {_only_waits('s')} THEN 0 ELSE s.selfMs END"
+
+
+def _has_error(span: str) -> str:
+    """Return the test that a span has failed, or that a parent which only waits for it has."""
+    failed_parent = exists(f"(p:Span)-[:HAS_SPAN]->({span})", ["p.failed", _only_waits("p")])
+    return f"({span}.failed OR {failed_parent})"
+
+
+def _only_waits(span: str) -> str:
+    """Return the test that a span's only child is a span of another service."""
     return (
         f"coalesce({span}.kind, '') IN {list(WAITING)}\n"
         f"AND [({span})-[:HAS_SPAN]->(b) | b.service <> {span}.service] = [true]"
@@ -145,7 +188,3 @@ def _waits(span: str) -> str:
 
 def _some_span(tests: list[str], span: str = "s") -> str:
     return exists(f"({span}:Span {{traceId: t.traceId}})", tests)
-
-
-def _no_child(tests: list[str]) -> str:
-    return "NOT " + exists("(s)-[:HAS_SPAN]->(c)", tests)

@@ -1,0 +1,18 @@
+"""The words that options accept, as types that an editor can complete."""
+
+from typing import Literal
+
+# What users of a source call one trace. CorMel calls it a tree.
+TraceNoun = Literal["tree", "trace"]
+
+StatusFilter = Literal["failed", "healthy", "error"]
+NodeLayout = Literal["hierarchical", "series-parallel", "circular", "balloon"]
+PictureLayout = Literal[NodeLayout, "waterfall"]
+PaletteName = Literal["default", "classic"]
+ExportTool = Literal["yed", "gephi", "nodexl"]
+
+SyntheticFormat = Literal["cormel", "otlp"]
+SyntheticPreset = Literal["minute"]
+SyntheticCause = Literal["link", "slow", "host", "office", "two"]
+
+DateOrder = Literal["dmy", "mdy"]

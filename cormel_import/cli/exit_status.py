@@ -1,0 +1,16 @@
+"""List the exit statuses of the command, other than 0 for success."""
+
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    """Says how a run ended."""
+
+    FAILED = 1
+    # The command line is wrong.
+    USAGE = 2
+    # The run succeeded without the files that `--skip-damaged` skipped.
+    SKIPPED_DAMAGED = 3
+    # The run succeeded without some records, which it rejected.
+    REJECTED = 4
+    INTERRUPTED = 130

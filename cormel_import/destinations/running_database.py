@@ -1,0 +1,77 @@
+"""Add a keyed source's graph to a running database, over Bolt."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from neo4j import Session
+
+from cormel_import.destinations.building import Delivery, open_source
+from cormel_import.destinations.server import open_session
+from cormel_import.engine.keyed.batches import read_batch, relationship_batches
+from cormel_import.engine.source import KeyedSource, SourceOpener
+from cormel_import.engine.spill import SpilledPart, spill_part
+from cormel_import.graph.tables import count_rows
+from cormel_import.neo4j.bolt.appender import Adder
+from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.options.groups import DatabaseOptions
+from cormel_import.results.feeds import WrittenGraph
+
+
+@dataclass(frozen=True)
+class RunningDatabase:
+    """The destination of the `load` commands with `--append` or `--uri`."""
+
+    options: DatabaseOptions
+    # It holds the database's write lock.
+    session: Session
+    # If true, a relationship is added even if the database has an identical one.
+    all_new: bool
+
+    def write(self, opener: SourceOpener[KeyedSource]) -> Delivery:
+        """Read all input, and then write it. A run that is cut short can be repeated."""
+        progress = self.options.progress
+        with open_source(opener, self.options) as (source, workers, scratch):
+            schema = source.schema
+            appender = Adder(self.session, schema)
+            with progress.stage("indexes"):
+                create_indexes(self.session, schema, progress)
+            review = appender.review if schema.refuses_rows else None
+            write = partial(spill_part, scratch)
+            built = source.build(workers, scratch, write, with_keys=True, review=review)
+            try:
+                self._append(appender, built.parts, scratch)
+            except BaseException as error:
+                advice = "" if self.all_new else " Run again to add the rest."
+                error.add_note(f"Some of the graph may be in the database.{advice}")
+                raise
+        written = WrittenGraph(
+            count_rows(appender.nodes.items(), schema.labels),
+            count_rows(appender.relationships.items(), schema.types),
+            already_there=appender.offered - appender.relationships.total(),
+            changed_nodes={label: count for label, count in appender.changed_nodes.items() if count},
+        )
+        return Delivery(written, built.details)
+
+    def _append(self, appender: Adder, parts: list[SpilledPart], scratch: Path) -> None:
+        progress = self.options.progress
+        node_parts = [part for part in parts if part.nodes]
+        batches = relationship_batches(parts, scratch)
+        with progress.stage("append nodes", len(node_parts)):
+            for part in node_parts:
+                for label, rows in part.read().nodes.items():
+                    appender.add_nodes(label, rows)
+                progress.advance()
+        with progress.stage("append relationships", len(batches)):
+            for batch in batches:
+                appender.add_relationships(batch.name, read_batch(batch), self.all_new)
+                progress.advance()
+
+
+@contextmanager
+def open_running_database(options: DatabaseOptions, all_new: bool) -> Iterator[RunningDatabase]:
+    """Connect to the database, and hold its write lock for the length of the block."""
+    with open_session(options, writing=True) as session:
+        yield RunningDatabase(options, session, all_new)

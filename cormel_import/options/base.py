@@ -1,0 +1,101 @@
+"""Define the base class of options, and the annotation that describes one option."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, Field, dataclass, field, fields
+from inspect import get_annotations
+from pathlib import Path
+from typing import Annotated, Any, Self, dataclass_transform, get_args, get_origin
+
+from cormel_import.errors import CormelError
+from cormel_import.files.extensions import check_file_ending
+from cormel_import.options.validation import validate_value
+
+
+@dataclass(frozen=True)
+class Option:
+    """Describes a field of an options class, as in `Annotated[int, Option("--seed S", ...)]`."""
+
+    # How the command line spells it: `--flag VALUE`, `--flag`, or `VALUE` for an argument.
+    # None means that only Python callers have it.
+    usage: str | None
+    help: str
+    minimum: int | None = None
+    # It has no effect without one of these options, in a command that has all of them.
+    needs: tuple[str, ...] = ()
+    # The extensions that an output file may have, if its name promises a format at all.
+    extensions: tuple[str, ...] = ()
+    # Other words, in lower case, for the values of a Literal.
+    synonyms: Mapping[str, str] = field(default_factory=dict)
+
+
+def split_annotation(declaration: Field[Any]) -> tuple[Any, Option]:
+    """Return the type and the description of a field of an options class."""
+    assert get_origin(declaration.type) is Annotated
+    value_type, option = get_args(declaration.type)
+    return value_type, option
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+class Options:
+    """The base of every options class. Each subclass becomes a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, kw_only=True)(cls)
+
+    @classmethod
+    def declarations(cls) -> dict[str, Field[Any]]:
+        """Return the dataclass field of each option, by name."""
+        return {declaration.name: declaration for declaration in fields(cls)}  # type: ignore[arg-type]
+
+    @classmethod
+    def names_in_help_order(cls) -> list[str]:
+        """Return the names of the class's own options, and then those of each base in turn."""
+        groups = [group for group in cls.__mro__ if issubclass(group, Options)]
+        return list(dict.fromkeys(name for group in groups for name in get_annotations(group)))
+
+    @classmethod
+    def flag(cls, name: str) -> str:
+        """Return the word by which a command-line user knows an option, such as `--dcx-id`."""
+        _, option = split_annotation(cls.declarations()[name])
+        return option.usage.split()[0] if option.usage else name
+
+    @classmethod
+    def parse(cls, arguments: Mapping[str, Any]) -> Self:
+        """Build the options from a caller's arguments, in which None stands for the default.
+
+        Raise CormelError for a wrong value, and for an option that would have no effect.
+        """
+        values = {}
+        for name, declaration in cls.declarations().items():
+            value = arguments.get(name)
+            is_required = declaration.default is MISSING and declaration.default_factory is MISSING
+            is_empty_default = isinstance(value, tuple) and value == declaration.default
+            if is_required or not (value is None or is_empty_default):
+                value_type, option = split_annotation(declaration)
+                label = f"{cls.flag(name)} ({name})" if option.usage else name
+                values[name] = validate_value(
+                    value, value_type, label, option.minimum, option.synonyms
+                )
+        options = cls(**values)
+        used = [name for name, value in values.items() if value is not False and not _is_empty(value)]
+        options.check_combination(used)
+        return options
+
+    def check_combination(self, used: Collection[str]) -> None:
+        """Refuse options that do not go together. `used` names those that the caller has set.
+
+        A group with rules of its own extends this method.
+        """
+        declarations = self.declarations()
+        for name in used:
+            _, option = split_annotation(declarations[name])
+            applies = option.needs and all(needed in declarations for needed in option.needs)
+            if applies and not any(needed in used for needed in option.needs):
+                others = " or ".join(map(self.flag, option.needs))
+                raise CormelError(f"{self.flag(name)} goes with {others}.")
+            if option.extensions:
+                check_file_ending(Path(getattr(self, name)), option.extensions, self.flag(name))
+
+
+def _is_empty(value: object) -> bool:
+    return isinstance(value, list) and not value

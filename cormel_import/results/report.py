@@ -1,0 +1,149 @@
+"""Declare the result of `incident_report`: its findings, and its tables of latency."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NotRequired, TypedDict
+
+from cormel_import.choices import TraceNoun
+from cormel_import.results.diagnostics import Diagnostics
+from cormel_import.results.events import EventAccount
+from cormel_import.results.traces import FOR_TRACES, FOR_TREES
+
+
+class AffectedGroup(TypedDict):
+    """A group of traces that a finding hits. The finding has `trees` of the group's `of`."""
+
+    description: str
+    trees: int
+    of: int
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something that the failed traces have in common far more often than the healthy ones."""
+
+    service: str | None
+    kind: str
+    description: str
+    # The failed traces that have it, of all failed ones; and the same for the healthy traces.
+    failed_with: int
+    failed: int
+    others_with: int
+    others: int
+    # The traces among which those four were counted, in words. None means all with a status.
+    scope: str | None
+    # The failed traces that have it, and that have no earlier finding.
+    newly_covered: int
+    # All traces that have it, with a status or without.
+    trees_in_input: int
+    # When it began, if an onset stands out.
+    began: str | None
+    whom: list[AffectedGroup]
+    # Sentences on its share of the failures, its reach, its onset, and where its errors start.
+    details: list[str]
+    p_value: float
+    # Sentences on other things that nearly the same traces have in common.
+    related: list[str]
+    # A query that returns its traces from a loaded graph.
+    cypher: str
+
+
+class CallStatistics(TypedDict):
+    """The number, response times in seconds, and share of errors of some calls."""
+
+    calls: int
+    p50: float | None
+    p95: float | None
+    p99: float | None
+    error_share: float | None
+
+
+class LatencyRow(TypedDict):
+    """The calls to a service, or to one of its operations, in failed and in healthy traces."""
+
+    caller: NotRequired[str | None]
+    service: str
+    operation: NotRequired[str | None]
+    failed: CallStatistics
+    healthy: CallStatistics
+
+
+class CriticalPathRow(TypedDict):
+    """The mean seconds per trace spent in a service itself (`own`) or on the `hop` to it."""
+
+    service: str | None
+    part: Literal["own", "hop"]
+    failed: float
+    healthy: float
+
+
+class Latency(TypedDict):
+    """Where the time goes in failed and in healthy traces."""
+
+    services: list[LatencyRow]
+    calls: list[LatencyRow]
+    critical_path: list[CriticalPathRow]
+
+
+class ServiceCentrality(TypedDict):
+    """A service's centrality in the call graph of the failed traces, and of the healthy ones."""
+
+    service: str
+    pagerank_failed: float
+    pagerank_healthy: float
+    betweenness_failed: float
+    betweenness_healthy: float
+    closeness_failed: float
+    closeness_healthy: float
+
+
+class ComparedCounts(TypedDict):
+    """How many failed and healthy traces were searched for findings."""
+
+    failed: int
+    healthy: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """What comparing the failed traces with the healthy ones has shown."""
+
+    # The finding that explains most failures comes first.
+    findings: list[Finding]
+    # Sentences on the failed traces that no finding covers.
+    conclusion: str
+    # The rule that told failed from healthy: `events`, `errors`, `slow` or `after`.
+    failed_by: str
+    # These two count the whole input, also if only a sample was `compared`.
+    failed: int
+    healthy: int
+    compared: ComparedCounts
+    # The failed traces that no finding covers.
+    unexplained: int
+    first_time: str | None
+    last_time: str | None
+    latency: Latency
+    centrality: list[ServiceCentrality]
+
+    @property
+    def is_sample(self) -> bool:
+        """Return True if findings were sought in a random sample of the input."""
+        return self.compared["failed"] + self.compared["healthy"] < self.failed + self.healthy
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportResult(Diagnostics, Comparison):
+    """The result of `incident_report`."""
+
+    kind: TraceNoun
+    out: str
+    # What the input seems to lack. The page shows these at its top.
+    warnings: list[str]
+    trees_read: int = field(metadata=FOR_TREES)
+    # The trees that events name, if they name healthy ones too, or else all of them.
+    trees: int = field(metadata=FOR_TREES)
+    without_status: int = field(metadata=FOR_TREES)
+    events: EventAccount | None = field(metadata=FOR_TREES)
+    traces_read: int = field(metadata=FOR_TRACES)
+    # The traces that were compared.
+    traces: int = field(metadata=FOR_TRACES)
+    incomplete: int = field(metadata=FOR_TRACES)

@@ -1,0 +1,90 @@
+"""Define `TraceFrames`: some whole traces as data frames, with graph ids for all their nodes."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import polars as pl
+
+from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.graph.tables import END, ID, START, GraphPart, without_empty_columns
+from cormel_import.graph.values import as_words
+from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
+from cormel_import.sources.spans.assembly.structure import PARENT_ROW, TRACE_ROW, linked, traces_of
+from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
+from cormel_import.tracing.calls import TRACE_KEY
+
+SPAN_KEY = ("traceId", "spanId")
+
+
+@dataclass(frozen=True)
+class TraceFrames:
+    """Holds traces, spans and span events. Their IDs count from 0, in that order."""
+
+    traces: pl.DataFrame
+    # Each span has the rows of its parent and of its trace.
+    spans: pl.DataFrame
+    # Each event has the row of its span.
+    events: pl.DataFrame
+    # The attributes of the spans' resources, if any were read.
+    resources: pl.DataFrame | None = None
+
+    @classmethod
+    def from_spans(
+        cls,
+        spans: pl.DataFrame,
+        events: pl.DataFrame | None = None,
+        resources: pl.DataFrame | None = None,
+    ) -> "TraceFrames":
+        """Link spans into traces, and number the nodes. Each event needs its span's SPAN_KEY."""
+        spans = linked(spans)
+        traces = traces_of(spans)
+        if events is None:
+            events = spans.select(SPAN_KEY).clear()
+        span_rows = spans.select(SPAN_KEY).with_row_index(SPAN_ROW)
+        events = span_rows.join(events, on=SPAN_KEY, maintain_order="left_right").drop(SPAN_KEY)
+        return cls(
+            _with_ids(traces, first_id=0),
+            _with_ids(spans, first_id=len(traces)),
+            _with_ids(events, first_id=len(traces) + len(spans)),
+            resources,
+        )
+
+    def edges(self) -> dict[str, pl.DataFrame]:
+        """Return the relationships by type, each with a TRACE_KEY that counts traces from 1."""
+        parent_row = pl.col(PARENT_ROW)
+        parent_id = pl.when(parent_row < 0).then(TRACE_ROW).otherwise(parent_row + len(self.traces))
+        trace_key = (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY)
+        event_spans = self.spans.select(pl.col(ID).alias(START), trace_key)[self.events[SPAN_ROW]]
+        return {
+            "HAS_SPAN": self.spans.select(parent_id.alias(START), pl.col(ID).alias(END), trace_key),
+            "HAS_EVENT": event_spans.select(START, self.events[ID].alias(END), TRACE_KEY),
+        }
+
+    def export_graph(self) -> GraphPart:
+        """Return the graph with properties of the types that GraphML and GEXF have."""
+        frames = {TRACE: self.traces, SPAN: self.spans, EVENT: self.events}
+        nodes = {label: _export_properties(label, rows) for label, rows in frames.items() if len(rows)}
+        relationships = {
+            type_name: rows.with_columns(relType=pl.lit(type_name))
+            for type_name, rows in self.edges().items()
+            if len(rows)
+        }
+        return GraphPart(nodes, relationships)
+
+
+def _with_ids(rows: pl.DataFrame, first_id: int) -> pl.DataFrame:
+    return rows.with_columns(pl.int_range(first_id, first_id + pl.len()).alias(ID))
+
+
+def _export_properties(label: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Give each property one column. One that has several types, bytes or times becomes text."""
+    columns_by_name: dict[str, list[pl.Series]] = defaultdict(list)
+    for column in without_empty_columns(rows):
+        if not column.name.startswith(":"):
+            columns_by_name[column_for(name_of(column.name))].append(column)
+    properties = {"nodeType": pl.lit(label)}
+    for name, columns in sorted(columns_by_name.items()):
+        dtype = columns[0].dtype
+        keeps_type = len(columns) == 1 and dtype != pl.Binary and not dtype.is_temporal()
+        properties[name] = pl.coalesce(columns if keeps_type else map(as_words, columns))
+    return rows.select(ID, *(values.alias(name) for name, values in properties.items()))

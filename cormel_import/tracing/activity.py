@@ -1,0 +1,34 @@
+"""Summarise when each service recorded calls, so that gaps in a recording can be found."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from cormel_import.tracing.calls import SERVICE, START_TIME
+
+FIRST_START = ":first start"
+LAST_START = ":last start"
+
+_NANOSECONDS_PER_SECOND = 10**9
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Tells when each service wrote spans in the whole input, and to which files."""
+
+    # Returns the `service_activity` of all calls. It may take a pass over the input.
+    activity: Callable[[], pl.DataFrame]
+    # The numbers of the files that hold each service's spans.
+    files: Mapping[str, frozenset[int]]
+
+
+def service_activity(calls: pl.DataFrame) -> pl.DataFrame:
+    """Return the FIRST_START and LAST_START of each SERVICE's calls in each second that has any.
+
+    START_TIME must be in nanoseconds.
+    """
+    start = pl.col(START_TIME)
+    by_second = calls.drop_nulls(START_TIME).group_by(SERVICE, start // _NANOSECONDS_PER_SECOND)
+    activity = by_second.agg(start.min().alias(FIRST_START), start.max().alias(LAST_START))
+    return activity.drop(START_TIME)
