@@ -1,1 +1,1 @@
-"""File formats: Avro, JSON, delimited text, XML text and SQLite."""
+"""Read and write file formats: Avro, OTLP, tables, text and SQLite. Nothing here knows graphs."""

@@ -1,4 +1,7 @@
-"""The codecs of Avro and of OTLP, each with a limit on how far a block may inflate."""
+"""Decompress the blocks of Avro and OTLP files, with a limit on their decompressed size.
+
+`CODECS` maps Avro's name for each codec to a function that decompresses one block.
+"""
 
 import bz2
 import lzma
@@ -11,68 +14,80 @@ import deflate
 
 MAX_BLOCK_BYTES = 256 << 20
 
+# The first guess at how many times larger a deflate block is once it is decompressed.
+_EXPECTED_DEFLATE_RATIO = 16
+# Avro's deflate blocks have no zlib header, which zlib is told by a negative window size.
+_RAW_DEFLATE_WINDOW_BITS = -15
+# Avro puts a CRC-32 of the decompressed data after each Snappy block.
+_CHECKSUM_BYTES = 4
+
 Bytes = bytes | bytearray | memoryview
 
 
 class InflateError(Exception):
-    """A block does not inflate. The text continues a sentence about the block."""
+    """A block cannot be decompressed. The message continues a sentence about the block."""
 
 
-def _too_large() -> InflateError:
+def _too_large_error() -> InflateError:
     return InflateError(f"inflates to more than the limit of {MAX_BLOCK_BYTES >> 20} MiB")
 
 
-def _drain(decompressor: Any, block: memoryview, failure: type[Exception]) -> Bytes:
+def _decompress_with_limit(
+    decompressor: Any, block: memoryview, error_type: type[Exception]
+) -> Bytes:
+    """Decompress a block with a streaming decompressor that raises `error_type` on bad data."""
     try:
         data: bytes = decompressor.decompress(block, MAX_BLOCK_BYTES + 1)
-    except failure as error:
+    except error_type as error:
         raise InflateError(f"does not inflate ({error})") from None
     if len(data) > MAX_BLOCK_BYTES:
-        raise _too_large()
+        raise _too_large_error()
     if not decompressor.eof:
         raise InflateError("ends in the middle of its compressed data")
     return data
 
 
-def _deflate(block: memoryview) -> Bytes:
-    # libdeflate is much the faster, but must be told a size and does not say why it failed.
+def _decompress_deflate(block: memoryview) -> Bytes:
+    # libdeflate is much faster than zlib, but needs the output size and does not say why it failed.
+    capacity = min(len(block) * _EXPECTED_DEFLATE_RATIO, MAX_BLOCK_BYTES) + 1
     try:
-        data: Bytes = deflate.deflate_decompress(block, min(len(block) * 16, MAX_BLOCK_BYTES) + 1)
+        data: Bytes = deflate.deflate_decompress(block, capacity)
     except deflate.DeflateError:
-        data = _drain(zlib.decompressobj(-15), block, zlib.error)
+        decompressor = zlib.decompressobj(_RAW_DEFLATE_WINDOW_BITS)
+        data = _decompress_with_limit(decompressor, block, zlib.error)
     return data
 
 
-def _snappy(block: memoryview) -> Bytes:
+def _decompress_snappy(block: memoryview) -> Bytes:
     import cramjam
 
-    body = bytes(block[:-4])
+    body = bytes(block[:-_CHECKSUM_BYTES])
     try:
         if cramjam.snappy.decompress_raw_len(body) > MAX_BLOCK_BYTES:
-            raise _too_large()
+            raise _too_large_error()
         data = bytes(cramjam.snappy.decompress_raw(body))
     except cramjam.DecompressionError as error:
         raise InflateError(f"does not inflate ({error})") from None
-    if zlib.crc32(data) != int.from_bytes(block[-4:], "big"):
+    if zlib.crc32(data) != int.from_bytes(block[-_CHECKSUM_BYTES:], "big"):
         raise InflateError("fails its checksum")
     return data
 
 
-def _zstandard(block: memoryview) -> Bytes:
+def _decompress_zstandard(block: memoryview) -> Bytes:
     if sys.version_info >= (3, 14):
         from compression import zstd
     else:
         from backports import zstd
-    return _drain(zstd.ZstdDecompressor(), block, zstd.ZstdError)
+    return _decompress_with_limit(zstd.ZstdDecompressor(), block, zstd.ZstdError)
 
 
 CODECS: dict[str, Callable[[memoryview], Bytes]] = {
     "null": lambda block: block,
-    "deflate": _deflate,
-    "snappy": _snappy,
-    "zstandard": _zstandard,
-    "bzip2": lambda block: _drain(bz2.BZ2Decompressor(), block, OSError),
-    "xz": lambda block: _drain(
+    "deflate": _decompress_deflate,
+    "snappy": _decompress_snappy,
+    "zstandard": _decompress_zstandard,
+    "bzip2": lambda block: _decompress_with_limit(bz2.BZ2Decompressor(), block, OSError),
+    "xz": lambda block: _decompress_with_limit(
         lzma.LZMADecompressor(memlimit=MAX_BLOCK_BYTES), block, lzma.LZMAError
     ),
 }

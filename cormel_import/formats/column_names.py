@@ -1,19 +1,25 @@
-"""Users' names for columns, in a form that polars and our own columns cannot mistake."""
+"""Escape users' column names, so that they cannot be mistaken for patterns or internal columns.
+
+Throughout the package, a *name* is what the user wrote, and a *column* is its escaped form in a
+polars frame. Most names need no escaping. The others are wrapped in percent signs.
+"""
 
 import re
 
-# polars takes `*` and `^...$` for patterns. Our own columns start with a colon, or end in `[]`.
-_MISTAKABLE = re.compile(r"^[:^*%]|\[\]\Z")
+# polars takes `*` and `^...$` for patterns. Internal columns start with a colon, or end in `[]`.
+_NEEDS_ESCAPING = re.compile(r"^[:^*%]|\[\]\Z")
 
 
 def column_for(name: str) -> str:
-    return f"%{name}%" if _MISTAKABLE.search(name) else name
+    """Return the frame column for a user's name."""
+    return f"%{name}%" if _NEEDS_ESCAPING.search(name) else name
 
 
 def typed_column(name: str, kind: str) -> str:
-    """For a name that has one type in some rows and another in others: a column for each."""
+    """Return the frame column for one type of a name whose type differs from row to row."""
     return f"%{name}%{kind}:"
 
 
 def name_of(column: str) -> str:
+    """Return the user's name for a frame column. This undoes both functions above."""
     return column[1 : column.rindex("%")] if column.startswith("%") else column

@@ -1,4 +1,4 @@
-"""Room for recursion over records, which may nest far deeper than Python allows by default."""
+"""Run code that recurses over records, which may nest far deeper than Python allows by default."""
 
 import sys
 import threading
@@ -9,11 +9,12 @@ from typing import TypeVar
 R = TypeVar("R")
 
 # Enough for the deepest tree that the decoder takes, at several frames a level.
-_FRAMES, _STACK_BYTES = 60_000, 256 << 20
+_RECURSION_LIMIT = 60_000
+_STACK_BYTES = 256 << 20
 
 
 def with_deep_stack(work: Callable[[], R]) -> R:
-    """Run `work` on a thread with a large stack, and wait for it."""
+    """Run `work` on a thread with a large stack, and return its result or raise its error."""
     outcome: Future[R] = Future()
 
     def run() -> None:
@@ -22,11 +23,12 @@ def with_deep_stack(work: Callable[[], R]) -> R:
         except BaseException as error:
             outcome.set_exception(error)
 
-    frames, stack = sys.getrecursionlimit(), threading.stack_size(_STACK_BYTES)
+    previous_limit = sys.getrecursionlimit()
+    previous_stack_size = threading.stack_size(_STACK_BYTES)
     try:
-        sys.setrecursionlimit(max(frames, _FRAMES))
+        sys.setrecursionlimit(max(previous_limit, _RECURSION_LIMIT))
         threading.Thread(target=run, daemon=True).start()
         return outcome.result()
     finally:
-        threading.stack_size(stack)
-        sys.setrecursionlimit(frames)
+        threading.stack_size(previous_stack_size)
+        sys.setrecursionlimit(previous_limit)

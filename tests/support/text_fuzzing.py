@@ -12,15 +12,15 @@ import random
 import sys
 from collections import Counter
 
-from cormel_import.formats.tabular.csv.row_scanner import Dialect, tidy
-from cormel_import.formats.tabular.json import record_scanner as json_records
+from cormel_import.formats.tabular.csv.row_scanner import Dialect, scan_rows
+from cormel_import.formats.tabular.json import record_scanner
 
-DIALECT = Dialect(";", '"', width=3, required=0, allowed=3)
+DIALECT = Dialect(";", '"', width=3, min_cells=0, max_cells=3)
 
 
 def csv_rows(text, cut):
-    first = tidy(text[:cut], 1, False, DIALECT)
-    rest = tidy(text[first.consumed :], first.next_line, True, DIALECT)
+    first = scan_rows(text[:cut], 1, False, DIALECT)
+    rest = scan_rows(text[first.bytes_consumed :], first.next_line, True, DIALECT)
     rows = list(
         csv.reader(io.StringIO((bytes(first.text) + bytes(rest.text)).decode(), newline=""))
     )
@@ -53,10 +53,10 @@ def check_csv(rng):
     return "csv agreed"
 
 
-def json_texts(text, cut, form):
-    first = json_records.find_records(text[:cut], 1, False, form, False)
-    rest = json_records.find_records(
-        text[first.consumed :], first.next_line, True, form, first.is_in_list
+def json_texts(text, cut, framing):
+    first = record_scanner.scan_records(text[:cut], 1, False, framing, False)
+    rest = record_scanner.scan_records(
+        text[first.bytes_consumed :], first.next_line, True, framing, first.is_in_list
     )
     return (bytes(first.text) + bytes(rest.text)).splitlines(), [*first.lines, *rest.lines]
 
@@ -73,9 +73,9 @@ def check_json(rng):
     text = bytearray(json.dumps(records, indent=rng.choice([None, 1])).encode())
     if is_broken := rng.random() < 0.5:
         text[rng.randrange(len(text))] = rng.choice(b'"\\\n{}[],')
-    form = rng.randrange(3) if is_broken else json_records.ITEMS
-    found = json_texts(bytes(text), 0, form)
-    assert json_texts(bytes(text), rng.randrange(len(text)), form) == found, text
+    framing = rng.randrange(3) if is_broken else record_scanner.LIST_ITEMS
+    found = json_texts(bytes(text), 0, framing)
+    assert json_texts(bytes(text), rng.randrange(len(text)), framing) == found, text
     assert is_broken or list(map(json.loads, found[0])) == records, text
     return "json broken" if is_broken else "json agreed"
 

@@ -17,27 +17,30 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.text.intervals import interval_text, packed_interval_text
 from cormel_import.formats.text.uuids import as_uuids
 
-_MOST_DIGITS = 38
+_MAX_DECIMAL_DIGITS = 38
 _OFFSET = re.compile(r"([-+])([0-9]{2}):?([0-9]{2})")
 _EXTENSION_NAME = b"ARROW:extension:name"
 _EXTENSION_METADATA = b"ARROW:extension:metadata"
 # These extensions only name what their storage plainly holds.
 _PLAIN_EXTENSIONS = ("arrow.json", "arrow.fixed_shape_tensor", "pandas.interval")
+_CONVERTED_EXTENSIONS = ("arrow.uuid", "arrow.bool8", "pandas.period")
 _SECONDS_BY_FREQUENCY = {"D": 86_400, "h": 3_600, "H": 3_600, "min": 60, "T": 60, "s": 1, "S": 1}
 
 
-def needs_conversion(column: Any) -> bool:
+def needs_conversion(arrow_field: Any) -> bool:
     """Tell whether an Arrow field has, at any depth, a type that polars must not be given."""
-    kind = column.type
-    if _extension_of(column)[0]:
+    arrow_type = arrow_field.type
+    if _extension_of(arrow_field)[0]:
         return True
-    if pa.types.is_dictionary(kind):
-        return needs_conversion(pa.field(column.name, kind.value_type))
-    if pa.types.is_timestamp(kind):
-        return not _is_named_zone(kind.tz)
-    if pa.types.is_decimal(kind):
-        return not _is_polars_decimal(kind)
-    return any(needs_conversion(kind.field(number)) for number in range(kind.num_fields))
+    if pa.types.is_dictionary(arrow_type):
+        return needs_conversion(pa.field(arrow_field.name, arrow_type.value_type))
+    if pa.types.is_timestamp(arrow_type):
+        return not _is_named_zone(arrow_type.tz)
+    if pa.types.is_decimal(arrow_type):
+        return not _is_polars_decimal(arrow_type)
+    return any(
+        needs_conversion(arrow_type.field(number)) for number in range(arrow_type.num_fields)
+    )
 
 
 @dataclass
@@ -52,87 +55,91 @@ class ArrowConverter:
     untyped: set[str] = field(default_factory=set)
     notices: dict[str, None] = field(default_factory=dict)
 
-    def columns(
+    def convert_batch(
         self, batch: Any, names: list[str], logical_types: Sequence[str] = ()
     ) -> list[pl.Series]:
-        """Return a batch's columns. `logical_types` has Parquet's for each leaf, in order."""
-        leaves = iter(logical_types) if logical_types else repeat("")
+        """Return a batch's columns. `logical_types` has Parquet's type for each leaf column."""
+        leaf_types = iter(logical_types) if logical_types else repeat("")
         return [
-            pl.Series(self._converted(array, column, name, leaves))
-            for array, column, name in zip(batch.columns, batch.schema, names, strict=True)
+            pl.Series(self._convert(array, arrow_field, name, leaf_types))
+            for array, arrow_field, name in zip(batch.columns, batch.schema, names, strict=True)
         ]
 
-    def _converted(self, array: Any, column: Any, name: str, leaves: Iterator[str]) -> Any:
-        extension, settings = _extension_of(column)
+    def _convert(self, array: Any, arrow_field: Any, name: str, leaf_types: Iterator[str]) -> Any:
+        """Return an array in a type that polars reads correctly.
+
+        Each leaf column takes one item from `leaf_types`, in Parquet's depth-first order.
+        """
+        extension, extension_metadata = _extension_of(arrow_field)
         if isinstance(array.type, pa.BaseExtensionType):
             array = array.storage
         if pa.types.is_dictionary(array.type):
             array = array.dictionary_decode()
-        if extension and extension not in (
-            *_PLAIN_EXTENSIONS,
-            "arrow.uuid",
-            "arrow.bool8",
-            "pandas.period",
-        ):
-            self.note_storage(name, extension)
+        if extension and extension not in (*_PLAIN_EXTENSIONS, *_CONVERTED_EXTENSIONS):
+            self.note_unsupported_type(name, extension)
         if pa.types.is_nested(array.type):
-            return self._nested(array, name, leaves)
-        logical = next(leaves)
-        if logical == "UUID" or extension == "arrow.uuid":
+            return self._convert_nested(array, name, leaf_types)
+        logical_type = next(leaf_types)
+        if logical_type == "UUID" or extension == "arrow.uuid":
             return as_uuids(pl.Series(array)).to_arrow()
-        if logical in ("JSON", "ENUM"):
+        if logical_type in ("JSON", "ENUM"):
             return array.cast(pa.large_string())
-        if logical == "INTERVAL" or pa.types.is_interval(array.type):
-            return self._intervals(array, name)
-        if logical in ("GEOMETRY", "GEOGRAPHY", "BSON", "UNDEFINED") and not extension:
-            self.note_storage(name, logical.lower())
+        if logical_type == "INTERVAL" or pa.types.is_interval(array.type):
+            return self._convert_intervals(array, name)
+        if logical_type in ("GEOMETRY", "GEOGRAPHY", "BSON", "UNDEFINED") and not extension:
+            self.note_unsupported_type(name, logical_type.lower())
         if extension == "arrow.bool8":
             return array.cast(pa.bool_())
         if extension == "pandas.period":
-            return self._periods(pl.Series(array), json.loads(settings)["freq"], name).to_arrow()
+            frequency = json.loads(extension_metadata)["freq"]
+            return self._convert_periods(pl.Series(array), frequency, name).to_arrow()
         if pa.types.is_timestamp(array.type) and not _is_named_zone(array.type.tz):
-            return self._offset_timestamps(array, name)
+            return self._convert_offset_timestamps(array, name)
         if pa.types.is_decimal(array.type) and not _is_polars_decimal(array.type):
             self.untyped.add(name)
             texts = [None if value is None else f"{value:f}" for value in array.to_pylist()]
             return pa.array(texts, pa.large_string())
         return array
 
-    def note_storage(self, name: str, kind: str) -> None:
-        """Say that a column of a type that Neo4j lacks is loaded as the file stores it."""
-        kind = "geometry" if kind.startswith("geo") else kind
-        notice = f"In {self.path}, {name} has the type {kind}, which Neo4j lacks"
+    def note_unsupported_type(self, name: str, type_name: str) -> None:
+        """Add a notice that a column of a type that Neo4j lacks is loaded as the file stores it."""
+        if type_name.startswith("geo"):
+            type_name = "geometry"
+        notice = f"In {self.path}, {name} has the type {type_name}, which Neo4j lacks"
         self.notices[f"{notice}. It stays bytes, or whatever else the file stores for it."] = None
 
-    def _nested(self, array: Any, name: str, leaves: Iterator[str]) -> Any:
-        kind = array.type
-        if pa.types.is_union(kind) or pa.types.is_run_end_encoded(kind):
-            raise self._unreadable(name, str(kind))
-        if pa.types.is_struct(kind):
+    def _convert_nested(self, array: Any, name: str, leaf_types: Iterator[str]) -> Any:
+        """Convert the children of a struct, a list or a map. A map's become `key` and `value`."""
+        arrow_type = array.type
+        if pa.types.is_union(arrow_type) or pa.types.is_run_end_encoded(arrow_type):
+            raise self._unreadable_error(name, str(arrow_type))
+        if pa.types.is_struct(arrow_type):
             children = [
-                self._converted(child, column, f"{name}.{column.name}", leaves)
-                for child, column in zip(array.flatten(), kind, strict=True)
+                self._convert(child, arrow_field, f"{name}.{arrow_field.name}", leaf_types)
+                for child, arrow_field in zip(array.flatten(), arrow_type, strict=True)
             ]
-            names = [column.name for column in kind]
-            return (
-                pa.StructArray.from_arrays(children, names, mask=array.is_null())
-                if names
-                else array
-            )
-        item = kind.field(0)
-        if pa.types.is_map(kind):
+            names = [arrow_field.name for arrow_field in arrow_type]
+            if not names:
+                return array
+            return pa.StructArray.from_arrays(children, names, mask=array.is_null())
+        item = arrow_type.field(0)
+        if pa.types.is_map(arrow_type):
             item = pa.field(
                 "entries",
-                pa.struct([kind.key_field.with_name("key"), kind.item_field.with_name("value")]),
+                pa.struct(
+                    [
+                        arrow_type.key_field.with_name("key"),
+                        arrow_type.item_field.with_name("value"),
+                    ]
+                ),
             )
-        # A copy starts at the first of its items, which `from_arrays` needs.
-        lists = pa.concat_arrays(
-            [array.cast(pa.list_(item) if pa.types.is_map(kind) else pa.large_list(item))]
-        )
-        items = self._converted(lists.values, item, name, leaves)
+        list_type = pa.list_(item) if pa.types.is_map(arrow_type) else pa.large_list(item)
+        # `from_arrays` needs offsets that start at 0, which a copy has and a slice may not.
+        lists = pa.concat_arrays([array.cast(list_type)])
+        items = self._convert(lists.values, item, name, leaf_types)
         return type(lists).from_arrays(lists.offsets, items, mask=lists.is_null())
 
-    def _offset_timestamps(self, array: Any, name: str) -> Any:
+    def _convert_offset_timestamps(self, array: Any, name: str) -> Any:
         """Return times with a fixed offset as text. In a zone that has no name, they are in UTC."""
         offset = _OFFSET.fullmatch(array.type.tz)
         if not offset or not int(offset[2] + offset[3]):
@@ -143,7 +150,7 @@ class ArrowConverter:
         local = in_utc.dt.offset_by(f"{sign.strip('+')}{int(hours)}h{int(minutes)}m")
         return local.dt.to_string(f"%FT%T%.f{sign}{hours}:{minutes}").to_arrow()
 
-    def _periods(self, ordinals: pl.Series, frequency: str, name: str) -> pl.Series:
+    def _convert_periods(self, ordinals: pl.Series, frequency: str, name: str) -> pl.Series:
         """Return pandas' periods, which it counts from 1970, as pandas shows them."""
         if frequency == "M":
             months = (ordinals % 12 + 1).cast(pl.String).str.zfill(2)
@@ -153,11 +160,11 @@ class ArrowConverter:
         if frequency in ("Y-DEC", "A-DEC"):
             return 1970 + ordinals
         if frequency not in _SECONDS_BY_FREQUENCY:
-            raise self._unreadable(name, f"period[{frequency}] of pandas")
+            raise self._unreadable_error(name, f"period[{frequency}] of pandas")
         starts = (ordinals * _SECONDS_BY_FREQUENCY[frequency] * 1_000).cast(pl.Datetime("ms"))
         return starts.dt.date() if frequency == "D" else starts
 
-    def _intervals(self, array: Any, name: str) -> Any:
+    def _convert_intervals(self, array: Any, name: str) -> Any:
         """Return months, days and a time as ISO 8601 text, since months have no fixed length."""
         self.notices[
             f"In {self.path}, {name} holds intervals, and becomes text such as P1M2DT3S."
@@ -168,27 +175,31 @@ class ArrowConverter:
             texts = [value and packed_interval_text(value) for value in array.to_pylist()]
         return pa.array(texts, pa.large_string())
 
-    def _unreadable(self, name: str, kind: str) -> BadFileError:
+    def _unreadable_error(self, name: str, type_name: str) -> BadFileError:
         return BadFileError(
             self.path,
-            f"has the column {name} of the type {kind}, which cannot be read. Save it as text",
+            f"has the column {name} of the type {type_name}, which cannot be read. Save it as text",
         )
 
 
-def _extension_of(column: Any) -> tuple[str, bytes]:
-    """Return the name and the settings of a field's extension type, registered or not."""
-    kind = column.type
-    if isinstance(kind, pa.BaseExtensionType):
-        serialize = getattr(kind, "__arrow_ext_serialize__", bytes)
-        return kind.extension_name, serialize()
-    metadata = column.metadata or {}
+def _extension_of(arrow_field: Any) -> tuple[str, bytes]:
+    """Return the name and the metadata of a field's extension type, registered or not."""
+    arrow_type = arrow_field.type
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        serialize = getattr(arrow_type, "__arrow_ext_serialize__", bytes)
+        return arrow_type.extension_name, serialize()
+    metadata = arrow_field.metadata or {}
     return metadata.get(_EXTENSION_NAME, b"").decode(), metadata.get(_EXTENSION_METADATA, b"")
 
 
 @cache
 def _is_named_zone(zone: str | None) -> bool:
+    """Return True for no zone, or one that polars accepts. It refuses offsets such as `+01:00`."""
     return zone in (None, "UTC") or zone in available_timezones()
 
 
-def _is_polars_decimal(kind: Any) -> bool:
-    return bool(kind.bit_width <= 128 and 0 <= kind.scale <= kind.precision <= _MOST_DIGITS)
+def _is_polars_decimal(arrow_type: Any) -> bool:
+    return bool(
+        arrow_type.bit_width <= 128
+        and 0 <= arrow_type.scale <= arrow_type.precision <= _MAX_DECIMAL_DIGITS
+    )

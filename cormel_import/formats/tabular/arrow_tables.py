@@ -1,4 +1,7 @@
-"""Cut a table that comes as a stream of batches into pieces: a frame, or a file read by pyarrow."""
+"""Make chunks of a table that comes as a stream of batches: a frame, or a file read by pyarrow.
+
+A stream can be read only once, so each chunk is saved to a file that starts with `scratch_prefix`.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,99 +14,112 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.formats.column_names import column_for
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter
-from cormel_import.formats.tabular.chunks import Chunk, Reading
+from cormel_import.formats.tabular.chunks import (
+    Chunk,
+    Reading,
+    add_line_numbers,
+    names_from_schema,
+    save_frame,
+    slice_frame,
+)
 
 
-def cut_frame(name: Path, given: Any, reading: Reading, stem: Path) -> list[Chunk]:
-    """Cut a polars frame, lazy or not, or whatever offers Arrow data."""
-    if isinstance(given, pl.DataFrame | pl.LazyFrame):
-        schema = given.lazy().collect_schema()
-        frames = given.lazy().collect_batches(chunk_size=pieces.ROWS_PER_PIECE)
-        if not any("Extension(" in repr(dtype) for dtype in schema.values()):
-            names = pieces.declared_names(name, schema.names(), reading)
-            columns = (frame.get_columns() for frame in chain(frames, [schema.to_frame()]))
-            return _saved(name, names, columns, stem)
-        batches = (batch for frame in frames for batch in frame.to_arrow().to_batches())
-        return cut_batches(
-            ArrowConverter(name), schema.to_frame().to_arrow().schema, batches, reading, stem
-        )
-    if not hasattr(given, "__arrow_c_stream__"):
-        given = pa.record_batch(given)
-    reader = pa.RecordBatchReader.from_stream(given)
+def chunk_frame(name: Path, frame: Any, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+    """Return the chunks of a polars frame, lazy or not, or of any object that offers Arrow data.
+
+    `name` stands in for a file's path in messages.
+    """
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _chunk_polars_frame(name, frame.lazy(), options, scratch_prefix)
+    if not hasattr(frame, "__arrow_c_stream__"):
+        frame = pa.record_batch(frame)
+    reader = pa.RecordBatchReader.from_stream(frame)
     # pandas hands over an index without a name as a column, though it only numbers the rows.
-    kept = [
-        n for n, column in enumerate(reader.schema) if not column.name.startswith("__index_level_")
+    kept_indexes = [
+        index
+        for index, column in enumerate(reader.schema)
+        if not column.name.startswith("__index_level_")
     ]
-    schema = pa.schema([reader.schema.field(n) for n in kept], reader.schema.metadata)
-    return cut_batches(
-        ArrowConverter(name), schema, (batch.select(kept) for batch in reader), reading, stem
-    )
+    schema = pa.schema(map(reader.schema.field, kept_indexes), reader.schema.metadata)
+    batches = (batch.select(kept_indexes) for batch in reader)
+    return chunk_batches(ArrowConverter(name), schema, batches, options, scratch_prefix)
 
 
-def cut_batches(
+def _chunk_polars_frame(
+    name: Path, frame: pl.LazyFrame, options: Reading, scratch_prefix: Path
+) -> list[Chunk]:
+    """Save a frame's batches directly, unless an extension type must go through the converter."""
+    schema = frame.collect_schema()
+    parts = frame.collect_batches(chunk_size=chunks.ROWS_PER_CHUNK)
+    if any("Extension(" in repr(dtype) for dtype in schema.values()):
+        batches = (batch for part in parts for batch in part.to_arrow().to_batches())
+        arrow_schema = schema.to_frame().to_arrow().schema
+        return chunk_batches(ArrowConverter(name), arrow_schema, batches, options, scratch_prefix)
+    names = names_from_schema(name, schema.names(), options)
+    columns = (part.get_columns() for part in chain(parts, [schema.to_frame()]))
+    return _save_batches(name, names, columns, scratch_prefix)
+
+
+def chunk_batches(
     converter: ArrowConverter,
     schema: Any,
     batches: Iterable[Any],
-    reading: Reading,
-    stem: Path,
+    options: Reading,
+    scratch_prefix: Path,
     logical_types: Sequence[str] = (),
 ) -> list[Chunk]:
-    """Convert Arrow batches, and keep them on disk. `logical_types` has Parquet's for each leaf."""
-    index = range_index(schema)
-    names = pieces.declared_names(converter.path, [*schema.names, *index], reading)
+    """Convert and save Arrow batches. `logical_types` has Parquet's type for each leaf column."""
+    range_indexes = pandas_range_indexes(schema)
+    names = names_from_schema(converter.path, [*schema.names, *range_indexes], options)
 
-    def columns() -> Iterator[list[pl.Series]]:
-        done = 0
+    def convert_batches() -> Iterator[list[pl.Series]]:
+        first_row = 0
         empty = pa.record_batch([pa.nulls(0, column.type) for column in schema], schema=schema)
         for batch in chain(batches, [empty]):
-            converted = converter.columns(batch, names[: len(schema)], logical_types)
-            rows = range(done, done + len(batch))
-            yield [*converted, *(index_values(numbers, rows) for numbers in index.values())]
-            done += len(batch)
+            columns = converter.convert_batch(batch, names[: len(schema)], logical_types)
+            rows = pl.int_range(first_row, first_row + len(batch), dtype=pl.Int64, eager=True)
+            columns += (rows * index.step + index.start for index in range_indexes.values())
+            yield columns
+            first_row += len(batch)
 
-    found = _saved(converter.path, names, columns(), stem)
+    saved = _save_batches(converter.path, names, convert_batches(), scratch_prefix)
     untyped = frozenset(map(column_for, converter.untyped))
     return [
-        replace(piece, untyped=untyped, has_decimal_points=True, notices=tuple(converter.notices))
-        for piece in found
+        replace(chunk, untyped=untyped, has_decimal_points=True, notices=tuple(converter.notices))
+        for chunk in saved
     ]
 
 
-def range_index(schema: Any) -> dict[str, range]:
-    """Return a named index that pandas has stored in the metadata alone, as it does for a range."""
-    described = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
+def pandas_range_indexes(schema: Any) -> dict[str, range]:
+    """Return the named indexes that pandas has stored only in the metadata, as it does a range."""
+    metadata = json.loads((schema.metadata or {}).get(b"pandas", "{}"))
     return {
         str(index["name"]): range(index["start"], index["stop"], index["step"])
-        for index in described.get("index_columns", ())
+        for index in metadata.get("index_columns", ())
         if isinstance(index, dict)
         and index["name"] is not None
         and index["name"] not in schema.names
     }
 
 
-def index_values(index: range, rows: range) -> pl.Series:
-    """Return the values of a range index for some of the table's rows."""
-    return (
-        pl.int_range(rows.start, rows.stop, dtype=pl.Int64, eager=True) * index.step + index.start
-    )
-
-
-def _saved(
-    path: Path, names: list[str], batches: Iterable[list[pl.Series]], stem: Path
+def _save_batches(
+    path: Path, names: list[str], batches: Iterable[list[pl.Series]], scratch_prefix: Path
 ) -> list[Chunk]:
-    """The last batch must be empty: it gives a table without rows its columns."""
-    found: list[Chunk] = []
-    first = 1
+    """Save batches as chunks. The last must be empty: it gives a table without rows its columns."""
+    saved: list[Chunk] = []
+    first_line = 1
     for batch in batches:
         frame = pl.DataFrame(
             [column.alias(column_for(name)) for column, name in zip(batch, names, strict=True)]
         )
-        for rows in pieces.slices(frame) if len(frame) or not found else ():
-            read = pieces.saved(pieces.numbered(rows, first), Path(f"{stem}-{len(found)}"))
-            found.append(
-                Chunk(path, read, len(rows), int(rows.estimated_size()), schema=frame.schema)
-            )
-            first += len(rows)
-    return found
+        if saved and not len(frame):
+            continue
+        for rows in slice_frame(frame):
+            chunk_file = Path(f"{scratch_prefix}-{len(saved)}")
+            read = save_frame(add_line_numbers(rows, first_line), chunk_file)
+            size = int(rows.estimated_size())
+            saved.append(Chunk(path, read, len(rows), size, schema=frame.schema))
+            first_line += len(rows)
+    return saved

@@ -1,4 +1,4 @@
-"""Avro files as tables."""
+"""Read an Avro file as a table. Each chunk is a run of the file's blocks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,52 +11,71 @@ from cormel_import.files.decompression import unpacked
 from cormel_import.formats.avro.container import FileSplit, open_container, read_blocks
 from cormel_import.formats.avro.frames import FrameDecoder
 from cormel_import.formats.column_names import column_for
-from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import Chunk, Reading, Wanted
+from cormel_import.formats.tabular.chunks import (
+    LINE,
+    Chunk,
+    ColumnFilter,
+    Reading,
+    add_line_numbers,
+    count_chunks,
+    names_from_schema,
+)
 
-# What Avro's codecs make of its size, at most.
-_PACKING = 8
+# The most that Avro's codecs are assumed to shrink the data.
+_COMPRESSION_RATIO = 8
+# The assumed size of the records as text, for each byte in the file.
+_TEXT_BYTES_PER_BYTE = 2
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
-    file = replace(open_container(unpacked(path, stem)), path=path)
-    decoder = FrameDecoder(file)
-    declared = pieces.declared_names(path, list(decoder.schema), reading)
-    names = dict(zip(decoder.schema, map(column_for, declared), strict=True))
-    schema = pl.Schema({names[name]: dtype for name, dtype in decoder.schema.items()})
+def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[Chunk]:
+    """Yield the file's chunks. No block is decompressed until its chunk is read."""
+    container = replace(open_container(unpacked(path, scratch_prefix)), path=path)
+    decoder = FrameDecoder(container)
+    names = names_from_schema(path, list(decoder.schema), options)
+    column_by_field = dict(zip(decoder.schema, map(column_for, names), strict=True))
+    schema = pl.Schema({column_by_field[name]: dtype for name, dtype in decoder.schema.items()})
     notices = tuple(
-        f"In {path}, {name} is passed over: it holds records of its own kind, to any depth."
+        f"In {path}, {name} is skipped: it holds records of its own type, to any depth."
         for name in decoder.recursive
     )
-    spans, rows = [FileSplit(file, file.body, file.body)], [0]
-    for block in read_blocks(FileSplit(file, file.body, file.size), inflated=False):
-        if (
-            rows[-1]
-            and pieces.pieces_for(rows[-1] + block.count, _PACKING * (block.end - spans[-1].start))
-            > 1
-        ):
-            spans.append(FileSplit(file, block.start, block.start))
-            rows.append(0)
-        spans[-1], rows[-1] = replace(spans[-1], end=block.end), rows[-1] + block.count
-    untyped = frozenset(names.get(name, column_for(name)) for name in decoder.wide_decimals)
-    first = 1
-    for span, count in zip(spans, rows, strict=True):
-        read, size = partial(_read_avro, span, names, first), 2 * (span.end - span.start)
+    untyped = frozenset(
+        column_by_field.get(name, column_for(name)) for name in decoder.wide_decimals
+    )
+    first_record = 1
+    for split, records in _group_blocks(FileSplit(container, container.body, container.size)):
         yield Chunk(
             path,
-            read,
-            count,
-            size,
-            "record",
-            schema,
-            untyped,
+            partial(_read_chunk, split, column_by_field, first_record),
+            rows=records,
+            bytes=_TEXT_BYTES_PER_BYTE * (split.end - split.start),
+            unit="record",
+            schema=schema,
+            untyped=untyped,
             has_decimal_points=True,
             notices=notices,
         )
-        first += count
+        first_record += records
 
 
-def _read_avro(span: FileSplit, names: dict[str, str], first: int, wanted: Wanted) -> pl.DataFrame:
-    records = FrameDecoder(span.file).read(span)
-    records = pieces.numbered(pl.DataFrame([c.alias(names[c.name]) for c in records]), first)
-    return records.select(*filter(wanted, names.values()), pieces.LINE)
+def _group_blocks(body: FileSplit) -> Iterator[tuple[FileSplit, int]]:
+    """Yield runs of blocks that each fit in a chunk, with their numbers of records."""
+    split = replace(body, end=body.start)
+    records = 0
+    for block in read_blocks(body, inflated=False):
+        size = _COMPRESSION_RATIO * (block.end - split.start)
+        if records and count_chunks(records + block.count, size) > 1:
+            yield split, records
+            split = replace(split, start=block.start)
+            records = 0
+        split = replace(split, end=block.end)
+        records += block.count
+    yield split, records
+
+
+def _read_chunk(
+    split: FileSplit, column_by_field: dict[str, str], first_record: int, is_wanted: ColumnFilter
+) -> pl.DataFrame:
+    fields = FrameDecoder(split.file).read(split)
+    records = pl.DataFrame([values.alias(column_by_field[values.name]) for values in fields])
+    records = add_line_numbers(records, first_record)
+    return records.select(*filter(is_wanted, column_by_field.values()), LINE)

@@ -1,12 +1,17 @@
-"""What every format of tables has in common: how it is to be read, and the pieces that it gives."""
+"""Define what the reader of every table format takes (`ReadOptions`) and returns (`Chunk`).
 
+A *chunk* is a run of rows from one file that a worker can read as one frame. This module also has
+the steps that the readers share: sizing and saving chunks, and naming columns.
+"""
+
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import polars as pl
@@ -14,23 +19,36 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.text.separators import filled_width
 
-ROWS_PER_PIECE, BYTES_PER_PIECE = 1 << 18, 32 << 20
+# Tests lower the chunk limits, so other modules read them as attributes of this module.
+ROWS_PER_CHUNK = 1 << 18
+BYTES_PER_CHUNK = 32 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 5_000
 
-# Each row's line in its file or, where there are no lines, its number.
+# The column with each row's line in its file or, in a format without lines, its number.
 LINE = ":line"
-REASON, TEXT = ":reason", ":text"
-MALFORMED = pl.Schema({LINE: pl.Int64(), REASON: pl.String(), TEXT: pl.String()})
+# The columns that say why a row is rejected, and what it held.
+REASON = ":reason"
+TEXT = ":text"
 FOOTER_REASON = "it looks like a total or a closing line"
 REPEATED_HEADER_REASON = "it repeats the header"
 
-# Says of a column's name whether it is needed.
-Wanted = Callable[[str], bool]
+_MALFORMED_SCHEMA = pl.Schema({LINE: pl.Int64(), REASON: pl.String(), TEXT: pl.String()})
+
+# Takes a frame column, and returns True if the caller needs it.
+ColumnFilter = Callable[[str], bool]
+
+
+class MalformedRow(NamedTuple):
+    """A row that cannot be read as part of its table."""
+
+    line: int
+    reason: str
+    text: str
 
 
 class SettingNeededError(BadFileError):
-    """A file reads in two ways. `setting` has the keys of a source that give the likelier one."""
+    """A file can be read in two ways. `setting` has the source options for the likelier way."""
 
     def __init__(self, path: Path, cause: str, setting: dict[str, Any] | None = None) -> None:
         super().__init__(path, cause)
@@ -39,9 +57,9 @@ class SettingNeededError(BadFileError):
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user has said of a file. `expected` are names by which its header can be told.
+    """How to read a file. Most fields are the source options of the same name in a mapping.
 
-    If `quote` or `escape` is None, the usual form is read, and text that reads in two ways raises
+    If `quote` or `escape` is None, the usual form is assumed, and ambiguous text raises
     `SettingNeededError`.
     """
 
@@ -52,14 +70,16 @@ class Reading:
     separator: str | None = None
     quote: str | None = None
     encoding: str | None = None
+    # The table of an SQLite file, or the sheet of a workbook.
     table: str | None = None
+    # The folded names and expressions that the mapping uses. They identify the header.
     expected: frozenset[str] = frozenset()
     escape: str | None = "none"
     nulls: tuple[str, ...] = ()
     short_rows: str = "reject"
-    # What comment lines start with: empty if there are none, and None if the file must show it.
+    # What comment lines start with: empty if there are none, and None to infer it from the file.
     comment: str | None = None
-    # False if the mapping uses only columns that `expected` mentions.
+    # False if the mapping uses only columns that `expected_names` mentions.
     uses_every_column: bool = True
 
     def may_use(self, column: str) -> bool:
@@ -74,99 +94,120 @@ class Reading:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some rows of `file`. `read` gives the wanted columns, named by `column_for`, and then LINE.
-
-    `bytes` is about the size of their text. `schema` is there if the file declares its types. Else,
-    text may stand for dates. Either way, that of the `untyped` columns may stand for any type.
-    """
+    """A run of rows from one file, which can be sent to a worker and read there."""
 
     file: Path
-    read: Callable[[Wanted], pl.DataFrame]
+    # Returns the columns that pass the filter, under their escaped names, and then LINE.
+    read: Callable[[ColumnFilter], pl.DataFrame]
     rows: int
+    # The approximate size of the rows as text.
     bytes: int
+    # What LINE counts, for messages: "line", "row" or "record".
     unit: str = "row"
+    # The column types, if the file declares them. If it does not, any text may stand for dates.
     schema: pl.Schema | None = None
+    # The columns whose text may stand for values of any type.
     untyped: frozenset[str] = frozenset()
-    # A Parquet file of the rows that could not be read, as MALFORMED.
+    # A Parquet file of the rows that could not be read, with the columns LINE, REASON and TEXT.
     malformed: Path | None = None
+    # The separator of the cells, if the file is delimited text.
     separator: str | None = None
-    # Whether reading it costs little more than reading the same rows from a spill.
-    is_quick: bool = False
-    # Whether the numbers in its `untyped` columns always have a decimal point, as a sheet's do.
+    # Whether reading it again costs little more than reading the same rows from a spill file.
+    is_cheap_to_reread: bool = False
+    # Whether numbers in its `untyped` columns never have a decimal comma, as those of a sheet.
     has_decimal_points: bool = False
     notices: tuple[str, ...] = field(default=(), compare=False)
 
 
-def saved(frame: pl.DataFrame, path: Path) -> Callable[[Wanted], pl.DataFrame]:
-    """Keep a frame that has LINE on disk, and return what reads it back."""
+def every_column(_column: str) -> bool:
+    """Accept any column. This is the `ColumnFilter` for reading a whole chunk."""
+    return True
+
+
+def save_frame(frame: pl.DataFrame, path: Path) -> Callable[[ColumnFilter], pl.DataFrame]:
+    """Write a frame that has LINE to disk, and return a `Chunk.read` function for it."""
     with path.open("wb") as stream:
         frame.write_ipc(stream, compat_level=pl.CompatLevel.oldest())
-    return partial(read_saved, path)
+    return partial(read_saved_frame, path)
 
 
-def read_saved(path: Path, wanted: Wanted) -> pl.DataFrame:
+def read_saved_frame(path: Path, is_wanted: ColumnFilter) -> pl.DataFrame:
+    """Read LINE and the wanted columns of a frame that `save_frame` wrote."""
     with path.open("rb") as stream:
         rows = pl.scan_ipc(stream)
-        return rows.select(n for n in rows.collect_schema() if n == LINE or wanted(n)).collect()
+        columns = [name for name in rows.collect_schema() if name == LINE or is_wanted(name)]
+        return rows.select(columns).collect()
 
 
-def pieces_for(rows: int, size: int) -> int:
-    """Return how many pieces so many rows and bytes make."""
-    return max(1, min(rows, max(-(-rows // ROWS_PER_PIECE), -(-size // BYTES_PER_PIECE))))
+def count_chunks(rows: int, size: int) -> int:
+    """Return how many chunks are needed for `rows` rows that take `size` bytes."""
+    by_rows = math.ceil(rows / ROWS_PER_CHUNK)
+    by_size = math.ceil(size / BYTES_PER_CHUNK)
+    return max(1, min(rows, max(by_rows, by_size)))
 
 
-def slices(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """At least one, so that even a table without rows tells its columns."""
-    fitting = BYTES_PER_PIECE * len(frame) // max(int(frame.estimated_size()), 1)
-    return frame.iter_slices(min(fitting + 1, ROWS_PER_PIECE)) if len(frame) else iter([frame])
+def slice_frame(frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Cut a frame into chunk-sized slices. An empty frame gives one, which carries its columns."""
+    if not len(frame):
+        return iter([frame])
+    rows_that_fit = BYTES_PER_CHUNK * len(frame) // max(int(frame.estimated_size()), 1)
+    return frame.iter_slices(min(rows_that_fit + 1, ROWS_PER_CHUNK))
 
 
-def numbered(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+def add_line_numbers(frame: pl.DataFrame, first: int) -> pl.DataFrame:
+    """Add the column LINE, counting from `first`."""
     return frame.with_columns(pl.int_range(first, first + pl.len(), dtype=pl.Int64).alias(LINE))
 
 
-def save_malformed(rows: list[tuple[int, str, str]], path: Path) -> Path | None:
+def save_malformed(rows: list[MalformedRow], path: Path) -> Path | None:
+    """Write the file for `Chunk.malformed` and return its path, or None if there are no rows."""
     if not rows:
         return None
-    pl.DataFrame(rows, MALFORMED, orient="row").write_parquet(path)
+    pl.DataFrame(rows, _MALFORMED_SCHEMA, orient="row").write_parquet(path)
     return path
 
 
 def folded(name: str) -> str:
-    """A name without the differences that typing it again makes: case, spacing, Unicode form."""
+    """Return a name without the differences that retyping makes: case, spacing, Unicode form."""
     return " ".join(normalize("NFKC", name).casefold().split())
 
 
-def column_names(path: Path, header: Iterable[str], reading: Reading) -> list[str]:
-    """A column without a name is called by its number, and a name that comes again gets one."""
+def names_from_header(path: Path, header: Iterable[str], options: Reading) -> list[str]:
+    """Return a unique name for each column: from the `columns` option, or else from the header.
+
+    A column without a name is called `column_3`, and the second `price` is called `price_2`.
+    """
     names = [re.sub(r"\s*[\r\n]\s*", " ", name).strip() for name in header]
     if len(names) > MAX_COLUMNS:
         raise BadFileError(path, f"has more than the limit of {MAX_COLUMNS:,} columns")
-    if reading.columns:
-        if reading.header and len(reading.columns) not in (len(names), filled_width(names)):
+    if options.columns:
+        if options.header and len(options.columns) not in (len(names), filled_width(names)):
             raise BadFileError(
-                path, f"has {len(names)} columns, and `columns` names {len(reading.columns)}"
+                path, f"has {len(names)} columns, and `columns` names {len(options.columns)}"
             )
-        return list(reading.columns)
-    taken, seen = set(names), Counter[str]()
-    for n, name in enumerate(names):
-        seen[name] += 1
-        if not name or seen[name] > 1:
-            names[n] = f"{name}_{seen[name]}" if name else f"column_{n + 1}"
-            while names[n] in taken:
-                names[n] += "_"
-            taken.add(names[n])
+        return list(options.columns)
+    taken = set(names)
+    occurrences: Counter[str] = Counter()
+    for index, name in enumerate(names):
+        occurrences[name] += 1
+        if not name or occurrences[name] > 1:
+            new_name = f"{name}_{occurrences[name]}" if name else f"column_{index + 1}"
+            while new_name in taken:
+                new_name += "_"
+            taken.add(new_name)
+            names[index] = new_name
     return names
 
 
-def declared_names(path: Path, names: list[str], reading: Reading) -> list[str]:
-    """Return the names that a file declares, unless the mapping or a clash needs others."""
-    given = column_names(path, names, replace(reading, header=True))
-    is_usable = "" not in names and len(set(names)) == len(names)
-    return names if is_usable and not reading.columns else given
+def names_from_schema(path: Path, names: list[str], options: Reading) -> list[str]:
+    """Return the names in a file's schema as they are, unless `columns` or a clash needs others."""
+    unique_names = names_from_header(path, names, replace(options, header=True))
+    are_usable = "" not in names and len(set(names)) == len(names)
+    return names if are_usable and not options.columns else unique_names
 
 
-def title_notice(path: Path, above: Sequence[Sequence[str]], line: int) -> tuple[str, ...]:
-    if not any(map(filled_width, above)):
+def title_notices(path: Path, rows_above: Sequence[Sequence[str]], line: int) -> tuple[str, ...]:
+    """Return a notice that the rows above the header are skipped, unless they are all blank."""
+    if not any(map(filled_width, rows_above)):
         return ()
-    return (f"The header of {path} is on line {line:,}. What stands above it is passed over.",)
+    return (f"The header of {path} is on line {line:,}. The lines above it are skipped.",)

@@ -1,4 +1,4 @@
-"""Nested columns made flat, and the one type that a column has across pieces and files."""
+"""Flatten nested columns, and find the one type that a column has across chunks and files."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,88 +7,103 @@ import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
 
+# A float holds every integer up to this size exactly.
 EXACT_AS_FLOAT = 1 << 53
-_UNITS = ("ms", "us", "ns")
+# A float keeps every decimal number of up to this many digits.
+FLOAT_DIGITS = 15
+# The integer types whose values may not fit in Neo4j's 64 bits.
+WIDE_INTEGERS = (pl.UInt64, pl.Int128, pl.UInt128)
+
+_MAX_DECIMAL_DIGITS = 38
+_TIME_UNITS_COARSEST_FIRST = ("ms", "us", "ns")
 
 
-def flattened(frame: pl.DataFrame) -> pl.DataFrame:
-    """The field `b` of a record `a` is the column `a.b`. A map is a list of `key` and `value`."""
+def flatten(frame: pl.DataFrame) -> pl.DataFrame:
+    """Make the field `b` of each struct `a` a column `a.b`. A map becomes a list of structs."""
     columns: dict[str, pl.Series] = {}
     for column in frame:
-        for leaf in _fields(column):
-            # JSON can spell one field in both ways.
-            while leaf.name in columns:
-                leaf = leaf.alias(column_for(f"{name_of(leaf.name)}_"))
-            columns[leaf.name] = leaf
+        for flat_column in _flatten_column(column):
+            # JSON can have both {"a": {"b": 1}} and {"a.b": 2}.
+            while flat_column.name in columns:
+                flat_column = flat_column.alias(column_for(f"{name_of(flat_column.name)}_"))
+            columns[flat_column.name] = flat_column
     return pl.DataFrame(columns)
 
 
-def _fields(column: pl.Series) -> Iterator[pl.Series]:
-    column = column.cast(dtype) if (dtype := _usual(column.dtype)) != column.dtype else column
+def _flatten_column(column: pl.Series) -> Iterator[pl.Series]:
+    dtype = _basic_type(column.dtype)
+    if dtype != column.dtype:
+        column = column.cast(dtype)
     if column.dtype != pl.Struct:
         yield column
         return
-    for own in column.struct.unnest():
-        yield from _fields(own.alias(column_for(f"{name_of(column.name)}.{own.name}")))
+    for child in column.struct.unnest():
+        yield from _flatten_column(child.alias(column_for(f"{name_of(column.name)}.{child.name}")))
 
 
-def _usual(dtype: Any) -> Any:
-    """Without the types that are only another's storage."""
+def _basic_type(dtype: Any) -> Any:
+    """Return a type with lists in place of arrays and maps, and text in place of categories."""
     if dtype in (pl.List, pl.Array):
-        return pl.List(_usual(dtype.inner))
+        return pl.List(_basic_type(dtype.inner))
     if dtype == pl.Map:
-        return pl.List(pl.Struct({"key": _usual(dtype.key), "value": _usual(dtype.value)}))
+        entry = pl.Struct({"key": _basic_type(dtype.key), "value": _basic_type(dtype.value)})
+        return pl.List(entry)
     if dtype == pl.Struct:
-        return pl.Struct({own.name: _usual(own.dtype) for own in dtype.fields})
+        return pl.Struct({child.name: _basic_type(child.dtype) for child in dtype.fields})
     return pl.String if dtype in (pl.Categorical, pl.Enum) else dtype
 
 
-def _items(lists: pl.Series) -> pl.Series:
+def list_items(lists: pl.Series) -> pl.Series:
+    """Return the items of all the lists as one series without a name."""
     # polars would take a name such as `*` for a pattern.
     return lists.alias("").explode(empty_as_null=False)
 
 
-def leaves(column: pl.Series) -> Iterator[pl.Series]:
-    """All its single values, at any depth, by the name of the field that holds them."""
+def leaf_columns(column: pl.Series) -> Iterator[pl.Series]:
+    """Yield a column's scalar values at any depth, as a series for each field that holds them."""
     if column.dtype == pl.List:
-        yield from leaves(_items(column).alias(column.name))
+        yield from leaf_columns(list_items(column).alias(column.name))
     elif column.dtype == pl.Struct:
-        yield from (leaf for own in column.struct.unnest() for leaf in leaves(own))
+        for child in column.struct.unnest():
+            yield from leaf_columns(child)
     else:
         yield column
 
 
 def type_by_values(column: pl.Series) -> Any:
-    """Its type, but Int128 for integers that a float would round: `common_type` must know."""
+    """Return a column's type, but with Int128 for integers that a float would round.
+
+    That keeps `common_type` from making floats of them.
+    """
     if column.dtype == pl.List:
-        return pl.List(type_by_values(_items(column)))
+        return pl.List(type_by_values(list_items(column)))
     if column.dtype == pl.Struct:
-        return pl.Struct({own.name: type_by_values(own) for own in column.struct.unnest()})
-    if (
-        column.dtype == pl.Int64
-        and not column.alias("").is_between(-EXACT_AS_FLOAT, EXACT_AS_FLOAT).all()
-    ):
-        return pl.Int128
+        return pl.Struct({child.name: type_by_values(child) for child in column.struct.unnest()})
+    if column.dtype == pl.Int64:
+        is_exact = column.alias("").is_between(-EXACT_AS_FLOAT, EXACT_AS_FLOAT)
+        if not is_exact.all():
+            return pl.Int128
     return column.dtype
 
 
 def common_type(first: Any, second: Any) -> Any:
-    """One that holds the values of both. If nothing else does, text."""
-    if pl.Null in (first, second) or first == second:
-        return second if first == pl.Null else first
+    """Return a type that holds the values of both types. If no other does, that is text."""
+    if first == pl.Null:
+        return second
+    if second == pl.Null or first == second:
+        return first
     if first == pl.List and second == pl.List:
         return pl.List(common_type(first.inner, second.inner))
-    if pl.List in (first, second):
-        return _common_list(*((first, second) if first == pl.List else (second, first)))
+    if first == pl.List:
+        return _common_list_type(first, second)
+    if second == pl.List:
+        return _common_list_type(second, first)
     if first == pl.Struct and second == pl.Struct:
-        one, other = first.to_schema(), second.to_schema()
-        return pl.Struct(
-            {n: common_type(one.get(n, pl.Null), other.get(n, pl.Null)) for n in one | other}
-        )
+        return _common_struct_type(first.to_schema(), second.to_schema())
     if first.is_numeric() and second.is_numeric():
-        return _common_number(first, second)
+        return _common_number_type(first, second)
     if first in (pl.Datetime, pl.Duration) and first.base_type() == second.base_type():
-        unit = max(first.time_unit, second.time_unit, key=_UNITS.index)
+        unit = max(first.time_unit, second.time_unit, key=_TIME_UNITS_COARSEST_FIRST.index)
         if first == pl.Duration:
             return pl.Duration(unit)
         if first.time_zone == second.time_zone:
@@ -96,18 +111,31 @@ def common_type(first: Any, second: Any) -> Any:
     return pl.String
 
 
-def _common_list(lists: Any, single: Any) -> Any:
-    """Some writers leave out the list around a single item. Anything else makes both text."""
-    items = common_type(lists.inner, single)
-    is_item = items != pl.String or (single == pl.String and lists.inner in (pl.String, pl.Null))
-    return pl.List(items) if is_item else pl.String
+def _common_struct_type(first: dict[str, Any], second: dict[str, Any]) -> pl.Struct:
+    fields = {
+        name: common_type(first.get(name, pl.Null), second.get(name, pl.Null))
+        for name in first | second
+    }
+    return pl.Struct(fields)
 
 
-def _common_number(first: Any, second: Any) -> Any:
-    is_wide = any(own in (pl.Int128, pl.UInt64, pl.UInt128) for own in (first, second))
+def _common_list_type(list_type: Any, other: Any) -> Any:
+    """Return a list type if `other` could be an item, and otherwise text.
+
+    Some writers omit the list around a single item.
+    """
+    item_type = common_type(list_type.inner, other)
+    are_both_text = other == pl.String and list_type.inner in (pl.String, pl.Null)
+    return pl.List(item_type) if item_type != pl.String or are_both_text else pl.String
+
+
+def _common_number_type(first: Any, second: Any) -> Any:
+    """Return the numeric type that holds both, or text if a float would round one of them."""
+    dtypes = (first, second)
+    is_wide = any(dtype in WIDE_INTEGERS for dtype in dtypes)
     if first.is_integer() and second.is_integer():
         return pl.Int128 if is_wide else pl.Int64
     if not (first.is_float() or second.is_float()):
-        return pl.Decimal(38, max(getattr(own, "scale", 0) for own in (first, second)))
-    is_wide |= any(getattr(own, "precision", 0) > 15 for own in (first, second))
+        return pl.Decimal(_MAX_DECIMAL_DIGITS, max(getattr(dtype, "scale", 0) for dtype in dtypes))
+    is_wide |= any(getattr(dtype, "precision", 0) > FLOAT_DIGITS for dtype in dtypes)
     return pl.String if is_wide else pl.Float64

@@ -1,4 +1,11 @@
-"""Parquet files. polars reads the usual ones in place, and pyarrow those that polars cannot."""
+"""Read a Parquet file as a table.
+
+polars reads most files in place, one range of rows for each chunk. A file that polars would refuse
+or misread is read by pyarrow instead, converted, and saved as chunks.
+
+*INT96* is the legacy timestamp type of Spark, Hive and Impala. It has nanoseconds and any year,
+but a 64-bit timestamp has only one of the two, so the values decide which unit is used.
+"""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow.parquet
@@ -14,173 +21,218 @@ import pyarrow.parquet
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import is_packed, unpacked
 from cormel_import.formats.column_names import column_for
-from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter, needs_conversion
-from cormel_import.formats.tabular.arrow_tables import cut_batches, range_index
-from cormel_import.formats.tabular.chunks import Chunk, Reading, Wanted
-from cormel_import.formats.tabular.flattening import flattened, leaves
+from cormel_import.formats.tabular.arrow_tables import chunk_batches, pandas_range_indexes
+from cormel_import.formats.tabular.chunks import (
+    LINE,
+    Chunk,
+    ColumnFilter,
+    Reading,
+    count_chunks,
+    names_from_schema,
+)
+from cormel_import.formats.tabular.flattening import flatten, leaf_columns
 from cormel_import.formats.text.uuids import as_uuids
 
 # The logical types that polars refuses, or reads as bytes.
-_FOR_PYARROW = {"JSON", "ENUM", "BSON", "INTERVAL", "GEOMETRY", "GEOGRAPHY", "UNDEFINED", "UUID"}
+_TYPES_NEEDING_PYARROW = {
+    "JSON",
+    "ENUM",
+    "BSON",
+    "INTERVAL",
+    "GEOMETRY",
+    "GEOGRAPHY",
+    "UNDEFINED",
+    "UUID",
+}
 # polars gives this for an INT96 timestamp outside the years 1677 to 2262.
-_SATURATED = 2**63 - 1
+_INT96_OVERFLOW = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class _InPlace:
-    """A file that polars reads. `names` has all its columns, and the sets some that it converts."""
+class _PolarsReader:
+    """Reads ranges of rows from a Parquet file in place."""
 
+    # The file itself, or its decompressed copy.
     location: Path
-    names: list[str]
-    uuids: frozenset[str]
-    in_microseconds: frozenset[str] = frozenset()
+    # The type that polars gives each column, by the column's escaped name, in file order.
+    dtypes: dict[str, Any]
+    uuid_columns: frozenset[str]
+    # The INT96 columns that are converted from nanoseconds to microseconds.
+    microsecond_columns: frozenset[str] = frozenset()
 
-    def read(self, rows: range, wanted: Wanted) -> pl.DataFrame:
+    def read(self, rows: range, is_wanted: ColumnFilter) -> pl.DataFrame:
         """Read the wanted columns of some rows."""
-        columns = [pl.nth(n).alias(name) for n, name in enumerate(self.names) if wanted(name)]
+        columns = [
+            pl.nth(index).alias(name) for index, name in enumerate(self.dtypes) if is_wanted(name)
+        ]
         frame = _scan(self.location).slice(rows.start, len(rows)).select(columns)
-        converted = map(self.converted, frame.collect(engine="in-memory"))
+        converted = map(self._convert, frame.collect(engine="in-memory"))
         lines = pl.int_range(rows.start + 1, rows.stop + 1, eager=True)
-        return pl.DataFrame([*converted, lines.alias(pieces.LINE)])
+        return pl.DataFrame([*converted, lines.alias(LINE)])
 
-    def converted(self, column: pl.Series) -> pl.Series:
-        """Return a column in the type that its pieces declare."""
-        if column.name in self.uuids:
+    def schema(self) -> pl.Schema:
+        """Return the types of the columns as `read` gives them."""
+        empty = pl.Schema(self.dtypes).to_frame()
+        return pl.Schema({column.name: self._convert(column).dtype for column in empty})
+
+    def _convert(self, column: pl.Series) -> pl.Series:
+        if column.name in self.uuid_columns:
             return as_uuids(column)
-        return column.dt.cast_time_unit("us") if column.name in self.in_microseconds else column
+        if column.name in self.microsecond_columns:
+            return column.dt.cast_time_unit("us")
+        return column
 
 
-def columns(path: Path, reading: Reading) -> list[str] | None:
-    """Return the names of the file's columns, unless it must be unpacked first."""
+class _RowRange(NamedTuple):
+    """The rows of one chunk, and their uncompressed size in bytes."""
+
+    rows: range
+    size: int
+
+
+def column_names(path: Path, options: Reading) -> list[str] | None:
+    """Return the names of the file's columns, or None if it must be decompressed first."""
     if is_packed(path):
         return None
     with path.open("rb") as stream:
         schema = pyarrow.parquet.read_schema(stream)
-    return pieces.declared_names(path, [*schema.names, *range_index(schema)], reading)
+    return names_from_schema(path, [*schema.names, *pandas_range_indexes(schema)], options)
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> list[Chunk]:
-    """Cut a file into pieces, which are copies only if pyarrow must read it."""
-    location = unpacked(path, stem)
+def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+    """Return the file's chunks, which are copies only if pyarrow must read it."""
+    location = unpacked(path, scratch_prefix)
     with location.open("rb") as stream:
         file = pyarrow.parquet.ParquetFile(stream)
         converter = ArrowConverter(path)
-        for name in json.loads((file.metadata.metadata or {}).get(b"geo", "{}")).get("columns", ()):
-            converter.note_storage(name, "geometry")
-        in_place = _in_place(path, location, file, reading)
-        if in_place is None:
-            unit = "us" if _has_far_timestamps(path, stream, file) else "ns"
+        geo_metadata = json.loads((file.metadata.metadata or {}).get(b"geo", "{}"))
+        for name in geo_metadata.get("columns", ()):
+            converter.note_unsupported_type(name, "geometry")
+        reader = _make_polars_reader(path, location, file, options)
+        if reader is None:
+            unit = "us" if _has_out_of_range_timestamps(path, stream, file) else "ns"
             file = pyarrow.parquet.ParquetFile(stream, coerce_int96_timestamp_unit=unit)
-            _check_range_index(path, file)
-            logical_types = [leaf.logical_type.type for leaf in _leaves(file)]
-            return cut_batches(
-                converter, file.schema_arrow, _batches(file), reading, stem, logical_types
+            _check_range_indexes(path, file)
+            logical_types = [leaf.logical_type.type for leaf in _schema_leaves(file)]
+            batches = _read_batches(file)
+            return chunk_batches(
+                converter, file.schema_arrow, batches, options, scratch_prefix, logical_types
             )
-    empty = _scan(location).collect_schema().to_frame()
-    schema = pl.Schema(
-        {
-            name: in_place.converted(c.alias(name)).dtype
-            for name, c in zip(in_place.names, empty, strict=True)
-        }
-    )
-    notices = tuple(converter.notices)
+    schema = reader.schema()
     return [
         Chunk(
             path,
-            partial(in_place.read, rows),
-            len(rows),
-            size,
+            partial(reader.read, rows),
+            rows=len(rows),
+            bytes=size,
             schema=schema,
-            is_quick=True,
-            notices=notices,
+            is_cheap_to_reread=True,
+            notices=tuple(converter.notices),
         )
         for rows, size in _row_ranges(file.metadata)
     ]
 
 
-def _in_place(path: Path, location: Path, file: Any, reading: Reading) -> _InPlace | None:
-    """Return how polars can read the file, or None if it would fail or change a value."""
+def _make_polars_reader(
+    path: Path, location: Path, file: Any, options: Reading
+) -> _PolarsReader | None:
+    """Return a reader for the file, or None if polars would fail or change a value."""
     schema = file.schema_arrow
-    by_type = {leaf.path: leaf.logical_type.type for leaf in _leaves(file)}
-    uuids = {name for name in schema.names if by_type.get(name) == "UUID"}
+    logical_types = {leaf.path: leaf.logical_type.type for leaf in _schema_leaves(file)}
+    # The reader converts UUIDs itself, but only those that are not nested.
+    uuid_names = {name for name in schema.names if logical_types.get(name) == "UUID"}
+    other_types = {logical_types[name] for name in logical_types.keys() - uuid_names}
     if (
-        any(kind in _FOR_PYARROW for name, kind in by_type.items() if name not in uuids)
-        or any(needs_conversion(column) for column in schema if column.name not in uuids)
-        or any(map(_is_old_instant, _leaves(file)))
+        other_types & _TYPES_NEEDING_PYARROW
+        or any(needs_conversion(column) for column in schema if column.name not in uuid_names)
+        or any(map(_is_legacy_utc_timestamp, _schema_leaves(file)))
         or len(set(schema.names)) < len(schema)
-        or range_index(schema)
+        or pandas_range_indexes(schema)
         or not _has_usual_row_groups(file.metadata)
     ):
         return None
     try:
-        _scan(location).collect_schema()
+        dtypes = _scan(location).collect_schema().dtypes()
     except pl.exceptions.PolarsError:
         return None
-    declared = pieces.declared_names(path, schema.names, reading)
-    names = dict(zip(schema.names, map(column_for, declared), strict=True))
-    in_place = _InPlace(location, list(names.values()), frozenset(names[name] for name in uuids))
-    int96_names = _int96_columns(file)
-    int96 = {names[name] for name in int96_names}
-    has_nanoseconds = set()
-    for rows, _ in _row_ranges(file.metadata) if int96 else ():
-        for column in in_place.read(rows, int96.__contains__).drop(pieces.LINE):
-            for nanoseconds in _timestamps(column):
-                if nanoseconds.max() == _SATURATED:
+    columns = list(map(column_for, names_from_schema(path, schema.names, options)))
+    column_by_name = dict(zip(schema.names, columns, strict=True))
+    uuid_columns = frozenset(column_by_name[name] for name in uuid_names)
+    reader = _PolarsReader(location, dict(zip(columns, dtypes, strict=True)), uuid_columns)
+    int96_columns = {column_by_name[name] for name in _int96_column_names(file)}
+    return _choose_int96_units(reader, int96_columns, file.metadata) if int96_columns else reader
+
+
+def _choose_int96_units(
+    reader: _PolarsReader, int96_columns: set[str], metadata: Any
+) -> _PolarsReader | None:
+    """Use microseconds for the INT96 columns that lose nothing by it. Return None on overflow.
+
+    Microseconds reach the year 9999, which another file of the same table may have.
+    """
+    microsecond_columns = {name for name in int96_columns if reader.dtypes[name] == pl.Datetime}
+    for rows, _ in _row_ranges(metadata):
+        for column in reader.read(rows, int96_columns.__contains__).drop(LINE):
+            for nanoseconds in _timestamp_values(column):
+                if nanoseconds.max() == _INT96_OVERFLOW:
                     return None
-                if (nanoseconds % 1_000 != 0).any() or column.dtype != pl.Datetime:
-                    has_nanoseconds.add(column.name)
-    # Microseconds reach the year 9999, which another file of the same table may have.
-    top_level = {names[name] for name in int96_names if name in by_type}
-    return replace(in_place, in_microseconds=frozenset(top_level - has_nanoseconds))
+                if (nanoseconds % 1_000 != 0).any():
+                    microsecond_columns.discard(column.name)
+    return replace(reader, microsecond_columns=frozenset(microsecond_columns))
 
 
-def _is_old_instant(leaf: Any) -> bool:
-    """Tell whether a timestamp has only the old annotation, which means UTC, but not to polars."""
+def _is_legacy_utc_timestamp(leaf: Any) -> bool:
+    """Return True for a timestamp with only the old annotation: UTC, but not to polars."""
     if leaf.logical_type.type != "TIMESTAMP":
         return False
     return bool(json.loads(leaf.logical_type.to_json())["is_from_converted_type"])
 
 
 def _has_usual_row_groups(metadata: Any) -> bool:
-    """polars trusts the footer's count of rows, and splits the bytes of floats alone."""
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    chunks = (group.column(n) for group in groups[:1] for n in range(group.num_columns))
-    return sum(group.num_rows for group in groups) == metadata.num_rows and not any(
-        "BYTE_STREAM_SPLIT" in chunk.encodings and chunk.physical_type not in ("FLOAT", "DOUBLE")
-        for chunk in chunks
+    """Return False if the footer miscounts the rows, or a column has an encoding polars lacks.
+
+    polars trusts the footer's count, and reads BYTE_STREAM_SPLIT only for floats.
+    """
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if sum(group.num_rows for group in groups) != metadata.num_rows:
+        return False
+    columns = (group.column(index) for group in groups[:1] for index in range(group.num_columns))
+    return not any(
+        "BYTE_STREAM_SPLIT" in column.encodings and column.physical_type not in ("FLOAT", "DOUBLE")
+        for column in columns
     )
 
 
-def _has_far_timestamps(path: Path, stream: Any, file: Any) -> bool:
-    """Tell whether an INT96 timestamp lies outside the years that nanoseconds reach."""
-    names = _int96_columns(file)
+def _has_out_of_range_timestamps(path: Path, stream: Any, file: Any) -> bool:
+    """Return True if an INT96 timestamp lies outside the years that nanoseconds reach."""
+    names = _int96_column_names(file)
     if not names:
         return False
-    is_far = has_nanoseconds = False
+    is_out_of_range = has_nanoseconds = False
     coarse = pyarrow.parquet.ParquetFile(stream, coerce_int96_timestamp_unit="us")
     for name in names:
-        for fine_batch, coarse_batch in zip(
-            _batches(file, [name]), _batches(coarse, [name]), strict=True
-        ):
-            fine_columns, coarse_columns = (
-                _timestamps(pl.Series(b.column(0))) for b in (fine_batch, coarse_batch)
-            )
+        batch_pairs = zip(_read_batches(file, [name]), _read_batches(coarse, [name]), strict=True)
+        for fine_batch, coarse_batch in batch_pairs:
+            fine_columns = _timestamp_values(pl.Series(fine_batch.column(0)))
+            coarse_columns = _timestamp_values(pl.Series(coarse_batch.column(0)))
             for nanoseconds, microseconds in zip(fine_columns, coarse_columns, strict=True):
+                # Out of range, the nanoseconds overflow, and so disagree with the microseconds.
                 is_in_range = nanoseconds // 1_000 == microseconds
-                is_far |= not is_in_range.all()
+                is_out_of_range |= not is_in_range.all()
                 has_nanoseconds |= (is_in_range & (nanoseconds % 1_000 != 0)).any()
-    if is_far and has_nanoseconds:
+    if is_out_of_range and has_nanoseconds:
         raise BadFileError(
             path,
             f"has INT96 timestamps, in {', '.join(names)}, of which some have nanoseconds and some "
             "lie outside the years 1677 to 2262. No one type holds both: save them in microseconds",
         )
-    return is_far
+    return is_out_of_range
 
 
-def _check_range_index(path: Path, file: Any) -> None:
-    for name, index in range_index(file.schema_arrow).items():
+def _check_range_indexes(path: Path, file: Any) -> None:
+    """Raise if pandas' metadata has an index for another number of rows than the file has."""
+    for name, index in pandas_range_indexes(file.schema_arrow).items():
         if len(index) != file.metadata.num_rows:
             raise BadFileError(
                 path,
@@ -189,44 +241,52 @@ def _check_range_index(path: Path, file: Any) -> None:
             )
 
 
-def _leaves(file: Any) -> Iterator[Any]:
+def _schema_leaves(file: Any) -> Iterator[Any]:
+    """Return the descriptions of the file's physical columns: one for each scalar field."""
     return map(file.schema.column, range(len(file.schema)))
 
 
-def _int96_columns(file: Any) -> list[str]:
-    """Name the outermost columns that hold timestamps in the old form of Spark, Hive and Impala."""
-    paths = [leaf.path for leaf in _leaves(file) if leaf.physical_type == "INT96"]
+def _int96_column_names(file: Any) -> list[str]:
+    """Return the names of the outermost columns that hold INT96 timestamps at any depth."""
+    paths = [leaf.path for leaf in _schema_leaves(file) if leaf.physical_type == "INT96"]
     names = file.schema_arrow.names if paths else []
     return [name for name in names if any(f"{path}.".startswith(f"{name}.") for path in paths)]
 
 
-def _timestamps(column: pl.Series) -> list[pl.Series]:
-    values = (leaf for field in flattened(column.to_frame()) for leaf in leaves(field))
-    return [leaf.alias("").to_physical() for leaf in values if leaf.dtype == pl.Datetime]
+def _timestamp_values(column: pl.Series) -> list[pl.Series]:
+    """Return a column's timestamps, at any depth, as integers in their own unit."""
+    leaves = (leaf for field in flatten(column.to_frame()) for leaf in leaf_columns(field))
+    return [leaf.alias("").to_physical() for leaf in leaves if leaf.dtype == pl.Datetime]
 
 
-def _batches(file: Any, names: list[str] | None = None) -> Iterator[Any]:
-    """Yield batches that are about as large as a piece."""
-    rows = max((len(rows) for rows, _ in _row_ranges(file.metadata)), default=0)
-    batches: Iterator[Any] = file.iter_batches(max(rows, 1), columns=names)
+def _read_batches(file: Any, names: list[str] | None = None) -> Iterator[Any]:
+    """Read the file with pyarrow, in batches that are about as large as a chunk."""
+    batch_rows = max((len(rows) for rows, _ in _row_ranges(file.metadata)), default=0)
+    batches: Iterator[Any] = file.iter_batches(max(batch_rows, 1), columns=names)
     return batches
 
 
-def _row_ranges(metadata: Any) -> Iterator[tuple[range, int]]:
-    """Small row groups are taken together, and large ones in parts. Each range has its bytes."""
-    runs = [(0, 0)]
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        joined = (runs[-1][0] + group.num_rows, runs[-1][1] + group.total_byte_size)
-        if runs[-1][0] and pieces.pieces_for(*joined) > 1:
-            runs.append((group.num_rows, group.total_byte_size))
-        else:
-            runs[-1] = joined
+def _row_ranges(metadata: Any) -> Iterator[_RowRange]:
+    """Divide the file's rows into chunks. Small row groups are joined, and large ones are cut."""
     start = 0
-    for rows, size in runs:
-        steps = pieces.pieces_for(rows, size)
-        cuts = (start + rows * step // steps for step in range(steps + 1))
-        yield from ((range(a, b), size // steps) for a, b in pairwise(cuts))
+    for rows, size in _join_row_groups(metadata):
+        parts = count_chunks(rows, size)
+        boundaries = (start + rows * part // parts for part in range(parts + 1))
+        for first, stop in pairwise(boundaries):
+            yield _RowRange(range(first, stop), size // parts)
         start += rows
+
+
+def _join_row_groups(metadata: Any) -> Iterator[tuple[int, int]]:
+    """Yield the rows and the bytes of each run of row groups that fits in a chunk, or of one."""
+    rows = size = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        if rows and count_chunks(rows + group.num_rows, size + group.total_byte_size) > 1:
+            yield rows, size
+            rows = size = 0
+        rows += group.num_rows
+        size += group.total_byte_size
+    yield rows, size
 
 
 def _scan(location: Path) -> pl.LazyFrame:

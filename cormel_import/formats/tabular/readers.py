@@ -1,4 +1,4 @@
-"""Tell a table's format, and hand it to that format's reader."""
+"""Detect a table's file format, and hand the file to that format's reader."""
 
 import re
 import sqlite3
@@ -16,28 +16,24 @@ from cormel_import.files.input_paths import JSON_ENDINGS, ending_of
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.frames import FrameDecoder
 from cormel_import.formats.tabular.chunks import Chunk, Reading
-from cormel_import.formats.tabular.json import reader as json_files
+from cormel_import.formats.tabular.json.reader import first_field_names
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
+_PARQUET_ENDINGS = (".parquet", ".pq")
+_WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SQLITE_ENDINGS = (".sqlite", ".sqlite3", ".db")
+# The endings of the files in a folder that are taken for tables.
 ENDINGS = (
     *_TEXT_ENDINGS,
     *JSON_ENDINGS,
-    *(
-        ".parquet",
-        ".pq",
-        ".avro",
-        ".avro.gz",
-        ".xlsx",
-        ".xlsm",
-        ".xlsb",
-        ".xls",
-        ".ods",
-        ".sqlite",
-        ".sqlite3",
-        ".db",
-    ),
+    *_PARQUET_ENDINGS,
+    ".avro",
+    ".avro.gz",
+    *_WORKBOOK_ENDINGS,
+    *_SQLITE_ENDINGS,
 )
-_MAGIC = {
+_MAGIC_BYTES = 16
+_FORMAT_BY_MAGIC = {
     b"PAR1": "parquet",
     AVRO_MAGIC: "avro",
     b"SQLite format 3\0": "sqlite",
@@ -46,7 +42,7 @@ _MAGIC = {
 }
 _HTML_TAGS = "!doctype html|html|head|meta|body|table|div|style"
 # What is often taken for a table, or saved under a table's ending, by how it starts.
-_NO_TABLES = {
+_UNSUPPORTED_FORMATS = {
     rf"(?i)(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<({_HTML_TAGS})[\s>]": "an HTML page",
     r"(?s)<\?xml|<!--|<!DOCTYPE|<[\w:.-]+(\s[^>]*)?>\s*<.*(</|/>)": "XML",
     r"(--\s*)*(-- (MySQL|MariaDB|PostgreSQL database) dump|CREATE TABLE |INSERT INTO |PRAGMA )": (
@@ -60,8 +56,8 @@ _NO_TABLES = {
     "7z\ufffd": "a 7z archive",
     "Rar!\x1a": "a RAR archive",
 }
-# Each has `cut`. Those that can tell their columns without being read through have `columns`.
-_READERS = {
+# Each module has `make_chunks`. It also has `column_names` if the file's start or footer has them.
+_READER_MODULES = {
     "csv": "csv.reader",
     "json": "json.reader",
     "parquet": "parquet_files",
@@ -69,80 +65,95 @@ _READERS = {
     "excel": "workbooks",
     "sqlite": "sqlite_tables",
 }
-_NAMES = {"parquet": "Parquet", "excel": "an Excel workbook", "sqlite": "SQLite", "avro": "Avro"}
-_LIBRARIES = ("polars", "pyarrow", "adbc_driver_manager")
+_DISPLAY_NAMES = {
+    "parquet": "Parquet",
+    "excel": "an Excel workbook",
+    "sqlite": "SQLite",
+    "avro": "Avro",
+}
+_READING_LIBRARIES = ("polars", "pyarrow", "adbc_driver_manager")
 
 
-def format_of(path: Path, reading: Reading) -> str:
-    """As the user says; else by its first bytes; else by its ending."""
-    if reading.format:
-        return {"jsonl": "json", "tsv": "csv"}.get(reading.format, reading.format)
+def detect_format(path: Path, options: Reading) -> str:
+    """Return a file's format: as the user gave it, or else by its first bytes or its ending."""
+    if options.format:
+        return {"jsonl": "json", "tsv": "csv"}.get(options.format, options.format)
     with open_input(path) as stream:
-        start = stream.read(16)
-    if known := [name for magic, name in _MAGIC.items() if start.startswith(magic)]:
-        return known[0]
-    if (ending := ending_of(path)) in (".parquet", ".pq", ".avro"):
-        return "avro" if ending == ".avro" else "parquet"
+        start = stream.read(_MAGIC_BYTES)
+    for magic, file_format in _FORMAT_BY_MAGIC.items():
+        if start.startswith(magic):
+            return file_format
+    ending = ending_of(path)
+    if ending in _PARQUET_ENDINGS:
+        return "parquet"
+    if ending == ".avro":
+        return "avro"
     text = first_text(path)
-    for pattern, kind in _NO_TABLES.items():
+    for pattern, description in _UNSUPPORTED_FORMATS.items():
         if re.match(pattern, text):
             raise BadFileError(
                 path,
-                f"is {kind}, which is no format that tables are read from. Save the table as CSV, "
-                "Parquet, JSON or an Excel workbook",
+                f"is {description}, which is no format that tables are read from. Save the table "
+                "as CSV, Parquet, JSON or an Excel workbook",
             )
-    is_json = ending not in _TEXT_ENDINGS and text.startswith(("{", "["))
-    return "json" if is_json or ending in JSON_ENDINGS else "csv"
+    looks_like_json = ending not in _TEXT_ENDINGS and text.startswith(("{", "["))
+    return "json" if looks_like_json or ending in JSON_ENDINGS else "csv"
 
 
-def peek_columns(path: Path, reading: Reading) -> list[str] | None:
-    """The names of its outermost columns, where that is quick."""
-    with blaming(path, form := format_of(path, reading)):
-        return _quick_columns(path, reading, form)
+def peek_columns(path: Path, options: Reading) -> list[str] | None:
+    """Return the names of all outermost columns, or None if that needs the whole file read."""
+    file_format = detect_format(path, options)
+    with blaming(path, file_format):
+        return _peek_columns(path, options, file_format)
 
 
-def first_columns(path: Path, reading: Reading) -> list[str]:
-    """Return the names of its outermost columns, as far as the start of the file tells them."""
-    form = format_of(path, reading)
-    with blaming(path, form):
-        if form == "json":
-            return json_files.first_fields(path, reading)
-        if form == "avro" and not is_packed(path):
+def sample_columns(path: Path, options: Reading) -> list[str]:
+    """Return the names of the outermost columns, as far as the start of the file shows them."""
+    file_format = detect_format(path, options)
+    with blaming(path, file_format):
+        if file_format == "json":
+            return first_field_names(path, options)
+        if file_format == "avro" and not is_packed(path):
             return list(FrameDecoder(open_container(path)).schema)
-        return _quick_columns(path, reading, form) or []
+        return _peek_columns(path, options, file_format) or []
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> list[Chunk]:
-    """Working files are named by `stem`."""
-    with blaming(path, form := format_of(path, reading)):
-        return list(_reader(form).cut(path, reading, stem))
+def cut(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+    """Divide a file into chunks. The paths of any scratch files start with `scratch_prefix`."""
+    file_format = detect_format(path, options)
+    with blaming(path, file_format):
+        return list(_import_reader(file_format).make_chunks(path, options, scratch_prefix))
 
 
-def _quick_columns(path: Path, reading: Reading, form: str) -> list[str] | None:
-    reader = _reader(form)
-    return reader.columns(path, reading) if hasattr(reader, "columns") else None
+def _peek_columns(path: Path, options: Reading, file_format: str) -> list[str] | None:
+    reader = _import_reader(file_format)
+    return reader.column_names(path, options) if hasattr(reader, "column_names") else None
 
 
-def _reader(form: str) -> ModuleType:
+def _import_reader(file_format: str) -> ModuleType:
     """Import a format's reader, with its libraries, only when a file has that format."""
-    return import_module(f"{__package__}.{_READERS[form]}")
+    return import_module(f"{__package__}.{_READER_MODULES[file_format]}")
 
 
 @contextmanager
-def blaming(path: Path, form: str = "") -> Iterator[None]:
-    """Have what a library finds wrong with a file name that file."""
+def blaming(path: Path, file_format: str = "") -> Iterator[None]:
+    """Turn a library's error about a file's content into a `BadFileError` that names the file."""
     try:
         yield
     except (Exception, pl.exceptions.PanicException) as error:
-        is_theirs = type(error).__module__.partition(".")[0] in _LIBRARIES
-        is_about_content = isinstance(error, OSError) and error.errno is None
-        if not (
-            is_theirs
-            or is_about_content
-            or isinstance(error, sqlite3.Error | pl.exceptions.PanicException)
-        ):
+        if not _is_about_content(error):
             raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise BadFileError(
-            path, f"cannot be read as {_NAMES.get(form, 'a table')}: {cause}"
+            path, f"cannot be read as {_DISPLAY_NAMES.get(file_format, 'a table')}: {cause}"
         ) from None
+
+
+def _is_about_content(error: BaseException) -> bool:
+    package = type(error).__module__.partition(".")[0]
+    return (
+        package in _READING_LIBRARIES
+        # The operating system's errors have a number, and a library's have none.
+        or (isinstance(error, OSError) and error.errno is None)
+        or isinstance(error, sqlite3.Error | pl.exceptions.PanicException)
+    )

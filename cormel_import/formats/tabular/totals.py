@@ -1,4 +1,8 @@
-"""Reject the rows of a text table or a sheet that are totals, and not data."""
+"""Reject the rows of a text table or a sheet that are totals, and not data.
+
+A row's *label* is its first cell that is not empty. A row is a total if its label can mean nothing
+else, if the label stands in a column of numbers, or if the row holds the sum of a column.
+"""
 
 import re
 from collections.abc import Callable
@@ -13,7 +17,9 @@ from cormel_import.formats.tabular.chunks import (
     FOOTER_REASON,
     LINE,
     Chunk,
-    Wanted,
+    ColumnFilter,
+    MalformedRow,
+    every_column,
     save_malformed,
 )
 
@@ -33,8 +39,8 @@ _SUMMARY_LABEL = (
 LAST_ROWS = 5
 _NUMBER = r"^\s*[-+]?[$€£¥₹]? ?-?[0-9][0-9.,\s]*([eE][-+]?[0-9]+)?[$€£¥₹%]?\s*$"
 # A total may be rounded, or be the sum of values that are shown rounded.
-_LEAST_TOLERANCE = 1e-9
-_GREATEST_TOLERANCE = 0.002
+_MIN_TOLERANCE = 1e-9
+_MAX_TOLERANCE = 0.002
 
 
 def may_hold_totals(text: str) -> bool:
@@ -47,33 +53,41 @@ def is_total_label(text: str) -> bool:
     return bool(_POSSIBLE_LABEL.fullmatch(text) or _CERTAIN_LABEL.fullmatch(text))
 
 
-def without_totals(pieces: list[Chunk], stem: Path) -> list[Chunk]:
-    """Move the totals of a file's pieces to their malformed rows."""
-    filled = [piece for piece in pieces if piece.rows]
-    if sum(piece.rows for piece in filled) < 2:
-        return pieces
-    last_rows = filled[-1].read(_every_column).tail(LAST_ROWS)
+def reject_totals(chunks: list[Chunk], scratch_prefix: Path) -> list[Chunk]:
+    """Return a file's chunks with any totals moved to their malformed rows."""
+    filled = [chunk for chunk in chunks if chunk.rows]
+    if sum(chunk.rows for chunk in filled) < 2:
+        return chunks
+    last_rows = filled[-1].read(every_column).tail(LAST_ROWS)
     lines = _labels_among_numbers(last_rows, filled)
     if not lines and _is_total(last_rows.tail(1), filled):
         lines = [last_rows[LINE][-1]]
     if not lines:
-        return pieces
-    return [_without(piece, lines, Path(f"{stem}-totals-{n}")) for n, piece in enumerate(pieces)]
+        return chunks
+    return [
+        _reject_lines(chunk, lines, Path(f"{scratch_prefix}-totals-{number}"))
+        for number, chunk in enumerate(chunks)
+    ]
 
 
-def _without(piece: Chunk, lines: list[int], path: Path) -> Chunk:
-    totals = piece.read(_every_column).filter(pl.col(LINE).is_in(lines))
-    if totals.is_empty():
-        return piece
-    malformed = pl.read_parquet(piece.malformed, glob=False).rows() if piece.malformed else []
+def _reject_lines(chunk: Chunk, lines: list[int], malformed_file: Path) -> Chunk:
+    """Return a chunk with these lines moved to its malformed rows."""
+    is_total = pl.col(LINE).is_in(lines)
+    # Most chunks have no totals, which their line numbers alone show.
+    if chunk.read(lambda _: False).filter(is_total).is_empty():
+        return chunk
+    totals = chunk.read(every_column).filter(is_total)
+    malformed: list[MalformedRow] = []
+    if chunk.malformed:
+        malformed += map(MalformedRow._make, pl.read_parquet(chunk.malformed, glob=False).rows())
     for row in totals.iter_slices(1):
         text = row.drop(LINE).cast(pl.String).write_csv(include_header=False).rstrip("\n")
-        malformed.append((row[LINE].item(), FOOTER_REASON, text))
+        malformed.append(MalformedRow(row[LINE].item(), FOOTER_REASON, text))
     return replace(
-        piece,
-        read=partial(_other_rows, piece.read, totals[LINE].to_list()),
-        rows=piece.rows - len(totals),
-        malformed=save_malformed(malformed, path),
+        chunk,
+        read=partial(_read_other_rows, chunk.read, totals[LINE].to_list()),
+        rows=chunk.rows - len(totals),
+        malformed=save_malformed(malformed, malformed_file),
     )
 
 
@@ -83,8 +97,9 @@ def _first_cell(row: dict[str, Any]) -> tuple[str, str]:
     return next(cells, ("", ""))
 
 
-def _labels_among_numbers(last_rows: pl.DataFrame, pieces: list[Chunk]) -> list[int]:
-    """Return the lines of totals, and of notes below them, in a column that else has numbers."""
+def _labels_among_numbers(last_rows: pl.DataFrame, chunks: list[Chunk]) -> list[int]:
+    """Return the lines of totals, and of notes below them, in a column of numbers."""
+    # Find the last row with a summary's label. Its column is the one to examine.
     for row in reversed(last_rows.rows(named=True)):
         column, label = _first_cell(row)
         if re.search(_SUMMARY_LABEL, label):
@@ -93,19 +108,19 @@ def _labels_among_numbers(last_rows: pl.DataFrame, pieces: list[Chunk]) -> list[
         return []
     lines: list[int] = []
     has_numbers = False
-    for piece in pieces:
-        cells = piece.read(column.__eq__)
+    for chunk in chunks:
+        cells = chunk.read({column}.__contains__)
         is_number = cells[column].cast(pl.String).str.contains(r"^\s*[0-9][^a-zA-Z]*$")
-        words = cells.filter(~is_number)
-        is_label = words[column].cast(pl.String).str.contains(_SUMMARY_LABEL)
-        if not (is_label | (words[LINE] > row[LINE])).all():
+        non_numbers = cells.filter(~is_number)
+        is_label = non_numbers[column].cast(pl.String).str.contains(_SUMMARY_LABEL)
+        if not (is_label | (non_numbers[LINE] > row[LINE])).all():
             return []
         has_numbers |= is_number.any()
-        lines += words[LINE].to_list()
+        lines += non_numbers[LINE].to_list()
     return lines if has_numbers else []
 
 
-def _is_total(last_row: pl.DataFrame, pieces: list[Chunk]) -> bool:
+def _is_total(last_row: pl.DataFrame, chunks: list[Chunk]) -> bool:
     """Decide by the row's first word and, if that could be a name, by the sums above it."""
     row = last_row.row(0, named=True)
     _, label = _first_cell(row)
@@ -115,35 +130,40 @@ def _is_total(last_row: pl.DataFrame, pieces: list[Chunk]) -> bool:
         return False
     line = row.pop(LINE)
     numbers = {name: str(cell) for name, cell in row.items() if re.match(_NUMBER, str(cell))}
-    sums = {(name, mark): 0.0 for name in numbers for mark in ".,"}
-    for piece in pieces:
-        above = _other_rows(piece.read, [line], numbers.__contains__).cast(pl.String)
-        for name, mark in sums:
-            sums[name, mark] += float(_as_numbers(above[name], mark).sum())
-    rows = sum(piece.rows for piece in pieces) - 1
-    return any(_is_near(numbers[name], mark, total, rows) for (name, mark), total in sums.items())
+    # The decimal mark is not known yet, so each column is summed with both.
+    sums = {(name, decimal_mark): 0.0 for name in numbers for decimal_mark in ".,"}
+    for chunk in chunks:
+        above = _read_other_rows(chunk.read, [line], numbers.__contains__).cast(pl.String)
+        for name, decimal_mark in sums:
+            sums[name, decimal_mark] += float(_parse_numbers(above[name], decimal_mark).sum())
+    rows = sum(chunk.rows for chunk in chunks) - 1
+    return any(
+        _matches_sum(numbers[name], decimal_mark, total, rows)
+        for (name, decimal_mark), total in sums.items()
+    )
 
 
-def _is_near(text: str, mark: str, total: float, rows: int) -> bool:
-    shown = _as_numbers(pl.Series([text]), mark).item()
-    if not shown:
+def _matches_sum(text: str, decimal_mark: str, total: float, rows: int) -> bool:
+    """Return True if a cell shows `total`, allowing for the rounding of `rows` values."""
+    number = _parse_numbers(pl.Series([text]), decimal_mark).item()
+    if not number:
         return False
-    decimals = len(re.sub(r"\D", "", text.partition(mark)[2]))
+    decimals = len(re.sub(r"\D", "", text.partition(decimal_mark)[2]))
     rounding = 0.5 * rows / 10**decimals if decimals else 0
-    tolerance = min(rounding, _GREATEST_TOLERANCE * abs(total)) + _LEAST_TOLERANCE * abs(total)
-    return bool(abs(shown - total) <= tolerance)
+    tolerance = min(rounding, _MAX_TOLERANCE * abs(total)) + _MIN_TOLERANCE * abs(total)
+    return bool(abs(number - total) <= tolerance)
 
 
-def _as_numbers(texts: pl.Series, mark: str) -> pl.Series:
-    digits = texts.str.replace_all(f"[^-0-9eE{mark}]", "").str.replace(mark, ".", literal=True)
+def _parse_numbers(texts: pl.Series, decimal_mark: str) -> pl.Series:
+    """Parse numbers, ignoring currency signs and separators of thousands."""
+    digits = texts.str.replace_all(f"[^-0-9eE{decimal_mark}]", "").str.replace(
+        decimal_mark, ".", literal=True
+    )
     return digits.cast(pl.Float64, strict=False)
 
 
-def _every_column(_: str) -> bool:
-    return True
-
-
-def _other_rows(
-    read: Callable[[Wanted], pl.DataFrame], lines: list[int], wanted: Wanted
+def _read_other_rows(
+    read: Callable[[ColumnFilter], pl.DataFrame], lines: list[int], is_wanted: ColumnFilter
 ) -> pl.DataFrame:
-    return read(wanted).filter(~pl.col(LINE).is_in(lines))
+    """Read a chunk without the rows on these lines."""
+    return read(is_wanted).filter(~pl.col(LINE).is_in(lines))

@@ -11,7 +11,7 @@ from functools import lru_cache
 DAY_FIRST = "dmy"
 MONTH_FIRST = "mdy"
 
-# It splits a text into its day and its time. Python and polars read this pattern alike.
+# This pattern splits a text into its day and its time. Python and polars read it alike.
 DAY_AND_TIME = (
     r"^(?P<day>.{6,20}?)"
     r"(?:(?:T|,? +)(?P<time>[0-9]{1,2}(?::[0-9]{2}|\.[0-9]{2}(?:\.[0-9]{2}|$)).*))?$"
@@ -28,9 +28,15 @@ _MONTH_NAMES = (
     *("january", "february", "march", "april", "may", "june", "july"),
     *("august", "september", "october", "november", "december"),
 )
-_MONTHS = {name[:size]: n for n, name in enumerate(_MONTH_NAMES, 1) for size in (3, 4, 9)}
+# A month's number by its name: in full, or cut to three or four letters.
+_MONTHS = {
+    spelled: number
+    for number, name in enumerate(_MONTH_NAMES, 1)
+    for spelled in (name[:3], name[:4], name)
+}
 _EPOCH = datetime.date(1970, 1, 1)
-_SECOND = 10**9
+_NANOSECONDS_PER_SECOND = 10**9
+_SECONDS_PER_DAY = 86_400
 
 
 class AmbiguousDateError(ValueError):
@@ -54,21 +60,25 @@ def parse_timestamp(
     """
     parts = _DAY_AND_TIME.match(text)
     time = parse_time(parts["time"]) if parts and parts["time"] else None
-    day = parts["day"] if parts else ""
-    readings = parse_day(day.replace(".", "/") if order == MONTH_FIRST else day, short_years)
-    days = {day for day_order, day in readings.items() if order in (None, day_order)}
+    day_text = parts["day"] if parts else ""
+    if order == MONTH_FIRST:
+        # `parse_day` takes dots to mean that the day is first, but the caller knows better.
+        day_text = day_text.replace(".", "/")
+    candidates = parse_day(day_text, short_years)
+    days = {day for day_order, day in candidates.items() if order in (None, day_order)}
     if time is None or not days:
         raise ValueError("it is not a date and time")
     if len(days) > 1:
         raise AmbiguousDateError("its day and month could be either way round")
-    return (days.pop() - _EPOCH).days * 86_400 * _SECOND + time.nanoseconds, time.offset
+    midnight = (days.pop() - _EPOCH).days * _SECONDS_PER_DAY * _NANOSECONDS_PER_SECOND
+    return midnight + time.nanoseconds, time.offset
 
 
 def order_shown_by(text: str, short_years: bool = False) -> str | None:
     """Return the order of day and month, if this date can be read in only one."""
     parts = _DAY_AND_TIME.match(text)
-    readings = parse_day(parts["day"], short_years) if parts else {}
-    return next(iter(readings)) if len(readings) == 1 else None
+    candidates = parse_day(parts["day"], short_years) if parts else {}
+    return next(iter(candidates)) if len(candidates) == 1 else None
 
 
 @lru_cache(maxsize=1 << 16)
@@ -82,19 +92,23 @@ def parse_day(text: str, short_years: bool = False) -> dict[str, datetime.date]:
     months = [_MONTHS[part] for part in parts if part in _MONTHS]
     if len(parts) != 3 or len(numbers) + len(months) != 3 or len(months) > 1:
         return {}
-    if len(parts[0]) == 4 and parts[0].isdecimal():
+    is_year_first = len(parts[0]) == 4 and parts[0].isdecimal()
+    if is_year_first:
         month = months[0] if months else numbers[1]
-        return _valid(numbers[0], dict.fromkeys((DAY_FIRST, MONTH_FIRST), (month, numbers[-1])))
-    if not parts[2].isdecimal() or len(parts[2]) not in ((2, 4) if short_years else (4,)):
+        return _valid_dates(
+            numbers[0], dict.fromkeys((DAY_FIRST, MONTH_FIRST), (month, numbers[-1]))
+        )
+    year_lengths = (2, 4) if short_years else (4,)
+    if not parts[2].isdecimal() or len(parts[2]) not in year_lengths:
         return {}
     year = numbers[-1] + (2000 if len(parts[2]) == 2 else 0)
     if months:
-        return _valid(year, dict.fromkeys((DAY_FIRST, MONTH_FIRST), (months[0], numbers[0])))
-    readings = {DAY_FIRST: (numbers[1], numbers[0])}
+        return _valid_dates(year, dict.fromkeys((DAY_FIRST, MONTH_FIRST), (months[0], numbers[0])))
+    candidates = {DAY_FIRST: (numbers[1], numbers[0])}
     # No region writes the month first between dots.
     if "." not in text:
-        readings[MONTH_FIRST] = (numbers[0], numbers[1])
-    return _valid(year, readings)
+        candidates[MONTH_FIRST] = (numbers[0], numbers[1])
+    return _valid_dates(year, candidates)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -117,12 +131,15 @@ def parse_time(text: str) -> TimeOfDay | None:
     if parts["sign"]:
         size = 3600 * int(parts["hours"]) + 60 * int(parts["minutes"] or 0)
         offset = size if parts["sign"] == "+" else -size
-    return TimeOfDay((3600 * hour + 60 * minute + second) * _SECOND + fraction, offset)
+    return TimeOfDay(
+        (3600 * hour + 60 * minute + second) * _NANOSECONDS_PER_SECOND + fraction, offset
+    )
 
 
-def _valid(year: int, readings: dict[str, tuple[int, int]]) -> dict[str, datetime.date]:
+def _valid_dates(year: int, candidates: dict[str, tuple[int, int]]) -> dict[str, datetime.date]:
+    """Return the date for each order whose (month, day) exists in this year."""
     days = {}
-    for order, (month, day) in readings.items():
+    for order, (month, day) in candidates.items():
         try:
             days[order] = datetime.date(year, month, day)
         except (ValueError, OverflowError):

@@ -1,4 +1,7 @@
-"""Read tables as people save them: any usual separator, any letter case, a title above."""
+"""Read a small delimited table row by row, as people save it: any usual separator, a title above.
+
+Tables that a mapping loads go through the faster `formats.tabular.csv` instead.
+"""
 
 import csv
 import re
@@ -18,32 +21,34 @@ LIST_SEPARATOR = "\x1f"
 
 
 class NoHeaderError(BadFileError):
-    """The file is not a table of the kind that is wanted."""
+    """The file does not have the header that the caller expects."""
 
 
 @lru_cache(maxsize=1024)
 def simplified(name: str) -> str:
-    """A column's name, or a keyword, without case, spaces or punctuation."""
+    """Return a column name or a keyword without case, spaces or punctuation, for comparison."""
     return re.sub(r"[\W_]", "", normalize("NFKC", name).casefold())
 
 
 def read_table(
     path: Path, is_header: Callable[[list[str]], bool], expected: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """The header, then each row that is not blank, with their line numbers.
+    """Yield the line number and the cells of the header, and then of each row that is not blank.
 
-    Bytes that are not UTF-8 come as surrogates: `check_text` refuses them in cells that are used.
+    `expected` names the header's columns, for the error if no row satisfies `is_header`. Bytes that
+    are not UTF-8 come as surrogates: call `check_text` on the cells that are used.
     """
     with open_text(path) as stream:
-        skipped, lines = 0, _lines(stream)
+        lines = _limited_lines(stream)
+        # The error handler needs these two even if the header is never reached.
+        skipped = 0
         rows = csv.reader(())
         try:
             head = first_lines(lines)
             sample = sniff(head, is_header)
             if not sample.score:
                 raise NoHeaderError(path, f"has no header with {expected}" if head else "is empty")
-            header = next(n for n, cells in enumerate(sample.rows) if cells and is_header(cells))
-            skipped = sample.lines_before(header)
+            skipped = sample.lines_before(sample.best_row)
             rows = csv.reader(
                 chain(head[skipped:], lines),
                 delimiter=sample.separator,
@@ -63,11 +68,13 @@ def read_table(
 
 
 def check_text(path: Path, line: int, text: str) -> None:
+    """Raise if a cell from `read_table` held bytes that are not UTF-8."""
     if not text.isascii() and re.search("[\udc80-\udcff]", text):
         raise BadFileError(path, f"is not UTF-8 text at line {line:,}: save it as UTF-8")
 
 
-def _lines(stream: IO[str]) -> Iterator[str]:
+def _limited_lines(stream: IO[str]) -> Iterator[str]:
+    """Yield the stream's lines, and raise at one that is too long to hold in memory."""
     while line := stream.readline(MAX_CELL_CHARACTERS):
         if len(line) == MAX_CELL_CHARACTERS:
             raise csv.Error(f"a line is over the limit of {MAX_CELL_CHARACTERS:,} characters")

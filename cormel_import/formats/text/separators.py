@@ -1,4 +1,4 @@
-"""Find the separator and the header of delimited text. Every reader of such text asks here."""
+"""Find the separator and the header of delimited text, for every reader of such text."""
 
 import csv
 from collections.abc import Callable, Iterable, Sequence
@@ -19,13 +19,15 @@ HeaderScore = Callable[[list[str]], int]
 
 @dataclass(frozen=True)
 class Sample:
-    """The first rows of a table. `line_ends` has the number of each row's last line."""
+    """The first rows of a table, as one separator splits them."""
 
     separator: str
     rows: list[list[str]]
+    # The number of each row's last line. A row with a quoted line break has several lines.
     line_ends: list[int]
-    # The best score that any row has as a header.
+    # The best score that any row has as a header, and the index of the first row with that score.
     score: int
+    best_row: int
 
     def lines_before(self, row: int) -> int:
         """Return how many lines stand above a row."""
@@ -33,15 +35,15 @@ class Sample:
 
 
 def first_lines(lines: Iterable[str]) -> list[str]:
-    """Take as many lines as it needs to find a table's separator and header."""
-    taken = []
+    """Return as many of the first lines as are needed to find a table's separator and header."""
+    head = []
     size = 0
     for line in islice(lines, HEADER_WITHIN_ROWS):
-        taken.append(line)
+        head.append(line)
         size += len(line)
         if size > _SAMPLE_CHARACTERS:
             break
-    return taken
+    return head
 
 
 def sniff(
@@ -53,7 +55,7 @@ def sniff(
     """
     text = "".join(lines)
     present = [separator for separator in separators if separator in text] or [separators[0]]
-    samples = [_split(lines, separator, quote, score) for separator in present]
+    samples = [_parse_sample(lines, separator, quote, score) for separator in present]
     best = max(map(_rank, samples))
     tied = {sample.separator: sample for sample in samples if _rank(sample) == best}
     if len(tied) > 1:
@@ -67,18 +69,20 @@ def sniff(
 
 
 def find_header(rows: Sequence[list[str]], score: HeaderScore) -> int:
-    """Return the row with the best score, or else the first one that is as wide as most."""
+    """Return the index of the row with the best score, or else of the first of the usual width."""
     widths = [filled_width(row) for row in rows]
-    usual = median_low(filter(None, widths))
-    return min(range(len(rows)), key=lambda n: (-score(rows[n]), widths[n] < usual))
+    usual_width = median_low(filter(None, widths))
+    return min(
+        range(len(rows)), key=lambda index: (-score(rows[index]), widths[index] < usual_width)
+    )
 
 
 def filled_width(row: Sequence[str]) -> int:
     """Count a row's cells, less the empty ones at its end."""
-    return max((n for n, cell in enumerate(row, 1) if cell.strip()), default=0)
+    return max((index for index, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
-def _split(lines: list[str], separator: str, quote: str, score: HeaderScore) -> Sample:
+def _parse_sample(lines: list[str], separator: str, quote: str, score: HeaderScore) -> Sample:
     csv.field_size_limit(2 * MAX_CELL_CHARACTERS)
     reader = csv.reader(
         lines, delimiter=separator, quotechar=quote or None, skipinitialspace=separator != " "
@@ -88,9 +92,13 @@ def _split(lines: list[str], separator: str, quote: str, score: HeaderScore) -> 
     for row in reader:
         rows.append(row)
         line_ends.append(reader.line_num)
-    return Sample(separator, rows, line_ends, max(map(score, filter(None, rows)), default=0))
+    scores = [score(row) if row else 0 for row in rows]
+    best_score = max(scores, default=0)
+    best_row = scores.index(best_score) if rows else 0
+    return Sample(separator, rows, line_ends, best_score, best_row)
 
 
 def _rank(sample: Sample) -> tuple[int, int]:
+    """Return a sort key that prefers the expected header, and then fewer rows of one cell."""
     unsplit_rows = sum(len(row) == 1 for row in sample.rows)
     return sample.score, -unsplit_rows

@@ -1,4 +1,7 @@
-"""Times and durations as users type them in options, and as we show them. Times are in UTC."""
+"""Parse the times and durations that users type in options, and format them for display.
+
+A timestamp is a number of microseconds since 1970, and is displayed in UTC.
+"""
 
 import re
 from contextlib import suppress
@@ -6,68 +9,89 @@ from datetime import UTC, datetime, time, timedelta
 
 from cormel_import.errors import CormelError
 
-# In microseconds, as all times here. Nothing outside these can be shown as a date.
-EARLIEST, LATEST = 0, 253_000_000_000_000_000
+# No timestamp outside this range can be displayed as a date.
+EARLIEST = 0
+LATEST = 253_000_000_000_000_000
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_SECONDS_BY_UNIT = {
+    "us": 1e-6,
+    "µs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+}
 
 
 def read_duration(text: str, option: str) -> float:
-    """In seconds."""
-    found = re.fullmatch(r"\s*(\d*\.?\d+)\s*(\w+)\s*", text.lower(), re.UNICODE)
-    if not found or found[2] not in _UNITS:
+    """Return a duration such as `250ms` in seconds. An error names `option`."""
+    match = re.fullmatch(r"\s*(?P<amount>\d*\.?\d+)\s*(?P<unit>\w+)\s*", text.lower())
+    if not match or match["unit"] not in _SECONDS_BY_UNIT:
         raise CormelError(f"{option} needs a duration with its unit, as 2s or 250ms, not {text!r}.")
-    return round(float(found[1]) * _UNITS[found[2]], 9)
+    return round(float(match["amount"]) * _SECONDS_BY_UNIT[match["unit"]], 9)
 
 
 def read_time(text: str, option: str) -> datetime | time:
-    """ISO 8601, or a time of day."""
-    spelt = re.sub(r"\s*UTC$", "Z", text.strip().upper())
+    """Parse an ISO 8601 date and time, or a time of day. Without a zone, it is in UTC."""
+    iso_text = re.sub(r"\s*UTC$", "Z", text.strip().upper())
+    parsed: datetime | time
     with suppress(ValueError):
-        is_of_day = re.match(r"\d\d?:", spelt)
-        found = (
-            time.fromisoformat(re.sub(r"^\d:", r"0\g<0>", spelt))
-            if is_of_day
-            else datetime.fromisoformat(spelt)
-        )
-        return found.replace(tzinfo=found.tzinfo or UTC)
+        if re.match(r"\d\d?:", iso_text):
+            with_two_digit_hour = re.sub(r"^\d:", r"0\g<0>", iso_text)
+            parsed = time.fromisoformat(with_two_digit_hour)
+        else:
+            parsed = datetime.fromisoformat(iso_text)
+        return parsed.replace(tzinfo=parsed.tzinfo or UTC)
     raise CormelError(
         f"{option} needs a time, as 09:35:20 or 2017-08-29T09:35:20+02:00, not {text!r}."
     )
 
 
-def placed(given: datetime | time, first: int, last: int) -> int:
-    """A time of day is on the day of an input that runs from `first` to `last`."""
-    if isinstance(given, datetime):
-        return (given - _EPOCH) // _MICROSECOND
+def placed(when: datetime | time, first: int, last: int) -> int:
+    """Return the timestamp that `when` means in an input that runs from `first` to `last`.
+
+    A time of day gets the date that puts it nearest to the middle of the input.
+    """
+    if isinstance(when, datetime):
+        return (when - _EPOCH) // _MICROSECOND
     if last - first >= timedelta(days=1) // _MICROSECOND:
-        raise CormelError(f"The input runs {shown_span(first, last)}, so {given} needs its date.")
-    days = (as_datetime(end).astimezone(given.tzinfo).date() for end in (first, last))
-    candidates = (placed(datetime.combine(day, given), first, last) for day in days)
-    return min(candidates, key=lambda own: abs(2 * own - first - last))
+        raise CormelError(f"The input runs {shown_span(first, last)}, so {when} needs its date.")
+    days = (as_datetime(end).astimezone(when.tzinfo).date() for end in (first, last))
+    candidates = (placed(datetime.combine(day, when), first, last) for day in days)
+    return min(candidates, key=lambda timestamp: abs(2 * timestamp - first - last))
 
 
 def as_datetime(microseconds: int) -> datetime:
+    """Return a timestamp as a datetime in UTC."""
     return _EPOCH + microseconds * _MICROSECOND
 
 
 def as_iso(microseconds: int) -> str:
+    """Format a timestamp as `2017-08-29T09:35:20.000Z`."""
     return as_datetime(microseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def shown_time(microseconds: int) -> str:
+    """Format a timestamp as `2017-08-29 09:35:20 UTC`."""
     return f"{as_datetime(microseconds):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def shown_span(first: int, last: int) -> str:
-    start, end = as_datetime(first), as_datetime(last)
-    form = "%H:%M:%S" if start.date() == end.date() else "%Y-%m-%d %H:%M:%S"
-    return f"from {start:%Y-%m-%d %H:%M:%S} to {end:{form}} UTC"
+    """Format two timestamps as `from ... to ... UTC`, without repeating the date."""
+    start = as_datetime(first)
+    end = as_datetime(last)
+    end_format = "%H:%M:%S" if start.date() == end.date() else "%Y-%m-%d %H:%M:%S"
+    return f"from {start:%Y-%m-%d %H:%M:%S} to {end:{end_format}} UTC"
 
 
 def shown_duration(seconds: float, digits: int = 3) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
-        if abs(amount := float(f"{seconds / size:.{digits}g}")) >= 1:
+    """Format a duration to `digits` significant digits, in the largest unit that it fills."""
+    for unit in ("s", "ms", "µs"):
+        amount = float(f"{seconds / _SECONDS_BY_UNIT[unit]:.{digits}g}")
+        if abs(amount) >= 1:
             return f"{amount:,g} {unit}"
     return "0 ms"

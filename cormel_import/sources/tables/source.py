@@ -1,12 +1,16 @@
-"""A mapping and its tables as a keyed source."""
+"""Present a mapping and its tables to the engine as a `KeyedSource`.
+
+`find_inputs` does the quick checks, before any worker starts. `tables_source` then scans the
+tables, compiles the mapping's entries into rules, and plans the graph's schema.
+"""
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,143 +29,148 @@ from cormel_import.neo4j.bolt.load_record import LOAD_RECORD
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
 from cormel_import.sources.tables.inference.history import History
-from cormel_import.sources.tables.inference.scan import Table, survey
-from cormel_import.sources.tables.inference.source_files import Files, find_files
-from cormel_import.sources.tables.mapping.document import Document, check_form, read_document
-from cormel_import.sources.tables.mapping.errors import Mistake
-from cormel_import.sources.tables.mapping.expressions import check_names
-from cormel_import.sources.tables.mapping.model import TableMapping, parse_mapping
+from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
+from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
+from cormel_import.sources.tables.mapping.document import (
+    Document,
+    read_document,
+    validate_structure,
+)
+from cormel_import.sources.tables.mapping.errors import MappingError
+from cormel_import.sources.tables.mapping.expression_compiler import check_column_names
+from cormel_import.sources.tables.mapping.model import Source, TableMapping
+from cormel_import.sources.tables.mapping.parser import parse_mapping
 from cormel_import.sources.tables.transform.endpoints import check_end_labels
 from cormel_import.sources.tables.transform.graph_schema import plan_graph
-from cormel_import.sources.tables.transform.prescan import look_ahead
-from cormel_import.sources.tables.transform.row_accounting import settle
+from cormel_import.sources.tables.transform.prescan import prescan_values
+from cormel_import.sources.tables.transform.row_accounting import account_for_rows
 from cormel_import.sources.tables.transform.rules import NodeRule, Rule, compile_rules
-from cormel_import.sources.tables.transform.split_reader import Job, read_job
+from cormel_import.sources.tables.transform.split_reader import SplitJob, read_job
+
+# These size a run before it starts: a number or a date in a file, a value in a spill file, and a
+# relationship's keys in the spill files.
+_FIXED_VALUE_BYTES = 6
+_SPILLED_VALUE_BYTES = 8
+_SPILLED_RELATIONSHIP_BYTES = 35
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A mapping whose form is right, with the files or the frame of each source."""
+class MappedInputs:
+    """A mapping that has passed the quick checks, with the files or the frame of each source."""
 
     document: Document
     mapping: TableMapping
-    files: dict[str, Files]
+    files: dict[str, SourceFiles]
     frames: dict[str, Any]
     history: History
 
     @property
     def paths(self) -> list[Path]:
-        return list(dict.fromkeys(file for own in self.files.values() for file in own))
+        """Return every input file once."""
+        return list(dict.fromkeys(chain.from_iterable(self.files.values())))
 
 
 @contextmanager
 def telling_mistakes(document: Document) -> Iterator[None]:
+    """Turn a `MappingError` into an error for the user, with the mapping's file and line."""
     try:
         yield
-    except Mistake as mistake:
-        error = document.error(mistake)
-        for note in getattr(mistake, "__notes__", ()):
-            error.add_note(note)
-        raise error from None
+    except MappingError as error:
+        located = document.locate_error(error)
+        for note in getattr(error, "__notes__", ()):
+            located.add_note(note)
+        raise located from None
 
 
 def find_inputs(
-    given: PathLike | Mapping[str, Any],
+    mapping_or_path: PathLike | Mapping[str, Any],
     frames: Mapping[str, Any],
     progress: Progress,
     stored: StoredGraph | None = None,
     all_new: bool = False,
-) -> Inputs:
-    """Raises every mistake that shows without reading more than the start of each file."""
-    if isinstance(given, Mapping):
-        declared = given.get("sources")
-        inline = (
-            {n: own for n, own in declared.items() if is_frame(own)}
-            if isinstance(declared, dict)
-            else {}
-        )
-        frames = inline | dict(frames)
-        others = (
-            {"sources": {n: own for n, own in given["sources"].items() if n not in inline}}
-            if inline
-            else {}
-        )
-        document, folder = (
-            Document(json.loads(json.dumps(dict(given) | others, default=str))),
-            Path(),
-        )
+) -> MappedInputs:
+    """Parse a mapping and find its files. Raise for any mistake that the files' starts show.
+
+    `frames` has the sources that the caller supplies. `stored` is the database to append to.
+    """
+    if isinstance(mapping_or_path, Mapping):
+        document, inline_frames = _document_from_data(mapping_or_path)
+        frames = inline_frames | dict(frames)
+        mapping_folder = Path()
     else:
-        document, folder = read_document(Path(given)), Path(given).parent
+        document = read_document(Path(mapping_or_path))
+        mapping_folder = Path(mapping_or_path).parent
     check_frames(frames)
+    notices: list[str] = []
     with telling_mistakes(document):
-        check_form(document.data)
-        mapping, notices = parse_mapping(document.data, frames), list[str]()
+        validate_structure(document.data)
+        mapping = parse_mapping(document.data, frames)
         history = History.read(mapping, stored, all_new)
-        check_end_labels(mapping, history.labels)
+        check_end_labels(mapping, history.stored_labels)
         files = {
-            n: find_files(own, folder, notices)
-            for n, own in mapping.sources.items()
-            if n not in frames
+            name: find_files(source, mapping_folder, notices)
+            for name, source in mapping.sources.items()
+            if name not in frames
         }
-        for name, found in files.items():
-            _check_columns(mapping, name, found)
+        for name, source_files in files.items():
+            _check_columns(mapping, mapping.sources[name], source_files)
     for notice in dict.fromkeys(notices):
         progress.notice(notice)
-    return Inputs(document, mapping, files, dict(frames), history)
-
-
-def is_frame(given: object) -> bool:
-    protocols = ("__arrow_c_stream__", "__arrow_c_array__")
-    return isinstance(given, pl.LazyFrame) or any(hasattr(given, name) for name in protocols)
+    return MappedInputs(document, mapping, files, dict(frames), history)
 
 
 def check_frames(frames: Mapping[str, Any]) -> None:
+    """Raise if a source that the caller supplies is not a frame."""
     for name, frame in frames.items():
-        if not is_frame(frame):
+        if not _is_frame(frame):
             raise CormelError(
                 f"The source {name} is a {type(frame).__name__}, not a polars or Arrow frame."
             )
 
 
 def tables_source(
-    inputs: Inputs,
-    rejects: RejectWriter,
-    scratch: Path,
-    workers: Workers,
+    inputs: MappedInputs, rejects: RejectWriter, scratch: Path, workers: Workers
 ) -> KeyedSource:
+    """Scan the tables, and return the source that turns their rows into a graph.
+
+    The details that the source returns when it finishes are `RowCounts` and the load record.
+    """
     history = inputs.history
-    sources = inputs.mapping.sources
-    tables = survey(sources, inputs.files, inputs.frames, workers, scratch, history.readings)
+    scanned = scan_sources(
+        inputs.mapping.sources,
+        inputs.files,
+        inputs.frames,
+        workers,
+        scratch,
+        history.earlier_formats,
+    )
     tables = {
-        name: history.numbered(table, name in inputs.frames) for name, table in tables.items()
+        name: history.number_rows(table, is_frame=name in inputs.frames)
+        for name, table in scanned.items()
     }
-    rules, names = look_ahead(compile_rules(inputs.mapping, tables), tables, workers)
-    schema, rules = plan_graph(history.fitted(rules, names, tables), names, tables, history.labels)
-    for notice in dict.fromkeys(
-        note for rule in rules for note in _notes(rule, tables[rule.entry.source])
-    ):
-        workers.progress.notice(notice)
+    rules = compile_rules(inputs.mapping, tables)
+    rules, names = prescan_values(rules, tables, workers)
+    rules = history.adapt_rules(rules, names, tables)
+    schema, rules = plan_graph(rules, names, tables, history.stored_labels)
+    notes = (note for rule in rules for note in _type_notes(rule, tables[rule.entry.source]))
+    for note in dict.fromkeys(notes):
+        workers.progress.notice(note)
     jobs = [
-        Job(split, table.columns, [rule for rule in rules if rule.entry.source == name])
+        SplitJob(split, table.columns, [rule for rule in rules if rule.entry.source == name])
         for name, table in tables.items()
         for split in table.splits
     ]
 
-    def finish(workers: Workers, done: Resolved[Any]) -> dict[str, Any]:
-        accounts = settle(schema, rules, jobs, rejects, scratch, workers, done)
+    def finish(workers: Workers, resolved: Resolved[Any]) -> dict[str, Any]:
+        row_counts = account_for_rows(schema, rules, jobs, rejects, scratch, workers, resolved)
         history.prepare_append()
-        return accounts | {LOAD_RECORD: history.as_json()}
+        return {**row_counts, LOAD_RECORD: history.new_load_record()}
 
-    # The same files can be other sources' after a move, so the digest has which are whose.
-    everything = [
-        inputs.document.data,
-        {n: [(f.name, c) for f, c in own.items()] for n, own in inputs.files.items()},
-    ]
     return KeyedSource(
         schema,
         inputs.paths,
-        {"mapping": f"sha256:{hashlib.sha256(json.dumps(everything).encode()).hexdigest()}"},
-        estimate=partial(_estimate, jobs),
+        {"mapping": _mapping_digest(inputs)},
+        estimate=partial(_estimate_size, jobs),
         plan=lambda *_: jobs,
         read=partial(read_job, schema),
         finish=finish,
@@ -169,46 +178,89 @@ def tables_source(
     )
 
 
-def _check_columns(mapping: TableMapping, name: str, files: Files) -> None:
-    source, outer = mapping.sources[name], set()
-    for file, constants in files.items():
-        if (own := peek_columns(file, source.reading)) is None:
+def _is_frame(value: object) -> bool:
+    protocols = ("__arrow_c_stream__", "__arrow_c_array__")
+    return isinstance(value, pl.LazyFrame) or any(hasattr(value, name) for name in protocols)
+
+
+def _document_from_data(mapping: Mapping[str, Any]) -> tuple[Document, dict[str, Any]]:
+    """Separate a mapping given as Python data into plain JSON and the frames in its `sources`."""
+    data = dict(mapping)
+    sources = data.get("sources")
+    frames = {}
+    if isinstance(sources, dict):
+        frames = {name: source for name, source in sources.items() if _is_frame(source)}
+        data["sources"] = {name: source for name, source in sources.items() if name not in frames}
+    # The round trip makes text of paths, and lists of tuples.
+    return Document(json.loads(json.dumps(data, default=str))), frames
+
+
+def _check_columns(mapping: TableMapping, source: Source, files: SourceFiles) -> None:
+    """Check the names that entries use, if every file of the source shows its columns cheaply."""
+    names = {source.row_number} if source.row_number else set()
+    for file, partitions in files.items():
+        file_names = peek_columns(file, source.read_options)
+        if file_names is None:
             return
-        outer |= {*own, *constants, *filter(None, [source.row_number])}
-    columns = sorted(map(column_for, outer))
-    for entry in (entry for entry in mapping.entries if entry.source == name):
-        for value in entry.values():
-            check_names(value, name, columns)
+        names |= {*file_names, *partitions}
+    columns = sorted(map(column_for, names))
+    for entry in mapping.entries:
+        if entry.source == source.name:
+            for written in entry.expressions():
+                check_column_names(written, source.name, columns)
 
 
-def _notes(rule: Rule, table: Table) -> Iterator[str]:
-    """For the columns that become properties as they are."""
-    for output in (own for own in rule.properties.values() if not own.is_key):
-        for value in output.values:
-            if not value.sql and (note := table.columns[value.columns[0]].note):
+def _type_notes(rule: Rule, table: ScannedTable) -> Iterator[str]:
+    """Yield the notes on why a column is text, for those that become properties unchanged."""
+    for output in rule.properties.values():
+        if output.is_key:
+            continue
+        for expression in output.expressions:
+            if not expression.sql and (note := table.columns[expression.columns[0]].note):
                 yield note
 
 
-def _estimate(jobs: list[Job]) -> GraphSize:
-    """A source with `explode` has more rows than this knows of."""
-    counts: Counter[str] = Counter()
+def _mapping_digest(inputs: MappedInputs) -> str:
+    """Return a digest of the mapping, by which CSVs from an earlier run are known to be current."""
+    # After a move, the same files can belong to other sources, so the digest has which are whose.
+    files_by_source = {
+        name: [(file.name, partitions) for file, partitions in files.items()]
+        for name, files in inputs.files.items()
+    }
+    content = json.dumps([inputs.document.data, files_by_source])
+    return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
+
+
+def _estimate_size(jobs: list[SplitJob]) -> GraphSize:
+    """Estimate the graph's size. It is too low for a source that `explode` gives more rows."""
+    nodes = node_values = relationships = relationship_values = text_bytes = spilled_bytes = 0
     for job in jobs:
-        piece, texts = job.split.piece, {n for n, own in job.columns.items() if own.is_text}
+        chunk = job.split.chunk
+        text_columns = {name for name, column in job.columns.items() if column.has_variable_size}
+        fixed_bytes = _FIXED_VALUE_BYTES * chunk.rows * (len(job.columns) - len(text_columns))
+        chunk_text_bytes = max(chunk.bytes - fixed_bytes, 0)
         for rule in job.rules:
-            kind = "nodes" if isinstance(rule, NodeRule) else "links"
-            used = {column for own in rule.properties.values() for column in own.columns}
-            # In a file, a number or a date takes about as much as in the CSVs.
-            all_text = max(piece.bytes - 6 * piece.rows * (len(job.columns) - len(texts)), 0)
-            text = all_text * len(used & texts) // max(len(texts), 1)
-            values = piece.rows * len(rule.properties)
-            counts.update({kind: piece.rows, f"{kind} values": values, "text": text})
-            counts["spilled"] += 0 if piece.is_quick and kind == "nodes" else text + 8 * values
+            used = {column for output in rule.properties.values() for column in output.columns}
+            rule_text_bytes = (
+                chunk_text_bytes * len(used & text_columns) // max(len(text_columns), 1)
+            )
+            values = chunk.rows * len(rule.properties)
+            text_bytes += rule_text_bytes
+            if isinstance(rule, NodeRule):
+                nodes += chunk.rows
+                node_values += values
+            else:
+                relationships += chunk.rows
+                relationship_values += values
+            is_read_again = chunk.is_cheap_to_reread and isinstance(rule, NodeRule)
+            if not is_read_again:
+                spilled_bytes += rule_text_bytes + _SPILLED_VALUE_BYTES * values
     return GraphSize(
-        counts["nodes"],
-        counts["links"],
-        counts["nodes values"],
-        counts["text"],
-        counts["links values"],
-        scratch_bytes=counts["spilled"] + 35 * counts["links"],
+        nodes,
+        relationships,
+        node_values,
+        text_bytes,
+        relationship_values,
+        scratch_bytes=spilled_bytes + _SPILLED_RELATIONSHIP_BYTES * relationships,
         advice="Try fewer rows or properties",
     )

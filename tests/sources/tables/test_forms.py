@@ -19,7 +19,7 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 
 FRAME = pl.DataFrame(
     {
@@ -115,7 +115,7 @@ FORMS = {
 
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_nodes(name, monkeypatch):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 1)
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", 1)
     write({name: FORMS[name]})
     graph = one_table(
         name.partition("/")[0], None, entry=f"properties: [{', '.join(FRAME.columns)}]"
@@ -159,7 +159,7 @@ def test_every_form_gives_the_same_nodes(name, monkeypatch):
     ],
 )
 def test_text_gets_a_type_only_if_every_value_keeps_all_it_says(cells, values, monkeypatch):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 1)
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", 1)
     graph = one_table("t.csv", pl.DataFrame({"x": cells}).with_row_index("id").write_csv().encode())
     assert repr([node["x"] for node in graph.of("N")]) == repr(values or cells)
 
@@ -202,7 +202,7 @@ def test_a_record_without_its_list_is_exploded_as_one_element():
     assert graph.of("N") == [{"id": 1}, {"id": 2}, {"id": 3}]
 
 
-def test_broken_rows_of_text_are_set_aside_with_their_lines():
+def test_broken_rows_of_text_are_rejected_with_their_lines():
     content = 'id,a\n1,"two\nlines"\n\n2,x,y\n3,5" disk\n4,"a"b\nid,a\n5\n6,,\n7,"open\n8,z'
     graph = one_table("t.csv", content.encode())
     assert graph.of("N") == [
@@ -218,13 +218,13 @@ def test_broken_rows_of_text_are_set_aside_with_their_lines():
 
 @pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
 @pytest.mark.parametrize(("keys", "reasons"), [([1, 2, "Total"], 1), (["BP", "Shell", "Total"], 0)])
-def test_a_total_below_the_table_is_set_aside(name, keys, reasons):
+def test_a_total_below_the_table_is_rejected(name, keys, reasons):
     rows = [("id", "n"), *((key, 5) for key in keys)]
     graph = one_table(
         name, workbook(rows) if name == "t.xlsx" else "".join(f"{a},{b}\n" for a, b in rows)
     )
     assert [node["id"] for node in graph.of("N")] == keys[: 3 - reasons]
-    assert graph.reasons == [(4, pieces.FOOTER_REASON)] * reasons
+    assert graph.reasons == [(4, chunks.FOOTER_REASON)] * reasons
 
 
 def test_a_file_without_a_header_in_another_encoding():
@@ -251,9 +251,9 @@ def test_files_of_one_source_may_differ_in_their_columns_and_come_in_the_order_o
     assert (graph.of("N"), graph.rejects[0]["file"]) == ([{"id": 2, "n": 0.5}], "p1.parquet")
 
 
-@pytest.mark.parametrize("rows_per_piece", [1, 99])
-def test_json_of_mixed_kinds_loses_nothing(monkeypatch, rows_per_piece):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", rows_per_piece)
+@pytest.mark.parametrize("rows_per_chunk", [1, 99])
+def test_json_of_mixed_kinds_loses_nothing(monkeypatch, rows_per_chunk):
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", rows_per_chunk)
     lines = [
         '{"id": 1, "n": 9007199254740993, "k": true, "l": [1], "o": {"a": {"b": "7"}}, "r": [{"x": 1}]}',
         '{"id": 2, "n": 0.5, "k": 1, "l": "one", "big": 123456789012345678901234567890}',
@@ -284,7 +284,7 @@ def test_text_is_split_and_lists_are_exploded_one_after_another():
 
 
 def test_parquet_keeps_uuids_and_maps_across_its_row_groups(monkeypatch):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 2)
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", 2)
     ids = [uuid.UUID(int=n) for n in range(7)]
     maps = pa.array([[("k", n)] for n in range(7)], pa.map_(pa.string(), pa.int64()))
     table = pa.table({"id": pa.array([own.bytes for own in ids], pa.uuid()), "m": maps})
@@ -340,7 +340,7 @@ def test_avro_keeps_its_logical_and_nested_types():
         {"id": 2, **times, "either": "x", "map": "[]", "items": '[{"q":[1,2]},{"q":[3]}]'},
     ]
     assert graph.notices == [
-        "In t.avro, next is passed over: it holds records of its own kind, to any depth."
+        "In t.avro, next is skipped: it holds records of its own type, to any depth."
     ]
     exploded = one_table("t.avro", None, "explode: [items, items.q]", "properties: {id: items.q}")
     assert exploded.of("N") == [{"id": 1}, {"id": 2}, {"id": 3}]

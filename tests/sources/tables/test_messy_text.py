@@ -7,7 +7,7 @@ import pytest
 from mappings import one_table, refusal, write
 
 from cormel_import import tables_draft
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 
 PEOPLE = [{"id": 1, "name": 'Ada "A"', "score": 10}, {"id": 2, "name": "Ben", "score": 20}]
 
@@ -44,7 +44,7 @@ def test_a_quoted_address_of_two_lines_is_one_value():
     assert graph.of("N") == [{"id": 1, "address": "12 Main St\nSpringfield, IL"}]
 
 
-def test_a_short_row_is_set_aside_unless_the_mapping_accepts_it():
+def test_a_short_row_is_rejected_unless_the_mapping_accepts_it():
     graph = one_table("t.csv", "id,name,city\n1,Ada,Paris\n2,Lyon\n")
     assert graph.of("N") == [{"id": 1, "name": "Ada", "city": "Paris"}]
     ((line, reason),) = graph.reasons
@@ -99,15 +99,15 @@ def test_a_header_that_is_one_field_short_needs_its_columns_named():
     assert graph.of("N") == [{"id": "Ada", "n": 10}, {"id": "Ben", "n": 20}]
 
 
-@pytest.mark.parametrize("rows_per_piece", [1, 99])
+@pytest.mark.parametrize("rows_per_chunk", [1, 99])
 @pytest.mark.parametrize(
     ("last", "is_total"),
     [("Total;;310", False), ("Total;FR;7", False), ("Total;;1.205,5", True), ("Grand total;;1", True)],
 )  # fmt: skip
 def test_a_last_row_called_total_is_data_unless_it_is_the_sum(
-    monkeypatch, rows_per_piece, last, is_total
+    monkeypatch, rows_per_chunk, last, is_total
 ):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", rows_per_piece)
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", rows_per_chunk)
     graph = one_table("t.csv", f"id;land;n\nNorth;NO;1.120\n24seven;ES;85,5\n{last}\n\n")
     assert (len(graph.of("N")), len(graph.rejects)) == ((2, 1) if is_total else (3, 0))
 
@@ -172,7 +172,7 @@ def test_a_dated_subfolder_beside_tables_is_skipped_as_their_archive():
     write({"t/2023/a.csv": "id\n1\n", "t/a.csv": "id\n2\n"})
     graph = one_table("t", None)
     assert graph.of("N") == [{"id": 2}]
-    assert graph.notices == ["Passed over: t/2023/. To read those too, list them in `path`."]
+    assert graph.notices == ["Skipped: t/2023/. To read those too, list them in `path`."]
     tables_draft("t", out="draft.yaml")
     assert "{path: t/2023}" in Path("draft.yaml").read_text()
 
@@ -196,14 +196,14 @@ def test_a_single_column_may_hold_its_own_name_in_another_case():
     assert graph.reasons == [(4, "it repeats the header")]
 
 
-def test_a_pattern_does_not_read_the_rows_that_an_earlier_run_set_aside():
+def test_a_pattern_does_not_read_the_rows_that_an_earlier_run_rejected():
     write({"people.csv": "id,name\n1,Ada\n,Ben\n"})
     for rejects in ("bad.csv", "bad.csv", None):
         run = one_table("*.csv", None, rejects=rejects).run
         assert (run.sources["t"]["rows"], run.rejected.count) == (2, 1)
 
 
-def test_a_comment_that_is_as_wide_as_the_table_is_set_aside():
+def test_a_comment_that_is_as_wide_as_the_table_is_rejected():
     graph = one_table("t.csv", "id,a\n1,x\n# replaced, by hand\n")
     assert (graph.of("N"), [line for line, _ in graph.reasons]) == ([{"id": 1, "a": "x"}], [3])
     assert len(one_table("t.csv", None, "comment: none").of("N")) == 2
@@ -220,7 +220,7 @@ def test_text_whose_rows_cannot_be_put_together_is_refused(content, said):
     assert f"t.txt has {said}" in refusal(one_table, "t.txt", content)
 
 
-def test_totals_and_notes_in_a_column_of_numbers_are_set_aside():
+def test_totals_and_notes_in_a_column_of_numbers_are_rejected():
     graph = one_table("t.csv", "id,n\n1,2\nSubtotal,2\n2,4\nTotal,6\nAverage,3\nSynthetic data,\n")
     assert graph.of("N") == [{"id": 1, "n": 2}, {"id": 2, "n": 4}]
     assert [line for line, _ in graph.reasons] == [3, 5, 6, 7]

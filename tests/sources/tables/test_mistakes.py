@@ -10,7 +10,7 @@ from mappings import Notices, build, one_table, refusal, write
 
 from cormel_import import tables_check, tables_schema
 from cormel_import.sources.tables.mapping import expressions
-from cormel_import.sources.tables.transform import prescan as foresight
+from cormel_import.sources.tables.transform import prescan
 
 RIGHT = """\
 version: 1
@@ -70,7 +70,7 @@ PEOPLE = {"people.csv": "id,name,friend\n1,Ann,2\n2,Bo,1\n"}
         ("name: name", "name: UPER(name)", 8, "unsupported function 'uper'", True),
         ("name: name", "name: na me", 8, "nor valid SQL. Did you mean name?", True),
         ("name: name", "name: LEFT(name, 1)", 8, "put quotes around it", True),
-        ("name: name", "name: name * 2", 8, "name * 2 cannot be worked out", False),
+        ("name: name", "name: name * 2", 8, "name * 2 cannot be evaluated", False),
         ("name: name", "name: id - AVG(id)", 8, "from that row alone", False),
         ("name: name", "name: RANDOM()", 8, "a value cannot have RANDOM", True),
         (
@@ -91,7 +91,7 @@ PEOPLE = {"people.csv": "id,name,friend\n1,Ann,2\n2,Bo,1\n"}
         ),
         ("{Person: friend}", "{Persons: friend}", 13, "Did you mean Person?", True),
         ("{Person: friend}", "{Person: [id, friend]}", 13, "the key of Person is id", False),
-        ("KNOWS", "KNOWS\n    missing: make", 11, "There is: reject, create, skip.", True),
+        ("KNOWS", "KNOWS\n    missing: make", 11, "The choices are: reject, create, skip.", True),
         ("    from: people\n    key", "\tfrom: people\n    key", 6, "this is not valid YAML", True),
     ],
     ids=lambda value: str(value)[:40],
@@ -108,7 +108,7 @@ def test_a_mistake(old, new, line, said, is_early):
 def test_a_load_with_a_mistake_makes_no_database(cli):
     write({"map.yaml": RIGHT.replace("name: name", "name: name * 2"), **PEOPLE})
     done = cli("tables", "load", "map.yaml", "--db", "db", status=1)
-    assert "map.yaml, line 8: name * 2 cannot be worked out" in done.stderr
+    assert "map.yaml, line 8: name * 2 cannot be evaluated" in done.stderr
     assert "Nothing was loaded." in done.stderr
     assert (
         "--conf is for a new database"
@@ -136,7 +136,7 @@ def test_a_mapping_that_expands_without_end_is_refused():
 
 
 def test_limits_on_labels_and_on_failing_values(monkeypatch):
-    monkeypatch.setattr(foresight, "MAX_NAMES", 2)
+    monkeypatch.setattr(prescan, "MAX_NAMES", 2)
     monkeypatch.setattr(expressions, "MAX_FAILING_VALUES", 2)
     content = "id\na\nb\nc\n"
     assert "more than the limit of 2 labels" in refusal(

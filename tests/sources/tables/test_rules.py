@@ -12,7 +12,7 @@ from mappings import build, one_table, refusal, write
 
 from cormel_import import tables_check
 from cormel_import.engine.keyed import ranges
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 
 SHOP = {
     "people.csv": "id,name\n1,Ann\n2,Bo\n",
@@ -81,7 +81,7 @@ def test_an_end_that_is_empty_or_matches_no_node(missing, expected, people):
     assert graph.reasons == [(4, "its start 9 matches no Person")][: expected.get("set_aside", 0)]
 
 
-def test_a_row_that_is_set_aside_is_written_whole_with_its_place(cli):
+def test_a_row_that_is_rejected_is_written_whole_with_its_place(cli):
     write({"map.yaml": PLACED % "", **SHOP, "orders.csv": "id,buyer\n10,1\n=1+1,9\n"})
     checked = cli("tables", "check", "map.yaml", status=4).stdout
     assert "orders.csv, line 3: for PLACED, its start 9 matches no Person" in checked
@@ -227,7 +227,7 @@ def test_an_expression_gets_a_column_in_the_type_that_it_needs():
     ]
 
 
-def test_a_date_of_infinity_is_set_aside():
+def test_a_date_of_infinity_is_rejected():
     days = pl.Series([0, 2**31 - 1], dtype=pl.Int32).cast(pl.Date)
     pl.DataFrame({"id": [1, 2], "until": days}).write_parquet("t.parquet")
     graph = one_table("t.parquet", None)
@@ -235,7 +235,7 @@ def test_a_date_of_infinity_is_set_aside():
     assert graph.reasons == [(2, "until is infinity, or as far off")]
 
 
-def test_a_key_too_long_for_an_index_is_set_aside():
+def test_a_key_too_long_for_an_index_is_rejected():
     graph = one_table("t.csv", f"id\n{'é' * 4_000}\n{'é' * 4_001}\n")
     assert graph.reasons == [(3, "its key has more than the 8,000 bytes that an index takes")]
 
@@ -279,7 +279,7 @@ def test_any_cuts_give_the_graph_of_plain_python(monkeypatch, seed):
     rows = [[rng.choice(own) for own in cells[:3]] + [rng.choice(cells[3])] for _ in range(120)]
     rows = [row for row in rows if row != [None] * 4]
     nodes, links, refused = plain_graph(rows)
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", rng.choice([17, 50]))
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", rng.choice([17, 50]))
     monkeypatch.setattr(ranges, "BYTES_PER_STEP", rng.choice([300, 3_000]))
     frame = pl.DataFrame(rows, ["id", "a", "b", "parent"], orient="row")
     name, first_line = ("t.csv", 0) if seed % 2 else ("t.parquet", 1)

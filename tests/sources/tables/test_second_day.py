@@ -116,7 +116,7 @@ def test_a_stop_offers_no_type_that_would_not_help(scratch, first, second, said)
     append(scratch, "day1")
     with pytest.raises(CormelError, match=said) as stopped:
         append(scratch, "day2")
-    assert "To set aside" not in str(stopped.value)
+    assert "To reject" not in str(stopped.value)
 
 
 def test_a_database_without_a_record_goes_by_its_stored_types(scratch):

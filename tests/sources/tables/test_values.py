@@ -7,16 +7,16 @@ import polars as pl
 import pytest
 from mappings import build, one_table, refusal, values, write
 
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 
 
 def computed(expression, name, content=None):
     return one_table(name, content, entry=f"properties: {{id: id, x: {json.dumps(expression)}}}")
 
 
-@pytest.mark.parametrize("rows_per_piece", [1, 99])
-def test_versions_that_would_be_one_number_stay_text_and_prices_do_not(monkeypatch, rows_per_piece):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", rows_per_piece)
+@pytest.mark.parametrize("rows_per_chunk", [1, 99])
+def test_versions_that_would_be_one_number_stay_text_and_prices_do_not(monkeypatch, rows_per_chunk):
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", rows_per_chunk)
     graph = one_table("t.csv", "id,x,price\n1,3.1,3.10\n2,3.9,2.5\n3,3.10,4\n")
     assert (values(graph), values(graph, "price")) == (["3.1", "3.9", "3.10"], [3.1, 2.5, 4.0])
     assert values(one_table("t.csv", None, "types: {x: float}")) == [3.1, 3.9, 3.1]
@@ -25,7 +25,7 @@ def test_versions_that_would_be_one_number_stay_text_and_prices_do_not(monkeypat
 @pytest.mark.parametrize(
     ("row", "options"), [(",kg,day", ""), ("unit,kg,day", "types: {id: integer}")]
 )
-def test_a_row_that_is_set_aside_has_no_say_in_the_types(row, options):
+def test_a_row_that_is_rejected_has_no_say_in_the_types(row, options):
     graph = one_table("t.csv", f"id,x,on\n{row}\n1,12.5,31/01/2024\n", options)
     assert graph.of("N") == [{"id": 1, "x": 12.5, "on": "date 2024-01-31"}]
     assert [line for line, _ in graph.reasons] == [2]
@@ -126,9 +126,9 @@ def test_mongodbs_typed_values_are_plain_values():
     ]  # fmt: skip
 
 
-@pytest.mark.parametrize("rows_per_piece", [1, 99])
-def test_a_single_item_beside_lists_is_a_list_of_one(monkeypatch, rows_per_piece):
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", rows_per_piece)
+@pytest.mark.parametrize("rows_per_chunk", [1, 99])
+def test_a_single_item_beside_lists_is_a_list_of_one(monkeypatch, rows_per_chunk):
+    monkeypatch.setattr(chunks, "ROWS_PER_CHUNK", rows_per_chunk)
     lines = '{"id": 1, "x": "red", "in": {"code": "A"}}\n{"id": 2, "x": ["red", "blue"], "in": [{"code": "B"}, {"code": "C"}]}'
     assert values(one_table("t.jsonl", lines)) == [["red"], ["red", "blue"]]
     exploded = one_table("t.jsonl", None, "explode: in", "properties: {id: in.code}")
@@ -160,7 +160,7 @@ def test_arithmetic_on_narrow_integers_does_not_wrap(expression):
         ("SQRT(b - 1)", 1.0, "gives no number"),
     ],
 )
-def test_a_row_whose_arithmetic_has_no_right_result_is_set_aside(expression, first, what):
+def test_a_row_whose_arithmetic_has_no_right_result_is_rejected(expression, first, what):
     graph = computed(expression, "t.csv", "id,a,b\n1,7,2\n2,10000000000,0\n")
     assert values(graph) == [first]
     assert graph.run.rejected.reasons == {f"for N, {expression} {what}": 1}
@@ -208,7 +208,7 @@ def test_dates_that_stay_text_are_not_compared_letter_by_letter():
     assert values(one_table("t.csv", None, "date_order: dmy", where)) == ["date 2024-04-01"]
 
 
-def test_a_list_too_long_for_the_index_of_any_entry_is_set_aside():
+def test_a_list_too_long_for_the_index_of_any_entry_is_rejected():
     mapping = """
         sources: {a: a.jsonl, b: b.jsonl}
         nodes: [{label: N, from: a, key: id, indexes: x}, {label: N, from: b, key: id}]
@@ -301,7 +301,7 @@ def test_casts_keep_a_floats_digits_and_a_times_offset():
     ]
 
 
-def test_a_remainder_by_a_computed_zero_is_set_aside():
+def test_a_remainder_by_a_computed_zero_is_rejected():
     entry = 'properties: {id: id, x: "7 % (n - 1)"}'
     graph = one_table("t.csv", "id,n\n1,5\n2,1\n", entry=entry)
     assert values(graph) == [3]
@@ -318,7 +318,7 @@ def test_when_no_row_fits_its_type_the_message_names_that_value():
     assert "x is 'soon', which is no date" in message
 
 
-def test_relationships_whose_every_row_misfits_are_set_aside_and_not_counted_as_empty():
+def test_relationships_whose_every_row_misfits_are_rejected_and_not_counted_as_empty():
     mapping = """
         sources: {n: n.csv, r: {path: r.csv, types: {day: date}}}
         nodes: [{label: N, from: n, key: id}]

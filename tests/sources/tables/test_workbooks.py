@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import chunks as pieces
+from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular import workbooks
 from cormel_import.formats.tabular.workbooks import packages
 
@@ -400,7 +400,7 @@ def test_rows_that_are_not_data_are_rejected_with_their_number_on_the_sheet():
     assert graph.reasons == [
         (7, "it is one merged cell across the table, as a heading is"),
         (8, "it repeats the header"),
-        (10, pieces.FOOTER_REASON),
+        (10, chunks.FOOTER_REASON),
     ]
 
 

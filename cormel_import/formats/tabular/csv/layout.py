@@ -1,4 +1,7 @@
-"""Work out from a text table's first lines how it is laid out: header, separator and padding."""
+"""Work out from a text table's first lines how it is laid out: header, separator and padding.
+
+A *rule* is a line of dashes, such as psql and Markdown draw below the header.
+"""
 
 import re
 from collections import Counter
@@ -9,8 +12,14 @@ from pathlib import Path
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
-from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import Reading, SettingNeededError
+from cormel_import.formats.tabular.chunks import (
+    MAX_ROW_BYTES,
+    Reading,
+    SettingNeededError,
+    folded,
+    names_from_header,
+    title_notices,
+)
 from cormel_import.formats.tabular.csv.row_scanner import Dialect
 from cormel_import.formats.text.separators import (
     SEPARATORS,
@@ -28,78 +37,101 @@ _ROW_NAME = "row_name"
 
 @dataclass(frozen=True)
 class Layout:
-    """`skipped` counts the lines before the first row."""
+    """How a file's rows are written, what its columns are called, and where its data starts."""
 
     dialect: Dialect
     names: list[str]
-    skipped: int
+    # The number of lines before the first row of data.
+    skipped_lines: int
     notices: tuple[str, ...]
 
 
-def find_layout(path: Path, reading: Reading) -> Layout:
-    """Read the start of a file, and decide what the mapping has not said about it."""
-    with open_text(path, reading.encoding) as stream:
-        lines = iter(partial(stream.readline, pieces.MAX_ROW_BYTES), "")
-        skip = sum(1 for _ in islice(lines, reading.skip or 0))
-        head = first_lines(lines)
-    if reading.comment:
-        head = ["\n" if line.startswith(reading.comment) else line for line in head]
-    quote = '"' if reading.quote is None else reading.quote
-    sample = sniff(head, reading.header_score, reading.separator or SEPARATORS, quote)
-    if not any(map(filled_width, sample.rows)) and (reading.header or not reading.columns):
+def find_layout(path: Path, options: Reading) -> Layout:
+    """Read the start of a file, and infer what the mapping has not said about it."""
+    skipped_lines, head = _read_head(path, options)
+    quote = '"' if options.quote is None else options.quote
+    sample = sniff(head, options.header_score, options.separator or SEPARATORS, quote)
+    if not any(map(filled_width, sample.rows)) and (options.header or not options.columns):
         raise BadFileError(path, "is empty")
-    if "\0" in "".join(head[:1]):
+    if "\0" in _line_at(head, 0):
         raise BadFileError(path, "is not a table of text. If it has another format, name that")
-    first = _first_row(sample, reading)
-    start = sample.lines_before(first)
-    end = sample.line_ends[first] if reading.header else 0
-    first_line = "".join(head[start : start + 1])
-    has_rule = reading.header and _is_rule("".join(head[end : end + 1]))
-    body = [row for row in sample.rows[first + reading.header + has_rule :] if row]
-    usual = _usual_width(body)
-    header = sample.rows[first] if reading.header else [""] * usual
-    if reading.header and _lacks_a_name(header, body):
-        header = _with_row_name(path, header, reading)
-    names = pieces.column_names(path, header, reading)
+
+    first_row = _first_row(sample, options)
+    table_start = sample.lines_before(first_row)
+    header_end = sample.line_ends[first_row] if options.header else 0
+    has_rule = options.header and _is_rule(_line_at(head, header_end))
+    first_data_row = first_row + int(options.header) + int(has_rule)
+    body = [row for row in sample.rows[first_data_row:] if row]
+    usual_width = _usual_width(body)
+    header = sample.rows[first_row] if options.header else [""] * usual_width
+    if options.header and _lacks_a_name(header, body):
+        header = _with_row_name(path, header, options)
+    names = names_from_header(path, header, options)
+
     # Some programs end each row with a separator.
-    is_closed = usual == len(names) + 1 and all(not row[-1] for row in body if len(row) == usual)
-    required = filled_width(header) if reading.header and not reading.columns else len(names)
-    separators = first_line.count(sample.separator)
+    has_trailing_separator = usual_width == len(names) + 1 and all(
+        not row[-1] for row in body if len(row) == usual_width
+    )
+    min_cells = filled_width(header) if options.header and not options.columns else len(names)
+    max_cells = max(len(names) + has_trailing_separator, len(header) if options.header else 0)
+    if _has_no_quoting(head[table_start:], sample.separator, has_rule, options):
+        quote = ""
+    first_line = _line_at(head, table_start)
+    separator_count = first_line.count(sample.separator)
+    has_spaces_after = 0 < separator_count == first_line.count(f"{sample.separator} ")
+    has_spaces_before = 0 < separator_count == first_line.count(f" {sample.separator}")
     dialect = Dialect(
         sample.separator,
-        "" if _has_no_quoting(head[start:], sample.separator, has_rule, reading) else quote,
+        quote,
         width=len(names),
-        required=0 if reading.short_rows == "accept" else required,
-        allowed=max(len(names) + is_closed, len(header) * reading.header),
-        has_spaces=has_rule or 0 < separators == first_line.count(f"{sample.separator} "),
-        is_padded=has_rule or 0 < separators == first_line.count(f" {sample.separator}"),
+        min_cells=0 if options.short_rows == "accept" else min_cells,
+        max_cells=max_cells,
+        strips_leading_spaces=has_rule or has_spaces_after,
+        strips_trailing_spaces=has_rule or has_spaces_before,
         has_rules=has_rule,
-        has_escapes=reading.escape == "backslash",
-        header=tuple(sample.rows[first]) if reading.header else (),
-        comment=_comment_prefix(head[:start]) if reading.comment is None else reading.comment,
+        has_escapes=options.escape == "backslash",
+        header=tuple(sample.rows[first_row]) if options.header else (),
+        comment=_comment_prefix(head[:table_start]) if options.comment is None else options.comment,
     )
-    if not reading.header:
-        return Layout(dialect, names, skip, ())
-    title = [row for row in sample.rows[:first] if not _is_rule("".join(row))]
-    return Layout(dialect, names, skip + end, pieces.title_notice(path, title, skip + start + 1))
+    if not options.header:
+        return Layout(dialect, names, skipped_lines, ())
+    title = [row for row in sample.rows[:first_row] if not _is_rule("".join(row))]
+    notices = title_notices(path, title, skipped_lines + table_start + 1)
+    return Layout(dialect, names, skipped_lines + header_end, notices)
 
 
-def _first_row(sample: Sample, reading: Reading) -> int:
+def _read_head(path: Path, options: Reading) -> tuple[int, list[str]]:
+    """Return how many lines `skip` drops, and the first lines after them with comments blanked."""
+    with open_text(path, options.encoding) as stream:
+        lines = iter(partial(stream.readline, MAX_ROW_BYTES), "")
+        skipped_lines = sum(1 for _ in islice(lines, options.skip or 0))
+        head = first_lines(lines)
+    if options.comment:
+        head = ["\n" if line.startswith(options.comment) else line for line in head]
+    return skipped_lines, head
+
+
+def _line_at(lines: list[str], index: int) -> str:
+    return lines[index] if index < len(lines) else ""
+
+
+def _first_row(sample: Sample, options: Reading) -> int:
     """Return the number of the header in the sample or, without one, of the first row."""
     rows = sample.rows
-    if not reading.header or reading.skip is not None:
-        return next((n for n, row in enumerate(rows) if filled_width(row)), 0)
-    first = find_header(rows, reading.header_score)
+    if not options.header or options.skip is not None:
+        return next((index for index, row in enumerate(rows) if filled_width(row)), 0)
+    first = find_header(rows, options.header_score)
     # R leaves the column of row names out of its header, and numbers its rows from 1.
     if first and not sample.score and _lacks_a_name(rows[first - 1], rows[first:]):
-        names = {pieces.folded(name) for name in reading.columns}
-        is_named = names.issuperset(map(pieces.folded, rows[first - 1]))
+        names = {folded(name) for name in options.columns}
+        is_named = names.issuperset(map(folded, rows[first - 1]))
         if is_named or any(re.fullmatch(r"-?[0-9.]+", cell) for cell in rows[first]):
             return first - 1
     return first
 
 
 def _usual_width(rows: list[list[str]]) -> int:
+    """Return the most common number of cells in a row, or 0 if there are no rows."""
     return max(Counter(map(len, rows)).most_common(1), default=[0])[0]
 
 
@@ -110,9 +142,10 @@ def _lacks_a_name(header: list[str], body: list[list[str]]) -> bool:
     return bool(header) and is_wider and any(row[-1] for row in rows)
 
 
-def _with_row_name(path: Path, header: list[str], reading: Reading) -> list[str]:
+def _with_row_name(path: Path, header: list[str], options: Reading) -> list[str]:
+    """Complete a header that is one name short. Raise unless the mapping names every column."""
     names = [_ROW_NAME, *header]
-    if len(reading.columns) == len(names):
+    if len(options.columns) == len(names):
         return names
     raise SettingNeededError(
         path,
@@ -127,10 +160,10 @@ def _is_rule(line: str) -> bool:
     return "--" in line and bool(_RULE.fullmatch(line))
 
 
-def _has_no_quoting(lines: list[str], separator: str, has_rule: bool, reading: Reading) -> bool:
+def _has_no_quoting(lines: list[str], separator: str, has_rule: bool, options: Reading) -> bool:
     """Tell whether the text comes from a program that does not quote, unless it is told to."""
-    is_dump = reading.escape == "backslash" and separator == "\t"
-    if reading.quote is not None or not (has_rule or is_dump):
+    is_dump = options.escape == "backslash" and separator == "\t"
+    if options.quote is not None or not (has_rule or is_dump):
         return False
     rows = [line for line in lines if separator in line and not _is_rule(line)]
     quoted = sum(line.startswith('"') or f'{separator}"' in line for line in rows)

@@ -1,10 +1,10 @@
-"""CSV and its kin, as people save them: any usual separator, a title above, rows that are broken.
+"""Read delimited text as people save it: any usual separator, a title above, some broken rows.
 
-polars reads the cells. Before that, `csv_records` sorts out the rows, which polars cannot number.
+polars cannot number lines or go on past a broken row. So `row_scanner` first copies each chunk's
+good rows to a scratch file as plain CSV, and polars parses that copy when the chunk is read.
 """
 
 import re
-from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,74 +14,84 @@ import polars as pl
 
 from cormel_import.files.decompression import open_text
 from cormel_import.formats.column_names import column_for
-from cormel_import.formats.tabular import chunks as pieces
 from cormel_import.formats.tabular import totals
-from cormel_import.formats.tabular.chunks import LINE, Chunk, Reading, Wanted
-from cormel_import.formats.tabular.csv.ambiguities import check_piece
+from cormel_import.formats.tabular.chunks import (
+    LINE,
+    Chunk,
+    ColumnFilter,
+    MalformedRow,
+    Reading,
+    save_malformed,
+)
+from cormel_import.formats.tabular.csv.ambiguities import check_ambiguities
 from cormel_import.formats.tabular.csv.layout import find_layout
-from cormel_import.formats.tabular.csv.row_scanner import Tidied, tidy
-from cormel_import.formats.tabular.streams import Window
+from cormel_import.formats.tabular.csv.row_scanner import ScannedRows, scan_rows
+from cormel_import.formats.tabular.text_buffer import TextBuffer
 
+# How much of a chunk's end is searched for totals.
 _TAIL_BYTES = 1 << 16
 
 
-def columns(path: Path, reading: Reading) -> list[str]:
-    return find_layout(path, reading).names
+def column_names(path: Path, options: Reading) -> list[str]:
+    """Return the names of the file's columns."""
+    return find_layout(path, options).names
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
-    layout = find_layout(path, reading)
-    names = list(map(column_for, layout.names))
-    found = []
+def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+    """Scan the whole file, and return its chunks."""
+    layout = find_layout(path, options)
+    columns = list(map(column_for, layout.names))
+    file_chunks = []
     last_rows: list[bytes] = []
-    with open_text(path, reading.encoding) as stream:
-        for _ in range(layout.skipped):
+    with open_text(path, options.encoding) as stream:
+        for _ in range(layout.skipped_lines):
             stream.readline()
-        window = Window(path, stream, layout.skipped + 1)
-        for copy in (Path(f"{stem}-{number}") for number in count()):
-            tidied = tidy(window.fill(), window.line, window.is_last, layout.dialect)
-            check_piece(path, window.data, window.line, tidied, layout.dialect, reading)
-            window.advance(tidied.consumed, tidied.next_line)
-            last_rows = (
-                bytes(tidied.text[-_TAIL_BYTES:]).splitlines()[-totals.LAST_ROWS :] or last_rows
-            )
-            copy.write_bytes(tidied.text)
-            np.save(f"{copy}.npy", tidied.lines)
-            malformed = _malformed_rows(tidied, reading)
-            found.append(
+        buffer = TextBuffer(path, stream, layout.skipped_lines + 1)
+        for number in count():
+            scanned = scan_rows(buffer.fill(), buffer.line, buffer.is_last, layout.dialect)
+            check_ambiguities(path, buffer.data, buffer.line, scanned, layout.dialect, options)
+            buffer.advance(scanned.bytes_consumed, scanned.next_line)
+            if scanned.text:
+                last_rows = bytes(scanned.text[-_TAIL_BYTES:]).splitlines()[-totals.LAST_ROWS :]
+            copy = Path(f"{scratch_prefix}-{number}")
+            copy.write_bytes(scanned.text)
+            np.save(f"{copy}.npy", scanned.lines)
+            malformed = _malformed_rows(scanned, options)
+            file_chunks.append(
                 Chunk(
                     path,
-                    partial(_read, copy, names),
-                    rows=len(tidied.lines),
-                    bytes=len(tidied.text),
+                    partial(_read_chunk, copy, columns),
+                    rows=len(scanned.lines),
+                    bytes=len(scanned.text),
                     unit="line",
-                    untyped=frozenset(names),
-                    malformed=pieces.save_malformed(malformed, Path(f"{copy}-malformed")),
+                    untyped=frozenset(columns),
+                    malformed=save_malformed(malformed, Path(f"{copy}-malformed")),
                     separator=layout.dialect.separator,
                     notices=layout.notices,
                 )
             )
-            if window.is_done:
+            if buffer.is_exhausted:
                 break
     if totals.may_hold_totals(b"\n".join(last_rows).decode(errors="replace")):
-        found = totals.without_totals(found, stem)
-    yield from found
+        return totals.reject_totals(file_chunks, scratch_prefix)
+    return file_chunks
 
 
-def _malformed_rows(tidied: Tidied, reading: Reading) -> list[tuple[int, str, str]]:
-    """Leave out the lines that are known not to be rows: closing lines and declared comments."""
+def _malformed_rows(scanned: ScannedRows, options: Reading) -> list[MalformedRow]:
+    """Return the broken rows, less the lines known not to be rows: closing lines and comments."""
     return [
-        (line, reason, text)
-        for line, reason, text in tidied.malformed
-        if not re.fullmatch(totals.CLOSING_LINE, text.strip())
-        and not (reading.comment and text.startswith(reading.comment))
+        row
+        for row in scanned.malformed
+        if not re.fullmatch(totals.CLOSING_LINE, row.text.strip())
+        and not (options.comment and row.text.startswith(options.comment))
     ]
 
 
-def _read(path: Path, names: list[str], wanted: Wanted) -> pl.DataFrame:
-    # `tidy` puts a cell in front, for a row that starts with a BOM or has just one empty cell.
-    schema = dict.fromkeys([LINE, *names], pl.String)
-    with path.open("rb") as stream:
+def _read_chunk(copy: Path, columns: list[str], is_wanted: ColumnFilter) -> pl.DataFrame:
+    """Parse a chunk's copy, with every cell as text."""
+    # Each copied row starts with an extra empty cell. LINE only serves as a name for it here.
+    schema = dict.fromkeys([LINE, *columns], pl.String)
+    with copy.open("rb") as stream:
         rows = pl.scan_csv(stream, has_header=False, schema=schema, raise_if_empty=False)
-        cells = rows.select(name for name in names if wanted(name)).collect()
-    return pl.DataFrame([*cells, pl.Series(LINE, np.load(f"{path}.npy"))])
+        cells = rows.select(column for column in columns if is_wanted(column)).collect()
+    return pl.DataFrame([*cells, pl.Series(LINE, np.load(f"{copy}.npy"))])

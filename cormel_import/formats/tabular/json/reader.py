@@ -1,4 +1,8 @@
-"""JSON: a list of records, records one after another, or JSON Lines."""
+"""Read JSON as a table: a list of records, records one after another, or JSON Lines.
+
+`record_scanner` puts each record on a line of its own. Each chunk's valid records are saved to a
+scratch file, which polars parses when the chunk is first read.
+"""
 
 import io
 import json
@@ -16,162 +20,215 @@ from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
 from cormel_import.files.input_paths import ending_of
 from cormel_import.formats.column_names import column_for
-from cormel_import.formats.tabular import chunks as pieces
-from cormel_import.formats.tabular.chunks import LINE, Chunk, Reading, Wanted
-from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT, common_type, leaves
-from cormel_import.formats.tabular.json.record_scanner import (
-    ITEMS,
-    LINES,
-    MAX_DEPTH,
-    VALUES,
-    find_records,
+from cormel_import.formats.tabular.chunks import (
+    LINE,
+    MAX_COLUMNS,
+    Chunk,
+    ColumnFilter,
+    MalformedRow,
+    Reading,
+    read_saved_frame,
+    save_frame,
+    save_malformed,
 )
-from cormel_import.formats.tabular.json.rewrites import with_plain_values
-from cormel_import.formats.tabular.streams import Window
+from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT, common_type, leaf_columns
+from cormel_import.formats.tabular.json.record_scanner import (
+    CONCATENATED,
+    JSON_LINES,
+    LIST_ITEMS,
+    MAX_JSON_DEPTH,
+    ScannedRecords,
+    scan_records,
+)
+from cormel_import.formats.tabular.json.rewrites import rewrite_records
+from cormel_import.formats.tabular.text_buffer import TextBuffer
 
-_START_CHARACTERS = 1 << 18
-_SCALARS: dict[type, Any] = {type(None): pl.Null, bool: pl.Boolean, float: pl.Float64}
-# Half of a pair of surrogates is no character; polars would read it as NUL.
-_ESCAPES = r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F]"
+# How much of a file's start is searched for field names, and for its framing.
+_FIELD_SAMPLE_CHARACTERS = 1 << 18
+_FRAMING_SAMPLE_BYTES = 1 << 20
+_INT128_LIMIT = 1 << 127
+_SCALAR_TYPES: dict[type, Any] = {type(None): pl.Null, bool: pl.Boolean, float: pl.Float64}
+# Half of a surrogate pair is no character, and polars would read it as NUL. A record has one if a
+# surrogate remains once the escaped backslashes and the whole pairs are removed.
+_BACKSLASH_OR_SURROGATE_PAIR = r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F]"
 _SURROGATE = r"\\u[dD][89a-fA-F]"
+_INVALID_JSON = "it is not valid JSON"
 
 
-def first_fields(path: Path, reading: Reading) -> list[str]:
-    """Return the names of the fields that its first records have."""
-    with open_text(path, reading.encoding) as stream:
-        start = stream.read(_START_CHARACTERS).encode(errors="replace")
-    found = find_records(start, 1, True, _form(path, reading, start), False)
+def first_field_names(path: Path, options: Reading) -> list[str]:
+    """Return the names of the fields that the file's first records have."""
+    with open_text(path, options.encoding) as stream:
+        start = stream.read(_FIELD_SAMPLE_CHARACTERS).encode(errors="replace")
+    framing = _detect_framing(path, options, start)
+    scanned = scan_records(start, first_line=1, is_last=True, framing=framing, is_in_list=False)
     fields: dict[str, Any] = {}
-    for line in bytes(found.text).splitlines():
+    for line in bytes(scanned.text).splitlines():
         with suppress(ValueError, RecursionError):
             record = json.loads(line)
-            fields |= record if isinstance(record, dict) else {}
+            if isinstance(record, dict):
+                fields |= record
     return list(fields)
 
 
-def cut(path: Path, reading: Reading, stem: Path) -> Iterator[Chunk]:
-    with open_text(path, reading.encoding) as stream:
-        window, is_in_list = Window(path, stream), False
-        form = _form(path, reading, window.fill())
-        for own in (Path(f"{stem}-{number}") for number in count()):
-            found = find_records(window.fill(), window.line, window.is_last, form, is_in_list)
-            place = f"is refused: from line {window.line:,} on, it"
-            if found.depth > MAX_DEPTH:
-                raise BadFileError(path, f"{place} nests deeper than the limit of {MAX_DEPTH}")
-            if found.names > pieces.MAX_COLUMNS:
-                raise BadFileError(
-                    path, f"{place} has more than the limit of {pieces.MAX_COLUMNS:,} field names"
-                )
-            window.advance(found.consumed, found.next_line)
-            is_in_list = found.is_in_list
-            if window.is_done and is_in_list:
+def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[Chunk]:
+    """Scan the whole file, and yield its chunks."""
+    with open_text(path, options.encoding) as stream:
+        buffer = TextBuffer(path, stream)
+        framing = _detect_framing(path, options, buffer.fill())
+        is_in_list = False
+        for number in count():
+            scanned = scan_records(buffer.fill(), buffer.line, buffer.is_last, framing, is_in_list)
+            _check_limits(path, scanned, buffer.line)
+            buffer.advance(scanned.bytes_consumed, scanned.next_line)
+            is_in_list = scanned.is_in_list
+            if buffer.is_exhausted and is_in_list:
                 raise BadFileError(path, "is cut short or not valid JSON: its list is never closed")
-            texts = pl.read_lines(io.BytesIO(found.text)).to_series() if found.text else None
-            texts = with_plain_values(pl.Series(texts, dtype=pl.String))
-            records = pl.DataFrame({LINE: found.lines, "text": texts})
-            records, malformed = _checked(path, records, form)
-            own.write_text(records["text"].str.join("\n").item(), "utf-8")
-            records.select(LINE).write_parquet(f"{own}-lines")
-            yield Chunk(
-                path,
-                partial(_read, own),
-                rows=len(records),
-                bytes=len(found.text) // 2,
-                unit="line",
-                malformed=pieces.save_malformed(malformed, Path(f"{own}-malformed")),
-            )
-            if window.is_done:
+            yield _save_chunk(path, scanned, framing, Path(f"{scratch_prefix}-{number}"))
+            if buffer.is_exhausted:
                 return
 
 
-def _form(path: Path, reading: Reading, start: bytes) -> int:
-    if not (text := start[: 1 << 20].lstrip()):
-        return LINES
+def _detect_framing(path: Path, options: Reading, start: bytes) -> int:
+    """Return how the file's records are set apart: JSON_LINES, CONCATENATED or LIST_ITEMS."""
+    text = start[:_FRAMING_SAMPLE_BYTES].lstrip()
+    if not text:
+        return JSON_LINES
     if text.startswith(b"["):
-        return ITEMS
-    first, _, rest = text.partition(b"\n")
-    is_named = reading.format == "jsonl" or ending_of(path) in (".jsonl", ".ndjson")
-    return LINES if is_named or (first.rstrip().endswith(b"}") and rest.strip()) else VALUES
+        return LIST_ITEMS
+    if options.format == "jsonl" or ending_of(path) in (".jsonl", ".ndjson"):
+        return JSON_LINES
+    first_line, _, rest = text.partition(b"\n")
+    return JSON_LINES if first_line.rstrip().endswith(b"}") and rest.strip() else CONCATENATED
 
 
-def _checked(
-    path: Path, records: pl.DataFrame, form: int
-) -> tuple[pl.DataFrame, list[tuple[int, str, str]]]:
-    """The records that are objects, and the others. Only JSON Lines can go on after a fault."""
-    text = pl.col("text")
-    is_whole = ~text.str.contains(_SURROGATE) | ~text.str.replace_all(_ESCAPES, "").str.contains(
-        _SURROGATE
+def _check_limits(path: Path, scanned: ScannedRecords, first_line: int) -> None:
+    subject = f"is refused: from line {first_line:,} on, it"
+    if scanned.max_depth > MAX_JSON_DEPTH:
+        raise BadFileError(path, f"{subject} nests deeper than the limit of {MAX_JSON_DEPTH}")
+    if scanned.field_name_count > MAX_COLUMNS:
+        raise BadFileError(
+            path, f"{subject} has more than the limit of {MAX_COLUMNS:,} field names"
+        )
+
+
+def _save_chunk(path: Path, scanned: ScannedRecords, framing: int, copy: Path) -> Chunk:
+    """Save the valid records to `copy`, with their lines and the malformed records beside it."""
+    texts = pl.read_lines(io.BytesIO(scanned.text)).to_series() if scanned.text else None
+    texts = rewrite_records(pl.Series(texts, dtype=pl.String))
+    records = pl.DataFrame({LINE: scanned.lines, "text": texts})
+    records, malformed = _separate_malformed(path, records, framing)
+    copy.write_text(records["text"].str.join("\n").item(), "utf-8")
+    records.select(LINE).write_parquet(f"{copy}-lines")
+    return Chunk(
+        path,
+        partial(_read_chunk, copy),
+        rows=len(records),
+        # About half of the text is field names and punctuation.
+        bytes=len(scanned.text) // 2,
+        unit="line",
+        malformed=save_malformed(malformed, Path(f"{copy}-malformed")),
     )
+
+
+def _separate_malformed(
+    path: Path, records: pl.DataFrame, framing: int
+) -> tuple[pl.DataFrame, list[MalformedRow]]:
+    """Return the records that are valid JSON objects, and the others.
+
+    A syntax error raises, except in JSON Lines, where the next record's start is still known.
+    """
+    text = pl.col("text")
+    without_pairs = text.str.replace_all(_BACKSLASH_OR_SURROGATE_PAIR, "")
+    has_whole_characters = ~text.str.contains(_SURROGATE) | ~without_pairs.str.contains(_SURROGATE)
+    # The path matches the 0 only if the whole list, and so the record, can be parsed.
     is_valid = pl.format("[0,{}]", text).str.json_path_match("$[0]").is_not_null()
-    is_good = records.select(is_valid & is_whole & text.str.starts_with("{")).to_series()
-    malformed = [(line, _fault(text), text) for line, text in records.filter(~is_good).rows()]
-    for line, fault, _ in malformed:
-        if form != LINES and fault.startswith("it is not valid"):
-            raise BadFileError(path, f"cannot be read from the record at line {line:,}: {fault}")
+    is_object = text.str.starts_with("{")
+    is_good = records.select(is_valid & has_whole_characters & is_object).to_series()
+    malformed = [
+        MalformedRow(line, _reject_reason(record), record)
+        for line, record in records.filter(~is_good).rows()
+    ]
+    for row in malformed:
+        if framing != JSON_LINES and row.reason.startswith(_INVALID_JSON):
+            raise BadFileError(
+                path, f"cannot be read from the record at line {row.line:,}: {row.reason}"
+            )
     return records.filter(is_good), malformed
 
 
-def _fault(text: str) -> str:
+def _reject_reason(record: str) -> str:
     try:
-        is_object = isinstance(json.loads(text), dict)
+        is_object = isinstance(json.loads(record), dict)
     except ValueError as error:
-        return f"it is not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
+        return f"{_INVALID_JSON} ({getattr(error, 'msg', 'a number is too long')})"
     if is_object:
         return "it has NaN, a number out of range or half a character, which JSON does not allow"
     return "it is not a JSON object"
 
 
-def _read(path: Path, wanted: Wanted) -> pl.DataFrame:
-    """Finding the types takes several times as long as parsing, so the frame is kept."""
-    if not (kept := Path(f"{path}-parsed")).exists():
-        lines, records = pl.read_parquet(f"{path}-lines"), _parsed(path.read_bytes())
+def _read_chunk(copy: Path, is_wanted: ColumnFilter) -> pl.DataFrame:
+    """Read a chunk, and cache its frame: inferring types takes several times as long as parsing."""
+    cache = Path(f"{copy}-parsed")
+    if not cache.exists():
+        lines = pl.read_parquet(f"{copy}-lines")
+        records = _parse_records(copy.read_bytes())
         columns = (column.alias(column_for(column.name)) for column in records)
-        pieces.saved(pl.DataFrame([*columns, *lines]), draft := Path(f"{path}-{id(lines)}"))
-        draft.replace(kept)
-    return pieces.read_saved(kept, wanted)
+        # The rename keeps another worker from reading a half-written cache.
+        temporary = Path(f"{copy}-{id(lines)}")
+        save_frame(pl.DataFrame([*columns, *lines]), temporary)
+        temporary.replace(cache)
+    return read_saved_frame(cache, is_wanted)
 
 
-def _parsed(text: bytes) -> pl.DataFrame:
+def _parse_records(text: bytes) -> pl.DataFrame:
+    """Parse JSON Lines with polars, or with Python's help if polars would fail or lose data."""
     with suppress(pl.exceptions.PolarsError):
         records = pl.read_ndjson(text, infer_schema_length=None) if text else pl.DataFrame()
-        if not any(_may_be_misread(text, leaf) for column in records for leaf in leaves(column)):
+        leaves = (leaf for column in records for leaf in leaf_columns(column))
+        if not any(_may_be_misread(text, leaf) for leaf in leaves):
             return records
-    # A field has values of several kinds, which polars refuses or rounds. As text they all fit.
-    kinds = reduce(common_type, {_type_of(json.loads(line)): None for line in text.splitlines()})
-    if not kinds.fields:
+    return _parse_mixed_records(text)
+
+
+def _parse_mixed_records(text: bytes) -> pl.DataFrame:
+    """Parse records in which a field has values of several types. As text, they all fit."""
+    records = [json.loads(line) for line in text.splitlines()]
+    record_type = reduce(common_type, dict.fromkeys(map(_type_of, records)))
+    if not record_type.fields:
         return pl.DataFrame()
-    lines = (json.dumps(_with_lists(json.loads(line), kinds)) for line in text.splitlines())
-    return pl.read_ndjson("\n".join(lines).encode(), schema=kinds.to_schema())
+    lines = (json.dumps(_wrap_single_items(record, record_type)) for record in records)
+    return pl.read_ndjson("\n".join(lines).encode(), schema=record_type.to_schema())
 
 
 def _may_be_misread(text: bytes, leaf: pl.Series) -> bool:
-    """Tell whether polars may have made floats of large integers, or text of some lists."""
+    """Return True if polars may have made floats of large integers, or text of some lists."""
     # polars would take a name such as `*` for a pattern.
     values = leaf.alias("")
     if leaf.dtype.is_float():
         return bool((values.abs() >= EXACT_AS_FLOAT).any())
     if leaf.dtype != pl.String or not values.str.starts_with("[").any():
         return False
-    names = {json.dumps(leaf.name, ensure_ascii=is_ascii).encode() for is_ascii in (True, False)}
-    return any(re.search(re.escape(name) + rb"\s*:\s*\[", text) for name in names)
+    keys = {json.dumps(leaf.name, ensure_ascii=is_ascii).encode() for is_ascii in (True, False)}
+    return any(re.search(re.escape(key) + rb"\s*:\s*\[", text) for key in keys)
 
 
-def _with_lists(value: Any, dtype: Any) -> Any:
-    """Put a list around each single value of a field that other records have a list in."""
+def _wrap_single_items(value: Any, dtype: Any) -> Any:
+    """Put a list around each single value of a field that is a list in other records."""
     if dtype == pl.List and value is not None:
         items = value if isinstance(value, list) else [value]
-        return [_with_lists(item, dtype.inner) for item in items]
+        return [_wrap_single_items(item, dtype.inner) for item in items]
     if dtype == pl.Struct and isinstance(value, dict):
         types = dtype.to_schema()
-        return {name: _with_lists(item, types[name]) for name, item in value.items()}
+        return {name: _wrap_single_items(item, types[name]) for name, item in value.items()}
     return value
 
 
 def _type_of(value: Any) -> Any:
+    """Return the polars type of a parsed JSON value, by the rules of `type_by_values`."""
     if isinstance(value, dict):
         return pl.Struct({name: _type_of(item) for name, item in value.items()})
     if isinstance(value, list):
         return pl.List(reduce(common_type, map(_type_of, value), pl.Null))
-    if type(value) is int and abs(value) < 1 << 127:
+    if type(value) is int and abs(value) < _INT128_LIMIT:
         return pl.Int64 if abs(value) <= EXACT_AS_FLOAT else pl.Int128
-    return _SCALARS.get(type(value), pl.String)
+    return _SCALAR_TYPES.get(type(value), pl.String)

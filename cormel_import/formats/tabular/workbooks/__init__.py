@@ -4,6 +4,6 @@ python-calamine reads the values. What it does not report, such as number format
 without a result, comes from a scan of the file, with one module for each file format.
 """
 
-from cormel_import.formats.tabular.workbooks.tables import chosen_table, cut, filled_sheets
+from cormel_import.formats.tabular.workbooks.tables import choose_table, filled_sheets, make_chunks
 
-__all__ = ["chosen_table", "cut", "filled_sheets"]
+__all__ = ["choose_table", "filled_sheets", "make_chunks"]

@@ -1,4 +1,7 @@
-"""Describe the cells of a sheet, and what a scan of the file learns about them."""
+"""Describe the cells of a sheet, and what a scan of the file learns about them.
+
+"The library" is python-calamine, which reads the values. A *scan* is our own pass over the file.
+"""
 
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta

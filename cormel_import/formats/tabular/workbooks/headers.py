@@ -13,57 +13,58 @@ from cormel_import.formats.text.separators import HEADER_WITHIN_ROWS, find_heade
 
 def row_texts(sheet: Sheet, row: int) -> list[str]:
     """Return the trimmed text of each cell in a row."""
-    return [_text(sheet, row, column) for column in sheet.columns]
+    return [_cell_text_at(sheet, row, column) for column in sheet.columns]
 
 
-def header_rows(sheet: Sheet, reading: Reading) -> range | None:
+def header_rows(sheet: Sheet, options: Reading) -> range | None:
     """Return the rows of the header, or None for an empty sheet.
 
     Without a header, the range is empty and stops at the first row of data.
     """
-    candidates = list(islice(_filled_rows(sheet, reading.skip or 0), HEADER_WITHIN_ROWS))
+    candidates = list(islice(_filled_rows(sheet, options.skip or 0), HEADER_WITHIN_ROWS))
     if not candidates:
         return None
     start = candidates[0]
-    if not reading.header:
+    if not options.header:
         return range(start, start)
-    if reading.skip is None:
+    if options.skip is None:
         texts = [row_texts(sheet, row) for row in candidates]
-        start = candidates[find_header(texts, reading.header_score)]
+        start = candidates[find_header(texts, options.header_score)]
     merges = [
         merge
         for merge in sheet.scan.merges
         if candidates[0] <= merge.rows.start <= candidates[-1] and _merged_text(sheet, merge)
     ]
     rows = range(start, start + 1)
-    while (extended := _extended(sheet, rows, merges)) != rows:
+    while (extended := _extend_header(sheet, rows, merges)) != rows:
         rows = extended
     return rows
 
 
-def header_names(sheet: Sheet, rows: range, columns: Sequence[int], reading: Reading) -> list[str]:
+def header_names(sheet: Sheet, rows: range, columns: Sequence[int], options: Reading) -> list[str]:
     """Name each column by its lowest heading.
 
     The headings above it are put in front if the name is not unique, or if the mapping does so.
     """
     merges = [merge for merge in sheet.scan.merges if merge.rows.start in rows]
+    # For each column, its headings from top to bottom.
     headings = []
     for column in columns:
-        texts = {row: _text(sheet, row, column) for row in rows}
+        texts = {row: _cell_text_at(sheet, row, column) for row in rows}
         for merge in merges:
             if column in merge.columns:
                 texts[merge.rows.start] = _merged_text(sheet, merge)
         headings.append([text for text in texts.values() if text] or [""])
-    counts = Counter(parts[-1] for parts in headings)
+    counts = Counter(column_headings[-1] for column_headings in headings)
     names = []
-    for parts in headings:
-        full_name = " ".join(parts)
-        needs_full_name = counts[parts[-1]] > 1 or folded(full_name) in reading.expected
-        names.append(full_name if needs_full_name else parts[-1])
+    for column_headings in headings:
+        full_name = " ".join(column_headings)
+        needs_full_name = counts[column_headings[-1]] > 1 or folded(full_name) in options.expected
+        names.append(full_name if needs_full_name else column_headings[-1])
     return names
 
 
-def _extended(sheet: Sheet, rows: range, merges: list[Merge]) -> range:
+def _extend_header(sheet: Sheet, rows: range, merges: list[Merge]) -> range:
     """Add the neighbouring rows that merged cells show to be part of the header."""
     start = rows.start
     stop = rows.stop
@@ -71,6 +72,7 @@ def _extended(sheet: Sheet, rows: range, merges: list[Merge]) -> range:
         if merge.rows.start < rows.stop and merge.rows.stop > rows.start:
             start = min(start, merge.rows.start)
             stop = max(stop, min(merge.rows.stop, sheet.rows.stop))
+    # A heading that spans several columns groups the headings below it.
     groups = [merge for merge in merges if len(merge.columns) > 1]
     above = [merge for merge in groups if merge.rows.stop == rows.start]
     if any(not _is_title(sheet, merge, rows) for merge in above):
@@ -83,15 +85,21 @@ def _extended(sheet: Sheet, rows: range, merges: list[Merge]) -> range:
 
 def _is_title(sheet: Sheet, merge: Merge, header: range) -> bool:
     """Return True for a merged cell that is alone in its row and starts where the header does."""
-    first = min(c for c in sheet.columns if any(_text(sheet, row, c) for row in header))
+    first = min(
+        column
+        for column in sheet.columns
+        if any(_cell_text_at(sheet, row, column) for row in header)
+    )
     is_alone = sum(map(bool, row_texts(sheet, merge.rows.start))) == 1
     return is_alone and merge.columns.start <= first
 
 
 def _has_subheadings(sheet: Sheet, row: int, groups: list[Merge]) -> bool:
     """Return True if a row is filled below these merged headings, and nowhere else."""
-    grouped = {column for column in sheet.columns if any(column in g.columns for g in groups)}
-    filled = {column for column in sheet.columns if _text(sheet, row, column)}
+    grouped = {
+        column for column in sheet.columns if any(column in group.columns for group in groups)
+    }
+    filled = {column for column in sheet.columns if _cell_text_at(sheet, row, column)}
     return filled == grouped and len(grouped) > len(groups)
 
 
@@ -103,8 +111,9 @@ def _filled_rows(sheet: Sheet, first: int) -> Iterator[int]:
 
 
 def _merged_text(sheet: Sheet, merge: Merge) -> str:
-    return _text(sheet, merge.rows.start, merge.columns.start)
+    """Return the text of a merged range, which its top left cell holds."""
+    return _cell_text_at(sheet, merge.rows.start, merge.columns.start)
 
 
-def _text(sheet: Sheet, row: int, column: int) -> str:
+def _cell_text_at(sheet: Sheet, row: int, column: int) -> str:
     return cell_text(sheet.value(row, column)).strip()

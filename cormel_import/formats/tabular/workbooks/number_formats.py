@@ -1,4 +1,7 @@
-"""Interpret a number by its Excel number format, where the library does not or does it wrongly."""
+"""Interpret a number by its Excel format, where the library (python-calamine) does not or errs.
+
+Excel stores a date or a time as a *serial*: a number of days since 1900 or, in some files, 1904.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -54,6 +57,7 @@ class NumberFormat:
             self._correct_serial(scan, position, number)
 
     def _correct_serial(self, scan: SheetScan, position: Position, serial: float) -> None:
+        """Record the date, time or duration that a serial means, or that it means none."""
         if not abs(serial) <= _LAST_SERIAL:
             scan.invalid_dates[position] = serial
             return
@@ -66,11 +70,13 @@ class NumberFormat:
             # Excel has no days before 1900, and other programs disagree by one on their numbers.
             scan.invalid_dates[position] = serial
         elif serial == 0 and not self.has_time:
+            # This is how Excel displays the day 0.
             scan.errors[position] = "1900-01-00"
         elif elapsed.days == 0:
             scan.corrections[position] = (_EPOCH_1900 + elapsed).time()
         else:
-            missing_day = timedelta(days=elapsed.days < _FALSE_LEAP_DAY)
+            # The epoch allows for the false leap day, so the days before it need one more.
+            missing_day = timedelta(days=1 if elapsed.days < _FALSE_LEAP_DAY else 0)
             scan.corrections[position] = _EPOCH_1900 + elapsed + missing_day
 
 
@@ -82,15 +88,22 @@ def formats_by_style(
     formats = {}
     for style, format_id in enumerate(format_ids):
         code = codes.get(format_id, "")
+        # Only the first section counts, which is for positive numbers.
         unquoted = re.sub(_LITERAL, "", code).partition(";")[0]
-        parts = set(re.sub(r"\[[^\]]*\]|general|a/p|am/pm", "", unquoted.lower()))
-        has_time = bool(parts & set("hs"))
-        has_date = bool(parts & set("yd")) or ("m" in parts and not has_time)
+        letters = set(re.sub(r"\[[^\]]*\]|general|a/p|am/pm", "", unquoted.lower()))
+        has_time = bool(letters & set("hs"))
+        # An `m` means minutes beside hours or seconds, and otherwise a month.
+        has_date = bool(letters & set("yd")) or ("m" in letters and not has_time)
         if padding := _padding(code):
             formats[style] = NumberFormat(padding)
         elif (has_date or has_time) and not re.search(_ELAPSED_TIME, unquoted):
             is_unknown = format_id in _EAST_ASIAN_CODES and format_id not in custom_codes
-            formats[style] = NumberFormat("", has_date, has_time, is_1904, is_unknown)
+            formats[style] = NumberFormat(
+                has_date=has_date,
+                has_time=has_time,
+                is_1904=is_1904,
+                is_unknown_to_library=is_unknown,
+            )
     return formats
 
 

@@ -16,22 +16,22 @@ class Package:
 
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
-        self._members = {_normalized(member.filename): member for member in archive.infolist()}
+        self._members = {_normalize_path(member.filename): member for member in archive.infolist()}
 
     def __contains__(self, part: str) -> bool:
-        return _normalized(part) in self._members
+        return _normalize_path(part) in self._members
 
     def size(self, part: str) -> int:
         """Return a part's size in bytes, once it is decompressed."""
-        return self._members[_normalized(part)].file_size
+        return self._members[_normalize_path(part)].file_size
 
     def open(self, part: str) -> IO[bytes]:
         """Open a part for reading."""
-        return self._archive.open(self._members[_normalized(part)])
+        return self._archive.open(self._members[_normalize_path(part)])
 
     def read(self, part: str) -> bytes:
         """Return a part's content."""
-        return self._archive.read(self._members[_normalized(part)])
+        return self._archive.read(self._members[_normalize_path(part)])
 
     def xml(self, part: str) -> Element:
         """Parse a small part. A missing part gives an empty element."""
@@ -63,5 +63,5 @@ def local_name(name: str) -> str:
     return name.rpartition("}")[2]
 
 
-def _normalized(part: str) -> str:
+def _normalize_path(part: str) -> str:
     return posixpath.normpath(part.replace("\\", "/")).lstrip("/").lower()

@@ -1,4 +1,7 @@
-"""Open a workbook, and load the cells of a sheet with their real values."""
+"""Open a workbook, and load the cells of a sheet with their real values.
+
+The library, python-calamine, reads the values. A scanner for the file's format corrects them.
+"""
 
 import struct
 import zlib
@@ -33,14 +36,16 @@ from cormel_import.formats.tabular.workbooks.cells import (
 from cormel_import.formats.tabular.workbooks.packages import Package
 from cormel_import.formats.tabular.workbooks.xlsb import XlsbScanner
 from cormel_import.formats.tabular.workbooks.xlsx import XlsxScanner
+from cormel_import.formats.text.listing import join_first
 
 MAX_WORKBOOK_BYTES = 256 << 20
 MAX_DECOMPRESSED_BYTES = 4 << 30
 
 _ENCRYPTED = "is encrypted. Open it with its password, and save a copy without one"
-_MOST_MEMBERS_SHOWN = 5
+_MAX_MEMBERS_LISTED = 5
+_ZIP_ENCRYPTED_FLAG = 1
 # What the library and the scans raise for a damaged file.
-_DAMAGE = (
+_DAMAGE_ERRORS = (
     BadZipFile,
     CalamineError,
     EOFError,
@@ -79,48 +84,48 @@ class Workbook:
         if len(content) > MAX_WORKBOOK_BYTES:
             limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
             raise BadFileError(path, f"is over the limit of {limit} for a workbook")
+        # The library reports the merged cells of every format but ods, whose scan finds them.
         self._has_library_merges = True
         with self._reporting_damage():
             is_zip = content.startswith(b"PK")
-            self._scan = self._zip_scanner(content) if is_zip else self._xls_scanner(content)
+            self._scanner = self._zip_scanner(content) if is_zip else self._xls_scanner(content)
             self._book = CalamineWorkbook.from_filelike(BytesIO(content))
-        sheets = [s for s in self._book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        sheets = [
+            sheet for sheet in self._book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet
+        ]
         self.sheet_names = [sheet.name for sheet in sheets]
-        self.hidden_names = [s.name for s in sheets if s.visible != SheetVisibleEnum.Visible]
+        self.hidden_names = [
+            sheet.name for sheet in sheets if sheet.visible != SheetVisibleEnum.Visible
+        ]
 
     def is_filled(self, name: str) -> bool:
         """Return True if any cell of a sheet shows something."""
         with self._reporting_damage():
-            self._checked_scan(name)
+            self._scan_sheet(name)
             rows = self._book.get_sheet_by_name(name, load_merged_cells=False).to_python()
         return any(str(cell).strip() for row in rows for cell in row)
 
     def load(self, name: str) -> Sheet:
         """Load a sheet. A cell with an error is empty, and is listed in the sheet's scan."""
         with self._reporting_damage():
-            scan = self._checked_scan(name)
+            scan = self._scan_sheet(name)
             loaded = self._book.get_sheet_by_name(name, load_merged_cells=self._has_library_merges)
             rows = loaded.to_python(preserve_errors=True, empty_as_none=True)
         if self._has_library_merges:
             for (top, left), (bottom, right) in loaded.merged_cell_ranges:
                 scan.merges.append(Merge(range(top, bottom + 1), range(left, right + 1)))
         top, left = loaded.start or (0, 0)
-        columns: dict[int, list[Any]] = dict(enumerate(map(list, zip(*rows, strict=True)), left))
-        for column, cells in columns.items():
-            if CellError in set(map(type, cells)):
-                for row, cell in enumerate(cells, top):
-                    if isinstance(cell, CellError):
-                        scan.errors[row, column] = cell.value
+        transposed = map(list, zip(*rows, strict=True))
+        columns: dict[int, list[Any]] = dict(enumerate(transposed, left))
         sheet = Sheet(range(top, top + len(rows)), columns, scan)
-        unusable = dict.fromkeys([*scan.errors, *scan.uncalculated])
-        for (row, column), value in (scan.corrections | scan.invalid_dates | unusable).items():
-            if row in sheet.rows and column in columns:
-                columns[column][row - top] = value
+        _record_error_cells(sheet)
+        _apply_corrections(sheet)
         return sheet
 
     def _zip_scanner(self, content: bytes) -> Callable[[int], SheetScan]:
+        """Check an xlsx, xlsb or ods file, and return a function that scans a sheet by index."""
         archive = ZipFile(BytesIO(content))
-        if any(member.flag_bits & 1 for member in archive.infolist()):
+        if any(member.flag_bits & _ZIP_ENCRYPTED_FLAG for member in archive.infolist()):
             raise BadFileError(self._path, _ENCRYPTED)
         package = Package(archive)
         main_parts = (
@@ -128,7 +133,9 @@ class Workbook:
             "xl/workbook.xml",
             "xl/workbook.bin",
         )
-        main_part = next((p for p in main_parts if p in package and _is_workbook_part(p)), None)
+        main_part = next(
+            (part for part in main_parts if part in package and _is_workbook_part(part)), None
+        )
         if not main_part and ods.CONTENT not in package:
             raise BadFileError(self._path, _describe_archive(archive))
         if sum(member.file_size for member in archive.infolist()) > MAX_DECOMPRESSED_BYTES:
@@ -140,9 +147,10 @@ class Workbook:
         if package.xml("META-INF/manifest.xml").find(".//{*}encryption-data") is not None:
             raise BadFileError(self._path, _ENCRYPTED)
         self._has_library_merges = False
-        return self._checked_in_advance(ods.scan_sheets(package))
+        return self._check_all_sheets(ods.scan_sheets(package))
 
     def _xls_scanner(self, content: bytes) -> Callable[[int], SheetScan]:
+        """Check an xls file, and return a function that scans a sheet by its index."""
         with olefile.OleFileIO(BytesIO(content)) as container:
             if container.exists("EncryptedPackage"):
                 raise BadFileError(self._path, _ENCRYPTED)
@@ -152,20 +160,21 @@ class Workbook:
             scans = xls.scan_sheets(container.openstream(name).read())
         if scans is None:
             raise BadFileError(self._path, _ENCRYPTED)
-        return self._checked_in_advance(scans)
+        return self._check_all_sheets(scans)
 
-    def _checked_in_advance(self, scans: list[SheetScan]) -> Callable[[int], SheetScan]:
-        """Check all sheets of a format of which the library loads every sheet as it opens it."""
+    def _check_all_sheets(self, scans: list[SheetScan]) -> Callable[[int], SheetScan]:
+        """Check every sheet now, since the library loads them all on opening an xls or ods file."""
         for scan in scans:
             self._check_extent(scan)
         return lambda index: scans[index] if scans else SheetScan(self._book.sheet_names[index])
 
-    def _checked_scan(self, name: str) -> SheetScan:
-        scan = self._scan(self._book.sheet_names.index(name))
+    def _scan_sheet(self, name: str) -> SheetScan:
+        scan = self._scanner(self._book.sheet_names.index(name))
         self._check_extent(scan)
         return scan
 
     def _check_extent(self, scan: SheetScan) -> None:
+        """Raise if a sheet is so sparse that its empty cells would exhaust memory."""
         if scan.is_too_sparse():
             corner = cell_name((max(scan.filled_rows), max(scan.filled_columns)))
             raise BadFileError(
@@ -177,16 +186,36 @@ class Workbook:
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
+        """Turn what a damaged file raises into a `BadFileError` that names the file."""
         try:
             yield
         except BaseException as error:
             # The class of a panic in the library cannot be imported.
-            if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            if not isinstance(error, _DAMAGE_ERRORS) and type(error).__name__ != "PanicException":
                 raise
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise BadFileError(
                 self._path, f"cannot be read as an Excel workbook: {cause}"
             ) from None
+
+
+def _record_error_cells(sheet: Sheet) -> None:
+    """Add the error cells that the library reports to the sheet's scan."""
+    for column, cells in sheet.columns.items():
+        # Most columns have none, which this finds without a Python loop.
+        if CellError in set(map(type, cells)):
+            for row, cell in enumerate(cells, sheet.rows.start):
+                if isinstance(cell, CellError):
+                    sheet.scan.errors[row, column] = cell.value
+
+
+def _apply_corrections(sheet: Sheet) -> None:
+    """Overwrite the cells that the library misread, and empty those that have no usable value."""
+    scan = sheet.scan
+    emptied = dict.fromkeys([*scan.errors, *scan.uncalculated])
+    for (row, column), value in (scan.corrections | scan.invalid_dates | emptied).items():
+        if row in sheet.rows and column in sheet.columns:
+            sheet.columns[column][row - sheet.rows.start] = value
 
 
 def _is_workbook_part(part: str) -> bool:
@@ -195,8 +224,6 @@ def _is_workbook_part(part: str) -> bool:
 
 
 def _describe_archive(archive: ZipFile) -> str:
-    names = [member.filename for member in archive.infolist() if not member.is_dir()]
-    shown = ", ".join(names[:_MOST_MEMBERS_SHOWN]) or "nothing"
-    if len(names) > _MOST_MEMBERS_SHOWN:
-        shown += f" and {len(names) - _MOST_MEMBERS_SHOWN:,} more"
-    return f"is a zip archive with {shown} in it, and no workbook. Unzip it, and name the tables"
+    names = (member.filename for member in archive.infolist() if not member.is_dir())
+    listed = join_first(names, _MAX_MEMBERS_LISTED) or "nothing"
+    return f"is a zip archive with {listed} in it, and no workbook. Unzip it, and name the tables"

@@ -1,4 +1,9 @@
-"""Scan a sheet of an xlsx or xlsm workbook for what the library misreads or omits."""
+"""Scan a sheet of an xlsx or xlsm file for what the library (python-calamine) misreads or omits.
+
+A search of the sheet's bytes is tried first. Its XML is parsed only if the search is inconclusive.
+In that XML, `<c>` is a cell, `<f>` its formula and `<v>` its value. A cell's attribute `r` is its
+reference, `s` its style and `t` its type, which is "n" for a number.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +11,7 @@ from itertools import chain
 from string import digits
 from xml.etree.ElementTree import Element, iterparse
 
+from cormel_import.formats.tabular.flattening import FLOAT_DIGITS
 from cormel_import.formats.tabular.workbooks.cells import (
     LONG_INTEGER,
     MAX_SPARSE_CELLS,
@@ -16,15 +22,15 @@ from cormel_import.formats.tabular.workbooks.cells import (
 from cormel_import.formats.tabular.workbooks.number_formats import NumberFormat, formats_by_style
 from cormel_import.formats.tabular.workbooks.packages import Package, local_name
 
-_TRUE = ("1", "true")
-_LAST_ROW = 1 << 20
+_XML_TRUE = ("1", "true")
+_MAX_EXCEL_ROWS = 1 << 20
 # These patterns spare an ordinary sheet the slow parse of its XML. They may match too much.
 _NO_RESULT = rb"(?!\s*<(?:\w+:)?v>(?!%s<)[^<])"
 _FORMULA_ENDS = (rb"</(?:\w+:)?f>", rb"<(?:\w+:)?f\b[^>]*/>")
 _STYLE = rb"""s=["'](?:%s)["'](?! t="s")"""
 _VALUE_START = rb"[^>]*>\s*(?:<(?:\w+:)?f\b[^>]*>(?:[^<]*</(?:\w+:)?f>)?\s*)?<(?:\w+:)?v>"
-_ODD_DATE = rb"(?:-|[0-9]{1,2}[.<Ee])"
-_ODD_TIME = rb"(?:-|[1-9][0-9]{0,2}(?:\.[0-9]*)?<)"
+_SMALL_OR_NEGATIVE_DATE = rb"(?:-|[0-9]{1,2}[.<Ee])"
+_LONG_OR_NEGATIVE_TIME = rb"(?:-|[1-9][0-9]{0,2}(?:\.[0-9]*)?<)"
 _PLAIN_NUMBER = re.compile(
     rb'<c r="(?P<column>[A-Z]+)(?P<row>[0-9]+)"(?: s="(?P<style>[0-9]+)")?(?: t="n")?>'
     rb"<v>(?P<number>[^<]+)</v>"
@@ -59,15 +65,16 @@ class XlsxScanner:
         """Scan the sheet with this index."""
         name, part = self._sheets[index]
         scan = SheetScan(name)
-        if part in self._package and not self._search(part, scan):
-            self._parse(part, scan)
+        if part in self._package and not self._search_bytes(part, scan):
+            self._parse_xml(part, scan)
         return scan
 
-    def _search(self, part: str, scan: SheetScan) -> bool:
+    def _search_bytes(self, part: str, scan: SheetScan) -> bool:
         """Correct cells by searching the sheet's bytes. Return False if it must be parsed."""
-        patterns = [re.compile(pattern) for pattern in self._signs_of_trouble()]
+        patterns = [re.compile(pattern) for pattern in self._misread_patterns()]
         no_result = _NO_RESULT % (b"0" if self._has_placeholders else b"")
         formula_patterns = [re.compile(end + no_result) for end in _FORMULA_ENDS]
+        # The sheet's extent is bounded by its highest row, and by its last column or else Z.
         height = 0
         columns = {b"Z"}
         for chunk in self._package.chunks(part):
@@ -80,44 +87,57 @@ class XlsxScanner:
                 if cell is None or cell.end() < match.end():
                     return False
                 position = (int(cell["row"]) - 1, column_index(cell["column"].decode()))
-                self._correct(scan, position, cell["number"].decode(), int(cell["style"] or 0))
+                self._correct_number(
+                    scan, position, cell["number"].decode(), int(cell["style"] or 0)
+                )
             height = max([height, *map(int, _ROW_NUMBER.findall(chunk))])
             columns.update(_COLUMN_AFTER_Z.findall(chunk))
         width = max(column_index(letters.decode()) for letters in columns) + 1
-        return (height or _LAST_ROW) * width <= max(MAX_SPARSE_CELLS, self._package.size(part))
+        # Only a parse can tell whether a sheet that is large for its bytes is too sparse.
+        return (height or _MAX_EXCEL_ROWS) * width <= max(
+            MAX_SPARSE_CELLS, self._package.size(part)
+        )
 
-    def _signs_of_trouble(self) -> Iterator[bytes]:
+    def _misread_patterns(self) -> Iterator[bytes]:
+        """Yield patterns for the cells whose numbers the library may misread."""
         yield f"v>{LONG_INTEGER}<".encode()
-        styles_by_sign: dict[bytes, list[bytes]] = {}
+        styles_by_pattern: dict[bytes, list[bytes]] = {}
         for style, number_format in self._formats.items():
-            styles_by_sign.setdefault(_odd_value(number_format), []).append(b"%d" % style)
-        for sign, styles in styles_by_sign.items():
-            yield _STYLE % b"|".join(styles) + sign
+            styles_by_pattern.setdefault(_misread_value_pattern(number_format), []).append(
+                b"%d" % style
+            )
+        for value_pattern, styles in styles_by_pattern.items():
+            yield _STYLE % b"|".join(styles) + value_pattern
 
-    def _parse(self, part: str, scan: SheetScan) -> None:
+    def _parse_xml(self, part: str, scan: SheetScan) -> None:
+        """Parse the sheet's XML, to correct its cells and find formulas without a saved result."""
         placeholders = []
         calculated_columns = set()
         for position, cell in self._cells(part):
             namespace = cell.tag.removesuffix("c")
             text = cell.findtext(f"{namespace}v")
-            kind = cell.get("t", "n")
-            has_value = bool(text) or kind == "inlineStr"
+            cell_type = cell.get("t", "n")
+            has_value = bool(text) or cell_type == "inlineStr"
             if has_value:
                 scan.count_value(*position)
-            if text and kind == "n":
-                self._correct(scan, position, text, int(cell.get("s") or 0))
+            if text and cell_type == "n":
+                self._correct_number(scan, position, text, int(cell.get("s") or 0))
             if cell.find(f"{namespace}f") is None:
                 continue
-            if self._has_placeholders and text == "0" and kind == "n":
+            if self._has_placeholders and text == "0" and cell_type == "n":
                 placeholders.append(position)
-            elif has_value or (kind == "str" and text is not None):
+            elif has_value or (cell_type == "str" and text is not None):
                 calculated_columns.add(position[1])
             else:
                 scan.uncalculated.append(position)
-        scan.uncalculated += (cell for cell in placeholders if cell[1] not in calculated_columns)
+        # In a column with other results, a 0 is a real result too.
+        scan.uncalculated += (
+            (row, column) for row, column in placeholders if column not in calculated_columns
+        )
 
-    def _correct(self, scan: SheetScan, position: Position, text: str, style: int) -> None:
-        is_long = len(text) > 15 and re.fullmatch(LONG_INTEGER, text)
+    def _correct_number(self, scan: SheetScan, position: Position, text: str, style: int) -> None:
+        """Record the real value of a number that is a long integer or has a special format."""
+        is_long = len(text) > FLOAT_DIGITS and re.fullmatch(LONG_INTEGER, text)
         if is_long:
             scan.corrections[position] = int(text)
         if style in self._formats:
@@ -126,19 +146,20 @@ class XlsxScanner:
     def _cells(self, part: str) -> Iterator[tuple[Position, Element]]:
         """Yield each cell. A row or a cell without a reference follows the one before it."""
         row = -1
-        indexes: dict[str, int] = {}
+        column_by_letters: dict[str, int] = {}
         with self._package.open(part) as stream:
             for _, element in iterparse(stream):
                 if not element.tag.endswith("row") or local_name(element.tag) != "row":
                     continue
-                row = int(element.get("r") or row + 2) - 1
+                row_number = element.get("r")
+                row = int(row_number) - 1 if row_number else row + 1
                 column = -1
                 for cell in element:
                     reference = cell.get("r", "")
                     if letters := reference.rstrip(digits):
-                        if letters not in indexes:
-                            indexes[letters] = column_index(letters)
-                        column = indexes[letters]
+                        if letters not in column_by_letters:
+                            column_by_letters[letters] = column_index(letters)
+                        column = column_by_letters[letters]
                         row = int(reference[len(letters) :]) - 1
                     else:
                         column += 1
@@ -153,11 +174,13 @@ def _whole_cells(chunk: bytes) -> bytes:
     return chunk[start:end] if 0 <= start < end else chunk
 
 
-def _odd_value(number_format: NumberFormat) -> bytes:
+def _misread_value_pattern(number_format: NumberFormat) -> bytes:
     """Return a pattern for the rest of a cell whose number the library may misread."""
     if number_format.always_corrects:
         return _VALUE_START
-    return _VALUE_START + (_ODD_DATE if number_format.has_date else _ODD_TIME)
+    return _VALUE_START + (
+        _SMALL_OR_NEGATIVE_DATE if number_format.has_date else _LONG_OR_NEGATIVE_TIME
+    )
 
 
 def _reference_id(sheet: Element) -> str:
@@ -165,4 +188,5 @@ def _reference_id(sheet: Element) -> str:
 
 
 def _is_set(workbook: Element, tag: str, flag: str) -> bool:
-    return any(element.get(flag) in _TRUE for element in workbook.iterfind(f"{{*}}{tag}"))
+    """Return True if an element of the workbook has a boolean attribute switched on."""
+    return any(element.get(flag) in _XML_TRUE for element in workbook.iterfind(f"{{*}}{tag}"))

@@ -1,15 +1,15 @@
-"""Read what the headers for neo4j-admin and for Gremlin's loaders declare, as `tags:string[]`."""
+"""Read what CSV headers for neo4j-admin or Gremlin's loaders declare, as in `tags:string[]`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 # The columns that give each row's label or type, and what separates several labels or items.
-KIND_COLUMNS = ("~label", ":LABEL", ":TYPE")
-LIST_SEPARATOR = ";"
+LABEL_OR_TYPE_COLUMNS = ("~label", ":LABEL", ":TYPE")
+ITEM_SEPARATOR = ";"
 
-_FAMILIES = {
+# The name in a mapping's `types` for each of the importers' types.
+_MAPPING_TYPES = {
     **dict.fromkeys(("string", "char", "point", "duration"), "text"),
     **dict.fromkeys(("byte", "short", "int", "long"), "integer"),
     **dict.fromkeys(("float", "double"), "float"),
@@ -17,52 +17,59 @@ _FAMILIES = {
     # Dates and times come in several forms, which their values tell apart better than this name.
     **dict.fromkeys(("date", "datetime", "localdatetime", "time", "localtime"), None),
 }
+# These stand in place of a type, and count only in upper case.
 _ROLES = ("id", "start_id", "end_id", "ignore")
 _FIELD = re.compile(
-    rf"(?i)(?P<name>.*):(?P<type>{'|'.join([*_FAMILIES, *_ROLES])})"
-    r"(?P<list>\[\])?(\((?P<group>[^)]*)\))?(\{.*\})?"
+    rf"(?i)(?P<name>.*):(?P<type>{'|'.join([*_MAPPING_TYPES, *_ROLES])})"
+    r"(?P<list>\[\])?(\((?P<id_space>[^)]*)\))?(\{.*\})?"
 )
 
 
 @dataclass(frozen=True)
-class Field:
-    """One column of such a header. `group` names the id space of an id."""
+class HeaderField:
+    """One column of such a header. For `code:ID(Airport)`, the name is `code` and the type `id`."""
 
+    column: str
     name: str
     type: str
     is_list: bool
-    group: str
+    # The set of nodes within which an id is unique. It is empty for the global one.
+    id_space: str
 
 
-def field_of(column: str) -> Field | None:
-    """Return what a column's name declares, if it has this form."""
+def parse_field(column: str) -> HeaderField | None:
+    """Return what a column's name declares, or None if it is an ordinary name."""
     parts = _FIELD.fullmatch(column)
     if not parts or (parts["type"].lower() in _ROLES and not parts["type"].isupper()):
         return None
-    return Field(parts["name"], parts["type"].lower(), bool(parts["list"]), parts["group"] or "")
-
-
-def column_of_type(columns: Iterable[str], wanted: str) -> tuple[str, Field] | None:
-    """Find the first column of a type such as `id` or `start_id`."""
-    fields = ((column, field_of(column)) for column in columns)
-    return next(
-        ((column, field) for column, field in fields if field and field.type == wanted), None
+    return HeaderField(
+        column, parts["name"], parts["type"].lower(), bool(parts["list"]), parts["id_space"] or ""
     )
 
 
+def find_field(columns: Iterable[str], field_type: str) -> HeaderField | None:
+    """Return the first field of a type such as `id` or `start_id`."""
+    return next((field for field in _parse_fields(columns) if field.type == field_type), None)
+
+
 def is_ignored(column: str) -> bool:
-    """Tell whether the header says to leave a column out."""
-    field = field_of(column)
+    """Return True if the header says to skip a column."""
+    field = parse_field(column)
     return field is not None and field.type == "ignore"
 
 
-def source_options(columns: Iterable[str]) -> dict[str, Any]:
-    """Return the `types` and `split` of a source that has these columns."""
-    fields = {column: field for column in columns if (field := field_of(column))}
-    options = {
-        "types": {
-            c: family for c, field in fields.items() if (family := _FAMILIES.get(field.type))
-        },
-        "split": {column: LIST_SEPARATOR for column, field in fields.items() if field.is_list},
-    }
+def source_options(columns: Iterable[str]) -> dict[str, dict[str, str]]:
+    """Return the options `types` and `split` for a source with these columns, where not empty."""
+    types = {}
+    separators = {}
+    for field in _parse_fields(columns):
+        if mapping_type := _MAPPING_TYPES.get(field.type):
+            types[field.column] = mapping_type
+        if field.is_list:
+            separators[field.column] = ITEM_SEPARATOR
+    options = {"types": types, "split": separators}
     return {key: value for key, value in options.items() if value}
+
+
+def _parse_fields(columns: Iterable[str]) -> Iterator[HeaderField]:
+    return filter(None, map(parse_field, columns))

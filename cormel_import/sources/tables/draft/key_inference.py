@@ -1,192 +1,123 @@
-"""Each table's key and foreign keys: those that it declares, or else those that its values show."""
+"""Guess each table's key: the one that it declares, or else one that its names and values show."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
 import polars as pl
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular.sqlite_tables import Declared
+from cormel_import.formats.tabular.sqlite_tables import DeclaredKeys
 from cormel_import.sources.tables.draft import naming
-from cormel_import.sources.tables.draft.profiles import Profile
+from cormel_import.sources.tables.draft.profiles import TableProfile
+from cormel_import.sources.tables.results import Certainty
 
-DECLARED, SURE, LIKELY, POSSIBLE = "declared", "sure", "likely", "possible"
-_MOST_COMBINED = 7
-# Real tables have a few repeats and a few orphans.
-_NEARLY = 0.9
+# Real tables have a few repeated keys and a few orphans, so this share counts as nearly all.
+NEARLY_ALL = 0.9
 
-
-@dataclass(frozen=True)
-class Key:
-    columns: list[str]
-    certainty: str
-    why: str
+# An id that cannot be a foreign key is taken for the key even with more repeats.
+_MIN_SHARE_OF_OWN_ID = NEARLY_ALL - 0.25
+# Only so many columns are tried as parts of a composite key, in twos and threes.
+_MAX_COMPOSITE_CANDIDATES = 7
+_COMPOSITE_SIZES = (2, 3)
 
 
 @dataclass(frozen=True)
-class ForeignKey:
-    """`columns` are in the order of the target's key."""
+class KeyGuess:
+    """The columns of a table's key, how sure that is, and why."""
 
     columns: list[str]
-    target: str
-    certainty: str
-    why: str
+    certainty: Certainty
+    reason: str
 
 
-def stems_of(profile: Profile) -> dict[str, list[str]]:
-    """For the columns that could be keys."""
-    stems = naming.stems([name_of(column) for column in profile.table.columns])
-    return {name: stems[name] for name, dtype in profile.dtypes.items() if dtype is not None}
+def guess_key(
+    profile: TableProfile, declared: DeclaredKeys | None, other_tables: list[str]
+) -> KeyGuess | None:
+    """Return the most convincing key of a table, or None if no columns tell its rows apart."""
+    if declared and declared.primary_key:
+        return KeyGuess(declared.primary_key, "declared", "it is the primary key")
+    words = profile.candidate_words
+    ids = [name for name in words if naming.id_subject(words[name]) is not None]
+    references = [name for name in words if _looks_like_reference(words[name], other_tables)]
+    return (
+        _guess_own_id(profile, ids, references)
+        or _guess_unique_column(profile, ids, references)
+        or _guess_composite_key(profile, ids, references)
+        or _guess_unique_text(profile, references)
+    )
 
 
-def guess_key(profile: Profile, declared: Declared | None, others: list[str]) -> Key | None:
-    if declared and declared.key:
-        return Key(declared.key, DECLARED, "it is the primary key")
-    stems = stems_of(profile)
-    ids = [name for name, stem in stems.items() if naming.thing(stem) is not None]
-    foreign = [
-        n
-        for n in stems
-        if naming.side(stems[n])
-        or any(naming.names_table(stems[n], t) or naming.names_role(stems[n], t) for t in others)
-    ]
-    own = [
-        n
-        for n in ids
-        if not naming.thing(stems[n]) or naming.names_table(stems[n], profile.name, exactly=True)
-    ]
-    shares = {name: profile.distinct_share([name], _NEARLY / 2) for name in own}
-    for name in (name for name in own if shares[name] == 1):
-        return Key([name], SURE, "it is called like an id, and differs in every row")
-    for name in (name for name in own if shares[name] >= _NEARLY - (name not in foreign) / 4):
-        others_count = round((1 - shares[name]) * profile.rows)
-        why = f"it is called like an id, but {others_count:,} rows repeat or lack it"
-        return Key([name], LIKELY, why)
-    singles = [n for n in stems if profile.dtypes[n] in (pl.Int64, pl.String, pl.Binary)]
-    first = [n for n in singles[:1] if n == name_of(next(iter(profile.table.columns)))]
-    for name in (*first, *ids):
-        if (name not in foreign or len(foreign) == 1) and profile.distinct_share([name], 1) == 1:
-            return Key([name], LIKELY, "it differs in every row")
-    parts = [
-        n
-        for n in stems
-        if n in ids
-        or n in foreign
-        or naming.is_counter(stems[n])
-        or profile.dtypes[n].is_temporal()
-    ]
-    for size in (2, 3):
-        choices = combinations(parts[:_MOST_COMBINED], size)
-        for some in sorted(choices, key=lambda own: not naming.is_counter(stems[own[-1]])):
-            if profile.distinct_share(some, 1) == 1:
-                return Key(list(some), LIKELY, "together they differ in every row")
-    for name in singles if len(foreign) < 2 else ():
-        if profile.dtypes[name] == pl.String and profile.distinct_share([name], 1) == 1:
-            return Key([name], POSSIBLE, "it differs in every row, but is not called like an id")
+def _looks_like_reference(words: list[str], other_tables: list[str]) -> bool:
+    """Return True if a column's name suggests a foreign key, or an end in an edge list."""
+    return bool(naming.edge_side(words)) or any(
+        naming.is_named_after(words, table) or naming.is_role_in(words, table)
+        for table in other_tables
+    )
+
+
+def _guess_own_id(profile: TableProfile, ids: list[str], references: list[str]) -> KeyGuess | None:
+    """Look for a column called `id` or after its own table, which is unique or nearly so."""
+    words = profile.candidate_words
+    shares = {
+        name: profile.distinct_share([name], at_least=NEARLY_ALL / 2)
+        for name in ids
+        if not naming.id_subject(words[name])
+        or naming.is_named_after(words[name], profile.name, exactly=True)
+    }
+    for name, share in shares.items():
+        if share == 1:
+            return KeyGuess([name], "sure", "it is called like an id, and differs in every row")
+    for name, share in shares.items():
+        if share >= (NEARLY_ALL if name in references else _MIN_SHARE_OF_OWN_ID):
+            odd_rows = round((1 - share) * profile.rows)
+            reason = f"it is called like an id, but {odd_rows:,} rows repeat or lack it"
+            return KeyGuess([name], "likely", reason)
     return None
 
 
-def guess_foreign_keys(
-    profile: Profile, declared: Declared | None, profiles: dict[str, Profile], keys: dict[str, Key]
-) -> list[ForeignKey]:
-    """Beside declared ones, only those that are certain enough to act on are guessed."""
-    found = (
-        [_declared(profile, *own, profiles, keys) for own in declared.foreign_keys]
-        if declared
-        else []
-    )
-    taken = {column for own in found for column in own.columns}
-    for column in (column for column in stems_of(profile) if column not in taken):
-        guesses = list(_single(profile, column, profiles, keys))
-        found += [max(guesses, key=lambda guess: guess[0])[1]] if guesses else []
-    if declared and declared.foreign_keys:
-        return [
-            own for own in found if own.certainty in (DECLARED, SURE) or own.columns[0] in taken
-        ]
-    return [*found, *_composite(profile, profiles, keys)]
+def _guess_unique_column(
+    profile: TableProfile, ids: list[str], references: list[str]
+) -> KeyGuess | None:
+    """Look for a unique column that comes first in the table, or is called like any id."""
+    first_column = next(map(name_of, profile.table.columns), "")
+    candidates = list(ids)
+    if profile.dtypes.get(first_column) in (pl.Int64, pl.String, pl.Binary):
+        candidates.insert(0, first_column)
+    for name in candidates:
+        # With two references, the table is likelier a join table, even if one of them is unique.
+        if (name not in references or len(references) == 1) and profile.is_unique([name]):
+            return KeyGuess([name], "likely", "it differs in every row")
+    return None
 
 
-def _declared(
-    profile: Profile,
-    columns: list[str],
-    target: str,
-    named: list[str],
-    profiles: dict[str, Profile],
-    keys: dict[str, Key],
-) -> ForeignKey:
-    key = keys[target].columns if target in keys else []
-    by_target = dict(zip([name.casefold() for name in named or key], columns, strict=False))
-    if sorted(by_target) != sorted(name.casefold() for name in key):
-        return ForeignKey(
-            columns,
-            target,
-            POSSIBLE,
-            f"it is declared, but for {', '.join(named)}, which is not the key",
-        )
-    columns = [by_target[name.casefold()] for name in key]
-    share = profile.share_in(columns, profiles[target], key)
-    if share == 0:
-        return ForeignKey(columns, target, POSSIBLE, "it is declared, but no value matches")
-    return ForeignKey(columns, target, DECLARED, _matching(share))
+def _guess_composite_key(
+    profile: TableProfile, ids: list[str], references: list[str]
+) -> KeyGuess | None:
+    """Look for a unique combination of ids, references, counters and times."""
+    words = profile.candidate_words
+    candidates = [
+        name
+        for name in words
+        if name in ids
+        or name in references
+        or naming.is_counter(words[name])
+        or profile.dtypes[name].is_temporal()
+    ]
+    for size in _COMPOSITE_SIZES:
+        choices = combinations(candidates[:_MAX_COMPOSITE_CANDIDATES], size)
+        # Those that end in a counter, such as (order_id, line), are tried first.
+        for columns in sorted(choices, key=lambda choice: not naming.is_counter(words[choice[-1]])):
+            if profile.is_unique(columns):
+                return KeyGuess(list(columns), "likely", "together they differ in every row")
+    return None
 
 
-def _single(
-    profile: Profile, column: str, profiles: dict[str, Profile], keys: dict[str, Key]
-) -> Iterator[tuple[tuple[int, float, int], ForeignKey]]:
-    """Each table that the column could point to, with its rank."""
-    stem, dtype = stems_of(profile)[column], profile.dtypes[column]
-    is_own_key = profile.name in keys and keys[profile.name].columns == [column]
-    for name, key in keys.items():
-        target, is_self = profiles[name], name == profile.name
-        if len(key.columns) > 1 or (is_self and is_own_key) or dtype.is_temporal():
-            continue
-        theirs = stems_of(target).get(key.columns[0], [])
-        is_named = naming.names_table(stem, name) or (stem == theirs and bool(naming.thing(stem)))
-        if is_own_key and (not is_named or naming.names_table(stem, profile.name, exactly=True)):
-            continue
-        # Small numbers are among any table's ids, so there the values alone prove nothing.
-        is_hinted = bool(naming.side(stem)) or (is_self and naming.points_up(stem))
-        is_hinted |= naming.names_role(stem, name)
-        is_hinted |= dtype == pl.String == target.dtypes.get(key.columns[0])
-        if not (is_named or is_hinted or naming.thing(stem)):
-            continue
-        share = profile.share_in([column], target, key.columns) or 0
-        if is_named and share >= 0.5:
-            rank, certainty, why = 2, SURE if share == 1 else LIKELY, "the names agree, and"
-        elif is_hinted and share >= _NEARLY:
-            rank, certainty, why = 1, LIKELY, "the names do not say so, but"
-        elif naming.thing(stem) and share == 1 and not naming.is_counter(stem):
-            rank, certainty, why = 0, POSSIBLE, "it is called like an id, and"
-        else:
-            continue
-        yield (
-            (rank, share, -target.rows),
-            ForeignKey([column], name, certainty, f"{why} {_matching(share)}"),
-        )
-
-
-def _composite(
-    profile: Profile, profiles: dict[str, Profile], keys: dict[str, Key]
-) -> Iterator[ForeignKey]:
-    by_stem = {"".join(stem): column for column, stem in stems_of(profile).items()}
-    own = keys[profile.name].columns if profile.name in keys else []
-    for name, key in keys.items():
-        stems = ["".join(stems_of(profiles[name]).get(column, ["?"])) for column in key.columns]
-        if name == profile.name or len(stems) < 2 or not set(stems) <= by_stem.keys():
-            continue
-        columns = [by_stem[stem] for stem in stems]
-        share = profile.share_in(columns, profiles[name], key.columns) or 0
-        if share >= _NEARLY and set(columns) != set(own):
-            yield ForeignKey(
-                columns,
-                name,
-                SURE if share == 1 else LIKELY,
-                f"the names agree, and {_matching(share)}",
-            )
-
-
-def _matching(share: float | None) -> str:
-    if share is None:
-        return "it has no values yet"
-    return "every value matches" if share == 1 else f"{min(share, 0.999):.1%} of its values match"
+def _guess_unique_text(profile: TableProfile, references: list[str]) -> KeyGuess | None:
+    """Look for any unique column of text, unless the table looks like a join table."""
+    if len(references) >= 2:
+        return None
+    for name in profile.candidate_words:
+        if profile.dtypes[name] == pl.String and profile.is_unique([name]):
+            reason = "it differs in every row, but is not called like an id"
+            return KeyGuess([name], "possible", reason)
+    return None

@@ -1,55 +1,64 @@
-"""Choose the labels of a drafted node entry whose table has a column of labels."""
+"""Choose the labels of a drafted node entry whose table has a column of labels.
+
+A cell of that column may hold several labels, but a node's key belongs to just one: its *primary*
+label, which is the entry's `label`. The others go into the entry's `labels`.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from cormel_import.sources.tables.draft.importer_headers import LIST_SEPARATOR
-from cormel_import.sources.tables.mapping.sql_tokens import quoted
+from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
+from cormel_import.sources.tables.mapping.sql_tokens import quote_name
 
 
 @dataclass(frozen=True)
-class Labelling:
-    """The `label` and `labels` of an entry. `is_split` if some rows have several labels."""
+class LabelChoice:
+    """How a table's nodes get their labels."""
 
+    # A fixed primary label, or `{"from": expression}`.
     label: str | dict[str, str]
-    further: list[Any]
-    is_split: bool
+    # Whether some rows have several labels, so that the column must be split and go into `labels`.
+    has_label_lists: bool = False
 
 
 def choose_labels(
-    columns: Mapping[str, str], values: Mapping[str, set[str]], table_labels: Mapping[str, str]
-) -> dict[str, Labelling]:
-    """Give each table the labels that its rows name. `values` has each column's different cells.
-
-    A node's key belongs to one label, so one that all of a table's rows have is taken for that.
-    """
-    rows = {
-        table: [
-            [label.strip() for label in cell.split(LIST_SEPARATOR) if label.strip()]
-            for cell in sorted(cells)
-        ]
-        for table, cells in values.items()
+    label_columns: Mapping[str, str],
+    distinct_cells: Mapping[str, set[str]],
+    default_labels: Mapping[str, str],
+) -> dict[str, LabelChoice]:
+    """Choose the labels of each table that has a column of labels. All arguments go by table."""
+    label_lists = {
+        table: [_split_labels(cell) for cell in sorted(cells)]
+        for table, cells in distinct_cells.items()
     }
-    shared = {table: _shared_labels(labels) for table, labels in rows.items()}
-    only_choices = {labels[0] for labels in shared.values() if len(labels) == 1}
-    chosen = {}
-    for table, column in columns.items():
-        is_split = any(len(labels) > 1 for labels in rows[table])
-        from_column = [{"from": column}] if is_split else []
-        firsts = {labels[0] for labels in rows[table] if labels}
+    shared = {table: _shared_labels(lists) for table, lists in label_lists.items()}
+    # A label that is some table's only choice is primary there, so it must be so everywhere.
+    forced_labels = {labels[0] for labels in shared.values() if len(labels) == 1}
+    choices = {}
+    for table, column in label_columns.items():
+        lists = label_lists[table]
+        has_label_lists = any(len(labels) > 1 for labels in lists)
+        first_labels = {labels[0] for labels in lists if labels}
         label: str | dict[str, str]
         if shared[table]:
-            label = min(shared[table], key=lambda name: name not in only_choices)
-        elif not is_split:
+            label = min(shared[table], key=lambda name: name not in forced_labels)
+        elif not has_label_lists:
             label = {"from": column}
-        elif any(firsts.intersection(labels[1:]) for labels in rows[table]):
-            label = table_labels[table]
+        elif any(first_labels.intersection(labels[1:]) for labels in lists):
+            # One label would be primary in some rows and extra in others, which a load refuses.
+            label = default_labels[table]
         else:
-            label = {"from": f"ARRAY_GET({quoted(column)}, 1)"}
-        chosen[table] = Labelling(label, from_column, is_split)
-    return chosen
+            label = {"from": f"ARRAY_GET({quote_name(column)}, 1)"}
+        choices[table] = LabelChoice(label, has_label_lists)
+    return choices
 
 
-def _shared_labels(rows: list[list[str]]) -> list[str]:
-    return [label for label in rows[0] if all(label in row for row in rows)] if rows else []
+def _split_labels(cell: str) -> list[str]:
+    return [label.strip() for label in cell.split(ITEM_SEPARATOR) if label.strip()]
+
+
+def _shared_labels(label_lists: list[list[str]]) -> list[str]:
+    """Return the labels that every list has."""
+    if not label_lists:
+        return []
+    return [label for label in label_lists[0] if all(label in labels for labels in label_lists)]

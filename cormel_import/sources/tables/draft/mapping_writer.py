@@ -1,4 +1,4 @@
-"""Write the guesses down as a mapping, each with a comment on how sure it is."""
+"""Draft a mapping for some tables, with a comment on how sure each guess is."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,292 +10,222 @@ import polars as pl
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import SettingNeededError
-from cormel_import.sources.tables.draft import importer_headers, naming
-from cormel_import.sources.tables.draft.discovery import Discovered
-from cormel_import.sources.tables.draft.key_inference import (
-    DECLARED,
-    LIKELY,
-    POSSIBLE,
-    ForeignKey,
-    Key,
-    guess_foreign_keys,
-    guess_key,
-    stems_of,
+from cormel_import.sources.tables.draft import naming
+from cormel_import.sources.tables.draft.discovery import DiscoveredTables
+from cormel_import.sources.tables.draft.graph_plan import (
+    NO_TABLE,
+    GraphPlan,
+    assign_roles,
+    guess_keys,
 )
-from cormel_import.sources.tables.draft.labels import Labelling, choose_labels
-from cormel_import.sources.tables.draft.profiles import Profile, profile
-from cormel_import.sources.tables.draft.yaml_text import as_yaml, comment, entry_lines
-from cormel_import.sources.tables.inference.scan import Table, survey
+from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
+from cormel_import.sources.tables.draft.labels import LabelChoice
+from cormel_import.sources.tables.draft.profiles import profile_tables
+from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item_lines, to_yaml
+from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
-from cormel_import.sources.tables.mapping.model import parse_source
+from cormel_import.sources.tables.mapping.parser import parse_source
+from cormel_import.sources.tables.results import Certainty, Guess
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.
 # A guess is declared (by the file), sure, likely, or possible. Possible links are commented out.
 version: 1
 """
-_ROW = "row"
-# The target of an end that may be a node of any table.
-_ANY_TABLE = "any table"
-
-
-@dataclass
-class _Draft:
-    profiles: dict[str, Profile]
-    keys: dict[str, Key]
-    links: dict[str, list[ForeignKey]]
-    # The tables whose rows are relationships, each with its two ends.
-    joins: dict[str, tuple[ForeignKey, ForeignKey]] = field(default_factory=dict)
-    labels: dict[str, str] = field(default_factory=dict)
-    # For the tables that have a column of labels.
-    labellings: dict[str, Labelling] = field(default_factory=dict)
-    guesses: list[dict[str, str]] = field(default_factory=list)
-
-    def note(self, table: str, guess: str, certainty: str, why: str) -> str:
-        self.guesses.append({"table": table, "guess": guess, "certainty": certainty, "why": why})
-        return comment(f"{table}: {guess}. {certainty.capitalize()}: {why}.")
-
-    def columns(self, table: str) -> list[str]:
-        names = map(name_of, self.profiles[table].table.columns)
-        return [name for name in names if not importer_headers.is_ignored(name)]
-
-    def kind(self, table: str) -> str | None:
-        """The column that gives each row's label or type."""
-        return next((c for c in self.columns(table) if c in importer_headers.KIND_COLUMNS), None)
-
-    def id_space(self, table: str) -> str | None:
-        """Return the id space that a table's header declares for its nodes, if it declares one."""
-        found = importer_headers.column_of_type(self.columns(table), "id")
-        return found[1].group if found else None
 
 
 def draft_mapping(
-    found: Discovered, out: Path, workers: Workers, scratch: Path
-) -> tuple[str, list[dict[str, str]]]:
-    """The mapping's text, and each guess in it."""
-    options = {name: dict(given) for name, given in found.options.items()}
-    profiles = profile(_surveyed(found, options, out, workers, scratch), workers, scratch)
+    discovered: DiscoveredTables, out: Path, workers: Workers, scratch: Path
+) -> tuple[str, list[Guess]]:
+    """Return the text of a mapping that is to be saved as `out`, and each guess in it."""
+    tables, guessed_options = _scan_tables(discovered, out.parent.resolve(), workers, scratch)
+    profiles = profile_tables(tables, workers, scratch)
     with workers.progress.stage("guess"):
-        guessed = {
-            n: guess_key(p, found.declared.get(n), [t for t in profiles if t != n])
-            for n, p in profiles.items()
-        }
-        keys = {name: key for name, key in guessed.items() if key}
-        links = {
-            n: guess_foreign_keys(p, found.declared.get(n), profiles, keys)
-            for n, p in profiles.items()
-        }
-    draft = _Draft(profiles, keys, links)
-    draft.joins = {
-        name: ends
-        for name in profiles
-        if (ends := _declared_ends(draft, name) or _join(draft, name))
-    }
-    for name in (name for name in profiles if name not in draft.joins):
-        label = naming.label_for(name)
-        draft.labels[name] = (
-            f"{label}{len(draft.labels) + 1}" if label in draft.labels.values() else label
-        )
-        if name not in keys:
-            options[name]["row_number"] = row = _ROW + "_" * sum(
-                c.casefold().startswith(_ROW) for c in draft.columns(name)
-            )
-            keys[name] = Key(
-                [row], POSSIBLE, "no columns tell its rows apart, so they are numbered"
-            )
-    kinds = {name: kind for name in draft.labels if (kind := draft.kind(name))}
-    draft.labellings = choose_labels(kinds, {n: profiles[n].kinds for n in kinds}, draft.labels)
-    for name in (name for name in kinds if draft.labellings[name].is_split):
-        split = options[name].setdefault("split", {})
-        split[kinds[name]] = importer_headers.LIST_SEPARATOR
-    sections = {
-        "sources": [
-            line
-            for name in profiles
-            for line in _source_lines(draft, name, options[name], found.options[name])
-        ],
-        "nodes": [line for name in draft.labels for line in _node(draft, name)],
-        "relationships": [line for name in profiles for line in _relationships(draft, name)],
-    }
-    text = _INTRODUCTION
-    for section, lines in sections.items():
-        is_empty = all(line.startswith("#") for line in lines)
-        text += f"\n{'# ' * is_empty}{section}:\n" + "".join(f"  {line}\n" for line in lines)
-    return text, draft.guesses
+        plan = guess_keys(profiles, discovered.declared_keys)
+    assign_roles(plan)
+    writer = _MappingWriter(plan)
+    sections: dict[str, list[str]] = {"sources": [], "nodes": [], "relationships": []}
+    for table in profiles:
+        options = discovered.options[table]
+        sections["sources"] += writer.source_lines(table, options, guessed_options[table])
+    for table in plan.labels:
+        sections["nodes"] += writer.node_lines(table)
+    for table in profiles:
+        lines = writer.join_lines(table) if table in plan.joins else writer.foreign_key_lines(table)
+        sections["relationships"] += lines
+    text = _INTRODUCTION + "".join(_format_section(name, lines) for name, lines in sections.items())
+    return text, writer.guesses
 
 
-def _surveyed(
-    found: Discovered,
-    options: dict[str, dict[str, Any]],
-    out: Path,
-    workers: Workers,
-    scratch: Path,
-) -> dict[str, Table]:
-    """Survey the sources. Where a file reads in two ways, the likelier is added to `options`."""
+def _scan_tables(
+    discovered: DiscoveredTables, mapping_folder: Path, workers: Workers, scratch: Path
+) -> tuple[dict[str, ScannedTable], dict[str, dict[str, Any]]]:
+    """Scan the tables, and return them with the options that had to be guessed for each.
+
+    If a file can be read in two ways, the likelier option is added and the scan starts again.
+    """
+    guessed: dict[str, dict[str, Any]] = {name: {} for name in discovered.options}
     while True:
-        sources = {name: parse_source(name, given) for name, given in options.items()}
-        folder = out.parent.resolve()
-        files = {n: find_files(source, folder, []) for n, source in sources.items() if source.paths}
+        options = {name: discovered.options[name] | guessed[name] for name in guessed}
+        sources = {name: parse_source(name, options[name]) for name in options}
+        files = {
+            name: find_files(source, mapping_folder, notices=[])
+            for name, source in sources.items()
+            if source.paths
+        }
         try:
-            return survey(sources, files, found.frames, workers, scratch)
+            return scan_sources(sources, files, discovered.frames, workers, scratch), guessed
         except SettingNeededError as error:
-            readers = [options[name] for name in files if error.path in files[name]]
-            if not readers or any(error.setting.keys() & given.keys() for given in readers):
+            affected = [name for name in files if error.path in files[name]]
+            if not affected or any(
+                error.setting.keys() & options[name].keys() for name in affected
+            ):
                 raise
-            for given in readers:
-                given.update(error.setting)
+            for name in affected:
+                guessed[name].update(error.setting)
 
 
-def _declared_ends(draft: _Draft, name: str) -> tuple[ForeignKey, ForeignKey] | None:
-    """Return the ends that a header declares with :START_ID and :END_ID."""
-    ends = []
-    for role in ("start_id", "end_id"):
-        found = importer_headers.column_of_type(draft.columns(name), role)
-        if not found:
-            return None
-        column, declared = found
-        tables = [table for table in draft.keys if draft.id_space(table) == declared.group]
-        if not tables:
-            return None
-        shares = {
-            table: draft.profiles[name].share_in(
-                [column], draft.profiles[table], draft.keys[table].columns
-            )
-            for table in tables
-        }
-        matched = [table for table in tables if shares[table]] or tables
-        target = matched[0] if len(matched) == 1 else _ANY_TABLE
-        ends.append(ForeignKey([column], target, DECLARED, "the header says so"))
-    return ends[0], ends[1]
+def _format_section(name: str, lines: list[str]) -> str:
+    """Return a top-level key with its lines. With only comments below it, it is a comment too."""
+    is_empty = all(line.startswith("#") for line in lines)
+    heading = f"# {name}:" if is_empty else f"{name}:"
+    return f"\n{heading}\n" + "".join(f"  {line}\n" for line in lines)
 
 
-def _join(draft: _Draft, name: str) -> tuple[ForeignKey, ForeignKey] | None:
-    """The two ends of a join table or an edge list. An end without a table has the target ''."""
-    acted_on = {
-        n: [own for own in links if own.certainty != POSSIBLE] for n, links in draft.links.items()
-    }
-    if any(own.target == name for n, links in acted_on.items() if n != name for own in links):
-        return None
-    stems, links = stems_of(draft.profiles[name]), acted_on[name]
-    sides = {naming.side(stem): column for column, stem in reversed(stems.items())}
-    if len(links) == 2 and name not in (links[0].target, links[1].target):
-        first, second = sorted(links, key=lambda own: own.columns[0] == sides.get("end"))
-        is_edge_list = [first.columns, second.columns] == [[sides.get("start")], [sides.get("end")]]
-        key = draft.keys[name].columns if name in draft.keys else []
-        is_keyed_by_them = not key or set(key) == {*first.columns, *second.columns}
-        return (first, second) if is_edge_list or is_keyed_by_them else None
-    if (
-        len(draft.profiles) == 1
-        and {"start", "end"} <= sides.keys()
-        and not draft.profiles[name].dtypes[sides["start"]].is_temporal()
-    ):
-        start, end = (
-            ForeignKey([sides[s]], "", LIKELY, "it is called like an end") for s in ("start", "end")
-        )
-        return start, end
-    return None
+@dataclass
+class _MappingWriter:
+    """Writes the YAML lines for each part of a plan, and collects the guesses that they state."""
 
+    plan: GraphPlan
+    guesses: list[Guess] = field(default_factory=list)
 
-def _source_lines(
-    draft: _Draft, table: str, options: dict[str, Any], discovered: dict[str, Any]
-) -> Iterator[str]:
-    own = draft.profiles[table]
-    for key in sorted(options.keys() - discovered.keys() - {"split", "row_number"}):
-        yield draft.note(table, f"{key}: {as_yaml(options[key])}", LIKELY, "it reads in two ways")
-    yield f"{as_yaml(own.name)}: {as_yaml(options)}  # {own.rows:,} rows"
-    for name, column in own.table.columns.items():
-        if column.note:
-            yield comment(column.note)
-        if column.dtype == pl.List and column.dtype.inner == pl.Struct:
-            yield comment(
-                f"{name_of(name)} is JSON text. A source with `explode` has a row per element."
-            )
+    def source_lines(
+        self, table: str, discovered_options: dict[str, Any], guessed_options: dict[str, Any]
+    ) -> Iterator[str]:
+        """Yield a table's item of `sources`, with notes on its columns."""
+        plan = self.plan
+        for key, value in sorted(guessed_options.items()):
+            guess = f"{key}: {to_yaml(value)}"
+            yield self._record_guess(table, guess, "likely", "it reads in two ways")
+        options = discovered_options | guessed_options
+        if table in plan.row_number_columns:
+            options["row_number"] = plan.row_number_columns[table]
+        if table in plan.label_choices and plan.label_choices[table].has_label_lists:
+            label_separator = {plan.label_or_type_column(table): ITEM_SEPARATOR}
+            options["split"] = options.get("split", {}) | label_separator
+        profile = plan.profiles[table]
+        yield f"{to_yaml(table)}: {to_yaml(options)}  # {profile.rows:,} rows"
+        for name, column in profile.table.columns.items():
+            if column.note:
+                yield comment_line(column.note)
+            if column.dtype == pl.List and column.dtype.inner == pl.Struct:
+                yield comment_line(
+                    f"{name_of(name)} is JSON text. A source with `explode` has a row per element."
+                )
 
+    def node_lines(self, table: str) -> Iterator[str]:
+        """Yield a table's item of `nodes`."""
+        plan = self.plan
+        key = plan.keys[table]
+        yield self._record_guess(table, f"key {', '.join(key.columns)}", key.certainty, key.reason)
+        label_column = plan.label_or_type_column(table)
+        choice = plan.label_choices.get(table, LabelChoice(plan.labels[table]))
+        extra_labels: list[Any] = [{"from": label_column}] if choice.has_label_lists else []
+        # Ends can name the nodes of a table whose labels vary only by a label that they all get.
+        if isinstance(choice.label, dict) and self._end_label(table):
+            extra_labels.append(plan.labels[table])
+        columns = [column for column in plan.columns(table) if column != label_column]
+        properties = _properties_option(columns)
+        property_by_column = {}
+        if isinstance(properties, dict):
+            property_by_column = {column: name for name, column in properties.items()}
 
-def _node(draft: _Draft, name: str) -> Iterator[str]:
-    key, kind = draft.keys[name], draft.kind(name)
-    yield draft.note(name, f"key {', '.join(key.columns)}", key.certainty, key.why)
-    labelling = draft.labellings.get(name, Labelling(draft.labels[name], [], is_split=False))
-    entry: dict[str, Any] = {"label": labelling.label}
-    # Ends can name the nodes of a table whose labels vary only by a label that they all get.
-    needs_own_label = isinstance(labelling.label, dict) and _end_label(draft, name)
-    if further := labelling.further + [draft.labels[name]] * bool(needs_own_label):
-        entry["labels"] = further
-    properties = _properties([column for column in draft.columns(name) if column != kind])
-    leaves_out = len(properties) < len(draft.profiles[name].table.columns)
-    renamed = (
-        {column: new for new, column in properties.items()} if isinstance(properties, dict) else {}
-    )
-    entry |= {
-        "from": name,
-        "key": _one_or_more([renamed.get(column, column) for column in key.columns]),
-    }
-    yield from entry_lines(entry | {"properties": properties} if renamed or leaves_out else entry)
+        entry: dict[str, Any] = {"label": choice.label}
+        if extra_labels:
+            entry["labels"] = extra_labels
+        entry["from"] = table
+        entry["key"] = _unwrap_single([property_by_column.get(name, name) for name in key.columns])
+        omits_columns = len(columns) < len(plan.profiles[table].table.columns)
+        if property_by_column or omits_columns:
+            entry["properties"] = properties
+        yield from list_item_lines(entry)
 
-
-def _relationships(draft: _Draft, name: str) -> Iterator[str]:
-    if name in draft.joins:
-        start, end = draft.joins[name]
-        weaker = max(start, end, key=lambda own: own.certainty == LIKELY)
+    def join_lines(self, table: str) -> Iterator[str]:
+        """Yield the item of `relationships` for a table whose rows are relationships."""
+        start, end = self.plan.joins[table]
+        least_sure = max(start, end, key=lambda guess: guess.certainty == "likely")
         ends = " and ".join(
-            f"{', '.join(own.columns)} ({own.target or 'a node'})" for own in (start, end)
+            f"{', '.join(guess.columns)} ({guess.target or 'a node'})" for guess in (start, end)
         )
-        yield draft.note(name, f"joins {ends}", weaker.certainty, weaker.why)
-        kind = draft.kind(name)
-        rest = [c for c in draft.columns(name) if c not in (*start.columns, *end.columns, kind)]
+        yield self._record_guess(table, f"joins {ends}", least_sure.certainty, least_sure.reason)
+        type_column = self.plan.label_or_type_column(table)
         entry: dict[str, Any] = {
-            "type": {"from": kind} if kind else "_".join(naming.words(name) or ["row"]).upper(),
-            "from": name,
+            "type": {"from": type_column} if type_column else naming.type_for_join_table(table),
+            "from": table,
+            "start": self._end_option(start.target, start.columns),
+            "end": self._end_option(end.target, end.columns),
         }
-        entry |= {
-            "start": _end(draft, start.target, start.columns),
-            "end": _end(draft, end.target, end.columns),
-        }
-        entry |= {"properties": _properties(rest)} if rest else {}
-        yield from entry_lines(entry if start.target else entry | {"missing": "create"})
-        return
-    # A header that declares an id has its relationships in files of their own.
-    links = draft.links[name] if draft.id_space(name) is None else []
-    for link in (link for link in links if link.target in draft.labels):
-        yield draft.note(
-            name, f"{', '.join(link.columns)} points to {link.target}", link.certainty, link.why
-        )
-        stem = (
-            naming.stems(draft.columns(name)).get(link.columns[0], [])
-            if len(link.columns) == 1
-            else []
-        )
-        entry = {"type": naming.type_for(stem, link.target), "from": name}
-        entry |= {
-            "start": _end(draft, name, draft.keys[name].columns),
-            "end": _end(draft, link.target, link.columns),
-        }
-        yield from (
-            f"# {line}" if link.certainty == POSSIBLE else line for line in entry_lines(entry)
-        )
+        used = (*start.columns, *end.columns, type_column)
+        other_columns = [column for column in self.plan.columns(table) if column not in used]
+        if other_columns:
+            entry["properties"] = _properties_option(other_columns)
+        if start.target == NO_TABLE:
+            entry["missing"] = "create"
+        yield from list_item_lines(entry)
+
+    def foreign_key_lines(self, table: str) -> Iterator[str]:
+        """Yield an item of `relationships` for each foreign key of a node table."""
+        plan = self.plan
+        # A header that declares an id has its relationships in files of their own.
+        if plan.id_space(table) is not None:
+            return
+        words_by_column = naming.column_words(plan.columns(table))
+        for foreign_key in plan.foreign_keys[table]:
+            if foreign_key.target not in plan.labels:
+                continue
+            columns = foreign_key.columns
+            guess = f"{', '.join(columns)} points to {foreign_key.target}"
+            yield self._record_guess(table, guess, foreign_key.certainty, foreign_key.reason)
+            words = words_by_column.get(columns[0], []) if len(columns) == 1 else []
+            entry = {
+                "type": naming.type_for_foreign_key(words, foreign_key.target),
+                "from": table,
+                "start": self._end_option(table, plan.keys[table].columns),
+                "end": self._end_option(foreign_key.target, columns),
+            }
+            for line in list_item_lines(entry):
+                yield f"# {line}" if foreign_key.certainty == "possible" else line
+
+    def _record_guess(self, table: str, guess: str, certainty: Certainty, reason: str) -> str:
+        """Add a guess to `guesses`, and return the comment that states it."""
+        self.guesses.append(Guess(table=table, guess=guess, certainty=certainty, why=reason))
+        return comment_line(f"{table}: {guess}. {certainty.capitalize()}: {reason}.")
+
+    def _end_option(self, target: str, columns: list[str]) -> Any:
+        """Return the value of `start` or `end` for columns that refer to a table."""
+        if target == NO_TABLE:
+            return {"Node": {"id": columns[0]}}
+        label = self._end_label(target)
+        return {label: _unwrap_single(columns)} if label else _unwrap_single(columns)
+
+    def _end_label(self, table: str) -> str | None:
+        """Return the label by which ends find a table's nodes, or None if a key alone does."""
+        plan = self.plan
+        if table not in plan.label_choices:
+            return plan.labels.get(table)
+        label = plan.label_choices[table].label
+        if isinstance(label, str):
+            return label
+        is_key_global = len(plan.labels) == 1 or plan.id_space(table) == ""
+        return None if is_key_global else plan.labels[table]
 
 
-def _end(draft: _Draft, table: str, columns: list[str]) -> Any:
-    if not table:
-        return {"Node": {"id": columns[0]}}
-    label = _end_label(draft, table)
-    return {label: _one_or_more(columns)} if label else _one_or_more(columns)
+def _properties_option(columns: list[str]) -> list[str] | dict[str, str]:
+    """Return the columns as a list or, if they have importer syntax, by their plain names."""
+    by_plain_name = {naming.plain_name(column): column for column in columns}
+    are_distinct = len(by_plain_name) == len(columns)
+    return by_plain_name if are_distinct and list(by_plain_name) != columns else columns
 
 
-def _end_label(draft: _Draft, table: str) -> str | None:
-    """Return the label by which ends find a table's nodes, or None if a key alone finds them."""
-    if table not in draft.labellings:
-        return draft.labels.get(table)
-    if isinstance(label := draft.labellings[table].label, str):
-        return label
-    is_unique = len(draft.labels) == 1 or draft.id_space(table) == ""
-    return None if is_unique else draft.labels[table]
-
-
-def _properties(columns: list[str]) -> list[str] | dict[str, str]:
-    plain = {naming.plain_name(column): column for column in columns}
-    return plain if len(plain) == len(columns) and list(plain) != columns else columns
-
-
-def _one_or_more(columns: list[str]) -> str | list[str]:
+def _unwrap_single(columns: list[str]) -> str | list[str]:
     return columns[0] if len(columns) == 1 else columns

@@ -1,105 +1,149 @@
-"""What the names of tables and columns suggest, and names for labels and types."""
+"""Interpret the names of tables and columns, and make names for labels and relationship types.
+
+A name is compared as its *words*: `SupportRepId` is ["support", "rep", "id"].
+"""
 
 import re
 from collections.abc import Collection
 
-from cormel_import.sources.tables.draft.importer_headers import field_of
+from cormel_import.sources.tables.draft.importer_headers import parse_field
 
-_IDS = ("id", "key", "uuid", "guid", "code", "number", "no", "nr", "num", "sku", "isbn")
-# These are told even at the end of a word, as in custkey.
-_ENDINGS = ("key", "code", "number", "uuid", "id")
-_NO_IDS = re.compile(r"(pa|val|gr|flu|liqu|sol|ac|hybr|andro|rap|hum|vo|b|k|m)id|(mon|tur|hoc)key")
-_COUNTERS = re.compile(r"line|seq|pos|index|idx|rank|version|number$|^n[or]$")
-_STARTS = ("from", "source", "src", "start", "origin")
-_ENDS = ("to", "target", "dst", "dest", "destination", "end")
-_ABOVE = re.compile(r"parent|manager|boss|supervisor|reportsto|referr|mentor|previous|replyto")
-_ROLES = re.compile(
+_ID_WORDS = ("id", "key", "uuid", "guid", "code", "number", "no", "nr", "num", "sku", "isbn")
+# These are recognised even at the end of a word, as in `custkey`, but not in `paid` or `monkey`.
+_ID_SUFFIXES = ("key", "code", "number", "uuid", "id")
+_NOT_IDS = re.compile(r"(pa|val|gr|flu|liqu|sol|ac|hybr|andro|rap|hum|vo|b|k|m)id|(mon|tur|hoc)key")
+_COUNTER_WORDS = re.compile(r"line|seq|pos|index|idx|rank|version|number$|^n[or]$")
+_START_WORDS = ("from", "source", "src", "start", "origin")
+_END_WORDS = ("to", "target", "dst", "dest", "destination", "end")
+_PARENT_WORDS = re.compile(
+    r"parent|manager|boss|supervisor|reportsto|referr|mentor|previous|replyto"
+)
+_ROLE_WORDS = re.compile(
     r"follow|friend|sender|recipient|receiver|author|owner|buyer|seller|creat|assignee|reporter"
 )
-_PEOPLE = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
+_PERSON_WORDS = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
+_PREPOSITIONS = ("to", "by", "of", "in")
+_IRREGULAR_PLURALS = {"people": "person", "children": "child"}
+_CAMEL_CASE_BOUNDARY = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+_MAX_PREFIX_LETTERS = 3
+_MIN_ABBREVIATION_LETTERS = 3
 
 
-def words(name: str) -> list[str]:
-    """`SupportRepId`, `support_rep_id` and `Support rep ID` have the same."""
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", plain_name(name))
+def split_words(name: str) -> list[str]:
+    """Return a name's words in lower case, however it separates them."""
+    spaced = re.sub(_CAMEL_CASE_BOUNDARY, " ", plain_name(name))
     return re.findall(r"[^\W_]+", spaced.lower())
 
 
 def plain_name(column: str) -> str:
-    """Without what a header for a graph's importer adds, as in `~id` and `code:string`."""
-    if field := field_of(column):
+    """Return a name without what an importer's header adds, as in `~id` and `code:string`."""
+    if field := parse_field(column):
         return field.name or field.type.upper()
     return column.lstrip("~:") or column
 
 
-def stems(columns: Collection[str]) -> dict[str, list[str]]:
-    """Each column's words, without a short prefix that all of them have, as in l_orderkey."""
-    own = {column: words(column) for column in columns}
-    firsts = {w[0] if len(w) > 1 else "" for w in own.values()}
-    is_prefix = len(own) > 1 and len(firsts) == 1 and 0 < len(firsts.pop()) <= 3
-    return {column: w[1:] if is_prefix else w for column, w in own.items()}
+def column_words(columns: Collection[str]) -> dict[str, list[str]]:
+    """Return each column's words, less a short prefix that all have, as the `l` of `l_orderkey`."""
+    words_by_column = {column: split_words(column) for column in columns}
+    prefixes = {words[0] if len(words) > 1 else "" for words in words_by_column.values()}
+    is_shared = len(words_by_column) > 1 and len(prefixes) == 1
+    if is_shared and 0 < len(prefixes.pop()) <= _MAX_PREFIX_LETTERS:
+        return {column: words[1:] for column, words in words_by_column.items()}
+    return words_by_column
 
 
-def thing(stem: list[str]) -> list[str] | None:
-    """What a column is the id of: nothing for `id`, and None if it is not called like an id."""
-    if stem[-1:] and stem[-1] in _IDS:
-        return stem[:-1]
-    for ending in _ENDINGS if stem and not _NO_IDS.fullmatch(stem[-1]) else ():
-        if stem[-1].endswith(ending):
-            return [*stem[:-1], stem[-1].removesuffix(ending)]
+def id_subject(words: list[str]) -> list[str] | None:
+    """Return the words for what a column is the id of, or None if it is not called like an id.
+
+    `customer_id` gives ["customer"], and a bare `id` gives an empty list.
+    """
+    if not words:
+        return None
+    *leading, last = words
+    if last in _ID_WORDS:
+        return leading
+    if _NOT_IDS.fullmatch(last):
+        return None
+    for suffix in _ID_SUFFIXES:
+        if last.endswith(suffix):
+            return [*leading, last.removesuffix(suffix)]
     return None
 
 
-def names_table(stem: list[str], table: str, exactly: bool = False) -> bool:
-    """Whether a column is called after a table, as `billing_customer_id` and `custkey` are."""
-    own, whole = thing(stem) or stem, words(table)
-    tables = {singular("".join(whole[n:])) for n in range(len(whole))}
-    for start in range(1 if exactly else len(own)):
-        name = singular("".join(own[start:]))
-        is_short = thing(stem) is not None and len(name) >= 3
-        if any(name == t or (is_short and t.startswith(name)) for t in tables):
+def is_named_after(words: list[str], table: str, exactly: bool = False) -> bool:
+    """Return True if a column is named after a table, as `custkey` is after `customers`.
+
+    Unless `exactly` is set, other words may come first, as in `billing_customer_id`.
+    """
+    subject = id_subject(words) or words
+    is_id = id_subject(words) is not None
+    table_words = split_words(table)
+    # A table's name may have a prefix too, as `dim_customers` has.
+    table_names = {singular("".join(table_words[start:])) for start in range(len(table_words))}
+    for start in range(1 if exactly else len(subject)):
+        name = singular("".join(subject[start:]))
+        if name in table_names:
+            return True
+        may_abbreviate = is_id and len(name) >= _MIN_ABBREVIATION_LETTERS
+        if may_abbreviate and any(table_name.startswith(name) for table_name in table_names):
             return True
     return False
 
 
-def names_role(stem: list[str], table: str) -> bool:
-    """Whether a column such as `sender_id` would be someone in this table."""
-    is_role = _ROLES.match("".join(thing(stem) or ()))
-    return bool(is_role) and singular("".join(words(table)[-1:])) in _PEOPLE
+def is_role_in(words: list[str], table: str) -> bool:
+    """Return True if a column is a role, such as `sender_id`, and the table is one of people."""
+    is_role = _ROLE_WORDS.match("".join(id_subject(words) or ()))
+    last_table_word = "".join(split_words(table)[-1:])
+    return bool(is_role) and singular(last_table_word) in _PERSON_WORDS
 
 
-def is_counter(stem: list[str]) -> bool:
-    return bool(_COUNTERS.search("".join(stem)))
+def is_counter(words: list[str]) -> bool:
+    """Return True for a column such as `line_number`, which counts rows within something."""
+    return bool(_COUNTER_WORDS.search("".join(words)))
 
 
-def points_up(stem: list[str]) -> bool:
-    return bool(_ABOVE.search("".join(stem)))
+def refers_to_parent(words: list[str]) -> bool:
+    """Return True for a column such as `manager`, which usually refers to its own table."""
+    return bool(_PARENT_WORDS.search("".join(words)))
 
 
-def side(stem: list[str]) -> str | None:
-    """`start` or `end`, for the columns of an edge list."""
-    first = "".join(stem[:1])
-    return "start" if first in _STARTS else "end" if first in _ENDS else None
+def edge_side(words: list[str]) -> str | None:
+    """Return "start" or "end" for a column of an edge list, such as `source`, and else None."""
+    if words and words[0] in _START_WORDS:
+        return "start"
+    if words and words[0] in _END_WORDS:
+        return "end"
+    return None
 
 
 def singular(word: str) -> str:
-    if word in ("people", "children"):
-        return {"people": "person", "children": "child"}[word]
+    """Return the singular of an English noun, by the common rules."""
+    if word in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[word]
     if re.search(r"(ss|us|is|series|species|news)$", word):
         return word
-    if re.search(r"(ss|x|ch|sh|stat[u]s)es$", word):
-        return word[:-2]
+    if re.search(r"(ss|x|ch|sh|status)es$", word):
+        return word.removesuffix("es")
     return re.sub(r"(?<!mov)(?<!cook)ies$", "y", word).removesuffix("s") or word
 
 
 def label_for(table: str) -> str:
-    *first, last = words(table) or ["Row"]
-    return "".join(word.capitalize() for word in (*first, singular(last)))
+    """Return the label for a table's nodes: `order_lines` gives OrderLine."""
+    *leading, last = split_words(table) or ["Row"]
+    return "".join(word.capitalize() for word in (*leading, singular(last)))
 
 
-def type_for(stem: list[str], target: str) -> str:
-    """`reports_to` gives REPORTS_TO, and `custkey` HAS_CUSTOMER."""
-    own = thing(stem) if thing(stem) is not None else stem
-    if not own or names_table(stem, target, exactly=True):
-        own = words(label_for(target))
-    return "_".join(own if own[-1] in ("to", "by", "of", "in") else ["has", *own]).upper()
+def type_for_join_table(table: str) -> str:
+    """Return the type for a table of relationships: `order_lines` gives ORDER_LINES."""
+    return "_".join(split_words(table) or ["row"]).upper()
+
+
+def type_for_foreign_key(words: list[str], target: str) -> str:
+    """Return the type for a foreign key: `reports_to` gives REPORTS_TO, `custkey` HAS_CUSTOMER."""
+    subject = id_subject(words)
+    type_words = words if subject is None else subject
+    if not type_words or is_named_after(words, target, exactly=True):
+        type_words = split_words(label_for(target))
+    if type_words[-1] not in _PREPOSITIONS:
+        type_words = ["has", *type_words]
+    return "_".join(type_words).upper()

@@ -1,9 +1,14 @@
-"""Hashes of the columns that could be keys, and the two questions that are asked of them."""
+"""Hash the columns that could be keys, to test them for uniqueness and against other tables' keys.
 
+Each value is hashed as a load would read it for a key, so values that would match hash alike.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,124 +17,181 @@ from numpy.typing import NDArray
 from cormel_import.engine.keyed.digests import digest
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import name_of
-from cormel_import.sources.tables.draft.importer_headers import KIND_COLUMNS
+from cormel_import.sources.tables.draft import naming
+from cormel_import.sources.tables.draft.importer_headers import LABEL_OR_TYPE_COLUMNS
+from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.inference.reshaping import Split
-from cormel_import.sources.tables.inference.scan import Table
-from cormel_import.sources.tables.mapping.model import Text
+from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.model import MappingText
+from cormel_import.sources.tables.transform.output_values import OutputValue, compile_output
 from cormel_import.sources.tables.transform.prescan import MAX_NAMES
-from cormel_import.sources.tables.transform.rows import Rows
-from cormel_import.sources.tables.transform.storage_types import Output, compile_output
+from cormel_import.sources.tables.transform.row_errors import spread_over_rows
+from cormel_import.sources.tables.transform.rows import TypedRows
 
 Hashes = NDArray[np.uint64]
 
-_LONGEST_KEY = 200
-_SAMPLE = 2_000
+_MAX_KEY_BYTES = 200
+# So many rows are tested first, to rule out most columns cheaply.
+_SAMPLE_ROWS = 2_000
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
-class Profile:
-    """`dtypes` has the columns that could be keys, by the user's names. None marks the unfit."""
+class TableProfile:
+    """The hashed columns of one table. Columns go by the user's names, which are not escaped."""
 
-    table: Table
+    table: ScannedTable
     rows: int
+    # The type of each column as a key, or None if it cannot be one. Lists are absent.
     dtypes: dict[str, Any]
-    files: list[Path]
-    # The different values of its column of labels, if it has one.
-    kinds: set[str]
-    _keys: dict[tuple[str, ...], Hashes] = field(default_factory=dict)
+    # A file of hashes for each split. Each column in it is named by its index in `dtypes`.
+    hash_files: list[Path]
+    # The distinct values of its column of labels, if it has one.
+    label_cells: set[str]
+    _sorted_keys: dict[tuple[str, ...], Hashes] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
+        """Return the table's name as a source."""
         return self.table.source.name
 
-    def hashes(self, columns: Sequence[str], most: int | None = None) -> Hashes:
-        """Those of the rows that have a value in each column."""
-        names = [str(list(self.dtypes).index(column)) for column in columns]
-        frame = pl.scan_ipc(self.files, glob=False).select(names).drop_nulls()
-        found = (frame.head(most) if most else frame).collect()
-        mixed = np.zeros(len(found), np.uint64)
-        for column in found:
-            mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + column.to_numpy()
-        return mixed
+    @cached_property
+    def candidate_words(self) -> dict[str, list[str]]:
+        """Return the words in the name of each column that could be a key."""
+        words = naming.column_words([name_of(column) for column in self.table.columns])
+        return {name: words[name] for name, dtype in self.dtypes.items() if dtype is not None}
+
+    def is_unique(self, columns: Sequence[str]) -> bool:
+        """Return True if every row has values in these columns, and no two rows have the same."""
+        return self.distinct_share(columns, at_least=1) == 1
 
     def distinct_share(self, columns: Sequence[str], at_least: float) -> float:
-        """Distinct values for each row; 0 if it is less than `at_least` in the first rows."""
-        first = self.hashes(columns, _SAMPLE)
-        if len(np.unique(first)) < at_least * len(first):
+        """Return the distinct values per row, or 0 if the first rows have fewer than `at_least`."""
+        sample = self._read_hashes(columns, _SAMPLE_ROWS)
+        if len(np.unique(sample)) < at_least * len(sample):
             return 0
-        return pl.Series(self.hashes(columns)).n_unique() / self.rows if self.rows else 1
+        return pl.Series(self._read_hashes(columns)).n_unique() / self.rows if self.rows else 1
 
-    def share_in(
-        self, columns: Sequence[str], other: "Profile", key: Sequence[str]
+    def matching_share(
+        self, columns: Sequence[str], target: "TableProfile", target_key: Sequence[str]
     ) -> float | None:
-        """Of its values, those that are keys of the other table. None if it has no values."""
-        if not len(first := self.hashes(columns, _SAMPLE)):
+        """Return the share of these columns' values that are keys of another table.
+
+        It is 0 if none of the first rows match, and None if the columns have no values.
+        """
+        sample = self._read_hashes(columns, _SAMPLE_ROWS)
+        if not len(sample):
             return None
-        keys = other.keys(key)
-        return _share(self.hashes(columns), keys) if _share(first, keys) else 0
+        keys = target._sorted_hashes(target_key)
+        return _share_among(self._read_hashes(columns), keys) if _share_among(sample, keys) else 0
 
-    def keys(self, key: Sequence[str]) -> Hashes:
-        if tuple(key) not in self._keys:
-            self._keys[tuple(key)] = np.sort(self.hashes(key))
-        return self._keys[tuple(key)]
+    def _read_hashes(self, columns: Sequence[str], limit: int | None = None) -> Hashes:
+        """Return one combined hash for each row that has a value in all of these columns."""
+        indexes = [str(list(self.dtypes).index(column)) for column in columns]
+        query = pl.scan_ipc(self.hash_files, glob=False).select(indexes).drop_nulls()
+        frame = (query.head(limit) if limit else query).collect()
+        combined = np.zeros(len(frame), np.uint64)
+        for column in frame:
+            combined = combined * _HASH_MULTIPLIER + column.to_numpy()
+        return combined
+
+    def _sorted_hashes(self, key: Sequence[str]) -> Hashes:
+        if tuple(key) not in self._sorted_keys:
+            self._sorted_keys[tuple(key)] = np.sort(self._read_hashes(key))
+        return self._sorted_keys[tuple(key)]
 
 
-def profile(tables: dict[str, Table], workers: Workers, scratch: Path) -> dict[str, Profile]:
-    outputs = {name: _candidates(table) for name, table in tables.items()}
-    splits = [(table, split) for table in tables.values() for split in table.splits]
-    jobs = [
-        (split, table, outputs[table.source.name], scratch / f"hashes-{n}")
-        for n, (table, split) in enumerate(splits)
-    ]
-    done = workers.map("profile", _hash, [(s, t.columns, own, path) for s, t, own, path in jobs])
-    profiles = {}
+class _HashTask(NamedTuple):
+    """A split whose `outputs` a worker is to hash into the file `path`."""
+
+    split: Split
+    columns: dict[str, ColumnType]
+    outputs: dict[str, OutputValue]
+    path: Path
+
+
+class _HashedSplit(NamedTuple):
+    path: Path
+    rows: int
+    # The columns that cannot be keys: booleans, fractions and long text.
+    unfit_columns: set[str]
+    label_cells: set[str]
+
+
+def profile_tables(
+    tables: dict[str, ScannedTable], workers: Workers, scratch: Path
+) -> dict[str, TableProfile]:
+    """Hash every table's columns, and return the profiles by table name."""
+    outputs = {name: _compile_as_keys(table) for name, table in tables.items()}
+    tasks: list[_HashTask] = []
     for name, table in tables.items():
-        own = [(job[3], *result) for job, result in zip(jobs, done, strict=True) if job[1] is table]
-        unfit = {column for _, _, columns, _ in own for column in columns}
-        # A column that is unfit keeps its place, so that the others keep their numbers.
-        dtypes = {
-            n: None if n in unfit else o.dtype(table.columns) for n, o in outputs[name].items()
-        }
-        kinds = {kind for *_, some in own for kind in some}
-        rows = sum(rows for _, rows, *_ in own)
-        profiles[name] = Profile(table, rows, dtypes, [path for path, *_ in own], kinds)
-    return profiles
+        for split in table.splits:
+            path = scratch / f"hashes-{len(tasks)}"
+            tasks.append(_HashTask(split, table.columns, outputs[name], path))
+    results_by_table = defaultdict(list)
+    for task, result in zip(tasks, workers.map("profile", _hash_split, tasks), strict=True):
+        results_by_table[task.split.source.name].append(result)
+    return {
+        name: _combine_splits(table, outputs[name], results_by_table[name])
+        for name, table in tables.items()
+    }
 
 
-def _candidates(table: Table) -> dict[str, Output]:
+def _combine_splits(
+    table: ScannedTable, outputs: dict[str, OutputValue], splits: list[_HashedSplit]
+) -> TableProfile:
+    unfit_columns = {column for split in splits for column in split.unfit_columns}
+    # An unfit column keeps its place, so that the others keep their indexes.
+    dtypes = {
+        name: None if name in unfit_columns else output.dtype(table.columns)
+        for name, output in outputs.items()
+    }
+    return TableProfile(
+        table=table,
+        rows=sum(split.rows for split in splits),
+        dtypes=dtypes,
+        hash_files=[split.path for split in splits],
+        label_cells={cell for split in splits for cell in split.label_cells},
+    )
+
+
+def _compile_as_keys(table: ScannedTable) -> dict[str, OutputValue]:
+    """Compile each column that is not a list as if it were a key."""
     names = (name_of(name) for name, column in table.columns.items() if column.dtype != pl.List)
-    return {n: compile_output(Text(n, ()), table.source.name, table.columns, True) for n in names}
+    return {
+        name: compile_output(MappingText(name, ()), table.source.name, table.columns, is_key=True)
+        for name in names
+    }
 
 
-def _hash(job: tuple[Split, Any, dict[str, Output], Path]) -> tuple[int, set[str], set[str]]:
-    """Return the number of rows, the columns that are fractions or long text, and any labels."""
-    split, columns, outputs, path = job
-    rows, _ = Rows.read(split, columns, None)
-    hashes, unfit = {}, set()
-    kinds: set[str] = set()
-    for number, (name, output) in enumerate(outputs.items()):
-        values = output.of(rows).series
-        if name in KIND_COLUMNS and not kinds:
-            kinds = set(values.drop_nulls().unique().sort().head(MAX_NAMES).cast(pl.String))
-        is_long = values.dtype == pl.String and (values.str.len_bytes() > _LONGEST_KEY).any()
-        is_fraction = output.values[0].as_text or (
-            output.is_in_doubt(columns) and not output.fits_in(rows)
+def _hash_split(task: _HashTask) -> _HashedSplit:
+    rows = TypedRows.read(task.split, task.columns, wanted=None)
+    hashes = {}
+    unfit_columns = set()
+    label_cells: set[str] = set()
+    for index, (name, output) in enumerate(task.outputs.items()):
+        values = output.evaluate(rows).series
+        if name in LABEL_OR_TYPE_COLUMNS and not label_cells:
+            label_cells = set(values.drop_nulls().unique().sort().head(MAX_NAMES).cast(pl.String))
+        is_long = values.dtype == pl.String and (values.str.len_bytes() > _MAX_KEY_BYTES).any()
+        # As a key, a column of text is read raw only if it has fractions.
+        has_fractions = output.expressions[0].raw_columns or (
+            output.type_depends_on_values(task.columns) and not output.numbers_fit(rows)
         )
-        if is_long or is_fraction or values.dtype == pl.Boolean:
-            unfit.add(name)
-        own = pl.Series(digest(values.drop_nulls().to_frame())[:, 0])
-        hashes[str(number)] = own.gather(
-            pl.select(
-                pl.when(values.is_not_null()).then(values.is_not_null().cum_sum() - 1)
-            ).to_series()
-        )
-    with path.open("wb") as stream:
+        if is_long or has_fractions or values.dtype == pl.Boolean:
+            unfit_columns.add(name)
+        digests = pl.Series(digest(values.drop_nulls().to_frame())[:, 0])
+        hashes[str(index)] = spread_over_rows(digests, values.is_not_null())
+    with task.path.open("wb") as stream:
         pl.DataFrame(hashes).write_ipc(stream)
-    return len(rows), unfit, kinds
+    return _HashedSplit(task.path, len(rows), unfit_columns, label_cells)
 
 
-def _share(values: Hashes, keys: Hashes) -> float:
-    if not len(keys):
+def _share_among(values: Hashes, sorted_keys: Hashes) -> float:
+    """Return the fraction of the values that are among the keys."""
+    if not len(sorted_keys):
         return 0
+    # Sorted values search the keys in order, which is kinder to the cache.
     values = np.sort(values)
-    return float((keys[np.searchsorted(keys, values).clip(max=len(keys) - 1)] == values).mean())
+    positions = np.searchsorted(sorted_keys, values).clip(max=len(sorted_keys) - 1)
+    return float((sorted_keys[positions] == values).mean())

@@ -1,210 +1,255 @@
-"""Survey one piece of a source, in a worker: the type and the spellings of each of its columns."""
+"""Scan one split of a source, in a worker, for the type and the value formats of each column.
 
+Rows that will be rejected anyway are ignored, so that they cannot turn a column into text.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.formats.tabular.chunks import LINE, folded
-from cormel_import.formats.tabular.flattening import common_type, type_by_values
+from cormel_import.formats.tabular.flattening import (
+    FLOAT_DIGITS,
+    WIDE_INTEGERS,
+    common_type,
+    list_items,
+    type_by_values,
+)
 from cormel_import.formats.tabular.type_inference import (
-    SPELLINGS,
-    TEMPORAL,
-    misfits,
-    spellings_of,
-    trimmed,
+    TEMPORAL_FORMATS,
+    VALUE_FORMATS,
+    invalid_values,
+    matching_formats,
+    normalize_text,
 )
-from cormel_import.sources.tables.inference.reshaping import (
-    Split,
-    by_column,
-    find_column,
-    no_rows,
-    read_split,
-)
+from cormel_import.sources.tables.inference.reshaping import Split, empty_frame, read_split
+from cormel_import.sources.tables.mapping.column_lookup import find_column, option_by_column
 from cormel_import.sources.tables.mapping.model import Source
 
-# A column with more different fractions than this holds measurements, and not version numbers.
-MOST_VERSIONS = 5_000
+# A column with more distinct fractions than this holds measurements, and not version numbers.
+_MAX_VERSIONS = 5_000
+# A header this short may well recur as data, as the row `b,a` in a table of the columns a and b.
+_MIN_HEADER_CHARACTERS = 3
 
 
 @dataclass(frozen=True)
-class ColumnSurvey:
-    """A column's type in its file, and the spellings that all its values have.
+class ColumnScan:
+    """What a scan found in one column: in one split, or in several merged."""
 
-    `fractions` has its different values that could be version numbers, or None if they are many.
-    """
-
+    # Its type in the file. It is Null if the column has no values.
     dtype: Any
-    spellings: frozenset[str] = frozenset()
+    # The value formats that all its values fit.
+    formats: frozenset[str] = frozenset()
+    # Its distinct values that could be version numbers, or None if there are too many.
     fractions: frozenset[str] | None = frozenset()
-    is_mixed: bool = False
-    has_misfits: bool = False
+    has_mixed_types: bool = False
+    # Whether some rows were ignored because a value in them does not fit a declared type.
+    has_invalid_rows: bool = False
     # Whether only rows that will be rejected have values in it. They count if no others do.
-    is_rejected: bool = False
+    is_from_rejected_rows: bool = False
 
-    def joined(self, other: "ColumnSurvey") -> "ColumnSurvey":
-        """Return the survey of both pieces together."""
+    def merge(self, other: "ColumnScan") -> "ColumnScan":
+        """Return the scan of both sets of rows together."""
         if pl.Null in (self.dtype, other.dtype):
             return other if self.dtype == pl.Null else self
-        if self.is_rejected != other.is_rejected:
-            return other if self.is_rejected else self
+        if self.is_from_rejected_rows != other.is_from_rejected_rows:
+            return other if self.is_from_rejected_rows else self
         fractions = None
         if self.fractions is not None and other.fractions is not None:
             fractions = self.fractions | other.fractions
-        return ColumnSurvey(
-            common_type(self.dtype, other.dtype),
-            self.spellings & other.spellings,
-            fractions if fractions is not None and len(fractions) <= MOST_VERSIONS else None,
-            self.is_mixed or other.is_mixed or self.dtype != other.dtype,
-            self.has_misfits or other.has_misfits,
-            self.is_rejected,
+            if len(fractions) > _MAX_VERSIONS:
+                fractions = None
+        return ColumnScan(
+            dtype=common_type(self.dtype, other.dtype),
+            formats=self.formats & other.formats,
+            fractions=fractions,
+            has_mixed_types=self.has_mixed_types
+            or other.has_mixed_types
+            or self.dtype != other.dtype,
+            has_invalid_rows=self.has_invalid_rows or other.has_invalid_rows,
+            is_from_rejected_rows=self.is_from_rejected_rows,
         )
 
-    def lossless_spellings(self) -> frozenset[str]:
-        """Return its spellings, but none for a float if `3.1` and `3.10` would become one."""
+    def lossless_formats(self) -> frozenset[str]:
+        """Return the formats, or just the marker "versions" if `3.1` and `3.10` would merge."""
         fractions = self.fractions or frozenset()
-        if len({text.rstrip("0") for text in fractions}) == len(fractions):
-            return self.spellings
-        return frozenset(["versions"]) if "float" in self.spellings else self.spellings
+        are_distinct_as_floats = len({text.rstrip("0") for text in fractions}) == len(fractions)
+        if are_distinct_as_floats or "float" not in self.formats:
+            return self.formats
+        return frozenset(["versions"])
 
 
-def survey_piece(split: Split) -> tuple[dict[str, ColumnSurvey], int]:
-    """Return what its columns are like, and how many rows it has if `row_number` needs that."""
-    source, schema = split.source, split.piece.schema
-    is_declared = schema is not None and not (
-        source.types or source.row_number or split.piece.untyped
-    )
-    frame = no_rows(split, schema) if is_declared else read_split(split)[0]
-    rows = len(frame)
-    if split.piece.separator and source.reading.header:
+class SplitScan(NamedTuple):
+    """What a scan found in one split. `rows` is exact only if the source has `row_number`."""
+
+    columns: dict[str, ColumnScan]
+    rows: int
+
+
+def scan_split(split: Split) -> SplitScan:
+    """Scan every column of a split. If the file's schema says enough, no row is read."""
+    source = split.source
+    schema = split.chunk.schema
+    needs_values = source.types or source.row_number or split.chunk.untyped
+    is_schema_enough = schema is not None and not needs_values
+    frame = empty_frame(split, schema) if is_schema_enough else read_split(split).frame
+    if split.chunk.separator and source.read_options.header:
         _check_second_header(split, frame)
-    types = by_column(source.types, frame.columns)
-    misfit_rows = _misfit_rows(types, frame)
-    has_misfits = bool(misfit_rows)
-    usable = _usable_rows(source, frame, misfit_rows)
-    constants = {column_for(name): value for name, value in split.constants.items()}
-    surveys = {}
+    declared_types = option_by_column(source.types, frame.columns)
+    invalid_rows = _invalid_rows(declared_types, frame)
+    usable_rows = _usable_rows(source, frame, invalid_rows)
+    partition_values = {column_for(name): value for name, value in split.partitions.items()}
+    scans = {}
     for column in frame.drop(LINE):
         name = column.name
-        is_forced = name in types
-        if is_declared and name in constants.keys() - (schema or {}).keys():
-            column = pl.Series(name, [constants[name]], pl.String)
-        elif column.dtype == pl.String and usable is not None:
-            column = column.filter(usable & ~misfit_rows[name] if name in misfit_rows else usable)
-        elif name in misfit_rows:
-            column = column.filter(~misfit_rows[name])
-        is_untyped = is_forced or name in split.untyped
-        if column.dtype == pl.List(pl.String) and is_forced:
-            items = column.alias("").explode(empty_as_null=False)
-            surveys[name] = ColumnSurvey(
-                column.dtype, spellings_of(items, SPELLINGS) or frozenset()
-            )
-        elif column.dtype != pl.String or (schema is not None and not is_untyped):
-            dtype = column.dtype if schema else type_by_values(column)
-            printed = frozenset() if is_forced else _printed_spellings(column, bool(schema))
-            surveys[name] = ColumnSurvey(dtype, printed)
-        elif (spellings := spellings_of(column, SPELLINGS if is_untyped else TEMPORAL)) is None:
-            # Read as empty, such a key or end would hide why its rows are rejected.
-            rejected = spellings_of(frame[name], SPELLINGS if is_untyped else TEMPORAL)
-            if has_misfits and not is_forced and rejected is not None:
-                surveys[name] = ColumnSurvey(pl.String, rejected, is_rejected=True)
-            else:
-                surveys[name] = ColumnSurvey(pl.Null)
+        if is_schema_enough and name in partition_values and name not in (schema or {}):
+            values = pl.Series(name, [partition_values[name]], pl.String)
         else:
-            has_point = split.piece.has_decimal_points and name in split.piece.untyped
-            if has_point and "short" not in spellings:
-                spellings -= {"comma", "comma groups", "spaced"}
-            is_fraction = "float" in spellings and "whole" not in spellings and not is_forced
-            fractions = _fractions(column) if is_fraction else frozenset()
-            surveys[name] = ColumnSurvey(pl.String, spellings, fractions, has_misfits=has_misfits)
-    return surveys, rows
+            values = _drop_rejected(column, usable_rows, invalid_rows.get(name))
+        scans[name] = _scan_column(
+            split,
+            values,
+            column,
+            has_declared_type=name in declared_types,
+            has_invalid_rows=bool(invalid_rows),
+        )
+    return SplitScan(scans, len(frame))
 
 
-def _printed_spellings(column: pl.Series, has_schema: bool) -> frozenset[str]:
-    """Return the spellings that a typed column has as text, which it becomes beside a text file.
+def _drop_rejected(
+    column: pl.Series, is_usable: pl.Series | None, is_invalid: pl.Series | None
+) -> pl.Series:
+    """Drop a column's invalid values and, if it is text, the values of rows that no entry uses."""
+    if column.dtype == pl.String and is_usable is not None:
+        return column.filter(is_usable if is_invalid is None else is_usable & ~is_invalid)
+    return column if is_invalid is None else column.filter(~is_invalid)
+
+
+def _scan_column(
+    split: Split,
+    values: pl.Series,
+    all_values: pl.Series,
+    has_declared_type: bool,
+    has_invalid_rows: bool,
+) -> ColumnScan:
+    """Scan a column's `values`. `all_values` also has those of the rows that will be rejected."""
+    schema = split.chunk.schema
+    is_untyped = has_declared_type or values.name in split.untyped
+    if values.dtype == pl.List(pl.String) and has_declared_type:
+        item_formats = matching_formats(list_items(values), VALUE_FORMATS)
+        return ColumnScan(values.dtype, item_formats or frozenset())
+    if values.dtype != pl.String or (schema is not None and not is_untyped):
+        dtype = values.dtype if schema else type_by_values(values)
+        if has_declared_type:
+            return ColumnScan(dtype)
+        return ColumnScan(dtype, _formats_when_printed(values, has_schema=bool(schema)))
+
+    # JSON, SQLite and sheets have numbers of their own, so their text can only stand for dates.
+    candidates = VALUE_FORMATS if is_untyped else TEMPORAL_FORMATS
+    formats = matching_formats(values, candidates)
+    if formats is None:
+        # Read as empty, such a key or end would hide why its rows are rejected.
+        rejected_formats = matching_formats(all_values, candidates)
+        if has_invalid_rows and not has_declared_type and rejected_formats is not None:
+            return ColumnScan(pl.String, rejected_formats, is_from_rejected_rows=True)
+        return ColumnScan(pl.Null)
+    has_decimal_points = split.chunk.has_decimal_points and values.name in split.chunk.untyped
+    if has_decimal_points and "short" not in formats:
+        formats -= {"comma", "comma groups", "spaced"}
+    may_be_versions = "float" in formats and "whole" not in formats and not has_declared_type
+    fractions = _distinct_fractions(values) if may_be_versions else frozenset()
+    return ColumnScan(pl.String, formats, fractions, has_invalid_rows=has_invalid_rows)
+
+
+def _formats_when_printed(column: pl.Series, has_schema: bool) -> frozenset[str]:
+    """Return the formats that a typed column has as text, which it becomes beside a text file.
 
     With a schema, only its type counts, as its values may not have been read.
     """
     dtype = column.dtype
     names: tuple[str, ...] = ()
-    if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+    if dtype.is_integer() and dtype not in WIDE_INTEGERS:
         may_round = dtype == pl.Int64 and (has_schema or type_by_values(column) != dtype)
         names = ("integer",) if may_round else ("integer", "whole", "float")
-    elif dtype.is_float() or (isinstance(dtype, pl.Decimal) and dtype.precision <= 15):
+    elif dtype.is_float() or (isinstance(dtype, pl.Decimal) and dtype.precision <= FLOAT_DIGITS):
         names = ("float",)
     elif isinstance(dtype, pl.Datetime):
-        is_fine = dtype.time_unit == "ns"
+        has_nanoseconds = dtype.time_unit == "ns"
         if dtype.time_zone is None:
-            names = ("nanoseconds",) if is_fine else ("datetime",)
+            names = ("nanoseconds",) if has_nanoseconds else ("datetime",)
         elif dtype.time_zone == "UTC":
-            names = ("offset",) if is_fine else ("utc", "offset")
-    elif dtype in (pl.Date, pl.Boolean):
-        names = ("date", "datetime") if dtype == pl.Date else ("boolean",)
+            names = ("offset",) if has_nanoseconds else ("utc", "offset")
+    elif dtype == pl.Date:
+        names = ("date", "datetime")
+    elif dtype == pl.Boolean:
+        names = ("boolean",)
     return frozenset(names)
 
 
 def _check_second_header(split: Split, frame: pl.DataFrame) -> None:
-    """Refuse joined files whose columns come in different orders, which would swap their values."""
-    columns = [name for name in frame.columns if name in split.piece.untyped]
+    """Raise for joined files whose columns come in different orders, which would swap values."""
+    columns = [column for column in frame.columns if column in split.chunk.untyped]
     names = [name_of(column) for column in columns]
-    # In a table of the columns a and b, the row `b,a` may well be data.
-    if len(columns) < 2 or len("".join(names)) < 3 or pl.List in frame.dtypes:
+    if len(columns) < 2 or len("".join(names)) < _MIN_HEADER_CHARACTERS or pl.List in frame.dtypes:
         return
     header = sorted(map(folded, names))
-    candidates = frame.select(*columns, LINE).filter(
-        pl.all_horizontal(pl.col(columns[:2]).cast(pl.String).is_in(names))
-    )
-    for *cells, line in candidates.iter_rows():
+    starts_with_names = pl.all_horizontal(pl.col(columns[:2]).cast(pl.String).is_in(names))
+    for *cells, line in frame.select(*columns, LINE).filter(starts_with_names).iter_rows():
         if sorted(folded(str(cell)) for cell in cells) == header:
             raise BadFileError(
-                split.piece.file,
+                split.chunk.file,
                 f"has a second header at line {line:,}, with the columns in another order. Save "
                 "the rows from there on as a file of their own",
             )
 
 
-def _misfit_rows(types: dict[str, str], frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """Mark, for each column of text with a type in the mapping, the rows that cannot have it."""
-    found = {}
-    for name, family in types.items():
+def _invalid_rows(declared_types: dict[str, str], frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """Return, for each text column that has any, a mask of the values not of its declared type."""
+    masks = {}
+    for name, family in declared_types.items():
         column = frame[name]
         if family != "text" and column.dtype == pl.String:
-            values = misfits(column, family)
-            if len(values):
-                found[column.name] = trimmed(column).is_in(values.implode()).fill_null(False)
-    return found
+            invalid = invalid_values(column, family)
+            if len(invalid):
+                masks[name] = normalize_text(column).is_in(invalid.implode()).fill_null(False)
+    return masks
 
 
 def _usable_rows(
-    source: Source, frame: pl.DataFrame, misfit_rows: dict[str, pl.Series]
+    source: Source, frame: pl.DataFrame, invalid_rows: dict[str, pl.Series]
 ) -> pl.Series | None:
-    """Mark the rows that some entry can use, since the others have no say in the types.
-
-    Return None if that is every row.
-    """
-    usable = pl.repeat(False, len(frame), eager=True)
-    for needs in source.needs:
-        required = filter(None, (find_column(name, frame.columns) for name in needs.required))
-        used = (
-            misfit_rows
-            if needs.used is None
-            else (find_column(name, frame.columns) for name in needs.used)
-        )
+    """Return a mask of the rows that some entry can use, or None if no row needs to be ignored."""
+    if not source.requirements:
+        return None
+    is_usable = pl.repeat(False, len(frame), eager=True)
+    for requirements in source.requirements:
+        required = _plain_columns(requirements.required, frame)
+        used = list(invalid_rows)
+        if requirements.used is not None:
+            used = _plain_columns(requirements.used, frame)
         flaws = [frame[column].is_null() for column in required if frame[column].has_nulls()]
-        flaws += (misfit_rows[column] for column in used if column in misfit_rows)
+        flaws += (invalid_rows[column] for column in used if column in invalid_rows)
         if not flaws:
-            return pl.repeat(True, len(frame), eager=True) if misfit_rows else None
-        usable |= ~pl.select(pl.any_horizontal(flaws)).to_series()
-    return usable if source.needs else None
+            return pl.repeat(True, len(frame), eager=True) if invalid_rows else None
+        is_usable |= ~pl.select(pl.any_horizontal(flaws)).to_series()
+    return is_usable
 
 
-def _fractions(column: pl.Series) -> frozenset[str] | None:
-    """Return its different values that have more than zeros after a point, unless they are many."""
-    if column.head(2 * MOST_VERSIONS).n_unique() > MOST_VERSIONS:
+def _plain_columns(expressions: Iterable[str], frame: pl.DataFrame) -> list[str]:
+    """Return the columns for those expressions that are just a column's name."""
+    columns = (find_column(text, frame.columns) for text in expressions)
+    return [column for column in columns if column]
+
+
+def _distinct_fractions(column: pl.Series) -> frozenset[str] | None:
+    """Return the distinct values with more than zeros after a point, or None if there are many."""
+    if column.head(2 * _MAX_VERSIONS).n_unique() > _MAX_VERSIONS:
         return None
     values = column.unique().drop_nulls().str.strip_chars()
-    if len(values) > MOST_VERSIONS:
+    if len(values) > _MAX_VERSIONS:
         return None
     return frozenset(values.filter(values.str.contains(r"^[0-9]+\.0*[1-9][0-9]*$")))

@@ -1,6 +1,8 @@
-"""Decide how each column of text is read. What reads in two ways stays text, with a note.
+"""Choose the type of each column from what the scan found in all of a source's files.
 
-Each file may write its dates and numbers in its own way, so each gets its own spelling of a column.
+Each file may write its dates and numbers in its own way, so a *value format* (see
+`formats.tabular.type_inference`) is chosen for each `Observation` of the column, such that all give
+one type. A column that is ambiguous stays text, with a note that says how to settle it.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -10,20 +12,21 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular.type_inference import SPELLINGS
+from cormel_import.formats.tabular.type_inference import VALUE_FORMATS
 from cormel_import.sources.tables.inference.conventions import (
-    ORDERS,
-    UNSETTLED,
+    CONFLICTING,
+    DATE_ORDERS,
     Conventions,
     Observation,
     conventions_for,
-    orders_of,
+    possible_date_orders,
 )
-from cormel_import.sources.tables.inference.reshaping import by_column
-from cormel_import.sources.tables.mapping.errors import Mistake
+from cormel_import.sources.tables.mapping.column_lookup import option_by_column
+from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import Source
 
-_NOTES: dict[tuple[str, ...], str] = {
+# Why a column stays text, if each of its untyped files has one of these formats.
+_ADVICE_BY_FORMATS: dict[tuple[str, ...], str] = {
     ("dmy with time",): "its dates read in two ways. Give their `date_order`: dmy or mdy",
     ("short year",): "its years have two digits. Read it with DATE(column, '%d/%m/%y') or the like",
     ("versions",): (
@@ -38,7 +41,7 @@ _NOTES: dict[tuple[str, ...], str] = {
         "it has words such as NA. If they stand for no value, list them in `nulls`"
     ),
     ("date forms",): (
-        "its dates are written in several forms, or some do not exist. To set aside those that do "
+        "its dates are written in several forms, or some do not exist. To reject those that do "
         "not fit, give it a type in `types`"
     ),
     ("date gaps", "boolean gaps"): (
@@ -49,184 +52,232 @@ _NOTES: dict[tuple[str, ...], str] = {
         "it has signs such as $, % or brackets. For numbers, REPLACE those and CAST the rest"
     ),
 }
-_POINT_SPELLINGS = ("whole", "float", "groups", "thousands")
-# The types that a spelling can give, in the order in which they are preferred.
-_RESULTS = {
-    spelling.result: spelling.family for spelling in SPELLINGS.values() if spelling.family != "text"
+_DECIMAL_POINT_FORMATS = ("whole", "float", "groups", "thousands")
+# The types that a format can give, in order of preference, each with its family.
+_FAMILY_BY_RESULT_TYPE = {
+    value_format.result_type: value_format.family
+    for value_format in VALUE_FORMATS.values()
+    if value_format.family != "text"
 }
 
-
-@dataclass(frozen=True)
-class Seen:
-    """What the survey found in a column, across all files.
-
-    `observations` has one for each way in which a file writes it. It is empty if it has no values.
-    """
-
-    dtype: Any
-    observations: tuple[Observation, ...] = ()
-    # Whether its pieces have different types.
-    is_mixed: bool = False
-    # Whether rows that a type in the mapping rejects were left out of the survey.
-    has_misfits: bool = False
-    declared_type: str | None = None
+# The format by which a column is read, for each way in which files write it. None keeps it text.
+ChosenFormats = dict[Observation, str | None]
 
 
 @dataclass(frozen=True)
-class Column:
-    """It is read as `dtype`, and then by its spelling. `is_forced` if some values may lack that."""
+class ColumnEvidence:
+    """What the scan found in a column, across all of a source's files."""
+
+    name: str
+    dtype: Any
+    # One for each way in which a file writes the column. There are none if it has no values.
+    observations: tuple[Observation, ...]
+    # Whether its chunks have different types.
+    has_mixed_types: bool
+    # Whether the scan ignored rows that a declared type will reject.
+    has_invalid_rows: bool
+    # Its type in the mapping's `types`, if it has one.
+    declared_type: str | None
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """How a column is read: it is cast to `dtype`, and then converted by any `value_format`."""
 
     dtype: Any
-    spelling: str | None = None
-    is_forced: bool = False
+    value_format: str | None = None
+    # Whether the cast may fail for some values, and whether some may not fit the format.
+    cast_can_fail: bool = False
+    format_can_fail: bool = False
+    # Why it stays text or becomes text, if the user should be told.
     note: str | None = None
-    is_mixed: bool = False
     # Whether `2.500` was taken for 2.5 only because nothing showed a decimal comma.
-    is_assumed: bool = False
+    assumes_decimal_point: bool = False
     # Whether it stays text, but has all its dates as `2024-03-01`, so that equal dates are equal.
     has_iso_dates: bool = False
 
     @property
-    def prints_otherwise(self) -> bool:
-        """Tell whether its values, made text again, could lose digits or an offset from UTC."""
-        if self.is_forced or self.spelling in (None, "short", "integer"):
+    def changes_when_printed(self) -> bool:
+        """Return True if its values, made text again, could lose digits or an offset from UTC."""
+        if self.format_can_fail or self.value_format in (None, "short", "integer"):
             return False
-        return self.spelling == "offset" or SPELLINGS[self.spelling].family in ("integer", "float")
+        family = VALUE_FORMATS[self.value_format].family
+        return self.value_format == "offset" or family in ("integer", "float")
 
     @property
-    def is_text(self) -> bool:
-        """Or anything else that has no fixed size."""
-        return self.dtype in (pl.String, pl.Binary, pl.List) and not self.spelling
-
-
-# The spelling by which a column is read in each of the ways in which it is written.
-Readings = dict[Observation, str | None]
+    def has_variable_size(self) -> bool:
+        """Return True if its values are text, bytes or lists."""
+        return self.dtype in (pl.String, pl.Binary, pl.List) and not self.value_format
 
 
 def choose_type(
-    source: Source, name: str, seen: Seen, earlier: Collection[Observation], clues: frozenset[str]
-) -> tuple[Column, Readings]:
+    source: Source,
+    evidence: ColumnEvidence,
+    earlier: Collection[Observation],
+    source_clues: frozenset[str],
+) -> tuple[ColumnType, ChosenFormats]:
     """Choose the type that holds a column's values in all files, and those of `earlier` loads.
 
-    `clues` are those that all the source's files give to their conventions.
+    `source_clues` are the clues of all the source's files together.
     """
-    observations = list(dict.fromkeys([*earlier, *seen.observations]))
-    conventions = conventions_for(observations, clues)
-    usable = {one: _usable_spellings(one, conventions[one]) for one in observations}
-    if seen.declared_type:
-        todays = {one: usable[one] for one in seen.observations}
-        return _declared(source, name, seen, seen.declared_type, todays, conventions)
-    is_text = seen.dtype == pl.String and seen.observations
-    readings = _common_readings(usable, _RESULTS) if is_text else None
-    if readings is None:
-        note = _note(source, name, usable) if is_text else None
-        is_typed_in_each_file = is_text and len(usable) > 1 and all(usable.values())
-        if not note and (is_typed_in_each_file or (seen.is_mixed and seen.dtype == pl.String)):
-            why = "no one type holds all its values"
-            note = f"In {source.name}, {name_of(name)} becomes text: {why}."
-        is_iso = all("iso date gaps" in one.spellings for one in usable)
-        column = Column(seen.dtype, note=note, is_mixed=seen.is_mixed, has_iso_dates=is_iso)
-        return column, dict.fromkeys(usable)
-    is_assumed = any(
-        readings[one] in ("whole", "float")
-        and "comma" in one.spellings
-        and "short" not in one.spellings
-        and conventions[one].is_decimal_open
-        for one in seen.observations
+    observations = list(dict.fromkeys([*earlier, *evidence.observations]))
+    conventions = conventions_for(observations, source_clues)
+    candidates = {
+        observation: _candidate_formats(observation, conventions[observation])
+        for observation in observations
+    }
+    if evidence.declared_type:
+        # The user has said what the column is, so earlier loads have no say.
+        current = {observation: candidates[observation] for observation in evidence.observations}
+        return _choose_declared_type(source, evidence, evidence.declared_type, current, conventions)
+
+    has_text = evidence.dtype == pl.String and bool(evidence.observations)
+    chosen = _choose_common_formats(candidates, _FAMILY_BY_RESULT_TYPE) if has_text else None
+    if chosen is None:
+        unconverted = ColumnType(
+            evidence.dtype,
+            cast_can_fail=evidence.has_mixed_types,
+            note=_explain_text(source, evidence, candidates, has_text),
+            has_iso_dates=all("iso date gaps" in observation.formats for observation in candidates),
+        )
+        return unconverted, dict.fromkeys(candidates)
+
+    assumes_decimal_point = any(
+        chosen[observation] in ("whole", "float")
+        and _depends_on_decimal_mark(observation)
+        and conventions[observation].is_decimal_unknown
+        for observation in evidence.observations
     )
-    spelling = _most_general(readings[one] for one in seen.observations)
-    column = Column(
-        seen.dtype, spelling, seen.has_misfits, is_mixed=seen.is_mixed, is_assumed=is_assumed
+    converted = ColumnType(
+        evidence.dtype,
+        _most_general(chosen[observation] for observation in evidence.observations),
+        cast_can_fail=evidence.has_mixed_types,
+        format_can_fail=evidence.has_invalid_rows,
+        assumes_decimal_point=assumes_decimal_point,
     )
-    return column, readings
+    return converted, chosen
 
 
-def _usable_spellings(observation: Observation, conventions: Conventions) -> list[str]:
-    """List the spellings that fit its values and its file's conventions, the preferred first."""
-    spellings = observation.spellings
-    orders = orders_of(spellings)
-    order = orders[0] if len(orders) == 1 else conventions.order
-    mark = conventions.decimal
+def _depends_on_decimal_mark(observation: Observation) -> bool:
+    """Return True if the values can be read with a decimal comma, and are not plain integers."""
+    return "comma" in observation.formats and "short" not in observation.formats
+
+
+def _candidate_formats(observation: Observation, conventions: Conventions) -> list[str]:
+    """List the formats that fit both the values and their file's conventions, the best first."""
+    formats = observation.formats
+    orders = possible_date_orders(formats)
+    date_order = orders[0] if len(orders) == 1 else conventions.date_order
+    decimal_mark = conventions.decimal_mark
     # Without a comma anywhere, `612 345 678` may as well be a phone number.
-    if "spaced" in spellings and "float" not in spellings and not conventions.is_decimal_declared:
-        mark = None
+    if "spaced" in formats and "float" not in formats and not conventions.is_decimal_declared:
+        decimal_mark = None
+    rules_out_point = _depends_on_decimal_mark(observation) and decimal_mark in (",", CONFLICTING)
 
-    def is_usable(name: str) -> bool:
-        if name.startswith(ORDERS):
-            return order is not None and name.startswith(order)
-        if (
-            name in _POINT_SPELLINGS
-            and "comma" in spellings
-            and "short" not in spellings
-            and mark in (",", UNSETTLED)
-        ):
+    def fits_conventions(name: str) -> bool:
+        if name.startswith(DATE_ORDERS):
+            return date_order is not None and name.startswith(date_order)
+        if name in _DECIMAL_POINT_FORMATS and rules_out_point:
             return False
         if name in ("groups", "thousands"):
-            return mark == "." or "groups" not in spellings or "short" in spellings
-        return not name.startswith("comma") or mark == ","
+            # `1,234` is a thousand only if the file is known to use a decimal point.
+            return decimal_mark == "." or "groups" not in formats or "short" in formats
+        return not name.startswith("comma") or decimal_mark == ","
 
-    typed = (name for name, spelling in SPELLINGS.items() if spelling.family != "text")
-    return [name for name in typed if name in spellings and is_usable(name)]
+    return [
+        name
+        for name, value_format in VALUE_FORMATS.items()
+        if value_format.family != "text" and name in formats and fits_conventions(name)
+    ]
 
 
-def _common_readings(
-    usable: Mapping[Observation, list[str]], results: Iterable[str]
-) -> Readings | None:
-    """Find the first of these types that every file's values can be read as."""
-    for result in results:
-        readings: Readings = {
-            observation: next((name for name in names if SPELLINGS[name].result == result), None)
-            for observation, names in usable.items()
-        }
-        if all(readings.values()):
-            return readings
+def _choose_common_formats(
+    candidates: Mapping[Observation, list[str]], result_types: Iterable[str]
+) -> ChosenFormats | None:
+    """Return formats for the first of these types that every observation can give, if any can."""
+    for result_type in result_types:
+        chosen: ChosenFormats = {}
+        for observation, names in candidates.items():
+            matches = (name for name in names if VALUE_FORMATS[name].result_type == result_type)
+            chosen[observation] = next(matches, None)
+        if all(chosen.values()):
+            return chosen
     return None
 
 
-def _most_general(spellings: Iterable[str | None]) -> str:
-    return max(filter(None, spellings), key=list(SPELLINGS).index)
+def _most_general(formats: Iterable[str | None]) -> str:
+    """Return the format that comes last in the order of preference."""
+    return max(filter(None, formats), key=list(VALUE_FORMATS).index)
 
 
-def _declared(
+def _choose_declared_type(
     source: Source,
-    name: str,
-    seen: Seen,
+    evidence: ColumnEvidence,
     family: str,
-    usable: Mapping[Observation, list[str]],
+    candidates: Mapping[Observation, list[str]],
     conventions: Mapping[Observation, Conventions],
-) -> tuple[Column, Readings]:
+) -> tuple[ColumnType, ChosenFormats]:
     """Read a column as the type that `types` gives it. Values that do not fit are rejected."""
-    is_list = seen.dtype == pl.List and bool(by_column(source.split, [name]))
-    dtype = pl.List(pl.String) if is_list else pl.String
+    has_separator = bool(option_by_column(source.list_separators, [evidence.name]))
+    dtype = pl.List(pl.String) if evidence.dtype == pl.List and has_separator else pl.String
     if family == "text":
-        return Column(dtype, is_mixed=seen.dtype == pl.Binary), dict.fromkeys(usable)
-    results = [result for result, its_family in _RESULTS.items() if its_family == family]
-    if usable and (readings := _common_readings(usable, results)):
-        return Column(dtype, _most_general(readings.values()), seen.has_misfits), readings
-    readings = {}
-    for observation, names in usable.items():
-        if family in ("date", "datetime") and not names and orders_of(observation.spellings):
-            raise Mistake(
-                (*source.at, "types"),
-                f"the dates of {name_of(name)} read in two ways. Give their `date_order`",
+        # Bytes may not be UTF-8.
+        text_type = ColumnType(dtype, cast_can_fail=evidence.dtype == pl.Binary)
+        return text_type, dict.fromkeys(candidates)
+
+    result_types = [
+        result_type
+        for result_type, result_family in _FAMILY_BY_RESULT_TYPE.items()
+        if result_family == family
+    ]
+    chosen = _choose_common_formats(candidates, result_types)
+    if chosen:
+        value_format = _most_general(chosen.values())
+        return ColumnType(dtype, value_format, format_can_fail=evidence.has_invalid_rows), chosen
+
+    chosen = {}
+    for observation, names in candidates.items():
+        if (
+            family in ("date", "datetime")
+            and not names
+            and possible_date_orders(observation.formats)
+        ):
+            raise MappingError(
+                (*source.location, "types"),
+                f"the dates of {name_of(evidence.name)} read in two ways. Give their `date_order`",
             )
-        readings[observation] = _lenient_spelling(family, conventions[observation])
-    default = _lenient_spelling(family, Conventions(source.date_order, source.decimal))
-    return Column(dtype, _most_general(readings.values()) if readings else default, True), readings
+        chosen[observation] = _lenient_format(family, conventions[observation])
+    if chosen:
+        value_format = _most_general(chosen.values())
+    else:
+        value_format = _lenient_format(family, Conventions(source.date_order, source.decimal))
+    return ColumnType(dtype, value_format, format_can_fail=True), chosen
 
 
-def _lenient_spelling(family: str, conventions: Conventions) -> str:
-    if family in ("date", "datetime") and conventions.order:
-        return conventions.order if family == "date" else f"{conventions.order} with time"
-    if family == "float" and conventions.decimal == ",":
+def _lenient_format(family: str, conventions: Conventions) -> str:
+    """Return the format for a declared type when no format fits all of a file's values."""
+    date_order = conventions.date_order
+    if family in ("date", "datetime") and date_order:
+        return date_order if family == "date" else f"{date_order} with time"
+    if family == "float" and conventions.decimal_mark == ",":
         return "comma"
-    return f"any {family}" if f"any {family}" in SPELLINGS else family
+    return f"any {family}" if f"any {family}" in VALUE_FORMATS else family
 
 
-def _note(source: Source, name: str, usable: Mapping[Observation, list[str]]) -> str | None:
-    """Say why a column stays text, if a key of the mapping could give it a type."""
-    untyped = [one.spellings for one, spellings in usable.items() if not spellings]
-    for spellings, why in _NOTES.items():
-        if untyped and all(fitting.intersection(spellings) for fitting in untyped):
-            return f"In {source.name}, {name_of(name)} stays text: {why}."
+def _explain_text(
+    source: Source,
+    evidence: ColumnEvidence,
+    candidates: Mapping[Observation, list[str]],
+    has_text: bool,
+) -> str | None:
+    """Say why a column is text, if a mapping key could give it a type or if its types clash."""
+    subject = f"In {source.name}, {name_of(evidence.name)}"
+    untyped = [observation.formats for observation, names in candidates.items() if not names]
+    if has_text and untyped:
+        for telltale_formats, advice in _ADVICE_BY_FORMATS.items():
+            if all(formats.intersection(telltale_formats) for formats in untyped):
+                return f"{subject} stays text: {advice}."
+    files_disagree = has_text and len(candidates) > 1 and not untyped
+    if files_disagree or (evidence.has_mixed_types and evidence.dtype == pl.String):
+        return f"{subject} becomes text: no one type holds all its values."
     return None

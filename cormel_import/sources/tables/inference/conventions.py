@@ -1,7 +1,7 @@
-"""Work out each file's order of day and month, and its decimal mark.
+"""Infer each file's conventions: its order of day and month, and its decimal mark.
 
-One column that reads in only one way is a *clue* to how its whole file is written. A file without a
-clue follows the other files of its source, if those agree.
+A column that can be read in only one way is a *clue* to how its whole file is written. A file
+without a clue follows the other files of its source, if those agree.
 """
 
 from collections.abc import Collection, Iterable
@@ -10,60 +10,63 @@ from dataclasses import dataclass
 from cormel_import.formats.text.dates import DAY_FIRST, MONTH_FIRST
 from cormel_import.sources.tables.mapping.model import Source
 
-ORDERS = (DAY_FIRST, MONTH_FIRST)
+DATE_ORDERS = (DAY_FIRST, MONTH_FIRST)
 # In place of a decimal mark, for a file without a clue among files that disagree.
-UNSETTLED = "unsettled"
+CONFLICTING = "conflicting"
 
-# The clues are the two orders and these. A database's load record stores them by name.
+_DECIMAL_MARKS = (",", ".")
+# The clues are the two date orders and these. A database's load record stores them by name.
 _DECIMAL_COMMA = "decimal comma"
 _DECIMAL_POINT = "decimal point"
 _THOUSANDS_COMMA = "thousands comma"
 _COMMA_SEPARATED = "comma separated"
 _BOTH_ORDERS = "both orders"
-_DECLARED = "declared "
-_MARK_CLUES = frozenset([_DECIMAL_COMMA, _DECIMAL_POINT, _THOUSANDS_COMMA])
+# This is followed by the `date_order` or the `decimal` that the mapping declares.
+_DECLARED_PREFIX = "declared "
+_DECIMAL_CLUES = frozenset([_DECIMAL_COMMA, _DECIMAL_POINT, _THOUSANDS_COMMA])
 
 
 @dataclass(frozen=True)
 class Observation:
-    """The spellings that all a column's values in one file fit, and that file's clues."""
+    """How one file writes a column: the formats that all its values fit, and the file's clues."""
 
-    spellings: frozenset[str]
+    formats: frozenset[str]
     clues: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a column is written in one file, as far as that is known."""
+    """The conventions that apply to a column in one file. None means that one is not known."""
 
-    order: str | None
-    decimal: str | None
+    date_order: str | None
+    decimal_mark: str | None
     is_decimal_declared: bool = False
-    # Whether nothing speaks for a decimal point or against it.
-    is_decimal_open: bool = False
+    # Whether there is no evidence at all for a decimal point or against it.
+    is_decimal_unknown: bool = False
 
 
-def orders_of(spellings: Collection[str]) -> list[str]:
+def possible_date_orders(formats: Collection[str]) -> list[str]:
     """List the orders of day and month in which all of a column's values are dates."""
-    return [order for order in ORDERS if f"{order} with time" in spellings]
+    return [order for order in DATE_ORDERS if f"{order} with time" in formats]
 
 
-def clues_of(
-    source: Source, columns: Iterable[frozenset[str]], separator: str | None
+def collect_clues(
+    source: Source, column_formats: Iterable[frozenset[str]], separator: str | None
 ) -> frozenset[str]:
-    """Collect one file's clues from the spellings of its columns, and from the mapping."""
-    clues = {f"{_DECLARED}{value}" for value in (source.date_order, source.decimal) if value}
-    for spellings in columns:
-        if len(orders := orders_of(spellings)) == 1:
+    """Collect one file's clues from the formats of its columns, and from the mapping."""
+    clues = {f"{_DECLARED_PREFIX}{value}" for value in (source.date_order, source.decimal) if value}
+    for formats in column_formats:
+        orders = possible_date_orders(formats)
+        if len(orders) == 1:
             clues.update(orders)
-        if "thousands" in spellings and not spellings & {"comma", "groups"}:
-            clues.add(_DECIMAL_POINT if spellings & {"float", "versions"} else _THOUSANDS_COMMA)
+        if "thousands" in formats and not formats & {"comma", "groups"}:
+            clues.add(_DECIMAL_POINT if formats & {"float", "versions"} else _THOUSANDS_COMMA)
         # Where commas separate the cells, they are hardly decimal marks.
-        if "comma" in spellings and not spellings & {"thousands", "spaced"} and separator != ",":
+        if "comma" in formats and not formats & {"thousands", "spaced"} and separator != ",":
             clues.add(_DECIMAL_COMMA)
     if separator == ",":
         clues.add(_COMMA_SEPARATED)
-    if clues.issuperset(ORDERS):
+    if clues.issuperset(DATE_ORDERS):
         clues.add(_BOTH_ORDERS)
     return frozenset(clues)
 
@@ -71,53 +74,58 @@ def clues_of(
 def conventions_for(
     observations: Collection[Observation], source_clues: frozenset[str]
 ) -> dict[Observation, Conventions]:
-    """Return the conventions of each file that has one column."""
-    shown = (orders_of(observation.spellings) for observation in observations)
-    column_orders = frozenset(orders[0] for orders in shown if len(orders) == 1)
+    """Return the conventions for each observation of one column."""
+    possible_orders = (possible_date_orders(observation.formats) for observation in observations)
+    column_clues = frozenset(orders[0] for orders in possible_orders if len(orders) == 1)
+    has_decimal_clue = source_clues & _DECIMAL_CLUES or _declared(source_clues, _DECIMAL_MARKS)
     return {
         observation: Conventions(
-            _order(observation.clues, column_orders, source_clues),
-            _decimal(observation.clues, source_clues),
-            _declared(observation.clues, ",.") is not None,
-            not (
-                source_clues & _MARK_CLUES
-                or _declared(source_clues, ",.")
-                or _COMMA_SEPARATED in observation.clues
-            ),
+            date_order=_date_order(observation.clues, column_clues, source_clues),
+            decimal_mark=_decimal_mark(observation.clues, source_clues),
+            is_decimal_declared=_declared(observation.clues, _DECIMAL_MARKS) is not None,
+            is_decimal_unknown=not (has_decimal_clue or _COMMA_SEPARATED in observation.clues),
         )
         for observation in observations
     }
 
 
-def _declared(clues: frozenset[str], choices: Iterable[str]) -> str | None:
-    return _only(choice for choice in choices if f"{_DECLARED}{choice}" in clues)
-
-
-def _only(choices: Iterable[str]) -> str | None:
-    found = list(choices)
-    return found[0] if len(found) == 1 else None
-
-
-def _order(file: frozenset[str], column: frozenset[str], source: frozenset[str]) -> str | None:
-    # If one file has both orders, they go by column and not by file.
-    nearest_first = (column,) if _BOTH_ORDERS in source else (file, source)
-    shown = (_only(clues.intersection(ORDERS)) for clues in nearest_first)
-    return _declared(file, ORDERS) or next(filter(None, shown), None) or _declared(source, ORDERS)
-
-
-def _decimal(file: frozenset[str], source: frozenset[str]) -> str | None:
-    if declared := _declared(file, ",."):
+def _date_order(
+    file_clues: frozenset[str], column_clues: frozenset[str], source_clues: frozenset[str]
+) -> str | None:
+    """Return a file's date order: as declared, or else as the nearest unambiguous clues show it."""
+    if declared := _declared(file_clues, DATE_ORDERS):
         return declared
-    if mark := _mark_shown(file):
+    # If one file has both orders, they go by column and not by file.
+    nearest_first = (column_clues,) if _BOTH_ORDERS in source_clues else (file_clues, source_clues)
+    for clues in nearest_first:
+        if order := _sole_item(clues.intersection(DATE_ORDERS)):
+            return order
+    return _declared(source_clues, DATE_ORDERS)
+
+
+def _decimal_mark(file_clues: frozenset[str], source_clues: frozenset[str]) -> str | None:
+    """Return a file's decimal mark: as declared, by its own clues, or else by the other files'."""
+    if mark := _declared(file_clues, _DECIMAL_MARKS) or _evident_mark(file_clues):
         return mark
-    if file & {*_MARK_CLUES, _COMMA_SEPARATED}:
-        return "." if _mark_shown(source) == "." else None
-    if _DECIMAL_COMMA in source and len(source & _MARK_CLUES) > 1:
-        return UNSETTLED
-    return _mark_shown(source) or _declared(source, ",.")
+    if file_clues & {*_DECIMAL_CLUES, _COMMA_SEPARATED}:
+        # Its own clues are too weak to decide, but they rule out a comma from the other files.
+        return "." if _evident_mark(source_clues) == "." else None
+    if _DECIMAL_COMMA in source_clues and len(source_clues & _DECIMAL_CLUES) > 1:
+        return CONFLICTING
+    return _evident_mark(source_clues) or _declared(source_clues, _DECIMAL_MARKS)
 
 
-def _mark_shown(clues: frozenset[str]) -> str | None:
-    if clues & _MARK_CLUES == {_DECIMAL_COMMA}:
+def _evident_mark(clues: frozenset[str]) -> str | None:
+    """Return the decimal mark if the clues show what a comma within a number means."""
+    if clues & _DECIMAL_CLUES == {_DECIMAL_COMMA}:
         return ","
     return "." if _THOUSANDS_COMMA in clues else None
+
+
+def _declared(clues: frozenset[str], choices: Iterable[str]) -> str | None:
+    """Return the choice that the mapping has declared, if it has declared exactly one."""
+    return _sole_item([choice for choice in choices if f"{_DECLARED_PREFIX}{choice}" in clues])
+
+
+def _sole_item(items: Collection[str]) -> str | None:
+    return next(iter(items)) if len(items) == 1 else None

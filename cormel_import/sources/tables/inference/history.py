@@ -1,6 +1,7 @@
-"""What a run knows of the loads before it, and what it leaves for the loads after it.
+"""Keep an append consistent with the loads before it, and record it for the loads after it.
 
 An append must give the graph that one load of all the files would give, or stop before it writes.
+What earlier loads did is known from the database's schema and from its *load record*.
 """
 
 from dataclasses import dataclass, field, replace
@@ -12,123 +13,140 @@ from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import StoredLabel
 from cormel_import.neo4j.bolt.load_record import read_record, write_record
 from cormel_import.neo4j.bolt.stored_schema import Owner, StoredGraph
-from cormel_import.sources.tables.inference import load_record as record
-from cormel_import.sources.tables.inference.column_types import Readings
-from cormel_import.sources.tables.inference.conventions import ORDERS, Observation
+from cormel_import.sources.tables.inference import load_record
+from cormel_import.sources.tables.inference.conventions import DATE_ORDERS, Observation
 from cormel_import.sources.tables.inference.load_record import SourceRecord
-from cormel_import.sources.tables.inference.row_numbers import number_rows
-from cormel_import.sources.tables.inference.scan import EarlierReadings, Table
-from cormel_import.sources.tables.mapping.errors import Mistake
+from cormel_import.sources.tables.inference.row_numbers import assign_row_numbers
+from cormel_import.sources.tables.inference.scan import FormatsByColumn, ScannedTable
+from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import TableMapping
-from cormel_import.sources.tables.transform.prescan import Names
-from cormel_import.sources.tables.transform.rules import NodeRule, Rule, columns_of, values_of
-from cormel_import.sources.tables.transform.stored_types import TypeMatcher, misread_before
+from cormel_import.sources.tables.transform.append_types import TypeAdapter, changed_format_error
+from cormel_import.sources.tables.transform.prescan import NamesByRule
+from cormel_import.sources.tables.transform.rules import (
+    NodeRule,
+    Rule,
+    expressions_of,
+    used_columns,
+)
 
-# Values with these spellings are written just as they were read, so text changes nothing in them.
-_CANONICAL = ("short", "integer", "date")
+# Values in these formats print just as they were written, so reading them as text changes nothing.
+_CANONICAL_FORMATS = ("short", "integer", "date")
 
 
 @dataclass
 class History:
-    """`stored` is the database that is appended to, and None for a new one.
+    """The earlier loads into a database, and the load record that this run will leave.
 
-    `records` has the record of each source of the mapping, and `others` those of other mappings.
+    A run calls `number_rows` for each table, then `adapt_rules`, and last `prepare_append`.
     """
 
     mapping: TableMapping
+    # The database that is appended to, or None for a new one.
     stored: StoredGraph | None
+    # Whether the user says that no row has been loaded before.
     all_new: bool
+    # The stored records of this mapping's sources by name, and those of other mappings.
     records: dict[str, SourceRecord] = field(default_factory=dict)
-    others: list[SourceRecord] = field(default_factory=list)
-    _updated: dict[str, SourceRecord] = field(default_factory=dict)
-    _widenings: list[tuple[Owner, str]] = field(default_factory=list)
+    other_records: list[SourceRecord] = field(default_factory=list)
+    _updated_records: dict[str, SourceRecord] = field(default_factory=dict)
+    # The stored integer properties that must become floats.
+    _properties_to_widen: list[tuple[Owner, str]] = field(default_factory=list)
 
     @classmethod
     def read(cls, mapping: TableMapping, stored: StoredGraph | None, all_new: bool) -> "History":
-        """Read the database's record. That of a source whose data has been deleted is dropped."""
+        """Read the database's load record, less the sources whose data has been deleted."""
         if stored is None:
             return cls(mapping, None, all_new)
-        recorded = record.from_json(read_record(stored.session))
-        live = [source for source in recorded if any(map(stored.has_any, _owners(source)))]
-        records = record.records_for(mapping, live)
-        others = [source for source in live if source not in records.values()]
-        return cls(mapping, stored, all_new, records, others)
+        recorded = load_record.from_json(read_record(stored.session))
+        live = [record for record in recorded if any(map(stored.has_any, _owners(record)))]
+        records = load_record.match_records(mapping, live)
+        other_records = [record for record in live if record not in records.values()]
+        return cls(mapping, stored, all_new, records, other_records)
 
     @property
-    def labels(self) -> dict[str, StoredLabel]:
+    def stored_labels(self) -> dict[str, StoredLabel]:
         """Return the stored labels that have nodes and a key."""
         return self.stored.labels if self.stored else {}
 
     @property
-    def readings(self) -> dict[str, EarlierReadings]:
-        """Return how each source's columns were read before."""
-        return {name: source.columns for name, source in self.records.items()}
+    def earlier_formats(self) -> dict[str, FormatsByColumn]:
+        """Return, for each source, the formats by which earlier loads read its columns."""
+        return {name: record.columns for name, record in self.records.items()}
 
-    def numbered(self, table: Table, is_frame: bool) -> Table:
-        """Return the table with its rows numbered on from the earlier ones."""
+    def number_rows(self, table: ScannedTable, is_frame: bool) -> ScannedTable:
+        """Return the table with its row numbers continuing from those of earlier loads."""
         name = table.source.name
         earlier = self.records.get(name, SourceRecord(name, []))
-        table, files = number_rows(table, earlier.numbered, is_frame, self.all_new)
-        self._updated[name] = replace(earlier, name=name, numbered=files)
+        table, files = assign_row_numbers(table, earlier.numbered_files, is_frame, self.all_new)
+        self._updated_records[name] = replace(earlier, name=name, numbered_files=files)
         return table
 
-    def fitted(self, rules: list[Rule], names: Names, tables: dict[str, Table]) -> list[Rule]:
-        """Return the rules fitted to what is stored, or raise if they cannot be."""
+    def adapt_rules(
+        self, rules: list[Rule], names: NamesByRule, tables: dict[str, ScannedTable]
+    ) -> list[Rule]:
+        """Return the rules adapted to the stored names and types, or raise if they cannot be."""
         for name, table in tables.items():
-            readers = [rule for rule in rules if rule.entry.source == name]
+            table_rules = [rule for rule in rules if rule.entry.source == name]
             if name in self.records:
-                _check_readings(table, self.records[name].columns, readers)
-            self._update_record(table, readers, names)
+                _check_earlier_formats(table, self.records[name].columns, table_rules)
+            self._update_record(table, table_rules, names)
         if self.stored is None:
             return rules
-        matcher = TypeMatcher(self.stored, names)
-        fitted = []
+        adapter = TypeAdapter(self.stored, names)
+        adapted = []
         for rule in rules:
             table = tables[rule.entry.source]
             self._check_row_numbers(rule, table, names)
-            fitted.append(matcher.matched(rule, table, rule.entry.source in self.records))
-        self._widenings = list(matcher.widenings)
-        return fitted
+            adapted.append(adapter.adapt_rule(rule, table, rule.entry.source in self.records))
+        self._properties_to_widen = list(adapter.properties_to_widen)
+        return adapted
 
-    def as_json(self) -> dict[str, Any]:
-        """Return the record that the database is to have after this run."""
-        return record.as_json([*self.others, *self._updated.values()])
+    def new_load_record(self) -> dict[str, Any]:
+        """Return, as JSON, the load record that the database is to have after this run."""
+        return load_record.to_json([*self.other_records, *self._updated_records.values()])
 
     def prepare_append(self) -> None:
         """Make an append's first writes. Call it once nothing can stop the append any more."""
         if self.stored:
-            write_record(self.stored.session, self.as_json())
-            for owner, name in self._widenings:
+            write_record(self.stored.session, self.new_load_record())
+            for owner, name in self._properties_to_widen:
                 self.stored.make_floats(owner, name)
 
-    def _update_record(self, table: Table, rules: list[Rule], names: Names) -> None:
-        earlier = self._updated[table.source.name]
-        columns = dict(earlier.columns)
-        for name, readings in table.readings.items():
+    def _update_record(self, table: ScannedTable, rules: list[Rule], names: NamesByRule) -> None:
+        """Add this run's formats, labels and types to the record of one source."""
+        record = self._updated_records[table.source.name]
+        columns = dict(record.columns)
+        for name, chosen in table.chosen_formats.items():
             is_text = table.columns[name].dtype == pl.String
-            columns[name] = columns.get(name, {}) | (readings if is_text else {})
-        labels = set(earlier.labels)
-        types = set(earlier.types)
+            columns[name] = columns.get(name, {}) | (chosen if is_text else {})
+        labels = set(record.labels)
+        types = set(record.types)
         for rule in rules:
-            (labels if isinstance(rule, NodeRule) else types).update(names[rule.number][0])
-        entries = record.entries_reading(self.mapping, table.source.name)
-        self._updated[table.source.name] = replace(
-            earlier, entries=entries, labels=sorted(labels), types=sorted(types), columns=columns
+            if isinstance(rule, NodeRule):
+                labels.update(names[rule.number].primary)
+            else:
+                types.update(names[rule.number].primary)
+        self._updated_records[table.source.name] = replace(
+            record,
+            entries=load_record.entry_names(self.mapping, table.source.name),
+            labels=sorted(labels),
+            types=sorted(types),
+            columns=columns,
         )
 
-    def _check_row_numbers(self, rule: Rule, table: Table, names: Names) -> None:
-        """Without a record, rows that are numbered from 1 again would overwrite stored nodes."""
+    def _check_row_numbers(self, rule: Rule, table: ScannedTable, names: NamesByRule) -> None:
+        """Raise if, for lack of a record, rows numbered from 1 would overwrite stored nodes."""
         source = table.source
-        is_recorded = source.name in self.records and self.records[source.name].numbered
         if not (self.stored and source.row_number and isinstance(rule, NodeRule)):
             return
+        is_recorded = source.name in self.records and self.records[source.name].numbered_files
         key_columns = [column for name in rule.key for column in rule.properties[name].columns]
         if is_recorded or source.first_row or key_columns != [column_for(source.row_number)]:
             return
-        for label in names[rule.number][0]:
+        for label in names[rule.number].primary:
             if highest := self.stored.highest_integer(Owner(label, True), rule.key[0]):
-                raise Mistake(
-                    (*source.at, "row_number"),
+                raise MappingError(
+                    (*source.location, "row_number"),
                     f"{label} has nodes up to the number {highest:,}, and the database has no "
                     "record of which files they came from. Nothing was written. If these rows are "
                     f"new, give the source `first_row: {highest + 1}`. If they start with the "
@@ -136,37 +154,43 @@ class History:
                 )
 
 
-def _owners(source: SourceRecord) -> list[Owner]:
-    return [
-        *(Owner(name, True) for name in source.labels),
-        *(Owner(name, False) for name in source.types),
-    ]
+def _owners(record: SourceRecord) -> list[Owner]:
+    """Return the labels and the relationship types that a source has filled."""
+    labels = [Owner(name, True) for name in record.labels]
+    types = [Owner(name, False) for name in record.types]
+    return labels + types
 
 
-def _check_readings(table: Table, recorded: dict[str, Readings], rules: list[Rule]) -> None:
-    """Stop if today's files show that the stored values of a column were misread."""
-    used = {column for rule in rules for column in columns_of(rule)}
-    computed = {
-        c for rule in rules for value in values_of(rule) if value.sql for c in value.columns
+def _check_earlier_formats(
+    table: ScannedTable, recorded: FormatsByColumn, rules: list[Rule]
+) -> None:
+    """Raise if this run's files show that the stored values of a column were misread."""
+    used = used_columns(rules)
+    expressions = (expression for rule in rules for expression in expressions_of(rule))
+    used_in_sql = {
+        column for expression in expressions if expression.sql for column in expression.columns
     }
-    # A column that is empty today, or has a type in its files, says nothing about earlier text.
-    texts = (name for name, column in table.columns.items() if column.dtype == pl.String)
-    for column in filter(used.__contains__, texts):
-        for observation, before in recorded.get(column, {}).items():
-            now = table.readings[column].get(observation, before)
-            if now is None:
-                # A stored property that would now be text is found by its type.
-                is_changed = column in computed and before not in (None, *_CANONICAL)
+    for column, column_type in table.columns.items():
+        # A column that is now empty, or has a type in its files, says nothing about earlier text.
+        if column not in used or column_type.dtype != pl.String:
+            continue
+        for observation, old_format in recorded.get(column, {}).items():
+            new_format = table.chosen_formats[column].get(observation, old_format)
+            if new_format is None:
+                # If a stored property would now be text, `TypeAdapter` finds that by its type.
+                is_changed = column in used_in_sql and old_format not in (None, *_CANONICAL_FORMATS)
             else:
-                is_changed = _convention(observation, before) != _convention(observation, now)
+                is_changed = _convention(observation, old_format) != _convention(
+                    observation, new_format
+                )
             if is_changed:
-                raise misread_before(table.source, column, before, now)
+                raise changed_format_error(table.source, column, old_format, new_format)
 
 
-def _convention(observation: Observation, spelling: str | None) -> str | None:
-    """Name what decides the values that a spelling gives, whatever their type."""
-    if spelling is None:
+def _convention(observation: Observation, value_format: str | None) -> str | None:
+    """Name what decides the values that a format gives: a date order, "comma" or "plain"."""
+    if value_format is None:
         return None
-    if spelling.startswith("comma") and "short" not in observation.spellings:
+    if value_format.startswith("comma") and "short" not in observation.formats:
         return "comma"
-    return next((order for order in ORDERS if spelling.startswith(order)), "plain")
+    return next((order for order in DATE_ORDERS if value_format.startswith(order)), "plain")

@@ -1,7 +1,8 @@
-"""The load record: how each source's columns were read, and how its rows were numbered.
+"""Convert the load record to and from the JSON that a database stores.
 
-An append reads its files as one load of all the files would have, by what this record says of the
-earlier ones. It holds names, types and checksums, and no value of any row.
+The *load record* says how each source's columns were read, and how its rows were numbered. With it,
+an append reads its files as one load of all the files would have. It holds names, types and
+checksums, and no value of any row. Its JSON keys are in users' databases, and must not change.
 """
 
 from collections.abc import Iterable, Mapping
@@ -9,16 +10,19 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from cormel_import.errors import CormelError
-from cormel_import.sources.tables.inference.column_types import Readings
+from cormel_import.sources.tables.inference.column_types import ChosenFormats
 from cormel_import.sources.tables.inference.conventions import Observation
-from cormel_import.sources.tables.mapping.model import NodeEntry, TableMapping
+from cormel_import.sources.tables.mapping.model import TableMapping
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class NumberedFile:
-    """A file whose rows `row_number` has numbered. `checksum` covers its `size` bytes."""
+    """A file whose rows `row_number` has numbered. `checksum` covers its first `size` bytes.
+
+    It is stored as a list, so the order of the fields must not change.
+    """
 
     name: str
     size: int
@@ -29,52 +33,52 @@ class NumberedFile:
 
 @dataclass(frozen=True)
 class SourceRecord:
-    """What the loads so far have found in one source.
-
-    `entries` names the mapping's entries that read it. `labels` and `types` are what those made.
-    `columns` has every column, with readings for those of text.
-    """
+    """What the loads so far have found in one source."""
 
     name: str
+    # The entries that read it, as `entry_names` gives them, and what those have made.
     entries: list[str]
     labels: list[str] = field(default_factory=list)
     types: list[str] = field(default_factory=list)
-    columns: dict[str, Readings] = field(default_factory=dict)
-    numbered: list[NumberedFile] = field(default_factory=list)
+    # Every column. Only those of text have formats.
+    columns: dict[str, ChosenFormats] = field(default_factory=dict)
+    numbered_files: list[NumberedFile] = field(default_factory=list)
 
 
-def entries_reading(mapping: TableMapping, source: str) -> list[str]:
-    """Name the entries that read a source, by the label or the type that each gives."""
-    names = (
-        f"({entry.label.given.text})"
-        if isinstance(entry, NodeEntry)
-        else f"[{entry.type.given.text}]"
-        for entry in mapping.entries
-        if entry.source == source
-    )
-    return sorted(set(names))
+def entry_names(mapping: TableMapping, source: str) -> list[str]:
+    """Name the entries that read a source, as `(Label)` or `[TYPE]`."""
+    labels = {f"({entry.label.written.text})" for entry in mapping.nodes if entry.source == source}
+    types = {
+        f"[{entry.type.written.text}]" for entry in mapping.relationships if entry.source == source
+    }
+    return sorted(labels | types)
 
 
-def records_for(mapping: TableMapping, records: Iterable[SourceRecord]) -> dict[str, SourceRecord]:
-    """Find each source's record: by its name, or by its entries if it has been renamed."""
+def match_records(
+    mapping: TableMapping, records: Iterable[SourceRecord]
+) -> dict[str, SourceRecord]:
+    """Find each source's record: by its name or, if it has been renamed, by its entries."""
     unclaimed = list(records)
-    found = {}
-    for is_by_name in (True, False):
-        for name in (name for name in mapping.sources if name not in found):
-            entries = entries_reading(mapping, name)
-            matches = [
+    matched = {}
+    # Matches by name come first, so that a renamed source cannot claim another's record.
+    for allows_renaming in (False, True):
+        for name in mapping.sources:
+            if name in matched:
+                continue
+            entries = entry_names(mapping, name)
+            candidates = [
                 record
                 for record in unclaimed
                 if (record.name == name and set(record.entries) & set(entries))
-                or (not is_by_name and record.entries == entries)
+                or (allows_renaming and record.entries == entries)
             ]
-            if len(matches) == 1:
-                found[name] = matches[0]
-                unclaimed.remove(matches[0])
-    return found
+            if len(candidates) == 1:
+                matched[name] = candidates[0]
+                unclaimed.remove(candidates[0])
+    return matched
 
 
-def as_json(records: Iterable[SourceRecord]) -> dict[str, Any]:
+def to_json(records: Iterable[SourceRecord]) -> dict[str, Any]:
     """Return the stored form, which is the same for the same input."""
     sources = [
         {
@@ -82,10 +86,8 @@ def as_json(records: Iterable[SourceRecord]) -> dict[str, Any]:
             "entries": record.entries,
             "labels": record.labels,
             "types": record.types,
-            "columns": {
-                name: _readings_as_json(readings) for name, readings in record.columns.items()
-            },
-            "numbered": [list(astuple(file)) for file in record.numbered],
+            "columns": {name: _formats_to_json(chosen) for name, chosen in record.columns.items()},
+            "numbered": [list(astuple(file)) for file in record.numbered_files],
         }
         for record in records
     ]
@@ -106,26 +108,26 @@ def from_json(stored: Mapping[str, Any] | None) -> list[SourceRecord]:
             source["entries"],
             source["labels"],
             source["types"],
-            {name: _readings_from_json(readings) for name, readings in source["columns"].items()},
+            {name: _formats_from_json(chosen) for name, chosen in source["columns"].items()},
             [NumberedFile(*file) for file in source["numbered"]],
         )
         for source in stored["sources"]
     ]
 
 
-def _readings_as_json(readings: Readings) -> list[dict[str, Any]]:
+def _formats_to_json(chosen: ChosenFormats) -> list[dict[str, Any]]:
     return [
         {
-            "fits": sorted(observation.spellings),
+            "fits": sorted(observation.formats),
             "clues": sorted(observation.clues),
-            "read_as": spelling,
+            "read_as": value_format,
         }
-        for observation, spelling in readings.items()
+        for observation, value_format in chosen.items()
     ]
 
 
-def _readings_from_json(stored: list[dict[str, Any]]) -> Readings:
+def _formats_from_json(stored: list[dict[str, Any]]) -> ChosenFormats:
     return {
-        Observation(frozenset(reading["fits"]), frozenset(reading["clues"])): reading["read_as"]
-        for reading in stored
+        Observation(frozenset(item["fits"]), frozenset(item["clues"])): item["read_as"]
+        for item in stored
     }

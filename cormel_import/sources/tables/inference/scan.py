@@ -1,183 +1,264 @@
-"""Read every source once, to learn its columns and the type that all their values have."""
+"""Read every source once, to learn its columns and the type that all their values have.
+
+Workers first cut each file into chunks, and then scan each chunk as a split. The scans are merged
+by file, since each file has its own conventions, and then a type is chosen for each column.
+"""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular import readers as files
+from cormel_import.formats.tabular import readers
 from cormel_import.formats.tabular.chunks import Chunk, Reading
-from cormel_import.sources.tables.inference.chunk_scan import ColumnSurvey, survey_piece
-from cormel_import.sources.tables.inference.column_types import Column, Readings, Seen, choose_type
-from cormel_import.sources.tables.inference.conventions import Observation, clues_of
-from cormel_import.sources.tables.inference.reshaping import (
-    Split,
-    by_column,
-    find_column,
-    has_fields,
+from cormel_import.sources.tables.inference.chunk_scan import ColumnScan, SplitScan, scan_split
+from cormel_import.sources.tables.inference.column_types import (
+    ChosenFormats,
+    ColumnEvidence,
+    ColumnType,
+    choose_type,
 )
-from cormel_import.sources.tables.inference.source_files import Files
-from cormel_import.sources.tables.mapping.errors import Mistake, nearest
+from cormel_import.sources.tables.inference.conventions import Observation, collect_clues
+from cormel_import.sources.tables.inference.reshaping import Split
+from cormel_import.sources.tables.inference.source_files import SourceFiles
+from cormel_import.sources.tables.mapping.column_lookup import (
+    find_column,
+    has_nested_columns,
+    option_by_column,
+)
+from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import Source
 
-# For each column, how the loads before this one read it.
-EarlierReadings = Mapping[str, Readings]
+# For each column of a source, the formats by which it is read.
+FormatsByColumn = Mapping[str, ChosenFormats]
 
 
 @dataclass(frozen=True)
-class Table:
-    """A source with its columns' types. `row_counts` goes with `splits`, if rows are numbered."""
+class ScannedTable:
+    """A source with its splits and the types of its columns."""
 
     source: Source
-    columns: dict[str, Column]
+    columns: dict[str, ColumnType]
     splits: list[Split]
-    readings: dict[str, Readings]
+    chosen_formats: dict[str, ChosenFormats]
+    # The number of rows in each split. It is exact only if the source has `row_number`.
     row_counts: list[int]
 
 
-def survey(
+class _OpenTask(NamedTuple):
+    """A file for a worker to cut into chunks. A relative path starts at `working_directory`."""
+
+    file: Path
+    options: Reading
+    working_directory: Path
+    scratch_prefix: Path
+
+
+def scan_sources(
     sources: Mapping[str, Source],
-    found: Mapping[str, Files],
+    files: Mapping[str, SourceFiles],
     frames: Mapping[str, Any],
     workers: Workers,
     scratch: Path,
-    earlier: Mapping[str, EarlierReadings] = {},
-) -> dict[str, Table]:
-    """Each source has files in `found`, or else a frame.
+    earlier_formats: Mapping[str, FormatsByColumn] = {},
+) -> dict[str, ScannedTable]:
+    """Scan each source, which has either files or a frame.
 
-    What `earlier` loads found in a source counts as if their files were read again.
+    What earlier loads found in a source counts as if their files were read again.
     """
-    readings = [(file, sources[name].reading) for name in found for file in found[name]]
-    jobs = [
-        (*job, Path.cwd(), scratch / f"file-{n}") for n, job in enumerate(dict.fromkeys(readings))
+    splits = _make_splits(sources, files, frames, workers, scratch)
+    for notice in dict.fromkeys(notice for split in splits for notice in split.chunk.notices):
+        workers.progress.notice(notice)
+    scans_by_source = defaultdict(list)
+    for split, scan in zip(splits, workers.map("survey", scan_split, splits), strict=True):
+        scans_by_source[split.source.name].append((split, scan))
+    return {
+        name: _infer_table(source, scans_by_source[name], earlier_formats.get(name, {}))
+        for name, source in sources.items()
+    }
+
+
+def _make_splits(
+    sources: Mapping[str, Source],
+    files: Mapping[str, SourceFiles],
+    frames: Mapping[str, Any],
+    workers: Workers,
+    scratch: Path,
+) -> list[Split]:
+    """Return the splits of all sources. Sources that read a file alike share its chunks."""
+    reads = dict.fromkeys(
+        (file, sources[name].read_options) for name in files for file in files[name]
+    )
+    tasks = [
+        _OpenTask(file, options, Path.cwd(), scratch / f"file-{number}")
+        for number, (file, options) in enumerate(reads)
     ]
-    cuts = workers.map("open", _cut, jobs, [file.name for file, *_ in jobs])
-    pieces = {(file, reading): own for (file, reading, *_), own in zip(jobs, cuts, strict=True)}
+    results = workers.map("open", _open_file, tasks, [task.file.name for task in tasks])
+    chunks_by_read = dict(zip(reads, results, strict=True))
     splits: list[Split] = []
     for number, (name, source) in enumerate(sources.items()):
         if name in frames:
-            # Most runs have no frames, and so need not import the Arrow converter.
-            from cormel_import.formats.tabular.arrow_tables import cut_frame
-
-            with files.blaming(shown := Path(f"<{name}>")):
-                own = cut_frame(shown, frames[name], source.reading, scratch / f"frame-{number}")
-                splits += (Split(source, piece) for piece in own)
-        for file, constants in found.get(name, {}).items():
-            splits += (Split(source, piece, constants) for piece in pieces[file, source.reading])
-    for notice in dict.fromkeys(notice for split in splits for notice in split.piece.notices):
-        workers.progress.notice(notice)
-    looks = defaultdict(list)
-    for split, look in zip(splits, workers.map("survey", survey_piece, splits), strict=True):
-        looks[split.source.name].append((split, *look))
-    return {
-        name: _table(source, looks[name], earlier.get(name, {})) for name, source in sources.items()
-    }
+            splits += _split_frame(source, frames[name], scratch / f"frame-{number}")
+        for file, partitions in files.get(name, {}).items():
+            file_chunks = chunks_by_read[file, source.read_options]
+            splits += (Split(source, chunk, partitions) for chunk in file_chunks)
+    return splits
 
 
-def _cut(job: tuple[Path, Reading, Path, Path]) -> list[Chunk]:
-    """A cluster's worker has a folder of its own, and messages name a file as the user does."""
-    file, reading, folder, stem = job
-    found = file if folder == Path.cwd() else folder / file
-    return [replace(piece, file=file) for piece in files.cut(found, reading, stem)]
+def _open_file(task: _OpenTask) -> list[Chunk]:
+    """Cut a file into chunks, in a worker. The chunks name the file as the user does."""
+    # A cluster's worker has a working directory of its own.
+    is_local = task.working_directory == Path.cwd()
+    path = task.file if is_local else task.working_directory / task.file
+    file_chunks = readers.cut(path, task.options, task.scratch_prefix)
+    return [replace(chunk, file=task.file) for chunk in file_chunks]
 
 
-def _table(
-    source: Source,
-    looks: list[tuple[Split, dict[str, ColumnSurvey], int]],
-    earlier: EarlierReadings,
-) -> Table:
-    splits, by_file = _merged_by_file(looks, earlier)
-    separators = {split.piece.file: split.piece.separator for split in splits}
-    clues = {
-        file: clues_of(
-            source,
-            (one.spellings for one in surveys.values() if not one.is_rejected),
-            separators[file],
-        )
-        for file, surveys in by_file.items()
-    }
-    file_surveys: dict[str, dict[Path, ColumnSurvey]] = defaultdict(dict)
-    for file, surveys in by_file.items():
-        for name, column_survey in surveys.items():
-            file_surveys[name][file] = column_survey
-    if not file_surveys:
-        _check_readable(splits)
-    if all(split.is_json for split in splits):
-        # A field that only earlier days had is empty today, as it would be in one load.
-        for name in [name for name in earlier if name not in file_surveys]:
-            file_surveys[name][splits[0].piece.file] = ColumnSurvey(pl.Null)
-    _check_named_columns(source, list(file_surveys))
-    earlier_clues = (one.clues for readings in earlier.values() for one in readings)
-    source_clues = frozenset[str]().union(*clues.values(), *earlier_clues)
-    types = by_column(source.types, file_surveys)
+def _split_frame(source: Source, frame: Any, scratch_prefix: Path) -> list[Split]:
+    # Most runs have no frames, and so need not import the Arrow converter.
+    from cormel_import.formats.tabular.arrow_tables import chunk_frame
+
+    name = Path(f"<{source.name}>")
+    with readers.blaming(name):
+        frame_chunks = chunk_frame(name, frame, source.read_options, scratch_prefix)
+    return [Split(source, chunk) for chunk in frame_chunks]
+
+
+def _infer_table(
+    source: Source, scans: list[tuple[Split, SplitScan]], earlier: FormatsByColumn
+) -> ScannedTable:
+    """Choose the type of each of a source's columns from the scans of its splits."""
+    splits, scans_by_file = _merge_by_file(scans, earlier)
+    scans_by_column = _group_by_column(scans_by_file, splits, earlier)
+    _check_option_columns(source, list(scans_by_column))
+    clues_by_file = _clues_by_file(source, scans_by_file, splits)
+    earlier_clues = (observation.clues for chosen in earlier.values() for observation in chosen)
+    source_clues = frozenset[str]().union(*clues_by_file.values(), *earlier_clues)
+    declared_types = option_by_column(source.types, scans_by_column)
+
     columns = {}
-    readings = {}
-    spellings: dict[Path, dict[str, str]] = defaultdict(dict)
-    for name, surveys_by_file in file_surveys.items():
-        whole = reduce(ColumnSurvey.joined, surveys_by_file.values())
+    chosen_formats = {}
+    overrides_by_file: dict[Path, dict[str, str]] = defaultdict(dict)
+    for name, file_scans in scans_by_column.items():
+        merged = reduce(ColumnScan.merge, file_scans.values())
         observations = {
-            file: Observation(column_survey.lossless_spellings(), clues[file])
-            for file, column_survey in surveys_by_file.items()
-            if column_survey.dtype != pl.Null and column_survey.is_rejected == whole.is_rejected
+            file: Observation(scan.lossless_formats(), clues_by_file[file])
+            for file, scan in file_scans.items()
+            if scan.dtype != pl.Null and scan.is_from_rejected_rows == merged.is_from_rejected_rows
         }
-        distinct = tuple(dict.fromkeys(observations.values()))
-        seen = Seen(whole.dtype, distinct, whole.is_mixed, whole.has_misfits, types.get(name))
-        known = earlier.get(name, {})
-        columns[name], readings[name] = choose_type(source, name, seen, known, source_clues)
+        evidence = ColumnEvidence(
+            name=name,
+            dtype=merged.dtype,
+            observations=tuple(dict.fromkeys(observations.values())),
+            has_mixed_types=merged.has_mixed_types,
+            has_invalid_rows=merged.has_invalid_rows,
+            declared_type=declared_types.get(name),
+        )
+        column_type, chosen = choose_type(source, evidence, earlier.get(name, {}), source_clues)
+        columns[name] = column_type
+        chosen_formats[name] = chosen
         for file, observation in observations.items():
-            spelling = readings[name][observation]
-            if spelling and spelling != columns[name].spelling:
-                spellings[file][name] = spelling
-    splits = [replace(split, spellings=spellings[split.piece.file]) for split in splits]
-    return Table(source, columns, splits, readings, [rows for _, _, rows in looks])
+            file_format = chosen[observation]
+            if file_format and file_format != column_type.value_format:
+                overrides_by_file[file][name] = file_format
+    splits = [
+        replace(split, format_overrides=overrides_by_file[split.chunk.file]) for split in splits
+    ]
+    return ScannedTable(source, columns, splits, chosen_formats, [scan.rows for _, scan in scans])
 
 
-def _merged_by_file(
-    looks: list[tuple[Split, dict[str, ColumnSurvey], int]], earlier: EarlierReadings
-) -> tuple[list[Split], dict[Path, dict[str, ColumnSurvey]]]:
-    """Give each column the name that its first file has for it, and merge each file's pieces."""
-    known = dict.fromkeys(earlier)
-    by_file: dict[Path, dict[str, ColumnSurvey]] = defaultdict(dict)
+def _merge_by_file(
+    scans: list[tuple[Split, SplitScan]], earlier: FormatsByColumn
+) -> tuple[list[Split], dict[Path, dict[str, ColumnScan]]]:
+    """Merge the scans of each file's splits, and give each column the name it first had.
+
+    The splits are returned too, with their `renames` set.
+    """
+    seen_columns = dict.fromkeys(earlier)
+    scans_by_file: dict[Path, dict[str, ColumnScan]] = defaultdict(dict)
     splits = []
-    for split, surveys, _ in looks:
-        free = [column for column in known if column not in surveys]
-        matches = {c: find_column(name_of(c), free) for c in surveys if c not in known and free}
-        # Of two columns that match the same earlier one, only one can take its name.
-        takers = {match: column for column, match in matches.items() if match}
-        renames = {column: match for match, column in takers.items()}
-        merged = by_file[split.piece.file]
-        for column, column_survey in surveys.items():
+    for split, split_scan in scans:
+        renames = _match_renamed_columns(split_scan.columns, seen_columns)
+        merged = scans_by_file[split.chunk.file]
+        for column, scan in split_scan.columns.items():
             name = renames.get(column, column)
-            known[name] = None
-            merged[name] = merged[name].joined(column_survey) if name in merged else column_survey
+            seen_columns[name] = None
+            merged[name] = merged[name].merge(scan) if name in merged else scan
         splits.append(replace(split, renames=renames))
-    return splits, by_file
+    return splits, scans_by_file
 
 
-def _check_named_columns(source: Source, columns: list[str]) -> None:
-    named = {"types": source.types, "split": source.split, "explode": source.explode}
-    for option, names in named.items():
+def _match_renamed_columns(
+    columns: Collection[str], seen_columns: Collection[str]
+) -> dict[str, str]:
+    """Map each new column to an absent earlier one that differs only in case or spacing."""
+    absent = [column for column in seen_columns if column not in columns]
+    # Of two columns that match the same earlier one, only the last takes its name.
+    new_by_earlier = {}
+    for column in columns:
+        if (
+            absent
+            and column not in seen_columns
+            and (match := find_column(name_of(column), absent))
+        ):
+            new_by_earlier[match] = column
+    return {column: match for match, column in new_by_earlier.items()}
+
+
+def _group_by_column(
+    scans_by_file: dict[Path, dict[str, ColumnScan]], splits: list[Split], earlier: FormatsByColumn
+) -> dict[str, dict[Path, ColumnScan]]:
+    """Return each column's scan in each file that has it. Raise if there are no columns."""
+    scans_by_column: dict[str, dict[Path, ColumnScan]] = defaultdict(dict)
+    for file, column_scans in scans_by_file.items():
+        for name, scan in column_scans.items():
+            scans_by_column[name][file] = scan
+    if not scans_by_column:
+        raise _no_columns_error(splits)
+    if all(split.is_json for split in splits):
+        # A field that only earlier loads had is now empty, as it would be in one load.
+        for name in earlier:
+            scans_by_column.setdefault(name, {splits[0].chunk.file: ColumnScan(pl.Null)})
+    return scans_by_column
+
+
+def _clues_by_file(
+    source: Source, scans_by_file: dict[Path, dict[str, ColumnScan]], splits: list[Split]
+) -> dict[Path, frozenset[str]]:
+    """Return each file's clues to its date order and its decimal mark."""
+    separators = {split.chunk.file: split.chunk.separator for split in splits}
+    clues = {}
+    for file, column_scans in scans_by_file.items():
+        formats = (scan.formats for scan in column_scans.values() if not scan.is_from_rejected_rows)
+        clues[file] = collect_clues(source, formats, separators[file])
+    return clues
+
+
+def _check_option_columns(source: Source, columns: list[str]) -> None:
+    """Raise if `types`, `split` or `explode` names a column that the source does not have."""
+    options = {"types": source.types, "split": source.list_separators, "explode": source.explode}
+    for option, names in options.items():
         for name in names:
-            is_record = option == "explode" and has_fields(name, columns)
+            is_record = option == "explode" and has_nested_columns(name, columns)
             if not (find_column(name, columns) or is_record):
-                hint = nearest(name, map(name_of, columns))
-                raise Mistake(
-                    (*source.at, option, name), f"{source.name} has no column {name}. {hint}"
+                hint = suggest_name(name, map(name_of, columns))
+                raise MappingError(
+                    (*source.location, option, name), f"{source.name} has no column {name}. {hint}"
                 )
 
 
-def _check_readable(splits: list[Split]) -> None:
+def _no_columns_error(splits: list[Split]) -> BadFileError:
     for split in splits:
-        if split.piece.malformed:
-            line, reason, _ = pl.read_parquet(split.piece.malformed, glob=False).row(0)
-            raise BadFileError(
-                split.piece.file, f"has no row that can be read: at line {line:,}, {reason}"
+        if split.chunk.malformed:
+            line, reason, _ = pl.read_parquet(split.chunk.malformed, glob=False).row(0)
+            return BadFileError(
+                split.chunk.file, f"has no row that can be read: at line {line:,}, {reason}"
             )
-    raise BadFileError(splits[0].piece.file, "has no columns")
+    return BadFileError(splits[0].chunk.file, "has no columns")

@@ -1,4 +1,7 @@
-"""The files that a source's paths mean, and the columns that their folders' names give them."""
+"""Find the files that a source's `path` means: files, folders or glob patterns.
+
+A folder named like `year=2024` is a *partition*, and gives the files below it a column.
+"""
 
 import glob
 import os
@@ -10,88 +13,132 @@ from cormel_import.files.input_paths import is_bookkeeping, is_dated, list_files
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.rejects import TABLE_HEADER
 from cormel_import.formats.tabular.readers import ENDINGS
-from cormel_import.sources.tables.mapping.errors import Mistake, nearest
+from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import Source
 
-_REJECTS = re.compile(r"rejected-[0-9]+\.csv")
-_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_REJECTS_FILE_NAME = re.compile(r"rejected-[0-9]+\.csv")
+# What Hive and Spark write as the value of a partition of nulls.
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# A folder's files with these endings are read only if the source names its format.
+_GENERIC_ENDINGS = (".txt", ".dat")
+_SORT_DIGITS = 20
 
-# For each file, the columns of the folders above it that are named as `year=2024`.
-Files = dict[Path, dict[str, str | None]]
+# A source's files in reading order, each with the values of its partition columns.
+SourceFiles = dict[Path, dict[str, str | None]]
 
 
-def find_files(source: Source, folder: Path, notices: list[str]) -> Files:
-    """In the order of the paths, and within each by name, with numbers by their value."""
-    found: Files = {}
+def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> SourceFiles:
+    """Return a source's files: in the order of its paths, and within each in natural order."""
+    source_files: SourceFiles = {}
     seen = set()
-    for given in source.paths:
-        base, files = _matches(source, given, folder, notices)
-        refuse_lake_tables(file.parent for file in files)
+    for written in source.paths:
+        base, files = _expand_path(source, written, mapping_folder, notices)
+        path = mapping_folder / written
         if not files:
-            raise Mistake((*source.at, "path"), f"{folder / given} has no file with a table")
+            raise MappingError((*source.location, "path"), f"{path} has no file with a table")
         # Spark and Hive leave an empty file for a part without rows.
         filled = [file for file in files if file.stat().st_size] or files
         if len(filled) < len(files):
-            notices.append(f"Empty files in {folder / given}: {len(files) - len(filled):,}.")
-        for file in sorted(filled, key=_natural):
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
-                found[file] = _partitions(file, base)
-    return found
+            notices.append(f"Empty files in {path}: {len(files) - len(filled):,}.")
+        for file in sorted(filled, key=_natural_order):
+            resolved = file.resolve()
+            if resolved not in seen:
+                seen.add(resolved)
+                source_files[file] = _partition_values(file, base)
+    return source_files
 
 
-def tables_in(folder: Path, notices: list[str], endings: tuple[str, ...] = ENDINGS) -> list[Path]:
-    """List a folder's tables. Dated subfolders beside tables of its own may be their archive."""
+def list_table_files(
+    folder: Path, notices: list[str], endings: tuple[str, ...] = ENDINGS
+) -> list[Path]:
+    """List the files of tables in a folder and its partitions, less any files of rejected rows.
+
+    If the folder has tables of its own, its dated subfolders are skipped: they may be an archive.
+    """
     listed = list_files(folder, notices, endings)
-    files = [own.path for own in listed if not _is_rejects_file(own.path, notices)]
+    files = [entry.path for entry in listed if not _is_rejects_file(entry.path, notices)]
     if not any(file.parent == folder for file in files):
         return files
-    tops = {file: file.relative_to(folder).parts[0] for file in files if file.parent != folder}
-    archives = {file: top for file, top in tops.items() if is_dated(top)}
-    if archives:
-        names = ", ".join(f"{folder / top}/" for top in dict.fromkeys(archives.values()))
-        notices.append(f"Passed over: {names}. To read those too, list them in `path`.")
-    return [file for file in files if file not in archives]
-
-
-def _matches(
-    source: Source, given: str, folder: Path, notices: list[str]
-) -> tuple[Path, list[Path]]:
-    path = folder / os.path.expanduser(given)  # noqa: PTH111
-    if path.is_dir():
-        return path, tables_in(
-            path, notices, (*ENDINGS, ".txt", ".dat") if source.reading.format else ENDINGS
+    subfolders = {
+        file: file.relative_to(folder).parts[0] for file in files if file.parent != folder
+    }
+    archived = {file: subfolder for file, subfolder in subfolders.items() if is_dated(subfolder)}
+    if archived:
+        names = ", ".join(
+            f"{folder / subfolder}/" for subfolder in dict.fromkeys(archived.values())
         )
+        notices.append(f"Skipped: {names}. To read those too, list them in `path`.")
+    return [file for file in files if file not in archived]
+
+
+def _expand_path(
+    source: Source, written: str, mapping_folder: Path, notices: list[str]
+) -> tuple[Path, list[Path]]:
+    """Return the folder below which partitions count, and the files that one path means.
+
+    Raise if a file belongs to a Delta, Iceberg or Hudi table.
+    """
+    expanded = os.path.expanduser(written)  # noqa: PTH111
+    path = mapping_folder / expanded
+    if path.is_dir():
+        endings = (*ENDINGS, *_GENERIC_ENDINGS) if source.read_options.format else ENDINGS
+        files = list_table_files(path, notices, endings)
+        refuse_lake_tables(_unchecked_folders(path, files))
+        return path, files
     if path.exists():
-        return path.parent, [regular_file(path)]
-    if not glob.has_magic(given):
-        beside = [own.name for own in sorted(path.parent.glob("[!.]*"))]
-        hint = nearest(path.name, beside) if beside else ""
-        raise Mistake((*source.at, "path"), f"{path} does not exist. {hint}".strip())
-    matches = glob.glob(os.path.expanduser(given), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
-    files = [folder / name for name in matches if not any(map(is_bookkeeping, Path(name).parts))]
+        file = regular_file(path)
+        refuse_lake_tables([file.parent])
+        return path.parent, [file]
+    if not glob.has_magic(written):
+        siblings = [sibling.name for sibling in sorted(path.parent.glob("[!.]*"))]
+        hint = suggest_name(path.name, siblings) if siblings else ""
+        raise MappingError((*source.location, "path"), f"{path} does not exist. {hint}".strip())
+    matches = glob.glob(expanded, root_dir=mapping_folder, recursive=True)  # noqa: PTH207
+    files = [
+        mapping_folder / match
+        for match in matches
+        if not any(map(is_bookkeeping, Path(match).parts))
+    ]
     files = [regular_file(file) for file in files if not file.is_dir()]
-    return folder, [file for file in files if not _is_rejects_file(file, notices)]
+    files = [file for file in files if not _is_rejects_file(file, notices)]
+    refuse_lake_tables(file.parent for file in files)
+    return mapping_folder, files
+
+
+def _unchecked_folders(folder: Path, files: list[Path]) -> set[Path]:
+    """Return the folders of these files that `list_files` has not checked for lake tables.
+
+    It checks the folder that it lists, and the real folder of each Parquet file.
+    """
+    checked = {file.parent for file in files if file.suffix == ".parquet" and not file.is_symlink()}
+    return {file.parent for file in files} - checked - {folder}
 
 
 def _is_rejects_file(path: Path, notices: list[str]) -> bool:
-    """Tell whether an earlier run wrote this file, as it often does in the folder that it reads."""
+    """Return True if an earlier run wrote this file, as it often does in the folder it reads."""
     with path.open("rb") as stream:
         if stream.read(len(TABLE_HEADER)) == TABLE_HEADER:
             return True
-    if _REJECTS.fullmatch(path.name):
-        notices.append(f"Passed over, as it is named like a file of rejected rows: {path}.")
+    if _REJECTS_FILE_NAME.fullmatch(path.name):
+        notices.append(f"Skipped, as it is named like a file of rejected rows: {path}.")
         return True
     return False
 
 
-def _natural(path: Path) -> list[str]:
-    return [re.sub(r"[0-9]+", lambda n: n[0].zfill(20), part) for part in path.parts] + [str(path)]
+def _natural_order(path: Path) -> list[str]:
+    """Return a sort key that compares numbers by value, so that `part-2` precedes `part-10`."""
+    padded = [
+        re.sub(r"[0-9]+", lambda number: number[0].zfill(_SORT_DIGITS), part) for part in path.parts
+    ]
+    return [*padded, str(path)]
 
 
-def _partitions(file: Path, base: Path) -> dict[str, str | None]:
-    folders = (
-        file.parent.relative_to(base).parts if file.is_relative_to(base) else file.parent.parts
-    )
-    pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name[1:])
-    return {name: None if value == _NO_PARTITION else value for name, value in pairs}
+def _partition_values(file: Path, base: Path) -> dict[str, str | None]:
+    """Return the column and the value of each partition folder between `base` and a file."""
+    folder = file.parent.relative_to(base) if file.is_relative_to(base) else file.parent
+    values = {}
+    for part in folder.parts:
+        if "=" in part[1:]:
+            name, value = map(unquote, part.split("=", 1))
+            values[name] = None if value == _NULL_PARTITION else value
+    return values

@@ -1,26 +1,30 @@
-"""A mistake in a mapping, and the nearest right name."""
+"""Define the error for a mistake in a mapping, and suggest the name that may have been meant."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_MOST_NAMED = 12
+from cormel_import.formats.text.listing import join_first
 
-# The keys and positions that lead to a part of the mapping.
-At = tuple[str | int, ...]
+_MAX_NAMES_LISTED = 12
 
-
-class Mistake(Exception):
-    """Something in the mapping that cannot be; `Document.error` says where."""
-
-    def __init__(self, at: At, message: str) -> None:
-        super().__init__(at, message)
-        self.at, self.message = at, message
+# The keys and list indexes that lead to a part of the mapping, such as ("nodes", 0, "key").
+Location = tuple[str | int, ...]
 
 
-def nearest(name: str, names: Iterable[str]) -> str:
-    """A sentence on what may be meant."""
-    by_case = {own.casefold(): own for own in names}
-    if near := get_close_matches(name.casefold(), by_case, 1):
-        return f"Did you mean {by_case[near[0]]}?"
-    some, more = list(by_case.values())[:_MOST_NAMED], len(by_case) - _MOST_NAMED
-    return f"There is: {', '.join(some) or 'none'}{f', and {more:,} more' if more > 0 else ''}."
+class MappingError(Exception):
+    """A mistake at one location in a mapping. `Document.locate_error` adds the file and line."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        # Passing both arguments on lets the error be pickled, and so be raised in a worker.
+        super().__init__(location, message)
+        self.location = location
+        self.message = message
+
+
+def suggest_name(wrong_name: str, names: Iterable[str]) -> str:
+    """Return a sentence that suggests the closest of `names`, or lists them if none is close."""
+    by_lower_case = {name.casefold(): name for name in names}
+    close_matches = get_close_matches(wrong_name.casefold(), by_lower_case, 1)
+    if close_matches:
+        return f"Did you mean {by_lower_case[close_matches[0]]}?"
+    return f"The choices are: {join_first(by_lower_case.values(), _MAX_NAMES_LISTED) or 'none'}."

@@ -1,4 +1,7 @@
-"""Which labels a relationship's end can match, and in what form it gives their key."""
+"""Match the ends of relationship entries to labels, and their values to those labels' keys.
+
+An end's *targets* are the labels among whose nodes its key is looked up.
+"""
 
 from collections.abc import Mapping
 
@@ -7,102 +10,150 @@ import polars as pl
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.graph.schema import StoredLabel
 from cormel_import.graph.values import KEY_TYPES, neo4j_type
-from cormel_import.sources.tables.inference.scan import Table
-from cormel_import.sources.tables.mapping.errors import Mistake, nearest
-from cormel_import.sources.tables.mapping.model import End, TableMapping
-from cormel_import.sources.tables.transform.prescan import Names
-from cormel_import.sources.tables.transform.rules import EndRule, LinkRule, NodeRule
-from cormel_import.sources.tables.transform.schema_builders import Outline, listed
+from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
+from cormel_import.sources.tables.mapping.model import EndSpec, TableMapping
+from cormel_import.sources.tables.transform.output_values import OutputValue
+from cormel_import.sources.tables.transform.prescan import NamesByRule
+from cormel_import.sources.tables.transform.rules import EndRule, NodeRule
+from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
+
+# This joins several targets into the name of a group. No label has a control character.
+_GROUP_SEPARATOR = "\n"
 
 
 def check_end_labels(mapping: TableMapping, stored: Mapping[str, StoredLabel]) -> None:
-    """As far as no values are needed: a label that comes from a column could be any."""
-    names = [name for entry in mapping.nodes for name in (entry.label, *entry.labels)]
+    """Raise if an end names a label that nothing gives, as far as the mapping alone shows."""
+    # A label that comes from a column could be any.
+    if any(entry.label.is_dynamic for entry in mapping.nodes):
+        return
     ends = [end for entry in mapping.relationships for end in (entry.start, entry.end)]
-    known = [
-        *(name.given.text for name in names),
-        *(e.label for e in ends if e.label and e.key),
-        *stored,
+    labels = [
+        name.written.text for entry in mapping.nodes for name in (entry.label, *entry.extra_labels)
     ]
-    for end in ends if not any(entry.label.is_value for entry in mapping.nodes) else ():
-        if end.label and end.label not in known:
-            raise _no_label(end, known)
+    # An end that names its key's properties defines its label.
+    labels += (end.label for end in ends if end.label and end.key_names)
+    labels += stored
+    for end in ends:
+        if end.label and end.label not in labels:
+            raise _unknown_label_error(end, labels)
 
 
-def _no_label(end: End, known: list[str]) -> Mistake:
-    if end.label is None:
-        return Mistake(end.at, f"no label has a key of {len(end.values)} values")
-    return Mistake(
-        end.at,
-        f"no entry gives the label {end.label}. {nearest(end.label, known)} For a label without an "
-        f"entry, name its key's property here, as {{{end.label}: {{id: value}}}}",
-    )
-
-
-def targets_of(
-    end: End,
+def find_targets(
+    end: EndSpec,
     rules: list[NodeRule],
-    names: Names,
-    labels: dict[str, Outline],
+    names: NamesByRule,
+    labels: dict[str, SchemaBuilder],
     stored: Mapping[str, StoredLabel],
 ) -> tuple[str, ...]:
-    """The labels among which an end is looked for. Stored ones are added to `labels`."""
+    """Return an end's targets. Those that only the database has are added to `labels`."""
     if end.label in labels:
         return (end.label,)
-    further = {name: None for rule in rules for name in rule.labels if isinstance(name, str)}
+    extra_labels = [name for rule in rules for name in rule.extra_labels if isinstance(name, str)]
     if end.label is None:
-        keys = {name: own.key for known in (stored, labels) for name, own in known.items()}
-        found = [n for n, key in keys.items() if len(key) == len(end.values)]
-    elif end.label in further:
-        giving = [rule for rule in rules if end.label in rule.labels]
-        found = list(dict.fromkeys(name for rule in giving for name in names[rule.number][0]))
-        for name in (n for n in found if any(rule not in giving for rule in labels[n].rules)):
-            raise Mistake(
-                end.at,
+        keys = {name: label.key for name, label in stored.items()}
+        keys |= {name: builder.key for name, builder in labels.items()}
+        targets = [name for name, key in keys.items() if len(key) == len(end.key_values)]
+    elif end.label in extra_labels:
+        targets = _targets_of_extra_label(end, rules, names, labels, stored)
+    else:
+        targets = [end.label] if end.label in stored and stored[end.label].key else []
+    if not targets:
+        raise _unknown_label_error(end, [*labels, *dict.fromkeys(extra_labels), *stored])
+    for name in targets:
+        if name not in labels:
+            labels[name] = SchemaBuilder(stored[name].key)
+    return tuple(targets)
+
+
+def _targets_of_extra_label(
+    end: EndSpec,
+    rules: list[NodeRule],
+    names: NamesByRule,
+    labels: dict[str, SchemaBuilder],
+    stored: Mapping[str, StoredLabel],
+) -> list[str]:
+    """Return the primary labels of the nodes that get the end's label as an extra one."""
+    giving_rules = [rule for rule in rules if end.label in rule.extra_labels]
+    targets = list(
+        dict.fromkeys(name for rule in giving_rules for name in names[rule.number].primary)
+    )
+    for name in targets:
+        if any(rule not in giving_rules for rule in labels[name].rules):
+            raise MappingError(
+                end.location,
                 f"only some {name} nodes are {end.label}, and keys go by {name}: name that here",
             )
-        varying = [rule.key for rule in giving if not isinstance(rule.name, str)]
-        found += (name for name, own in stored.items() if own.key in varying and name not in found)
-    else:
-        found = [end.label] if end.label in stored and stored[end.label].key else []
-    if not found:
-        raise _no_label(end, [*labels, *further, *stored])
-    for name in found:
-        if name not in labels:
-            labels[name] = Outline(stored[name].key)
-    return tuple(found)
+    # A rule whose label comes from a column may have given other labels in earlier loads.
+    dynamic_keys = [rule.key for rule in giving_rules if not isinstance(rule.name, str)]
+    earlier = [name for name, label in stored.items() if label.key in dynamic_keys]
+    return list(dict.fromkeys([*targets, *earlier]))
 
 
-def matched_end(
-    rule: LinkRule, given: End, end: EndRule, targets: dict[str, Outline], table: Table
+def bind_end(
+    spec: EndSpec,
+    end: EndRule,
+    targets: dict[str, SchemaBuilder],
+    table: ScannedTable,
+    creates_nodes: bool,
 ) -> EndRule:
-    values = end.values
-    if rule.entry.missing == "create" and len(targets) > 1:
-        raise Mistake(given.at, "`missing: create` needs one label for the nodes that it makes")
-    for name, outline in targets.items():
-        named = [column_for(own) for own in given.key or ()]
-        if len(values) != len(outline.key) or not set(named) <= set(outline.key):
-            raise Mistake(
-                given.at, f"the key of {name} is {listed(outline.key)}: give a value for just that"
-            )
-        values = [end.values[named.index(own)] for own in outline.key] if named else values
-    for n in range(len(values)):
-        keys = [(outline, outline.key[n]) for outline in targets.values()]
+    """Return an end with its target set, and its values in the order and form of the key.
+
+    The targets' key types are widened where this end must be able to add to them.
+    """
+    if creates_nodes and len(targets) > 1:
+        raise MappingError(
+            spec.location, "`missing: create` needs one label for the nodes that it makes"
+        )
+    key_values = []
+    for index, output in enumerate(_in_key_order(spec, end, targets)):
         # Its few values may look like booleans or fractions, where the key's many are plainly text.
-        if all(outline.has_text(key) for outline, key in keys):
-            values = [*values[:n], values[n].as_file_has_it(table.columns), *values[n + 1 :]]
-        dtype = values[n].dtype(table.columns)
-        for outline, key in keys:
-            # Today's nodes may all have numbers, and an end mean a stored one that has not.
-            is_wider = outline.stored and (outline.dtype(key), dtype) == (pl.Int64, pl.String)
-            if rule.entry.missing == "create" or not outline.rules or is_wider:
-                outline.add(key, dtype)
-            own = outline.dtype(key)
-            if own not in KEY_TYPES and dtype != pl.Null and neo4j_type(dtype) != neo4j_type(own):
-                raise Mistake(
-                    given.at,
-                    f"{values[n].text} is a {neo4j_type(dtype)}, and the key {name_of(key)} a "
-                    f"{neo4j_type(own)}. Convert it, or give its type in `types`",
+        if all(label.has_text_key(label.key[index]) for label in targets.values()):
+            output = output.as_raw_text(table.columns)
+        key_values.append(output)
+        dtype = output.dtype(table.columns)
+        for label in targets.values():
+            key_name = label.key[index]
+            # This run's nodes may all have numbers, while an end means a stored node with text.
+            needs_text = label.stored and label.dtype(key_name) == pl.Int64 and dtype == pl.String
+            if creates_nodes or not label.rules or needs_text:
+                label.add_property(key_name, dtype)
+            key_type = label.dtype(key_name)
+            if (
+                key_type not in KEY_TYPES
+                and dtype != pl.Null
+                and neo4j_type(dtype) != neo4j_type(key_type)
+            ):
+                raise MappingError(
+                    spec.location,
+                    f"{output.text} is a {neo4j_type(dtype)}, and the key {name_of(key_name)} a "
+                    f"{neo4j_type(key_type)}. Convert it, or give its type in `types`",
                 )
-    # No label has a control character in its name.
-    return EndRule(values, "\n".join(targets))
+    return EndRule(key_values, _GROUP_SEPARATOR.join(targets))
+
+
+def _in_key_order(
+    spec: EndSpec, end: EndRule, targets: dict[str, SchemaBuilder]
+) -> list[OutputValue]:
+    """Return an end's values in the order of the key. Raise unless they are exactly the key."""
+    key_names = [column_for(name) for name in spec.key_names or ()]
+    key_values = end.key_values
+    for name, label in targets.items():
+        if len(key_values) != len(label.key) or not set(key_names) <= set(label.key):
+            raise MappingError(
+                spec.location,
+                f"the key of {name} is {label.describe_key()}: give a value for just that",
+            )
+        if key_names:
+            key_values = [end.key_values[key_names.index(key_name)] for key_name in label.key]
+    return key_values
+
+
+def _unknown_label_error(end: EndSpec, labels: list[str]) -> MappingError:
+    if end.label is None:
+        return MappingError(end.location, f"no label has a key of {len(end.key_values)} values")
+    return MappingError(
+        end.location,
+        f"no entry gives the label {end.label}. {suggest_name(end.label, labels)} For a label "
+        f"without an entry, name its key's property here, as {{{end.label}: {{id: value}}}}",
+    )

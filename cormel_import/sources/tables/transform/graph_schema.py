@@ -1,154 +1,202 @@
-"""The schema of a mapping's graph: its labels and types, with their keys and properties."""
+"""Plan the schema of a mapping's graph: its labels and types, with their keys and properties.
+
+Several rules may make the same label or type. They must agree on its key and on how repeats are
+treated, and each property gets a type that holds the values of all of them.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, StoredLabel, Type
 from cormel_import.graph.tables import LABELS
-from cormel_import.sources.tables.inference.scan import Table
-from cormel_import.sources.tables.mapping.errors import Mistake
-from cormel_import.sources.tables.transform.endpoints import matched_end, targets_of
-from cormel_import.sources.tables.transform.prescan import Names
-from cormel_import.sources.tables.transform.rules import LinkRule, NodeRule, Rule
-from cormel_import.sources.tables.transform.schema_builders import Outline, listed
+from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.errors import MappingError
+from cormel_import.sources.tables.transform.endpoints import bind_end, find_targets
+from cormel_import.sources.tables.transform.prescan import NamesByRule
+from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule
+from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
 
-CARD = "card"
-_REPEATS = {"reject": Repeats.AGREED, "first": Repeats.FIRST, "last": Repeats.LAST}
+# The property that counts the rows which `repeats: merge` has merged into one relationship.
+MERGE_COUNT = "card"
+
+_REPEATS_BY_DUPLICATES = {"reject": Repeats.AGREED, "first": Repeats.FIRST, "last": Repeats.LAST}
 
 
 def plan_graph(
-    rules: list[Rule], names: Names, tables: dict[str, Table], stored: Mapping[str, StoredLabel]
+    rules: list[Rule],
+    names: NamesByRule,
+    tables: dict[str, ScannedTable],
+    stored: Mapping[str, StoredLabel],
 ) -> tuple[GraphSchema, list[Rule]]:
-    """Return the rules too, which now have their targets."""
-    nodes = [rule for rule in rules if isinstance(rule, NodeRule)]
-    labels = _labels(nodes, names, tables)
-    for n, node in enumerate(nodes):
-        own = [labels[name] for name in names[node.number][0]]
-        nodes[n] = _keeping_text(node, own, tables[node.entry.source])
-    labels = _labels(nodes, names, tables)
-    nodes = [_with_shared_indexes(node, names, labels) for node in nodes]
-    links = [rule for rule in rules if isinstance(rule, LinkRule)]
-    for end in (end for rule in links for end in (rule.entry.start, rule.entry.end)):
-        if end.label and end.key:
-            labels.setdefault(end.label, Outline(list(map(column_for, end.key))))
-    _check_further_labels(nodes, names, labels)
-    groups: dict[str, tuple[str, ...]] = {}
-    for n, rule in enumerate(links):
-        ends = []
-        for given, end_rule in ((rule.entry.start, rule.start), (rule.entry.end, rule.end)):
-            targets = targets_of(given, nodes, names, labels, stored)
-            for name in targets:
-                labels[name].stored = stored.get(name)
-            ends.append(
-                matched_end(
-                    rule,
-                    given,
-                    end_rule,
-                    {t: labels[t] for t in targets},
-                    tables[rule.entry.source],
-                )
-            )
+    """Return the schema, and the rules adjusted to it, with a target for each end."""
+    node_rules = [rule for rule in rules if isinstance(rule, NodeRule)]
+    # A first pass shows which properties become text, which changes how other rules read them.
+    labels = _collect_labels(node_rules, names, tables)
+    node_rules = [
+        _keep_raw_text(rule, [labels[name] for name in names[rule.number].primary], tables)
+        for rule in node_rules
+    ]
+    labels = _collect_labels(node_rules, names, tables)
+    node_rules = [_limit_indexed_properties(rule, names, labels) for rule in node_rules]
+
+    unbound_rules = [rule for rule in rules if isinstance(rule, RelationshipRule)]
+    _add_labels_defined_by_ends(unbound_rules, labels)
+    _check_extra_labels(node_rules, names, labels)
+    label_groups: dict[str, tuple[str, ...]] = {}
+    relationship_rules = []
+    for rule in unbound_rules:
+        table = tables[rule.entry.source]
+        bound_ends = []
+        for spec, end in rule.ends:
+            target_names = find_targets(spec, node_rules, names, labels, stored)
+            targets = {name: labels[name] for name in target_names}
+            for name, builder in targets.items():
+                builder.stored = stored.get(name)
+            bound = bind_end(spec, end, targets, table, rule.entry.missing == "create")
+            bound_ends.append(bound)
             if len(targets) > 1:
-                groups[ends[-1].target] = targets
-        links[n] = replace(rule, start=ends[0], end=ends[1])
+                label_groups[bound.target] = target_names
+        relationship_rules.append(replace(rule, start=bound_ends[0], end=bound_ends[1]))
+
+    types = _collect_types(relationship_rules, names, tables)
     schema = GraphSchema(
-        {name: _label(outline) for name, outline in labels.items()},
-        _types(links, names, tables),
-        groups,
-        ends_must_match=any(rule.entry.missing != "create" for rule in links),
+        {name: _build_label(builder) for name, builder in labels.items()},
+        {name: _build_type(builder) for name, builder in types.items()},
+        label_groups,
+        ends_must_match=any(rule.entry.missing != "create" for rule in relationship_rules),
     )
-    return schema, [*nodes, *links]
+    return schema, [*node_rules, *relationship_rules]
 
 
-def _keeping_text(rule: NodeRule, labels: list[Outline], table: Table) -> NodeRule:
-    """What another entry has as text stays as it is spelt here, as `1.50` does."""
-    properties = dict(rule.properties)
-    for name, output in rule.properties.items():
-        is_text = any(outline.dtype(name) == pl.String for outline in labels)
-        if is_text and output.dtype(table.columns) != pl.Int64:
-            properties[name] = output.as_file_has_it(table.columns)
-    return replace(rule, properties=properties)
-
-
-def _with_shared_indexes(rule: NodeRule, names: Names, labels: dict[str, Outline]) -> NodeRule:
-    """An index that another entry of the label asks for limits this entry's values too."""
-    siblings = (other for name in names[rule.number][0] for other in labels[name].rules)
-    shared = (name for other in siblings for name in other.indexes if name in rule.properties)
-    return replace(rule, limited=list(dict.fromkeys(shared)))
-
-
-def _labels(rules: list[NodeRule], names: Names, tables: dict[str, Table]) -> dict[str, Outline]:
-    labels: dict[str, Outline] = {}
+def _collect_labels(
+    rules: list[NodeRule], names: NamesByRule, tables: dict[str, ScannedTable]
+) -> dict[str, SchemaBuilder]:
+    """Return a builder for each primary label. Raise if two rules disagree about one."""
+    labels: dict[str, SchemaBuilder] = {}
     for rule in rules:
-        columns = tables[rule.entry.source].columns
-        dtypes = {name: output.dtype(columns) for name, output in rule.properties.items()}
-        for name in names[rule.number][0]:
-            outline = labels.setdefault(name, Outline(rule.key))
-            if outline.key != rule.key:
-                raise Mistake(
-                    (*rule.entry.at, "key"),
-                    f"an earlier entry gives {name} the key {listed(outline.key)}. "
+        dtypes = _property_types(rule, tables)
+        for name in names[rule.number].primary:
+            builder = labels.setdefault(name, SchemaBuilder(rule.key))
+            if builder.key != rule.key:
+                raise MappingError(
+                    (*rule.entry.location, "key"),
+                    f"an earlier entry gives {name} the key {builder.describe_key()}. "
                     "A label has one key: name its properties alike in `properties`",
                 )
-            if outline.rules and outline.rules[0].entry.duplicates != rule.entry.duplicates:
-                raise Mistake(
-                    (*rule.entry.at, "duplicates"),
+            if builder.rules and builder.rules[0].entry.duplicates != rule.entry.duplicates:
+                raise MappingError(
+                    (*rule.entry.location, "duplicates"),
                     f"all entries of {name} must have the same `duplicates`",
                 )
-            outline.rules.append(rule)
+            builder.rules.append(rule)
             for column, dtype in dtypes.items():
-                outline.add(column, dtype)
+                builder.add_property(column, dtype)
     return labels
 
 
-def _check_further_labels(rules: list[NodeRule], names: Names, labels: dict[str, Outline]) -> None:
+def _collect_types(
+    rules: list[RelationshipRule], names: NamesByRule, tables: dict[str, ScannedTable]
+) -> dict[str, SchemaBuilder]:
+    """Return a builder for each relationship type. Raise if two rules disagree about one."""
+    types: dict[str, SchemaBuilder] = defaultdict(SchemaBuilder)
     for rule in rules:
-        own, *further = names[rule.number]
-        for name in (name for some in further for name in some if name in labels and [name] != own):
-            raise Mistake(
-                (*rule.entry.at, "labels"),
-                f"{name} has a key of its own, so it cannot be a further label. Make it this "
-                "entry's `label`, and put the other in `labels`",
+        location = (*rule.entry.location, "repeats")
+        dtypes = _property_types(rule, tables)
+        if rule.entry.merges_repeats and MERGE_COUNT in dtypes:
+            raise MappingError(
+                location,
+                f"merging counts the rows in `{MERGE_COUNT}`: give your own property another name",
             )
-
-
-def _label(outline: Outline) -> Label:
-    repeats = _REPEATS[outline.rules[0].entry.duplicates] if outline.rules else Repeats.FIRST
-    properties = {
-        n: Property(outline.dtype(n), repeats) for n in outline.dtypes if n not in outline.key
-    }
-    if any(rule.labels for rule in outline.rules):
-        properties[LABELS] = Property(pl.List(pl.String), Repeats.ALL)
-    indexes = dict.fromkeys(n for rule in outline.rules for n in rule.indexes if [n] != outline.key)
-    return Label(
-        properties, tuple(indexes), key={name: outline.dtype(name) for name in outline.key}
-    )
-
-
-def _types(rules: list[LinkRule], names: Names, tables: dict[str, Table]) -> dict[str, Type]:
-    outlines: dict[str, Outline] = defaultdict(Outline)
-    for rule in rules:
-        columns, at = tables[rule.entry.source].columns, (*rule.entry.at, "repeats")
-        dtypes = {name: output.dtype(columns) for name, output in rule.properties.items()}
-        if rule.entry.merges and CARD in dtypes:
-            raise Mistake(
-                at, f"merging counts the rows in `{CARD}`: give your own property another name"
-            )
-        for name in names[rule.number][0]:
-            outlines[name].rules.append(rule)
-            if outlines[name].rules[0].entry.merges != rule.entry.merges:
-                raise Mistake(at, f"all entries of {name} must have the same `repeats`")
+        for name in names[rule.number].primary:
+            builder = types[name]
+            builder.rules.append(rule)
+            if builder.rules[0].entry.merges_repeats != rule.entry.merges_repeats:
+                raise MappingError(location, f"all entries of {name} must have the same `repeats`")
             for column, dtype in dtypes.items():
-                outlines[name].add(column, dtype)
-    types = {}
-    for name, outline in outlines.items():
-        properties = {column: Property(outline.dtype(column)) for column in outline.dtypes}
-        if merges := outline.rules[0].entry.merges:
-            properties[CARD] = Property(pl.Int64, Repeats.SUM)
-        ends = dict.fromkeys((rule.start.target, rule.end.target) for rule in outline.rules)
-        types[name] = Type(tuple(ends), properties, merges)
+                builder.add_property(column, dtype)
     return types
+
+
+def _property_types(rule: Rule, tables: dict[str, ScannedTable]) -> dict[str, Any]:
+    columns = tables[rule.entry.source].columns
+    return {name: output.dtype(columns) for name, output in rule.properties.items()}
+
+
+def _keep_raw_text(
+    rule: NodeRule, labels: list[SchemaBuilder], tables: dict[str, ScannedTable]
+) -> NodeRule:
+    """Read a property as raw text if another rule makes it text, so that `1.50` stays `1.50`."""
+    columns = tables[rule.entry.source].columns
+    properties = dict(rule.properties)
+    for name, output in rule.properties.items():
+        is_text = any(builder.dtype(name) == pl.String for builder in labels)
+        if is_text and output.dtype(columns) != pl.Int64:
+            properties[name] = output.as_raw_text(columns)
+    return replace(rule, properties=properties)
+
+
+def _limit_indexed_properties(
+    rule: NodeRule, names: NamesByRule, labels: dict[str, SchemaBuilder]
+) -> NodeRule:
+    """Set `size_limited`. An index that any rule of a label asks for limits all their values."""
+    siblings = (other for name in names[rule.number].primary for other in labels[name].rules)
+    indexed = (name for other in siblings for name in other.indexes if name in rule.properties)
+    return replace(rule, size_limited=list(dict.fromkeys(indexed)))
+
+
+def _add_labels_defined_by_ends(
+    rules: list[RelationshipRule], labels: dict[str, SchemaBuilder]
+) -> None:
+    """Add the labels that have no node entry, but whose key an end names: `{Tag: {name: tag}}`."""
+    for rule in rules:
+        for end, _ in rule.ends:
+            if end.label and end.key_names:
+                labels.setdefault(end.label, SchemaBuilder(list(map(column_for, end.key_names))))
+
+
+def _check_extra_labels(
+    rules: list[NodeRule], names: NamesByRule, labels: dict[str, SchemaBuilder]
+) -> None:
+    """Raise if an extra label is also the primary label of other nodes."""
+    for rule in rules:
+        primary, extra = names[rule.number]
+        for name in extra:
+            if name in labels and primary != [name]:
+                raise MappingError(
+                    (*rule.entry.location, "labels"),
+                    f"{name} has a key of its own, so it cannot be a further label. Make it this "
+                    "entry's `label`, and put the other in `labels`",
+                )
+
+
+def _build_label(builder: SchemaBuilder) -> Label:
+    repeats = Repeats.FIRST
+    if builder.rules:
+        repeats = _REPEATS_BY_DUPLICATES[builder.rules[0].entry.duplicates]
+    properties = {
+        name: Property(builder.dtype(name), repeats)
+        for name in builder.dtypes
+        if name not in builder.key
+    }
+    if any(rule.extra_labels for rule in builder.rules):
+        properties[LABELS] = Property(pl.List(pl.String), Repeats.ALL)
+    # The key has an index already.
+    indexes = dict.fromkeys(
+        name for rule in builder.rules for name in rule.indexes if [name] != builder.key
+    )
+    key = {name: builder.dtype(name) for name in builder.key}
+    return Label(properties, tuple(indexes), key=key)
+
+
+def _build_type(builder: SchemaBuilder) -> Type:
+    properties = {name: Property(builder.dtype(name)) for name in builder.dtypes}
+    merges_repeats = builder.rules[0].entry.merges_repeats
+    if merges_repeats:
+        properties[MERGE_COUNT] = Property(pl.Int64, Repeats.SUM)
+    ends = dict.fromkeys((rule.start.target, rule.end.target) for rule in builder.rules)
+    return Type(tuple(ends), properties, merges_repeats)

@@ -1,93 +1,149 @@
-"""What the schema must know of the values: the labels and types they give, and what rounds."""
+"""Read the rows ahead of the load, where the graph's schema depends on their values.
+
+That is so for labels and types that come from a column, and for numbers that are stored as text if
+any of them would round. Most mappings have neither, and then nothing is read.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import polars as pl
 
 from cormel_import.engine.workers import Workers
-from cormel_import.sources.tables.inference.column_types import Column
+from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.inference.reshaping import Split
-from cormel_import.sources.tables.inference.scan import Table
-from cormel_import.sources.tables.mapping.errors import Mistake
-from cormel_import.sources.tables.mapping.expressions import Value
-from cormel_import.sources.tables.transform.row_validator import Sieve, is_name
-from cormel_import.sources.tables.transform.rows import Rows
-from cormel_import.sources.tables.transform.rules import Rule, columns_of
-from cormel_import.sources.tables.transform.storage_types import Output
+from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.errors import MappingError
+from cormel_import.sources.tables.mapping.expressions import Expression
+from cormel_import.sources.tables.transform.output_values import OutputValue
+from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
+from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.rules import CompiledName, Rule, used_columns
 
 MAX_NAMES = 1_000
 
-# By a rule's number, and then for its label or type and each further label: all that it can be.
-Names = dict[int, list[list[str]]]
-_Questions = list[tuple[Rule, list[Output]]]
+
+class PossibleNames(NamedTuple):
+    """All the labels or relationship types that one rule can give."""
+
+    # Those of its `label` or `type`, and those of its `labels`.
+    primary: list[str]
+    extra: list[str]
 
 
-def look_ahead(
-    rules: list[Rule], tables: dict[str, Table], workers: Workers
-) -> tuple[list[Rule], Names]:
-    """Most mappings leave nothing to ask, and then nothing is read."""
-    questions: dict[str, _Questions] = defaultdict(list)
+# The possible names of each rule, by the rule's number.
+NamesByRule = dict[int, PossibleNames]
+
+
+class _RuleCheck(NamedTuple):
+    """A rule to prescan, with those of its outputs whose type depends on their values."""
+
+    rule: Rule
+    uncertain_outputs: list[OutputValue]
+
+
+class _PrescanTask(NamedTuple):
+    split: Split
+    columns: dict[str, ColumnType]
+    checks: list[_RuleCheck]
+
+
+class _Findings(NamedTuple):
+    """What the prescan found in one split, or in all."""
+
+    # The distinct names, by a rule's number and the index in its `names`.
+    names: dict[tuple[int, int], set[str]]
+    # Each output that has a value that would round, after its rule's number.
+    rounding_outputs: set[tuple[int, OutputValue]]
+
+
+def prescan_values(
+    rules: list[Rule], tables: dict[str, ScannedTable], workers: Workers
+) -> tuple[list[Rule], NamesByRule]:
+    """Return the rules with the types of their outputs settled, and the names they can give."""
+    tasks = _plan_tasks(rules, tables)
+    results = workers.map("survey", _prescan_split, tasks) if tasks else []
+    findings = _Findings(defaultdict(set), set())
+    for result in results:
+        findings.rounding_outputs.update(result.rounding_outputs)
+        for (number, index), names in result.names.items():
+            findings.names[number, index] |= names
+            _check_name_count(rules[number].names[index], len(findings.names[number, index]))
+    settled = [_settle_types(rule, findings) for rule in rules]
+    return settled, {rule.number: _possible_names(rule, findings) for rule in rules}
+
+
+def _plan_tasks(rules: list[Rule], tables: dict[str, ScannedTable]) -> list[_PrescanTask]:
+    """Return a task for each split of each source that has a rule to prescan."""
+    checks_by_source: dict[str, list[_RuleCheck]] = defaultdict(list)
     for rule in rules:
-        doubts = [own for own in rule.outputs if own.is_in_doubt(tables[rule.entry.source].columns)]
-        if doubts or any(isinstance(name, Value) for name in rule.names):
-            questions[rule.entry.source].append((rule, doubts))
-    jobs = [
-        (split, tables[name].columns, own)
-        for name, own in questions.items()
-        for split in tables[name].splits
+        columns = tables[rule.entry.source].columns
+        uncertain = [output for output in rule.outputs if output.type_depends_on_values(columns)]
+        if uncertain or any(isinstance(name, Expression) for name in rule.names):
+            checks_by_source[rule.entry.source].append(_RuleCheck(rule, uncertain))
+    return [
+        _PrescanTask(split, tables[source].columns, checks)
+        for source, checks in checks_by_source.items()
+        for split in tables[source].splits
     ]
-    found: dict[tuple[int, int], set[str]] = defaultdict(set)
-    rounding: set[tuple[int, Output]] = set()
-    for names, outputs in workers.map("survey", _answer, jobs) if jobs else ():
-        rounding |= outputs
-        for (number, position), some in names.items():
-            found[number, position] |= some
-            _check_count(rules[number].names[position], len(found[number, position]))
-
-    def settled(number: int, output: Output) -> Output:
-        return replace(output, fits=(number, output) not in rounding)
-
-    return [rule.changed(partial(settled, rule.number)) for rule in rules], {
-        rule.number: [
-            [n] if isinstance(n, str) else sorted(found[rule.number, p])
-            for p, n in enumerate(rule.names)
-        ]
-        for rule in rules
-    }
 
 
-def _answer(
-    job: tuple[Split, dict[str, Column], _Questions],
-) -> tuple[dict[tuple[int, int], set[str]], set[tuple[int, Output]]]:
-    split, columns, questions = job
-    rows, _ = Rows.read(split, columns, {c for rule, _ in questions for c in columns_of(rule)})
-    names, rounding = {}, set()
-    for rule, doubts in questions:
-        sieve = Sieve(rows, rule.where)
-        rounding |= {(rule.number, output) for output in doubts if not output.fits_in(sieve.rows)}
-        for position, name in enumerate(rule.names):
-            if isinstance(name, Value):
-                given = _further_labels(rule, name, sieve) if position else sieve.names(name)
-                distinct = given.unique().to_frame("name").filter(is_name(pl.col("name")))
-                _check_count(name, len(distinct))
-                names[rule.number, position] = set(distinct["name"])
-    return names, rounding
+def _prescan_split(task: _PrescanTask) -> _Findings:
+    wanted = used_columns(check.rule for check in task.checks)
+    rows = TypedRows.read(task.split, task.columns, wanted)
+    findings = _Findings({}, set())
+    for rule, uncertain_outputs in task.checks:
+        validator = RowValidator(rows, rule.where)
+        for output in uncertain_outputs:
+            if not output.numbers_fit(validator.rows):
+                findings.rounding_outputs.add((rule.number, output))
+        for index, name in enumerate(rule.names):
+            if isinstance(name, str):
+                continue
+            is_primary = index == 0
+            values = (
+                validator.evaluate_names(name)
+                if is_primary
+                else _extra_labels(rule, name, validator)
+            )
+            distinct = values.unique().to_frame("name").filter(is_valid_name(pl.col("name")))
+            _check_name_count(name, len(distinct))
+            findings.names[rule.number, index] = set(distinct["name"])
+    return findings
 
 
-def _further_labels(rule: Rule, value: Value, sieve: Sieve) -> pl.Series:
-    """Return the labels that a value gives, but for a row's own label, which it may repeat."""
-    first = rule.name if isinstance(rule.name, str) else sieve.names(rule.name)
-    labels = pl.DataFrame({"further": sieve.name_lists(value)}).with_columns(first=pl.lit(first))
-    labels = labels.explode("further", empty_as_null=False)
-    return labels.filter(pl.col("further") != pl.col("first"))["further"]
+def _extra_labels(rule: Rule, expression: Expression, validator: RowValidator) -> pl.Series:
+    """Return the extra labels that an expression gives, less any that repeat a row's own label."""
+    primary = rule.name if isinstance(rule.name, str) else validator.evaluate_names(rule.name)
+    labels = pl.DataFrame({"extra": validator.evaluate_label_lists(expression)})
+    labels = labels.with_columns(primary=pl.lit(primary)).explode("extra", empty_as_null=False)
+    return labels.filter(pl.col("extra") != pl.col("primary"))["extra"]
 
 
-def _check_count(name: str | Value, count: int) -> None:
-    if isinstance(name, Value) and count > MAX_NAMES:
-        raise Mistake(
-            name.given.at,
-            f"{name.given.text} gives more than the limit of {MAX_NAMES:,} labels or types. "
+def _settle_types(rule: Rule, findings: _Findings) -> Rule:
+    """Return the rule with `fits_number_type` set in each of its outputs."""
+
+    def settle(output: OutputValue) -> OutputValue:
+        would_round = (rule.number, output) in findings.rounding_outputs
+        return replace(output, fits_number_type=not would_round)
+
+    return rule.map_outputs(settle)
+
+
+def _possible_names(rule: Rule, findings: _Findings) -> PossibleNames:
+    primary, *extra = (
+        [name] if isinstance(name, str) else sorted(findings.names[rule.number, index])
+        for index, name in enumerate(rule.names)
+    )
+    return PossibleNames(primary, list(chain.from_iterable(extra)))
+
+
+def _check_name_count(name: CompiledName, count: int) -> None:
+    if isinstance(name, Expression) and count > MAX_NAMES:
+        raise MappingError(
+            name.written.location,
+            f"{name.written.text} gives more than the limit of {MAX_NAMES:,} labels or types. "
             "So many values belong in a property",
         )

@@ -1,4 +1,8 @@
-"""Why the engine refused a row, in words; and the row and a few keys, for the user to see."""
+"""Explain the rows that the engine rejects, and quote rows and keys for messages.
+
+The engine finds what no single split shows: a key that comes again with other values, and an end
+that matches no node. It reports such a row by ROW, with a code in WHY and a DETAIL.
+"""
 
 from collections.abc import Collection, Iterator
 
@@ -10,85 +14,116 @@ from cormel_import.formats.tabular.chunks import REASON
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.graph.values import as_json
-from cormel_import.sources.tables.transform.rows import Rows, fault, shown
-from cormel_import.sources.tables.transform.rules import LinkRule, NodeRule, Rule, columns_of
-from cormel_import.sources.tables.transform.split_reader import Job, apply_rule
+from cormel_import.sources.tables.transform.casts import display_rows, display_values
+from cormel_import.sources.tables.transform.row_errors import row_error
+from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.rules import (
+    NodeRule,
+    RelationshipRule,
+    Rule,
+    used_columns,
+)
+from cormel_import.sources.tables.transform.split_reader import SplitJob, apply_rule
 
-_KEYS_SHOWN = 3
-_ENDINGS = {
+_MAX_SAMPLE_KEYS = 3
+# How a reason goes on after "its start 7". The braces take the end's label.
+_END_PROBLEMS = {
     Why.NO_NODE: "matches no {}",
     Why.SEVERAL_NODES: "matches nodes of several labels",
-    Why.OWN_NODE_REFUSED: "is the {} for which this row is set aside",
+    Why.OWN_NODE_REFUSED: "is the {} for which this row is rejected",
 }
+_PROPERTY = ":property"
 
 
-def engine_reasons(rule: Rule, refused: pl.DataFrame, kept: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """ROW and REASON. `kept` is what the rule gave the engine."""
-    rows = refused.join(kept, on=ROW, maintain_order="left")
+def explain_engine_rejects(
+    rule: Rule, engine_rejects: pl.DataFrame, accepted: pl.DataFrame
+) -> Iterator[pl.DataFrame]:
+    """Yield frames of ROW and REASON. `accepted` has the rows that the rule gave the engine."""
+    rows = engine_rejects.join(accepted, on=ROW, maintain_order="left")
     if isinstance(rule, NodeRule):
-        parts = pl.col(DETAIL).str.splitn("\n", 2).struct
-        rows = rows.with_columns(parts[0].alias(WHY), parts[1].alias(DETAIL))
-        for (name,), some in rows.group_by(WHY, maintain_order=True):
-            is_text = name in some and some[name].dtype == pl.String
-            kept_value = (
-                shown(some[DETAIL]) if is_text else shown(some[DETAIL]).str.slice(1).str.head(-1)
-            )
-            reason = (
-                "the key "
-                + _key(some, rule.key)
-                + f" already has the {name_of(name)} "
-                + kept_value
-            )
-            words = reason + ", not " + shown(some[name]) if name in some else reason
-            kind = f"its key already has another {name_of(name)}"
-            yield some.select(ROW, fault(kind, words).alias(REASON))
-        return
-    for (why, side), some in rows.group_by(WHY, DETAIL, maintain_order=True):
-        label = (rule.entry.start if side == "start" else rule.entry.end).label or "node"
-        ending = _ENDINGS[why].format(label)
-        words = f"its {side} " + _key(some, _end_columns(rule, side)) + f" {ending}"
-        yield some.select(ROW, fault(f"its {side} {ending}", words).alias(REASON))
+        return _explain_conflicts(rule, rows)
+    return _explain_unmatched_ends(rule, rows)
 
 
-def as_record(rows: pl.DataFrame, count: int) -> pl.Series:
-    """Return each of `count` rows as a JSON object."""
+def _explain_conflicts(rule: NodeRule, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Explain rows that contradict their key's node. DETAIL has the property and its value."""
+    detail_lines = pl.col(DETAIL).str.splitn("\n", 2).struct
+    rows = rows.with_columns(detail_lines[0].alias(_PROPERTY), detail_lines[1].alias(DETAIL))
+    for (column,), conflicts in rows.group_by(_PROPERTY, maintain_order=True):
+        existing_value = display_values(conflicts[DETAIL])
+        is_text = column in conflicts and conflicts[column].dtype == pl.String
+        if not is_text:
+            # DETAIL is always text, so the value has been given quotes that it should not have.
+            existing_value = existing_value.str.slice(1).str.head(-1)
+        name = name_of(column)
+        key = _display_key(conflicts, rule.key)
+        message = "the key " + key + f" already has the {name} " + existing_value
+        if column in conflicts:
+            message = message + ", not " + display_values(conflicts[column])
+        reason = row_error(f"its key already has another {name}", message)
+        yield conflicts.select(ROW, reason.alias(REASON))
+
+
+def _explain_unmatched_ends(rule: RelationshipRule, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Explain rows with an end that matches no single node. DETAIL is "start" or "end"."""
+    for (code, side), unmatched in rows.group_by(WHY, DETAIL, maintain_order=True):
+        spec = rule.entry.start if side == "start" else rule.entry.end
+        problem = _END_PROBLEMS[code].format(spec.label or "node")
+        message = f"its {side} " + _display_key(unmatched, _end_columns(rule, side)) + f" {problem}"
+        yield unmatched.select(ROW, row_error(f"its {side} {problem}", message).alias(REASON))
+
+
+def rows_as_json(rows: pl.DataFrame, count: int) -> pl.Series:
+    """Return each row as a JSON object. `count` is needed since a frame may have no columns."""
     if not rows.width:
         return pl.repeat("{}", count, eager=True)
     records = rows.to_struct().struct.rename_fields([name_of(column) for column in rows.columns])
     return pl.select(as_json(pl.lit(records), records.dtype)).to_series()
 
 
-def sample_keys(
-    schema: GraphSchema,
-    jobs: list[Job],
-    labels: Collection[str] = (),
-    rule: LinkRule | None = None,
-    side: str = "",
-) -> str:
-    """The first few keys of these labels' nodes, or of one side of a rule."""
+def sample_node_keys(schema: GraphSchema, jobs: list[SplitJob], labels: Collection[str]) -> str:
+    """List the first few keys of the input's nodes with these labels, or none if it has none."""
     for job in jobs:
-        for own in (
-            own for own in job.rules if own is rule or (labels and isinstance(own, NodeRule))
-        ):
-            if isinstance(own, NodeRule) and isinstance(own.name, str) and own.name not in labels:
+        for rule in job.rules:
+            if not isinstance(rule, NodeRule):
                 continue
-            applied = apply_rule(schema, own, Rows.read(job.split, job.columns, columns_of(own))[0])
-            for name, rows in applied.tables.items():
-                if own is rule or name in labels:
-                    columns = own.key if isinstance(own, NodeRule) else _end_columns(own, side)
-                    distinct = rows.select(columns).unique(maintain_order=True).head(_KEYS_SHOWN)
-                    return ", ".join(_key(distinct, columns))
+            if isinstance(rule.name, str) and rule.name not in labels:
+                continue
+            for label, nodes in _reapply_rule(schema, job, rule).items():
+                if label in labels:
+                    return _list_first_keys(nodes, rule.key)
     return ""
 
 
-def _end_columns(rule: LinkRule, side: str) -> list[str]:
+def sample_end_keys(
+    schema: GraphSchema, jobs: list[SplitJob], rule: RelationshipRule, side: str
+) -> str:
+    """List the first few keys that a rule's rows have on one side, "start" or "end"."""
+    for job in jobs:
+        if job.split.source.name == rule.entry.source:
+            for relationships in _reapply_rule(schema, job, rule).values():
+                return _list_first_keys(relationships, _end_columns(rule, side))
+    return ""
+
+
+def _reapply_rule(schema: GraphSchema, job: SplitJob, rule: Rule) -> dict[str, pl.DataFrame]:
+    """Read a split again, and return the rows that a rule makes of it, by label or type."""
+    rows = TypedRows.read(job.split, job.columns, used_columns([rule]))
+    return apply_rule(schema, rule, rows).tables
+
+
+def _list_first_keys(rows: pl.DataFrame, columns: list[str]) -> str:
+    distinct = rows.select(columns).unique(maintain_order=True).head(_MAX_SAMPLE_KEYS)
+    return ", ".join(_display_key(distinct, columns))
+
+
+def _end_columns(rule: RelationshipRule, side: str) -> list[str]:
     if side == "start":
-        return key_columns(START_KEY, len(rule.start.values))
-    return key_columns(END_KEY, len(rule.end.values))
+        return key_columns(START_KEY, len(rule.start.key_values))
+    return key_columns(END_KEY, len(rule.end.key_values))
 
 
-def _key(rows: pl.DataFrame, columns: list[str]) -> pl.Series:
-    values = pl.select(
-        pl.concat_str([shown(rows[name]) for name in columns], separator=", ")
-    ).to_series()
+def _display_key(rows: pl.DataFrame, columns: list[str]) -> pl.Series:
+    """Format each row's key for a message, in brackets if it has several values."""
+    values = display_rows(rows[column] for column in columns)
     return values if len(columns) == 1 else "(" + values + ")"

@@ -1,10 +1,14 @@
-"""Account for every row: count what each entry made of them, and write out those set aside."""
+"""Count what each entry made of the rows, and write the rejected rows to the rejects file.
+
+A row is rejected by its file's reader (it is malformed), by a rule, or by the engine. Only the
+splits that have such rows are read again, which costs less than keeping every row's text.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,169 +21,249 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import LINE, REASON, TEXT
 from cormel_import.formats.text.formula_escaping import FORMULA
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.sources.tables.mapping.errors import Mistake
+from cormel_import.sources.tables.mapping.errors import MappingError
+from cormel_import.sources.tables.results import EntryCounts, RowCounts, SourceCounts
 from cormel_import.sources.tables.transform.reject_reasons import (
-    as_record,
-    engine_reasons,
-    sample_keys,
+    explain_engine_rejects,
+    rows_as_json,
+    sample_end_keys,
+    sample_node_keys,
 )
-from cormel_import.sources.tables.transform.rows import KIND_SEPARATOR, Rows
-from cormel_import.sources.tables.transform.rules import LinkRule, NodeRule, Rule, columns_of
-from cormel_import.sources.tables.transform.split_reader import Job, apply_rule
+from cormel_import.sources.tables.transform.row_errors import SUMMARY_SEPARATOR
+from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.rules import (
+    NodeRule,
+    RelationshipRule,
+    Rule,
+    used_columns,
+)
+from cormel_import.sources.tables.transform.split_reader import (
+    SplitJob,
+    apply_rule,
+    entry_count_key,
+    source_count_key,
+)
 
-_OUTCOMES = ("filtered", "empty_end", "skipped", "set_aside")
+# The outcome, counted only within this module, of a row with an end that matches no node.
+_UNMATCHED = "unmatched"
+# The column of the rejects file that names the entry. It is empty for a malformed row.
+_ENTRY_TITLE = "entry"
+
+
+class _RejectsTask(NamedTuple):
+    """A split whose rejected rows a worker is to write to `csv_path`."""
+
+    job: SplitJob
+    # The spill files that list the rows which the engine rejected.
+    engine_spills: list[Path]
+    has_rule_rejects: bool
+    csv_path: Path
 
 
 @dataclass(frozen=True)
-class _SetAside:
-    """One split's rows, as CSV in `path`. `counts` has what the engine's refusals add."""
+class _SplitRejects:
+    """The rejected rows of one split, which have been written to `csv_path`."""
 
-    path: Path
+    csv_path: Path
     rows: int
-    first: list[str]
-    reasons: dict[str, int]
+    # The first few rows' places and reasons, and the number of rows for each kind of reason.
+    examples: list[str]
+    rows_by_reason: dict[str, int]
+    # What the malformed rows and the engine's rejects add to the run's counts.
     counts: Counter[str]
 
 
-def settle(
+def account_for_rows(
     schema: GraphSchema,
     rules: list[Rule],
-    jobs: list[Job],
+    jobs: list[SplitJob],
     rejects: RejectWriter,
     scratch: Path,
     workers: Workers,
-    done: Resolved[Any],
-) -> dict[str, Any]:
-    """Return the accounts of the sources and of the entries. Raise if an entry links nothing."""
-    faulty = [
-        (job, done.refused.get(n, []), bool(done.by_split[n]["rejected"]), scratch / f"aside-{n}")
-        for n, job in enumerate(jobs)
-        if n in done.refused or done.by_split[n]["rejected"] or job.split.piece.malformed
-    ]
-    counts, sources = done.counts, dict[str, dict[str, int]]()
-    found = workers.map("set aside", partial(_set_aside, schema), faulty) if faulty else []
-    for aside in found:
-        counts.update(aside.counts)
-    for job in jobs:
-        name = job.split.source.name
-        own = sources.setdefault(name, {"rows": counts[f"source {name} malformed"]})
-        own["rows"] += job.split.piece.rows
-        own |= {what: counts[f"source {name} {what}"] for what in ("malformed", "childless")}
-    entries = [_account(rule, counts) for rule in rules]
-    reasons = [reason for aside in found for reason in aside.first]
-    for rule, account in zip(rules, entries, strict=True):
-        if (
-            isinstance(rule, LinkRule)
-            and not account["used"]
-            and counts[f"entry {rule.number} loose"]
-        ):
-            raise _nothing_matches(schema, rule, jobs, reasons)
-    if not any(account["used"] for account in entries) and reasons:
-        raise Mistake((), f"every row is set aside or left out. The first: {reasons[0]}")
-    for aside in found:
-        rejects.add_block(TABLE_HEADER, aside.path, aside.rows, aside.first, aside.reasons)
+    resolved: Resolved[Any],
+) -> RowCounts:
+    """Write the rejected rows, and return the counts of each source and each entry.
+
+    Raise if a relationship entry matches nothing, or if no row is used at all. Of
+    `resolved.counts`, which go into the manifest, only "rejected" is left.
+    """
+    tasks = []
+    for index, job in enumerate(jobs):
+        has_rule_rejects = bool(resolved.by_split[index]["rejected"])
+        if index in resolved.refused or has_rule_rejects or job.split.chunk.malformed:
+            spills = resolved.refused.get(index, [])
+            tasks.append(_RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
+    results = workers.map("set aside", partial(_write_rejects, schema), tasks) if tasks else []
+    counts = resolved.counts
+    for result in results:
+        counts.update(result.counts)
+    sources = _count_sources(jobs, counts)
+    entries = [_count_entry(rule, counts) for rule in rules]
+
+    examples = [example for result in results for example in result.examples]
+    for rule, entry in zip(rules, entries, strict=True):
+        has_unmatched = counts[entry_count_key(rule.number, _UNMATCHED)]
+        if isinstance(rule, RelationshipRule) and has_unmatched and not entry["used"]:
+            raise _nothing_matches_error(schema, rule, jobs, examples)
+    if examples and not any(entry["used"] for entry in entries):
+        raise MappingError((), f"every row is rejected or skipped. The first: {examples[0]}")
+
+    for result in results:
+        rejects.add_block(
+            TABLE_HEADER, result.csv_path, result.rows, result.examples, result.rows_by_reason
+        )
     counts.clear()
     counts["rejected"] = rejects.summary.count
-    return {"sources": sources, "entries": entries}
+    return RowCounts(sources=sources, entries=entries)
 
 
-def _account(rule: Rule, counts: Counter[str]) -> dict[str, Any]:
-    rows = counts[f"entry {rule.number} rows"]
-    outcomes = {what: counts[f"entry {rule.number} {what}"] for what in _OUTCOMES}
-    kind = "nodes" if isinstance(rule, NodeRule) else "relationships"
-    named = {"name": rule.title, "makes": kind, "source": rule.entry.source}
-    return {**named, "rows": rows, "used": rows - sum(outcomes.values()), **outcomes}
+def _count_sources(jobs: list[SplitJob], counts: Counter[str]) -> dict[str, SourceCounts]:
+    readable_rows: Counter[str] = Counter()
+    for job in jobs:
+        readable_rows[job.split.source.name] += job.split.chunk.rows
+    sources = {}
+    for name, rows in readable_rows.items():
+        malformed = counts[source_count_key(name, "malformed")]
+        childless = counts[source_count_key(name, "childless")]
+        sources[name] = SourceCounts(
+            rows=rows + malformed, malformed=malformed, childless=childless
+        )
+    return sources
 
 
-def _set_aside(schema: GraphSchema, task: tuple[Job, list[Path], bool, Path]) -> _SetAside:
-    job, spills, has_own, path = task
-    refused, counts = pl.concat([REFUSALS.to_frame(), *map(read_spill, spills)]), Counter[str]()
-    is_loose = pl.col(WHY) == Why.NO_NODE.value
-    skipping = [
-        r.number for r in job.rules if isinstance(r, LinkRule) and r.entry.missing == "skip"
-    ]
-    is_skipped = is_loose & pl.col(ENTRY).is_in(skipping)
-    for what, which in (("loose", is_loose), ("skipped", is_skipped), ("set_aside", ~is_skipped)):
-        for number, count in refused.filter(which)[ENTRY].value_counts().rows():
-            counts[f"entry {number} {what}"] = count
-    refused, frames = refused.filter(~is_skipped), []
-    if malformed := job.split.piece.malformed:
-        nothing = pl.lit(None, pl.String)
-        # In a broken row, the columns that the mapping leaves out cannot be told from the others.
-        text = pl.col(TEXT) if _uses_every_column(job) else nothing.alias(TEXT)
-        frames.append(pl.read_parquet(malformed, glob=False).with_columns(text, entry=nothing))
-        counts[f"source {job.split.source.name} malformed"] = len(frames[0])
-    if has_own or len(refused):
-        frames += _with_reasons(schema, job, refused)
-    if not frames:
-        return _SetAside(path, 0, [], {}, counts)
-    rows = pl.concat(frames, how="diagonal").sort(LINE, maintain_order=True)
-    parts = pl.col(REASON).str.splitn(KIND_SEPARATOR, 2).struct
-    entry = pl.format("for {}, ", "entry").fill_null("")
-    kinds = rows.select((entry + parts[0]).alias(REASON)).to_series()
-    rows = rows.with_columns(pl.coalesce(parts[1], parts[0]).alias(REASON))
-    named = {"source": job.split.source.name, "file": str(job.split.piece.file)}
-    table = rows.select(
-        *(pl.lit(v).alias(n) for n, v in named.items()), LINE, "entry", REASON, TEXT
+def _count_entry(rule: Rule, counts: Counter[str]) -> EntryCounts:
+    rows = counts[entry_count_key(rule.number, "rows")]
+    filtered = counts[entry_count_key(rule.number, "filtered")]
+    empty_end = counts[entry_count_key(rule.number, "empty_end")]
+    skipped = counts[entry_count_key(rule.number, "skipped")]
+    rejected = counts[entry_count_key(rule.number, "set_aside")]
+    return EntryCounts(
+        name=rule.title,
+        makes="nodes" if isinstance(rule, NodeRule) else "relationships",
+        source=rule.entry.source,
+        rows=rows,
+        used=rows - filtered - empty_end - skipped - rejected,
+        filtered=filtered,
+        empty_end=empty_end,
+        skipped=skipped,
+        set_aside=rejected,
     )
-    as_cells = pl.col(pl.String).str.replace(FORMULA, "'$1")
-    table.with_columns(as_cells).write_csv(path, include_header=False)
-    first = [
-        f"{job.split.place(line)}: {f'for {entry}, ' if entry else ''}{reason}"
-        for line, entry, reason in rows.select(LINE, "entry", REASON).head(MOST_NAMED).rows()
+
+
+def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
+    """Collect one split's rejected rows, in a worker, and write them as CSV in line order."""
+    job = task.job
+    engine_rejects, counts = _read_engine_rejects(job, task.engine_spills)
+    frames = []
+    if job.split.chunk.malformed:
+        malformed = _read_malformed_rows(job, job.split.chunk.malformed)
+        counts[source_count_key(job.split.source.name, "malformed")] = len(malformed)
+        frames.append(malformed)
+    if task.has_rule_rejects or len(engine_rejects):
+        frames += _reread_rejected_rows(schema, job, engine_rejects)
+    if not frames:
+        return _SplitRejects(task.csv_path, 0, [], {}, counts)
+
+    rows = pl.concat(frames, how="diagonal").sort(LINE, maintain_order=True)
+    # A reason is a summary, which may be followed by a message with the row's values.
+    reason_parts = pl.col(REASON).str.splitn(SUMMARY_SEPARATOR, 2).struct
+    summary = reason_parts[0]
+    message = pl.coalesce(reason_parts[1], summary)
+    entry_prefix = pl.format("for {}, ", _ENTRY_TITLE).fill_null("")
+    summaries = rows.select((entry_prefix + summary).alias(REASON)).to_series()
+    rows_by_reason = dict(summaries.value_counts().sort(REASON).rows())
+    first_rows = rows.head(MOST_NAMED).select(LINE, (entry_prefix + message).alias(REASON))
+    examples = [f"{job.split.describe_line(line)}: {reason}" for line, reason in first_rows.rows()]
+
+    table = rows.select(
+        pl.lit(job.split.source.name).alias("source"),
+        pl.lit(str(job.split.chunk.file)).alias("file"),
+        LINE,
+        _ENTRY_TITLE,
+        message.alias(REASON),
+        TEXT,
+    )
+    without_formulas = pl.col(pl.String).str.replace(FORMULA, "'$1")
+    table.with_columns(without_formulas).write_csv(task.csv_path, include_header=False)
+    return _SplitRejects(task.csv_path, len(rows), examples, rows_by_reason, counts)
+
+
+def _read_engine_rejects(job: SplitJob, spills: list[Path]) -> tuple[pl.DataFrame, Counter[str]]:
+    """Return the rows that the engine rejected, less those of `missing: skip`, and their counts."""
+    rows = pl.concat([REFUSALS.to_frame(), *map(read_spill, spills)])
+    skipping_rules = [
+        rule.number
+        for rule in job.rules
+        if isinstance(rule, RelationshipRule) and rule.entry.missing == "skip"
     ]
-    return _SetAside(path, len(rows), first, dict(kinds.value_counts().sort(REASON).rows()), counts)
+    is_unmatched = pl.col(WHY) == Why.NO_NODE.value
+    is_skipped = is_unmatched & pl.col(ENTRY).is_in(skipping_rules)
+    conditions = {_UNMATCHED: is_unmatched, "skipped": is_skipped, "set_aside": ~is_skipped}
+    counts: Counter[str] = Counter()
+    for outcome, condition in conditions.items():
+        for rule_number, count in rows.filter(condition)[ENTRY].value_counts().rows():
+            counts[entry_count_key(rule_number, outcome)] = count
+    return rows.filter(~is_skipped), counts
 
 
-def _used_columns(job: Job) -> set[str]:
-    return {column for rule in job.rules for column in columns_of(rule)}
+def _read_malformed_rows(job: SplitJob, path: Path) -> pl.DataFrame:
+    """Return a split's malformed rows, with their text only if the mapping uses every column.
+
+    In a broken row, the columns that the mapping omits cannot be told from the others, and the
+    rejects file must not disclose those.
+    """
+    null = pl.lit(None, pl.String)
+    rows = pl.read_parquet(path, glob=False).with_columns(null.alias(_ENTRY_TITLE))
+    return rows if _uses_every_column(job) else rows.with_columns(null.alias(TEXT))
 
 
-def _uses_every_column(job: Job) -> bool:
-    if job.split.source.reading.uses_every_column:
+def _uses_every_column(job: SplitJob) -> bool:
+    if job.split.source.read_options.uses_every_column:
         return True
     # A broken line of JSON may have fields that no other line has.
-    return job.split.piece.separator is not None and job.columns.keys() <= _used_columns(job)
+    return job.split.chunk.separator is not None and job.columns.keys() <= used_columns(job.rules)
 
 
-def _with_reasons(schema: GraphSchema, job: Job, refused: pl.DataFrame) -> list[pl.DataFrame]:
-    """Reading a split again costs less than keeping every row's text for the few that need it."""
-    used = _used_columns(job)
-    rows, _ = Rows.read(job.split, job.columns, used)
+def _reread_rejected_rows(
+    schema: GraphSchema, job: SplitJob, engine_rejects: pl.DataFrame
+) -> list[pl.DataFrame]:
+    """Return, for each rule, the line, the reason and the used columns of each row it rejects."""
+    used = used_columns(job.rules)
+    rows = TypedRows.read(job.split, job.columns, used)
     frames = []
     for rule in job.rules:
-        applied, own = apply_rule(schema, rule, rows), refused.filter(pl.col(ENTRY) == rule.number)
+        result = apply_rule(schema, rule, rows)
+        of_this_rule = engine_rejects.filter(pl.col(ENTRY) == rule.number).select(ROW, WHY, DETAIL)
         reasons = pl.concat(
-            [applied.refused, *engine_reasons(rule, own.select(ROW, WHY, DETAIL), applied.kept)]
+            [result.rejected, *explain_engine_rejects(rule, of_this_rule, result.accepted)]
         )
-        found = rows.frame[reasons[ROW]]
-        columns = {
-            LINE: found[LINE],
-            REASON: reasons[REASON],
-            TEXT: as_record(
-                found.select(column for column in found.columns if column in used), len(found)
-            ),
-        }
-        frames.append(pl.DataFrame(columns).with_columns(entry=pl.lit(rule.title)))
+        rejected = rows.frame[reasons[ROW]]
+        values = rejected.select(column for column in rejected.columns if column in used)
+        frame = pl.DataFrame(
+            {
+                LINE: rejected[LINE],
+                REASON: reasons[REASON],
+                TEXT: rows_as_json(values, len(rejected)),
+            }
+        )
+        frames.append(frame.with_columns(pl.lit(rule.title).alias(_ENTRY_TITLE)))
     return frames
 
 
-def _nothing_matches(
-    schema: GraphSchema, rule: LinkRule, jobs: list[Job], reasons: list[str]
-) -> Mistake:
-    sides = []
-    for side, given, end in (
-        ("start", rule.entry.start, rule.start),
-        ("end", rule.entry.end, rule.end),
-    ):
-        labels, values = schema.labels_of(end.target), ", ".join(own.text for own in end.values)
-        theirs = sample_keys(schema, jobs, labels=labels)
-        ours = sample_keys(schema, jobs, rule=rule, side=side)
-        key = ", ".join(map(name_of, schema.key_of(end.target)))
-        nodes = f"has the {key} {theirs}" if theirs else "has no nodes in this input"
-        sides.append(f"For its {side}, {values} is {ours}; {given.label or 'the graph'} {nodes}.")
-    if reasons:
-        sides.append(f"The first row that is set aside: {reasons[0]}.")
-    return Mistake(
-        rule.entry.at, " ".join([f"no row of {rule.title} matches a node at both ends.", *sides])
-    )
+def _nothing_matches_error(
+    schema: GraphSchema, rule: RelationshipRule, jobs: list[SplitJob], examples: list[str]
+) -> MappingError:
+    """Return an error that shows a few keys of each end beside a few of the nodes' keys."""
+    sentences = [f"no row of {rule.title} matches a node at both ends."]
+    for side, (spec, end) in zip(("start", "end"), rule.ends, strict=True):
+        expressions = ", ".join(output.text for output in end.key_values)
+        key_names = ", ".join(map(name_of, schema.key_of(end.target)))
+        node_keys = sample_node_keys(schema, jobs, schema.labels_of(end.target))
+        end_keys = sample_end_keys(schema, jobs, rule, side)
+        nodes = f"has the {key_names} {node_keys}" if node_keys else "has no nodes in this input"
+        sentences.append(
+            f"For its {side}, {expressions} is {end_keys}; {spec.label or 'the graph'} {nodes}."
+        )
+    if examples:
+        sentences.append(f"The first rejected row: {examples[0]}.")
+    return MappingError(rule.entry.location, " ".join(sentences))

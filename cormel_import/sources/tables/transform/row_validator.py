@@ -1,88 +1,105 @@
-"""One entry's pass over a split's rows: those that it takes, and why it cannot use the others."""
+"""Track which of a split's rows one entry can use, and why it rejects the others."""
 
 from collections.abc import Callable
-from typing import Any
 
 import polars as pl
 
 from cormel_import.engine.keyed.parts import ROW
 from cormel_import.formats.tabular.chunks import REASON
-from cormel_import.sources.tables.mapping.expressions import Value
-from cormel_import.sources.tables.mapping.model import BAD_NAME, MAX_NAME_CHARACTERS
-from cormel_import.sources.tables.transform.rows import (
-    Rows,
-    Values,
-    conform,
-    fault,
-    first_faults,
-    shown,
+from cormel_import.sources.tables.mapping.expressions import Expression
+from cormel_import.sources.tables.mapping.model import CONTROL_CHARACTER, MAX_NAME_CHARACTERS
+from cormel_import.sources.tables.transform.casts import checked_cast, display_values
+from cormel_import.sources.tables.transform.row_errors import (
+    CheckedValues,
+    first_errors,
+    keep_where,
+    row_error,
 )
+from cormel_import.sources.tables.transform.rows import TypedRows
 
-_FAULTS = pl.Schema({ROW: pl.UInt32(), REASON: pl.String()})
-
-
-def is_name(text: pl.Expr) -> pl.Expr:
-    is_short = text.str.len_chars().is_between(1, MAX_NAME_CHARACTERS)
-    return (is_short & ~text.str.contains(BAD_NAME)).fill_null(False)
+_REJECTED_SCHEMA = pl.Schema({ROW: pl.UInt32(), REASON: pl.String()})
 
 
-class Sieve:
-    """`rows` are those that `where` lets through. A row's first fault is the one that counts."""
+def is_valid_name(text: pl.Expr) -> pl.Expr:
+    """Return True for each text that can be a label or a relationship type."""
+    has_valid_length = text.str.len_chars().is_between(1, MAX_NAME_CHARACTERS)
+    return (has_valid_length & ~text.str.contains(CONTROL_CHARACTER)).fill_null(False)
 
-    def __init__(self, rows: Rows, where: Value | None) -> None:
-        self.rows, self.filtered = rows, 0
-        self._faults: list[pl.Series | None] = []
-        self._refused = [_FAULTS.to_frame()]
+
+class RowValidator:
+    """Collects row errors while an entry's values are evaluated. A row's first error is reported.
+
+    `rows` are those that pass the entry's `where`, and `filtered_count` counts those that do not.
+    A row on which `where` itself fails is in neither: it is rejected.
+    """
+
+    def __init__(self, rows: TypedRows, where: Expression | None) -> None:
+        self.rows = rows
+        self.filtered_count = 0
+        self._errors: list[pl.Series | None] = []
+        self._rejected_by_where = _REJECTED_SCHEMA.to_frame()
         if where:
-            keep = self.take(where.of(rows)).cast(pl.Boolean).fill_null(False)
-            keep &= self.is_sound()
-            self.filtered = len(rows) - int(keep.sum()) - len(refused := self.refused())
-            self.rows, self._faults, self._refused = rows.filter(keep), [], [refused]
+            self._apply_filter(where)
 
-    def take(self, values: Values, dtype: Any = None) -> pl.Series:
-        self._faults.append(values.faults)
-        return values.series if dtype is None else self.take(conform(values.series, dtype))
+    def _apply_filter(self, where: Expression) -> None:
+        passes = self.unwrap(where.evaluate(self.rows)).cast(pl.Boolean).fill_null(False)
+        passes &= self.is_valid()
+        self._rejected_by_where = self.rejected_rows()
+        self.filtered_count = len(self.rows) - int(passes.sum()) - len(self._rejected_by_where)
+        self.rows = self.rows.filter(passes)
+        self._errors = []
 
-    def refuse(self, is_bad: pl.Series, reason: str | Callable[[], pl.Expr | pl.Series]) -> None:
-        if is_bad.any():
-            text = pl.lit(reason) if isinstance(reason, str) else reason()
-            self._faults.append(pl.select(pl.when(is_bad).then(text)).to_series())
+    def unwrap(self, values: CheckedValues) -> pl.Series:
+        """Record the errors of some values, and return the values."""
+        self._errors.append(values.errors)
+        return values.series
 
-    def names(self, value: Value) -> pl.Series:
-        return self.take(value.of(self.rows), pl.String)
+    def reject(
+        self, is_invalid: pl.Series, reason: str | Callable[[], pl.Expr | pl.Series]
+    ) -> None:
+        """Give an error to the marked rows. A callable `reason` runs only if there are any."""
+        if is_invalid.any():
+            message = pl.lit(reason) if isinstance(reason, str) else reason()
+            self._errors.append(keep_where(is_invalid, message))
 
-    def name_lists(self, value: Value) -> pl.Series:
-        """For further labels, of which a row may have none or several."""
-        given = self.take(value.of(self.rows))
-        lists = (
-            given
-            if given.dtype == pl.List
-            else given.to_frame().select(pl.concat_list(pl.all())).to_series()
-        )
-        return (
-            conform(lists, pl.List(pl.String)).series.list.filter(pl.element() != "").fill_null([])
-        )
+    def evaluate_names(self, expression: Expression) -> pl.Series:
+        """Return each row's label or relationship type, as text."""
+        names = self.unwrap(expression.evaluate(self.rows))
+        return self.unwrap(checked_cast(names, pl.String))
+
+    def evaluate_label_lists(self, expression: Expression) -> pl.Series:
+        """Return each row's extra labels as a list, since a row may have none or several."""
+        labels = self.unwrap(expression.evaluate(self.rows))
+        if labels.dtype != pl.List:
+            labels = labels.to_frame().select(pl.concat_list(pl.all())).to_series()
+        labels = checked_cast(labels, pl.List(pl.String)).series
+        return labels.list.filter(pl.element() != "").fill_null([])
 
     def check_names(self, names: pl.Series, kind: str) -> None:
-        self.refuse(names.fill_null("") == "", f"it has no {kind}")
-        is_bad = pl.select(~is_name(pl.lit(names))).to_series()
-        self.refuse(
-            is_bad,
-            lambda: fault(f"a value cannot be a {kind}", shown(names) + f" cannot be a {kind}"),
+        """Reject the rows without a usable name. `kind` is "label" or "type"."""
+        self.reject(names.fill_null("") == "", f"it has no {kind}")
+        is_invalid = pl.select(~is_valid_name(pl.lit(names))).to_series()
+        problem = f"cannot be a {kind}"
+        self.reject(
+            is_invalid,
+            lambda: row_error(f"a value {problem}", display_values(names) + f" {problem}"),
         )
 
-    def is_sound(self) -> pl.Series:
-        faults = first_faults(self._faults)
-        return pl.repeat(True, len(self.rows), eager=True) if faults is None else faults.is_null()
+    def is_valid(self) -> pl.Series:
+        """Return a mask of the rows that have no error so far."""
+        errors = first_errors(self._errors)
+        return pl.repeat(True, len(self.rows), eager=True) if errors is None else errors.is_null()
 
-    def excuse(self, keep: pl.Series) -> None:
-        """Forget the faults so far of all rows but these."""
-        if (faults := first_faults(self._faults)) is not None:
-            self._faults = [pl.select(pl.when(keep).then(faults)).to_series()]
+    def keep_errors_only_where(self, mask: pl.Series) -> None:
+        """Forget the errors so far of the rows for which the mask is false."""
+        errors = first_errors(self._errors)
+        if errors is not None:
+            self._errors = [keep_where(mask, errors)]
 
-    def refused(self) -> pl.DataFrame:
-        """ROW and REASON."""
-        if (faults := first_faults(self._faults)) is None:
-            return pl.concat(self._refused)
-        own = pl.DataFrame({ROW: self.rows.frame[ROW], REASON: faults}, _FAULTS).drop_nulls()
-        return pl.concat([*self._refused, own])
+    def rejected_rows(self) -> pl.DataFrame:
+        """Return ROW and REASON for each rejected row."""
+        errors = first_errors(self._errors)
+        if errors is None:
+            return self._rejected_by_where
+        rows = pl.DataFrame({ROW: self.rows.frame[ROW], REASON: errors}, _REJECTED_SCHEMA)
+        return pl.concat([self._rejected_by_where, rows.drop_nulls()])

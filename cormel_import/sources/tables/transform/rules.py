@@ -1,196 +1,267 @@
-"""The mapping's entries with their values compiled against the columns that the sources have."""
+"""Compile a mapping's entries into rules.
 
-from collections.abc import Callable
+A *rule* is an entry whose expressions have been compiled against its source's columns. Its
+properties go by their escaped names (see `formats.column_names`).
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.sources.tables.inference.reshaping import find_column
-from cormel_import.sources.tables.inference.scan import Table
-from cormel_import.sources.tables.mapping.errors import Mistake, nearest
-from cormel_import.sources.tables.mapping.expressions import Value, column_value, compile_value
+from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.column_lookup import find_column
+from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
+from cormel_import.sources.tables.mapping.expression_compiler import compile_expression
+from cormel_import.sources.tables.mapping.expressions import Expression
 from cormel_import.sources.tables.mapping.model import (
     MAX_NAME_CHARACTERS,
-    LinkEntry,
-    Name,
+    EndSpec,
+    MappingText,
+    NameSpec,
     NodeEntry,
-    Point,
+    PropertySpec,
+    RelationshipEntry,
     TableMapping,
-    Text,
 )
-from cormel_import.sources.tables.transform.rows import Rows
-from cormel_import.sources.tables.transform.storage_types import Output, compile_output
+from cormel_import.sources.tables.transform.output_values import OutputValue, compile_output
+from cormel_import.sources.tables.transform.rows import TypedRows
 
-Change = Callable[[Output], Output]
+# A fixed label or relationship type, or the expression that gives each row's.
+CompiledName = str | Expression
+OutputChange = Callable[[OutputValue], OutputValue]
+
+_MAX_DISPLAYED_NAME_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
 class NodeRule:
-    """`number` counts the entries. `properties`, `key` and `indexes` go by the graph's columns."""
+    """A compiled node entry. `number` is its index among all the mapping's entries."""
 
     number: int
     entry: NodeEntry
-    where: Value | None
-    name: str | Value
-    properties: dict[str, Output]
-    labels: list[str | Value]
+    where: Expression | None
+    # The label within which the key is unique.
+    name: CompiledName
+    # All the properties, including those that `key` and `indexes` name.
+    properties: dict[str, OutputValue]
+    extra_labels: list[CompiledName]
     key: list[str]
     indexes: list[str]
-    # The properties that any entry of its labels indexes, and whose size is so limited.
-    limited: list[str] = field(default_factory=list)
+    # The properties that any entry with the same label indexes, which limits their size.
+    size_limited: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
+        """Return what messages call the entry."""
         return _title(self.entry.label)
 
     @property
-    def outputs(self) -> list[Output]:
+    def outputs(self) -> list[OutputValue]:
+        """Return all the values that it gives to the graph."""
         return list(self.properties.values())
 
     @property
-    def names(self) -> list[str | Value]:
-        return [self.name, *self.labels]
+    def names(self) -> list[CompiledName]:
+        """Return its label, and then its extra labels."""
+        return [self.name, *self.extra_labels]
 
-    def changed(self, change: Change) -> "NodeRule":
-        return replace(self, properties={n: change(own) for n, own in self.properties.items()})
+    def map_outputs(self, change: OutputChange) -> "NodeRule":
+        """Return the rule with a change made to each of its outputs."""
+        properties = {name: change(output) for name, output in self.properties.items()}
+        return replace(self, properties=properties)
 
 
 @dataclass(frozen=True)
 class EndRule:
-    """`target` is a label or a group of the schema, once there is one."""
+    """The compiled start or end of a relationship entry."""
 
-    values: list[Output]
+    key_values: list[OutputValue]
+    # The label, or the group of labels, in which the node is looked up. `plan_graph` sets it.
     target: str = ""
 
 
 @dataclass(frozen=True)
-class LinkRule:
+class RelationshipRule:
+    """A compiled relationship entry. `number` is its index among all the mapping's entries."""
+
     number: int
-    entry: LinkEntry
-    where: Value | None
-    name: str | Value
-    properties: dict[str, Output]
+    entry: RelationshipEntry
+    where: Expression | None
+    # The relationship type.
+    name: CompiledName
+    properties: dict[str, OutputValue]
     start: EndRule
     end: EndRule
 
     @property
     def title(self) -> str:
+        """Return what messages call the entry."""
         return _title(self.entry.type)
 
     @property
-    def outputs(self) -> list[Output]:
-        return [*self.properties.values(), *self.start.values, *self.end.values]
+    def outputs(self) -> list[OutputValue]:
+        """Return all the values that it gives to the graph."""
+        return [*self.properties.values(), *self.start.key_values, *self.end.key_values]
 
     @property
-    def names(self) -> list[str | Value]:
+    def names(self) -> list[CompiledName]:
+        """Return its type, in a list as `NodeRule.names` does."""
         return [self.name]
 
-    def changed(self, change: Change) -> "LinkRule":
-        start, end = (EndRule([*map(change, own.values)]) for own in (self.start, self.end))
-        properties = {name: change(own) for name, own in self.properties.items()}
-        return replace(self, properties=properties, start=start, end=end)
+    @property
+    def ends(self) -> list[tuple[EndSpec, EndRule]]:
+        """Return the start and then the end, each as written and as compiled."""
+        return [(self.entry.start, self.start), (self.entry.end, self.end)]
 
-
-Rule = NodeRule | LinkRule
-
-
-def values_of(rule: Rule) -> list[Value]:
-    """List every value that a rule takes from a row."""
-    values = [value for value in (rule.where, *rule.names) if isinstance(value, Value)]
-    return [*values, *(value for output in rule.outputs for value in output.values)]
-
-
-def columns_of(rule: Rule) -> list[str]:
-    return [column for value in values_of(rule) for column in value.columns]
-
-
-def compile_rules(mapping: TableMapping, tables: dict[str, Table]) -> list[Rule]:
-    return [
-        _node(number, entry, tables[entry.source])
-        if isinstance(entry, NodeEntry)
-        else _link(number, entry, tables[entry.source])
-        for number, entry in enumerate(mapping.entries)
-    ]
-
-
-def _node(number: int, entry: NodeEntry, table: Table) -> NodeRule:
-    given: dict[str, Text | Point] = {column_for(n): v for n, v in (entry.properties or {}).items()}
-    if entry.properties is None:
-        given = {column: Text(name_of(column), entry.at) for column in table.columns}
-
-    def property_of(name: Text) -> str:
-        """A column that `properties` leaves out is taken along."""
-        if known := find_column(name.text, given):
-            # A file that spells the column in its own way must not rename the key.
-            if entry.properties is None and known != column_for(name.text):
-                given[known := column_for(name.text)] = given.pop(
-                    find_column(name.text, given) or ""
-                )
-            return known
-        if not find_column(name.text, table.columns):
-            hint = nearest(name.text, map(name_of, [*given, *table.columns]))
-            raise Mistake(
-                name.at,
-                f"{name.text} is no property of this entry, nor a column of {entry.source}. {hint}",
-            )
-        given[column_for(name.text)] = name
-        return column_for(name.text)
-
-    key, indexes = list(map(property_of, entry.key)), list(map(property_of, entry.indexes))
-    properties = {name: _output(name, value, table, name in key) for name, value in given.items()}
-    labels = [_name(label, table) for label in entry.labels]
-    return NodeRule(
-        number,
-        entry,
-        _where(entry.where, table),
-        _name(entry.label, table),
-        properties,
-        labels,
-        key,
-        indexes,
-    )
-
-
-def _link(number: int, entry: LinkEntry, table: Table) -> LinkRule:
-    properties = {column_for(n): _output(n, value, table) for n, value in entry.properties.items()}
-    start, end = (
-        EndRule([compile_output(value, entry.source, table.columns, True) for value in own.values])
-        for own in (entry.start, entry.end)
-    )
-    return LinkRule(
-        number, entry, _where(entry.where, table), _name(entry.type, table), properties, start, end
-    )
-
-
-def _output(name: str, given: Text | Point, table: Table, is_key: bool = False) -> Output:
-    if "\0" in name or len(name) > MAX_NAME_CHARACTERS:
-        at = given.at if isinstance(given, Text) else given.latitude.at
-        raise Mistake(
-            at, f"Neo4j cannot have a property called {name[:80]!r}: give it a name in `properties`"
+    def map_outputs(self, change: OutputChange) -> "RelationshipRule":
+        """Return the rule with a change made to each of its outputs."""
+        return replace(
+            self,
+            properties={name: change(output) for name, output in self.properties.items()},
+            start=replace(self.start, key_values=list(map(change, self.start.key_values))),
+            end=replace(self.end, key_values=list(map(change, self.end.key_values))),
         )
-    return compile_output(given, table.source.name, table.columns, is_key)
 
 
-def _name(name: Name, table: Table) -> str | Value:
-    if not name.is_value:
-        return name.given.text
-    value = compile_value(name.given, table.source.name, table.columns)
-    return (
-        value
-        if value.sql
-        else replace(column_value(value.columns[0], name.given), as_text=frozenset(value.columns))
+Rule = NodeRule | RelationshipRule
+
+
+def expressions_of(rule: Rule) -> list[Expression]:
+    """List every expression that a rule evaluates on a row."""
+    expressions = [part for part in (rule.where, *rule.names) if isinstance(part, Expression)]
+    for output in rule.outputs:
+        expressions += output.expressions
+    return expressions
+
+
+def used_columns(rules: Iterable[Rule]) -> set[str]:
+    """Return the columns that any of these rules reads."""
+    expressions = (expression for rule in rules for expression in expressions_of(rule))
+    return {column for expression in expressions for column in expression.columns}
+
+
+def compile_rules(mapping: TableMapping, tables: dict[str, ScannedTable]) -> list[Rule]:
+    """Return a rule for each entry, in the order of `mapping.entries`."""
+    rules: list[Rule] = []
+    for number, entry in enumerate(mapping.entries):
+        if isinstance(entry, NodeEntry):
+            rules.append(_compile_node(number, entry, tables[entry.source]))
+        else:
+            rules.append(_compile_relationship(number, entry, tables[entry.source]))
+    return rules
+
+
+def _compile_node(number: int, entry: NodeEntry, table: ScannedTable) -> NodeRule:
+    specs: dict[str, PropertySpec]
+    if entry.properties is None:
+        specs = {column: MappingText(name_of(column), entry.location) for column in table.columns}
+    else:
+        specs = {column_for(name): spec for name, spec in entry.properties.items()}
+    key = [_resolve_property(name, specs, entry, table) for name in entry.key]
+    indexes = [_resolve_property(name, specs, entry, table) for name in entry.indexes]
+    properties = {
+        name: _compile_property(name, spec, table, is_key=name in key)
+        for name, spec in specs.items()
+    }
+    extra_labels = [_compile_name(label, table) for label in entry.extra_labels]
+    return NodeRule(
+        number=number,
+        entry=entry,
+        where=_compile_where(entry.where, table),
+        name=_compile_name(entry.label, table),
+        properties=properties,
+        extra_labels=extra_labels,
+        key=key,
+        indexes=indexes,
     )
 
 
-def _where(given: Text | None, table: Table) -> Value | None:
-    if given is None:
+def _resolve_property(
+    name: MappingText, specs: dict[str, PropertySpec], entry: NodeEntry, table: ScannedTable
+) -> str:
+    """Return the property that a name in `key` or `indexes` means, and see that `specs` has it.
+
+    A column that `properties` omits is added to `specs`.
+    """
+    as_written = column_for(name.text)
+    if match := find_column(name.text, specs):
+        if entry.properties is None and match != as_written:
+            # A file that writes the column in another case must not rename the key.
+            specs[as_written] = specs.pop(match)
+            return as_written
+        return match
+    if not find_column(name.text, table.columns):
+        hint = suggest_name(name.text, map(name_of, [*specs, *table.columns]))
+        raise MappingError(
+            name.location,
+            f"{name.text} is no property of this entry, nor a column of {entry.source}. {hint}",
+        )
+    specs[as_written] = name
+    return as_written
+
+
+def _compile_relationship(
+    number: int, entry: RelationshipEntry, table: ScannedTable
+) -> RelationshipRule:
+    properties = {
+        column_for(name): _compile_property(name, spec, table)
+        for name, spec in entry.properties.items()
+    }
+    start = _compile_end(entry.start, table)
+    end = _compile_end(entry.end, table)
+    return RelationshipRule(
+        number=number,
+        entry=entry,
+        where=_compile_where(entry.where, table),
+        name=_compile_name(entry.type, table),
+        properties=properties,
+        start=start,
+        end=end,
+    )
+
+
+def _compile_end(end: EndSpec, table: ScannedTable) -> EndRule:
+    key_values = [
+        compile_output(written, table.source.name, table.columns, is_key=True)
+        for written in end.key_values
+    ]
+    return EndRule(key_values)
+
+
+def _compile_property(
+    name: str, spec: PropertySpec, table: ScannedTable, is_key: bool = False
+) -> OutputValue:
+    if "\0" in name or len(name) > MAX_NAME_CHARACTERS:
+        written = spec if isinstance(spec, MappingText) else spec.latitude
+        raise MappingError(
+            written.location,
+            f"Neo4j cannot have a property called {name[:_MAX_DISPLAYED_NAME_CHARACTERS]!r}: "
+            "give it a name in `properties`",
+        )
+    return compile_output(spec, table.source.name, table.columns, is_key)
+
+
+def _compile_name(name: NameSpec, table: ScannedTable) -> CompiledName:
+    """Compile a label or a type. One from a plain column is taken as the file writes it."""
+    if not name.is_dynamic:
+        return name.written.text
+    expression = compile_expression(name.written, table.source.name, table.columns)
+    return expression if expression.sql else expression.with_raw_columns()
+
+
+def _compile_where(written: MappingText | None, table: ScannedTable) -> Expression | None:
+    if written is None:
         return None
-    value = compile_value(given, table.source.name, table.columns)
-    if value.of(Rows.blank(table.columns)).series.dtype not in (pl.Boolean, pl.Null):
-        raise Mistake(given.at, f"`where` must be true or false for a row, and {given.text} is not")
-    return value
+    expression = compile_expression(written, table.source.name, table.columns)
+    dtype = expression.evaluate(TypedRows.null_row(table.columns)).series.dtype
+    if dtype not in (pl.Boolean, pl.Null):
+        raise MappingError(
+            written.location, f"`where` must be true or false for a row, and {written.text} is not"
+        )
+    return expression
 
 
-def _title(name: Name) -> str:
-    return f"{{from: {name.given.text}}}" if name.is_value else name.given.text
+def _title(name: NameSpec) -> str:
+    return f"{{from: {name.written.text}}}" if name.is_dynamic else name.written.text

@@ -1,8 +1,12 @@
-"""Apply the rules of a source to one of its splits: a keyed part, and what became of every row."""
+"""Apply a source's rules to one of its splits, in a worker.
+
+The result is a `KeyedPart`: nodes and relationships that still have their keys, for the engine to
+resolve. Its counts say what became of every row.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,204 +17,265 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import MAX_INDEXED_BYTES, Ends, GraphSchema, Label, Type
 from cormel_import.graph.tables import END_KEY, LABELS, START_KEY, key_columns
 from cormel_import.graph.values import as_words
-from cormel_import.sources.tables.inference.column_types import Column
+from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.inference.reshaping import Split
-from cormel_import.sources.tables.mapping.expressions import Value
-from cormel_import.sources.tables.transform.graph_schema import CARD
-from cormel_import.sources.tables.transform.row_validator import Sieve, is_name
-from cormel_import.sources.tables.transform.rows import Rows, conform
-from cormel_import.sources.tables.transform.rules import LinkRule, NodeRule, Rule, columns_of
+from cormel_import.sources.tables.mapping.expressions import Expression
+from cormel_import.sources.tables.transform.casts import checked_cast
+from cormel_import.sources.tables.transform.graph_schema import MERGE_COUNT
+from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
+from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.rules import (
+    NodeRule,
+    RelationshipRule,
+    Rule,
+    used_columns,
+)
 
+# The column with each row's label or type, if that comes from the row.
 _NAME = ":name"
 # What an item of a list takes in an index, where that can be more than its text.
-_ITEM_BYTES: dict[Any, int] = {pl.Int64: 8, pl.Float32: 8, pl.Float64: 8, pl.Duration: 28}
+_INDEXED_ITEM_BYTES: dict[Any, int] = {pl.Int64: 8, pl.Float32: 8, pl.Float64: 8, pl.Duration: 28}
 
 
 @dataclass(frozen=True)
-class Job:
-    """A split, the columns of its source, and the rules that read that."""
+class SplitJob:
+    """A split, with the column types of its source and the rules that read that source."""
 
     split: Split
-    columns: dict[str, Column]
+    columns: dict[str, ColumnType]
     rules: list[Rule]
 
 
 @dataclass(frozen=True)
-class Applied:
-    """What a rule gave. `kept` has ROW, the properties and any ends; `refused`, ROW and REASON."""
+class RuleResult:
+    """What one rule made of a split's rows."""
 
-    kept: pl.DataFrame
-    refused: pl.DataFrame
-    filtered: int
-    empty_ends: int = 0
-    # The kept rows by label or type, in the types of the schema.
-    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
+    # ROW, ENTRY, the properties and any ends of each row that it uses.
+    accepted: pl.DataFrame
+    # The same rows by label or type, in the types of the schema.
+    tables: dict[str, pl.DataFrame]
+    # ROW and REASON for each row that it rejects.
+    rejected: pl.DataFrame
+    filtered_count: int
+    empty_end_count: int
 
 
-def read_job(schema: GraphSchema, job: Job) -> Iterator[KeyedPart]:
-    """Its counts are named `entry NUMBER WHAT` and `source NAME WHAT`."""
-    node_rules = [rule for rule in job.rules if isinstance(rule, NodeRule)]
-    if not (job.split.piece.is_quick and node_rules):
-        yield _read(schema, job)
+def entry_count_key(rule_number: int, outcome: str) -> str:
+    """Return the name under which a part's counts have one outcome of an entry's rows."""
+    return f"entry {rule_number} {outcome}"
+
+
+def source_count_key(source: str, outcome: str) -> str:
+    """Return the name under which a part's counts have one outcome of a source's rows."""
+    return f"source {source} {outcome}"
+
+
+def read_job(schema: GraphSchema, job: SplitJob) -> Iterator[KeyedPart]:
+    """Yield the keyed part for one split."""
+    node_rules: list[Rule] = [rule for rule in job.rules if isinstance(rule, NodeRule)]
+    if not (job.split.chunk.is_cheap_to_reread and node_rules):
+        yield _read_part(schema, job)
         return
-    # Parquet decodes in less time than its rows take to be written to disk and read back.
-    lean = [_lean(schema, rule, job) if isinstance(rule, NodeRule) else rule for rule in job.rules]
-    again = partial(_nodes, schema, replace(job, rules=[*node_rules]))
-    part = _read(schema, replace(job, rules=lean))
-    yield replace(part, again=again)
+    # Parquet decodes in less time than its rows take to be spilled and read back. So the engine
+    # gets little but the keys now, and reads the nodes again when it writes them.
+    minimal_rules = [
+        _drop_infallible_properties(schema, rule, job) if isinstance(rule, NodeRule) else rule
+        for rule in job.rules
+    ]
+    part = _read_part(schema, replace(job, rules=minimal_rules))
+    yield replace(part, again=partial(_read_nodes, schema, replace(job, rules=node_rules)))
 
 
-def _lean(schema: GraphSchema, rule: NodeRule, job: Job) -> NodeRule:
-    """With only the properties that can decide whether a row is kept."""
+def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: SplitJob) -> NodeRule:
+    """Return the rule with only the properties that can decide whether a row is rejected."""
     if not isinstance(rule.name, str):
         return rule
     dtypes = schema.labels[rule.name].dtypes
     deciding = {
-        name: own
-        for name, own in rule.properties.items()
-        if name in (*rule.key, *rule.limited)
-        or own.can_fail(job.columns)
-        or own.dtype(job.columns) != dtypes[name]
+        name: output
+        for name, output in rule.properties.items()
+        if name in (*rule.key, *rule.size_limited)
+        or output.can_fail(job.columns)
+        or output.dtype(job.columns) != dtypes[name]
     }
     return replace(rule, properties=deciding)
 
 
-def _nodes(schema: GraphSchema, job: Job) -> dict[str, pl.DataFrame]:
-    return _read(schema, job).nodes
+def _read_nodes(schema: GraphSchema, job: SplitJob) -> dict[str, pl.DataFrame]:
+    return _read_part(schema, job).nodes
 
 
-def _read(schema: GraphSchema, job: Job) -> KeyedPart:
-    rows, childless = Rows.read(
-        job.split, job.columns, {c for r in job.rules for c in columns_of(r)}
-    )
-    part, nodes = KeyedPart(), defaultdict(list)
-    part.counts[f"source {job.split.source.name} childless"] = childless
+def _read_part(schema: GraphSchema, job: SplitJob) -> KeyedPart:
+    rows = TypedRows.read(job.split, job.columns, used_columns(job.rules))
+    part = KeyedPart()
+    part.counts[source_count_key(job.split.source.name, "childless")] = rows.childless
+    tables_by_label = defaultdict(list)
     for rule in job.rules:
-        applied = apply_rule(schema, rule, rows)
-        counts = {"rows": len(rows), "filtered": applied.filtered, "empty_end": applied.empty_ends}
-        counts["set_aside"] = len(applied.refused)
-        part.counts.update({f"entry {rule.number} {what}": count for what, count in counts.items()})
-        part.counts["rejected"] += len(applied.refused)
-        for name, table in applied.tables.items():
+        result = apply_rule(schema, rule, rows)
+        outcomes = {
+            "rows": len(rows),
+            "filtered": result.filtered_count,
+            "empty_end": result.empty_end_count,
+            "set_aside": len(result.rejected),
+        }
+        for outcome, count in outcomes.items():
+            part.counts[entry_count_key(rule.number, outcome)] += count
+        part.counts["rejected"] += len(result.rejected)
+        for name, table in result.tables.items():
             if isinstance(rule, NodeRule):
-                nodes[name].append(table)
+                tables_by_label[name].append(table)
             else:
                 ends = Ends(rule.start.target, name, rule.end.target)
                 part.relationships.append(Links(ends, table, rule.entry.missing == "create"))
-    for label, tables in nodes.items():
-        part.nodes[label] = (
-            tables[0] if len(tables) == 1 else pl.concat(tables, how="diagonal").sort(ROW, ENTRY)
-        )
+    for label, tables in tables_by_label.items():
+        if len(tables) == 1:
+            part.nodes[label] = tables[0]
+        else:
+            part.nodes[label] = pl.concat(tables, how="diagonal").sort(ROW, ENTRY)
     return part
 
 
-def apply_rule(schema: GraphSchema, rule: Rule, rows: Rows) -> Applied:
-    sieve = Sieve(rows, rule.where)
-    values = {ROW: sieve.rows.frame[ROW]}
-    if isinstance(rule, LinkRule):
-        values |= _ends(rule, sieve)
-    # A row without an end gives nothing, so nothing else in it can be at fault.
-    has_ends = (
-        ~sieve.is_sound()
-        | pl.select(pl.all_horizontal(v.is_not_null() for v in values.values())).to_series()
-    )
-    # A row's first fault is its reason, and a missing key comes before any other.
-    key = _key(rule, sieve) if isinstance(rule, NodeRule) else {}
+def apply_rule(schema: GraphSchema, rule: Rule, rows: TypedRows) -> RuleResult:
+    """Evaluate and validate one rule's values on some rows.
+
+    A row's first error is its reason, so the order matters: ends and keys come before properties.
+    """
+    validator = RowValidator(rows, rule.where)
+    columns = {ROW: validator.rows.frame[ROW]}
+    if isinstance(rule, RelationshipRule):
+        columns |= _evaluate_ends(rule, validator)
+    # An end that is null because it could not be converted is an error, and not an empty end.
+    are_filled = pl.all_horizontal(values.is_not_null() for values in columns.values())
+    has_ends = ~validator.is_valid() | pl.select(are_filled).to_series()
+
+    key = _evaluate_key(rule, validator) if isinstance(rule, NodeRule) else {}
     for name, output in rule.properties.items():
-        values[name] = key[name] if name in key else sieve.take(output.of(sieve.rows))
-    if isinstance(rule.name, Value):
-        values[_NAME] = sieve.names(rule.name)
-        sieve.check_names(values[_NAME], "label" if isinstance(rule, NodeRule) else "type")
-    frame = pl.DataFrame(values).with_columns(pl.lit(rule.number, pl.UInt32).alias(ENTRY))
+        columns[name] = (
+            key[name] if name in key else validator.unwrap(output.evaluate(validator.rows))
+        )
+    if isinstance(rule.name, Expression):
+        columns[_NAME] = validator.evaluate_names(rule.name)
+        validator.check_names(columns[_NAME], "label" if isinstance(rule, NodeRule) else "type")
+    frame = pl.DataFrame(columns).with_columns(pl.lit(rule.number, pl.UInt32).alias(ENTRY))
     if isinstance(rule, NodeRule):
-        frame = _as_nodes(rule, frame, sieve)
-    elif rule.entry.merges:
-        frame = frame.with_columns(pl.lit(1, pl.Int64).alias(CARD))
-    _check_types(schema, rule, frame, sieve)
-    sieve.excuse(has_ends)
-    is_kept = sieve.is_sound() & has_ends
-    kept = frame if is_kept.all() else frame.filter(is_kept)
-    tables = {
-        name: _typed(schema, rule, name, some) for name, some in _by_name(rule, kept) if len(some)
-    }
-    return Applied(kept, sieve.refused(), sieve.filtered, int((~has_ends).sum()), tables)
+        _check_index_size(validator, [frame[name] for name in rule.key], "its key")
+        for name in rule.size_limited:
+            _check_index_size(validator, [frame[name]], name_of(name))
+        frame = _add_extra_labels(rule, frame, validator)
+    elif rule.entry.merges_repeats:
+        frame = frame.with_columns(pl.lit(1, pl.Int64).alias(MERGE_COUNT))
+    _check_schema_types(schema, rule, frame, validator)
+
+    # A row with an empty end gives nothing, so nothing else in it is a reason to reject it.
+    validator.keep_errors_only_where(has_ends)
+    is_accepted = validator.is_valid() & has_ends
+    accepted = frame if is_accepted.all() else frame.filter(is_accepted)
+    return RuleResult(
+        accepted=accepted,
+        tables={
+            name: _cast_to_schema(schema, rule, name, table)
+            for name, table in _group_by_name(rule, accepted)
+            if len(table)
+        },
+        rejected=validator.rejected_rows(),
+        filtered_count=validator.filtered_count,
+        empty_end_count=int((~has_ends).sum()),
+    )
 
 
-def _ends(rule: LinkRule, sieve: Sieve) -> dict[str, pl.Series]:
-    keys: dict[str, pl.Series] = {}
-    for side, end in ((START_KEY, rule.start), (END_KEY, rule.end)):
-        own = [sieve.take(output.of(sieve.rows)) for output in end.values]
+def _evaluate_ends(rule: RelationshipRule, validator: RowValidator) -> dict[str, pl.Series]:
+    """Return the key columns of the start and of the end."""
+    columns: dict[str, pl.Series] = {}
+    for prefix, end in ((START_KEY, rule.start), (END_KEY, rule.end)):
+        key = [validator.unwrap(output.evaluate(validator.rows)) for output in end.key_values]
         if rule.entry.missing == "create":
-            _check_size(sieve, own, "a key")
-        keys |= dict(zip(key_columns(side, len(own)), own, strict=True))
-    return keys
+            _check_index_size(validator, key, "a key")
+        columns.update(zip(key_columns(prefix, len(key)), key, strict=True))
+    return columns
 
 
-def _key(rule: NodeRule, sieve: Sieve) -> dict[str, pl.Series]:
-    key = {name: sieve.take(rule.properties[name].of(sieve.rows)) for name in rule.key}
+def _evaluate_key(rule: NodeRule, validator: RowValidator) -> dict[str, pl.Series]:
+    """Return the key's properties, and reject the rows in which one is empty."""
+    key = {
+        name: validator.unwrap(rule.properties[name].evaluate(validator.rows)) for name in rule.key
+    }
     for name, values in key.items():
-        sieve.refuse(values.is_null(), f"it has no key: {rule.properties[name].text} is empty")
+        validator.reject(values.is_null(), f"it has no key: {rule.properties[name].text} is empty")
     return key
 
 
-def _as_nodes(rule: NodeRule, frame: pl.DataFrame, sieve: Sieve) -> pl.DataFrame:
-    _check_size(sieve, [frame[name] for name in rule.key], "its key")
-    for name in rule.limited:
-        _check_size(sieve, [frame[name]], name_of(name))
-    if not rule.labels:
+def _add_extra_labels(rule: NodeRule, frame: pl.DataFrame, validator: RowValidator) -> pl.DataFrame:
+    """Add the column LABELS if the rule has extra labels, and reject rows with invalid ones."""
+    if not rule.extra_labels:
         return frame
     lists = (
-        pl.lit([own]) if isinstance(own, str) else sieve.name_lists(own) for own in rule.labels
+        pl.lit([label]) if isinstance(label, str) else validator.evaluate_label_lists(label)
+        for label in rule.extra_labels
     )
     frame = frame.with_columns(pl.concat_list(lists).list.unique(maintain_order=True).alias(LABELS))
-    are_names = frame[LABELS].list.eval(is_name(pl.element())).list.all()
-    sieve.refuse(~are_names, "a further label is too long, or has a control character")
+    are_valid = frame[LABELS].list.eval(is_valid_name(pl.element())).list.all()
+    validator.reject(~are_valid, "a further label is too long, or has a control character")
     return frame
 
 
-def _check_size(sieve: Sieve, values: list[pl.Series], what: str) -> None:
-    long = [value for value in values if value.dtype in (pl.String, pl.Binary, pl.List)]
-    if long:
-        size = pl.select(pl.sum_horizontal(map(_indexed_bytes, long))).to_series()
-        sieve.refuse(
+def _check_index_size(validator: RowValidator, columns: list[pl.Series], subject: str) -> None:
+    """Reject the rows whose values together are too large for one entry of a Neo4j index."""
+    variable_size = [
+        column for column in columns if column.dtype in (pl.String, pl.Binary, pl.List)
+    ]
+    if variable_size:
+        size = pl.select(pl.sum_horizontal(map(_indexed_bytes, variable_size))).to_series()
+        validator.reject(
             size > MAX_INDEXED_BYTES,
-            f"{what} has more than the {MAX_INDEXED_BYTES:,} bytes that an index takes",
+            f"{subject} has more than the {MAX_INDEXED_BYTES:,} bytes that an index takes",
         )
 
 
 def _indexed_bytes(values: pl.Series) -> pl.Series:
-    """Return the size of each value in an index. Its text may be stored in its place."""
-    as_text = as_words(values).str.len_bytes()
+    """Return the size of each value in an index, or that of its text, which may be stored."""
+    text_bytes = as_words(values).str.len_bytes()
     if not isinstance(values.dtype, pl.List):
-        return as_text
-    item_bytes = _ITEM_BYTES.get(values.dtype.inner.base_type(), 0)
-    return pl.select(pl.max_horizontal(as_text, values.list.len() * item_bytes)).to_series()
+        return text_bytes
+    item_bytes = _INDEXED_ITEM_BYTES.get(values.dtype.inner.base_type(), 0)
+    return pl.select(pl.max_horizontal(text_bytes, values.list.len() * item_bytes)).to_series()
 
 
-def _by_name(rule: Rule, frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+def _group_by_name(rule: Rule, frame: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Yield each label or type with its rows."""
     if isinstance(rule.name, str):
         yield rule.name, frame
     else:
-        for (name,), some in frame.group_by(_NAME, maintain_order=True):
-            yield name, some.drop(_NAME)
+        for (name,), rows in frame.group_by(_NAME, maintain_order=True):
+            yield name, rows.drop(_NAME)
 
 
-def _tables(schema: GraphSchema, rule: Rule) -> Mapping[str, Label | Type]:
+def _labels_or_types(schema: GraphSchema, rule: Rule) -> Mapping[str, Label | Type]:
     return schema.labels if isinstance(rule, NodeRule) else schema.types
 
 
-def _check_types(schema: GraphSchema, rule: Rule, frame: pl.DataFrame, sieve: Sieve) -> None:
-    """Another entry may give a property a type that cannot hold some of these values."""
-    tables = _tables(schema, rule)
+def _check_schema_types(
+    schema: GraphSchema, rule: Rule, frame: pl.DataFrame, validator: RowValidator
+) -> None:
+    """Reject the values that do not fit the type which another rule has given their property."""
+    definitions = _labels_or_types(schema, rule)
     names = [rule.name] if isinstance(rule.name, str) else frame[_NAME].unique()
-    for name in filter(tables.__contains__, names):
-        for column, dtype in tables[name].dtypes.items():
-            can_fail = column in rule.properties and dtype != pl.String
-            if can_fail and (faults := conform(frame[column], dtype).faults) is not None:
-                is_own = frame[_NAME] == name if _NAME in frame else True
-                sieve.refuse(faults.is_not_null() & is_own, faults.clone)
+    for name in names:
+        # An invalid name is not in the schema, and its rows have been rejected already.
+        if name not in definitions:
+            continue
+        for column, dtype in definitions[name].dtypes.items():
+            if column not in rule.properties or dtype == pl.String:
+                continue
+            errors = checked_cast(frame[column], dtype).errors
+            if errors is not None:
+                has_this_name = frame[_NAME] == name if _NAME in frame else True
+                validator.reject(errors.is_not_null() & has_this_name, errors.clone)
 
 
-def _typed(schema: GraphSchema, rule: Rule, name: str, frame: pl.DataFrame) -> pl.DataFrame:
-    dtypes = _tables(schema, rule)[name].dtypes
-    return frame.with_columns(conform(frame[own], dtypes[own]).series for own in rule.properties)
+def _cast_to_schema(
+    schema: GraphSchema, rule: Rule, name: str, frame: pl.DataFrame
+) -> pl.DataFrame:
+    dtypes = _labels_or_types(schema, rule)[name].dtypes
+    return frame.with_columns(
+        checked_cast(frame[column], dtypes[column]).series for column in rule.properties
+    )

@@ -1,0 +1,11 @@
+"""List items in a message without making it too long."""
+
+from collections.abc import Iterable
+
+
+def join_first(items: Iterable[str], limit: int) -> str:
+    """Join the first `limit` items with commas and count the rest, as in `a, b and 3 more`."""
+    all_items = list(items)
+    listed = ", ".join(all_items[:limit])
+    omitted = len(all_items) - limit
+    return f"{listed} and {omitted:,} more" if omitted > 0 else listed

@@ -1,0 +1,168 @@
+"""Guess each table's foreign keys, from its declarations, its columns' names and their values.
+
+A foreign key's *share* is the fraction of its values that are keys of the target table.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import polars as pl
+
+from cormel_import.formats.tabular.sqlite_tables import DeclaredForeignKey, DeclaredKeys
+from cormel_import.sources.tables.draft import naming
+from cormel_import.sources.tables.draft.key_inference import NEARLY_ALL, KeyGuess
+from cormel_import.sources.tables.draft.profiles import TableProfile
+from cormel_import.sources.tables.results import Certainty
+
+# If the names agree, this share is enough.
+_MIN_SHARE_IF_NAMED = 0.5
+# A share that is just below 1 must not be displayed as 100.0%.
+_MAX_DISPLAYED_SHARE = 0.999
+# The kinds of evidence in a column's name, from the weakest to the strongest.
+_LOOKS_LIKE_ID, _HINTS_AT_TARGET, _NAMES_TARGET = range(3)
+
+
+@dataclass(frozen=True)
+class ForeignKeyGuess:
+    """Columns that refer to the table `target`, in the order of that table's key."""
+
+    columns: list[str]
+    target: str
+    certainty: Certainty
+    reason: str
+
+
+class _Candidate(NamedTuple):
+    """A table that a column may refer to. Of a column's candidates, the highest rank wins."""
+
+    # The evidence in the name, then the share, and then the smaller target.
+    rank: tuple[int, float, int]
+    guess: ForeignKeyGuess
+
+
+def guess_foreign_keys(
+    profile: TableProfile,
+    declared: DeclaredKeys | None,
+    profiles: dict[str, TableProfile],
+    keys: dict[str, KeyGuess],
+) -> list[ForeignKeyGuess]:
+    """Return a table's foreign keys. If it declares any, only sure guesses are added to those."""
+    verified = [
+        _verify_declared(profile, foreign_key, profiles, keys)
+        for foreign_key in (declared.foreign_keys if declared else ())
+    ]
+    declared_columns = {column for guess in verified for column in guess.columns}
+    guessed = []
+    for column in profile.candidate_words:
+        if column in declared_columns:
+            continue
+        candidates = list(_single_column_candidates(profile, column, profiles, keys))
+        if candidates:
+            guessed.append(max(candidates, key=lambda candidate: candidate.rank).guess)
+    if verified:
+        return verified + [guess for guess in guessed if guess.certainty == "sure"]
+    return [*guessed, *_guess_composite(profile, profiles, keys)]
+
+
+def _verify_declared(
+    profile: TableProfile,
+    foreign_key: DeclaredForeignKey,
+    profiles: dict[str, TableProfile],
+    keys: dict[str, KeyGuess],
+) -> ForeignKeyGuess:
+    """Check that a declared foreign key refers to its target's key, and that some values match."""
+    columns, target, target_columns = foreign_key
+    key = keys[target].columns if target in keys else []
+    referenced = [name.casefold() for name in target_columns or key]
+    column_by_referenced = dict(zip(referenced, columns, strict=False))
+    if sorted(column_by_referenced) != sorted(name.casefold() for name in key):
+        reason = f"it is declared, but for {', '.join(target_columns)}, which is not the key"
+        return ForeignKeyGuess(columns, target, "possible", reason)
+    columns = [column_by_referenced[name.casefold()] for name in key]
+    share = profile.matching_share(columns, profiles[target], key)
+    if share == 0:
+        return ForeignKeyGuess(columns, target, "possible", "it is declared, but no value matches")
+    return ForeignKeyGuess(columns, target, "declared", _describe_share(share))
+
+
+def _single_column_candidates(
+    profile: TableProfile, column: str, profiles: dict[str, TableProfile], keys: dict[str, KeyGuess]
+) -> Iterator[_Candidate]:
+    """Yield each table that a column could refer to."""
+    words = profile.candidate_words[column]
+    dtype = profile.dtypes[column]
+    if dtype.is_temporal():
+        return
+    is_own_key = profile.name in keys and keys[profile.name].columns == [column]
+    has_id_subject = bool(naming.id_subject(words))
+    for name, key in keys.items():
+        target = profiles[name]
+        is_self = name == profile.name
+        if len(key.columns) > 1 or (is_self and is_own_key):
+            continue
+        key_words = target.candidate_words.get(key.columns[0], [])
+        names_target = naming.is_named_after(words, name) or (words == key_words and has_id_subject)
+        # A table's own key refers to another table only if it is named after that one.
+        if is_own_key and (
+            not names_target or naming.is_named_after(words, profile.name, exactly=True)
+        ):
+            continue
+        # Small numbers are among any table's ids, so matching values alone prove something only
+        # if they are text.
+        hints_at_target = (
+            bool(naming.edge_side(words))
+            or (is_self and naming.refers_to_parent(words))
+            or naming.is_role_in(words, name)
+            or dtype == pl.String == target.dtypes.get(key.columns[0])
+        )
+        if not (names_target or hints_at_target or has_id_subject):
+            continue
+        share = profile.matching_share([column], target, key.columns) or 0
+        certainty: Certainty
+        if names_target and share >= _MIN_SHARE_IF_NAMED:
+            evidence = _NAMES_TARGET
+            certainty = "sure" if share == 1 else "likely"
+            reason = f"the names agree, and {_describe_share(share)}"
+        elif hints_at_target and share >= NEARLY_ALL:
+            evidence = _HINTS_AT_TARGET
+            certainty = "likely"
+            reason = f"the names do not say so, but {_describe_share(share)}"
+        elif has_id_subject and share == 1 and not naming.is_counter(words):
+            evidence = _LOOKS_LIKE_ID
+            certainty = "possible"
+            reason = f"it is called like an id, and {_describe_share(share)}"
+        else:
+            continue
+        guess = ForeignKeyGuess([column], name, certainty, reason)
+        yield _Candidate((evidence, share, -target.rows), guess)
+
+
+def _guess_composite(
+    profile: TableProfile, profiles: dict[str, TableProfile], keys: dict[str, KeyGuess]
+) -> Iterator[ForeignKeyGuess]:
+    """Yield a foreign key for each composite key whose column names this table has too."""
+    column_by_words = {"".join(words): column for column, words in profile.candidate_words.items()}
+    own_key = keys[profile.name].columns if profile.name in keys else []
+    for name, key in keys.items():
+        target = profiles[name]
+        if name == profile.name or len(key.columns) < 2:
+            continue
+        if not all(column in target.candidate_words for column in key.columns):
+            continue
+        key_words = ["".join(target.candidate_words[column]) for column in key.columns]
+        if not set(key_words) <= column_by_words.keys():
+            continue
+        columns = [column_by_words[words] for words in key_words]
+        share = profile.matching_share(columns, target, key.columns) or 0
+        if share >= NEARLY_ALL and set(columns) != set(own_key):
+            reason = f"the names agree, and {_describe_share(share)}"
+            yield ForeignKeyGuess(columns, name, "sure" if share == 1 else "likely", reason)
+
+
+def _describe_share(share: float | None) -> str:
+    if share is None:
+        return "it has no values yet"
+    if share == 1:
+        return "every value matches"
+    return f"{min(share, _MAX_DISPLAYED_SHARE):.1%} of its values match"
