@@ -1,14 +1,17 @@
-"""The errors that users see: each says what failed, where, and what to do next."""
+"""Define the errors that users see. Each says what failed, where, and what to do next."""
 
 from pathlib import Path
 
 
 class CormelError(Exception):
-    """Base of every expected failure. Its message is fit to show without a traceback."""
+    """The base class of expected failures, whose messages are shown without a traceback."""
 
 
 class BadFileError(CormelError):
-    """An input file cannot be used. `cause` continues a sentence that starts with the path."""
+    """An input file cannot be used.
+
+    `cause` continues a sentence that starts with the path, as in "is empty".
+    """
 
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(path, cause)

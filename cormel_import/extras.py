@@ -1,4 +1,4 @@
-"""Optional features, and the message for one whose libraries are missing."""
+"""Check that the libraries of an optional feature (a pip "extra") are installed."""
 
 import re
 import shlex
@@ -9,13 +9,17 @@ from cormel_import.errors import CormelError
 
 
 def require(extra: str, feature: str, *modules: str) -> None:
+    """Raise an error with the install command unless all of `modules` can be imported."""
     if not all(map(find_spec, modules)):
-        command = shlex.join([sys.executable, "-m", "pip", "install", *_libraries(extra)])
+        command = shlex.join([sys.executable, "-m", "pip", "install", *_requirements_of(extra)])
         raise CormelError(f"{feature} needs the extra `{extra}`. Install it with: {command}")
 
 
-def _libraries(extra: str) -> list[str]:
-    """Named one by one, they install the same way wherever this package came from."""
+def _requirements_of(extra: str) -> list[str]:
+    """Return the requirements of an extra.
+
+    The error names them one by one, so its command works wherever this package came from.
+    """
     from importlib.metadata import requires
 
     libraries = []

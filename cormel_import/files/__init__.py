@@ -1,4 +1,4 @@
-"""Finding and opening inputs, and writing outputs whole."""
+"""Find and open input files, and write output files atomically."""
 
 import os
 from collections.abc import Iterable

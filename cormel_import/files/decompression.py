@@ -1,4 +1,4 @@
-"""Open an input file, which may be packed with gzip or zstd."""
+"""Open input files, which may be compressed with gzip or zstd."""
 
 import gzip
 import io
@@ -18,27 +18,33 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-AVRO_MAGIC, GZIP_MAGIC = b"Obj\x01", b"\x1f\x8b"
+AVRO_MAGIC = b"Obj\x01"
+GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 @contextmanager
 def open_input(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and decompress it if its first bytes are gzip's or zstd's."""
     with path.open("rb") as stream:
-        if not (start := stream.peek(4)).startswith((GZIP_MAGIC, ZSTD_MAGIC)):
+        magic = stream.peek(4)
+        if not magic.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
             yield stream
             return
-        packing = "gzip" if start.startswith(GZIP_MAGIC) else "zstd"
+        codec = "gzip" if magic.startswith(GZIP_MAGIC) else "zstd"
         try:
-            unpacked = gzip.GzipFile(fileobj=stream) if packing == "gzip" else zstd.ZstdFile(stream)
-            yield cast(IO[bytes], unpacked)
+            reader = gzip.GzipFile(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
+            yield cast(IO[bytes], reader)
         except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
-            raise BadFileError(path, f"is not a whole {packing} file: {error}") from None
+            raise BadFileError(path, f"is not a whole {codec} file: {error}") from None
 
 
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
-    """Bytes that are not UTF-8 come as surrogates."""
+    """Open a file as text, detecting UTF-8, UTF-16 or UTF-32 if no encoding is given.
+
+    Bytes that are not valid UTF-8 are read as surrogates, so that the caller can reject their row.
+    """
     with open_input(path) as raw:
         encoding = encoding or json.detect_encoding(raw.read(4))
     with (
@@ -61,7 +67,10 @@ def is_encoding(name: str) -> bool:
 
 
 def unpacked(path: Path, copy: Path) -> Path:
-    """The full path of its content, for a reader that seeks: `copy` is written only if need be."""
+    """Return the absolute path of the file's decompressed content, for a reader that seeks.
+
+    `copy` is written only if the file is compressed.
+    """
     if not is_packed(path):
         return path.absolute()
     with open_input(path) as stream, copy.open("wb") as target:
@@ -70,12 +79,13 @@ def unpacked(path: Path, copy: Path) -> Path:
 
 
 def is_packed(path: Path) -> bool:
+    """Return True if the file starts as gzip or zstd does."""
     with path.open("rb") as stream:
         return stream.read(4).startswith((GZIP_MAGIC, ZSTD_MAGIC))
 
 
 def first_text(path: Path) -> str:
-    """How the file starts, white space aside: enough to tell its format by."""
+    """Return the file's first text after any white space, which is enough to detect its format."""
     with open_input(path) as stream:
         start = stream.read(4096)
     return start.decode(json.detect_encoding(start), errors="replace").lstrip()

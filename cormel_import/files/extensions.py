@@ -1,4 +1,4 @@
-"""Refuse an output whose name promises another format than the one that would be written."""
+"""Refuse an output path whose extension names a format other than the one to be written."""
 
 import os
 import re
@@ -8,31 +8,32 @@ from pathlib import Path
 from cormel_import.errors import CormelError
 from cormel_import.files import PathLike
 
-# Endings that name a format. Any other, as in `incident.2024-01`, is only part of a name.
-_FORMAT = re.compile(
+# Extensions that name a format. Any other, as in `incident.2024-01`, is only part of a name.
+_FORMAT_EXTENSION = re.compile(
     r"\.(7z|arrow|avro|binpb|bz2|csv|cypher|db|docx|dump|gexf|graphml|gz|html?|jpe?g|jsonl?|md"
     r"|ndjson|nt|ods|parquet|pb|pdf|png|sqlite|svg|tar|tgz|toml|tsv|ttl|xlsx?|xml|xz|ya?ml|zip|zst)"
 )
 
 
 def names_a_file(out: PathLike) -> bool:
-    """Return True for a name with an ending, unless it is a folder or is written as one."""
+    """Return True if the path has an extension, unless it is a folder or ends in a slash."""
     return bool(re.search(r"[^/]\.[A-Za-z]\w*$", os.fspath(out))) and not Path(out).is_dir()
 
 
-def check_file_ending(path: Path, endings: Sequence[str], option: str) -> None:
-    """Refuse a file's name if it ends in a format other than `endings`."""
-    ending = path.suffix.lower()
-    if _FORMAT.fullmatch(ending) and ending not in endings:
+def check_file_ending(path: Path, extensions: Sequence[str], option: str) -> None:
+    """Raise if the path ends in a format's extension that is not among `extensions`."""
+    extension = path.suffix.lower()
+    if _FORMAT_EXTENSION.fullmatch(extension) and extension not in extensions:
         raise CormelError(
-            f"{option} {path} would not be a {ending} file. Let it end in {' or '.join(endings)}."
+            f"{option} {path} would not be a {extension} file. "
+            f"Let it end in {' or '.join(extensions)}."
         )
 
 
 def check_folder_name(path: Path) -> None:
     """Refuse to make a folder whose name is that of a file."""
-    ending = path.suffix.lower()
-    if (_FORMAT.fullmatch(ending) or ending == ".txt") and not path.exists():
+    extension = path.suffix.lower()
+    if (_FORMAT_EXTENSION.fullmatch(extension) or extension == ".txt") and not path.exists():
         raise CormelError(
             f"{path} is named like a file, but several files are written. Name a folder."
         )

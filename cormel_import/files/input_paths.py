@@ -1,4 +1,8 @@
-"""The files that a user means by the files and folders that they name."""
+"""Expand the files and folders that a user names into a list of input files.
+
+Folders may have been written by Hadoop, Hive or Spark. Those hold *part files* (`part-00000`),
+*partition folders* (`hour=09/`) and *bookkeeping files* (`_SUCCESS`), which hold no data.
+"""
 
 import os
 import re
@@ -15,12 +19,13 @@ from cormel_import.progress import Progress
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 
-# What Hadoop, Hive and Spark write: parts, folders of them, and bookkeeping beside them.
-_PART = re.compile(r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz|\.zst)?")
-_PARTITION = re.compile(r"\w[\w.-]*=.*")
+_PART_FILE = re.compile(
+    r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz|\.zst)?"
+)
+_PARTITION_FOLDER = re.compile(r"\w[\w.-]*=.*")
 # Exporters and object stores file their output by date, as `2024/01/31/` or `2024-01-31/`.
-_DATED = re.compile(r"[0-9]{1,2}|(19|20)[0-9]{2}([-_.T:]?[0-9]{2}){0,5}Z?")
-_DESCRIPTOR = re.compile(r"/dev/stdin|/(dev|proc/self)/fd/[0-9]+")
+_DATE_FOLDER = re.compile(r"[0-9]{1,2}|(19|20)[0-9]{2}([-_.T:]?[0-9]{2}){0,5}Z?")
+_FILE_DESCRIPTOR = re.compile(r"/dev/stdin|/(dev|proc/self)/fd/[0-9]+")
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|temporary|logs|\w*metadata|(started|committed)_\w+)|\..*\.crc|.*_\$folder\$"
 )
@@ -28,7 +33,7 @@ _BOOKKEEPING = re.compile(
 
 @dataclass(frozen=True)
 class Listed:
-    """A file; and whether the user named it, or only its folder."""
+    """An input file. `is_explicit` is True if the user named it, and not just its folder."""
 
     path: Path
     named: bool
@@ -37,41 +42,47 @@ class Listed:
 def list_files(
     paths: Paths, notices: list[str], endings: tuple[str, ...] | None, by_name: bool = True
 ) -> list[Listed]:
-    """Each file once, by name or else as given.
+    """Return each input file once, sorted by name, or else in the order given.
 
-    A folder gives its files with these endings and its parts, also from partitions (`hour=09/`)
-    and dated folders (`2024/01/31/`). Without endings, it gives all its files.
+    A folder contributes its part files and its files with these extensions, or all its files if
+    `extensions` is None. Partition folders and date folders (`2024/01/31/`) are searched too. A
+    message about any other entries is appended to `notices`.
     """
-    found: dict[Path, Listed] = {}
-    passed_over = []
+    files_by_real_path: dict[Path, Listed] = {}
+    skipped = []
     for path in as_paths(paths):
         if not path.exists():
             raise CormelError(f"{path} does not exist.")
         if _BOOKKEEPING.fullmatch(path.name):
             continue
         if not path.is_dir():
-            found[path.resolve()] = Listed(regular_file(path), named=True)
+            files_by_real_path[path.resolve()] = Listed(regular_file(path), named=True)
             continue
         refuse_lake_tables([path])
-        for entry in _entries(path, set()):
-            if _is_wanted(entry, endings):
-                found.setdefault(entry.resolve(), Listed(regular_file(entry), named=False))
+        for entry in _walk(path, set()):
+            if _is_input_file(entry, endings):
+                files_by_real_path.setdefault(
+                    entry.resolve(), Listed(regular_file(entry), named=False)
+                )
             else:
-                passed_over.append(entry)
-    refuse_lake_tables(path.parent for path in found if path.suffix == ".parquet")
-    if left := [path for path in passed_over if path.resolve() not in found]:
-        notices.append(
-            f"Passed over: {', '.join(f'{p}/' if p.is_dir() else str(p) for p in left)}."
-        )
-    order = sorted(found, key=lambda real: (found[real].path.name, real)) if by_name else found
-    return [found[real] for real in order]
+                skipped.append(entry)
+    refuse_lake_tables(path.parent for path in files_by_real_path if path.suffix == ".parquet")
+    skipped = [path for path in skipped if path.resolve() not in files_by_real_path]
+    if skipped:
+        names = ", ".join(f"{path}/" if path.is_dir() else str(path) for path in skipped)
+        notices.append(f"Passed over: {names}.")
+    real_paths = list(files_by_real_path)
+    if by_name:
+        real_paths.sort(key=lambda path: (files_by_real_path[path].path.name, path))
+    return [files_by_real_path[path] for path in real_paths]
 
 
 def files_ending(
     paths: Paths, endings: tuple[str, ...], progress: Progress, by_name: bool = True
 ) -> list[Path]:
+    """Return the paths from `list_files`, showing its notices, or raise if there are none."""
     notices: list[str] = []
-    files = [listed.path for listed in list_files(paths, notices, endings, by_name)]
+    files = [file.path for file in list_files(paths, notices, endings, by_name)]
     if not files:
         raise CormelError(" ".join([f"The input has no {' or '.join(endings)} file.", *notices]))
     for notice in notices:
@@ -80,10 +91,13 @@ def files_ending(
 
 
 def regular_file(path: Path) -> Path:
-    """Refuse a pipe or a device: we open each input several times, and in several processes."""
-    if _DESCRIPTOR.fullmatch(str(path)) and path.resolve().is_file():
+    """Return the path, or raise for a pipe or a device, since inputs are opened several times.
+
+    A descriptor such as /dev/stdin is resolved to its file, so that other processes can open it.
+    """
+    if _FILE_DESCRIPTOR.fullmatch(str(path)) and path.resolve().is_file():
         return path.resolve()
-    if _DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
+    if _FILE_DESCRIPTOR.fullmatch(str(path)) or (path.exists() and not path.is_file()):
         raise BadFileError(
             path,
             "is a pipe or a device, which cannot be read, since each input is read more than "
@@ -94,50 +108,56 @@ def regular_file(path: Path) -> Path:
 
 def is_dated(name: str) -> bool:
     """Tell whether a folder is named for a date or a part of one, as `2024` and `01` are."""
-    return bool(_DATED.fullmatch(name))
+    return bool(_DATE_FOLDER.fullmatch(name))
 
 
 def is_bookkeeping(name: str) -> bool:
+    """Return True for a name such as `_SUCCESS`, which another tool or this one leaves by data."""
     return name == OWN_FOLDER or bool(_BOOKKEEPING.fullmatch(name))
 
 
 def as_paths(paths: Paths) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+    """Convert one path, or an iterable of them, to a list."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
 def ending_of(path: Path) -> str:
-    """In lower case, and under any `.gz` or `.zst`."""
+    """Return the file's extension in lower case, ignoring a final `.gz` or `.zst`."""
     return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix
 
 
-def _entries(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Yield a folder's entries, and descend into its partition and date folders."""
     seen.add(folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if entry.is_dir() and (_PARTITION.fullmatch(entry.name) or is_dated(entry.name)):
+        if entry.is_dir() and (_PARTITION_FOLDER.fullmatch(entry.name) or is_dated(entry.name)):
             if entry.resolve() not in seen:
-                yield from _entries(entry, seen)
+                yield from _walk(entry, seen)
         elif not is_bookkeeping(entry.name):
             yield entry
 
 
-def _is_wanted(entry: Path, endings: tuple[str, ...] | None) -> bool:
+def _is_input_file(entry: Path, extensions: tuple[str, ...] | None) -> bool:
+    """Return True if an entry of a folder should be read."""
     if entry.name.startswith(".") or entry.is_dir() or entry.is_socket():
         return False
-    if endings is None:
-        return not _PART.fullmatch(entry.name) or entry.stat().st_size > 0
-    if (ending := ending_of(entry)) in endings:
-        # These two have a packing of their own, and are read within another only if asked for.
-        is_packed = not entry.name.lower().endswith(ending)
-        return not is_packed or ending not in (".avro", ".zip") or f"{ending}.gz" in endings
-    if _PART.fullmatch(entry.name):
+    if extensions is None:
+        return not _PART_FILE.fullmatch(entry.name) or entry.stat().st_size > 0
+    extension = ending_of(entry)
+    if extension in extensions:
+        has_compression_suffix = not entry.name.lower().endswith(extension)
+        if has_compression_suffix and extension in (".avro", ".zip"):
+            # These formats compress themselves, so `.avro.gz` is read only if the caller asks.
+            return f"{extension}.gz" in extensions
+        return True
+    if _PART_FILE.fullmatch(entry.name):
         # Hive leaves an empty file for a bucket without rows.
         return entry.stat().st_size > 0
-    if (
-        entry.suffix
-        or ".avro" not in endings
-        or not entry.is_file()
-        or not os.access(entry, os.R_OK)
-    ):
+    return not entry.suffix and ".avro" in extensions and _starts_like_avro(entry)
+
+
+def _starts_like_avro(path: Path) -> bool:
+    if not path.is_file() or not os.access(path, os.R_OK):
         return False
-    with entry.open("rb") as stream:
+    with path.open("rb") as stream:
         return stream.read(len(AVRO_MAGIC)) == AVRO_MAGIC

@@ -1,7 +1,8 @@
-"""Write files and folders whole or not at all, and never over a file that is not ours.
+"""Write output files and folders atomically, and never overwrite a file that is not ours.
 
-A ledger holds the size and time of each file that a command wrote. A file is that command's to
-replace for as long as it still has them.
+Output is first written as a *draft*, and then *published* by renaming it into place. A *ledger*
+records the *stamp* (size and modification time) of each file that a command has published. The
+command may replace a file only while the file still has that stamp.
 """
 
 import errno
@@ -24,28 +25,32 @@ from cormel_import.files.extensions import check_file_ending, check_folder_name
 from cormel_import.files.working_folders import working_folder
 
 OWN_FOLDER = ".cormel-import"
-# Other endings that are right for a file of rejects.
-_SAME_FORMAT = {".jsonl": (".ndjson",), ".gkg.csv": (".tsv",)}
+# Other extensions that a file of rejects may have, for the same format.
+_EQUIVALENT_EXTENSIONS = {".jsonl": (".ndjson",), ".gkg.csv": (".tsv",)}
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """`owner` is the command, or the option, that writes through this ledger."""
+    """The record, kept in `file`, of what `owner` has published in `folder`.
+
+    `owner` is a command or an option.
+    """
 
     folder: Path
     file: Path
     owner: str
 
     def unchanged(self) -> list[str]:
-        """The owner's files that are still as they were written."""
+        """Return the names of the owner's files that are still as they were written."""
         return [name for name, stamp in self._entries() if _stamp(self.folder / name) == stamp]
 
     def intact(self, name: str) -> bool:
-        """Whether `name` and all that was published with it are as they were written."""
+        """Return True if `name`, and every file published with it, is unchanged."""
         unchanged = self.unchanged()
         return name in unchanged and len(unchanged) == len(self._entries())
 
     def check_free(self, names: Iterable[str]) -> None:
+        """Raise if one of the names is taken by a file that the owner may not replace."""
         for name in sorted(set(names) - set(self.unchanged())):
             if os.path.lexists(self.folder / name):
                 raise CormelError(
@@ -54,34 +59,42 @@ class Ledger:
                 )
 
     def protect(self, inputs: Iterable[Path]) -> None:
-        ours = {(self.folder / name).resolve() for name in self.unchanged()}
+        """Raise if publishing would replace one of the run's inputs."""
+        replaceable = {(self.folder / name).resolve() for name in self.unchanged()}
         for path in inputs:
-            if path.resolve() in ours:
+            if path.resolve() in replaceable:
                 raise CormelError(f"{path} is an input, and would be replaced. Name another place.")
 
     def publish(self, files: dict[str, Path]) -> None:
-        """Move `files` in, in order, in place of all that the ledger holds, removed in reverse."""
+        """Move `files` into the folder, in place of everything that was published before.
+
+        The old files are removed in reverse order and the new ones arrive in order, so the last
+        file (a manifest, say) is present only when all the others are.
+        """
         self.check_free(files)
-        old = self.unchanged()
-        if old:
+        old_names = self.unchanged()
+        if old_names:
             # A file with a new name holds the same kind of data as the most private old one.
-            strictest = min(old, key=lambda name: (self.folder / name).stat().st_mode & 0o077)
+            strictest = min(old_names, key=lambda name: (self.folder / name).stat().st_mode & 0o077)
             for name, source in files.items():
-                _copy_permissions(self.folder / (name if name in old else strictest), source)
-        new = [(name, _stamp(source), self.owner) for name, source in files.items()]
-        # Both lists stand while the files move, so that a run killed here leaves no strangers.
-        write_json(self.file, [(n, _stamp(self.folder / n), self.owner) for n in old] + new)
-        for name in reversed(old):
+                _copy_permissions(self.folder / (name if name in old_names else strictest), source)
+        new_entries = [(name, _stamp(source), self.owner) for name, source in files.items()]
+        old_entries = [(name, _stamp(self.folder / name), self.owner) for name in old_names]
+        # Both are listed while the files move, so a run killed here leaves no unrecorded file.
+        write_json(self.file, old_entries + new_entries)
+        for name in reversed(old_names):
             if len(files) > 1 or name not in files:
                 (self.folder / name).unlink(missing_ok=True)
         for name, source in files.items():
             source.replace(self.folder / name)
-        write_json(self.file, new)
+        write_json(self.file, new_entries)
 
     def delete_published(self) -> None:
+        """Delete the owner's unchanged files."""
         self.publish({})
 
     def _entries(self) -> list[tuple[str, list[int]]]:
+        """Return the name and stamp of the owner's files. An entry with no owner is anyone's."""
         entries = json.loads(self.file.read_text()) if self.file.exists() else []
         return [
             (name, stamp)
@@ -92,14 +105,14 @@ class Ledger:
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A locked folder. Files are made in `draft`, and `scratch` is for anything else."""
+    """A locked output folder. Output goes into `draft`, and temporary files into `scratch`."""
 
     ledger: Ledger
     draft: Path
     scratch: Path
 
     def publish(self, last: str = "") -> list[Path]:
-        """Replace what this command wrote here before with the draft, `last` arriving last."""
+        """Replace the command's earlier output with the draft. The file `last` arrives last."""
         files = sorted(self.draft.iterdir(), key=lambda path: (path.name == last, path.name))
         self.ledger.publish({path.name: path for path in files})
         shutil.rmtree(self.scratch)
@@ -110,19 +123,24 @@ class OutputFolder:
 def output_folder(
     folder: Path, command: str, inputs: Iterable[Path] = ()
 ) -> Iterator[OutputFolder]:
-    """Refuses if publishing would replace one of the run's own `inputs`."""
+    """Lock an output folder for a command, and yield it with an empty draft.
+
+    Raise if publishing would replace one of the run's `inputs`. A folder that was created here is
+    removed again if nothing was published in it.
+    """
     if folder.exists() and not folder.is_dir():
         raise CormelError(f"{folder} is a file, and a folder is needed.")
     check_folder_name(folder)
-    own, is_new = folder / OWN_FOLDER, not folder.exists()
-    own.mkdir(parents=True, exist_ok=True)
-    work = own.resolve() / f"{command}-work"
-    with exclusive(own / f"{command}.lock", folder):
+    state_folder = folder / OWN_FOLDER
+    is_new = not folder.exists()
+    state_folder.mkdir(parents=True, exist_ok=True)
+    work = state_folder.resolve() / f"{command}-work"
+    with exclusive(state_folder / f"{command}.lock", folder):
         shutil.rmtree(work, ignore_errors=True)
-        ledger = Ledger(folder, own / f"{command}.json", command)
+        ledger = Ledger(folder, state_folder / f"{command}.json", command)
         ledger.protect(inputs)
         output = OutputFolder(ledger, work / "draft", work)
-        is_private = any(not (folder / n).stat().st_mode & 0o004 for n in ledger.unchanged())
+        is_private = any(not (folder / name).stat().st_mode & 0o004 for name in ledger.unchanged())
         work.mkdir(0o700 if is_private else 0o777)
         output.draft.mkdir()
         try:
@@ -131,14 +149,18 @@ def output_folder(
             shutil.rmtree(work, ignore_errors=True)
             if not output.ledger.unchanged():
                 output.ledger.file.unlink(missing_ok=True)
-            if is_new and not any(own.glob("*.json")) and not any(own.glob("*-work")):
-                shutil.rmtree(own)
+            if (
+                is_new
+                and not any(state_folder.glob("*.json"))
+                and not any(state_folder.glob("*-work"))
+            ):
+                shutil.rmtree(state_folder)
                 with suppress(OSError):
                     folder.rmdir()
 
 
 def _file_ledger(path: Path, owner: str) -> Ledger:
-    """The ledger of a single file, which is kept out of the user's folder."""
+    """Return the ledger of a single output file, which is kept outside the user's folder."""
     name = hashlib.sha256(os.fsencode(path.parent.resolve() / path.name)).hexdigest()
     return Ledger(path.parent, user_state_path("cormel-import", ensure_exists=True) / name, owner)
 
@@ -154,33 +176,34 @@ def check_output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> No
 def output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """Yield a path to write to, which becomes `path` if the block succeeds."""
     check_output_file(path, owner, inputs)
-    with _draft_of(path) as draft:
+    with _draft_path(path) as draft:
         yield draft
-        with _publishing():
+        with _publishing_lock():
             _file_ledger(path, owner).publish({path.name: draft})
 
 
 @dataclass(frozen=True)
 class RejectsFile:
-    """Where a run puts what it sets aside: in the `chosen` file, or else in a new `rejected-N`."""
+    """The destination of rejected input: the path in --rejects, or else a new `rejected-N`."""
 
     chosen: str | os.PathLike[str] | None
     ending: str
 
     def check(self, inputs: Iterable[Path]) -> None:
+        """Raise if the requested path has the wrong extension or may not be replaced."""
         if self.chosen:
-            ending = Path(f"rejected{self.ending}").suffix
-            endings = (ending, *_SAME_FORMAT.get(self.ending, ()))
-            check_file_ending(Path(self.chosen), endings, "--rejects")
+            extension = Path(f"rejected{self.ending}").suffix
+            extensions = (extension, *_EQUIVALENT_EXTENSIONS.get(self.ending, ()))
+            check_file_ending(Path(self.chosen), extensions, "--rejects")
             check_output_file(Path(self.chosen), self._owner, inputs)
 
     def write(self, fill: Callable[[Path], object]) -> Path:
-        """`fill` writes the content to the path that it is given. Return the file's own path."""
+        """Write the file by calling `fill` with a draft path, and return its final path."""
         if self.chosen:
             with output_file(Path(self.chosen), self._owner) as draft:
                 fill(draft)
             return Path(self.chosen)
-        with _draft_of(Path(f"rejected{self.ending}")) as draft:
+        with _draft_path(Path(f"rejected{self.ending}")) as draft:
             fill(draft)
             for number in itertools.count(1):
                 target = Path(f"rejected-{number}{self.ending}")
@@ -196,7 +219,8 @@ class RejectsFile:
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
+def _draft_path(path: Path) -> Iterator[Path]:
+    """Yield a temporary path on the same file system as `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with working_folder(path.parent) as work:
@@ -207,23 +231,23 @@ def _draft_of(path: Path) -> Iterator[Path]:
         raise
 
 
-def _publishing() -> FileLock:
+def _publishing_lock() -> FileLock:
     return FileLock(user_state_path("cormel-import", ensure_exists=True) / "lock")
 
 
 @contextmanager
-def exclusive(lock_file: Path, folder: Path, patience: float = 0) -> Iterator[None]:
-    """Hold the folder's lock, or refuse if it is not free within `patience` seconds."""
+def exclusive(lock_file: Path, folder: Path, wait_seconds: float = 0) -> Iterator[None]:
+    """Hold a folder's lock, or raise if it is not free within `wait_seconds`."""
     try:
-        held = FileLock(lock_file).acquire(timeout=patience)
+        lock = FileLock(lock_file).acquire(timeout=wait_seconds)
     except Timeout:
         raise CormelError(f"Another run is using {folder}. Wait for it to end.") from None
-    with held:
+    with lock:
         yield
 
 
 def write_json(path: Path, content: Any) -> None:
-    """Replace one of our own files in a single step that survives a power cut."""
+    """Replace a JSON file atomically, in a way that survives a power cut."""
     partial = path.with_name(f"{path.name}.partial")
     with partial.open("w") as stream:
         json.dump(content, stream, indent=2)
@@ -234,6 +258,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def _stamp(path: Path) -> list[int] | None:
+    """Return a regular file's size and modification time, or None for anything else."""
     if path.is_symlink() or not path.is_file():
         return None
     stat = path.stat()
@@ -241,12 +266,14 @@ def _stamp(path: Path) -> list[int] | None:
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """The mode, the group and any access list."""
-    before, written = old.stat(), new.stat()
+    """Copy the mode, group and access list of `old` to `new`, which keeps its own times."""
+    old_stat = old.stat()
+    new_stat = new.stat()
     shutil.copystat(old, new)
-    os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
-    if before.st_gid != written.st_gid:
+    os.utime(new, ns=(new_stat.st_atime_ns, new_stat.st_mtime_ns))
+    if old_stat.st_gid != new_stat.st_gid:
         try:
-            os.chown(new, -1, before.st_gid)
+            os.chown(new, -1, old_stat.st_gid)
         except PermissionError:
-            new.chmod(before.st_mode & 0o707)
+            # The file stays in another group, which must not get the old group's rights.
+            new.chmod(old_stat.st_mode & 0o707)

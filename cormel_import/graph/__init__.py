@@ -1,1 +1,1 @@
-"""Graph tables: what every reader yields and every writer takes."""
+"""Define graph schemas and graph tables, which every source yields and every writer takes."""

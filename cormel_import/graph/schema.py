@@ -1,4 +1,8 @@
-"""What a kind of graph holds: its labels and types, their properties, and the rules for repeats."""
+"""Describe a kind of graph: its labels, relationship types and properties.
+
+A node's *key* is the set of properties that identifies it within its label. Several input rows may
+describe the same node or relationship, and each property has a rule for merging their values.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,43 +11,47 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-# A node's key, unless its label has another.
+# The name of the key property, unless a label declares another.
 KEY = "key"
-# The fields of a value that goes by Repeats.NEWEST.
-WHEN, VALUE = "when", "value"
+# The struct fields of a value whose rule is MergeRule.NEWEST.
+WHEN = "when"
+VALUE = "value"
 
 # Neo4j cannot index a value of more than about 8,160 bytes. The rest is room for a key's suffix.
 MAX_INDEXED_BYTES = 8_000
 
 
 class Repeats(Enum):
-    """Which value a property takes when its node or relationship comes again. Null is no value."""
+    """The rule that picks a property's value when several rows give one. Nulls are ignored."""
 
     FIRST = "first"
     LAST = "last"
-    # The first; and a later row that has another is refused whole.
+    # The first value. A later row with a different value is rejected.
     AGREED = "agreed"
-    # Of those that are as common, the first.
+    # The most frequent value. The first one wins a tie.
     COMMONEST = "commonest"
-    # Each value comes as a struct of WHEN and VALUE. Of those that are as new, the last.
+    # Each value comes as a struct of WHEN and VALUE. The last one wins a tie.
     NEWEST = "newest"
     SUM = "sum"
-    # Each distinct item of the lists.
+    # The values are lists, and the result has each of their distinct items.
     ALL = "all"
 
 
 @dataclass(frozen=True)
 class Property:
+    """A property's polars type and merge rule."""
+
     dtype: Any
     repeats: Repeats = Repeats.FIRST
 
 
 @dataclass(frozen=True)
 class Label:
-    """`key` has the types of the properties that tell its nodes apart; `properties`, the others.
+    """The definition of a node label.
 
-    `derived` are properties worked out once a node's repeats are merged. A property or a key whose
-    name is a colon and a word in lower case serves only the engine, and is not in the graph.
+    `key` has the types of the key properties, and `properties` has all the others. `derived`
+    properties are computed after a node's rows are merged. A name made of a colon and a lower-case
+    word (`:row`) is for the engine only, and is not written to the graph.
     """
 
     properties: Mapping[str, Property] = field(default_factory=dict)
@@ -53,22 +61,26 @@ class Label:
 
     @property
     def columns(self) -> dict[str, Property]:
+        """Return the key properties, followed by the others."""
         return {name: Property(dtype) for name, dtype in self.key.items()} | dict(self.properties)
 
     @property
     def dtypes(self) -> pl.Schema:
+        """Return the polars type of each column."""
         return _dtypes(self.columns)
 
     @property
     def must_agree(self) -> bool:
-        return any(own.repeats == Repeats.AGREED for own in self.properties.values())
+        """Return True if rows that contradict a node of this label are rejected."""
+        return any(definition.repeats == Repeats.AGREED for definition in self.properties.values())
 
 
 @dataclass(frozen=True)
 class Type:
-    """`ends` has each pair of labels, or of groups, that it may lead from and to.
+    """The definition of a relationship type.
 
-    If `merged`, two nodes have at most one such relationship; else they have one for each row.
+    `ends` lists each pair of labels, or groups of labels, that it may lead from and to. If
+    `merged`, two nodes have at most one such relationship. Otherwise they have one per row.
     """
 
     ends: tuple[tuple[str, str], ...]
@@ -77,15 +89,16 @@ class Type:
 
     @property
     def dtypes(self) -> pl.Schema:
+        """Return the polars type of each property."""
         return _dtypes(self.properties)
 
 
 def _dtypes(properties: Mapping[str, Property]) -> pl.Schema:
-    return pl.Schema({name: own.dtype for name, own in properties.items()})
+    return pl.Schema({name: definition.dtype for name, definition in properties.items()})
 
 
 class Ends(NamedTuple):
-    """The relationships of one type between two labels."""
+    """The relationships of one type between two labels: `(:start)-[:type]->(:end)`."""
 
     start: str
     type: str
@@ -94,36 +107,46 @@ class Ends(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphSchema:
-    """A source that resolves its own repeats need not state properties: its tables have them.
+    """The labels and relationship types of a graph.
 
-    An end that names one of the `groups` is the one node among its labels that has the key.
+    A source that merges its own duplicates need not declare properties: its tables have them.
+
+    `groups` names sets of labels. A relationship end that names a group refers to the one node,
+    among those labels, that has the key.
     """
 
     labels: Mapping[str, Label]
     types: Mapping[str, Type]
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # Whether some relationships may not make the nodes that they lack.
+    # True if some relationships are rejected, instead of creating a node, when an end is missing.
     ends_must_match: bool = False
 
     @property
     def ends(self) -> list[Ends]:
-        return [Ends(a, name, b) for name, kind in self.types.items() for a, b in kind.ends]
+        """Return every pattern that the graph's relationships may have."""
+        return [
+            Ends(start, name, end)
+            for name, definition in self.types.items()
+            for start, end in definition.ends
+        ]
 
     @property
     def refuses_rows(self) -> bool:
-        """Whether a row can be refused for what other rows say, or for what a database holds."""
-        return self.ends_must_match or any(own.must_agree for own in self.labels.values())
+        """Return True if a row can be rejected because of other rows, or of stored nodes."""
+        return self.ends_must_match or any(label.must_agree for label in self.labels.values())
 
     def labels_of(self, end: str) -> tuple[str, ...]:
+        """Return the labels that a relationship end stands for: a group's, or just itself."""
         return self.groups.get(end, (end,))
 
     def key_of(self, end: str) -> Mapping[str, Any]:
+        """Return the key properties of a label or group."""
         return self.labels[self.labels_of(end)[0]].key
 
 
 @dataclass(frozen=True)
 class StoredLabel:
-    """A label in a database that is added to: the columns of its key, and those that are text."""
+    """A label in an existing database: its key columns, and the columns that hold only text."""
 
     key: list[str]
     texts: frozenset[str]
@@ -131,10 +154,11 @@ class StoredLabel:
 
 @dataclass(frozen=True)
 class GraphSize:
-    """`values` counts the properties of nodes, and `text_bytes` the text in those.
+    """An estimate of a graph's size, for the capacity check.
 
-    `scratch_bytes` is for working files beyond the engine's usual ones. `advice` says how to do
-    with a smaller graph.
+    `values` counts node property values, and `text_bytes` the text in them. `scratch_bytes` is for
+    working files beyond the engine's usual ones. `advice` tells the user how to get a smaller
+    graph.
     """
 
     nodes: int = 0

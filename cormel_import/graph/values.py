@@ -1,4 +1,4 @@
-"""The types that a property can have, as polars holds them, as Neo4j names them, and as text."""
+"""Convert property values between their polars types, Neo4j's types, text and JSON."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 import polars as pl
 
 # polars has no type for these, so each is a struct: of its text, or of its coordinates.
-OFFSET_DATETIME, OFFSET_TIME = pl.Struct({"datetime": pl.String}), pl.Struct({"time": pl.String})
+OFFSET_DATETIME = pl.Struct({"datetime": pl.String})
+OFFSET_TIME = pl.Struct({"time": pl.String})
 POINT = pl.Struct({"latitude": pl.Float64, "longitude": pl.Float64})
 
-# A key of one of these can be given in any other type.
+# The types to which `cast_keys` can convert a key of any other type.
 KEY_TYPES = (pl.Int64, pl.Float64, pl.String, pl.Date)
 
-_PLAIN: dict[Any, str] = {
+_SCALAR_TYPE_NAMES: dict[Any, str] = {
     pl.String: "string",
     pl.Int64: "long",
     pl.Float32: "double",
@@ -23,44 +24,47 @@ _PLAIN: dict[Any, str] = {
     pl.Time: "localtime",
     pl.Duration: "duration",
 }
-_CLOCK = "%H:%M:%S%.f"
+_TIME_FORMAT = "%H:%M:%S%.f"
 # Outside these years, Java and polars may disagree on a zone's offset, and Neo4j would refuse it.
 _ZONED_YEARS = 1973, 2037
-_MOST_DAYS = 200_000 * 365
+_MAX_DAYS_FROM_EPOCH = 200_000 * 365
 
 
 def neo4j_type(dtype: Any) -> str:
-    """As the importer calls it. For dates and times, that is also Cypher's function for them."""
+    """Return the importer's name for a type. For temporal types, it is Cypher's function too."""
     if dtype == pl.List:
         return f"{neo4j_type(dtype.inner)}[]"
     if dtype == pl.Datetime:
         return "datetime" if dtype.time_zone else "localdatetime"
     if dtype == pl.Struct:
         return "point" if dtype == POINT else str(dtype.fields[0].name)
-    return _PLAIN[dtype.base_type()]
+    return _SCALAR_TYPE_NAMES[dtype.base_type()]
 
 
 def is_in_calendar(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """Databases export `infinity` as the greatest date that the type holds, which has no text."""
-    per_day = (
-        1 if dtype == pl.Date else 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
-    )
-    limit = min(_MOST_DAYS * per_day, 2**63 - 1)
+    """Test whether dates or timestamps are near enough to 1970 to be formatted.
+
+    Databases export `infinity` as the greatest value that the type holds, which has no text.
+    """
+    units_per_day = 1
+    if dtype != pl.Date:
+        units_per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
+    limit = min(_MAX_DAYS_FROM_EPOCH * units_per_day, 2**63 - 1)
     return values.to_physical().is_between(-limit, limit)
 
 
 def as_text(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """Single values, in the form that Neo4j parses. Bytes become hex."""
+    """Format scalar values as text that Neo4j parses. Bytes become hex."""
     if dtype in (pl.Date, pl.Datetime):
         values = pl.when(is_in_calendar(values, dtype)).then(values)
     if dtype == pl.Datetime:
-        return _moment(values, dtype.time_zone)
+        return _format_timestamp(values, dtype.time_zone)
     if dtype == pl.Time:
-        return values.dt.to_string(_CLOCK)
+        return values.dt.to_string(_TIME_FORMAT)
     if dtype == pl.Duration:
         return values.dt.to_string("iso")
     if dtype == POINT:
-        return pl.format("{{latitude:{},longitude:{}}}", *(values.struct[n] for n in range(2)))
+        return pl.format("{{latitude:{},longitude:{}}}", *(values.struct[i] for i in range(2)))
     if dtype == pl.Struct:
         return values.struct[0]
     if dtype == pl.Binary:
@@ -71,82 +75,94 @@ def as_text(values: pl.Expr, dtype: Any) -> pl.Expr:
 
 
 def as_json(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """For what Neo4j has no type for: records, and lists of lists or with nulls."""
-    whole = pl.struct(v=_for_json(values, dtype)).struct.json_encode()
-    return pl.when(values.is_not_null()).then(whole.str.slice(len('{"v":')).str.head(-1))
+    """Format as JSON what Neo4j has no type for: records, nested lists and lists with nulls."""
+    # polars encodes only structs, so each value is wrapped in one, which is then cut off.
+    wrapped = pl.struct(v=_prepare_for_json(values, dtype)).struct.json_encode()
+    return pl.when(values.is_not_null()).then(wrapped.str.slice(len('{"v":')).str.head(-1))
 
 
 def as_words(column: pl.Series) -> pl.Series:
-    """Any property as text, for messages and for keys."""
+    """Format a column of any type as text, for messages and for keys."""
     convert = as_json if column.dtype == pl.List else as_text
     return pl.select(convert(pl.lit(column), column.dtype).alias(column.name)).to_series()
 
 
 def as_key(column: pl.Series) -> pl.Series:
-    """Integers or text. A whole float is the same key as that integer."""
+    """Convert a key column to integers or text. The float 1.0 is the same key as the integer 1."""
     if column.dtype in (pl.Int64, pl.String):
         return column
     if not column.dtype.is_float():
         return as_words(column)
-    whole = pl.when(column == column.floor()).then(column.cast(pl.Int64, strict=False))
+    integers = pl.when(column == column.floor()).then(column.cast(pl.Int64, strict=False))
     return pl.select(
-        pl.coalesce(whole.cast(pl.String), as_words(column)).alias(column.name)
+        pl.coalesce(integers.cast(pl.String), as_words(column)).alias(column.name)
     ).to_series()
 
 
 def keys_as(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
-    """The same keys with these names and types; null where that would make another key of one."""
+    """Give key columns the names and types in `key`, with null where that would change a key."""
+    pairs = zip(keys, key.items(), strict=True)
+    return pl.DataFrame({name: _cast_key(column, dtype) for column, (name, dtype) in pairs})
 
-    def converted(column: pl.Series, dtype: Any) -> pl.Series:
-        if column.dtype.base_type() in (dtype.base_type(), pl.Null):
-            return column.cast(dtype, strict=False)
-        text = as_key(column).cast(pl.String)
-        if dtype == pl.String:
-            return text
-        cast = (
-            text.str.to_date("%F", strict=False)
-            if dtype == pl.Date
-            else text.cast(dtype, strict=False)
-        )
-        return pl.select(pl.when(as_key(cast).cast(pl.String) == text).then(cast)).to_series()
 
-    return pl.DataFrame({n: converted(c, t) for c, (n, t) in zip(keys, key.items(), strict=True)})
+def _cast_key(column: pl.Series, dtype: Any) -> pl.Series:
+    if column.dtype.base_type() in (dtype.base_type(), pl.Null):
+        return column.cast(dtype, strict=False)
+    text = as_key(column).cast(pl.String)
+    if dtype == pl.String:
+        return text
+    if dtype == pl.Date:
+        converted = text.str.to_date("%F", strict=False)
+    else:
+        converted = text.cast(dtype, strict=False)
+    # "007" casts to 7, which is a different key.
+    is_same_key = as_key(converted).cast(pl.String) == text
+    return pl.select(pl.when(is_same_key).then(converted)).to_series()
 
 
 def with_nulls(lists: pl.Expr) -> pl.Expr:
-    """Neo4j's lists cannot hold a null, so such a list is stored as its JSON."""
+    """Test whether each list contains a null. Neo4j's cannot, so such a list is stored as JSON."""
     return (lists.list.len() != lists.list.drop_nulls().list.len()).fill_null(False)
 
 
 def fields_of(records: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
-    """This and `record_of` go by position, as polars takes some names for patterns."""
-    numbered = records.struct.rename_fields([str(n) for n in range(len(dtype.fields))])
-    return {own.name: numbered.struct.field(str(n)) for n, own in enumerate(dtype.fields)}
+    """Return an expression for each field of a struct, by name.
+
+    Fields are accessed by position, because polars treats some names as patterns.
+    """
+    numbered = records.struct.rename_fields([str(i) for i in range(len(dtype.fields))])
+    return {field.name: numbered.struct.field(str(i)) for i, field in enumerate(dtype.fields)}
 
 
 def record_of(fields: dict[str, pl.Expr], like: pl.Expr) -> pl.Expr:
-    """Null where `like` is."""
-    numbered = pl.struct(own.alias(str(n)) for n, own in enumerate(fields.values()))
+    """Build a struct from `fields`, which is null wherever `like` is null."""
+    numbered = pl.struct(field.alias(str(i)) for i, field in enumerate(fields.values()))
     return pl.when(like.is_not_null()).then(numbered.struct.rename_fields(list(fields)))
 
 
-def _moment(values: pl.Expr, zone: str | None) -> pl.Expr:
+def _format_timestamp(values: pl.Expr, zone: str | None) -> pl.Expr:
     if zone is None:
-        return values.dt.to_string(f"%FT{_CLOCK}")
-    in_utc = values.dt.convert_time_zone("UTC").dt.to_string(f"%FT{_CLOCK}Z")
+        return values.dt.to_string(f"%FT{_TIME_FORMAT}")
+    in_utc = values.dt.convert_time_zone("UTC").dt.to_string(f"%FT{_TIME_FORMAT}Z")
     if zone == "UTC":
         return in_utc
-    in_zone = values.dt.to_string(f"%FT{_CLOCK}%:z[{zone}]")
+    in_zone = values.dt.to_string(f"%FT{_TIME_FORMAT}%:z[{zone}]")
     return pl.when(values.dt.year().is_between(*_ZONED_YEARS)).then(in_zone).otherwise(in_utc)
 
 
-def _for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """polars' JSON has no bytes, and rounds some times."""
+def _prepare_for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
+    """Replace bytes and temporal values with text: polars' JSON lacks bytes and rounds times."""
     if dtype == pl.List:
-        return values.list.eval(_for_json(pl.element(), dtype.inner))
+        return values.list.eval(_prepare_for_json(pl.element(), dtype.inner))
     if dtype == pl.Struct and dtype not in (OFFSET_DATETIME, OFFSET_TIME) and dtype.fields:
-        own = fields_of(values, dtype)
-        return record_of({f.name: _for_json(own[f.name], f.dtype) for f in dtype.fields}, values)
+        fields = fields_of(values, dtype)
+        return record_of(
+            {
+                field.name: _prepare_for_json(fields[field.name], field.dtype)
+                for field in dtype.fields
+            },
+            values,
+        )
     if dtype in (pl.Binary, OFFSET_DATETIME, OFFSET_TIME) or dtype.is_temporal():
         return as_text(values, dtype)
     return values

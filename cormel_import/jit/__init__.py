@@ -1,1 +1,1 @@
-"""Kernels: the few hot loops, which numba compiles to machine code."""
+"""Compile kernels: the few hot loops that numba turns into machine code."""

@@ -1,4 +1,4 @@
-"""Where downloads and compiled code are kept between runs. All of it can be deleted."""
+"""Locate the cache of downloads and compiled code. Everything in it can be deleted."""
 
 import os
 from pathlib import Path
@@ -7,5 +7,6 @@ from platformdirs import user_cache_path
 
 
 def cache_folder() -> Path:
-    chosen = os.environ.get("CORMEL_IMPORT_CACHE")
-    return Path(chosen or user_cache_path("cormel-import")).absolute()
+    """Return the folder in CORMEL_IMPORT_CACHE, or else the platform's usual cache folder."""
+    override = os.environ.get("CORMEL_IMPORT_CACHE")
+    return Path(override or user_cache_path("cormel-import")).absolute()

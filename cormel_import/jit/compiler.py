@@ -1,8 +1,8 @@
-"""Mark kernels, and run their machine code from the cache.
+"""Provide the `kernel` and `inline` decorators, and run kernels from cached machine code.
 
 Importing numba takes longer than decoding a whole file, and every worker would pay for it. So numba
-is used once, to make an object file; from then on a process only loads that. This rests on
-parts of numba that may change. If it fails, numba runs and caches the kernel in its own way.
+is used once, to make an object file, and later processes only load that file with llvmlite. This
+relies on parts of numba that may change. If it fails, numba runs and caches the kernel itself.
 """
 
 import ctypes
@@ -27,60 +27,67 @@ F = TypeVar("F", bound=Callable[..., Any])
 Signature = tuple[tuple[str, int], ...]
 ENTRY = "kernel_entry"
 
+_CHECKSUM_BYTES = 32
+
+# The `inline` functions that have not been registered with numba yet.
 parts: list[Callable[..., Any]] = []
+# Machine code is freed with its LLVM engine, so the engines are kept for the life of the process.
 _engines: list[Any] = []
 
 
 class KernelError(Exception):
-    """A kernel breaks the rules for kernels."""
+    """A kernel can raise or allocate, which its standalone machine code cannot do."""
 
 
 def inline(function: F) -> F:
-    """A function that only kernels call."""
+    """Mark a function that only kernels call, and that is compiled into them."""
     parts.append(function)
     return function
 
 
 def kernel(function: F) -> F:
-    """A kernel takes integers and contiguous arrays, and neither allocates nor raises.
+    """Mark a function to be compiled to machine code when it is first called.
 
-    It returns an integer or nothing.
+    A kernel takes integers and contiguous arrays, returns an integer or nothing, and neither
+    allocates nor raises.
 
-    With NUMBA_BOUNDSCHECK=1, numba runs it itself, and an index out of range raises IndexError.
+    With NUMBA_BOUNDSCHECK=1, numba runs it instead, and an index out of range raises IndexError.
     """
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
         if os.environ.get("NUMBA_BOUNDSCHECK") == "1":
             # numba's cache does not tell checked code from unchecked.
-            return _by_numba(function, cached=False)(*arguments)
-        signature, words = [], []
+            return _numba_dispatcher(function, cached=False)(*arguments)
+        signature = []
+        machine_words = []
         for argument in arguments:
             if isinstance(argument, np.ndarray):
                 if not argument.flags.c_contiguous:
                     raise TypeError(f"{function.__name__} needs contiguous arrays")
                 signature.append((argument.dtype.name, argument.ndim))
-                words += [argument.ctypes.data, *argument.shape]
+                machine_words += [argument.ctypes.data, *argument.shape]
             else:
                 signature.append(("int64", 0))
-                words.append(argument)
-        if entry := _entry(function, tuple(signature)):
-            return entry((ctypes.c_int64 * len(words))(*words))
-        return _by_numba(function, cached=True)(*arguments)
+                machine_words.append(argument)
+        if entry := _try_load(function, tuple(signature)):
+            return entry((ctypes.c_int64 * len(machine_words))(*machine_words))
+        return _numba_dispatcher(function, cached=True)(*arguments)
 
     return cast(F, call)
 
 
-def _by_numba(function: Callable[..., Any], cached: bool) -> Any:
+def _numba_dispatcher(function: Callable[..., Any], cached: bool) -> Any:
     from cormel_import.jit.object_files import dispatcher
 
     return dispatcher(function, cached)
 
 
 @cache
-def _entry(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
+def _try_load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int] | None:
+    """Return the kernel's entry point, or None if no standalone code can be made for it."""
     try:
-        return _load(function, signature)
+        return _load_entry_point(function, signature)
     except KernelError:
         raise
     except Exception:
@@ -88,7 +95,8 @@ def _entry(function: Callable[..., Any], signature: Signature) -> Callable[[Any]
         return None
 
 
-def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int]:
+def _load_entry_point(function: Callable[..., Any], signature: Signature) -> Callable[[Any], int]:
+    """Load the kernel's object file from the cache, compiling it first if it is missing."""
     import llvmlite
     import llvmlite.binding as llvm
 
@@ -101,14 +109,17 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any],
     machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
         **processor, opt=3, jit=True
     )
-    identity = repr((signature, processor, llvmlite.__version__, _sources(function.__module__)))
-    name = f"{function.__name__.strip('_')}-{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
+    cache_key = repr(
+        (signature, processor, llvmlite.__version__, _source_digests(function.__module__))
+    )
+    name = f"{function.__name__.strip('_')}-{hashlib.sha256(cache_key.encode()).hexdigest()[:24]}"
     path = cache_folder() / "kernels" / name
-    code = _read(path)
+    code = _read_cached_code(path)
     if code is None:
         from cormel_import.jit.object_files import object_code
 
-        _write(path, code := object_code(function, signature, machine))
+        code = object_code(function, signature, machine)
+        _write_cached_code(path, code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -116,25 +127,29 @@ def _load(function: Callable[..., Any], signature: Signature) -> Callable[[Any],
     return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(engine.get_function_address(ENTRY))
 
 
-def _sources(module: str) -> list[bytes]:
-    """All the code that can end up in a kernel: its module's and that of our modules it uses."""
-    own = Path(str(sys.modules[module].__file__))
-    imported = re.findall(r"^from (cormel_import\S+) import", own.read_text("utf-8"), re.MULTILINE)
-    files = {own, *Path(__file__).parent.glob("*.py")}
+def _source_digests(module: str) -> list[bytes]:
+    """Hash all code that can end up in a kernel: its module, what that imports, and `jit`."""
+    module_file = Path(str(sys.modules[module].__file__))
+    imported = re.findall(
+        r"^from (cormel_import\S+) import", module_file.read_text("utf-8"), re.MULTILINE
+    )
+    files = {module_file, *Path(__file__).parent.glob("*.py")}
     files |= {Path(str(sys.modules[name].__file__)) for name in imported}
     return [hashlib.sha256(file.read_bytes()).digest() for file in sorted(files)]
 
 
-def _read(path: Path) -> bytes | None:
+def _read_cached_code(path: Path) -> bytes | None:
+    """Return the cached object code, or None if it is missing or fails its checksum."""
     with suppress(OSError):
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
+        content = path.read_bytes()
+        code = content[_CHECKSUM_BYTES:]
+        if hashlib.sha256(code).digest() == content[:_CHECKSUM_BYTES]:
+            return code
     return None
 
 
-def _write(path: Path, code: bytes) -> None:
-    """Without a cache that can be written, each process compiles for itself."""
+def _write_cached_code(path: Path, code: bytes) -> None:
+    """Cache object code behind its checksum. If that fails, each process compiles for itself."""
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:

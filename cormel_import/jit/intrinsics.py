@@ -1,4 +1,7 @@
-"""The machine instructions behind the functions that `words` only declares."""
+"""Implement, as LLVM instructions, the functions that `jit.words` only declares.
+
+Importing this module registers them with numba.
+"""
 
 from typing import Any
 
@@ -12,6 +15,8 @@ _WORD = ir.IntType(64)
 
 
 def _define_load(declared: Any, bits: int) -> None:
+    """Implement `declared` as an unaligned load of `bits` bits, widened to a word."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = builder.inttoptr(arguments[0], ir.IntType(bits).as_pointer())
         return builder.zext(builder.load(pointer, align=1), _WORD)
@@ -20,15 +25,19 @@ def _define_load(declared: Any, bits: int) -> None:
     overload(declared)(lambda address: lambda address: instruction(address))
 
 
-def _define_count(declared: Any, name: str) -> None:
+def _define_count(declared: Any, llvm_name: str) -> None:
+    """Implement `declared` as one of LLVM's instructions that count zero bits."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, name)(arguments[0], ir.IntType(1)(0))
+        return getattr(builder, llvm_name)(arguments[0], ir.IntType(1)(0))
 
     instruction = intrinsic(lambda typing, value: (types.int64(types.uint64), build))
     overload(declared)(lambda value: lambda value: instruction(value))
 
 
 def _define_store() -> None:
+    """Implement `words.store` as an unaligned store of a word."""
+
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[1], builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
         return context.get_dummy_value()
@@ -44,6 +53,8 @@ _define_load(words.load_byte, 8)
 _define_count(words.leading_zeros, "ctlz")
 _define_count(words.trailing_zeros, "cttz")
 _define_store()
+
+# Turns an integer address into a pointer, from which `numba.carray` can make an array.
 as_pointer = intrinsic(
     lambda typing, address: (
         types.voidptr(types.int64),

@@ -18,23 +18,15 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 @cache
 def dispatcher(function: Callable[..., Any], cached: bool = False) -> Any:
+    """Return numba's compiled form of a kernel, after registering any new inline functions."""
     while compiler.parts:
         register_jitable(forceinline=True, **_OPTIONS)(compiler.parts.pop())
     return njit(forceinline=True, cache=cached, **_OPTIONS)(function)
 
 
 def object_code(function: Callable[..., Any], signature: Signature, machine: Any) -> bytes:
-    """The entry point takes the address of words: integers, and each array's address and shape."""
-    arguments, at = [], 0
-    for dtype, dimensions in signature:
-        shape = "".join(f"words[{at + 1 + n}], " for n in range(dimensions))
-        array = f"carray(as_pointer(words[{at}]), ({shape}), np.{dtype.replace('bool', 'bool_')})"
-        arguments.append(array if dimensions else f"words[{at}]")
-        at += 1 + dimensions
-    names = {"kernel": dispatcher(function), "carray": carray, "as_pointer": as_pointer, "np": np}
-    call = f"kernel({', '.join(arguments)})"
-    returns_nothing = function.__annotations__["return"] is None
-    entry = eval(f"lambda words: {f'({call}, 0)[1]' if returns_nothing else call}", names)
+    """Compile a kernel for one signature, and return the content of its object file."""
+    entry = _build_entry_point(function, signature)
     compiled = cfunc(types.int64(types.CPointer(types.int64)))(entry)
     module = llvm.parse_assembly(compiled.inspect_llvm())
     module.get_function(compiled.native_name).name = ENTRY
@@ -45,7 +37,34 @@ def object_code(function: Callable[..., Any], signature: Signature, machine: Any
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
-    outside = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
-    if outside:
-        raise KernelError(f"{function.__name__} can raise or allocate: it calls {outside}")
+    external_calls = [
+        symbol.name
+        for symbol in module.functions
+        if symbol.is_declaration and not symbol.name.startswith("llvm.")
+    ]
+    if external_calls:
+        raise KernelError(f"{function.__name__} can raise or allocate: it calls {external_calls}")
     return bytes(machine.emit_object(module))
+
+
+def _build_entry_point(function: Callable[..., Any], signature: Signature) -> Any:
+    """Generate a function that unpacks a kernel's arguments from an array of words, and calls it.
+
+    An integer takes one word. An array takes one for its address and one for each dimension.
+    """
+    arguments = []
+    position = 0
+    for dtype, dimensions in signature:
+        if dimensions:
+            shape = "".join(f"words[{position + 1 + axis}], " for axis in range(dimensions))
+            numpy_type = f"np.{dtype.replace('bool', 'bool_')}"
+            arguments.append(f"carray(as_pointer(words[{position}]), ({shape}), {numpy_type})")
+        else:
+            arguments.append(f"words[{position}]")
+        position += 1 + dimensions
+    call = f"kernel({', '.join(arguments)})"
+    if function.__annotations__["return"] is None:
+        # The entry point always returns an integer.
+        call = f"({call}, 0)[1]"
+    names = {"kernel": dispatcher(function), "carray": carray, "as_pointer": as_pointer, "np": np}
+    return eval(f"lambda words: {call}", names)

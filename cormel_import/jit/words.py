@@ -1,4 +1,10 @@
-"""Bytes, eight at a time, for kernels. A word is a little-endian uint64."""
+"""Read and write bytes eight at a time, in kernels. A word is a little-endian uint64.
+
+Kernels cast indexes with `u64` because numba then omits its check for negative indexes.
+
+The functions without a body work on raw addresses or bits. They exist only in kernels, and
+`jit.intrinsics` implements them.
+"""
 
 from typing import Any
 
@@ -6,16 +12,16 @@ import numpy as np
 
 from cormel_import.jit.compiler import inline
 
-# A buffer that `word` reads from has this many spare bytes after its last value.
+# A buffer that `read_word` reads from has this many spare bytes after its last value.
 PADDING = 16
 
 u64 = np.uint64
 
 
 @inline
-def half_word(data: Any, at: Any) -> Any:
-    """Four bytes. LLVM makes one load of this, and the indexes stay checkable."""
-    i = u64(at)
+def half_word(data: Any, offset: Any) -> Any:
+    """Read four bytes. LLVM turns this into one load, and the indexes can still be checked."""
+    i = u64(offset)
     return (
         u64(data[i])
         | u64(data[i + u64(1)]) << u64(8)
@@ -25,39 +31,40 @@ def half_word(data: Any, at: Any) -> Any:
 
 
 @inline
-def word(data: Any, at: Any, size: Any) -> Any:
-    """Up to eight bytes, with zeros in place of those past `size`."""
-    value = half_word(data, at) | half_word(data, at + 4) << u64(32)
-    half = u64(4 * min(max(size, 0), 8))
-    return value & ((u64(1) << half << half) - u64(1))
+def word(data: Any, offset: Any, size: Any) -> Any:
+    """Read up to eight bytes, with zeros in place of those past `size`."""
+    value = half_word(data, offset) | half_word(data, offset + 4) << u64(32)
+    # The mask is shifted in two halves, because a single shift by 64 bits is undefined.
+    half_bits = u64(4 * min(max(size, 0), 8))
+    return value & ((u64(1) << half_bits << half_bits) - u64(1))
 
 
 @inline
-def put_word(out: Any, at: Any, value: Any) -> None:
-    """Eight bytes, of which LLVM likewise makes one store."""
+def put_word(out: Any, offset: Any, value: Any) -> None:
+    """Write eight bytes. LLVM turns this into one store."""
     for i in range(8):
-        out[u64(at) + u64(i)] = value >> u64(8 * i) & u64(0xFF)
+        out[u64(offset) + u64(i)] = value >> u64(8 * i) & u64(0xFF)
 
 
 def load(address: Any) -> Any:
-    """The word at an address. This and those below exist only in kernels: see `intrinsics`."""
+    """Return the word at an address."""
 
 
 def load_half(address: Any) -> Any:
-    """The four bytes at an address."""
+    """Return the four bytes at an address."""
 
 
 def load_byte(address: Any) -> Any:
-    """The byte at an address."""
+    """Return the byte at an address."""
 
 
 def store(address: Any, value: Any) -> None:
-    """Put a word at an address."""
+    """Write a word at an address."""
 
 
 def leading_zeros(value: Any) -> Any:
-    """How many of a word's highest bits are 0."""
+    """Count the zero bits at the high end of a word."""
 
 
 def trailing_zeros(value: Any) -> Any:
-    """How many of a word's lowest bits are 0."""
+    """Count the zero bits at the low end of a word."""
