@@ -1,1 +1,1 @@
-"""Workers, spill files, and the resolving of keys to dense ids."""
+"""Run jobs on workers, spill their data to disk, and resolve node keys to dense ids."""

@@ -1,6 +1,10 @@
-"""Frames on disk, ordered by a number of each row, so that any range of those reads back quickly.
+"""Spill frames to temporary Arrow files, from which any range of rows reads back quickly.
 
-With a hash of the key for that number, a range is a partition: it has every row of its keys.
+Each row gets a 32-bit *sort key*, and the file is ordered by it. If the sort key is a hash of the
+row's key, then a range of sort keys is a partition: it has every row of its keys. Many workers can
+each write a file, and many others each read one range from all files, which makes a shuffle.
+
+For NumPy records in a fixed number of buckets, `engine.bucket_files` is cheaper to read.
 """
 
 from bisect import bisect_left
@@ -19,20 +23,19 @@ from cormel_import.graph.tables import GraphPart
 from cormel_import.jit.words import u64
 
 HASHES = range(1 << 32)
-_AT = ":at"
+_SORT_KEY = ":at"
 
 
 def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Path:
-    """Rows with the same number keep their order. Without numbers, the file is read whole."""
-    if at is not None and (at[1:] >= at[:-1]).all():
-        frame = frame.with_columns(pl.Series(_AT, at, pl.UInt32))
-    elif at is not None:
-        # Sorting each number with its row behind it is several times as quick as a stable argsort.
-        packed = np.sort(at.astype(u64) << u64(32) | np.arange(len(at), dtype=u64))
-        frame = frame.rechunk().with_columns(pl.Series(_AT, at, pl.UInt32))[
-            packed.astype(np.uint32)
-        ]
-    # The oldest layout copies its text out; views would drag their whole buffers along.
+    """Write a frame in the order of its sort keys, and return `path`.
+
+    Rows with equal keys keep their order. Without sort keys, the file can only be read whole.
+    """
+    if at is not None:
+        frame = frame.with_columns(pl.Series(_SORT_KEY, at, pl.UInt32))
+        if not (at[1:] >= at[:-1]).all():
+            frame = frame.rechunk()[_stable_order(at)]
+    # Arrow's oldest layout copies the text out. String views would write their whole buffers.
     with path.open("wb") as stream:
         frame.rechunk().write_ipc(
             stream, compat_level=pl.CompatLevel.oldest(), record_batch_size=max(len(frame), 1)
@@ -40,13 +43,21 @@ def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Pa
     return path
 
 
-def read_spill(path: Path, numbers: range | None = None) -> pl.DataFrame:
+def _stable_order(sort_keys: NDArray[Any]) -> NDArray[np.uint32]:
+    """Return what a stable argsort would, several times faster, by sorting (key, row) words."""
+    keys_and_rows = sort_keys.astype(u64) << u64(32) | np.arange(len(sort_keys), dtype=u64)
+    return np.sort(keys_and_rows).astype(np.uint32)
+
+
+def read_spill(path: Path, key_range: range | None = None) -> pl.DataFrame:
+    """Read the rows whose sort keys are in `key_range`, or else the whole file."""
     table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-    if numbers is not None:
-        at = table[_AT].to_numpy()
-        start, stop = bisect_left(at, numbers.start), bisect_left(at, numbers.stop)
-        table = table.drop_columns(_AT).slice(start, stop - start)
-        # A slice of text would bring the whole file's text along.
+    if key_range is not None:
+        sort_keys = table[_SORT_KEY].to_numpy()
+        start = bisect_left(sort_keys, key_range.start)
+        stop = bisect_left(sort_keys, key_range.stop)
+        table = table.drop_columns(_SORT_KEY).slice(start, stop - start)
+        # A slice of text would keep the whole file's text alive, so it is copied.
         if not all(map(pa.types.is_primitive, table.schema.types)):
             table = table.take(np.arange(stop - start))
     return pl.DataFrame(table)
@@ -54,33 +65,42 @@ def read_spill(path: Path, numbers: range | None = None) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class SpilledPart:
+    """A graph part on disk, with a spill file for each of its tables."""
+
     nodes: dict[str, Path]
     relationships: dict[str, Path]
     ends: Ends | None
 
     def read(self) -> GraphPart:
+        """Read the graph part back."""
         nodes = {label: read_spill(path) for label, path in self.nodes.items()}
-        relationships = {kind: read_spill(path) for kind, path in self.relationships.items()}
+        relationships = {
+            type_name: read_spill(path) for type_name, path in self.relationships.items()
+        }
         return GraphPart(nodes, relationships, self.ends)
 
 
 def spill_part(folder: Path, name: str, part: GraphPart) -> SpilledPart:
-    def spilled(tables: dict[str, pl.DataFrame], stem: str) -> dict[str, Path]:
-        numbered = enumerate(tables.items())
-        return {table: spill(rows, folder / f"{stem}-{n}") for n, (table, rows) in numbered}
+    """Write a graph part to `folder`. With `folder` bound, this is a `PartWriter`."""
 
-    nodes, relationships = spilled(part.nodes, f"n{name}"), spilled(part.relationships, f"r{name}")
+    def spill_tables(tables: dict[str, pl.DataFrame], stem: str) -> dict[str, Path]:
+        numbered = enumerate(tables.items())
+        return {table: spill(rows, folder / f"{stem}-{i}") for i, (table, rows) in numbered}
+
+    nodes = spill_tables(part.nodes, f"n{name}")
+    relationships = spill_tables(part.relationships, f"r{name}")
     return SpilledPart(nodes, relationships, part.ends)
 
 
 def partitions(numbers: range, steps: int) -> list[range]:
-    """The numbers, dealt into so many ranges."""
+    """Split a range into at most `steps` consecutive ranges of nearly equal length."""
     steps = min(steps, len(numbers))
-    return [numbers[a:b] for a, b in pairwise(i * len(numbers) // steps for i in range(steps + 1))]
+    bounds = (i * len(numbers) // steps for i in range(steps + 1))
+    return [numbers[start:stop] for start, stop in pairwise(bounds)]
 
 
 def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.uint32]:
-    """A number in HASHES for each pair of ids."""
+    """Hash each pair of ids to a sort key in HASHES."""
     mixed = first.astype(u64) * u64(0x9E3779B97F4A7C15) + second.astype(u64)
     mixed = (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> u64(32), np.uint32)

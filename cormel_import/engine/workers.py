@@ -1,4 +1,4 @@
-"""Map the steps of a job over worker processes, on this machine or on a Dask cluster."""
+"""Run the steps of a job in this process, in worker processes, or on a Dask cluster."""
 
 import gc
 import os
@@ -19,11 +19,11 @@ from cormel_import.progress import Progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Starting workers takes longer than this much Avro takes in the process that we already have.
+# Below this size, reading Avro in this process is faster than starting workers.
 SMALL_JOB_BYTES = 32 << 20
 CLUSTER_WAIT_SECONDS = 20
 
-_ENVIRONMENT = {
+_WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # glibc then keeps one batch's memory for the next, in place of faulting in fresh pages.
     "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
@@ -35,7 +35,10 @@ _ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Workers:
-    """Without an executor, steps run in this process. `local` counts those on this machine."""
+    """Runs steps on an executor or, without one, in this process.
+
+    `local_count` is the number of workers that use this machine's memory.
+    """
 
     progress: Progress
     executor: Executor | None = None
@@ -44,20 +47,23 @@ class Workers:
     def map(
         self, stage: str, step: Callable[[T], R], items: Sequence[T], files: Sequence[str] = ()
     ) -> list[R]:
-        """Results are in the order of `items`; of several failures, the first one's is raised.
+        """Run `step` on each item as one progress stage, and return the results in order.
 
-        A step may be run twice, if a cluster loses its worker. `files` names each item's file.
+        If several items fail, the first one's error is raised. A step may run twice, if a cluster
+        loses its worker. `files` names each item's file, for the timings.
         """
         results = []
         with self.progress.stage(stage, len(items)):
-            calls: list[Callable[[], tuple[R, float]]] = [partial(_timed, step, i) for i in items]
+            calls: list[Callable[[], tuple[R, float]]] = [
+                partial(_run_timed, step, item) for item in items
+            ]
             if self.executor:
                 calls = [self.executor.submit(call).result for call in calls]
-            for number, call in enumerate(calls):
+            for index, call in enumerate(calls):
                 result, seconds = call()
                 results.append(result)
                 if files:
-                    self.progress.spent_on(files[number], stage, seconds)
+                    self.progress.spent_on(files[index], stage, seconds)
                 self.progress.advance()
         return results
 
@@ -70,29 +76,31 @@ def start_workers(
     scheduler: str | None = None,
     module: str = "polars",
 ) -> Iterator[Workers]:
-    """`count` processes: by default one per core, or none for a small job. Or a Dask cluster's.
+    """Start `count` worker processes, or connect to the Dask cluster at `scheduler`.
 
-    New processes import `module` while the caller prepares their first steps.
+    By default there is one process per core, or none for a small job. New processes import `module`
+    while the caller prepares their first steps.
     """
     if scheduler:
-        with _cluster(scheduler) as executor:
+        with _dask_executor(scheduler) as executor:
             yield Workers(progress, executor, local=0)
     elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
         yield Workers(progress)
     else:
-        with _processes(count, module) as (executor, started):
-            yield Workers(progress, executor, started)
+        with _process_pool(count, module) as (executor, process_count):
+            yield Workers(progress, executor, process_count)
 
 
 @contextmanager
-def _processes(count: int | None, module: str) -> Iterator[tuple[Executor, int]]:
+def _process_pool(count: int | None, module: str) -> Iterator[tuple[Executor, int]]:
+    """Yield a pool of worker processes and its size, and kill the processes afterwards."""
     # loky starts fresh interpreters (polars does not survive a fork) without running the caller's
     # main module again.
     import loky
 
     cores = loky.cpu_count()
     count = count or cores
-    environment = _ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
+    environment = _WORKER_ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
     executor = loky.ProcessPoolExecutor(
         count, initializer=_start_worker, initargs=(os.getpid(), module), env=environment
     )
@@ -110,7 +118,7 @@ def _processes(count: int | None, module: str) -> Iterator[tuple[Executor, int]]
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def _dask_executor(address: str) -> Iterator[Executor]:
     require("dask", "--scheduler", "distributed")
     from distributed import Client, KilledWorker
 
@@ -134,7 +142,8 @@ def _cluster(address: str) -> Iterator[Executor]:
             raise
 
 
-def _timed(step: Callable[[T], R], item: T) -> tuple[R, float]:
+def _run_timed(step: Callable[[T], R], item: T) -> tuple[R, float]:
+    """Return the step's result and the seconds that it took."""
     start = time.perf_counter()
     return step(item), time.perf_counter() - start
 
@@ -151,6 +160,7 @@ def _start_worker(parent: int, module: str) -> None:
 
 
 def _exit_with_parent(parent: int) -> None:
+    """End this worker when its parent has died, so that a killed run leaves no processes."""
     while os.getppid() == parent:
         time.sleep(0.2)
     os._exit(1)

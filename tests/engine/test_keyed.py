@@ -11,10 +11,7 @@ from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, sour
 from cormel_import import Progress
 from cormel_import.api.options import ToCsv
 from cormel_import.destinations.files import Opener, to_csv
-from cormel_import.engine.keyed import node_step as nodes
-from cormel_import.engine.keyed import ranges
-from cormel_import.engine.keyed import relationship_step as relationships
-from cormel_import.engine.keyed import resolve_step as resolving
+from cormel_import.engine.keyed import node_step, ranges, relationship_step, resolve_step
 from cormel_import.engine.workers import Workers
 
 NOTHING = (None, None, None)
@@ -49,15 +46,17 @@ def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
 @pytest.mark.parametrize("count", [4_000, 16_000])
 def test_no_step_grows_with_the_input_or_with_a_hub(tmp_path, monkeypatch, count):
     monkeypatch.setattr(ranges, "BYTES_PER_STEP", 80_000)
-    held, read_range, number = [], ranges.read_range, resolving.number
+    held, read_range, number = [], ranges.read_range, resolve_step.number_distinct
 
     def watched_rows(job):
         held.extend(map(len, frames := list(read_range(job))))
         return frames
 
-    monkeypatch.setattr(nodes, "read_range", watched_rows)
-    monkeypatch.setattr(relationships, "read_range", watched_rows)
-    monkeypatch.setattr(resolving, "number", lambda keys: held.append(len(keys)) or number(keys))
+    monkeypatch.setattr(node_step, "read_range", watched_rows)
+    monkeypatch.setattr(relationship_step, "read_range", watched_rows)
+    monkeypatch.setattr(
+        resolve_step, "number_distinct", lambda keys: held.append(len(keys)) or number(keys)
+    )
     rows = [(SCHEMA.ends[0], ("hub", str(n)), NOTHING) for n in range(count)]
     source = source_of([[part_of(rows[n : n + 1_000])] for n in range(0, count, 1_000)])
     built = source.build(Workers(Progress()), tmp_path, lambda _, part: part)

@@ -1,1 +1,4 @@
-"""The keyed engine: from nodes and relationships that go by keys to graph parts with dense ids."""
+"""Turn nodes and relationships that are identified by keys into graph parts with dense ids.
+
+This is the *keyed engine*. Start with `pipeline`, which describes its steps.
+"""

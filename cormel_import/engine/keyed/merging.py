@@ -1,22 +1,24 @@
-"""Merge the rows that have one key, by their properties' rules.
+"""Merge the rows that have the same key, by the merge rules of their properties.
 
-Merging goes in two steps, so that a key with any number of rows has only one per part afterwards:
-`merge_part` on each part, and `merge_parts` on what that gave, in input order. Rows that must agree
-go through `agree` instead.
+Merging has two stages, so that even a key with very many rows is shuffled as one row per part:
+`merge_within_part` runs on each part, and `merge_across_parts` on its results, in input order.
+Labels whose rows must agree go through `merge_agreeing` instead.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest, number
+from cormel_import.engine.keyed.digests import digest, number_distinct
 from cormel_import.engine.keyed.parts import DETAIL
 from cormel_import.graph.schema import VALUE, WHEN, Property, Repeats
 from cormel_import.graph.tables import ID
 from cormel_import.graph.values import as_words
 
-_VOTES, _GROUP, _IS_SETTLED = "votes", ":group", ":is settled"
-_RULES: dict[Repeats, Callable[[pl.Expr], pl.Expr]] = {
+_VOTES = "votes"
+_GROUP = ":group"
+_IS_ACCEPTED = ":is settled"
+_AGGREGATIONS: dict[Repeats, Callable[[pl.Expr], pl.Expr]] = {
     Repeats.FIRST: lambda values: values.first(ignore_nulls=True),
     Repeats.AGREED: lambda values: values.first(ignore_nulls=True),
     Repeats.LAST: lambda values: values.last(ignore_nulls=True),
@@ -28,102 +30,114 @@ _RULES: dict[Repeats, Callable[[pl.Expr], pl.Expr]] = {
 }
 
 
-def merge_part(
+def merge_within_part(
     rows: pl.DataFrame, key: list[str], properties: Mapping[str, Property]
 ) -> pl.DataFrame:
-    """A property that goes by the commonest value becomes a list of its values and their votes."""
-    merged = _merge_plain(rows, key, properties)
-    for name in _named(properties, Repeats.COMMONEST):
+    """Merge one part's rows to a row per key.
+
+    A MOST_COMMON property cannot be decided yet, so it becomes a list of values and their counts.
+    """
+    merged = _merge_simple_rules(rows, key, properties)
+    for name in _names_with_rule(properties, Repeats.COMMONEST):
         votes = rows.select(*key, pl.col(name).alias(VALUE), pl.lit(1, pl.Int64).alias(_VOTES))
-        lists = _counted(votes, key).group_by(key).agg(pl.struct(VALUE, _VOTES).alias(name))
+        lists = _sum_votes(votes, key).group_by(key).agg(pl.struct(VALUE, _VOTES).alias(name))
         merged = merged.join(lists, on=key, how="left", maintain_order="left")
     return merged
 
 
-def merge_parts(
+def merge_across_parts(
     rows: pl.DataFrame, key: list[str], properties: Mapping[str, Property]
 ) -> pl.DataFrame:
-    """A row per key, in the order in which the keys first come."""
-    merged = _merge_plain(rows, key, properties)
-    for name in _named(properties, Repeats.COMMONEST):
+    """Merge the results of `merge_within_part` to a row per key, in order of first appearance."""
+    merged = _merge_simple_rules(rows, key, properties)
+    for name in _names_with_rule(properties, Repeats.COMMONEST):
         votes = rows.select(*key, name).explode(name, empty_as_null=False).unnest(name)
         winner = pl.col(VALUE).get(pl.col(_VOTES).arg_max())
-        winners = _counted(votes, key).group_by(key).agg(winner.alias(name))
+        winners = _sum_votes(votes, key).group_by(key).agg(winner.alias(name))
         merged = merged.join(winners, on=key, how="left", maintain_order="left")
     return merged.select(*key, *properties)
 
 
-def settled(rows: pl.DataFrame, properties: Mapping[str, Property]) -> pl.DataFrame:
-    """Without the times that served only to find the newest values."""
-    dated = _named(properties, Repeats.NEWEST)
-    return rows.with_columns(pl.col(name).struct[VALUE].alias(name) for name in dated)
+def drop_merge_times(rows: pl.DataFrame, properties: Mapping[str, Property]) -> pl.DataFrame:
+    """Replace each NEWEST property's struct with its value, now that its time is not needed."""
+    names = _names_with_rule(properties, Repeats.NEWEST)
+    return rows.with_columns(pl.col(name).struct[VALUE].alias(name) for name in names)
 
 
-def agree(
+def merge_agreeing(
     batches: Iterable[pl.DataFrame], properties: Mapping[str, Property]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Merge rows by ID, but for those that contradict the accepted rows before them.
+    """Merge rows by ID, and reject those that contradict the accepted rows before them.
 
-    Return the nodes, and the refused rows: each with a DETAIL in place of its properties.
+    Return the nodes and the rejected rows, which have a DETAIL in place of their properties.
     """
-    names, nodes, refused = _named(properties, Repeats.AGREED), pl.DataFrame(), []
+    names = _names_with_rule(properties, Repeats.AGREED)
+    nodes = pl.DataFrame()
+    rejected = []
     for batch in batches:
         rows = pl.concat([nodes, batch], how="diagonal")
-        # All rows before a node's first clash are accepted, so whatever contradicts those is not.
-        # Each round thus settles another property of each node that still has a clash.
-        while (clashes := rows.select(_clashes(names)).to_series()).any():
-            rows = rows.with_columns(clashes.alias(_IS_SETTLED))
-            rows = rows.with_columns(pl.col(_IS_SETTLED).cum_sum().over(ID) == 0)
-            rows = rows.with_columns(_detail(rows, names)).drop(_IS_SETTLED)
-            refused.append(rows.drop_nulls(DETAIL).drop(*properties))
+        # All rows before a node's first conflict are accepted, so whatever contradicts them is
+        # rejected. Each round thus fixes another property of each node that still has a conflict.
+        while (conflicts := rows.select(_has_conflict(names)).to_series()).any():
+            rows = rows.with_columns(conflicts.alias(_IS_ACCEPTED))
+            rows = rows.with_columns(pl.col(_IS_ACCEPTED).cum_sum().over(ID) == 0)
+            rows = rows.with_columns(_describe_conflicts(rows, names)).drop(_IS_ACCEPTED)
+            rejected.append(rows.drop_nulls(DETAIL).drop(*properties))
             rows = rows.filter(pl.col(DETAIL).is_null()).drop(DETAIL)
-        nodes = _merge_plain(rows, [ID], properties)
-    return nodes, pl.concat(refused, how="diagonal") if refused else pl.DataFrame()
+        nodes = _merge_simple_rules(rows, [ID], properties)
+    return nodes, pl.concat(rejected, how="diagonal") if rejected else pl.DataFrame()
 
 
-def _clashes(names: list[str]) -> pl.Expr:
-    differs = (pl.col(n) != pl.col(n).first(ignore_nulls=True).over(ID) for n in names)
+def _has_conflict(names: list[str]) -> pl.Expr:
+    """Test whether a row differs from its node's first value in one of these properties."""
+    differs = (pl.col(name) != pl.col(name).first(ignore_nulls=True).over(ID) for name in names)
     return pl.any_horizontal(differs).fill_null(False)
 
 
-def _detail(rows: pl.DataFrame, names: list[str]) -> pl.Series:
-    """For each row that differs from the settled rows of its node: in what, and from what."""
-    kept = rows.select(
-        pl.when(_IS_SETTLED).then(n).first(ignore_nulls=True).over(ID) for n in names
+def _describe_conflicts(rows: pl.DataFrame, names: list[str]) -> pl.Series:
+    """Return a DETAIL for each row that differs from its node's accepted rows, or else null."""
+    accepted = rows.select(
+        pl.when(_IS_ACCEPTED).then(name).first(ignore_nulls=True).over(ID) for name in names
     )
     details = (
-        pl.when(rows[name] != kept[name]).then(pl.lit(f"{name}\n") + as_words(kept[name]))
+        pl.when(rows[name] != accepted[name]).then(pl.lit(f"{name}\n") + as_words(accepted[name]))
         for name in names
-        if (rows[name] != kept[name]).any()
+        if (rows[name] != accepted[name]).any()
     )
     return pl.select(pl.coalesce(details).alias(DETAIL)).to_series()
 
 
-def _named(properties: Mapping[str, Property], rule: Repeats) -> list[str]:
-    return [name for name, p in properties.items() if p.repeats == rule]
+def _names_with_rule(properties: Mapping[str, Property], rule: Repeats) -> list[str]:
+    return [name for name, definition in properties.items() if definition.repeats == rule]
 
 
-def _merge_plain(
+def _merge_simple_rules(
     rows: pl.DataFrame, key: list[str], properties: Mapping[str, Property]
 ) -> pl.DataFrame:
-    plain = {name: p.repeats for name, p in properties.items() if p.repeats in _RULES}
-    numbers, firsts = number(digest(rows.select(key)))
-    merged = rows.select(*key, *plain)
-    if len(firsts) == len(rows):
+    """Merge to a row per key, leaving out the MOST_COMMON properties."""
+    rules = {
+        name: definition.repeats
+        for name, definition in properties.items()
+        if definition.repeats in _AGGREGATIONS
+    }
+    numbers, first_rows = number_distinct(digest(rows.select(key)))
+    merged = rows.select(*key, *rules)
+    if len(first_rows) == len(rows):
         return merged
     # Grouping is slow, and a first value that is never null needs none.
-    is_first = (Repeats.FIRST, Repeats.AGREED)
-    chosen = {
-        n: _RULES[rule](pl.col(n))
-        for n, rule in plain.items()
-        if rule not in is_first or rows[n].has_nulls()
+    first_wins = (Repeats.FIRST, Repeats.AGREED)
+    aggregations = {
+        name: _AGGREGATIONS[rule](pl.col(name))
+        for name, rule in rules.items()
+        if rule not in first_wins or rows[name].has_nulls()
     }
-    if not chosen:
-        return merged[firsts]
-    groups = merged.group_by(pl.Series(_GROUP, numbers)).agg(**chosen).sort(_GROUP)
-    return merged[firsts].with_columns(groups.drop(_GROUP))
+    if not aggregations:
+        return merged[first_rows]
+    groups = merged.group_by(pl.Series(_GROUP, numbers)).agg(**aggregations).sort(_GROUP)
+    return merged[first_rows].with_columns(groups.drop(_GROUP))
 
 
-def _counted(votes: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    given = votes.drop_nulls(VALUE)
-    return given.group_by(*key, VALUE, maintain_order=True).agg(pl.col(_VOTES).sum())
+def _sum_votes(votes: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    """Add up the votes for each value of each key."""
+    non_null = votes.drop_nulls(VALUE)
+    return non_null.group_by(*key, VALUE, maintain_order=True).agg(pl.col(_VOTES).sum())

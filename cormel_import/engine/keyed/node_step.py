@@ -1,18 +1,30 @@
-"""The third step: a part writes the nodes that it alone describes, and shared nodes are merged."""
+"""Run the third step: write the nodes, and merge those that several rows describe.
+
+Each part writes the nodes that it alone describes, and the *bare* nodes that its relationships
+create. It spills its rows of *shared* nodes by id, and `merge_shared_nodes` merges them.
+
+If a label's rows must agree, any row may be rejected. Equal rows have the same outcome, so only one
+of them, the *variant*, is shuffled. The part later looks up which rows had a rejected variant.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import polars as pl
 
-from cormel_import.engine.keyed.merging import agree, merge_part, merge_parts, settled
+from cormel_import.engine.keyed.merging import (
+    drop_merge_times,
+    merge_across_parts,
+    merge_agreeing,
+    merge_within_part,
+)
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW
 from cormel_import.engine.keyed.ranges import PART, RangeJob, Spilled, read_range, spill_table
-from cormel_import.engine.keyed.read_step import Part
-from cormel_import.engine.keyed.resolve_step import Answers, Numbering, answers_for
+from cormel_import.engine.keyed.read_step import StagedPart
+from cormel_import.engine.keyed.resolve_step import ResolutionFiles, Resolutions, load_resolutions
 from cormel_import.engine.spill import read_spill, spill
 from cormel_import.graph.schema import GraphSchema, Label
 from cormel_import.graph.tables import (
@@ -31,110 +43,141 @@ from cormel_import.graph.values import keys_as
 R = TypeVar("R")
 
 _VARIANT = ":variant"
+_ENGINE_COLUMNS = "^:[a-z].*$"
 
 
 @dataclass(frozen=True)
-class Placed:
-    """A part's rows of shared nodes, by label."""
+class NodeSpills:
+    """The files that a part leaves for later steps after it has written its own nodes."""
 
-    shared: dict[str, Spilled]
-    # For labels whose rows must agree: which variant of its node each row is.
-    variants: dict[str, Path]
-    # The rows that contradict a node which the destination has.
-    refused: list[Path]
+    # Its rows of shared nodes, by label.
+    shared: dict[str, Spilled] = field(default_factory=dict)
+    # For labels whose rows must agree: the variant of each row.
+    variants: dict[str, Path] = field(default_factory=dict)
+    # Its rows that contradict a node which the destination already has.
+    rejected: list[Path] = field(default_factory=list)
 
 
-def place_nodes(
+def write_nodes(
     schema: GraphSchema,
-    numbering: Numbering,
+    files: ResolutionFiles,
     shared_ids: dict[str, range],
     write: Write[R],
-    part: Part,
-) -> tuple[list[R], Placed]:
-    answers = answers_for(part, numbering)
-    answers.packed.tofile(part.file("answers"))
-    written, placed, shared = [], Placed({}, {}, []), {}
-    for n, (label, rows) in enumerate(part.nodes(schema)):
-        own = answers[rows[ID]]
-        rows, is_shared = rows.with_columns(own.node.alias(ID)), own.is_shared
+    part: StagedPart,
+) -> tuple[list[R], NodeSpills]:
+    """Write a part's own nodes, and spill the rest. Return the results of `write` too."""
+    resolutions = load_resolutions(part, files)
+    resolutions.encoded.tofile(part.file("resolutions"))
+    written = []
+    spills = NodeSpills()
+    shared_rows = {}
+
+    def write_table(number: int, label: str, rows: pl.DataFrame) -> None:
+        nodes = _finalize_nodes(schema.labels[label], rows)
+        written.append(write(f"{part.number:05}-{number}", GraphPart(nodes={label: nodes})))
+
+    for i, (label, rows) in enumerate(part.read_nodes(schema)):
+        resolved = resolutions[rows[ID]]
+        rows = rows.with_columns(resolved.node_id.alias(ID))
+        is_shared = resolved.is_shared
         if DETAIL in rows:
-            is_refused = rows[DETAIL].is_not_null()
-            refused = rows.filter(is_refused).select(ID, ROW, ENTRY, DETAIL)
-            placed.refused.append(spill(refused, part.file("refused", n)))
-            rows, is_shared = rows.filter(~is_refused).drop(DETAIL), is_shared.filter(~is_refused)
+            is_rejected = rows[DETAIL].is_not_null()
+            rejected = rows.filter(is_rejected).select(ID, ROW, ENTRY, DETAIL)
+            spills.rejected.append(spill(rejected, part.file("rejected", i)))
+            rows = rows.filter(~is_rejected).drop(DETAIL)
+            is_shared = is_shared.filter(~is_rejected)
         if is_shared.any():
-            shared[label] = rows.filter(is_shared)
+            shared_rows[label] = rows.filter(is_shared)
             rows = rows.filter(~is_shared)
         if len(rows):
-            nodes = _finished(schema.labels[label], rows)
-            written.append(write(f"{part.number:05}-{n}", GraphPart(nodes={label: nodes})))
-    for n, (label, rows) in enumerate(_bare_nodes(schema, part, answers), len(part.described)):
-        nodes = _finished(schema.labels[label], rows)
-        written.append(write(f"{part.number:05}-{n}", GraphPart(nodes={label: nodes})))
-    for n, (label, rows) in enumerate(shared.items()):
-        own_label = schema.labels[label]
-        if own_label.must_agree:
-            rows, variants = _distinct(own_label, rows)
-            placed.variants[label] = spill(variants, part.file("variants", n))
+            write_table(i, label, rows)
+    for i, (label, rows) in enumerate(_bare_nodes(schema, part, resolutions), len(part.node_rows)):
+        write_table(i, label, rows)
+    for i, (label, rows) in enumerate(shared_rows.items()):
+        definition = schema.labels[label]
+        if definition.must_agree:
+            rows, variants = _find_variants(definition, rows)
+            spills.variants[label] = spill(variants, part.file("variants", i))
         else:
-            rows = merge_part(rows, [ID], own_label.columns)
-        at = rows[ID].to_numpy() - shared_ids[label].start
-        placed.shared[label] = spill_table(rows, part.file("shared", n), at)
-    return written, placed
+            rows = merge_within_part(rows, [ID], definition.columns)
+        sort_keys = rows[ID].to_numpy() - shared_ids[label].start
+        spills.shared[label] = spill_table(rows, part.file("shared", i), sort_keys)
+    return written, spills
 
 
-def merge_nodes(
+def merge_shared_nodes(
     schema: GraphSchema, write: Write[R], job: RangeJob[str]
 ) -> tuple[list[R], Path | None]:
-    """Return what `write` did, and a spill by part of the variants that contradict their node."""
-    label, refused = schema.labels[job.name], None
+    """Merge and write one range of a label's shared nodes.
+
+    Return the results of `write`, and any spill of rejected variants, whose sort key is the part.
+    """
+    label = schema.labels[job.name]
+    rejected_path = None
     if label.must_agree:
-        rows, contradicting = agree(read_range(job), label.columns)
-        if len(contradicting):
-            variants = contradicting.select(_VARIANT, DETAIL)
-            refused = spill(variants, job.stem, contradicting[PART].to_numpy())
+        rows, rejected = merge_agreeing(read_range(job), label.columns)
+        if len(rejected):
+            variants = rejected.select(_VARIANT, DETAIL)
+            rejected_path = spill(variants, job.stem, rejected[PART].to_numpy())
     else:
-        rows = merge_parts(pl.concat(read_range(job)), [ID], label.columns)
-    nodes = GraphPart(nodes={job.name: _finished(label, rows.sort(ID))})
-    return [write(job.stem.name, nodes)] if len(rows) else [], refused
+        rows = merge_across_parts(pl.concat(read_range(job)), [ID], label.columns)
+    nodes = GraphPart(nodes={job.name: _finalize_nodes(label, rows.sort(ID))})
+    written = [write(job.stem.name, nodes)] if len(rows) else []
+    return written, rejected_path
 
 
-def refused_rows(part: Part, placed: Placed, spills: dict[str, list[Path]]) -> pl.DataFrame | None:
-    """The part's rows that contradict their nodes. `spills` are from `merge_nodes`."""
-    found = [read_spill(path) for path in placed.refused]
-    for label, path in placed.variants.items():
-        if own := [read_spill(s, range(part.number, part.number + 1)) for s in spills[label]]:
-            found.append(read_spill(path).join(pl.concat(own), on=_VARIANT).drop(_VARIANT))
-    return pl.concat(found) if any(map(len, found)) else None
+def read_rejected_nodes(
+    part: StagedPart, spills: NodeSpills, rejected_variants: dict[str, list[Path]]
+) -> pl.DataFrame | None:
+    """Return the part's rows that contradict their nodes, or None if there are none.
+
+    `rejected_variants` has the spills from `merge_shared_nodes`, by label.
+    """
+    frames = [read_spill(path) for path in spills.rejected]
+    this_part = range(part.number, part.number + 1)
+    for label, variants_path in spills.variants.items():
+        rejected = [read_spill(path, this_part) for path in rejected_variants[label]]
+        if rejected:
+            rows = read_spill(variants_path).join(pl.concat(rejected), on=_VARIANT)
+            frames.append(rows.drop(_VARIANT))
+    return pl.concat(frames) if any(map(len, frames)) else None
 
 
-def _distinct(label: Label, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Equal rows fare alike, so only one of them travels. Return those, and each row's variant."""
+def _find_variants(label: Label, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the distinct rows, and a table with the variant of every row."""
     rows = rows.with_row_index(_VARIANT)
-    equal = [ID, *(name for name in label.dtypes if name not in label.key)]
-    first = rows.select(pl.col(_VARIANT).first().over(equal)).to_series()
-    distinct = rows.filter(pl.col(_VARIANT) == first).drop(ROW, ENTRY)
-    return distinct, rows.select(ID, ROW, ENTRY, first)
+    compared = [ID, *(name for name in label.dtypes if name not in label.key)]
+    variant = rows.select(pl.col(_VARIANT).first().over(compared)).to_series()
+    distinct = rows.filter(pl.col(_VARIANT) == variant).drop(ROW, ENTRY)
+    return distinct, rows.select(ID, ROW, ENTRY, variant)
 
 
 def _bare_nodes(
-    schema: GraphSchema, part: Part, answers: Answers
+    schema: GraphSchema, part: StagedPart, resolutions: Resolutions
 ) -> Iterator[tuple[str, pl.DataFrame]]:
-    """The nodes that the part's relationships make, by label."""
-    found = defaultdict(list)
-    for n, (ends, creates) in enumerate(part.links if answers.is_bare.any() else ()):
-        rows = read_spill(part.file("links", n))
-        for label, end, side in ((ends.start, START, START_KEY), (ends.end, END, END_KEY)):
-            if creates and (is_bare := answers[rows[end]].is_bare).any():
-                key, bare = schema.labels[label].key, rows.filter(is_bare)
-                keys = keys_as(bare.select(key_columns(side, len(key))), key)
-                found[label].append(keys.insert_column(0, answers[bare[end]].node.alias(ID)))
-    for label, frames in found.items():
-        blank = pl.DataFrame(schema={ID: pl.Int64, **schema.labels[label].dtypes})
-        rows = pl.concat([blank, *frames], how="diagonal").sort(ID)
+    """Yield, by label, the nodes that the part's relationships create from their keys alone."""
+    if not resolutions.is_bare.any():
+        return
+    frames_by_label = defaultdict(list)
+    for i, (pattern, may_create) in enumerate(part.relationships):
+        if not may_create:
+            continue
+        rows = read_spill(part.file("relationships", i))
+        for label, end, side in ((pattern.start, START, START_KEY), (pattern.end, END, END_KEY)):
+            is_bare = resolutions[rows[end]].is_bare
+            if is_bare.any():
+                key = schema.labels[label].key
+                creating = rows.filter(is_bare)
+                keys = keys_as(creating.select(key_columns(side, len(key))), key)
+                ids = resolutions[creating[end]].node_id.alias(ID)
+                frames_by_label[label].append(keys.insert_column(0, ids))
+    for label, frames in frames_by_label.items():
+        all_columns = pl.DataFrame(schema={ID: pl.Int64, **schema.labels[label].dtypes})
+        rows = pl.concat([all_columns, *frames], how="diagonal").sort(ID)
         yield label, rows.unique(ID, keep="first", maintain_order=True)
 
 
-def _finished(label: Label, rows: pl.DataFrame) -> pl.DataFrame:
-    rows = settled(rows, label.properties).with_columns(**label.derived)
-    return without_empty_columns(rows.select(ID, pl.exclude("^:[a-z].*$", ID)))
+def _finalize_nodes(label: Label, rows: pl.DataFrame) -> pl.DataFrame:
+    """Add the derived properties, and drop the engine's columns and those without values."""
+    rows = drop_merge_times(rows, label.properties).with_columns(**label.derived)
+    return without_empty_columns(rows.select(ID, pl.exclude(_ENGINE_COLUMNS, ID)))

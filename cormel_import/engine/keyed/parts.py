@@ -1,4 +1,4 @@
-"""What a source hands to the keyed engine, and what the engine says of the rows that it refuses."""
+"""Define what a source hands to the keyed engine, and how the engine reports rejected rows."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,30 +9,38 @@ import polars as pl
 
 from cormel_import.graph.schema import Ends
 
-# A source whose rows may be refused gives each its row in the part's input, and the number of the
-# rule that made it. Nodes and relationships with the same ROW come from the same row.
-ROW, ENTRY = ":row", ":entry"
-START_ROW, END_ROW = ":start row", ":end row"
-WHY, DETAIL = ":why", ":detail"
+# A source whose rows may be rejected adds two columns to each node and relationship. ROW is the
+# input row that it came from, within the part. ENTRY numbers the source's rule that made it.
+ROW = ":row"
+ENTRY = ":entry"
+START_ROW = ":start row"
+END_ROW = ":end row"
+WHY = ":why"
+DETAIL = ":detail"
 REFUSALS = pl.Schema({ROW: pl.UInt32(), ENTRY: pl.UInt32(), WHY: pl.UInt8(), DETAIL: pl.String()})
 
 
 class Why(IntEnum):
+    """The reason why the engine rejected a row."""
+
     # DETAIL is the property's column, a line break, and the value that the node has.
     CONTRADICTS = 0
     # For these, DETAIL is `start` or `end`.
     NO_NODE = 1
     SEVERAL_NODES = 2
+    # The end is a node from the same input row, and that node was rejected.
     OWN_NODE_REFUSED = 3
 
 
 @dataclass(frozen=True)
 class Links:
-    """Relationships, with their ends' keys in the columns that `key_columns` names.
+    """Relationships of one pattern, with their ends' keys in the columns from `key_columns`.
 
-    An end that matches no node makes one with its key alone, if `creates`; else the row is refused.
-    An end that is one of the part's own nodes may be given by its row there, as START_ROW or
-    END_ROW, if the destination needs no keys. Its key is then not hashed again.
+    If an end matches no node and `creates_nodes` is set, a node with just that key is created.
+    Otherwise the row is rejected.
+
+    If the destination needs no keys, an end that is one of the part's own nodes may be given by its
+    row index, as START_ROW or END_ROW. Its key is then not hashed again.
     """
 
     ends: Ends
@@ -42,11 +50,15 @@ class Links:
 
 @dataclass(frozen=True)
 class KeyedPart:
-    """Nodes have their label's key; they and relationships may have any of their properties.
+    """A batch of nodes, by label, and relationships that a source has read.
 
-    The engine adds up `counts`. `stored` has, by label, keys that the destination has already.
-    A node that contradicts the one there has a DETAIL. With `again`, `nodes` need only their keys:
-    it gives the same rows whole, in a worker, so that they are not kept on disk.
+    Nodes must have their label's key columns. All other properties are optional.
+
+    - `counts` are any counters of the source. The engine adds them up.
+    - `stored_keys` has, by label, the keys that the destination already has. A node that
+      contradicts the stored one has a DETAIL.
+    - `reread_nodes`, if given, returns the same nodes with all their properties. `nodes` then need
+      only keys. It is called later, in a worker, so that the properties are not kept on disk.
     """
 
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
@@ -57,5 +69,6 @@ class KeyedPart:
 
 
 def refusals(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:
+    """Return a table in REJECTION_SCHEMA that rejects these rows."""
     reason = pl.lit(why.value) if isinstance(why, Why) else why
     return rows.select(ROW, ENTRY, reason.alias(WHY), detail.alias(DETAIL)).cast(REFUSALS)

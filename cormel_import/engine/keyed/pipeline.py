@@ -1,8 +1,16 @@
-"""Turn nodes and relationships that go by keys, in any order, into graph parts with dense ids.
+"""Turn keyed nodes and relationships, in any order, into graph parts with dense ids.
 
-Only digests of keys are shuffled. A row stays with its part, unless another row has the same key.
-A step holds one part or one range, and there are as many ranges as the input needs. The workers
-decide nothing.
+The input is divided into *splits*, and a source reads each split as one or more *parts*. The steps
+are:
+
+- Read (`read_step`): write each part's rows to disk, and spill a digest of each key in them.
+- Resolve (`resolve_step`): for one range of digests at a time, find the node of each key.
+- Write nodes (`node_step`): each part writes its nodes. Those with several rows are merged.
+- Write relationships (`relationship_step`): each part replaces its keys with ids.
+
+Only digests are shuffled. A row stays with its part, unless another row has the same key. A step
+holds one part or one range in memory, and there are as many ranges as the input needs. The output
+does not depend on the number of workers.
 """
 
 from collections import Counter, defaultdict
@@ -12,12 +20,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from cormel_import.engine.keyed.node_step import Placed, merge_nodes, place_nodes
+from cormel_import.engine.keyed.node_step import NodeSpills, merge_shared_nodes, write_nodes
 from cormel_import.engine.keyed.parts import KeyedPart
-from cormel_import.engine.keyed.ranges import Spilled, range_jobs, steps_for
-from cormel_import.engine.keyed.read_step import BUCKETS, Part, spill_part
-from cormel_import.engine.keyed.relationship_step import link, merge_relationships
-from cormel_import.engine.keyed.resolve_step import Numbering, give_ids, resolve
+from cormel_import.engine.keyed.ranges import Spilled, count_steps, range_jobs
+from cormel_import.engine.keyed.read_step import BUCKETS, StagedPart, stage_part
+from cormel_import.engine.keyed.relationship_step import (
+    RelationshipResults,
+    merge_relationships,
+    write_relationships,
+)
+from cormel_import.engine.keyed.resolve_step import ResolutionFiles, assign_ids, resolve_range
 from cormel_import.engine.spill import HASHES, partitions
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import Ends, GraphSchema
@@ -27,15 +39,18 @@ R = TypeVar("R")
 Read = Callable[[Any], Iterable[KeyedPart]]
 Review = Callable[[KeyedPart], KeyedPart]
 
+# The memory that the resolve step needs for each key in each part.
 _MENTION_BYTES = 64
 
 
 @dataclass(frozen=True)
 class Resolved(Generic[R]):
-    """`parts` has what the writer returned for each graph part, those of nodes first.
+    """The result of the keyed engine.
 
-    `repeats` counts, by label, the rows that came with a key after its first. `refused` has, by
-    split, spills of REFUSALS. `counts` adds up those of `by_split`.
+    - `parts` has what the writer returned for each graph part, with those of nodes first.
+    - `duplicates` counts, by label, the rows whose key an earlier row already had.
+    - `counts` is the sum of the source's counters, which `counts_by_split` has for each split.
+    - `rejected` has, by split, spill files in REJECTION_SCHEMA.
     """
 
     parts: list[R]
@@ -55,90 +70,127 @@ def resolve_keys(
     with_keys: bool = False,
     review: Review | None = None,
 ) -> Resolved[R]:
-    """Input order is that of `splits`. `read` and `write` run in the workers.
+    """Read the splits, which are in input order, and pass the resulting graph parts to `write`.
 
-    `with_keys` leaves the ends' keys beside their ids, and names their labels in the part. `review`
-    adds to each part what the destination has already; it and `read` then run in this process.
+    `read` and `write` run in the workers. With `with_keys`, relationships keep their ends' keys
+    beside the ids, and each graph part names its pattern. `review` adds to each part what the
+    destination already has; it and `read` then run in this process.
     """
-    jobs = [(split, scratch / f"keyed-{n}") for n, split in enumerate(splits)]
+    jobs = [(split, scratch / f"keyed-{i}") for i, split in enumerate(splits)]
     readers = replace(workers, executor=None) if review else workers
-    read_splits = readers.map("read", partial(_read, schema, read, review, with_keys), jobs)
-    everything = [(split, part) for split, parts in enumerate(read_splits) for part in parts]
-    by_split = [sum((part.counts for part in own), Counter[str]()) for own in read_splits]
-    counts = sum(by_split, Counter[str]())
-    split_of = [split for split, part in everything if part.mentions]
-    parts = [replace(p, number=n) for n, p in enumerate(p for _, p in everything if p.mentions)]
+    read_step = partial(_read_split, schema, read, review, with_keys)
+    parts: list[StagedPart] = []
+    split_of_part = []
+    split_counts = []
+    for split_number, split_parts in enumerate(readers.map("read", read_step, jobs)):
+        split_counts.append(sum((part.counts for part in split_parts), Counter[str]()))
+        for part in split_parts:
+            if part.mention_count:
+                parts.append(replace(part, number=len(parts)))
+                split_of_part.append(split_number)
+    counts = sum(split_counts, Counter[str]())
     if not parts:
-        return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, by_split)
+        return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, split_counts)
 
-    hashes = partitions(BUCKETS, steps_for(_MENTION_BYTES * sum(part.mentions for part in parts)))
-    numbering = Numbering(scratch / "answers", len(hashes))
-    ranges = workers.map(
-        "resolve", partial(resolve, schema, parts, numbering), [*enumerate(hashes)]
-    )
-    # A spill that goes before the system writes it out never reaches the disk.
-    _delete(part.file("mentions") for part in parts)
-    shared_ids = dict(zip(schema.labels, give_ids(numbering, ranges)[len(parts) :], strict=True))
-    repeats = {
-        label: sum(part.described.get(label, 0) for part in parts) - int(described)
-        for label, described in zip(schema.labels, sum(r.described for r in ranges), strict=True)  # type: ignore[arg-type]
-    }
+    files, shared_ids, duplicate_counts = _resolve(schema, parts, workers, scratch)
 
-    placing = partial(place_nodes, schema, numbering, shared_ids, write)
-    results = workers.map("write nodes", placing, parts)
-    written, placed = [r for some, _ in results for r in some], [p for _, p in results]
-    merged, refused_variants = _merge_nodes(schema, placed, shared_ids, workers, scratch, write)
-    _delete(map(numbering.answers, range(numbering.ranges)))
-    _delete(part.file("nodes", n) for part in parts for n in range(len(part.described)))
+    node_step = partial(write_nodes, schema, files, shared_ids, write)
+    written: list[R] = []
+    node_spills = []
+    for results, spills in workers.map("write nodes", node_step, parts):
+        written += results
+        node_spills.append(spills)
+    merged, variants = _merge_nodes(schema, node_spills, shared_ids, workers, scratch, write)
+    written += merged
+    _delete(map(files.of_range, range(files.range_count)))
+    _delete(part.file("nodes", i) for part in parts for i in range(len(part.node_rows)))
 
-    linking = partial(link, schema, with_keys, refused_variants, write)
-    linked = workers.map("write relationships", linking, [*zip(parts, placed, strict=True)])
-    written += [*merged, *(r for found in linked for r in found.written)]
-    repeating: dict[Ends, list[tuple[int, Spilled]]] = defaultdict(list)
-    refused = defaultdict(list)
-    for number, found in enumerate(linked):
-        for ends, spilled in found.repeating:
-            repeating[ends].append((number, spilled))
-        if found.refused:
-            refused[split_of[number]].append(found.refused)
-    if pairs := range_jobs(repeating, dict.fromkeys(repeating, HASHES), scratch / "pairs"):
-        merging = partial(merge_relationships, schema, write)
-        written += [r for some in workers.map("merge relationships", merging, pairs) for r in some]
-    return Resolved(written, repeats, counts, dict(refused), by_split)
+    relationship_step = partial(write_relationships, schema, with_keys, variants, write)
+    part_jobs = list(zip(parts, node_spills, strict=True))
+    outcomes = workers.map("write relationships", relationship_step, part_jobs)
+    rejections = defaultdict(list)
+    for split_number, outcome in zip(split_of_part, outcomes, strict=True):
+        written += outcome.written
+        if outcome.rejected:
+            rejections[split_number].append(outcome.rejected)
+    written += _merge_relationships(schema, outcomes, workers, scratch, write)
+    return Resolved(written, duplicate_counts, counts, dict(rejections), split_counts)
 
 
-def _read(
+def _read_split(
     schema: GraphSchema, read: Read, review: Review | None, with_keys: bool, job: tuple[Any, Path]
-) -> list[Part]:
+) -> list[StagedPart]:
     split, stem = job
     return [
-        spill_part(schema, review(part) if review else part, with_keys, Path(f"{stem}-{n}"))
-        for n, part in enumerate(read(split))
+        stage_part(schema, review(part) if review else part, with_keys, Path(f"{stem}-{i}"))
+        for i, part in enumerate(read(split))
     ]
+
+
+def _resolve(
+    schema: GraphSchema, parts: list[StagedPart], workers: Workers, scratch: Path
+) -> tuple[ResolutionFiles, dict[str, range], dict[str, int]]:
+    """Run the resolve step. Return its files, and by label the shared ids and duplicate counts."""
+    mention_count = sum(part.mention_count for part in parts)
+    bucket_ranges = partitions(BUCKETS, count_steps(_MENTION_BYTES * mention_count))
+    files = ResolutionFiles(scratch / "resolutions", len(bucket_ranges))
+    step = partial(resolve_range, schema, parts, files)
+    range_counts = workers.map("resolve", step, list(enumerate(bucket_ranges)))
+    # A spill that is deleted before the system flushes it never reaches the disk.
+    _delete(part.file("mentions") for part in parts)
+    # The slots of the parts come first, and then those of each label's shared nodes.
+    shared_slots = assign_ids(files, range_counts)[len(parts) :]
+    duplicate_counts = {}
+    for i, label in enumerate(schema.labels):
+        rows = sum(part.node_rows.get(label, 0) for part in parts)
+        nodes = sum(int(counts.described_by_label[i]) for counts in range_counts)
+        duplicate_counts[label] = rows - nodes
+    return files, dict(zip(schema.labels, shared_slots, strict=True)), duplicate_counts
 
 
 def _merge_nodes(
     schema: GraphSchema,
-    placed: list[Placed],
+    node_spills: list[NodeSpills],
     shared_ids: dict[str, range],
     workers: Workers,
     scratch: Path,
     write: Write[R],
 ) -> tuple[list[R], dict[str, list[Path]]]:
-    """Return what `write` did, and by label the spills of the variants that were refused."""
+    """Merge the shared nodes. Return the results of `write`, and the rejected variants by label."""
     tables: dict[str, list[tuple[int, Spilled]]] = defaultdict(list)
-    for number, own in enumerate(placed):
-        for label, spilled in own.shared.items():
-            tables[label].append((number, spilled))
-    numbers = {label: range(len(ids)) for label, ids in shared_ids.items()}
+    for part_number, spills in enumerate(node_spills):
+        for label, spilled in spills.shared.items():
+            tables[label].append((part_number, spilled))
+    key_ranges = {label: range(len(ids)) for label, ids in shared_ids.items()}
     written: list[R] = []
-    refused: dict[str, list[Path]] = {label: [] for label in tables}
-    if jobs := range_jobs(tables, numbers, scratch / "shared"):
-        results = workers.map("merge nodes", partial(merge_nodes, schema, write), jobs)
-        for job, (some, variants) in zip(jobs, results, strict=True):
-            written += some
-            refused[job.name] += [variants] if variants else []
-    return written, refused
+    rejected_variants: dict[str, list[Path]] = {label: [] for label in tables}
+    if jobs := range_jobs(tables, key_ranges, scratch / "shared"):
+        outcomes = workers.map("merge nodes", partial(merge_shared_nodes, schema, write), jobs)
+        for job, (results, rejected_path) in zip(jobs, outcomes, strict=True):
+            written += results
+            if rejected_path:
+                rejected_variants[job.name].append(rejected_path)
+    return written, rejected_variants
+
+
+def _merge_relationships(
+    schema: GraphSchema,
+    outcomes: list[RelationshipResults[R]],
+    workers: Workers,
+    scratch: Path,
+    write: Write[R],
+) -> list[R]:
+    """Merge the relationships that the parts have spilled, and return the results of `write`."""
+    tables: dict[Ends, list[tuple[int, Spilled]]] = defaultdict(list)
+    for part_number, outcome in enumerate(outcomes):
+        for pattern, spilled in outcome.to_merge:
+            tables[pattern].append((part_number, spilled))
+    jobs = range_jobs(tables, dict.fromkeys(tables, HASHES), scratch / "pairs")
+    if not jobs:
+        return []
+    step = partial(merge_relationships, schema, write)
+    results_by_job = workers.map("merge relationships", step, jobs)
+    return [result for results in results_by_job for result in results]
 
 
 def _delete(paths: Iterable[Path]) -> None:

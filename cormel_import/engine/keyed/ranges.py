@@ -1,4 +1,7 @@
-"""One table's rows, spilled by many parts, and read back a range at a time."""
+"""Shuffle a table: many parts spill their rows, and each job reads one range from all of them.
+
+The ranges are of sort keys (see `engine.spill`), and are sized to about BYTES_PER_STEP each.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,18 +16,26 @@ from cormel_import.engine.spill import partitions, read_spill, spill
 N = TypeVar("N")
 
 BYTES_PER_STEP = 64 << 20
-PART, _ORDER = ":part", ":order"
+# The column in which `read_range` gives the number of each row's part.
+PART = ":part"
+_ORDER = ":order"
+_BYTES_PER_VALUE = 16
 
 
 @dataclass(frozen=True)
 class Spilled:
+    """One part's spill file of a table, with the estimated size of its rows in memory."""
+
     path: Path
     bytes: int
 
 
 @dataclass(frozen=True)
 class RangeJob(Generic[N]):
-    """A table's spills, each with its part; a range of their rows' numbers; a name for results."""
+    """One range of a table's sort keys, to be read by one worker.
+
+    `spills` has each part's number and file. `stem` is a unique path for the job's results.
+    """
 
     name: N
     spills: list[tuple[int, Path]]
@@ -32,49 +43,55 @@ class RangeJob(Generic[N]):
     stem: Path
 
 
-def spill_table(rows: pl.DataFrame, path: Path, at: NDArray[Any]) -> Spilled:
-    return Spilled(spill(rows.with_row_index(_ORDER), path, at), _size(rows))
+def spill_table(rows: pl.DataFrame, path: Path, sort_keys: NDArray[Any]) -> Spilled:
+    """Spill one part's rows by sort key, and record their order so that it can be restored."""
+    return Spilled(spill(rows.with_row_index(_ORDER), path, sort_keys), _estimate_bytes(rows))
 
 
-def steps_for(size: int) -> int:
+def count_steps(size: int) -> int:
+    """Return how many steps are needed for `size` bytes."""
     return -(-size // BYTES_PER_STEP)
 
 
 def range_jobs(
-    tables: Mapping[N, list[tuple[int, Spilled]]], numbers: Mapping[N, range], stem: Path
+    tables: Mapping[N, list[tuple[int, Spilled]]], key_ranges: Mapping[N, range], stem: Path
 ) -> list[RangeJob[N]]:
+    """Split each table's range of sort keys into as many jobs as its size needs."""
     jobs: list[RangeJob[N]] = []
-    for name, spills in tables.items():
+    for table, spills in tables.items():
         paths = [(part, spilled.path) for part, spilled in spills]
-        for some in partitions(numbers[name], steps_for(sum(s.bytes for _, s in spills))):
-            jobs.append(RangeJob(name, paths, some, Path(f"{stem}-{len(jobs):05}")))
+        steps = count_steps(sum(spilled.bytes for _, spilled in spills))
+        for key_range in partitions(key_ranges[table], steps):
+            jobs.append(RangeJob(table, paths, key_range, Path(f"{stem}-{len(jobs):05}")))
     return jobs
 
 
 def read_range(job: RangeJob[Any]) -> Iterator[pl.DataFrame]:
-    """In input order. There are several frames only if one key has far more than its share."""
+    """Yield a job's rows in input order: in one frame, unless a key has very many rows."""
     frames: list[pl.DataFrame] = []
     size = 0
     for part, path in job.spills:
         if size > 2 * BYTES_PER_STEP:
             yield pl.concat(frames, how="diagonal")
-            frames, size = [], 0
+            frames = []
+            size = 0
         rows = read_spill(path, job.numbers).sort(_ORDER).drop(_ORDER)
         frames.append(rows.with_columns(pl.lit(part, pl.UInt32).alias(PART)))
-        size += _size(rows)
+        size += _estimate_bytes(rows)
     yield pl.concat(frames, how="diagonal")
 
 
-def _size(rows: pl.DataFrame) -> int:
-    """About the memory that it takes, from its values alone: the ranges must not vary by run."""
-    return sum(map(_column_size, rows))
+def _estimate_bytes(rows: pl.DataFrame) -> int:
+    """Estimate a frame's memory from its values alone, so that every run has the same ranges."""
+    return sum(map(_estimate_column_bytes, rows))
 
 
-def _column_size(column: pl.Series) -> int:
-    if column.dtype == pl.List:
-        return 16 * len(column) + _column_size(column.explode(empty_as_null=False))
+def _estimate_column_bytes(column: pl.Series) -> int:
     if column.dtype == pl.Struct:
-        return _size(column.struct.unnest())
-    if column.dtype in (pl.String, pl.Binary):
-        return 16 * len(column) + int(column.cast(pl.Binary).bin.size().cast(pl.Int64).sum())
-    return 16 * len(column)
+        return _estimate_bytes(column.struct.unnest())
+    size = _BYTES_PER_VALUE * len(column)
+    if column.dtype == pl.List:
+        size += _estimate_column_bytes(column.explode(empty_as_null=False))
+    elif column.dtype in (pl.String, pl.Binary):
+        size += int(column.cast(pl.Binary).bin.size().cast(pl.Int64).sum())
+    return size

@@ -1,6 +1,8 @@
-"""The first step: set a part's rows aside on disk, and spill the keys that they mention by hash.
+"""Run the first step: write a part's rows to disk, and spill the keys that they mention.
 
-A *mention* is one distinct key of one label in one part. The part's rows point at their mentions.
+A *mention* is one distinct key of one label (or group of labels) in one part. Mentions are numbered
+within their part, and the rows on disk refer to nodes by those numbers. The mentions themselves are
+spilled in buckets by digest, for the resolve step.
 """
 
 import pickle
@@ -12,167 +14,218 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import Numbers, digest, number
-from cormel_import.engine.keyed.parts import DETAIL, END_ROW, ENTRY, ROW, START_ROW, KeyedPart
+from cormel_import.engine.keyed.digests import Digests, Numbers, digest, number_distinct
+from cormel_import.engine.keyed.parts import (
+    DETAIL,
+    END_ROW,
+    ENTRY,
+    ROW,
+    START_ROW,
+    KeyedPart,
+    Links,
+)
 from cormel_import.engine.keyed.records import joined, save_records
 from cormel_import.engine.spill import read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSchema
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
 
-# `kind` numbers the labels, and then the groups of labels. `rows` is 0, 1, or 2 for more.
+# `kind` numbers the labels, and then the groups of labels. `rows` counts the part's node rows that
+# have the key: 0, 1, or 2 for any more.
 MENTION = np.dtype(
     [("digest", "u8", 2), ("number", "u4"), ("kind", "u2"), ("rows", "u1"), ("flags", "u1")]
 )
+# The flags: a relationship may create the node; the destination already has the node.
+CREATES = 1
+STORED = 2
+
 _BUCKET_BITS = 14
 BUCKETS = range(1 << _BUCKET_BITS)
-CREATES, STORED = 1, 2
 
 
 @dataclass(frozen=True)
-class Part:
-    """Its files are named by `stem`. `described` counts the rows that it has of each label."""
+class StagedPart:
+    """A keyed part whose rows are on disk, in files whose names start with `stem`."""
 
     number: int
     stem: Path
-    mentions: int
-    described: dict[str, int]
-    links: list[tuple[Ends, bool]]
+    mention_count: int
+    # The number of node rows, by label.
+    node_rows: dict[str, int]
+    # For each table of relationships: its pattern, and whether it may create nodes.
+    relationships: list[tuple[Ends, bool]]
     counts: Counter[str]
-    is_read_again: bool
+    rereads_nodes: bool
 
     def file(self, name: str, number: int = 0) -> Path:
+        """Return the path of one of the part's working files."""
         return _file(self.stem, name, number)
 
-    def nodes(self, schema: GraphSchema) -> Iterator[tuple[str, pl.DataFrame]]:
-        """Each label's rows, with their mentions as ID."""
-        again = pickle.loads(self.file("again").read_bytes())() if self.is_read_again else {}
-        for n, label in enumerate(self.described):
-            rows = read_spill(self.file("nodes", n))
-            yield label, rows.hstack(_node_rows(schema, label, again[label])) if again else rows
+    def read_nodes(self, schema: GraphSchema) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Yield each label and its rows, whose ID column holds mention numbers."""
+        reread = pickle.loads(self.file("reader").read_bytes())() if self.rereads_nodes else {}
+        for i, label in enumerate(self.node_rows):
+            rows = read_spill(self.file("nodes", i))
+            if reread:
+                rows = rows.hstack(_conform_nodes(schema, label, reread[label]))
+            yield label, rows
 
 
 @dataclass(frozen=True)
-class _Use:
-    """Keys of one label or group; and for each, whether a row describes its node."""
+class _KeyUse:
+    """One place where a part uses keys: a node table, a relationship end, or the stored keys."""
 
-    name: str
+    label_or_group: str
     keys: pl.DataFrame
-    describes: pl.Series | None = None
+    # For a node table: whether each row is accepted, and so describes its node.
+    describes_node: pl.Series | None = None
     flags: int = 0
-    # The rows of `keys` that are meant, if not each once.
-    rows: pl.Series | None = None
+    # The rows of `keys` that are used, if not each of them once.
+    row_indexes: pl.Series | None = None
 
 
-def spill_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path) -> Part:
+def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path) -> StagedPart:
+    """Write a part's mentions and rows to disk. The caller assigns the part's number."""
     nodes = {label: rows for label, rows in part.nodes.items() if len(rows)}
-    links = [link for link in part.relationships if len(link.rows)]
-    if unknown := (nodes.keys() - schema.labels.keys()) | (
-        {n.ends for n in links} - {*schema.ends}
-    ):
-        raise ValueError(f"The schema lacks {unknown}.")
-    uses, own_keys = [], {}
-    for label, rows in nodes.items():
-        accepted = pl.col(DETAIL).is_null() if DETAIL in rows else pl.repeat(True, pl.len())
-        own_keys[label] = rows.select(*schema.labels[label].key)
-        uses.append(_Use(label, own_keys[label], describes=rows.select(accepted).to_series()))
-    for link in links:
-        for name, side, row in (
-            (link.ends.start, START_KEY, START_ROW),
-            (link.ends.end, END_KEY, END_ROW),
-        ):
-            if row in link.rows:
-                uses.append(_Use(name, own_keys[name], rows=link.rows[row]))
-                continue
-            keys = link.rows.select(key_columns(side, len(schema.key_of(name))))
-            uses.append(_Use(name, keys, flags=CREATES * link.creates))
-    uses += [_Use(label, keys, flags=STORED) for label, keys in part.stored.items()]
-    count, pointers = _spill_mentions(schema, uses, _file(stem, "mentions"))
+    relationships = [table for table in part.relationships if len(table.rows)]
+    unknown_labels = nodes.keys() - schema.labels.keys()
+    unknown_patterns = {table.ends for table in relationships} - set(schema.ends)
+    if unknown_labels or unknown_patterns:
+        raise ValueError(f"The schema lacks {unknown_labels | unknown_patterns}.")
+    uses = _collect_key_uses(schema, nodes, relationships, part.stored)
+    mention_count, mentions_by_use = _spill_mentions(schema, uses, _file(stem, "mentions"))
 
-    for n, (label, rows) in enumerate(nodes.items()):
-        kept = pl.DataFrame() if part.again else _node_rows(schema, label, rows)
-        spill(pl.DataFrame([pl.Series(ID, next(pointers)), *kept]), _file(stem, "nodes", n))
+    for i, (label, rows) in enumerate(nodes.items()):
+        properties = pl.DataFrame() if part.again else _conform_nodes(schema, label, rows)
+        ids = pl.Series(ID, next(mentions_by_use))
+        spill(pl.DataFrame([ids, *properties]), _file(stem, "nodes", i))
     if part.again:
-        # Every step is sent every part, so what is large stays on disk.
-        _file(stem, "again").write_bytes(pickle.dumps(part.again))
-    for n, link in enumerate(links):
-        keys_kept = pl.selectors.starts_with(START_KEY, END_KEY)
-        names = link.rows.select(keys_kept).columns if with_keys or link.creates else []
-        rows = _conformed(link.rows, schema.types[link.ends.type].dtypes, [ROW, ENTRY, *names])
-        ends = pl.Series(START, next(pointers)), pl.Series(END, next(pointers))
-        spill(pl.DataFrame([*rows, *ends]), _file(stem, "links", n))
-    described = {label: len(rows) for label, rows in nodes.items()}
-    return Part(
-        0,
-        stem,
-        count,
-        described,
-        [(n.ends, n.creates) for n in links],
-        part.counts,
-        bool(part.again),
+        # Every step is sent every StagedPart, so this function, which may be large, stays on disk.
+        _file(stem, "reader").write_bytes(pickle.dumps(part.again))
+    for i, table in enumerate(relationships):
+        extra_columns = [ROW, ENTRY]
+        if with_keys or table.creates:
+            extra_columns += table.rows.select(pl.selectors.starts_with(START_KEY, END_KEY)).columns
+        rows = _conform(table.rows, schema.types[table.ends.type].dtypes, extra_columns)
+        starts = pl.Series(START, next(mentions_by_use))
+        ends = pl.Series(END, next(mentions_by_use))
+        spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
+    return StagedPart(
+        number=0,
+        stem=stem,
+        mention_count=mention_count,
+        node_rows={label: len(rows) for label, rows in nodes.items()},
+        relationships=[(table.ends, table.creates) for table in relationships],
+        counts=part.counts,
+        rereads_nodes=bool(part.again),
     )
+
+
+def _collect_key_uses(
+    schema: GraphSchema,
+    nodes: dict[str, pl.DataFrame],
+    relationships: list[Links],
+    stored_keys: dict[str, pl.DataFrame],
+) -> list[_KeyUse]:
+    """List the uses in order: node tables, each relationship table's two ends, stored keys."""
+    uses = []
+    node_keys = {}
+    for label, rows in nodes.items():
+        is_accepted = pl.col(DETAIL).is_null() if DETAIL in rows else pl.repeat(True, pl.len())
+        node_keys[label] = rows.select(*schema.labels[label].key)
+        uses.append(_KeyUse(label, node_keys[label], rows.select(is_accepted).to_series()))
+    for table in relationships:
+        for name, side, row_column in (
+            (table.ends.start, START_KEY, START_ROW),
+            (table.ends.end, END_KEY, END_ROW),
+        ):
+            if row_column in table.rows:
+                uses.append(_KeyUse(name, node_keys[name], row_indexes=table.rows[row_column]))
+            else:
+                keys = table.rows.select(key_columns(side, len(schema.key_of(name))))
+                uses.append(_KeyUse(name, keys, flags=CREATES if table.creates else 0))
+    return uses + [_KeyUse(label, keys, flags=STORED) for label, keys in stored_keys.items()]
 
 
 def _file(stem: Path, name: str, number: int = 0) -> Path:
     return Path(f"{stem}-{name}-{number}")
 
 
-def _node_rows(schema: GraphSchema, label: str, rows: pl.DataFrame) -> pl.DataFrame:
-    return _conformed(rows, schema.labels[label].dtypes, keep=[ROW, ENTRY, DETAIL])
+def _conform_nodes(schema: GraphSchema, label: str, rows: pl.DataFrame) -> pl.DataFrame:
+    return _conform(rows, schema.labels[label].dtypes, [ROW, ENTRY, DETAIL])
 
 
-def _conformed(rows: pl.DataFrame, dtypes: pl.Schema, keep: list[str]) -> pl.DataFrame:
+def _conform(rows: pl.DataFrame, dtypes: pl.Schema, extra_columns: list[str]) -> pl.DataFrame:
+    """Select any `extra_columns`, and every property in its type, as null if it is missing."""
     properties = (
         pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
         for name, dtype in dtypes.items()
     )
-    return rows.with_columns(properties).select(*(n for n in keep if n in rows), *dtypes)
+    present = [name for name in extra_columns if name in rows]
+    return rows.with_columns(properties).select(*present, *dtypes)
 
 
 def _spill_mentions(
-    schema: GraphSchema, uses: list[_Use], path: Path
+    schema: GraphSchema, uses: list[_KeyUse], path: Path
 ) -> tuple[int, Iterator[Numbers]]:
-    """Return how many mentions there are, and for each use the mention of each of its keys."""
-    by_name: dict[str, list[int]] = defaultdict(list)
+    """Write the mentions. Return their count, and for each use the mention of each of its keys."""
+    uses_by_name: dict[str, dict[int, _KeyUse]] = defaultdict(dict)
     for position, use in enumerate(uses):
-        by_name[use.name].append(position)
+        uses_by_name[use.label_or_group][position] = use
     kinds = {name: kind for kind, name in enumerate([*schema.labels, *schema.groups])}
-    pointers: dict[int, Numbers] = {}
-    found, count = [], 0
-    for name, positions in by_name.items():
-        # A table's foreign keys all start at its own key, which is so hashed only once.
-        alike = {
-            p: next(q for q in positions if _same(uses[p].keys, uses[q].keys)) for p in positions
-        }
-        distinct = list(dict.fromkeys(alike.values()))
-        digests = np.concatenate([digest(uses[position].keys) for position in distinct])
-        numbers, firsts = number(digests)
-        ends = np.cumsum([len(uses[position].keys) for position in distinct])
-        numbered = dict(zip(distinct, np.split(numbers, ends[:-1]), strict=True))
-        rows, flags = np.zeros(len(firsts), np.int64), np.zeros(len(firsts), np.uint8)
-        for position in positions:
-            use, own = uses[position], numbered[alike[position]]
-            if use.rows is not None:
-                own = own[use.rows.to_numpy()]
-            if use.describes is not None:
-                rows += np.bincount(own[use.describes.to_numpy()], minlength=len(firsts))
+    mentions_by_use: dict[int, Numbers] = {}
+    arrays = []
+    count = 0
+    for name, label_uses in uses_by_name.items():
+        digests, numbers_by_use = _number_keys(label_uses)
+        row_counts = np.zeros(len(digests), np.int64)
+        flags = np.zeros(len(digests), np.uint8)
+        for position, use in label_uses.items():
+            numbers = numbers_by_use[position]
+            if use.row_indexes is not None:
+                numbers = numbers[use.row_indexes.to_numpy()]
+            if use.describes_node is not None:
+                described = numbers[use.describes_node.to_numpy()]
+                row_counts += np.bincount(described, minlength=len(digests))
             if use.flags:
-                flags[own] |= use.flags
-            pointers[position] = own + np.uint32(count)
-        mentions = np.empty(len(firsts), MENTION)
-        mentions["digest"], mentions["kind"] = digests.take(firsts, axis=0), kinds[name]
-        mentions["number"] = np.arange(count, count + len(firsts))
-        mentions["rows"], mentions["flags"] = np.minimum(rows, 2), flags
-        found.append(mentions)
-        count += len(firsts)
-    if found:
-        mentions = joined(found)
+                flags[numbers] |= use.flags
+            mentions_by_use[position] = numbers + np.uint32(count)
+        mentions = np.empty(len(digests), MENTION)
+        mentions["digest"] = digests
+        mentions["kind"] = kinds[name]
+        mentions["number"] = np.arange(count, count + len(digests))
+        mentions["rows"] = np.minimum(row_counts, 2)
+        mentions["flags"] = flags
+        arrays.append(mentions)
+        count += len(digests)
+    if arrays:
+        mentions = joined(arrays)
         buckets = (mentions["digest"][:, 0] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
         ordered = mentions.take(np.argsort(buckets, kind="stable"))
         save_records(path, ordered, np.bincount(buckets, minlength=len(BUCKETS)))
-    return count, (pointers[position] for position in range(len(uses)))
+    return count, (mentions_by_use[position] for position in range(len(uses)))
 
 
-def _same(keys: pl.DataFrame, others: pl.DataFrame) -> bool:
-    if keys is others or keys.shape != others.shape:
-        return keys is others
-    return all(a.equals(b, check_dtypes=True) for a, b in zip(keys, others, strict=True))
+def _number_keys(uses: dict[int, _KeyUse]) -> tuple[Digests, dict[int, Numbers]]:
+    """Return the distinct digests of one label's uses, and each use's keys as indexes into them."""
+    # All the foreign keys of a table start at its primary key, so equal columns are hashed once.
+    first_equal = {
+        position: next(other for other in uses if _are_equal(use.keys, uses[other].keys))
+        for position, use in uses.items()
+    }
+    hashed = list(dict.fromkeys(first_equal.values()))
+    digests = np.concatenate([digest(uses[position].keys) for position in hashed])
+    numbers, first_rows = number_distinct(digests)
+    boundaries = np.cumsum([len(uses[position].keys) for position in hashed])[:-1]
+    numbered = dict(zip(hashed, np.split(numbers, boundaries), strict=True))
+    numbers_by_use = {position: numbered[first_equal[position]] for position in uses}
+    return digests.take(first_rows, axis=0), numbers_by_use
+
+
+def _are_equal(keys: pl.DataFrame, others: pl.DataFrame) -> bool:
+    """Return True if two frames have the same values and types, whatever their column names."""
+    if keys is others:
+        return True
+    if keys.shape != others.shape:
+        return False
+    pairs = zip(keys, others, strict=True)
+    return all(column.equals(other, check_dtypes=True) for column, other in pairs)

@@ -1,4 +1,8 @@
-"""The last step: a part gives its relationships their ends' ids, and repeated ones are merged."""
+"""Run the last step: give relationships the ids of their ends, and write them.
+
+If a type allows only one relationship between two nodes, its rows are spilled by a hash of both ids
+instead, and `merge_relationships` merges and writes them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +12,16 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.merging import merge_part, merge_parts, settled
-from cormel_import.engine.keyed.node_step import Placed, refused_rows
+from cormel_import.engine.keyed.merging import (
+    drop_merge_times,
+    merge_across_parts,
+    merge_within_part,
+)
+from cormel_import.engine.keyed.node_step import NodeSpills, read_rejected_nodes
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, Why, refusals
 from cormel_import.engine.keyed.ranges import RangeJob, Spilled, read_range, spill_table
-from cormel_import.engine.keyed.read_step import Part
-from cormel_import.engine.keyed.resolve_step import NO_NODE, SEVERAL_NODES, Answers
+from cormel_import.engine.keyed.read_step import StagedPart
+from cormel_import.engine.keyed.resolve_step import NO_NODE, SEVERAL_NODES, Resolutions
 from cormel_import.engine.spill import hash_pairs, read_spill, spill
 from cormel_import.graph.schema import Ends, GraphSchema, Property
 from cormel_import.graph.tables import (
@@ -31,100 +39,118 @@ from cormel_import.graph.values import keys_as
 
 R = TypeVar("R")
 
-_KEYS = pl.selectors.starts_with(START_KEY, END_KEY)
+_KEY_COLUMNS = pl.selectors.starts_with(START_KEY, END_KEY)
 _SIDES = {"start": START, "end": END}
-_START_LABEL, _END_LABEL = ":start label", ":end label"
+_START_LABEL = ":start label"
+_END_LABEL = ":end label"
 
 
 @dataclass(frozen=True)
-class Linked(Generic[R]):
-    """`repeating` has the relationships that are still to be merged."""
+class RelationshipResults(Generic[R]):
+    """What became of a part's relationships. `rejected` also covers its rejected nodes."""
 
     written: list[R]
-    repeating: list[tuple[Ends, Spilled]]
-    refused: Path | None
+    to_merge: list[tuple[Ends, Spilled]]
+    rejected: Path | None
 
 
-def link(
+def write_relationships(
     schema: GraphSchema,
     with_keys: bool,
-    refused_variants: dict[str, list[Path]],
+    rejected_variants: dict[str, list[Path]],
     write: Write[R],
-    job: tuple[Part, Placed],
-) -> Linked[R]:
-    part, placed = job
-    answers = Answers(np.fromfile(part.file("answers"), np.int64))
-    refused_nodes = refused_rows(part, placed, refused_variants)
-    refused = (
-        [] if refused_nodes is None else [refusals(refused_nodes, Why.CONTRADICTS, pl.col(DETAIL))]
-    )
+    job: tuple[StagedPart, NodeSpills],
+) -> RelationshipResults[R]:
+    """Write a part's relationships, or spill them for merging, and record its rejected rows."""
+    part, node_spills = job
+    resolutions = Resolutions(np.fromfile(part.file("resolutions"), np.int64))
+    rejected_nodes = read_rejected_nodes(part, node_spills, rejected_variants)
+    rejections = []
+    if rejected_nodes is not None:
+        rejections.append(refusals(rejected_nodes, Why.CONTRADICTS, pl.col(DETAIL)))
     written: list[R] = []
-    repeating: list[tuple[Ends, Spilled]] = []
-    for n, (named, _) in enumerate(part.links):
-        kind, rows = schema.types[named.type], read_spill(part.file("links", n))
-        if {named.start, named.end} & schema.groups.keys():
-            labels = {_START_LABEL: rows[START], _END_LABEL: rows[END]}
-            rows = rows.with_columns(**{c: answers[at].label for c, at in labels.items()})
-        rows = rows.with_columns(answers[rows[c]].node.alias(c) for c in (START, END))
-        rows = _accepted(rows, refused_nodes, refused).drop(ROW, ENTRY, strict=False)
+    to_merge: list[tuple[Ends, Spilled]] = []
+    for i, (declared, _) in enumerate(part.relationships):
+        rows = _resolve_ends(schema, declared, part.file("relationships", i), resolutions)
+        rows = _reject_unmatched(rows, rejected_nodes, rejections).drop(ROW, ENTRY, strict=False)
         if rows.is_empty():
             continue
-        needs_labels = with_keys or kind.merged
-        for ends, some in _by_labels(schema, named, rows) if needs_labels else [(None, rows)]:
-            some = _with_stored_keys(schema, ends, some) if ends and with_keys else some.drop(_KEYS)
-            some = some.drop(_START_LABEL, _END_LABEL, strict=False)
-            if ends and kind.merged:
-                some = merge_part(some, [START, END], _columns(schema, ends, some))
-                at = hash_pairs(some[START].to_numpy(), some[END].to_numpy())
-                repeating.append((ends, spill_table(some, part.file("linked", len(repeating)), at)))
+        is_merged = schema.types[declared.type].merged
+        needs_labels = with_keys or is_merged
+        groups = _split_by_labels(schema, declared, rows) if needs_labels else [(None, rows)]
+        for pattern, group in groups:
+            if pattern and with_keys:
+                group = _cast_end_keys(schema, pattern, group)
             else:
-                name = f"{part.number:05}-r{len(written)}"
-                written.append(write(name, _part(schema, named.type, ends, some)))
-    spilled = spill(pl.concat(refused), part.file("refusals")) if refused else None
-    return Linked(written, repeating, spilled)
+                group = group.drop(_KEY_COLUMNS)
+            group = group.drop(_START_LABEL, _END_LABEL, strict=False)
+            if pattern and is_merged:
+                group = merge_within_part(group, [START, END], _merge_rules(schema, pattern, group))
+                hashes = hash_pairs(group[START].to_numpy(), group[END].to_numpy())
+                path = part.file("to-merge", len(to_merge))
+                to_merge.append((pattern, spill_table(group, path, hashes)))
+            else:
+                graph_part = _build_graph_part(schema, declared.type, pattern, group)
+                written.append(write(f"{part.number:05}-r{len(written)}", graph_part))
+    rejected = spill(pl.concat(rejections), part.file("rejections")) if rejections else None
+    return RelationshipResults(written, to_merge, rejected)
 
 
 def merge_relationships(schema: GraphSchema, write: Write[R], job: RangeJob[Ends]) -> list[R]:
+    """Merge one range of relationships to one per pair of nodes, and write them."""
+    pattern = job.name
     rows = pl.concat(read_range(job))
-    merged = merge_parts(rows, [START, END], _columns(schema, job.name, rows))
-    return (
-        [write(job.stem.name, _part(schema, job.name.type, job.name, merged))] if len(rows) else []
-    )
+    if rows.is_empty():
+        return []
+    merged = merge_across_parts(rows, [START, END], _merge_rules(schema, pattern, rows))
+    return [write(job.stem.name, _build_graph_part(schema, pattern.type, pattern, merged))]
 
 
-def _accepted(
-    rows: pl.DataFrame, refused_nodes: pl.DataFrame | None, refused: list[pl.DataFrame]
+def _resolve_ends(
+    schema: GraphSchema, declared: Ends, path: Path, resolutions: Resolutions
 ) -> pl.DataFrame:
-    """The other rows are added to `refused`."""
+    """Read relationships with ids in place of mentions, and with labels if an end is a group."""
+    rows = read_spill(path)
+    starts = resolutions[rows[START]]
+    ends = resolutions[rows[END]]
+    if declared.start in schema.groups or declared.end in schema.groups:
+        rows = rows.with_columns(starts.label.alias(_START_LABEL), ends.label.alias(_END_LABEL))
+    return rows.with_columns(starts.node_id.alias(START), ends.node_id.alias(END))
+
+
+def _reject_unmatched(
+    rows: pl.DataFrame, rejected_nodes: pl.DataFrame | None, rejections: list[pl.DataFrame]
+) -> pl.DataFrame:
+    """Return the rows whose ends are both accepted nodes, and add the others to `rejections`."""
     for side, end in _SIDES.items():
-        if (is_loose := rows[end] < 0).any():
+        if (is_unmatched := rows[end] < 0).any():
             reasons = {NO_NODE: Why.NO_NODE.value, SEVERAL_NODES: Why.SEVERAL_NODES.value}
-            why = pl.col(end).replace_strict(reasons)
-            refused.append(refusals(rows.filter(is_loose), why, pl.lit(side)))
-            rows = rows.filter(~is_loose)
-        if refused_nodes is not None:
-            own = refused_nodes.select(ROW, pl.col(ID).alias(end))
-            orphans = rows.join(own, on=(ROW, end), how="semi")
-            refused.append(refusals(orphans, Why.OWN_NODE_REFUSED, pl.lit(side)))
-            rows = rows.join(own, on=(ROW, end), how="anti", maintain_order="left")
+            reason = pl.col(end).replace_strict(reasons)
+            rejections.append(refusals(rows.filter(is_unmatched), reason, pl.lit(side)))
+            rows = rows.filter(~is_unmatched)
+        if rejected_nodes is not None:
+            rejected_ends = rejected_nodes.select(ROW, pl.col(ID).alias(end))
+            orphans = rows.join(rejected_ends, on=(ROW, end), how="semi")
+            rejections.append(refusals(orphans, Why.OWN_NODE_REFUSED, pl.lit(side)))
+            rows = rows.join(rejected_ends, on=(ROW, end), how="anti", maintain_order="left")
     return rows
 
 
-def _by_labels(
-    schema: GraphSchema, named: Ends, rows: pl.DataFrame
+def _split_by_labels(
+    schema: GraphSchema, declared: Ends, rows: pl.DataFrame
 ) -> Iterator[tuple[Ends | None, pl.DataFrame]]:
-    """Where an end names a group, its nodes have several labels."""
+    """Split relationships by the labels of their ends, which vary if an end names a group."""
     if _START_LABEL not in rows:
-        yield named, rows
+        yield declared, rows
         return
     labels = list(schema.labels)
-    for (start, end), some in rows.group_by(_START_LABEL, _END_LABEL, maintain_order=True):
-        yield Ends(labels[start], named.type, labels[end]), some
+    for (start, end), group in rows.group_by(_START_LABEL, _END_LABEL, maintain_order=True):
+        yield Ends(labels[start], declared.type, labels[end]), group
 
 
-def _with_stored_keys(schema: GraphSchema, ends: Ends, rows: pl.DataFrame) -> pl.DataFrame:
-    """An end may have its node's key in another type."""
-    for label, side in ((ends.start, START_KEY), (ends.end, END_KEY)):
+def _cast_end_keys(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> pl.DataFrame:
+    """Cast the ends' keys to the types of their nodes' keys, which may differ."""
+    for label, side in ((pattern.start, START_KEY), (pattern.end, END_KEY)):
         key = schema.labels[label].key
         names = key_columns(side, len(key))
         rows = rows.with_columns(
@@ -133,11 +159,16 @@ def _with_stored_keys(schema: GraphSchema, ends: Ends, rows: pl.DataFrame) -> pl
     return rows
 
 
-def _columns(schema: GraphSchema, ends: Ends, rows: pl.DataFrame) -> dict[str, Property]:
-    keys = {name: Property(dtype) for name, dtype in rows.select(_KEYS).schema.items()}
-    return keys | dict(schema.types[ends.type].properties)
+def _merge_rules(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> dict[str, Property]:
+    """Return the type's properties, with any key columns as properties that keep their value."""
+    keys = {name: Property(dtype) for name, dtype in rows.select(_KEY_COLUMNS).schema.items()}
+    return keys | dict(schema.types[pattern.type].properties)
 
 
-def _part(schema: GraphSchema, kind: str, ends: Ends | None, rows: pl.DataFrame) -> GraphPart:
-    rows = settled(rows, schema.types[kind].properties).select(START, END, pl.exclude(START, END))
-    return GraphPart(relationships={kind: without_empty_columns(rows)}, ends=ends)
+def _build_graph_part(
+    schema: GraphSchema, type_name: str, pattern: Ends | None, rows: pl.DataFrame
+) -> GraphPart:
+    rows = drop_merge_times(rows, schema.types[type_name].properties).select(
+        START, END, pl.exclude(START, END)
+    )
+    return GraphPart(relationships={type_name: without_empty_columns(rows)}, ends=pattern)
