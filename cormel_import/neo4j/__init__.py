@@ -1,1 +1,1 @@
-"""Neo4j: import files, the programs, the database folder, and Bolt."""
+"""Work with Neo4j: bulk import, Bolt sessions, its programs, and the database folder."""

@@ -1,1 +1,1 @@
-"""A running database: sessions, indexes and writes."""
+"""Talk to a running database over Bolt: sessions, indexes and writes."""

@@ -1,4 +1,4 @@
-"""Find the items that spoil a batch, and apply all the others."""
+"""Apply a batch of items, using bisection to find those that make it fail."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -9,11 +9,13 @@ T = TypeVar("T")
 def apply_halving(
     items: Sequence[T], attempt: Callable[[Sequence[T]], str | None]
 ) -> list[tuple[T, str]]:
-    """`attempt` applies all of a batch, or none and says why. Return the items that fail alone.
+    """Apply all the items that can be applied, and return the others, each with its reason.
 
-    The others are applied once each, in their order.
+    `attempt` either applies a whole batch and returns None, or applies nothing and returns why.
+    Each good item is applied once, in order.
     """
-    if not items or (reason := attempt(items)) is None:
+    reason = attempt(items) if items else None
+    if reason is None:
         return []
     if len(items) == 1:
         return [(items[0], reason)]

@@ -1,4 +1,4 @@
-"""Users' names and values in Cypher, and tests on them. This module needs no driver."""
+"""Write names, values and conditions as Cypher text. This module does not import the driver."""
 
 import json
 import re
@@ -7,27 +7,29 @@ from typing import Any
 
 
 def quoted(name: str) -> str:
-    """A label, type or property name as Cypher takes it."""
-    # Cypher reads \\u and four digits as a character even here, so a backslash is itself so spelt.
+    """Quote a label, type or property name with backticks."""
+    # Cypher reads \\u and four digits as a character even here, so backslashes are escaped too.
     return "`" + name.replace("\\", "\\u005C").replace("`", "``") + "`"
 
 
 def literal(value: Any) -> str:
+    """Return a JSON value as a Cypher literal."""
     # Neo4j expands \u escapes before it reads a string, even after another backslash.
     return json.dumps(value, ensure_ascii=False).replace("\\\\u", '\\\\" + "u')
 
 
 def spelt(name: str) -> str:
-    """As `quoted`, for people to read: a plain name stands bare."""
+    """Quote a name only if Cypher needs that, for statements that people will read."""
     return name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else quoted(name)
 
 
-def exists(pattern: str, tests: list[str]) -> str:
-    where = "\nAND ".join(tests).replace("\n", "\n    ")
+def exists(pattern: str, conditions: list[str]) -> str:
+    """Return an indented EXISTS subquery that matches `pattern` under all the conditions."""
+    where = "\nAND ".join(conditions).replace("\n", "\n    ")
     return f"EXISTS {{\n  MATCH {pattern}\n  WHERE {where} }}"
 
 
 def having(node: str, fields: Sequence[str], values: list[Any]) -> str:
-    """One of the fields has one of the values, or is a list that does."""
-    items = (f"coalesce([] + {node}.{spelt(name)}, [])" for name in fields)
-    return f"any(item IN {' + '.join(items) or '[]'} WHERE item IN {literal(values)})"
+    """Return a test that one of the node's fields is, or is a list with, one of the values."""
+    value_lists = (f"coalesce([] + {node}.{spelt(name)}, [])" for name in fields)
+    return f"any(item IN {' + '.join(value_lists) or '[]'} WHERE item IN {literal(values)})"

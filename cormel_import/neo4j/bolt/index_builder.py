@@ -1,9 +1,10 @@
-"""Build the indexes of a database that was just imported, on every core and in a useful order.
+"""Build the indexes of a newly imported database, on every core and in a useful order.
 
-Neo4j fills an index in three steps: it scans the label, sorts, and writes the tree, the last on
-one core. So a label starts while the one before is still being written. A constraint has a scan
-of its own, whatever we do. It runs beside that of the label's other indexes, and the two share
-what they read from the disk.
+Neo4j fills an index in three steps: it scans the label, sorts, and writes the tree. The last step
+uses one core, so the next label is started while the one before is still being written.
+
+A constraint always has a scan of its own. It runs beside the scan for the label's other indexes, so
+that the two share what they read from disk.
 """
 
 import threading
@@ -32,7 +33,7 @@ from cormel_import.progress import Progress
 
 OpenSession = Callable[[], AbstractContextManager[Session]]
 
-# The scan of a smaller label mostly waits.
+# The scan of a smaller label spends most of its time waiting, so many can run at once.
 LARGE_LABEL_NODES = 100_000
 _POLL_SECONDS = 1
 
@@ -43,42 +44,45 @@ def build_indexes(
     nodes: Mapping[str, int],
     progress: Progress,
 ) -> dict[Index, str]:
-    """Build the indexes, and return the reason for each that the data does not allow.
+    """Build the indexes, and return the reason for each one that the data does not allow.
 
-    `nodes` has their number for each label. Small labels come first, then the others in the order
-    of `indexes`.
+    `nodes` has the node count of each label. Small labels come first, and then the others in the
+    order of `indexes`.
     """
     failures: dict[Index, str] = {}
-    large = {label for label, count in nodes.items() if count >= LARGE_LABEL_NODES}
+    large_labels = {label for label, count in nodes.items() if count >= LARGE_LABEL_NODES}
     with open_session() as session:
-        found = index_states(session)
+        states = index_states(session)
         waiting: dict[str, list[Index]] = defaultdict(list)
-        for index in sorted(indexes, key=lambda index: index.label in large):
-            if not state_of(index, found):
+        for index in sorted(indexes, key=lambda index: index.label in large_labels):
+            if not state_of(index, states):
                 waiting[index.label].append(index)
-                drop_abandoned(session, index, found)
+                drop_abandoned(session, index, states)
         started: list[Future[None]] = []
-        while unfinished := _unfinished(session, indexes, found, failures):
-            while waiting and _has_room([i for i in unfinished if i.label not in waiting], large):
+        while unfinished := _find_unfinished(session, indexes, states, failures):
+            while waiting:
+                running = [index for index in unfinished if index.label not in waiting]
+                if not _can_start_another_label(running, large_labels):
+                    break
                 label = next(iter(waiting))
-                started.append(_start(open_session, waiting.pop(label), failures))
-            _pause(started)
-            found = index_states(session)
+                started.append(_start_label(open_session, waiting.pop(label), failures))
+            _wait_before_polling(started)
+            states = index_states(session)
             for index in unfinished:
-                if index.label in large and index.label not in waiting:
-                    progress.part_done(str(index), _share_done(index, found))
+                if index.label in large_labels and index.label not in waiting:
+                    progress.part_done(str(index), _fraction_done(index, states))
         for future in started:
             future.result()
     return failures
 
 
-def _unfinished(
+def _find_unfinished(
     session: Session,
     indexes: Sequence[Index],
     states: Mapping[Index, IndexState],
     failures: dict[Index, str],
 ) -> list[Index]:
-    """Return those that are still to come. One that has failed is dropped, and noted."""
+    """Return the indexes that are not online yet. Drop failed ones, and add them to `failures`."""
     unfinished = []
     for index in indexes:
         state = state_of(index, states)
@@ -93,16 +97,16 @@ def _unfinished(
     return unfinished
 
 
-def _has_room(running: Sequence[Index], large: set[str]) -> bool:
+def _can_start_another_label(running: Sequence[Index], large_labels: set[str]) -> bool:
     scans = {(index.label, index.unique) for index in running}
-    large_scans = sum(label in large for label, _ in scans)
+    large_scans = sum(label in large_labels for label, _ in scans)
     return len(scans) < SCANS and large_scans < min(cores(), LARGE_SCANS)
 
 
-def _start(
+def _start_label(
     open_session: OpenSession, indexes: Sequence[Index], failures: dict[Index, str]
 ) -> Future[None]:
-    """Those of one label. The thread is a daemon, so that Ctrl-C need not wait for a constraint."""
+    """Create one label's indexes in a thread: a daemon, so that Ctrl-C need not wait for it."""
     future: Future[None] = Future()
 
     def work() -> None:
@@ -132,16 +136,17 @@ def _create_constraint(session: Session, index: Index) -> str | None:
     return None
 
 
-def _pause(started: list[Future[None]]) -> None:
-    """Until it is worth asking again how far the indexes are. Raises what a thread has raised."""
+def _wait_before_polling(started: list[Future[None]]) -> None:
+    """Wait until it is worth asking for the index states again, and raise any thread's error."""
     if all(future.done() for future in started):
         time.sleep(0.05)
     for future in wait(started, _POLL_SECONDS, FIRST_EXCEPTION).done:
         future.result()
 
 
-def _share_done(index: Index, found: Mapping[Index, IndexState]) -> float:
-    if index in found and found[index].state == "ONLINE":
+def _fraction_done(index: Index, states: Mapping[Index, IndexState]) -> float:
+    """Return an index's progress. A constraint's is listed as a plain index until it is done."""
+    if index in states and states[index].state == "ONLINE":
         return 1
-    filling = found.get(index._replace(unique=False))
-    return min(filling.done, 0.99) if filling else 0
+    populating = states.get(index._replace(unique=False))
+    return min(populating.done, 0.99) if populating else 0

@@ -66,7 +66,7 @@ def read_definitions(session: Session) -> list[Definition]:
 
 
 def create_definitions(session: Session, definitions: Sequence[Definition]) -> dict[str, str]:
-    """Create them and wait until they are online. Return, by name, why any was left out."""
+    """Create the definitions and wait until they are online. Return why any failed, by name."""
     failures = {}
     for definition in definitions:
         if reason := _create(session, definition.statement):
@@ -83,16 +83,18 @@ def create_definitions(session: Session, definitions: Sequence[Definition]) -> d
 def _create(session: Session, statement: str) -> str | None:
     """Run the statement, or return why Neo4j refuses it."""
     try:
-        # A user's limit on the time of queries is not meant for this.
+        # The user's query timeout must not apply to building an index.
         session.run(Query(statement, timeout=0)).consume()
     except Neo4jError as error:
         if error.is_retryable():
             raise
         # A vector index lists all the settings of its version, which another may not have.
-        if unknown := re.search(r"'([\w.]+)' is an unrecognized setting", str(error.message)):
-            setting = rf"`{re.escape(unknown[1])}`: [^,}}]+"
-            without = re.sub(rf"{setting},|,{setting}", "", statement)
-            if without != statement:
-                return _create(session, without)
+        if unknown_setting := re.search(
+            r"'([\w.]+)' is an unrecognized setting", str(error.message)
+        ):
+            setting = rf"`{re.escape(unknown_setting[1])}`: [^,}}]+"
+            shortened = re.sub(rf"{setting},|,{setting}", "", statement)
+            if shortened != statement:
+                return _create(session, shortened)
         return str(error.message)
     return None

@@ -1,4 +1,4 @@
-"""The constraints and indexes of a graph's schema: which they are, and their statements."""
+"""List, create and inspect the range indexes and uniqueness constraints that a schema needs."""
 
 import re
 import textwrap
@@ -16,15 +16,15 @@ from cormel_import.neo4j.bolt.cypher_text import quoted
 from cormel_import.progress import Progress
 
 _POLL_SECONDS = 0.1
-_LONGEST_REASON = 300
-_FAILURES_OF_DATA = r"too large to index|Both (Node|Relationship)"
-_PASSING_FAILURES = (
+_MAX_REASON_LENGTH = 300
+_DATA_FAILURES = r"too large to index|Both (Node|Relationship)"
+_TRANSIENT_FAILURES = (
     r"No space left|File too large|OutOfMemory|IOException|Interrupted|[Tt]erminated"
 )
 
 
 class Index(NamedTuple):
-    """A range index. One that is `unique` is a constraint's."""
+    """A range index on a label. If it is `unique`, it belongs to a uniqueness constraint."""
 
     label: str
     properties: tuple[str, ...]
@@ -36,7 +36,7 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexState:
-    """`state` is ONLINE, POPULATING or FAILED. `done` is from 0 to 1."""
+    """The name and state of an existing index: ONLINE, POPULATING or FAILED."""
 
     name: str
     state: str
@@ -44,20 +44,23 @@ class IndexState:
 
 
 def indexes_of(schema: GraphSchema) -> list[Index]:
+    """Return a constraint for each label's key, and the other indexes that the schema asks for."""
     indexes = []
-    for label, own in schema.labels.items():
-        if not any(column.startswith(":") for column in own.key):
-            indexes.append(Index(label, tuple(map(name_of, own.key)), unique=True))
-        indexes += [Index(label, (name_of(column),), unique=False) for column in own.indexes]
+    for label, definition in schema.labels.items():
+        # A key column that starts with a colon is not stored in the graph.
+        if not any(column.startswith(":") for column in definition.key):
+            indexes.append(Index(label, tuple(map(name_of, definition.key)), unique=True))
+        indexes += [Index(label, (name_of(column),), unique=False) for column in definition.indexes]
     # A key's constraint has an index already, and Neo4j allows no second one.
     keys = {index._replace(unique=False) for index in indexes if index.unique}
     return [index for index in dict.fromkeys(indexes) if index not in keys]
 
 
 def create_indexes(session: Session, schema: GraphSchema, progress: Progress | None = None) -> None:
-    """Create the missing indexes of a database that is added to, and wait until all are online.
+    """Create the indexes that an append needs, and wait until all are online.
 
-    A key's constraint is needed. Any other index that the stored data does not allow is left out.
+    Constraints on keys are required. Any other index is skipped if the stored data does not allow
+    it.
     """
     indexes = indexes_of(schema)
     states = index_states(session)
@@ -80,23 +83,26 @@ def create_indexes(session: Session, schema: GraphSchema, progress: Progress | N
 
 
 def create(session: Session, indexes: Sequence[Index]) -> None:
-    """In one transaction, so that one scan fills them. Only a constraint is waited for."""
+    """Create indexes in one transaction, so that one scan fills them all.
+
+    Neo4j waits for a constraint to be built, but fills other indexes in the background.
+    """
     if not indexes:
         return
     # With a name that a user has given to something else, `IF NOT EXISTS` would create nothing.
-    taken = session.run("SHOW INDEXES YIELD name").value()
+    taken_names = session.run("SHOW INDEXES YIELD name").value()
 
-    # A user's limit on the time of queries is not meant for this.
+    # The user's query timeout must not apply to building an index.
     @unit_of_work(timeout=0)
     def work(transaction: ManagedTransaction) -> None:
         for index in indexes:
-            transaction.run(statement_of(index, default_name(index) not in taken)).consume()
+            transaction.run(statement_of(index, default_name(index) not in taken_names)).consume()
 
     session.execute_write(work)
 
 
 def await_index(session: Session, name: str) -> str | None:
-    """Wait until the index is online. If it fails instead, return Neo4j's account of that."""
+    """Wait until the index is online. If it fails instead, return Neo4j's failure message."""
     cypher = "SHOW INDEXES YIELD name, state, failureMessage WHERE name = $name"
     while rows := session.run(cypher, name=name).data():
         if rows[0]["state"] == "FAILED":
@@ -108,13 +114,16 @@ def await_index(session: Session, name: str) -> str | None:
 
 
 def check_lasting(name: str, failure: str) -> str:
-    """Return in one line why an index cannot be built, or raise if another try may succeed."""
+    """Return in one line why an index cannot be built, or raise if a retry might succeed.
+
+    `failure` is Neo4j's message, which may hold a Java stack trace.
+    """
     lines = [line for line in failure.splitlines() if line.strip() and line[:4] != "\tat "]
     causes = [line for line in lines if line.startswith("Caused by")]
-    said = causes[-1] if causes else " ".join(lines[:2])
-    reason = re.sub(r"^(Caused by: )?([\w.]+(Exception|Error): )*", "", said)
-    reason = textwrap.shorten(reason, _LONGEST_REASON, placeholder=" ...").rstrip(".") + "."
-    if re.search(_PASSING_FAILURES, failure) and not re.search(_FAILURES_OF_DATA, failure):
+    summary = causes[-1] if causes else " ".join(lines[:2])
+    reason = re.sub(r"^(Caused by: )?([\w.]+(Exception|Error): )*", "", summary)
+    reason = textwrap.shorten(reason, _MAX_REASON_LENGTH, placeholder=" ...").rstrip(".") + "."
+    if re.search(_TRANSIENT_FAILURES, failure) and not re.search(_DATA_FAILURES, failure):
         raise CormelError(f"Neo4j could not build the index {name}: {reason}")
     return reason
 
@@ -127,7 +136,7 @@ def drop_index(session: Session, name: str) -> None:
 
 
 def drop_abandoned(session: Session, index: Index, states: Mapping[Index, IndexState]) -> None:
-    """Drop an index that blocks a constraint, as a server killed while it builds one leaves."""
+    """Drop the index that a half-built constraint left behind, which would block a new one."""
     if index.unique and (abandoned := states.get(index._replace(unique=False))):
         drop_index(session, abandoned.name)
 
@@ -138,7 +147,7 @@ def state_of(index: Index, states: Mapping[Index, IndexState]) -> IndexState | N
 
 
 def index_states(session: Session) -> dict[Index, IndexState]:
-    """A constraint's index counts as `unique` only once the constraint is in force."""
+    """Return the node range indexes. A constraint's is `unique` only once it is in force."""
     rows = session.run(
         "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint, name, "
         "state, populationPercent"
@@ -155,15 +164,18 @@ def statement_of(index: Index, named: bool = True) -> str:
     name = default_name(index)
     head = f"{quoted(name) if name and named else ''} IF NOT EXISTS FOR (n:{quoted(index.label)})"
     if index.unique:
-        return f"CREATE CONSTRAINT {head} REQUIRE ({_listed(index.properties)}) IS UNIQUE"
-    return f"CREATE RANGE INDEX {head} ON ({_listed(index.properties)})"
+        return f"CREATE CONSTRAINT {head} REQUIRE ({_property_list(index.properties)}) IS UNIQUE"
+    return f"CREATE RANGE INDEX {head} ON ({_property_list(index.properties)})"
 
 
-def _listed(properties: Iterable[str]) -> str:
+def _property_list(properties: Iterable[str]) -> str:
     return ", ".join(f"n.{quoted(name)}" for name in properties)
 
 
 def default_name(index: Index) -> str:
-    """Nothing, and so left to Neo4j, where two indexes could have the same name."""
+    """Return a name such as `Label_property`, or "" if that could be ambiguous.
+
+    Neo4j then chooses the name itself.
+    """
     name = " ".join([index.label, *index.properties])
     return name.replace(" ", "_") if re.fullmatch(r"[A-Za-z0-9]+ \w+", name) else ""

@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 # The record's key in a manifest.
 LOAD_RECORD = "load_record"
 
-_NAME = re.compile(r"cormel_import_record_([0-9]+)_([\w=-]+)")
+_RECORD_INDEX_NAME = re.compile(r"cormel_import_record_([0-9]+)_([\w=-]+)")
 # Neo4j takes names of up to 16,383 characters.
 _CHARACTERS_PER_NAME = 12_000
 
 
 def is_record_index(name: str) -> bool:
-    """Tell whether an index holds a part of the record, and so is no index of the user's."""
-    return bool(_NAME.fullmatch(name))
+    """Return True if an index holds a part of the record, and so is not one of the user's."""
+    return bool(_RECORD_INDEX_NAME.fullmatch(name))
 
 
 def read_record(session: Session) -> Any:
@@ -70,5 +70,6 @@ def write_record(session: Session, record: Any) -> None:
 
 
 def _index_names(session: Session) -> list[str]:
+    """Return the names of the indexes that hold the record, in the order of their parts."""
     names = filter(is_record_index, session.run("SHOW INDEXES YIELD name").value())
     return sorted(names, key=lambda name: int(name.split("_")[3]))

@@ -1,13 +1,13 @@
-"""Give an earlier store the folder's password, if that has changed since the store was in use."""
+"""Reset an earlier store's password, if the folder's has changed since that store was in use."""
 
 from cormel_import.neo4j.bolt.sessions import session_at
-from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.runtime.protocol import Runtime
-from cormel_import.neo4j.store import server as starting
+from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.store import USER, Store
 
-# Neo4j's own way to recover a login: a moment without authentication, on loopback and Bolt alone.
-_RECOVERY = {
+# This is how Neo4j recovers a login: a short run without authentication, on loopback and Bolt only.
+_RECOVERY_SETTINGS = {
     "dbms.security.auth_enabled": "false",
     "dbms.security.auth_minimum_password_length": "1",
     "server.http.enabled": "false",
@@ -17,14 +17,14 @@ _RECOVERY = {
 
 
 def reset_password(store: Store, runtime: Runtime, password: str) -> None:
-    """The store is stopped, and is left so. Its other logins stay as they are."""
-    ports = starting.start_aside(store, runtime, _RECOVERY)
+    """Set the password of a stopped store, and leave it stopped. Other logins are not changed."""
+    ports = server.start_aside(store, runtime, _RECOVERY_SETTINGS)
     try:
         with session_at(ports.uri, USER, None, database="system") as session:
-            # Neo4j refuses to set a password that it has already.
-            for step in (f"{password} ", password):
+            # Neo4j refuses to set a password to its current value, so another comes first.
+            for new_password in (f"{password} ", password):
                 cypher = f"ALTER USER {USER} SET PASSWORD $password CHANGE NOT REQUIRED"
-                session.run(cypher, password=step).consume()
+                session.run(cypher, password=new_password).consume()
     finally:
-        runtimes.stop(store)
+        selection.stop(store)
     store.note_password(password)

@@ -1,4 +1,4 @@
-"""A frame as a parameter of a statement, and the Cypher that gives each of its values back."""
+"""Prepare a frame to be sent as the `$rows` parameter of a Cypher statement."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,31 +12,43 @@ from cormel_import.graph.values import POINT, as_json, as_text, neo4j_type, with
 
 @dataclass(frozen=True)
 class Rows:
-    """`values` has, for each column of the frame, its value in terms of `row`."""
+    """Rows that the driver can send, and the Cypher that decodes them.
+
+    A statement sees each row of `frame` as a list named `row`. `expressions` has, for each original
+    column, the Cypher that gives its value, such as `date(row[2])`.
+    """
 
     sent: pl.DataFrame
     values: dict[str, str]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, conversions: Mapping[str, str] = {}) -> "Rows":
-        """`conversions` has Cypher for some columns, in which `{0}` stands for the value."""
-        sent: list[pl.Expr] = []
-        values = {}
-        for name, dtype in frame.schema.items():
-            column, cypher = _sendable(pl.col(name), dtype, f"row[{len(sent)}]")
-            sent.append(column)
-            if dtype == pl.List and frame.select(with_nulls(pl.col(name)).any()).item():
-                cypher = f"coalesce(row[{len(sent)}], {cypher})"
-                sent.append(pl.when(with_nulls(pl.col(name))).then(as_json(pl.col(name), dtype)))
-            values[name] = conversions.get(name, "{0}").format(cypher)
-        return cls(frame.select(column.alias(str(n)) for n, column in enumerate(sent)), values)
+    def of(cls, source: pl.DataFrame, conversions: Mapping[str, str] = {}) -> "Rows":
+        """Encode a frame. `conversions` has Cypher by column, in which `{0}` is the value."""
+        columns: list[pl.Expr] = []
+        decoders = {}
+        for name, dtype in source.schema.items():
+            column, cypher = _encode_for_bolt(pl.col(name), dtype, f"row[{len(columns)}]")
+            columns.append(column)
+            if dtype == pl.List and source.select(with_nulls(pl.col(name)).any()).item():
+                # Neo4j cannot store a list with a null, so its JSON is sent in an extra column.
+                cypher = f"coalesce(row[{len(columns)}], {cypher})"
+                columns.append(pl.when(with_nulls(pl.col(name))).then(as_json(pl.col(name), dtype)))
+            decoders[name] = conversions.get(name, "{0}").format(cypher)
+        return cls(
+            source.select(column.alias(str(i)) for i, column in enumerate(columns)), decoders
+        )
 
 
-def _sendable(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr, str]:
-    """Dates and times go as text: Python's own lack nanoseconds, and the years past 9999."""
+def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr, str]:
+    """Return the values to send, and the Cypher that decodes them from the expression `cypher`.
+
+    Dates and times are sent as text, because Python's lack nanoseconds and the years past 9999.
+    """
     if dtype == pl.List:
-        items, item = _sendable(pl.element(), dtype.inner, "item")
-        return values.list.eval(items), cypher if item == "item" else f"[item IN {cypher} | {item}]"
+        items, item = _encode_for_bolt(pl.element(), dtype.inner, "item")
+        if item != "item":
+            cypher = f"[item IN {cypher} | {item}]"
+        return values.list.eval(items), cypher
     if dtype == POINT:
         return values, f"point({cypher})"
     if dtype == pl.Struct or dtype.is_temporal():

@@ -1,4 +1,4 @@
-"""Split a script of Cypher into its statements. This module needs no driver."""
+"""Split a Cypher script into its statements. This module does not import the driver."""
 
 import re
 from collections.abc import Iterator
@@ -12,15 +12,18 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Statement(NamedTuple):
+    """A statement, and the number of the line on which it starts."""
+
     cypher: str
     line: int
 
 
 def statements(script: str) -> Iterator[Statement]:
-    """A semicolon ends one, unless it is quoted or in a comment."""
-    line, counted = 1, 0
-    for found in _STATEMENT.finditer(script):
-        if found[1]:
-            line += len(_LINE_END.findall(script, counted, found.start(1)))
-            counted = found.start(1)
-            yield Statement(found[1], line)
+    """Yield the script's statements. A semicolon ends one, unless it is quoted or in a comment."""
+    line = 1
+    counted_up_to = 0
+    for match in _STATEMENT.finditer(script):
+        if match[1]:
+            line += len(_LINE_END.findall(script, counted_up_to, match.start(1)))
+            counted_up_to = match.start(1)
+            yield Statement(match[1], line)

@@ -1,4 +1,4 @@
-"""Sessions on a running database, with the driver's errors turned into ours."""
+"""Open sessions on a running database, and translate the driver's errors into ours."""
 
 import logging
 import os
@@ -21,10 +21,10 @@ from cormel_import.progress import Progress
 
 # The codes of errors that only the data can cause. Any other may be the database's own: a quota
 # is a TransactionHookFailed, and a full disk an ExecutionFailed.
-_ABOUT_THE_DATA = r"ConstraintV|(Type|Argument|Semantic|Arithmetic|TokenName|TokenLength)Error"
+_DATA_ERRORS = r"ConstraintV|(Type|Argument|Semantic|Arithmetic|TokenName|TokenLength)Error"
 _TOO_LARGE_TO_INDEX = r"too large to index"
-# These may pass with a smaller batch.
-_TOO_MUCH_AT_ONCE = r"OutOfMemory|TransactionTimedOut"
+# These may not recur with a smaller batch.
+_BATCH_SIZE_ERRORS = r"OutOfMemory|TransactionTimedOut"
 
 # Without a handler, the driver's warnings would go to standard error beside our own messages.
 logging.getLogger("neo4j").addHandler(logging.NullHandler())
@@ -51,13 +51,14 @@ def session_at(
             ) as session:
                 yield session
     except (Neo4jError, DriverError) as error:
-        ours = _translated(error, uri, f"refused the login as {user}. {login_hint}")
+        translated = _translate_error(error, uri, f"refused the login as {user}. {login_hint}")
         for note in getattr(error, "__notes__", ()):
-            ours.add_note(note)
-        raise ours from None
+            translated.add_note(note)
+        raise translated from None
 
 
-def _translated(error: Neo4jError | DriverError, uri: str, bad_login: str) -> CormelError:
+def _translate_error(error: Neo4jError | DriverError, uri: str, bad_login: str) -> CormelError:
+    """Return our error for one of the driver's: an UnavailableError if a retry may succeed."""
     if isinstance(error, AuthError):
         return CormelError(f"Neo4j at {uri} {bad_login}")
     if isinstance(error, ServiceUnavailable | SessionExpired):
@@ -65,8 +66,8 @@ def _translated(error: Neo4jError | DriverError, uri: str, bad_login: str) -> Co
         return UnavailableError(f"Neo4j at {uri} does not answer: {cause}.")
     if isinstance(error, DriverError):
         return CormelError(f"Neo4j at {uri} cannot be used: {error}")
-    passing = error.is_retryable() or "Terminated" in str(error.code)
-    return (UnavailableError if passing else CormelError)(f"Neo4j says: {error.message}")
+    is_transient = error.is_retryable() or "Terminated" in str(error.code)
+    return (UnavailableError if is_transient else CormelError)(f"Neo4j says: {error.message}")
 
 
 @contextmanager
@@ -77,9 +78,10 @@ def connect(
     progress: Progress | None = None,
     writing: bool = False,
 ) -> Iterator[Session]:
-    """Connect to `uri`, or else to the folder's server. A writer locks database and folder.
+    """Connect to `uri`, or else to the server of the folder `db`.
 
-    The environment describes the server at `uri`, and has no say over a folder's.
+    With `writing`, the database and the folder are locked. The NEO4J_* environment variables apply
+    only to `uri`.
     """
     if uri:
         _check_uri(uri)
@@ -105,25 +107,27 @@ def connect(
 def folder_session(
     folder: DatabaseFolder, ports: Ports, database: str | None = None, locked: bool = False
 ) -> AbstractContextManager[Session]:
+    """Open a session on a folder's server, with the folder's password."""
     hint = f"If you changed the password, put the new one in {folder.password_file}."
     return session_at(ports.uri, USER, folder.password(), hint, database, locked)
 
 
-def refusal(write: Callable[[], object], items: int) -> str | None:
-    """Write so many items; if the database refuses the batch, say why. Other failures are raised.
+def refusal(write: Callable[[], object], item_count: int) -> str | None:
+    """Call `write`, and return the reason if the database rejects its batch, or else None.
 
-    An item that stands alone is refused only for its data, never for the state of the database.
-    The driver has by then retried what is transient, for up to half a minute.
+    Other failures are raised. A batch of one item is rejected only for its data, never for the
+    state of the database. The driver has already retried transient errors, for up to 30 seconds.
     """
     try:
         write()
     except Neo4jError as error:
-        code, message = str(error.code), str(error.message)
-        if re.search(_ABOUT_THE_DATA, code) or re.search(_TOO_LARGE_TO_INDEX, message):
+        code = str(error.code)
+        message = str(error.message)
+        if re.search(_DATA_ERRORS, code) or re.search(_TOO_LARGE_TO_INDEX, message):
             return message
-        if not re.search(_TOO_MUCH_AT_ONCE, code):
+        if not re.search(_BATCH_SIZE_ERRORS, code):
             raise
-        if items == 1:
+        if item_count == 1:
             raise CormelError(f"Neo4j says: {message}") from None
         return message
     return None

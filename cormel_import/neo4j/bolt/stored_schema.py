@@ -1,4 +1,7 @@
-"""What a running database's labels and types are like: their keys, and their properties' types."""
+"""Inspect the data in a running database: its labels' keys, and its properties' types.
+
+Types are found by sampling, and have the importer's names, such as `long` and `string[]`.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +20,13 @@ from cormel_import.neo4j.bolt.cypher_text import quoted
 if TYPE_CHECKING:
     from neo4j import Session
 
-# In place of a type, for text that may be the JSON of a list.
+# The pseudo-type of text that may be the JSON of a list.
 JSON_LIST = "json"
-# In place of a type, for a list that has no items to tell one by.
+# The pseudo-type of an empty list, whose item type is unknown.
 EMPTY_LIST = "empty list"
 
-# So many values of a property tell what types it has.
-_SAMPLE = 1_000
+# How many nodes or relationships are sampled to find their properties' types.
+_SAMPLE_SIZE = 1_000
 # Cypher's types as the importer calls them, where that is not just their name in lower case.
 _TYPE_NAMES = {
     "INTEGER": "long",
@@ -35,7 +38,7 @@ _TYPE_OF = f"CASE WHEN x[name] STARTS WITH '[' THEN '{JSON_LIST}' ELSE valueType
 
 
 class Owner(NamedTuple):
-    """A label or a relationship type, as what has properties."""
+    """A node label or a relationship type."""
 
     name: str
     is_label: bool
@@ -47,52 +50,54 @@ class Owner(NamedTuple):
 
 
 class StoredGraph:
-    """Answers an append's questions about the database. Properties go by their columns."""
+    """Answers an append's questions about the database. Properties are given by column name.
+
+    `labels` describes each label that has nodes and a key constraint.
+    """
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.labels = stored_labels(session)
         self._types: dict[Owner, dict[str, frozenset[str]]] = {}
+        self.labels = self._read_labels()
 
     def has_any(self, owner: Owner) -> bool:
-        """Tell whether a label has a node, or a type a relationship."""
-        return bool(self._value(f"MATCH {owner.pattern} RETURN count(x)"))
+        """Return True if a label has a node, or a type has a relationship."""
+        return has_any(self.session, owner)
 
     def types_of(self, owner: Owner, column: str) -> frozenset[str]:
-        """Return the types of a property's values, as the importer calls them."""
-        if owner not in self._types:
-            self._types[owner] = self._sampled_types(owner, "keys(x)", "true")
-        known, name = self._types[owner], name_of(column)
-        if column not in known and name in self._property_names.get(folded(name), ()):
-            # It may be absent from the first nodes, and there on later ones.
-            known[column] = frozenset()
-            known |= self._sampled_types(owner, "[$name]", "x[$name] IS NOT NULL", name)
-        return known.get(column, frozenset())
+        """Return the types of a property's values, or an empty set if it has none."""
+        types = self._cached_types(owner)
+        name = name_of(column)
+        if column not in types and name in self._property_names.get(folded(name), ()):
+            # It may be absent from the first nodes, and present on later ones.
+            types[column] = frozenset()
+            types |= sample_types(self.session, owner, only_property=name)
+        return types.get(column, frozenset())
 
     def spelling_of(self, owners: Sequence[Owner], column: str) -> str:
-        """Return the one stored property that has this name, in any case or spacing."""
-        alike = map(column_for, self._property_names.get(folded(name_of(column)), ()))
-        stored = [name for name in alike if any(self.types_of(owner, name) for owner in owners)]
+        """Return the one stored column with this name in any case or spacing, or else `column`."""
+        similar = map(column_for, self._property_names.get(folded(name_of(column)), ()))
+        stored = [name for name in similar if any(self.types_of(owner, name) for owner in owners)]
         return stored[0] if len(stored) == 1 else column
 
     def sample_texts(self, owner: Owner, column: str) -> list[str]:
-        """Return some of the texts that a property has."""
+        """Return a sample of a property's text values."""
         cypher = (
             f"MATCH {owner.pattern} WHERE x[$name] IS :: STRING NOT NULL "
-            f"WITH x LIMIT {_SAMPLE} RETURN collect(x[$name])"
+            f"WITH x LIMIT {_SAMPLE_SIZE} RETURN collect(x[$name])"
         )
-        return list(self._value(cypher, name_of(column)))
+        return list(self._query_value(cypher, name_of(column)))
 
     def highest_integer(self, owner: Owner, column: str) -> int | None:
         """Return the greatest integer that a property has, if it has any."""
         cypher = f"MATCH {owner.pattern} WHERE x[$name] IS :: INTEGER RETURN max(x[$name])"
-        highest: int | None = self._value(cypher, name_of(column))
+        highest: int | None = self._query_value(cypher, name_of(column))
         return highest
 
     def fit_in_floats(self, owner: Owner, column: str) -> bool:
-        """Tell whether floats hold all the integers of a property exactly."""
+        """Return True if floats can hold all of a property's integers exactly."""
         is_large = f"x[$name] > {EXACT_AS_FLOAT} OR x[$name] < -{EXACT_AS_FLOAT}"
-        return not self._value(
+        return not self._query_value(
             f"MATCH {owner.pattern} WHERE {is_large} RETURN count(x)", name_of(column)
         )
 
@@ -112,22 +117,32 @@ class StoredGraph:
             names[folded(name)].append(name)
         return names
 
-    def _sampled_types(
-        self, owner: Owner, names: str, condition: str, name: str = ""
-    ) -> dict[str, frozenset[str]]:
-        rows = self.session.run(
-            f"MATCH {owner.pattern} WHERE {condition} WITH x LIMIT {_SAMPLE} "
-            f"UNWIND {names} AS name RETURN name, collect(DISTINCT {_TYPE_OF})",
-            name=name,
-        )
-        return {column_for(name): frozenset(map(_type_name, types)) for name, types in rows}
+    def _cached_types(self, owner: Owner) -> dict[str, frozenset[str]]:
+        if owner not in self._types:
+            self._types[owner] = sample_types(self.session, owner)
+        return self._types[owner]
 
-    def _value(self, cypher: str, name: str = "") -> Any:
+    def _read_labels(self) -> dict[str, StoredLabel]:
+        constraints = self.session.run(
+            "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
+            "WHERE entityType = 'NODE' AND (type ENDS WITH 'UNIQUENESS' OR type ENDS WITH 'KEY') "
+            "RETURN labelsOrTypes[0], collect(properties)"
+        ).values()
+        labels = {}
+        for label, keys in constraints:
+            if types := self._cached_types(Owner(label, is_label=True)):
+                # If a label has several keys, we cannot tell which one is meant.
+                key = [column_for(name) for name in keys[0]] if len(keys) == 1 else []
+                texts = frozenset(column for column in types if is_text_only(types[column]))
+                labels[label] = StoredLabel(key, texts)
+        return labels
+
+    def _query_value(self, cypher: str, name: str = "") -> Any:
         return self.session.run(cypher, name=name).value()[0]
 
 
 def _type_name(value_type: str) -> str:
-    """Translate what `valueType` returns."""
+    """Translate a result of Cypher's `valueType` to the importer's name for the type."""
     name = re.sub(r"LIST<|>| NOT NULL", "", value_type)
     if name == "NOTHING":
         return EMPTY_LIST
@@ -135,31 +150,36 @@ def _type_name(value_type: str) -> str:
     return f"{name}[]" if value_type.startswith("LIST") else name
 
 
-def stored_labels(session: Session) -> dict[str, StoredLabel]:
-    """Those that have nodes and a key. Of several keys, we cannot tell which is meant."""
-    constraints = session.run(
-        "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
-        "WHERE entityType = 'NODE' AND (type ENDS WITH 'UNIQUENESS' OR type ENDS WITH 'KEY') "
-        "RETURN labelsOrTypes[0], collect(properties)"
-    ).values()
-    found = {}
-    for label, keys in constraints:
-        if types := stored_types(session, label):
-            texts = frozenset(column for column, own in types.items() if own == ["STRING"])
-            found[label] = StoredLabel([*map(column_for, keys[0])] if len(keys) == 1 else [], texts)
-    return found
+def has_any(session: Session, owner: Owner) -> bool:
+    """Return True if a label has a node, or a type has a relationship."""
+    return bool(session.run(f"MATCH {owner.pattern} RETURN count(x)").value()[0])
 
 
-def stored_types(session: Session, label: str) -> dict[str, list[str]]:
-    """By column: the first word of each type, such as INTEGER."""
-    cypher = (
-        f"MATCH (x:{quoted(label)}) WITH x LIMIT {_SAMPLE} UNWIND keys(x) AS name "
-        "RETURN name, collect(DISTINCT split(valueType(x[name]), ' ')[0])"
+def sample_types(
+    session: Session, owner: Owner, only_property: str | None = None
+) -> dict[str, frozenset[str]]:
+    """Return, by column, the types of the properties in a sample of nodes or relationships.
+
+    With `only_property`, sample just that property, from those that have it.
+    """
+    condition = "true" if only_property is None else "x[$name] IS NOT NULL"
+    names = "keys(x)" if only_property is None else "[$name]"
+    rows = session.run(
+        f"MATCH {owner.pattern} WHERE {condition} WITH x LIMIT {_SAMPLE_SIZE} "
+        f"UNWIND {names} AS name RETURN name, collect(DISTINCT {_TYPE_OF})",
+        name=only_property or "",
     )
-    return {column_for(name): types for name, types in session.run(cypher).values()}
+    return {column_for(name): frozenset(map(_type_name, types)) for name, types in rows}
+
+
+def is_text_only(types: frozenset[str]) -> bool:
+    """Return True if a property has values, and all of them are text."""
+    return bool(types) and types <= {"string", JSON_LIST}
 
 
 def stored_names(session: Session, wanted: Sequence[str]) -> list[str]:
-    """The names of properties that are these, in any letter case, and in their order."""
-    known = sorted(session.run("CALL db.propertyKeys()").value())
-    return [name for own in wanted for name in known if name.lower() == own.lower()]
+    """Return the stored property names that match `wanted` in any letter case, in that order."""
+    stored = sorted(session.run("CALL db.propertyKeys()").value())
+    return [
+        name for wanted_name in wanted for name in stored if name.lower() == wanted_name.lower()
+    ]

@@ -26,9 +26,9 @@ from cormel_import.errors import CormelError
 HEARTBEAT_SECONDS = 10
 EXPIRY_SECONDS = 120
 _ATTEMPTS = 8
-_LONGEST_PAUSE_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 0.5
 
-_CLAIMS = (
+_LIST_CLAIMS = (
     "SHOW TRANSACTIONS YIELD transactionId, database, metaData, status, elapsedTime "
     "WHERE metaData.cormelImportLock IS NOT NULL AND NOT status STARTS WITH 'Terminated' "
     "RETURN database, metaData.cormelImportLock AS token, metaData.host AS host, "
@@ -43,7 +43,7 @@ class _MarkedTransaction:
         self._mutex = threading.Lock()
         self._session = driver.session(database=database)
         metadata = {"cormelImportLock": token, "host": socket.gethostname()}
-        # A user's limit on the time of transactions is not meant for this one.
+        # The user's transaction timeout must not end this transaction.
         self._transaction = self._session.begin_transaction(metadata, timeout=0)
         # Once a statement has run, the transaction is certain to be listed.
         self.run("RETURN 1")
@@ -63,12 +63,12 @@ class _MarkedTransaction:
 def locked_session(driver: Driver, database: str | None, uri: str) -> Iterator[Session]:
     """Yield a session that holds the database's lock, or refuse if another run has it."""
     token = secrets.token_hex(16)
-    with _claimed(driver, database, token, uri) as claim, ExitStack() as stack:
+    with _claim_database(driver, database, token, uri) as claim, ExitStack() as stack:
         finished = threading.Event()
         arguments = (driver, database, token, claim, finished)
-        heart = threading.Thread(target=_beat, args=arguments, daemon=True)
-        heart.start()
-        stack.callback(heart.join)
+        heartbeat_thread = threading.Thread(target=_send_heartbeats, args=arguments, daemon=True)
+        heartbeat_thread.start()
+        stack.callback(heartbeat_thread.join)
         stack.callback(finished.set)
         # The driver asks for bookmarks before each transaction, so none starts without the lock.
         guard = GraphDatabase.bookmark_manager(bookmarks_supplier=lambda: _check_held(claim))
@@ -77,34 +77,35 @@ def locked_session(driver: Driver, database: str | None, uri: str) -> Iterator[S
 
 
 @contextmanager
-def _claimed(
+def _claim_database(
     driver: Driver, database: str | None, token: str, uri: str
 ) -> Iterator[_MarkedTransaction]:
     """Claim the database. Runs that see each other both withdraw, and retry at random times."""
     for _ in range(_ATTEMPTS):
         with closing(_MarkedTransaction(driver, database, token)) as claim:
-            rivals = _rivals(claim, token)
+            rivals = _find_rivals(claim, token)
             if not rivals:
                 yield claim
                 return
             for rival in rivals:
                 if rival["age"] >= EXPIRY_SECONDS:
                     claim.run("TERMINATE TRANSACTIONS $ids", ids=rival["ids"])
-        time.sleep(random.uniform(0, _LONGEST_PAUSE_SECONDS))
+        time.sleep(random.uniform(0, _MAX_BACKOFF_SECONDS))
     raise CormelError(
         f"Another run is using the database at {uri}, from the machine {rivals[0]['host']}. "
         "Nothing was written. Wait for it to end."
     )
 
 
-def _rivals(claim: _MarkedTransaction, token: str) -> list[dict[str, Any]]:
+def _find_rivals(claim: _MarkedTransaction, token: str) -> list[dict[str, Any]]:
     """Return the other runs' claims on the same database."""
-    claims = claim.run(_CLAIMS)
+    claims = claim.run(_LIST_CLAIMS)
     databases = {row["database"] for row in claims if row["token"] == token}
     return [row for row in claims if row["token"] != token and row["database"] in databases]
 
 
 def _check_held(claim: _MarkedTransaction) -> Bookmarks:
+    """Raise if the claim has ended. Return no bookmarks, as the driver's supplier of them."""
     try:
         claim.run("RETURN 1")
     except (Neo4jError, DriverError):
@@ -115,7 +116,7 @@ def _check_held(claim: _MarkedTransaction) -> Bookmarks:
     return Bookmarks.from_raw_values([])
 
 
-def _beat(
+def _send_heartbeats(
     driver: Driver,
     database: str | None,
     token: str,

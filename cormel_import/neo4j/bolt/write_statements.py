@@ -1,4 +1,7 @@
-"""What the statements that write rows to a running database have in common."""
+"""Write frames to a running database, for sources that have their own append logic.
+
+Frames must be normalized (see `graph.tables.normalize_values`).
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,51 +20,57 @@ def unwind(transaction: ManagedTransaction, rows: Sequence[Any], cypher: str) ->
 
 
 def properties(frame: pl.DataFrame) -> list[dict[str, Any]]:
-    """Each row of a plain frame, without its nulls."""
+    """Return each row as a dict of properties, without its nulls."""
     names = frame.columns
     return [
-        {n: v for n, v in zip(names, row, strict=True) if v is not None} for row in frame.rows()
+        {name: value for name, value in zip(names, row, strict=True) if value is not None}
+        for row in frame.rows()
     ]
 
 
 def element_ids(transaction: ManagedTransaction, label: str, keys: pl.Series) -> dict[str, str]:
-    """For each of the keys that a node has. An id holds for the transaction that it was read in."""
+    """Return the element id of each key that a node has. Ids are valid within the transaction."""
     cypher = f"MATCH (n:{quoted(label)} {{{KEY}: row}}) RETURN collect([row, elementId(n)])"
     return dict(unwind(transaction, keys.unique().sort().to_list(), cypher).value()[0])
 
 
 def create_nodes(transaction: ManagedTransaction, label: str, nodes: pl.DataFrame) -> pl.Series:
-    """One for each row of a plain frame. Return their element ids, in that order."""
-    made = []
+    """Create a node for each row, and return their element ids in that order."""
+    ids = []
     if len(nodes):
         cypher = f"CREATE (n:{quoted(label)} {_row_as_map(nodes.columns)})"
-        (made,) = _by_columns(transaction, nodes, f"{cypher} RETURN collect(elementId(n))").value()
-    return pl.Series(made, dtype=pl.String)
+        (ids,) = _run_by_columns(
+            transaction, nodes, f"{cypher} RETURN collect(elementId(n))"
+        ).value()
+    return pl.Series(ids, dtype=pl.String)
 
 
-def create_relationships(transaction: ManagedTransaction, kind: str, links: pl.DataFrame) -> None:
-    """The ends are element ids, which spares each row two look-ups in an index."""
-    names = links.drop(START, END).columns
-    if len(links):
-        _by_columns(
+def create_relationships(
+    transaction: ManagedTransaction, type_name: str, rows: pl.DataFrame
+) -> None:
+    """Create relationships whose ends are element ids, which saves two index lookups per row."""
+    names = rows.drop(START, END).columns
+    if len(rows):
+        _run_by_columns(
             transaction,
-            links.select(*names, START, END),
+            rows.select(*names, START, END),
             f"MATCH (a) WHERE elementId(a) = $c{len(names)}[row] "
             f"MATCH (b) WHERE elementId(b) = $c{len(names) + 1}[row] "
-            f"CREATE (a)-[:{quoted(kind)} {_row_as_map(names)}]->(b)",
+            f"CREATE (a)-[:{quoted(type_name)} {_row_as_map(names)}]->(b)",
         ).consume()
 
 
-def _by_columns(transaction: ManagedTransaction, frame: pl.DataFrame, cypher: str) -> Result:
+def _run_by_columns(transaction: ManagedTransaction, frame: pl.DataFrame, cypher: str) -> Result:
     """Run `cypher` with each row's number as `row`, and the columns as `$c0`, `$c1` and so on.
 
     Both the driver and Neo4j are quicker with a few long lists than with a map for each row.
     """
     columns = {f"c{number}": column.to_list() for number, column in enumerate(frame)}
-    # These have one plan, however the graph grows.
+    # The best plan does not change as the graph grows, so replanning would waste time.
     rows = "CYPHER replan=skip UNWIND range(0, size($c0) - 1) AS row"
     return transaction.run(f"{rows} {cypher}", columns)
 
 
 def _row_as_map(names: Sequence[str]) -> str:
-    return "{" + ", ".join(f"{quoted(name)}: $c{n}[row]" for n, name in enumerate(names)) + "}"
+    """Return a Cypher map of the current row's values in the first columns."""
+    return "{" + ", ".join(f"{quoted(name)}: $c{i}[row]" for i, name in enumerate(names)) + "}"

@@ -1,1 +1,1 @@
-"""Bulk loading: CSV, the manifest, capacity and the importer."""
+"""Bulk-load a graph: write its CSVs and manifest, check capacity, and run Neo4j's importer."""

@@ -1,7 +1,12 @@
 """Format a frame's rows as the importer reads them: all text quoted, and null as nothing.
 
-This is most of the work of `build-csv`, and a kernel over the frame's Arrow buffers does it about
-three times as fast as polars' own writer.
+A kernel does this straight from the frame's Arrow buffers. Its gain over polars' writer is modest:
+a whole `build-csv` takes about 6% longer with that, and 9 to 16% more processor time. But the
+kernel also finds line breaks and the longest row, which the importer must be told, and it writes
+dates without quotes and small floats without exponents.
+
+The kernel is driven by a *plan*, which has a row for each column of the frame. That row gives the
+column's *encoding* and the addresses of its buffers.
 """
 
 from dataclasses import dataclass
@@ -32,10 +37,11 @@ from cormel_import.neo4j.bulk.csv_numbers import (
     put_unsigned,
 )
 
-_TEXT, _LONG, _FLOAT, _DATE, _MILLIONTHS, _MOMENT = range(6)
-_FORMS = {pl.String: _TEXT, pl.Int64: _LONG, pl.Float32: _FLOAT, pl.Date: _DATE}
-# The columns of a plan, which has a row per column of the frame; and those of the kernel's state.
-_FORM, _VALUES, _VALIDITY, _OFFSET, _BUFFERS = range(5)
+_TEXT, _LONG, _FLOAT, _DATE, _MILLIONTHS, _TIMESTAMP = range(6)
+_ENCODINGS = {pl.String: _TEXT, pl.Int64: _LONG, pl.Float32: _FLOAT, pl.Date: _DATE}
+# The columns of the plan. _BUFFERS is the index of the column's first text buffer.
+_ENCODING, _VALUES, _VALIDITY, _OFFSET, _BUFFERS = range(5)
+# The kernel's state, which carries over from one call to the next.
 _ROW, _LONGEST, _MULTILINE = range(3)
 
 _BUFFER_BYTES = 1 << 19
@@ -52,54 +58,61 @@ class Written:
 
 
 def write_rows(frame: pl.DataFrame, stream: IO[bytes], rows: Any = None) -> Written:
-    """Those with these numbers, or else all."""
+    """Write the rows whose indexes are in `rows`, or else all rows, to `stream`."""
     rows = np.arange(len(frame)) if rows is None else rows
     # The kernel has only addresses, so these arrays must outlive it.
-    forms, columns = zip(*map(_writable, frame), strict=True)
+    encodings, columns = zip(*map(_prepare_column, frame), strict=True)
     arrays = [column.to_arrow(compat_level=pl.CompatLevel.newest()) for column in columns]
-    plan, text_buffers = np.empty((len(arrays), 5), np.int64), [0]
+    plan = np.empty((len(arrays), 5), np.int64)
+    text_buffers = [0]
     for number, array in enumerate(arrays):
         validity, values, *texts = (buffer.address if buffer else 0 for buffer in array.buffers())
         plan[number] = (
-            forms[number],
+            encodings[number],
             values,
             validity if array.null_count else 0,
             array.offset,
             len(text_buffers),
         )
         text_buffers += texts
-    out, state = new_buffer(_BUFFER_BYTES), np.zeros(3, np.int64)
+    out = new_buffer(_BUFFER_BYTES)
+    state = np.zeros(3, np.int64)
     while state[_ROW] < len(rows):
-        room = len(out) - _CELL_BYTES * (len(plan) + 1)
-        size = _format(plan, np.array(text_buffers), rows, out.ctypes.data, room, state)
+        capacity = len(out) - _CELL_BYTES * (len(plan) + 1)
+        size = _format_rows(plan, np.array(text_buffers), rows, out.ctypes.data, capacity, state)
         stream.write(out.data[:size])
         if not size:
+            # The next row does not fit the buffer.
             out = new_buffer(2 * len(out))
     return Written(bool(state[_MULTILINE]), int(state[_LONGEST]))
 
 
 def new_buffer(size: int) -> Any:
-    """The kernel writes by address, so the fuzzer puts guards around this."""
+    """Allocate an output buffer. The fuzzer replaces this, to put guard pages around the buffer."""
     return np.empty(size, np.uint8)
 
 
-def _writable(column: pl.Series) -> tuple[int, pl.Series]:
-    """A form, and the column for it. What the kernel cannot format becomes text."""
-    if column.dtype == pl.Float64 and (millionths := _in_millionths(column)) is not None:
+def _prepare_column(column: pl.Series) -> tuple[int, pl.Series]:
+    """Return an encoding and the column in it. What the kernel cannot format becomes text."""
+    millionths = _as_millionths(column) if column.dtype == pl.Float64 else None
+    if millionths is not None:
         return _MILLIONTHS, millionths
     if column.dtype == pl.Datetime("ns", "UTC") and (column.to_physical() >= 0).all():
-        return _MOMENT, column.to_physical()
-    fits = column.dtype in _FORMS
+        return _TIMESTAMP, column.to_physical()
+    is_supported = column.dtype in _ENCODINGS
     if column.dtype == pl.Float32:
-        size = np.abs(column.fill_null(0).to_numpy())
-        fits = bool(((size == 0) | (size > SMALLEST_FLOAT) & (size < LARGEST_FLOAT)).all())
+        magnitude = np.abs(column.fill_null(0).to_numpy())
+        is_supported = bool(
+            ((magnitude == 0) | (magnitude > SMALLEST_FLOAT) & (magnitude < LARGEST_FLOAT)).all()
+        )
     elif column.dtype == pl.Date:
-        fits = bool(column.to_physical().is_between(FIRST_DAY, LAST_DAY).all())
-    if fits:
-        return _FORMS[type(column.dtype)], column
+        is_supported = bool(column.to_physical().is_between(FIRST_DAY, LAST_DAY).all())
+    if is_supported:
+        return _ENCODINGS[type(column.dtype)], column
     if column.dtype == pl.Binary:
         column = column.cast(pl.List(pl.UInt8)).cast(pl.List(pl.Int8), wrap_numerical=True)
-    values, dtype = pl.lit(column), column.dtype
+    values = pl.lit(column)
+    dtype = column.dtype
     if isinstance(dtype, pl.List):
         text = values.list.eval(as_text(pl.element(), dtype.inner)).list.join(LIST_SEPARATOR)
     else:
@@ -107,8 +120,8 @@ def _writable(column: pl.Series) -> tuple[int, pl.Series]:
     return _TEXT, pl.select(text).to_series()
 
 
-def _in_millionths(column: pl.Series) -> pl.Series | None:
-    """Prices and the like, if six decimals give every one of them exactly."""
+def _as_millionths(column: pl.Series) -> pl.Series | None:
+    """Return floats such as prices in millionths, or None unless that is exact for all of them."""
     values = column.fill_null(0).to_numpy()
     if not (np.abs(values) < 1e9).all():
         return None
@@ -122,8 +135,8 @@ def _in_millionths(column: pl.Series) -> pl.Series | None:
 
 
 @inline
-def _is_special(value: Any) -> Any:
-    """Nonzero if a byte of the word is a quote, or as low as line breaks are."""
+def _may_need_escaping(value: Any) -> Any:
+    """Return nonzero if a byte of the word is a quote, or is as low as the line breaks are."""
     quotes = value ^ u64(0x2222222222222222)
     low = (value - u64(0x0E0E0E0E0E0E0E0E)) & ~value
     return (low | (quotes - u64(0x0101010101010101)) & ~quotes) & u64(0x8080808080808080)
@@ -131,81 +144,98 @@ def _is_special(value: Any) -> Any:
 
 @inline
 def _put_text(
-    at: Any, view: Any, size: Any, text_buffers: Any, first_buffer: Any, state: Any
+    address: Any, view: Any, size: Any, text_buffers: Any, first_buffer: Any, state: Any
 ) -> Any:
-    store(at, u64(ord('"')))
-    at += 1
+    """Write the string at the Arrow view `view` in quotes, and return the address after it.
+
+    A view holds a string of up to 12 bytes itself, and points into a text buffer for a longer one.
+    The text is copied word by word, and copied again byte by byte only if it may need escaping.
+    """
+    store(address, u64(ord('"')))
+    address += 1
     if size <= 12:
-        source, head, rest = view + 4, load(view + 4), load_half(view + 12)
-        store(at, head)
-        store(at + 8, rest)
-        half = u64(4 * min(size, 8))
-        special = _is_special(head) & ((u64(1) << half << half) - u64(1))
-        special |= _is_special(rest) & ((u64(1) << u64(8 * max(size - 8, 0))) - u64(1))
+        source = view + 4
+        head = load(view + 4)
+        rest = load_half(view + 12)
+        store(address, head)
+        store(address + 8, rest)
+        half_bits = u64(4 * min(size, 8))
+        special = _may_need_escaping(head) & ((u64(1) << half_bits << half_bits) - u64(1))
+        special |= _may_need_escaping(rest) & ((u64(1) << u64(8 * max(size - 8, 0))) - u64(1))
     else:
         buffer = text_buffers[u64(first_buffer) + load_half(view + 8)]
-        source, special, done = buffer + np.int64(load_half(view + 12)), u64(0), 0
-        while done < size:
+        source = buffer + np.int64(load_half(view + 12))
+        special = u64(0)
+        copied = 0
+        while copied < size:
             # The last word overlaps the one before, so that nothing past the text is read.
-            part = min(done, size - 8)
-            store(at + part, load(source + part))
-            special |= _is_special(load(source + part))
-            done += 8
+            offset = min(copied, size - 8)
+            store(address + offset, load(source + offset))
+            special |= _may_need_escaping(load(source + offset))
+            copied += 8
     if special:
         for i in range(size):
             byte = load_byte(source + i)
-            store(at, byte | byte << u64(8))
-            at += 1 + (byte == u64(ord('"')))
-            state[_MULTILINE] |= byte == u64(10) or byte == u64(13)
+            # Each byte is written twice, and the second copy is kept only for a quote.
+            store(address, byte | byte << u64(8))
+            address += 1 + (byte == u64(ord('"')))
+            state[_MULTILINE] |= byte == u64(ord("\n")) or byte == u64(ord("\r"))
     else:
-        at += size
-    store(at, u64(ord('"')))
-    return at + 1
+        address += size
+    store(address, u64(ord('"')))
+    return address + 1
 
 
 @kernel
-def _format(plan: Any, text_buffers: Any, rows: Any, out: int, room: int, state: Any) -> int:
-    """Write whole rows at `out` while they fit, and return their size.
+def _format_rows(
+    plan: Any, text_buffers: Any, rows: Any, out: int, capacity: int, state: Any
+) -> int:
+    """Write whole rows at the address `out` while they fit, and return their size in bytes.
 
-    Beyond `room`, there must be space for a number in every column.
+    Beyond `capacity`, the buffer must have space for a number in every column.
     """
-    at = out
+    address = out
     for row in range(state[_ROW], len(rows)):
-        start = at
-        if at - out > room:
+        row_start = address
+        if address - out > capacity:
             break
         for column in range(len(plan)):
-            c = u64(column)
-            form, values, validity, i = (
-                plan[c, _FORM],
-                plan[c, _VALUES],
-                plan[c, _VALIDITY],
-                rows[u64(row)] + plan[c, _OFFSET],
-            )
+            plan_row = u64(column)
+            encoding = plan[plan_row, _ENCODING]
+            values = plan[plan_row, _VALUES]
+            validity = plan[plan_row, _VALIDITY]
+            i = rows[u64(row)] + plan[plan_row, _OFFSET]
             if not validity or load_byte(validity + (i >> 3)) >> u64(i & 7) & u64(1):
-                if form == _LONG:
+                if encoding == _LONG:
                     value = load(values + 8 * i)
                     if value >> u64(63):
-                        store(at, u64(ord("-")))
-                        at, value = at + 1, u64(0) - value
-                    at = put_unsigned(at, value)
-                elif form == _TEXT:
+                        store(address, u64(ord("-")))
+                        address = address + 1
+                        value = u64(0) - value
+                    address = put_unsigned(address, value)
+                elif encoding == _TEXT:
                     size = np.int64(load_half(values + 16 * i))
-                    if at - out + 2 * size > room:
-                        return start - out
-                    at = _put_text(
-                        at, values + 16 * i, size, text_buffers, plan[c, _BUFFERS], state
+                    if address - out + 2 * size > capacity:
+                        return row_start - out
+                    address = _put_text(
+                        address,
+                        values + 16 * i,
+                        size,
+                        text_buffers,
+                        plan[plan_row, _BUFFERS],
+                        state,
                     )
-                elif form == _DATE:
-                    at = put_date(at, load_half(values + 4 * i))
-                elif form == _MOMENT:
-                    at = put_moment(at, load(values + 8 * i))
-                elif form == _MILLIONTHS:
-                    at = put_millionths(at, load(values + 8 * i))
+                elif encoding == _DATE:
+                    address = put_date(address, load_half(values + 4 * i))
+                elif encoding == _TIMESTAMP:
+                    address = put_moment(address, load(values + 8 * i))
+                elif encoding == _MILLIONTHS:
+                    address = put_millionths(address, load(values + 8 * i))
                 else:
-                    at = put_float(at, np.int64(load_half(values + 4 * i)))
-            store(at, u64(ord(",")))
-            at += 1
-        store(at - 1, u64(10))
-        state[_ROW], state[_LONGEST] = row + 1, max(state[_LONGEST], at - start)
-    return at - out
+                    address = put_float(address, np.int64(load_half(values + 4 * i)))
+            store(address, u64(ord(",")))
+            address += 1
+        # The line break replaces the last comma.
+        store(address - 1, u64(ord("\n")))
+        state[_ROW], state[_LONGEST] = row + 1, max(state[_LONGEST], address - row_start)
+    return address - out

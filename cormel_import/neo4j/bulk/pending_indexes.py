@@ -1,4 +1,8 @@
-"""The indexes that a store is owed: noted when its graph is whole, and built then or later."""
+"""Record the indexes that a newly imported store still needs, and build them.
+
+They are recorded as *pending* once the graph is complete, so that a later command can finish them
+if the load is interrupted. One that the data does not allow is recorded as *skipped*.
+"""
 
 import json
 from contextlib import AbstractContextManager
@@ -28,31 +32,36 @@ class LeftOutIndex:
 
 @dataclass(frozen=True)
 class Visits:
-    """Our sessions on a server that we started, each on a connection of its own."""
+    """Opens sessions on a server that we started, and counts them. Each has its own connection."""
 
     folder: DatabaseFolder
     ports: Ports
-    _made: list[object] = field(default_factory=list)
+    _opened: list[object] = field(default_factory=list)
 
     def session(self) -> AbstractContextManager[Session]:
-        self._made.append(session := folder_session(self.folder, self.ports))
+        """Open a session."""
+        session = folder_session(self.folder, self.ports)
+        self._opened.append(session)
         return session
 
     def were_the_only_ones(self) -> bool:
-        """Neo4j numbers the connections of all clients, Bolt's and HTTP's alike, from 0."""
+        """Return True if no other client has connected since the server started."""
         with self.session() as session:
-            names = session.run("CALL dbms.listConnections() YIELD connectionId").value()
-        return max(int(name.rpartition("-")[2]) for name in names) + 1 == len(self._made)
+            ids = session.run("CALL dbms.listConnections() YIELD connectionId").value()
+        # Neo4j numbers all connections from 0, Bolt's and HTTP's alike, as in `bolt-7`.
+        newest = max(int(connection_id.rpartition("-")[2]) for connection_id in ids)
+        return newest + 1 == len(self._opened)
 
 
 def owe_indexes(store: Store, schema: GraphSchema) -> None:
+    """Record all of the schema's indexes as pending."""
     write_json(store.owed_indexes, [index._asdict() for index in indexes_of(schema)])
 
 
-def finish_indexes(store: Store, visits: Visits, progress: Progress) -> list[str]:
-    """Build those that it is still owed, and return a message for each that cannot be built.
+def finish_indexes(store: Store, sessions: Visits, progress: Progress) -> list[str]:
+    """Build the pending indexes, and return a message for each that cannot be built.
 
-    The store is then owed none, so that such an index does not stop every later command.
+    None is pending afterwards, so that such an index does not block every later command.
     """
     if not store.owed_indexes.exists():
         return []
@@ -62,7 +71,7 @@ def finish_indexes(store: Store, visits: Visits, progress: Progress) -> list[str
     ]
     nodes = json.loads(store.manifest.read_text())["nodes"]
     with progress.stage("indexes"):
-        failures = build_indexes(visits.session, indexes, nodes, progress)
+        failures = build_indexes(sessions.session, indexes, nodes, progress)
     messages = [
         leave_out(store, str(index), statement_of(index), reason)
         for index, reason in failures.items()
@@ -81,6 +90,6 @@ def left_out_indexes(store: Store) -> list[LeftOutIndex]:
 def leave_out(store: Store, name: str, statement: str, reason: str) -> str:
     """Record that the store lacks an index or a constraint, and return a message that says so."""
     others = [index for index in left_out_indexes(store) if index.name != name]
-    everything = [*others, LeftOutIndex(name, statement, reason)]
-    write_json(store.left_out_file, [asdict(index) for index in everything])
+    skipped = [*others, LeftOutIndex(name, statement, reason)]
+    write_json(store.left_out_file, [asdict(index) for index in skipped])
     return f"{name} is left out: {reason} Once the data allows it, run: {statement};"

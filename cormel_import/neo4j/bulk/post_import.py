@@ -1,13 +1,15 @@
-"""What the importer's CSV cannot say travels under another name, and Cypher then puts it in place.
+"""Work around values that the importer's CSV format cannot express.
 
-That is: an empty list, a list of one empty text, a list with a null or with the list separator in
-it, and a property with brackets or a control character in its name.
+Those are an empty list, a list of one empty string, a list with a null or with the list separator
+in it, and a property with brackets or a control character in its name. Such values are imported as
+temporary properties, and a *post-import fix* in Cypher then restores them.
 """
 
 import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import polars as pl
 
@@ -19,70 +21,92 @@ from cormel_import.neo4j.bolt.cypher_text import quoted
 
 MENDING_FILE = "after-import.cypher"
 
-# A stand-in's name, the name of its property, and whether it holds a list in code.
-Mend = tuple[str, str, bool]
-
-_UNSAYABLE = re.compile(r"[(){}\x00-\x1f]")
-# In code, each item of a list follows a separator, and has any separator in it spelt otherwise.
+_UNSUPPORTED_IN_NAME = re.compile(r"[(){}\x00-\x1f]")
+# In an encoded list, each item follows a separator, and separators within it are escaped.
 _ESCAPES = {"\x1e": "\x1ea", LIST_SEPARATOR: "\x1eb"}
-_DECODED = (
+# A list with a null is encoded as JSON, and stays so, because Neo4j cannot store it as a list.
+_DECODE_LIST = (
     r"CASE WHEN {0} STARTS WITH '[' THEN {0} ELSE [item IN tail(split({0}, '\u001F')) | "
     r"replace(replace(item, '\u001Eb', '\u001F'), '\u001Ea', '\u001E')] END"
 )
 
 
-def sayable(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Mend]]:
-    mends: list[Mend] = []
+class PostImportFix(NamedTuple):
+    """A temporary property whose values must be moved to the property `name`."""
+
+    temporary_name: str
+    name: str
+    is_encoded_list: bool
+
+
+def sayable(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[PostImportFix]]:
+    """Move what CSV cannot express into temporary columns. Return the frame and the fixes."""
+    fixes = []
     for column, dtype in frame.schema.items():
         name = name_of(column)
         if dtype == pl.List and column != LABELS:
-            coded = frame.select(_coded(pl.col(column), dtype)).to_series()
-            if coded.count():
-                mends.append((stand_in := _stand_in("list", name), name, True))
-                sayable_lists = pl.when(coded.is_null()).then(column).alias(column)
-                frame = frame.with_columns(sayable_lists, coded.alias(stand_in))
-        if _UNSAYABLE.search(name):
-            mends.append((stand_in := _stand_in("name", name), name, False))
-            frame = frame.rename({column: stand_in})
-    return frame, mends
+            encoded = frame.select(_encode_lists(pl.col(column), dtype)).to_series()
+            if encoded.count():
+                temporary_name = _temporary_name("list", name)
+                fixes.append(PostImportFix(temporary_name, name, is_encoded_list=True))
+                ordinary_lists = pl.when(encoded.is_null()).then(column).alias(column)
+                frame = frame.with_columns(ordinary_lists, encoded.alias(temporary_name))
+        if _UNSUPPORTED_IN_NAME.search(name):
+            temporary_name = _temporary_name("name", name)
+            fixes.append(PostImportFix(temporary_name, name, is_encoded_list=False))
+            frame = frame.rename({column: temporary_name})
+    return frame, fixes
 
 
-def statements(mends: Iterable[tuple[str, str, Mend]]) -> list[str]:
-    """Each mend comes with `nodes` and a label, or with `relationships` and a type."""
-    by_table: dict[tuple[str, str], dict[Mend, None]] = defaultdict(dict)
-    for option, table, mend in mends:
-        by_table[option, table][mend] = None
-    return [_statement(option, table, list(own)) for (option, table), own in by_table.items()]
+def statements(fixes: Iterable[tuple[str, str, PostImportFix]]) -> list[str]:
+    """Return one Cypher statement for each label or type that needs fixes.
+
+    Each fix comes after `nodes` and a label, or after `relationships` and a type.
+    """
+    fixes_by_table: dict[tuple[str, str], list[PostImportFix]] = defaultdict(list)
+    for option, table, fix in dict.fromkeys(fixes):
+        fixes_by_table[option, table].append(fix)
+    return [
+        _build_statement(option, table, table_fixes)
+        for (option, table), table_fixes in fixes_by_table.items()
+    ]
 
 
-def _statement(option: str, table: str, mends: list[Mend]) -> str:
+def _build_statement(option: str, table: str, fixes: list[PostImportFix]) -> str:
     pattern = f"(x:{quoted(table)})" if option == "nodes" else f"()-[x:{quoted(table)}]->()"
-    values = defaultdict(list)
-    for stand_in, name, is_coded in mends:
-        values[name].append(_DECODED.format(f"x.{stand_in}") if is_coded else f"x.{stand_in}")
-    stand_ins = [f"x.{stand_in}" for stand_in, _, _ in mends]
-    settings = (
-        f"x.{quoted(name)} = coalesce({', '.join(own)}, x.{quoted(name)})"
-        for name, own in values.items()
+    values_by_name = defaultdict(list)
+    for fix in fixes:
+        value = f"x.{fix.temporary_name}"
+        values_by_name[fix.name].append(
+            _DECODE_LIST.format(value) if fix.is_encoded_list else value
+        )
+    temporaries = ", ".join(f"x.{fix.temporary_name}" for fix in fixes)
+    assignments = ", ".join(
+        f"x.{quoted(name)} = coalesce({', '.join(values)}, x.{quoted(name)})"
+        for name, values in values_by_name.items()
     )
     return (
-        f"MATCH {pattern} WHERE coalesce({', '.join(stand_ins)}) IS NOT NULL CALL (x) "
-        f"{{ SET {', '.join(settings)} REMOVE {', '.join(stand_ins)} }} IN TRANSACTIONS"
+        f"MATCH {pattern} WHERE coalesce({temporaries}) IS NOT NULL CALL (x) "
+        f"{{ SET {assignments} REMOVE {temporaries} }} IN TRANSACTIONS"
     )
 
 
-def _coded(lists: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Null for a list that the importer takes as it is."""
-    as_whole = pl.when(with_nulls(lists)).then(as_json(lists, dtype))
-    coded = as_whole.when(lists.list.len() == 0).then(pl.lit(""))
+def _encode_lists(lists: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Encode as text the lists that the importer cannot take. The others become null."""
+    encoded = (
+        pl.when(with_nulls(lists))
+        .then(as_json(lists, dtype))
+        .when(lists.list.len() == 0)
+        .then(pl.lit(""))
+    )
     if dtype != pl.List(pl.String):
-        return coded
-    joined = lists.list.join("")
-    is_blank = (lists.list.len() == 1) & (joined == "")
-    items = LIST_SEPARATOR + pl.element().str.replace_many(_ESCAPES)
-    is_awkward = is_blank | joined.str.contains(LIST_SEPARATOR, literal=True)
-    return coded.when(is_awkward).then(lists.list.eval(items).list.join(""))
+        return encoded
+    all_text = lists.list.join("")
+    is_one_empty_string = (lists.list.len() == 1) & (all_text == "")
+    needs_escaping = is_one_empty_string | all_text.str.contains(LIST_SEPARATOR, literal=True)
+    escaped_items = LIST_SEPARATOR + pl.element().str.replace_many(_ESCAPES)
+    return encoded.when(needs_escaping).then(lists.list.eval(escaped_items).list.join(""))
 
 
-def _stand_in(kind: str, name: str) -> str:
+def _temporary_name(kind: str, name: str) -> str:
     return f"__{kind}_{hashlib.sha256(name.encode()).hexdigest()[:16]}"

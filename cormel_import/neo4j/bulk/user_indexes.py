@@ -1,7 +1,7 @@
-"""Hand a user's indexes and constraints on to the store that replaces theirs.
+"""Carry a user's indexes and constraints over to the store that replaces theirs.
 
-Each store records which indexes its load built, so that those are not taken for the user's: the
-next load builds its own. A store without that record hands on all that it has.
+Each store records which indexes its load built, so that those are not mistaken for the user's: the
+next load builds its own. From a store without that record, all indexes are carried over.
 """
 
 import json
@@ -19,14 +19,16 @@ from cormel_import.neo4j.bolt.index_definitions import (
 from cormel_import.neo4j.bolt.indexes import Index
 from cormel_import.neo4j.bolt.sessions import folder_session
 from cormel_import.neo4j.bulk.pending_indexes import Visits, leave_out, left_out_indexes
-from cormel_import.neo4j.runtime import selection as runtimes
-from cormel_import.neo4j.store import server as starting
+from cormel_import.neo4j.runtime import selection
+from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.store import Store
 from cormel_import.progress import Progress
 
 
 class _SchemaRecord(NamedTuple):
+    """The indexes that a store's load built, carried over, and failed to carry over."""
+
     built: list[Index]
     inherited: list[Definition]
     failed: list[Definition]
@@ -47,15 +49,15 @@ def record_schema(
     write_json(store.schema_file, record)
 
 
-def inherit_schema(store: Store, visits: Visits, progress: Progress) -> None:
+def inherit_schema(store: Store, sessions: Visits, progress: Progress) -> None:
     """Create in `store` the user's indexes and constraints of the folder's current store."""
-    built = _recorded_schema(store).built
-    wanted = _users_definitions(visits.folder, progress)
-    wanted += _still_left_out(visits.folder.current(), wanted)
+    built = _read_schema_record(store).built
+    wanted = _read_user_definitions(sessions.folder, progress)
+    wanted += _still_skipped(sessions.folder.current(), wanted)
     wanted = [definition for definition in wanted if not definition.is_among(built)]
     if not wanted:
         return
-    with progress.stage("carry over indexes"), visits.session() as session:
+    with progress.stage("carry over indexes"), sessions.session() as session:
         failures = create_definitions(session, wanted)
     kept = [definition for definition in wanted if definition.name not in failures]
     failed = [definition for definition in wanted if definition.name in failures]
@@ -68,17 +70,24 @@ def inherit_schema(store: Store, visits: Visits, progress: Progress) -> None:
         progress.notice(leave_out(store, definition.name, definition.statement, reason))
 
 
-def _still_left_out(old: Store, present: Sequence[Definition]) -> list[Definition]:
-    """Return what the old store's data did not allow, unless the user has made it since."""
-    names = {index.name for index in left_out_indexes(old)} - {item.name for item in present}
-    targets = [item.target for item in present if item.target]
-    failed = _recorded_schema(old).failed
-    return [item for item in failed if item.name in names and item.target not in targets]
+def _still_skipped(old: Store, present: Sequence[Definition]) -> list[Definition]:
+    """Return what the old store's load had to skip, unless the user has created it since."""
+    names = {index.name for index in left_out_indexes(old)} - {
+        definition.name for definition in present
+    }
+    targets = [definition.target for definition in present if definition.target]
+    failed = _read_schema_record(old).failed
+    return [
+        definition
+        for definition in failed
+        if definition.name in names and definition.target not in targets
+    ]
 
 
-def _users_definitions(folder: DatabaseFolder, progress: Progress) -> list[Definition]:
+def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[Definition]:
+    """Return the indexes and constraints of the current store that its load did not build."""
     old = folder.current()
-    built, inherited, _ = _recorded_schema(old)
+    built, inherited, _ = _read_schema_record(old)
     # If nothing was committed since its load, the record is complete and no server is needed.
     if old.is_as_loaded():
         return inherited
@@ -91,23 +100,27 @@ def _users_definitions(folder: DatabaseFolder, progress: Progress) -> list[Defin
             f"added to it since its load is not carried over. {error}"
         )
         return inherited
-    return [item for item in definitions if item in inherited or not item.is_among(built)]
+    return [
+        definition
+        for definition in definitions
+        if definition in inherited or not definition.is_among(built)
+    ]
 
 
 def _read_from_server(folder: DatabaseFolder, progress: Progress) -> list[Definition]:
     """Ask the current store's server, which is started for the purpose if it is stopped."""
     store = folder.current()
-    running = starting.running_ports(store, progress)
+    running = server.running_ports(store, progress)
     try:
-        ports = running or starting.start_aside(store, runtimes.runtime_for(store, progress), {})
+        ports = running or server.start_aside(store, selection.runtime_for(store, progress), {})
         with folder_session(folder, ports) as session:
             return read_definitions(session)
     finally:
         if not running:
-            runtimes.stop(store)
+            selection.stop(store)
 
 
-def _recorded_schema(store: Store) -> _SchemaRecord:
+def _read_schema_record(store: Store) -> _SchemaRecord:
     record = json.loads(store.schema_file.read_text()) if store.schema_file.exists() else {}
     return _SchemaRecord(
         [Index(label, tuple(names), unique) for label, names, unique in record.get("built", ())],

@@ -1,4 +1,4 @@
-"""Neo4j's programs and where they keep their data: runtimes, the folder and settings."""
+"""Find and run Neo4j's programs: a downloaded release, an installation, or a Docker image."""
 
 DEFAULT_DB = "cormel-db"
 WAITING = "Waiting for the server, which is starting or stopping."

@@ -1,7 +1,7 @@
 """Run Neo4j's programs in the official Docker image.
 
-The image's entrypoint script is left out: for root it would change the files' owner, and all else
-that it does is settings, which we write ourselves. docs/runtimes.md lists what we assume.
+The image's entrypoint script is bypassed. As root it would change the files' owner, and otherwise
+it only writes settings, which we write ourselves. docs/runtimes.md lists what we assume.
 """
 
 import os
@@ -25,27 +25,33 @@ _HOME = Path("/var/lib/neo4j")
 
 @dataclass(frozen=True)
 class DockerRuntime:
+    """The `Runtime` that runs each program in a container, with the store's folders mounted."""
+
     choice: RuntimeChoice
 
     @property
     def image(self) -> str:
+        """Return the name and tag of the image."""
         return f"neo4j:{self.choice.version}-community"
 
     def listen_host(self, host: str) -> str:
+        """Return the address on which the server must listen inside its container."""
         # The engine forwards from `host` to the container's own network, not to its loopback.
         return "0.0.0.0"
 
     def fetch(self, progress: Progress) -> None:
-        with _engine() as engine:
+        """Pull the image, unless it is present."""
+        with _connect_to_engine() as engine:
             if not engine.images.list(self.image):
                 with progress.stage(f"pull {self.image}"):
                     engine.images.pull(self.image)
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
+        """Run neo4j-admin in a container with `folder` mounted, and return its exit status."""
         command = ["neo4j-admin", *(argument.replace("{home}", "") for argument in arguments)]
-        with _engine() as engine:
+        with _connect_to_engine() as engine:
             options = self.container(
-                store, command, {"/files": folder}, _user(engine), HEAP_SIZE=f"{heap >> 20}m"
+                store, command, {"/files": folder}, _user_for(engine), HEAP_SIZE=f"{heap >> 20}m"
             )
             container = engine.containers.run(**options, working_dir="/files")
             try:
@@ -56,18 +62,21 @@ class DockerRuntime:
                 container.remove(force=True, v=True)
 
     def launch(self, store: Store, hosts: dict[str, str]) -> None:
+        """Start the server in a new container, and publish its ports on `hosts`."""
         stop_containers(store, kill=True)
-        settings, ports = read_settings(store.conf), {}
+        settings = read_settings(store.conf)
+        ports = {}
         for name, host in hosts.items():
             address = LOOPBACK if host == "localhost" else host.strip("[]")
             ports[f"{settings.port(name)}/tcp"] = (address, settings.port(name))
         folder = plugin_folder(store)
         plugins = {str(_HOME / folder): store.path / folder} if plugin_jars(store) else {}
-        with _engine() as engine:
-            options = self.container(store, ["neo4j", "console"], plugins, _user(engine))
+        with _connect_to_engine() as engine:
+            options = self.container(store, ["neo4j", "console"], plugins, _user_for(engine))
             engine.containers.run(**options, ports=ports)
 
     def console(self, store: Store) -> str:
+        """Return what the store's server has printed."""
         return console(store)
 
     def container(
@@ -78,6 +87,7 @@ class DockerRuntime:
         user: str,
         **environment: str,
     ) -> dict[str, Any]:
+        """Return the options of a container. `folders` has extra mounts, by their path in it."""
         from docker.types import Mount
 
         folders = {f"/{name}": store.path / name for name in ("data", "logs", "conf")} | folders
@@ -87,7 +97,9 @@ class DockerRuntime:
             "command": command,
             "user": user,
             "environment": {"NEO4J_CONF": "/conf", **environment},
-            "mounts": [Mount(at, str(path.absolute()), "bind") for at, path in folders.items()],
+            "mounts": [
+                Mount(target, str(path.absolute()), "bind") for target, path in folders.items()
+            ],
             "labels": {LABEL: store.identity},
             "detach": True,
         }
@@ -95,17 +107,21 @@ class DockerRuntime:
 
 def console(store: Store) -> str:
     """Return what the store's containers have printed."""
-    with _engine() as engine:
-        return "".join(c.logs().decode(errors="replace") for c in _containers(engine, store))
+    with _connect_to_engine() as engine:
+        return "".join(
+            container.logs().decode(errors="replace") for container in _containers(engine, store)
+        )
 
 
 def has_container(store: Store) -> bool:
-    with _engine() as engine:
+    """Return True if a container is running on this store."""
+    with _connect_to_engine() as engine:
         return any(container.status == "running" for container in _containers(engine, store))
 
 
 def stop_containers(store: Store, kill: bool) -> None:
-    with _engine() as engine:
+    """Remove the store's containers, after a clean shutdown unless `kill` is set."""
+    with _connect_to_engine() as engine:
         for container in _containers(engine, store):
             if not kill:
                 container.stop(timeout=STOP_SECONDS)
@@ -113,24 +129,24 @@ def stop_containers(store: Store, kill: bool) -> None:
 
 
 def container_user(info: dict[str, Any], user: int, group: int) -> str:
-    """Our ids as a container sees them, by the engine's `info`: a rootless one makes us root."""
+    """Return our `user:group` as a container sees it. A rootless engine maps us to root."""
     # Podman before 4.5 says so only in a field of its own.
     if info.get("Rootless") or "name=rootless" in (info.get("SecurityOptions") or ()):
         return "0:0"
     return f"{user}:{group}"
 
 
-def _user(engine: Any) -> str:
+def _user_for(engine: Any) -> str:
     return container_user(engine.info(), os.getuid(), os.getgid())
 
 
 def _containers(engine: Any, store: Store) -> list[Any]:
-    wanted = {"label": f"{LABEL}={store.identity}"}
-    return list(engine.containers.list(all=True, filters=wanted, ignore_removed=True))
+    filters = {"label": f"{LABEL}={store.identity}"}
+    return list(engine.containers.list(all=True, filters=filters, ignore_removed=True))
 
 
 @contextmanager
-def _engine() -> Iterator[Any]:
+def _connect_to_engine() -> Iterator[Any]:
     require("docker", "--docker", "docker")
     import docker
 

@@ -1,4 +1,8 @@
-"""Run Neo4j's programs on this machine, from a folder of jars."""
+"""Run Neo4j's programs on this machine, from a folder of jars.
+
+The first argument of each JVM is a *marker*: a system property that names its store. Any later
+command can find a store's processes by it.
+"""
 
 import os
 import subprocess
@@ -18,12 +22,14 @@ from cormel_import.neo4j.store.store import RuntimeChoice, Store
 from cormel_import.neo4j.tuning.aot_cache import cache_options, make_cache
 from cormel_import.neo4j.tuning.thread_priorities import wait_with_flushers_yielding
 
-_MARK, _HOME = "-Dcormel.store=", "--home-dir="
+_MARKER_PREFIX = "-Dcormel.store="
+_HOME_OPTION = "--home-dir="
+_POLLS_PER_SECOND = 20
 
 
 @dataclass(frozen=True)
 class LocalRuntime:
-    """Neo4j's launchers only start a second JVM, so we start that one ourselves."""
+    """The `Runtime` that starts Java directly. Neo4j's launchers would only start a second JVM."""
 
     choice: RuntimeChoice
     java: Path
@@ -35,12 +41,14 @@ class LocalRuntime:
     flushers_yield: bool = True
 
     def listen_host(self, host: str) -> str:
+        """Return `host` unchanged, since the server runs on this machine."""
         return host
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
+        """Run neo4j-admin in `folder`, and return its exit status."""
         arguments = [argument.replace("{home}", str(store.path)) for argument in arguments]
         main = ["org.neo4j.cli.AdminTool", *arguments]
-        command = self._command(store, arguments[1], f"{heap >> 20}m", main)
+        command = self._java_command(store, arguments[1], f"{heap >> 20}m", main)
         process = _spawn(store, command, folder, log)
         try:
             if self.flushers_yield and arguments[1] == "import":
@@ -48,35 +56,40 @@ class LocalRuntime:
             return process.wait()
         finally:
             process.kill()
-            make_cache(command, whole=process.wait() == 0)
+            make_cache(command, exited_cleanly=process.wait() == 0)
 
     def launch(self, store: Store, hosts: dict[str, str]) -> None:
+        """Start the server, and a watchdog that kills it if its folder is moved."""
         (store.path / "web").unlink(missing_ok=True)
         if self.web:
             (store.path / "web").symlink_to(self.web)
-        heap, home = read_settings(store.conf).values[HEAP].rstrip("iBb"), store.path.resolve()
-        folders = [f"{_HOME}{home}", f"--config-dir={home / 'conf'}"]
+        heap = read_settings(store.conf).values[HEAP].rstrip("iBb")
+        home = store.path.resolve()
+        folders = [f"{_HOME_OPTION}{home}", f"--config-dir={home / 'conf'}"]
         main = [self._server_class(), *folders, "--console-mode"]
-        command = self._command(store, "server", heap, main)
-        watched, held = os.pipe()
+        command = self._java_command(store, "server", heap, main)
+        # The server holds the pipe open, so the watchdog sees it close when the server ends.
+        read_end, write_end = os.pipe()
         try:
-            server = _spawn(store, command, home, store.log("console"), (held,))
+            server = _spawn(store, command, home, store.log("console"), (write_end,))
             subprocess.run(
                 [sys.executable, "-I", "-S", watchdog.__file__, str(server.pid), home],
                 cwd=home,
-                stdin=watched,
+                stdin=read_end,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
         finally:
-            os.close(watched)
-            os.close(held)
+            os.close(read_end)
+            os.close(write_end)
 
     def console(self, store: Store) -> str:
+        """Return what the store's server has printed."""
         return console(store)
 
-    def _command(self, store: Store, program: str, heap: str, main: list[str]) -> list[str]:
+    def _java_command(self, store: Store, program: str, heap: str, main: list[str]) -> list[str]:
+        """Return the command line that runs `main`, a class and its arguments."""
         options = [*read_settings(store.conf).jvm_options, f"-Xmx{heap}"]
         class_path = [self.lib / "*"]
         has_plugins = program == "server" and bool(plugin_jars(store))
@@ -85,13 +98,13 @@ class LocalRuntime:
             class_path.append(plugin_folder(store) / "*")
         if self.caches and program in ("import", "server"):
             # A cache that was made under one user's options or plugins might fit no other run.
-            is_usual = not (has_plugins or read_settings(store.user_conf).jvm_options)
-            options += cache_options(self.caches, program, may_record=is_usual)
+            is_standard = not (has_plugins or read_settings(store.user_conf).jvm_options)
+            options += cache_options(self.caches, program, may_record=is_standard)
         jars = os.pathsep.join(map(str, class_path))
-        return [str(self.java), _mark(store), *options, "-cp", jars, *main]
+        return [str(self.java), _marker(store), *options, "-cp", jars, *main]
 
     def _server_class(self) -> str:
-        """The class was renamed during the calendar releases."""
+        """Return the server's main class, which was renamed during the calendar releases."""
         for jar in self.lib.glob(f"*neo4j-{self.choice.version}.jar"):
             with ZipFile(jar) as classes:
                 if "org/neo4j/server/Neo4jCommunity.class" in classes.namelist():
@@ -100,9 +113,12 @@ class LocalRuntime:
 
 
 def _spawn(
-    store: Store, command: list[str], folder: Path, log: Path, held: tuple[int, ...] = ()
+    store: Store, command: list[str], folder: Path, log: Path, inherited_fds: tuple[int, ...] = ()
 ) -> subprocess.Popen[bytes]:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("NEO4J_")} | {
+    """Start a program in its own session, ignoring the user's NEO4J_* environment variables."""
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("NEO4J_")
+    } | {
         "NEO4J_HOME": str(store.path),
         "NEO4J_CONF": str(store.conf.parent),
         # Java takes the encoding of file names from the locale.
@@ -117,7 +133,7 @@ def _spawn(
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
-            pass_fds=held,
+            pass_fds=inherited_fds,
         )
 
 
@@ -130,29 +146,41 @@ def console(store: Store) -> str:
 
 
 def processes(store: Store) -> list[psutil.Process]:
-    """The JVMs at work on this store, found by their mark, whoever started them."""
-    mark = _mark(store)
-    return [p for p in psutil.process_iter(["cmdline"]) if mark in (p.info["cmdline"] or ())[:2]]
+    """Return the JVMs that are running on this store, whoever started them."""
+    marker = _marker(store)
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if marker in (process.info["cmdline"] or ())[:2]
+    ]
 
 
 def kill_misplaced(folder: Path) -> None:
-    """Do the watchdog's work without its delay, for servers that are, or once were, in `folder`."""
-    folder, killed = folder.resolve(), []
+    """Kill servers that were moved into or out of `folder`, without waiting for the watchdog."""
+    folder = folder.resolve()
+    killed = []
     for process in psutil.process_iter(["cmdline"]):
         command = process.info["cmdline"] or []
-        homes = [Path(word.removeprefix(_HOME)) for word in command if word.startswith(_HOME)]
-        if homes and len(command) > 1 and command[1].startswith(_MARK):
+        homes = [
+            Path(argument.removeprefix(_HOME_OPTION))
+            for argument in command
+            if argument.startswith(_HOME_OPTION)
+        ]
+        if homes and len(command) > 1 and command[1].startswith(_MARKER_PREFIX):
             with suppress(psutil.Error):
-                now = Path(process.cwd())
-                is_related = now.is_relative_to(folder) or homes[0].is_relative_to(folder)
-                if is_related and not watchdog.is_at(now, homes[0]):
-                    watchdog.kill_moved(process.pid, now)
+                current_home = Path(process.cwd())
+                is_related = current_home.is_relative_to(folder) or homes[0].is_relative_to(folder)
+                if is_related and not watchdog.is_at(current_home, homes[0]):
+                    watchdog.kill_moved(process.pid, current_home)
                     killed.append(process)
-    _wait(killed)
+    _wait_for_exit(killed)
 
 
 def stop_processes(store: Store, kill: bool) -> None:
-    """A server that is killed loses nothing that it committed, but must recover when it starts."""
+    """Stop the store's JVMs: cleanly if possible, or at once with `kill`.
+
+    A server that is killed loses nothing that it committed, but must recover when it next starts.
+    """
     running = processes(store)
     commands = [process.info["cmdline"] for process in running]
     signals = [psutil.Process.kill] if kill else [psutil.Process.terminate, psutil.Process.kill]
@@ -160,23 +188,27 @@ def stop_processes(store: Store, kill: bool) -> None:
         for process in running:
             with suppress(psutil.NoSuchProcess):
                 signal(process)
-        running = _wait(running)
+        running = _wait_for_exit(running)
         while commands:
-            make_cache(commands.pop(), whole=not kill and not running)
+            make_cache(commands.pop(), exited_cleanly=not kill and not running)
 
 
-def _wait(running: list[psutil.Process]) -> list[psutil.Process]:
+def _wait_for_exit(running: list[psutil.Process]) -> list[psutil.Process]:
+    """Wait up to STOP_SECONDS for the processes to end, and return those that have not."""
+
     def is_alive(process: psutil.Process) -> bool:
         with suppress(psutil.NoSuchProcess):
             # A JVM whose first thread has ended shows as a zombie while others still hold files.
             return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
         return False
 
-    for _ in range(STOP_SECONDS * 20):
-        if not (running := [p for p in psutil.wait_procs(running, 0.05)[1] if is_alive(p)]):
+    for _ in range(STOP_SECONDS * _POLLS_PER_SECOND):
+        _, remaining = psutil.wait_procs(running, 1 / _POLLS_PER_SECOND)
+        running = [process for process in remaining if is_alive(process)]
+        if not running:
             break
     return running
 
 
-def _mark(store: Store) -> str:
-    return f"{_MARK}{store.identity}"
+def _marker(store: Store) -> str:
+    return f"{_MARKER_PREFIX}{store.identity}"

@@ -1,4 +1,4 @@
-"""What we need of Neo4j's programs, wherever they come from."""
+"""Define the interface through which Neo4j's programs are run, locally or in Docker."""
 
 from pathlib import Path
 from typing import Protocol
@@ -9,14 +9,14 @@ STOP_SECONDS = 300
 
 
 class Runtime(Protocol):
-    """Each program reads the store's neo4j.conf, and writes nothing outside the store."""
+    """A way to run Neo4j's programs, which read a store's neo4j.conf and write only inside it."""
 
     @property
     def choice(self) -> RuntimeChoice:
-        """What finds this runtime again, with the exact version of Neo4j."""
+        """Return the choice that finds this runtime again, with its exact version of Neo4j."""
 
     def listen_host(self, host: str) -> str:
-        """Where the server must listen to be reached at this address of the machine."""
+        """Return the address that the server must listen on to be reachable at `host`."""
 
     def admin(self, store: Store, arguments: list[str], folder: Path, heap: int, log: Path) -> int:
         """Run neo4j-admin in `folder` and return its exit status.
@@ -32,4 +32,4 @@ class Runtime(Protocol):
         """
 
     def console(self, store: Store) -> str:
-        """All that the server has printed since `launch`."""
+        """Return everything that the server has printed since `launch`."""

@@ -20,23 +20,26 @@ _POLL_SECONDS = 0.1
 
 
 def is_at(folder: Path, home: Path) -> bool:
+    """Return True if the path `home` still leads to `folder`."""
     try:
         return home.samefile(folder)
     except OSError:
         return False
 
 
-def kill_moved(server: int, folder: Path) -> None:
+def kill_moved(server_pid: int, folder: Path) -> None:
+    """Kill a server, and mark its store so that the next command starts it again."""
     with suppress(ProcessLookupError):
-        os.kill(server, signal.SIGKILL)
+        os.kill(server_pid, signal.SIGKILL)
     with suppress(OSError):
         (folder / MOVED).touch()
 
 
-def _watch(server: int, home: Path) -> None:
+def _watch(server_pid: int, home: Path) -> None:
+    """Poll until the server ends. The working directory follows the store if that is moved."""
     while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
         if not is_at(Path(), home):
-            kill_moved(server, Path())
+            kill_moved(server_pid, Path())
             return
 
 

@@ -1,4 +1,4 @@
-"""Find a store's plugins, hand them on to the next store, and name one that stops the server."""
+"""Find a store's plugins, copy them to the next store, and identify one that stops the server."""
 
 import re
 import shutil
@@ -41,8 +41,8 @@ def blame_plugins(store: Store, output: str) -> str:
     jars = plugin_jars(store)
     if not jars:
         return ""
-    words = set(re.findall(r"[\w$]+(?:\.[\w$]+)+", output.replace("/", ".")))
-    culprits = [jar for jar in jars if jar.name in output or _is_involved(jar, words)]
+    dotted_names = set(re.findall(r"[\w$]+(?:\.[\w$]+)+", output.replace("/", ".")))
+    culprits = [jar for jar in jars if jar.name in output or _is_involved(jar, dotted_names)]
     names = ", ".join(jar.name for jar in culprits or jars)
     claim = "The failure is in the plugin" if culprits else "The cause may be the plugin"
     return (
@@ -51,12 +51,12 @@ def blame_plugins(store: Store, output: str) -> str:
     )
 
 
-def _is_involved(jar: Path, words: set[str]) -> bool:
-    """Return True if the jar is damaged, or if one of the dotted `words` names a class in it."""
+def _is_involved(jar: Path, dotted_names: set[str]) -> bool:
+    """Return True if the jar is damaged, or if one of `dotted_names` refers to a class in it."""
     try:
         with ZipFile(jar) as archive:
             classes = {name.removesuffix(".class").replace("/", ".") for name in archive.namelist()}
     except (BadZipFile, OSError):
         return True
     # A line of a stack trace has a method's name after that of its class.
-    return any(word in classes or word.rpartition(".")[0] in classes for word in words)
+    return any(name in classes or name.rpartition(".")[0] in classes for name in dotted_names)

@@ -1,14 +1,13 @@
-"""Carry on after a database folder was moved while its server ran."""
+"""Recover from a database folder having been moved while its server was running."""
 
-from cormel_import.neo4j.runtime import local
-from cormel_import.neo4j.runtime import selection as runtimes
-from cormel_import.neo4j.store import server as starting
+from cormel_import.neo4j.runtime import local, selection
+from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.progress import Progress
 
 
 def follow_move(folder: DatabaseFolder, progress: Progress) -> None:
-    """Start such a server again at its new place. Call it before locking the folder.
+    """Restart a moved server at its new location. Call this before locking the folder.
 
     If another run is starting or stopping the server, wait for that first.
     """
@@ -19,7 +18,7 @@ def follow_move(folder: DatabaseFolder, progress: Progress) -> None:
         return
     with folder.locked(), folder.server_changing():
         progress.notice(f"{folder.path} was moved while its server ran, so that is started again.")
-        runtime = runtimes.runtime_for(store, progress)
-        runtimes.stop(store, kill=True)
+        runtime = selection.runtime_for(store, progress)
+        selection.stop(store, kill=True)
         with progress.stage("start"):
-            starting.start(store, runtime, starting.last_ports(store))
+            server.start(store, runtime, server.last_ports(store))

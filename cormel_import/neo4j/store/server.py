@@ -1,4 +1,4 @@
-"""Start a store's server on free loopback ports, and tell where a running one is."""
+"""Start a store's server on free loopback ports, and find the ports of a running one."""
 
 import re
 import shutil
@@ -8,8 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from cormel_import.errors import CormelError, UnavailableError
-from cormel_import.neo4j.runtime import WAITING
-from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime import WAITING, selection
 from cormel_import.neo4j.runtime.protocol import Runtime
 from cormel_import.neo4j.store.memory import server_memory
 from cormel_import.neo4j.store.plugins import PLUGIN_SETTINGS, blame_plugins, plugin_jars
@@ -23,12 +22,13 @@ from cormel_import.neo4j.store.settings import (
     write_settings,
 )
 from cormel_import.neo4j.store.store import Store
-from cormel_import.neo4j.tuning.performance_settings import server_options
+from cormel_import.neo4j.tuning.performance_settings import server_jvm_options
 from cormel_import.progress import Progress
 
 START_SECONDS = 1800
-# A disk that is full cannot take the message that says so.
+# With less free space than this, the disk is taken to be full. Neo4j cannot log that itself.
 FULL_DISK_BYTES = 16 << 20
+_MAX_CAUSE_LENGTH = 600
 _STARTING = re.compile(r"INFO +Starting\.\.\.")
 _STARTED = re.compile(r"INFO +Started\.")
 _STOPPING = re.compile(r"INFO +(Neo4j Server shutdown initiated|Stopping\.\.\.)")
@@ -40,15 +40,19 @@ _OUT_OF_MEMORY = (
 
 @dataclass(frozen=True)
 class Ports:
+    """A server's Bolt and HTTP ports. Neo4j's usual ones are the default, and 0 means any."""
+
     bolt: int = 7687
     http: int = 7474
 
     @property
     def uri(self) -> str:
+        """Return the URI for drivers."""
         return f"bolt://{LOOPBACK}:{self.bolt}"
 
     @property
     def browser(self) -> str:
+        """Return the URL of Neo4j Browser."""
         return f"http://{LOOPBACK}:{self.http}/browser/"
 
 
@@ -56,7 +60,7 @@ def running_ports(store: Store, progress: Progress | None = None) -> Ports | Non
     """Return the server's ports, or None if it is stopped. Wait while it starts or stops."""
     deadline = time.monotonic() + START_SECONDS
     has_waited = False
-    while runtimes.is_running(store):
+    while selection.is_running(store):
         if _is_serving(store):
             return last_ports(store)
         if time.monotonic() > deadline:
@@ -72,7 +76,8 @@ def running_ports(store: Store, progress: Progress | None = None) -> Ports | Non
 
 
 def _is_serving(store: Store) -> bool:
-    output = runtimes.console(store)
+    """Return True if a running server has finished starting, and is not stopping."""
+    output = selection.console(store)
     if _STOPPING.search(output):
         return False
     if _STARTED.search(output):
@@ -87,25 +92,31 @@ def _is_serving(store: Store) -> bool:
 
 
 def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
-    """Return when the server is ready: where the user's settings say, else on the wanted ports."""
+    """Start the server and wait until it is ready, and return its ports.
+
+    Addresses in the user's settings come first, then the `wanted` ports, then any free ones.
+    """
     return _start(store, runtime, wanted or Ports(), read_settings(store.user_conf), {})
 
 
 def start_aside(store: Store, runtime: Runtime, forced: dict[str, str]) -> Ports:
-    """For our own use: on free loopback ports, and with `forced` over the user's settings."""
+    """Start the server for our own use: on free loopback ports, with `forced` settings on top."""
     return _start(store, runtime, Ports(0, 0), Settings({}, []), forced)
 
 
 def _start(
-    store: Store, runtime: Runtime, wanted: Ports, places: Settings, forced: dict[str, str]
+    store: Store, runtime: Runtime, wanted: Ports, fixed_addresses: Settings, forced: dict[str, str]
 ) -> Ports:
-    """`places` has any addresses that the server must listen on. It is never left half-started."""
-    memory = server_memory(size := store.size())
-    hosts = {name: places.host(name) for name in (BOLT, HTTP)}
+    """Start the server, on any addresses in `fixed_addresses`. It is never left half-started."""
+    size = store.size()
+    memory = server_memory(size)
+    hosts = {name: fixed_addresses.host(name) for name in (BOLT, HTTP)}
     # Another program can take a port between our test of it and Neo4j's use of it.
     for attempt in (wanted, Ports(0, 0), Ports(0, 0)):
         free = free_ports(attempt)
-        ports = Ports(places.port(BOLT) or free.bolt, places.port(HTTP) or free.http)
+        ports = Ports(
+            fixed_addresses.port(BOLT) or free.bolt, fixed_addresses.port(HTTP) or free.http
+        )
         addresses = {
             BOLT: f"{runtime.listen_host(hosts[BOLT])}:{ports.bolt}",
             HTTP: f"{runtime.listen_host(hosts[HTTP])}:{ports.http}",
@@ -113,17 +124,17 @@ def _start(
         defaults = server_settings(ports.bolt, ports.http, memory.heap, memory.off_heap)
         if plugin_jars(store):
             defaults |= PLUGIN_SETTINGS
-        write_settings(store, memory.heap, defaults, server_options(size), addresses | forced)
+        write_settings(store, memory.heap, defaults, server_jvm_options(size), addresses | forced)
         try:
             runtime.launch(store, hosts)
             if await_start(store, runtime):
                 store.moved_file.unlink(missing_ok=True)
                 return ports
         except BaseException:
-            runtimes.stop(store, kill=True)
+            selection.stop(store, kill=True)
             raise
         output = runtime.console(store)
-        runtimes.stop(store, kill=True)
+        selection.stop(store, kill=True)
         if "already in use" not in output:
             break
     cause = cause_in(output, store).rstrip(".")
@@ -131,44 +142,48 @@ def _start(
 
 
 def cause_in(output: str, store: Store) -> str:
-    """The line of a Java program's output that best says why it failed."""
+    """Return the line of a Java program's output that best explains why it failed."""
     if shutil.disk_usage(store.path).free < FULL_DISK_BYTES:
         return f"No space left on the disk of {store.path}."
-    if starved := re.search(_OUT_OF_MEMORY, output):
-        return f"Java does not have enough memory ({starved[0].strip()[:200]})."
+    if memory_error := re.search(_OUT_OF_MEMORY, output):
+        return f"Java does not have enough memory ({memory_error[0].strip()[:200]})."
     # Neo4j's advice to pass `--verbose` is for its own command line, and names no cause.
     lines = [
         line.strip() for line in output.splitlines() if line.strip() and "--verbose" not in line
     ]
     for pattern in (r"No space left|File too large", r"^Caused by", r"ERROR|[Ee]rror|Exception"):
-        if found := [line for line in lines if re.search(pattern, line) and line[:3] != "at "]:
-            return found[-1][:600]
-    return lines[-1][:600] if lines else "it printed nothing"
+        if matching := [line for line in lines if re.search(pattern, line) and line[:3] != "at "]:
+            return matching[-1][:_MAX_CAUSE_LENGTH]
+    return lines[-1][:_MAX_CAUSE_LENGTH] if lines else "it printed nothing"
 
 
 def await_start(store: Store, runtime: Runtime) -> bool:
-    # Wait for Neo4j's `Started.` line, not for the port: a stranger may be listening there.
-    deadline, polls = time.monotonic() + START_SECONDS, 0
+    """Wait for a launched server. Return False if it exits or takes too long to start."""
+    # Wait for Neo4j's `Started.` line, not for the port: another program may be listening there.
+    deadline = time.monotonic() + START_SECONDS
+    polls = 0
     while not _STARTED.search(runtime.console(store)):
         polls += 1
-        if time.monotonic() > deadline or (polls % 10 == 0 and not runtimes.is_running(store)):
+        if time.monotonic() > deadline or (polls % 10 == 0 and not selection.is_running(store)):
             return False
         time.sleep(0.05)
     return True
 
 
 def last_ports(store: Store) -> Ports:
+    """Return the ports on which the store's server was last started."""
     settings = read_settings(store.conf)
     return Ports(settings.port(BOLT) or Ports.bolt, settings.port(HTTP) or Ports.http)
 
 
 def free_ports(wanted: Ports) -> Ports:
-    found = []
-    with ExitStack() as held:
+    """Return the wanted ports, with a free one in place of any that is taken."""
+    ports = []
+    with ExitStack() as listeners:
         for port in (wanted.bolt, wanted.http):
             try:
                 listener = socket.create_server((LOOPBACK, port))
             except OSError:
                 listener = socket.create_server((LOOPBACK, 0))
-            found.append(held.enter_context(listener).getsockname()[1])
-    return Ports(*found)
+            ports.append(listeners.enter_context(listener).getsockname()[1])
+    return Ports(*ports)

@@ -19,18 +19,18 @@
   }
 
   const isBad = (value, good) => value !== undefined && value !== good;
-  const hasFailed = ({ labels, propertyMap: own }) =>
+  const hasFailed = ({ labels, propertyMap: properties }) =>
     labels.includes("Span") || labels.includes("Trace")
-      ? own.failed === "true"
-      : isBad(own.TransactionStatus, "OK") || isBad(own.TreeStatus, "OK") ||
-        isBad(own.ReplyErrorCode, "0");
+      ? properties.failed === "true"
+      : isBad(properties.TransactionStatus, "OK") || isBad(properties.TreeStatus, "OK") ||
+        isBad(properties.ReplyErrorCode, "0");
 
   document.head.appendChild(document.createElement("style")).textContent = `
     g.node[data-failed] circle.b-outline { fill: #c23300; stroke: #000; stroke-width: 5px }
     g.node[data-failed] text.caption { fill: #fff }`;
   new MutationObserver(() => {
-    for (const drawn of document.querySelectorAll("g.node")) {
-      if (drawn.__data__) drawn.toggleAttribute("data-failed", hasFailed(drawn.__data__));
+    for (const element of document.querySelectorAll("g.node")) {
+      if (element.__data__) element.toggleAttribute("data-failed", hasFailed(element.__data__));
     }
   }).observe(document.body, { childList: true, subtree: true });
 })();

@@ -22,10 +22,10 @@ from cormel_import import (
     query,
 )
 from cormel_import.cli.terminal import LineProgress
-from cormel_import.neo4j.bolt import index_builder as index_building
+from cormel_import.neo4j.bolt import index_builder
 from cormel_import.neo4j.bolt.indexes import index_states, indexes_of
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.sources.cormel.model import SCHEMA
 
@@ -82,8 +82,8 @@ def test_what_is_written_over_http_meanwhile_is_a_users_work_too(db, trees):
 def test_large_labels_come_in_the_order_that_analysts_need_and_show_their_progress(
     db, incident, monkeypatch, capsys
 ):
-    monkeypatch.setattr(index_building, "LARGE_LABEL_NODES", 1200)
-    monkeypatch.setattr(index_building, "LARGE_SCANS", 1)
+    monkeypatch.setattr(index_builder, "LARGE_LABEL_NODES", 1200)
+    monkeypatch.setattr(index_builder, "LARGE_SCANS", 1)
     load(incident, db=db, progress=LineProgress())
     done = [line.strip() for line in capsys.readouterr().err.splitlines() if "): done" in line]
     assert [line[0] for line in done] == [*"UUUUUTTH"]
@@ -125,7 +125,7 @@ def test_after_a_load_and_its_server_die_within_a_constraint_a_start_finishes_al
         with connect(db, None) as session:
             wait_until(lambda: session.run(filling).data())
         process.send_signal(signal.SIGKILL)
-        runtimes.stop(DatabaseFolder(db).current(), kill=True)
+        selection.stop(DatabaseFolder(db).current(), kill=True)
     assert not db_status(db).indexes_ready
     assert db_start(db).indexes_ready
     assert states(db) == ALL_ONLINE

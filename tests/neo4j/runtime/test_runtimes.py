@@ -30,7 +30,7 @@ from cormel_import import (
     query,
 )
 from cormel_import.neo4j.bulk.importer import run_admin
-from cormel_import.neo4j.runtime import selection as runtimes
+from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.runtime.docker import DockerRuntime, container_user
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.settings import BOLT, read_settings
@@ -118,7 +118,7 @@ def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
     query("MATCH (n) DETACH DELETE n", db=db)
     assert not db_stop(db).running
     store = DatabaseFolder(db).current()
-    runtime = runtimes.runtime_for(store, Progress())
+    runtime = selection.runtime_for(store, Progress())
     run_admin(
         store, runtime, ["load", "neo4j", "--from-path=.", "--overwrite-destination"], tmp_path
     )
@@ -154,7 +154,7 @@ def test_a_folder_of_a_later_format_is_left_alone(tmp_path, incident):
 )
 def test_a_runtime_that_cannot_work_is_refused(choice, message):
     with pytest.raises(CormelError, match=message):
-        runtimes.find_runtime(choice, Progress())
+        selection.find_runtime(choice, Progress())
 
 
 def test_a_container_gets_the_store_and_no_password(tmp_path):

@@ -1,0 +1,107 @@
+"""Build the Cypher that merges new property values into a stored node or relationship.
+
+The stored node or relationship is always the variable `x`. Throughout, `values` maps each column
+to the Cypher expression for its new value.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from cormel_import.formats.column_names import name_of
+from cormel_import.graph.schema import Property, Repeats
+from cormel_import.neo4j.bolt.cypher_text import quoted
+
+_FIRST_VALUE_WINS = (Repeats.FIRST, Repeats.AGREED)
+
+
+def stored_value(column: str) -> str:
+    """Return the expression for the stored value of a column's property."""
+    return f"x.{quoted(name_of(column))}"
+
+
+def property_map(values: Mapping[str, str]) -> str:
+    """Return a Cypher map of these properties."""
+    entries = (f"{quoted(name_of(column))}: {value}" for column, value in values.items())
+    return "{" + ", ".join(entries) + "}"
+
+
+def are_equal(stored: str, new: str, dtype: Any) -> str:
+    """Return an equality test that also holds for two nulls, two NaNs, or a number and its text."""
+    same_text = f"toStringOrNull({stored}) = toStringOrNull({new})"
+    if dtype in (pl.List(pl.Float32), pl.List(pl.Float64)):
+        has_nan = f"{stored} <> {stored} AND {new} <> {new}"
+        same_text = f"CASE WHEN {has_nan} THEN toStringList({stored}) = toStringList({new}) END"
+    return (
+        f"CASE WHEN {stored} IS NULL OR {new} IS NULL THEN {stored} IS NULL AND {new} IS NULL "
+        f"ELSE {stored} = {new} OR coalesce({same_text}, false) END"
+    )
+
+
+def node_merge_clauses(
+    values: Mapping[str, str], properties: Mapping[str, Property], extra_labels: list[str]
+) -> str:
+    """Return what follows a node's MERGE. It updates and counts the stored nodes that change."""
+    on_create = [f"x += {property_map(values)}"] if values else []
+    assignments = []
+    changes = []
+    for column, merged in _merge_values(values, properties, adds_up=False).items():
+        stored = stored_value(column)
+        assignments.append(f"{stored} = {merged}")
+        if _rule_of(column, properties) in _FIRST_VALUE_WINS:
+            changes.append(f"{stored} IS NULL AND {values[column]} IS NOT NULL")
+        else:
+            changes.append(f"NOT {are_equal(stored, merged, properties[column].dtype)}")
+    if extra_labels:
+        labelled = "x" + "".join(f":{quoted(label)}" for label in extra_labels)
+        on_create.append(labelled)
+        assignments.append(labelled)
+        changes.append(f"NOT {labelled}")
+    if not assignments:
+        return "RETURN 0 * count(*)"
+    is_changed = f"any(change IN [{', '.join(changes)}] WHERE change)"
+    return (
+        f"ON CREATE SET {', '.join(on_create)} WITH x, row WHERE {is_changed} "
+        f"SET {', '.join(assignments)} RETURN count(*)"
+    )
+
+
+def relationship_merge_clauses(
+    values: Mapping[str, str], properties: Mapping[str, Property], adds_up: bool
+) -> str:
+    """Return what follows a relationship's MERGE."""
+    if not values:
+        return ""
+    merged = _merge_values(values, properties, adds_up)
+    assignments = ", ".join(f"{stored_value(column)} = {value}" for column, value in merged.items())
+    return f"ON CREATE SET x += {property_map(values)} ON MATCH SET {assignments}"
+
+
+def _merge_values(
+    values: Mapping[str, str], properties: Mapping[str, Property], adds_up: bool
+) -> dict[str, str]:
+    """Return, by column, the expression that merges the stored value with the new one.
+
+    The stored value counts as the first. How common or recent it was is unknown, so under those
+    rules the new value wins. Sums are added only if `adds_up`. Otherwise the input may have been
+    appended before, and the larger sum is kept.
+    """
+    merged = {}
+    for column, new in values.items():
+        stored = stored_value(column)
+        rule = _rule_of(column, properties)
+        if rule == Repeats.SUM and adds_up:
+            merged[column] = f"coalesce({stored}, 0) + {new}"
+        elif rule == Repeats.SUM:
+            merged[column] = f"CASE WHEN {stored} > {new} THEN {stored} ELSE {new} END"
+        elif rule in _FIRST_VALUE_WINS:
+            merged[column] = f"coalesce({stored}, {new})"
+        else:
+            merged[column] = f"coalesce({new}, {stored})"
+    return merged
+
+
+def _rule_of(column: str, properties: Mapping[str, Property]) -> Repeats:
+    """Return a column's merge rule. A derived property has none, and keeps its first value."""
+    return properties[column].repeats if column in properties else Repeats.FIRST
