@@ -1,4 +1,8 @@
-"""The framing of an Avro container file: its header, its blocks, and spans of blocks."""
+"""Read the framing of an Avro container file: its header and its blocks.
+
+Each block is a record count, a size, the compressed records, and the file's 16-byte *sync marker*.
+Searching for that marker divides a file into *splits*, which workers can read independently.
+"""
 
 import mmap
 import os
@@ -9,8 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import AVRO_MAGIC as MAGIC
-from cormel_import.files.decompression import GZIP_MAGIC
+from cormel_import.files.decompression import AVRO_MAGIC, GZIP_MAGIC
 from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, Bytes, InflateError
 
 SYNC_BYTES = 16
@@ -20,10 +23,11 @@ SPAN_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Container:
-    """A file's header. `size` and `modified` reveal a file that changes while it is in use.
+    """An Avro file's header, with the offset at which its first block starts.
 
-    `path` is the file that the user knows. The bytes are at `location`, which is the same file
-    by its full path, or else a working copy with some of its records.
+    `path` is the file's name in messages. The bytes are at `location`: the same file's absolute
+    path or, if `is_copy`, a working copy with some of its records. The size and modification time
+    reveal a file that changes while it is in use.
     """
 
     path: Path
@@ -39,7 +43,7 @@ class Container:
 
 @dataclass(frozen=True)
 class FileSplit:
-    """Whole blocks of one file, from byte `start` up to byte `end`."""
+    """A run of whole blocks in one file, from byte `start` up to byte `end`."""
 
     file: Container
     start: int
@@ -48,7 +52,7 @@ class FileSplit:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """`count` records, inflated; the file holds them from byte `start` up to byte `end`."""
+    """A block of `count` records, decompressed. `start` and `end` are its offsets in the file."""
 
     start: int
     end: int
@@ -57,10 +61,10 @@ class Block:
 
 
 def open_container(path: Path) -> Container:
-    """Read the header. Metadata other than the schema and the codec may hold any bytes."""
+    """Read a file's header. Metadata other than the schema and the codec may hold any bytes."""
     with path.open("rb") as stream:
         stat = os.fstat(stream.fileno())
-        _check_magic(path, stream.read(len(MAGIC)))
+        _check_magic(path, stream.read(len(AVRO_MAGIC)))
         try:
             metadata = _read_metadata(stream)
             sync = _read_header_bytes(stream, SYNC_BYTES)
@@ -83,64 +87,72 @@ def open_container(path: Path) -> Container:
 
 
 def open_copy(location: Path, original: Path) -> Container:
+    """Open a working copy, for which messages will name the `original` file."""
     return replace(open_container(location), path=original, is_copy=True)
 
 
 def split(file: Container) -> list[FileSplit]:
-    """Cut a file at sync markers into spans of about equal size, without reading it all."""
-    pieces = -(-file.size // SPAN_BYTES)
-    cuts = [file.body]
-    if pieces > 1:
+    """Divide a file at sync markers into splits of about equal size, without reading it all."""
+    split_count = -(-file.size // SPAN_BYTES)
+    boundaries = [file.body]
+    if split_count > 1:
         with (
             _reopen(file) as stream,
             mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as view,
         ):
-            for piece in range(1, pieces):
-                found = view.find(file.sync, max(piece * file.size // pieces, cuts[-1]))
-                if found < 0:
+            for i in range(1, split_count):
+                marker = view.find(file.sync, max(i * file.size // split_count, boundaries[-1]))
+                if marker < 0:
                     break
-                cuts.append(found + SYNC_BYTES)
-    return [FileSplit(file, a, b) for a, b in pairwise([*cuts, file.size]) if a < b]
+                boundaries.append(marker + SYNC_BYTES)
+    return [
+        FileSplit(file, start, end)
+        for start, end in pairwise([*boundaries, file.size])
+        if start < end
+    ]
 
 
-def read_blocks(span: FileSplit, inflated: bool = True) -> Iterator[Block]:
-    """Each block of the span in turn, with its frame checked."""
-    file, start = span.file, span.start
-    inflate = CODECS[file.codec if inflated else "null"]
+def read_blocks(file_split: FileSplit, inflated: bool = True) -> Iterator[Block]:
+    """Yield each block of a split, after checking its count, size and sync marker."""
+    file = file_split.file
+    start = file_split.start
+    decode_block = CODECS[file.codec if inflated else "null"]
     with _reopen(file) as stream:
         stream.seek(start)
-        while start < span.end:
+        while start < file_split.end:
             try:
-                count, size = _read_long(stream), _read_long(stream)
+                count = _read_long(stream)
+                size = _read_long(stream)
                 if count < 0 or size < 0:
                     raise ValueError("has a negative count or size")
-                remain = file.size - stream.tell()
-                if size + SYNC_BYTES > remain:
-                    raise EOFError(f"needs {size + SYNC_BYTES:,} bytes and {remain:,} remain")
+                remaining = file.size - stream.tell()
+                if size + SYNC_BYTES > remaining:
+                    raise EOFError(f"needs {size + SYNC_BYTES:,} bytes and {remaining:,} remain")
                 if size > MAX_BLOCK_BYTES:
                     raise ValueError(f"is over the limit of {MAX_BLOCK_BYTES >> 20} MiB")
                 raw = memoryview(stream.read(size + SYNC_BYTES))
                 end = stream.tell()
-                if raw[size:] != file.sync or end > span.end:
+                if raw[size:] != file.sync or end > file_split.end:
                     raise ValueError("does not end with the file's sync marker")
-                data = inflate(raw[:size])
+                data = decode_block(raw[:size])
             except (EOFError, ValueError, InflateError) as error:
                 stream.seek(start)
-                if stream.read(len(MAGIC)) == MAGIC:
+                if stream.read(len(AVRO_MAGIC)) == AVRO_MAGIC:
                     raise BadFileError(
                         file.path,
                         f"is several Avro files in one: a second file starts at byte {start:,}. "
-                        "Pass them apart, or join them with `cormel-import select`",
+                        "Pass them separately, or join them with `cormel-import select`",
                     ) from None
-                state = "cut short" if isinstance(error, EOFError) else "corrupt"
+                problem = "cut short" if isinstance(error, EOFError) else "corrupt"
                 raise BadFileError(
-                    file.path, f"is {state}: the block at byte {start:,} {error}"
+                    file.path, f"is {problem}: the block at byte {start:,} {error}"
                 ) from None
             yield Block(start, end, count, data)
             start = end
 
 
 def _reopen(file: Container) -> BinaryIO:
+    """Open the file again, and raise if it has changed since its header was read."""
     stat = file.location.stat()
     if (stat.st_size, stat.st_mtime_ns) != (file.size, file.modified):
         raise BadFileError(file.path, "changed while it was being read")
@@ -151,15 +163,18 @@ def _check_magic(path: Path, magic: bytes) -> None:
     if not magic:
         raise BadFileError(path, "is empty")
     if magic.startswith(GZIP_MAGIC):
-        raise BadFileError(path, "is not an Avro file: it is gzip, so unpack it first")
-    if not MAGIC.startswith(magic):
-        raise BadFileError(path, f"is not an Avro file: it starts with {magic!r}, not {MAGIC!r}")
+        raise BadFileError(path, "is not an Avro file: it is gzip, so decompress it first")
+    if not AVRO_MAGIC.startswith(magic):
+        raise BadFileError(
+            path, f"is not an Avro file: it starts with {magic!r}, not {AVRO_MAGIC!r}"
+        )
 
 
 def _read_metadata(stream: BinaryIO) -> dict[bytes, bytes]:
     metadata = {}
     while count := _read_long(stream):
         if count < 0:
+            # A negative count is followed by the entries' size in bytes.
             _read_long(stream)
         for _ in range(abs(count)):
             key = _read_header_bytes(stream, _read_long(stream))
@@ -180,6 +195,7 @@ def _read_header_bytes(stream: BinaryIO, size: int) -> bytes:
 
 
 def _read_long(stream: BinaryIO) -> int:
+    """Read one of Avro's variable-length, zigzag-encoded integers."""
     value = 0
     for shift in range(0, 70, 7):
         byte = stream.read(1)

@@ -1,4 +1,4 @@
-"""JSON as records: plain JSON, or avro-tools' with its wrapped unions."""
+"""Encode JSON values as Avro records. Unions may be plain, or wrapped as avro-tools writes them."""
 
 import json
 import struct
@@ -12,7 +12,7 @@ _EXPECTED = {"int": "a 32-bit integer", "long": "a 64-bit integer", "string": "t
 
 
 class MismatchError(Exception):
-    """A JSON value does not fit its type. `path` leads to it from the record."""
+    """A JSON value does not fit its type. `path` has the steps from that value up to the record."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
@@ -23,9 +23,9 @@ class MismatchError(Exception):
 
 
 def encode_json(value: Any, schema: Type, out: bytearray) -> None:
-    """Append the value in Avro's binary form. A MismatchError says where a mistake is.
+    """Append a value to `out` in Avro's binary encoding, or raise MismatchError.
 
-    A field that is left out is null, or an empty list. A field that the schema lacks is an error.
+    A missing field is null, or an empty list. A field that the schema lacks is an error.
     """
     if schema.kind == "union":
         _encode_union(value, schema, out)
@@ -33,28 +33,29 @@ def encode_json(value: Any, schema: Type, out: bytearray) -> None:
         if unknown := value.keys() - schema.fields.keys():
             raise MismatchError(f"has the field {min(unknown)!r}, which {schema.name} lacks")
         for name, member in schema.fields.items():
-            _encode_part(value.get(name), member, out, f".{name}")
+            _encode_child(value.get(name), member, out, f".{name}")
     elif schema.kind == "array" and isinstance(value, list | None):
         out += encode_long(len(value)) if value else b""
         for number, item in enumerate(value or ()):
-            _encode_part(item, schema.members[0], out, f"[{number}]")
+            _encode_child(item, schema.members[0], out, f"[{number}]")
         out.append(0)
     elif schema.kind == "map" and isinstance(value, dict | None):
         out += encode_long(len(value)) if value else b""
         for name, item in (value or {}).items():
             encode_json(name, Type("string"), out)
-            _encode_part(item, schema.members[0], out, f".{name}")
+            _encode_child(item, schema.members[0], out, f".{name}")
         out.append(0)
     else:
         try:
-            out += _scalar(value, schema)
+            out += _encode_scalar(value, schema)
         except (ValueError, OverflowError):
             shown = "missing" if value is None else json.dumps(value)[:60]
-            wanted = _EXPECTED.get(schema.kind, f"of type {schema.name or schema.kind}")
-            raise MismatchError(f"is {shown}, and must be {wanted}") from None
+            expected = _EXPECTED.get(schema.kind, f"of type {schema.name or schema.kind}")
+            raise MismatchError(f"is {shown}, and must be {expected}") from None
 
 
-def _encode_part(value: Any, schema: Type, out: bytearray, step: str) -> None:
+def _encode_child(value: Any, schema: Type, out: bytearray, step: str) -> None:
+    """Encode a field or an item, and add `step` to the path of any mismatch."""
     try:
         encode_json(value, schema, out)
     except MismatchError as error:
@@ -63,24 +64,32 @@ def _encode_part(value: Any, schema: Type, out: bytearray, step: str) -> None:
 
 
 def _encode_union(value: Any, union: Type, out: bytearray) -> None:
-    options = [m for m in union.members if (m.kind == "null") == (value is None)] or union.members
+    """Encode the value as the first branch that fits, or as the one that its wrapper names."""
+    candidates = [
+        member for member in union.members if (member.kind == "null") == (value is None)
+    ] or union.members
     if isinstance(value, dict) and len(value) == 1:
         ((wrapper, inner),) = value.items()
-        if named := [m for m in union.members if (m.name or m.kind) == wrapper.rpartition(".")[2]]:
-            value, options = inner, named
-    start, mistake = len(out), MismatchError("is in a union without branches")
-    for member in options:
+        type_name = wrapper.rpartition(".")[2]
+        named = [member for member in union.members if (member.name or member.kind) == type_name]
+        if named:
+            value = inner
+            candidates = named
+    start = len(out)
+    mismatch = MismatchError("is in a union without branches")
+    for member in candidates:
         try:
             out += encode_long(union.members.index(member))
             encode_json(value, member, out)
             return
         except MismatchError as error:
-            mistake = error
+            mismatch = error
             del out[start:]
-    raise mistake
+    raise mismatch
 
 
-def _scalar(value: Any, schema: Type) -> bytes:
+def _encode_scalar(value: Any, schema: Type) -> bytes:
+    """Return a scalar's bytes. Raise ValueError or OverflowError if it does not fit its type."""
     kind = schema.kind
     if kind == "null" and value is None:
         return b""

@@ -1,6 +1,10 @@
-"""Arrays, maps and whatever else is no scalar, as the lists and text that a property can hold.
+"""Flatten arrays, maps and other non-scalar fields into lists and text for graph properties.
 
-The kernel only finds such a value's bytes. They are read here, once for each distinct value.
+An array of records becomes one list per *leaf*, that is, per scalar path within its items:
+`calls.name` and `calls.time`, say. A map is treated as an array of `keys` and `values`. What no
+list can hold becomes JSON, in a property whose name ends in `.json`.
+
+The kernel only locates such a field's bytes. They are decoded here, once per distinct value.
 """
 
 import json
@@ -17,7 +21,8 @@ from cormel_import.formats.avro.values import ValueReader
 from cormel_import.formats.text.delimited import LIST_SEPARATOR
 
 MAX_PROPERTIES = 1_000
-_JSON, _TEXT = ".json", Type("string")
+_JSON_SUFFIX = ".json"
+_STRING_TYPE = Type("string")
 _DTYPES: dict[str, Any] = {
     "string": pl.String,
     "bytes": pl.String,
@@ -28,23 +33,23 @@ _DTYPES: dict[str, Any] = {
 }
 
 
-def sole_record(member: Type, within: tuple[Type, ...]) -> Type | None:
-    """The record that this type holds, if its fields can stand in for it."""
-    branches = member.branches()
-    if len(branches) == 1 and branches[0].kind == "record" and branches[0] not in within:
+def sole_record(avro_type: Type, ancestors: tuple[Type, ...]) -> Type | None:
+    """Return the type's only non-null branch, if that is a record and does not contain itself."""
+    branches = avro_type.branches()
+    if len(branches) == 1 and branches[0].kind == "record" and branches[0] not in ancestors:
         return branches[0]
     return None
 
 
-def column_kind(member: Type) -> str | None:
-    """That of its values, if they are scalars of one kind."""
-    kinds = {COLUMN_KINDS.get(branch.kind) for branch in member.branches()}
+def column_kind(avro_type: Type) -> str | None:
+    """Return a type's kind of column, or None unless its values are all scalars of one kind."""
+    kinds = {COLUMN_KINDS.get(branch.kind) for branch in avro_type.branches()}
     return kinds.pop() if len(kinds) == 1 else None
 
 
 @dataclass(frozen=True)
 class _Leaf:
-    """What `path` leads to in each item of an array or a map."""
+    """The value at `path` in each item of an array or map. `kind` is None if it is no scalar."""
 
     name: str
     path: tuple[str, ...]
@@ -53,7 +58,7 @@ class _Leaf:
 
 @dataclass(frozen=True)
 class Nested:
-    """A field whose bytes are in this cell of a row."""
+    """A non-scalar field, whose encoded bytes the kernel puts into `cell` of each row."""
 
     name: str
     cell: int
@@ -61,23 +66,23 @@ class Nested:
 
     @cached_property
     def schema(self) -> dict[str, Any]:
-        """Every property that a value can give."""
-        schema: dict[str, Any] = {self.name + _JSON: pl.String}
+        """Return the name and type of every property that a value of this field can produce."""
+        schema: dict[str, Any] = {self.name + _JSON_SUFFIX: pl.String}
         for leaf in self._leaves or ():
             if leaf.kind:
                 schema[leaf.name] = pl.List(_DTYPES[leaf.kind])
-            schema[leaf.name + _JSON] = pl.String
+            schema[leaf.name + _JSON_SUFFIX] = pl.String
             if len(schema) > 2 * MAX_PROPERTIES:
                 raise too_many(self.name)
         return schema
 
     def properties(self, encoded: bytes) -> dict[str, Any]:
-        """Raises ValueError with the cause."""
+        """Decode one value into its properties, or raise ValueError with the cause."""
         value = _PropertyReader(encoded).read(self.type)
         if value is None:
             return {}
         if self._leaves is None:
-            return {self.name + _JSON: _as_json(value)}
+            return {self.name + _JSON_SUFFIX: _as_json(value)}
         if isinstance(value, dict):
             value = [{"keys": key, "values": value[key]} for key in sorted(value)]
         properties: dict[str, Any] = {}
@@ -85,39 +90,46 @@ class Nested:
             values = value
             for step in leaf.path:
                 values = [None if item is None else item[step] for item in values]
-            listed = [item for item in values if item is not None]
-            if listed and not (leaf.kind and len(listed) == len(values) and _can_list(listed)):
-                properties[leaf.name + _JSON] = _as_json(values)
-            if listed and leaf.kind and _can_list(listed):
-                properties[leaf.name] = listed
+            non_null = [item for item in values if item is not None]
+            if not non_null:
+                continue
+            fits_list = leaf.kind and _can_import_as_list(non_null)
+            # A list cannot hold the nulls, so JSON is added to keep the items' positions.
+            if not fits_list or len(non_null) < len(values):
+                properties[leaf.name + _JSON_SUFFIX] = _as_json(values)
+            if fits_list:
+                properties[leaf.name] = non_null
         return properties
 
     @cached_property
     def _leaves(self) -> list[_Leaf] | None:
-        """None unless every value is an array, or every value a map."""
+        """Return the items' leaves, or None unless the field is always an array or always a map."""
         branches = self.type.branches()
         if len(branches) != 1 or branches[0].kind not in ("array", "map"):
             return None
         (item,) = branches[0].members
         if branches[0].kind == "map":
-            item = Type("record", fields={"keys": _TEXT, "values": item})
-        return list(islice(_leaves(item, (self.name,), ()), 2 * MAX_PROPERTIES + 1))
+            item = Type("record", fields={"keys": _STRING_TYPE, "values": item})
+        return list(islice(_find_leaves(item, (self.name,), ()), 2 * MAX_PROPERTIES + 1))
 
 
 def too_many(name: str) -> SchemaError:
+    """Return the error for a field that flattens to too many properties."""
     return SchemaError(f"the field {name} has more than the limit of {MAX_PROPERTIES:,} parts")
 
 
-def _leaves(member: Type, path: tuple[str, ...], within: tuple[Type, ...]) -> Iterator[_Leaf]:
-    if record := sole_record(member, within):
+def _find_leaves(
+    avro_type: Type, path: tuple[str, ...], ancestors: tuple[Type, ...]
+) -> Iterator[_Leaf]:
+    if record := sole_record(avro_type, ancestors):
         for name, inner in record.fields.items():
-            yield from _leaves(inner, (*path, name), (*within, record))
+            yield from _find_leaves(inner, (*path, name), (*ancestors, record))
     else:
-        yield _Leaf(".".join(path), path[1:], column_kind(member))
+        yield _Leaf(".".join(path), path[1:], column_kind(avro_type))
 
 
-def _can_list(values: list[Any]) -> bool:
-    """The importer cannot escape its separator, and takes one empty text for no list at all."""
+def _can_import_as_list(values: list[Any]) -> bool:
+    """Return False for what the importer misreads: its separator, or a list of one empty string."""
     if not isinstance(values[0], str):
         return True
     return values != [""] and not any(LIST_SEPARATOR in text for text in values)
@@ -128,12 +140,19 @@ def _as_json(value: Any) -> str:
 
 
 class _PropertyReader(ValueReader):
-    """Gives a value as its property has it. What takes no bytes holds nothing, in any number."""
+    """Reads values as properties hold them: bytes as hex, and NaN as a float.
 
-    def read(self, member: Type, depth: int = 0) -> Any:
+    Values that take no bytes are dropped, since a few bytes could claim any number of them.
+    """
+
+    def read(self, avro_type: Type, depth: int = 0) -> Any:
         if depth > 2 * MAX_SCHEMA_DEPTH:
             raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
-        return None if member.kind == "record" and member.empty else super().read(member, depth)
+        return (
+            None
+            if avro_type.kind == "record" and avro_type.empty
+            else super().read(avro_type, depth)
+        )
 
     def number(self, value: float) -> float:
         return value

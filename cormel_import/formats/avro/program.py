@@ -1,4 +1,9 @@
-"""Compile a file's own schema into the small program that the decoding kernel runs."""
+"""Compile an Avro file's schema into the small program that the decoding kernel runs.
+
+The program fills *tables*. A table has a row for each record of one kind, and a row is a fixed
+number of 64-bit *cells*. Fields that nobody asked for are compiled into instructions that skip
+them.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,10 +20,11 @@ from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
 
 
 class Op(IntEnum):
-    """An instruction is (op, cell, argument, null branch).
+    """The operation of an instruction, which is a row of (op, cell, argument, null branch).
 
-    A scalar is stored in `cell` of the current row, or passed over if that is -1. If its null
-    branch is not -1, it stands in a union of two, in which that branch is null.
+    The operations up to ENUM read a scalar. It is stored in `cell` of the current row, or skipped
+    if `cell` is -1. If the null branch is not -1, the scalar is in a union of two types, in which
+    that branch is null.
     """
 
     STRING = 0
@@ -39,21 +45,25 @@ class Op(IntEnum):
     EMPTY_ITEMS = 15  # a whole array whose items take no bytes
     STOP = 16
     CONSTANT = 17
-    MARK = 18  # a value starts here, whose bytes the cell is to hold
-    CAPTURE = 19  # and here it ends
+    MARK = 18  # notes where a nested value starts
+    CAPTURE = 19  # stores the bytes since the MARK in the cell
 
 
 # Every row starts with the row of its parent record, the number of its top-level record, and
 # its depth below that. The fields follow.
 PARENT, ROOT, DEPTH, FIRST_FIELD = range(4)
 
+# The position of the argument within an instruction.
+_ARGUMENT = 2
+
 
 @dataclass(frozen=True)
 class Want:
-    """What to keep of one kind of record; everything else is passed over.
+    """The fields to keep from one kind of record. Everything else is skipped.
 
-    `children` maps a field that holds records to the table they go in, or to None. `only` names
-    the fields to keep, if not all. The fields of an inner record are kept as `outer.inner`.
+    `children` maps a field that holds records to the table that they go in, or to None to skip
+    them. `only` names the other fields to keep, if not all. The fields of an inner record are kept
+    as `outer.inner`.
     """
 
     children: Mapping[str, str | None] = field(default_factory=dict)
@@ -62,12 +72,16 @@ class Want:
 
 @dataclass(frozen=True)
 class Column:
+    """A scalar column: its cell in each row, and its kind, which is `raw` or in COLUMN_KINDS."""
+
     cell: int
     kind: str
 
 
 @dataclass(frozen=True)
 class Program:
+    """A compiled schema: its instructions, and each table's scalar columns and nested fields."""
+
     code: list[list[int]]
     tables: dict[str, dict[str, Column]]
     nested: dict[str, list[Nested]]
@@ -75,31 +89,36 @@ class Program:
     constants: bytes
 
 
-def compile_schema(schema: Type, wants: Mapping[str, Want]) -> Program:
-    """The first table in `wants` takes the top-level records. With none, all is passed over."""
-    compiler = Compiler(wants)
-    compiler.value(schema, table=next(iter(wants), None))
+def compile_schema(schema: Type, projections: Mapping[str, Want]) -> Program:
+    """Compile a schema. The first table in `projections`, if any, takes the top-level records."""
+    compiler = Compiler(projections)
+    compiler.value(schema, table=next(iter(projections), None))
     compiler.emit(Op.STOP)
     compiler.link()
     return Program(compiler.code, compiler.tables, compiler.nested, bytes(compiler.constants))
 
 
 class Compiler:
-    def __init__(self, wants: Mapping[str, Want]) -> None:
-        self.wants = wants
+    """Emits the instructions for a schema, and collects the columns of its tables."""
+
+    def __init__(self, projections: Mapping[str, Want]) -> None:
+        self.wants = projections
         self.code: list[list[int]] = []
-        self.tables: dict[str, dict[str, Column]] = {name: {} for name in wants}
-        self.nested: dict[str, list[Nested]] = {name: [] for name in wants}
+        self.tables: dict[str, dict[str, Column]] = {name: {} for name in projections}
+        self.nested: dict[str, list[Nested]] = {name: [] for name in projections}
         self.constants = bytearray()
+        # How many more properties the current top-level field may flatten to.
         self.fields_left = 0
         self.calls: list[tuple[int, Type, str | None]] = []
 
     def emit(self, op: Op, cell: int = -1, argument: int = 0, null_branch: int = -1) -> int:
+        """Append an instruction, and return its index."""
         self.code.append([op, cell, argument, null_branch])
         return len(self.code) - 1
 
     def point_here(self, instruction: int) -> None:
-        self.code[instruction][2] = len(self.code)
+        """Make an earlier instruction jump to the next one that is emitted."""
+        self.code[instruction][_ARGUMENT] = len(self.code)
 
     def link(self) -> None:
         """Compile each record that is called, once per table, and point the calls at it."""
@@ -109,92 +128,105 @@ class Compiler:
             if (record, table) not in starts:
                 starts[record, table] = len(self.code)
                 self.record(record, table)
-            self.code[call][2] = starts[record, table]
+            self.code[call][_ARGUMENT] = starts[record, table]
 
     def record(self, record: Type, table: str | None) -> None:
-        want = Want(only=frozenset()) if table is None else self.wants[table]
-        for name, member in record.fields.items():
-            if name in want.children:
-                self.value(member, table=want.children[name])
-            elif table is None or (want.only is not None and name not in want.only):
-                self.value(member)
+        """Compile the subroutine that reads a record into `table`, or skips it if that is None."""
+        projection = Want(only=frozenset()) if table is None else self.wants[table]
+        for name, avro_type in record.fields.items():
+            if name in projection.children:
+                self.value(avro_type, table=projection.children[name])
+            elif table is None or (projection.only is not None and name not in projection.only):
+                self.value(avro_type)
             else:
                 self.fields_left = MAX_PROPERTIES
-                self.kept_field(table, name, member, (record,))
+                self.kept_field(table, name, avro_type, (record,))
         self.emit(Op.RETURN)
 
-    def kept_field(self, table: str, name: str, member: Type, within: tuple[Type, ...]) -> None:
+    def kept_field(
+        self, table: str, name: str, avro_type: Type, ancestors: tuple[Type, ...]
+    ) -> None:
+        """Compile a field as a scalar column, as a flattened record, or as a nested field."""
         self.fields_left -= 1
         if self.fields_left < 0:
             raise too_many(name.partition(".")[0])
-        if not member.branches():
-            self.value(member)
-        elif column_kind(member) or (member.is_scalar() and len(within) == 1):
-            self.value(member, cell=self.column(table, name, member))
-        elif record := sole_record(member, within):
+        if not avro_type.branches():
+            self.value(avro_type)
+        elif column_kind(avro_type) or (avro_type.is_scalar() and len(ancestors) == 1):
+            self.value(avro_type, cell=self.column(table, name, avro_type))
+        elif record := sole_record(avro_type, ancestors):
 
-            def fields(_: Type) -> None:
+            def compile_fields(_: Type) -> None:
                 for inner_name, inner in record.fields.items():
-                    self.kept_field(table, f"{name}.{inner_name}", inner, (*within, record))
+                    self.kept_field(table, f"{name}.{inner_name}", inner, (*ancestors, record))
 
-            if member.kind == "union":
-                self.branches(member, fields)
+            if avro_type.kind == "union":
+                self.branches(avro_type, compile_fields)
             else:
-                fields(member)
+                compile_fields(avro_type)
         else:
-            nested = Nested(name, self.next_cell(table), member)
+            nested = Nested(name, self.next_cell(table), avro_type)
             self.fields_left -= len(nested.schema) // 2
             self.nested[table].append(nested)
             self.emit(Op.MARK, nested.cell)
-            self.value(member)
+            self.value(avro_type)
             self.emit(Op.CAPTURE, nested.cell)
 
     def next_cell(self, table: str) -> int:
+        """Return the first unused cell in a table's rows."""
         return FIRST_FIELD + len(self.tables[table]) + len(self.nested[table])
 
-    def column(self, table: str, name: str, member: Type) -> int:
-        kinds = {COLUMN_KINDS[branch.kind] for branch in member.branches()}
+    def column(self, table: str, name: str, avro_type: Type) -> int:
+        """Return a column's cell, adding the column if it is new. Raise if it mixes kinds."""
+        kinds = {COLUMN_KINDS[branch.kind] for branch in avro_type.branches()}
         column = self.tables[table].setdefault(name, Column(self.next_cell(table), min(kinds)))
-        if len(kinds := kinds | {column.kind}) > 1:
+        kinds.add(column.kind)
+        if len(kinds) > 1:
             raise SchemaError(f"the field {name} mixes {' and '.join(sorted(kinds))} values")
         return column.cell
 
-    def value(self, member: Type, cell: int = -1, table: str | None = None) -> None:
-        if (member.empty and cell < 0 and table is None) or member.kind == "null":
+    def value(self, avro_type: Type, cell: int = -1, table: str | None = None) -> None:
+        """Compile any type. A scalar goes to `cell` and records to `table`, or they are skipped."""
+        if (avro_type.empty and cell < 0 and table is None) or avro_type.kind == "null":
             return
-        if member.kind == "record":
-            number = -1 if table is None else list(self.wants).index(table)
-            self.calls.append((self.emit(Op.CALL, number), member, table))
-        elif member.kind in ("array", "map"):
-            self.items(member, table)
-        elif member.kind == "union":
-            self.union(member, cell, table)
+        if avro_type.kind == "record":
+            table_number = -1 if table is None else list(self.wants).index(table)
+            self.calls.append((self.emit(Op.CALL, table_number), avro_type, table))
+        elif avro_type.kind in ("array", "map"):
+            self.items(avro_type, table)
+        elif avro_type.kind == "union":
+            self.union(avro_type, cell, table)
         else:
-            self.scalar(member, cell)
+            self.scalar(avro_type, cell)
 
-    def scalar(self, member: Type, cell: int, null_branch: int = -1) -> None:
-        self.emit(Op[member.kind.upper()], cell, len(member.symbols) or member.size, null_branch)
-        for symbol in map(str.encode, member.symbols):
+    def scalar(self, avro_type: Type, cell: int, null_branch: int = -1) -> None:
+        """Compile a scalar. An enum is followed by the location of each symbol's text."""
+        self.emit(
+            Op[avro_type.kind.upper()], cell, len(avro_type.symbols) or avro_type.size, null_branch
+        )
+        for symbol in map(str.encode, avro_type.symbols):
             self.emit(Op.CONSTANT, argument=len(self.constants) << 32 | len(symbol))
             self.constants += symbol
 
-    def items(self, member: Type, table: str | None) -> None:
-        (item,) = member.members
-        if member.kind == "array" and item.empty:
+    def items(self, avro_type: Type, table: str | None) -> None:
+        """Compile the loop over an array or a map."""
+        (item,) = avro_type.members
+        if avro_type.kind == "array" and item.empty:
             if table is not None:
                 raise SchemaError(f"the record {item.name} has no fields")
             self.emit(Op.EMPTY_ITEMS)
             return
         self.emit(Op.ITEMS)
         loop = self.emit(Op.NEXT)
-        if member.kind == "map":
+        if avro_type.kind == "map":
             self.emit(Op.STRING)
-        self.value(item, table=table if member.kind == "array" else None)
+        self.value(item, table=table if avro_type.kind == "array" else None)
         self.emit(Op.JUMP, argument=loop)
         self.point_here(loop)
 
     def union(self, union: Type, cell: int, table: str | None) -> None:
-        kinds = [member.kind for member in union.members]
+        """Compile a union. The common one of null and a scalar takes a single instruction."""
+        kinds = [avro_type.kind for avro_type in union.members]
         if (
             len(kinds) == 2
             and kinds.count("null") == 1
@@ -203,17 +235,19 @@ class Compiler:
         ):
             self.scalar(union.branches()[0], cell, kinds.index("null"))
         else:
-            self.branches(union, lambda member: self.value(member, cell, table))
+            self.branches(union, lambda avro_type: self.value(avro_type, cell, table))
 
     def branches(self, union: Type, compile_branch: Callable[[Type], None]) -> None:
+        """Compile a union as a jump table, calling `compile_branch` for each non-null branch."""
         self.emit(Op.UNION, argument=len(union.members))
         exits = []
-        for jump, member in [(self.emit(Op.JUMP), member) for member in union.members]:
-            if member.kind == "null":
+        jump_table = [self.emit(Op.JUMP) for _ in union.members]
+        for jump, avro_type in zip(jump_table, union.members, strict=True):
+            if avro_type.kind == "null":
                 exits.append(jump)
             else:
                 self.point_here(jump)
-                compile_branch(member)
+                compile_branch(avro_type)
                 exits.append(self.emit(Op.JUMP))
         for jump in exits:
             self.point_here(jump)

@@ -1,4 +1,4 @@
-"""A file's records as JSON values: for small files, and for showing records."""
+"""Read an Avro file's records as JSON values. This is slow, and is for small files and display."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,8 +11,10 @@ from cormel_import.formats.avro.values import ValueReader
 
 
 def read_records(file: Container) -> Iterator[Any]:
-    # The decoder goes first: it refuses wrong lengths, and counts that would exhaust us.
-    decoder, schema = Decoder(file, {}), parse_schema(file.schema)
+    """Yield each record of the file."""
+    # The decoder validates each batch first, refusing bad lengths and impossibly large counts.
+    decoder = Decoder(file, {})
+    schema = parse_schema(file.schema)
     for batch in decoder.batches(FileSplit(file, file.body, file.size)):
         for block in read_blocks(batch.span):
             reader = ValueReader(bytes(block.data))
@@ -20,6 +22,6 @@ def read_records(file: Container) -> Iterator[Any]:
                 try:
                     yield reader.read(schema)
                 except (ValueError, RecursionError) as error:
-                    place = f"record {number:,} of the block at byte {block.start:,}"
-                    cause = f"is corrupt: {place} does not decode ({error})"
+                    position = f"record {number:,} of the block at byte {block.start:,}"
+                    cause = f"is corrupt: {position} does not decode ({error})"
                     raise BadFileError(file.path, cause) from None

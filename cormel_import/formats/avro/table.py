@@ -1,4 +1,4 @@
-"""The records of one kind in a batch, and their way into polars through Arrow buffers."""
+"""Hold the decoded records of one kind, and convert them to polars through Arrow buffers."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -26,22 +26,35 @@ _ARROW_TYPES = {
 }
 
 
+# These kinds are Arrow views into the batch's data.
+_VIEW_KINDS = ("string", "bytes", "raw")
+# The columns of a gather plan: a column's cell, its 32-bit words per value, and where it starts.
+_CELL, _WORDS, _START = range(3)
+_STRIPE_ROWS = 256
+
+
 @dataclass(frozen=True)
 class NestedValues:
-    """The properties that each distinct value of a field gives."""
+    """The properties of each distinct value of a nested field. A row's cell indexes `values`."""
 
     field: Nested
     values: list[dict[str, Any]]
 
     def frame(self) -> pl.DataFrame:
+        """Return a row for each distinct value, with the properties that any of them has."""
         used = {name for properties in self.values for name in properties}
         schema = {name: dtype for name, dtype in self.field.schema.items() if name in used}
-        return pl.DataFrame({n: [v.get(n) for v in self.values] for n in schema}, schema)
+        return pl.DataFrame(
+            {name: [properties.get(name) for properties in self.values] for name in schema}, schema
+        )
 
 
 @dataclass(frozen=True)
 class Table:
-    """One row of cells per record, in file order, a parent before its children."""
+    """The records of one kind in a batch, in file order, with a parent before its children.
+
+    `cells` and `present` have a row for each record. A text cell points into `data`.
+    """
 
     columns: dict[str, Column]
     cells: NDArray[np.int64]
@@ -54,49 +67,48 @@ class Table:
 
     @property
     def parent(self) -> Rows:
-        """The row of the enclosing record, in that record's table."""
+        """Return the row of each record's enclosing record, in that record's table."""
         return self.cells[:, PARENT]
 
     @property
     def root(self) -> Rows:
-        """The number of the top-level record, within the batch."""
+        """Return the number of each record's top-level record, within the batch."""
         return self.cells[:, ROOT]
 
     @property
     def depth(self) -> Rows:
+        """Return how many records enclose each record."""
         return self.cells[:, DEPTH]
 
     def take(self, rows: Rows) -> "Table":
+        """Return a table of these rows."""
         return replace(self, cells=self.cells[rows], present=self.present[rows])
 
     def frame(self, rows: Rows, names: list[str] | None = None) -> pl.DataFrame:
-        """These rows of the named columns, or of all. Text is not copied; bytes become hex."""
+        """Return these rows of the named columns, or of all. Bytes become hex.
+
+        Text is not copied, so the frame keeps the whole batch alive (see `detach_text`).
+        """
         columns = {name: self.columns[name] for name in (self.columns if names is None else names)}
-        # Per column: its cell, how many 32-bit words a value takes, and where its values start.
         plan = np.zeros((len(columns), 3), np.int64)
-        plan[:, 0] = [column.cell for column in columns.values()]
-        plan[:, 1] = [
-            {"string": 4, "bytes": 4, "raw": 4, "float": 1}.get(c.kind, 2) for c in columns.values()
-        ]
-        sizes = plan[:, 1] * (len(rows) + -len(rows) % 4)
-        plan[:, 2] = sizes.cumsum() - sizes
+        plan[:, _CELL] = [column.cell for column in columns.values()]
+        plan[:, _WORDS] = [_words_per_value(column.kind) for column in columns.values()]
+        # Rounding up to four rows keeps every column aligned to 16 bytes.
+        sizes = plan[:, _WORDS] * (len(rows) + -len(rows) % 4)
+        plan[:, _START] = sizes.cumsum() - sizes
         values = np.empty(sizes.sum(), np.uint32)
         valid = np.empty((len(columns), len(rows)), np.bool_)
         _gather(
             self.cells, self.present, self.data, np.ascontiguousarray(rows), plan, values, valid
         )
         bitmaps = np.packbits(valid, axis=1, bitorder="little")
-        return pl.DataFrame(
-            [
-                self._series(name, len(rows), bitmap, values[start : start + size])
-                for name, bitmap, start, size in zip(
-                    columns, bitmaps, plan[:, 2], sizes, strict=True
-                )
-            ]
-        )
+        series = []
+        for name, bitmap, start, size in zip(columns, bitmaps, plan[:, _START], sizes, strict=True):
+            series.append(self._series(name, len(rows), bitmap, values[start : start + size]))
+        return pl.DataFrame(series)
 
     def properties(self, rows: Rows) -> list[pl.Series]:
-        """These rows of every column, and of all that the nested fields give."""
+        """Return these rows of every scalar column, and of every nested field's properties."""
         columns = {column.name: column for column in self.frame(rows)}
         for nested in self.nested:
             for values in nested.frame():
@@ -107,13 +119,12 @@ class Table:
         return list(columns.values())
 
     def series(self, name: str, rows: Rows | None = None) -> pl.Series:
+        """Return one column, for these rows or for all."""
         return self.frame(np.arange(len(self)) if rows is None else rows, [name]).to_series()
 
     def _series(self, name: str, length: int, bitmap: Any, values: Any) -> pl.Series:
         kind = self.columns[name].kind
-        buffers = (
-            [bitmap, values, self.data] if kind in ("string", "bytes", "raw") else [bitmap, values]
-        )
+        buffers = [bitmap, values, self.data] if kind in _VIEW_KINDS else [bitmap, values]
         array = pa.Array.from_buffers(_ARROW_TYPES[kind], length, [*map(pa.py_buffer, buffers)])
         series = pl.Series(name, array)
         if kind == "bytes":
@@ -121,34 +132,46 @@ class Table:
         return series.cast(pl.Boolean) if kind == "boolean" else series
 
 
+def _words_per_value(kind: str) -> int:
+    """Return how many 32-bit words a value takes in its Arrow buffer."""
+    if kind in _VIEW_KINDS:
+        return 4
+    return 1 if kind == "float" else 2
+
+
 @kernel
 def _gather(
     cells: Any, present: Any, data: Any, rows: Any, plan: Any, values: Any, valid: Any
 ) -> None:
+    """Transpose the cells of these rows into one Arrow value buffer per column, within `values`."""
     # Stripes of rows stay in the processor's cache while each column is taken from them.
-    for first in range(0, len(rows), 256):
+    for stripe_start in range(0, len(rows), _STRIPE_ROWS):
         for column in range(len(plan)):
-            cell, words = u64(plan[column, 0]), plan[column, 1]
-            for i in range(first, min(first + 256, len(rows))):
-                row, at = u64(rows[u64(i)]), u64(plan[column, 2] + i * words)
+            cell = u64(plan[column, _CELL])
+            words = plan[column, _WORDS]
+            for i in range(stripe_start, min(stripe_start + _STRIPE_ROWS, len(rows))):
+                row = u64(rows[u64(i)])
+                target = u64(plan[column, _START] + i * words)
                 valid[u64(column), u64(i)] = present[row, cell]
                 value = cells[row, cell] if present[row, cell] else 0
-                values[at] = value
+                values[target] = value
                 if words == 2:
-                    values[at + u64(1)] = value >> 32
+                    values[target + u64(1)] = value >> 32
                 elif words == 4:
-                    # An Arrow view: length, then 12 bytes of text, or 4 and where the whole is.
-                    offset, size = value >> 32, value & 0xFFFFFFFF
+                    # An Arrow view has the length, and then either up to 12 bytes of text, or
+                    # the first 4 bytes, a buffer index and an offset.
+                    offset = value >> 32
+                    size = value & 0xFFFFFFFF
                     head = word(data, offset, size)
-                    values[at + u64(1)] = head
+                    values[target + u64(1)] = head
                     if size <= 12:
-                        values[at + u64(2)] = head >> u64(32)
-                        values[at + u64(3)] = word(data, offset + 8, size - 8)
+                        values[target + u64(2)] = head >> u64(32)
+                        values[target + u64(3)] = word(data, offset + 8, size - 8)
                     else:
-                        values[at + u64(2)] = 0
-                        values[at + u64(3)] = offset
+                        values[target + u64(2)] = 0
+                        values[target + u64(3)] = offset
 
 
 def detached(frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with its own copy of its text, so that keeping it does not keep a whole batch."""
+    """Return the frame with its own copy of its text, so that it does not keep a batch alive."""
     return pl.DataFrame(frame.to_arrow(compat_level=pl.CompatLevel.oldest()))

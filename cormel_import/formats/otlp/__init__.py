@@ -1,1 +1,1 @@
-"""OTLP, OpenTelemetry's format for spans: its wrappings, its JSON and its protobuf."""
+"""Read OTLP, OpenTelemetry's format for spans: its file framing, its JSON and its protobuf."""

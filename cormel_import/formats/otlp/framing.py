@@ -1,4 +1,4 @@
-"""How messages stand in a file: as JSON values in a row, each behind its length, or one alone."""
+"""Find the OTLP messages in a file, whatever its *framing*: the way in which they are delimited."""
 
 import codecs
 import io
@@ -20,75 +20,107 @@ from cormel_import.formats.text.json_values import MAX_JSON_BYTES
 PIECE_BYTES = 32 << 20
 MAX_MESSAGE_BYTES = MAX_BLOCK_BYTES
 WHOLE = range(1 << 62)
-_INFLATED_BYTES = 1 << 18
+_DECOMPRESSED_CHUNK_BYTES = 1 << 18
 
-_FRAMED = re.compile(rb"(\0{4})?[\0-\x09\x0b-\x10]...(\n|\{|%b)" % re.escape(ZSTD_MAGIC), re.DOTALL)
-_BARE = re.compile(rb"\n[\x80-\xff]{0,4}[\0-\x7f][\n\x12]")
-_NO_TEXT = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_PREFIX_BYTES = 4
+
+# A plausible length, perhaps after an empty message, and then protobuf, JSON or zstd.
+_LENGTH_PREFIXED_START = re.compile(
+    rb"(\0{4})?[\0-\x09\x0b-\x10]...(\n|\{|%b)" % re.escape(ZSTD_MAGIC), re.DOTALL
+)
+# The tag of `resourceSpans`, its length as a varint, and the tag of its first field.
+_BARE_START = re.compile(rb"\n[\x80-\xff]{0,4}[\0-\x7f][\n\x12]")
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _OPENING_LINE = re.compile(rb"\n[{\[]")
 
 
 class CutShortError(BadFileError):
-    """The file ends in mid-message. Every message before that one has been read."""
+    """The file ends in the middle of a message. Every message before that one has been read."""
 
 
 class Wrapping(Enum):
+    """The way in which messages are delimited in a file."""
+
+    # JSON values, one after another.
     JSON = "JSON"
+    # Each message follows its length, in four big-endian bytes, and may be compressed with zstd.
     FRAMED = "framed"
+    # The whole file is one protobuf message.
     BARE = "bare"
 
 
 def wrapping_of(start: bytes) -> Wrapping | None:
-    """By the first few thousand bytes, unpacked."""
-    if _NO_TEXT.search(start[:256]):
-        if _FRAMED.match(start):
+    """Detect the framing from a file's first few thousand decompressed bytes, or return None."""
+    if _CONTROL_BYTE.search(start[:256]):
+        if _LENGTH_PREFIXED_START.match(start):
             return Wrapping.FRAMED
-        if _BARE.match(start):
+        if _BARE_START.match(start):
             return Wrapping.BARE
     text = start.decode(json.detect_encoding(start), errors="replace")
     return Wrapping.JSON if text.lstrip().startswith(("{", "[")) else None
 
 
-def cut(path: Path, wrapping: Wrapping) -> list[range]:
-    """Ranges of bytes that can be read apart. What is wrong with them is left to their readers."""
-    size = path.stat().st_size
-    if size <= PIECE_BYTES or wrapping == Wrapping.BARE or is_packed(path):
+def cut(path: Path, framing: Wrapping) -> list[range]:
+    """Divide a file into byte ranges that can be read independently. Their readers find errors."""
+    if path.stat().st_size <= PIECE_BYTES or framing == Wrapping.BARE or is_packed(path):
         return [WHOLE]
-    starts = [0]
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        if wrapping == Wrapping.JSON:
-            if json.detect_encoding(data[:4]) != "utf-8":
-                return [WHOLE]
-            while at := _next_value(data, starts[-1] + PIECE_BYTES):
-                starts.append(at)
-                data.madvise(mmap.MADV_DONTNEED)
-        else:
-            at = 0
-            while (length := int.from_bytes(data[at : at + 4])) and (at := at + 4 + length) < size:
-                if at - starts[-1] >= PIECE_BYTES:
-                    starts.append(at)
-                    data.madvise(mmap.MADV_DONTNEED)
-    return [range(*ends) for ends in pairwise([*starts, WHOLE.stop])]
+        find_starts = _json_split_starts if framing == Wrapping.JSON else _prefixed_split_starts
+        starts = find_starts(data)
+    return [range(start, stop) for start, stop in pairwise([*starts, WHOLE.stop])]
 
 
-def read_messages(path: Path, wrapping: Wrapping, within: range) -> Iterator[tuple[int, bytes]]:
-    """Each one inflated, with its offset. Of JSON, each is some whole values, in UTF-8."""
-    if wrapping == Wrapping.JSON:
-        return _json_values(path, within)
-    return _framed(path, within) if wrapping == Wrapping.FRAMED else _bare(path)
+def _json_split_starts(data: mmap.mmap) -> list[int]:
+    starts = [0]
+    if json.detect_encoding(data[:4]) == "utf-8":
+        while offset := _find_next_value(data, starts[-1] + PIECE_BYTES):
+            starts.append(offset)
+            # The pages that were read would otherwise count as this process's memory.
+            data.madvise(mmap.MADV_DONTNEED)
+    return starts
+
+
+def _prefixed_split_starts(data: mmap.mmap) -> list[int]:
+    starts = [0]
+    offset = 0
+    while length := int.from_bytes(data[offset : offset + _PREFIX_BYTES]):
+        offset += _PREFIX_BYTES + length
+        if offset >= len(data):
+            break
+        if offset - starts[-1] >= PIECE_BYTES:
+            starts.append(offset)
+            data.madvise(mmap.MADV_DONTNEED)
+    return starts
+
+
+def read_messages(path: Path, framing: Wrapping, byte_range: range) -> Iterator[tuple[int, bytes]]:
+    """Yield the offset and the decompressed bytes of each message in a range of the file.
+
+    For JSON, each item is UTF-8 text that holds one or more whole values.
+    """
+    if framing == Wrapping.JSON:
+        return _read_json_values(path, byte_range)
+    return (
+        _read_length_prefixed(path, byte_range) if framing == Wrapping.FRAMED else _read_bare(path)
+    )
 
 
 def line_at(path: Path, offset: int) -> str:
-    """Where an offset in JSON is, in words."""
-    line, column = 1, 1
-    with _open_up_to_cut(path, must_be_whole=False) as raw, _as_utf8(path, raw) as stream:
+    """Describe an offset in a JSON file as a line and a column, for a message."""
+    line = 1
+    column = 1
+    with (
+        _open_tolerating_truncation(path, must_be_whole=False) as raw,
+        _as_utf8(path, raw) as stream,
+    ):
         while offset > 0 and (text := stream.read(min(offset, PIECE_BYTES))[:offset]):
-            offset, line = offset - len(text), line + text.count(b"\n")
+            offset -= len(text)
+            line += text.count(b"\n")
             column = len(text) - text.rindex(b"\n") if b"\n" in text else column + len(text)
     return f"line {line:,}, column {column:,}" if column > 1 else f"line {line:,}"
 
 
-def _bare(path: Path) -> Iterator[tuple[int, bytes]]:
+def _read_bare(path: Path) -> Iterator[tuple[int, bytes]]:
     with open_input(path) as stream:
         message = stream.read(MAX_MESSAGE_BYTES + 1)
     if len(message) > MAX_MESSAGE_BYTES:
@@ -98,95 +130,112 @@ def _bare(path: Path) -> Iterator[tuple[int, bytes]]:
     yield 0, message
 
 
-def _framed(path: Path, within: range) -> Iterator[tuple[int, bytes]]:
-    at, was_empty = within.start, False
-    with _open_up_to_cut(path) as stream:
-        if at:
-            stream.seek(at)
-        while at < within.stop and (prefix := stream.read(4)):
-            size, place = int.from_bytes(prefix), f"the message at byte {at:,}"
-            if len(prefix) < 4:
-                raise CutShortError(path, f"is cut short, in the length of {place}")
+def _read_length_prefixed(path: Path, byte_range: range) -> Iterator[tuple[int, bytes]]:
+    offset = byte_range.start
+    was_empty = False
+    with _open_tolerating_truncation(path) as stream:
+        if offset:
+            stream.seek(offset)
+        while offset < byte_range.stop and (prefix := stream.read(_PREFIX_BYTES)):
+            size = int.from_bytes(prefix)
+            description = f"the message at byte {offset:,}"
+            if len(prefix) < _PREFIX_BYTES:
+                raise CutShortError(path, f"is cut short, in the length of {description}")
             if size > MAX_MESSAGE_BYTES:
                 limit = f"the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
-                raise BadFileError(path, f"is refused: {place} claims {size:,} bytes, over {limit}")
+                raise BadFileError(
+                    path, f"is refused: {description} claims {size:,} bytes, over {limit}"
+                )
             if was_empty and not size:
-                raise BadFileError(path, f"is corrupt: it has only zeros in place of {place}")
-            if len(message := stream.read(size)) < size:
-                cause = f"{place} needs {size:,} bytes and {len(message):,} remain"
+                raise BadFileError(path, f"is corrupt: it has only zeros in place of {description}")
+            message = stream.read(size)
+            if len(message) < size:
+                cause = f"{description} needs {size:,} bytes and {len(message):,} remain"
                 raise CutShortError(path, f"is cut short: {cause}")
             if message.startswith(ZSTD_MAGIC):
                 try:
                     message = bytes(CODECS["zstandard"](memoryview(message)))
                 except InflateError as error:
-                    raise BadFileError(path, f"cannot be read: {place} {error}") from None
-            yield at, message
-            at, was_empty = at + 4 + size, not size
+                    raise BadFileError(path, f"cannot be read: {description} {error}") from None
+            yield offset, message
+            offset = offset + _PREFIX_BYTES + size
+            was_empty = not size
 
 
-def _json_values(path: Path, within: range) -> Iterator[tuple[int, bytes]]:
-    at, held = within.start, bytearray()
-    with _open_up_to_cut(path) as raw, _as_utf8(path, raw) as stream:
-        if at:
-            stream.seek(at)
-        while more := stream.read(min(2 * PIECE_BYTES, within.stop - at - len(held))):
-            if not held and at + len(more) == within.stop:
-                yield at, more
+def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, bytes]]:
+    """Yield runs of whole JSON values, each with its offset."""
+    offset = byte_range.start
+    pending = bytearray()
+    with _open_tolerating_truncation(path) as raw, _as_utf8(path, raw) as stream:
+        if offset:
+            stream.seek(offset)
+        while chunk := stream.read(min(2 * PIECE_BYTES, byte_range.stop - offset - len(pending))):
+            if not pending and offset + len(chunk) == byte_range.stop:
+                yield offset, chunk
                 return
-            held += more
-            if end := _next_value(held, max(len(held) - len(more), len(held) - PIECE_BYTES)):
-                yield at, bytes(held[:end])
-                at, held = at + end, held[end:]
-            if len(held) > MAX_JSON_BYTES:
+            pending += chunk
+            if end := _find_next_value(
+                pending, max(len(pending) - len(chunk), len(pending) - PIECE_BYTES)
+            ):
+                yield offset, bytes(pending[:end])
+                offset += end
+                pending = pending[end:]
+            if len(pending) > MAX_JSON_BYTES:
                 limit = f"the limit of {MAX_JSON_BYTES >> 30} GiB for one JSON value"
-                raise BadFileError(path, f"is over {limit}, at {line_at(path, at)}")
-        yield at, bytes(held)
+                raise BadFileError(path, f"is over {limit}, at {line_at(path, offset)}")
+        yield offset, bytes(pending)
 
 
-def _next_value(data: Any, at: int) -> int:
-    """Where one starts a line, or 0. Within a value, a comma would stand before it."""
-    for found in _OPENING_LINE.finditer(data, at):
-        if data[max(found.start() - 16, 0) : found.start()].rstrip().endswith((b"}", b"]")):
-            return found.start() + 1
+def _find_next_value(data: Any, offset: int) -> int:
+    """Return the offset of the next top-level value that starts a line, or 0 if there is none.
+
+    A nested value cannot directly follow a closing bracket, because a comma would come between.
+    """
+    for match in _OPENING_LINE.finditer(data, offset):
+        if data[max(match.start() - 16, 0) : match.start()].rstrip().endswith((b"}", b"]")):
+            return match.start() + 1
     return 0
 
 
-class _UpToCut(io.RawIOBase):
+class _TruncationTolerantReader(io.RawIOBase):
     """Reads a compressed stream as far as it goes. A plain `read` would lose the last bytes."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = cast(io.BufferedIOBase, stream)
-        self.is_cut = False
+        self.is_truncated = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._stream.read1(min(len(buffer), _INFLATED_BYTES))
+            data = self._stream.read1(min(len(buffer), _DECOMPRESSED_CHUNK_BYTES))
         except EOFError:
-            self.is_cut = True
+            self.is_truncated = True
             return 0
         buffer[: len(data)] = data
         return len(data)
 
 
 @contextmanager
-def _open_up_to_cut(path: Path, must_be_whole: bool = True) -> Iterator["io.BufferedReader[Any]"]:
+def _open_tolerating_truncation(
+    path: Path, must_be_whole: bool = True
+) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file. If its compressed stream is cut short, raise only after it has been read."""
     with open_input(path) as stream:
         if not is_packed(path):
             yield cast("io.BufferedReader[Any]", stream)
             return
-        inflated = _UpToCut(stream)
-        yield io.BufferedReader(inflated, _INFLATED_BYTES)
-    if inflated.is_cut and must_be_whole:
+        reader = _TruncationTolerantReader(stream)
+        yield io.BufferedReader(reader, _DECOMPRESSED_CHUNK_BYTES)
+    if reader.is_truncated and must_be_whole:
         size = path.stat().st_size
         raise CutShortError(path, f"is cut short: its compressed data stops at byte {size:,}")
 
 
 @contextmanager
 def _as_utf8(path: Path, stream: "io.BufferedReader[Any]") -> Iterator[IO[bytes]]:
+    """Yield the stream in UTF-8, converting it if it is UTF-16 or UTF-32."""
     encoding = json.detect_encoding(stream.peek(4)[:4])
     try:
         recoded = cast(IO[bytes], codecs.EncodedFile(stream, "utf-8", encoding))

@@ -1,6 +1,7 @@
-"""JSON's texts and numbers, and the ids within texts, for kernels.
+"""Parse JSON's strings and numbers, and the ids within strings, in kernels.
 
-Zeros follow the input, and no token has one, so each of these stops at its end.
+The input is followed by zero bytes, which no token can contain. So each function stops at the end
+of the input without checking its length.
 """
 
 from typing import Any
@@ -10,12 +11,15 @@ import numpy as np
 from cormel_import.jit.compiler import inline
 from cormel_import.jit.words import put_word, trailing_zeros, u64, word
 
-_ONES, _HIGH = u64(0x0101010101010101), u64(0x8080808080808080)
-_QUOTE, _BACKSLASH = ord('"'), ord("\\")
-_MOST = u64(0xFFFFFFFFFFFFFFFF)
+_ONE_IN_EACH_BYTE = u64(0x0101010101010101)
+_HIGH_BITS = u64(0x8080808080808080)
+_QUOTE = ord('"')
+_BACKSLASH = ord("\\")
+_MAX_U64 = u64(0xFFFFFFFFFFFFFFFF)
 
 
-def _table(*alphabets: bytes) -> Any:
+def _digit_table(*alphabets: bytes) -> Any:
+    """Return a table of each byte's value as a digit in one of the alphabets, or -1."""
     table = np.full(256, -1, np.int8)
     for alphabet in alphabets:
         table[list(alphabet)] = range(len(alphabet))
@@ -23,29 +27,30 @@ def _table(*alphabets: bytes) -> Any:
 
 
 _LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-_BASE64 = _table(_LETTERS + b"+/", _LETTERS + b"-_")
-_HEX = _table(b"0123456789abcdef", b"0123456789ABCDEF")
+_BASE64 = _digit_table(_LETTERS + b"+/", _LETTERS + b"-_")
+_HEX = _digit_table(b"0123456789abcdef", b"0123456789ABCDEF")
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
 @inline
-def past_space(data: Any, at: Any) -> Any:
-    byte = data[u64(at)]
+def past_space(data: Any, position: Any) -> Any:
+    """Return the position after any spaces, line breaks and tabs."""
+    byte = data[u64(position)]
     while byte <= 32 and (byte == 32 or byte == 10 or byte == 13 or byte == 9):
-        at += 1
-        byte = data[u64(at)]
-    return at
+        position += 1
+        byte = data[u64(position)]
+    return position
 
 
 @inline
-def _code_unit(data: Any, at: Any) -> Any:
-    """That of the escape `\\uXXXX` here, or -1."""
-    if data[u64(at)] != _BACKSLASH or data[u64(at + 1)] != ord("u"):
+def _read_code_unit(data: Any, position: Any) -> Any:
+    r"""Return the value of the `\uXXXX` escape at this position, or -1 if there is none."""
+    if data[u64(position)] != _BACKSLASH or data[u64(position + 1)] != ord("u"):
         return -1
     code = 0
     for i in range(2, 6):
-        digit = _HEX[data[u64(at + i)]]
+        digit = _HEX[data[u64(position + i)]]
         if digit < 0:
             return -1
         code = code << 4 | digit
@@ -53,148 +58,186 @@ def _code_unit(data: Any, at: Any) -> Any:
 
 
 @inline
-def _put_character(out: Any, put: Any, code: Any) -> Any:
-    more = 0 if code < 0x80 else 1 if code < 0x800 else 2 if code < 0x10000 else 3
-    out[u64(put)] = (0xFF80 >> more & 0xFF if more else 0) | code >> 6 * more
-    for i in range(more):
-        out[u64(put + more - i)] = 0x80 | code >> 6 * i & 0x3F
-    return put + more + 1
+def _write_utf8(out: Any, out_position: Any, code_point: Any) -> Any:
+    """Write a code point as UTF-8, and return the position after it."""
+    continuation_bytes = (
+        0 if code_point < 0x80 else 1 if code_point < 0x800 else 2 if code_point < 0x10000 else 3
+    )
+    out[u64(out_position)] = (
+        0xFF80 >> continuation_bytes & 0xFF if continuation_bytes else 0
+    ) | code_point >> 6 * continuation_bytes
+    for i in range(continuation_bytes):
+        out[u64(out_position + continuation_bytes - i)] = 0x80 | code_point >> 6 * i & 0x3F
+    return out_position + continuation_bytes + 1
 
 
 @inline
-def copy_text(data: Any, at: Any, out: Any, put: Any) -> Any:
-    """From after its first quote. Return where it ends in both, and whether all is ASCII.
+def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
+    """Copy a string to `out` without its escapes, starting after its opening quote.
 
-    If it is not valid, the second is -1. Half a pair of surrogates becomes U+FFFD.
+    Return its end in `data`, its end in `out` (or -1 if it is invalid), and whether its raw bytes
+    are all ASCII. An unpaired surrogate becomes U+FFFD.
     """
-    seen = u64(0)
+    seen_bits = u64(0)
     while True:
-        eight = word(data, at, 8)
-        put_word(out, put, eight)
-        quotes, escapes = eight ^ _ONES * u64(_QUOTE), eight ^ _ONES * u64(_BACKSLASH)
-        stops = (quotes - _ONES | escapes - _ONES | eight - _ONES * u64(32)) & ~eight & _HIGH
+        chunk = word(data, position, 8)
+        put_word(out, out_position, chunk)
+        quotes = chunk ^ _ONE_IN_EACH_BYTE * u64(_QUOTE)
+        backslashes = chunk ^ _ONE_IN_EACH_BYTE * u64(_BACKSLASH)
+        # This sets the high bit of the first byte that is a quote, a backslash or a control byte.
+        stops = (
+            (
+                quotes - _ONE_IN_EACH_BYTE
+                | backslashes - _ONE_IN_EACH_BYTE
+                | chunk - _ONE_IN_EACH_BYTE * u64(32)
+            )
+            & ~chunk
+            & _HIGH_BITS
+        )
         if not stops:
-            at, put, seen = at + 8, put + 8, seen | eight
+            position += 8
+            out_position += 8
+            seen_bits = seen_bits | chunk
             continue
         size = trailing_zeros(stops) >> 3
-        at, put, seen = at + size, put + size, seen | eight & (u64(1) << u64(8 * size)) - u64(1)
-        if data[u64(at)] == _QUOTE:
-            return at + 1, put, not seen & _HIGH
-        if data[u64(at)] != _BACKSLASH:
-            return at, -1, True
-        if _ESCAPED[data[u64(at + 1)]]:
-            out[u64(put)] = _ESCAPED[data[u64(at + 1)]]
-            at, put = at + 2, put + 1
+        position += size
+        out_position += size
+        seen_bits = seen_bits | chunk & (u64(1) << u64(8 * size)) - u64(1)
+        if data[u64(position)] == _QUOTE:
+            return position + 1, out_position, not seen_bits & _HIGH_BITS
+        if data[u64(position)] != _BACKSLASH:
+            return position, -1, True
+        if _ESCAPED[data[u64(position + 1)]]:
+            out[u64(out_position)] = _ESCAPED[data[u64(position + 1)]]
+            position += 2
+            out_position += 1
             continue
-        code = _code_unit(data, at)
+        code = _read_code_unit(data, position)
         if code < 0:
-            return at + 1, -1, True
-        at += 6
-        low = _code_unit(data, at)
+            return position + 1, -1, True
+        position += 6
+        low = _read_code_unit(data, position)
         if 0xD800 <= code < 0xDC00 and 0xDC00 <= low < 0xE000:
-            at, code = at + 6, 0x10000 + (code - 0xD800 << 10) + low - 0xDC00
-        put = _put_character(out, put, 0xFFFD if 0xD800 <= code < 0xE000 else code)
+            position += 6
+            code = 0x10000 + (code - 0xD800 << 10) + low - 0xDC00
+        out_position = _write_utf8(out, out_position, 0xFFFD if 0xD800 <= code < 0xE000 else code)
 
 
 @inline
-def _past_digits(data: Any, at: Any) -> Any:
-    while ord("0") <= data[u64(at)] <= ord("9"):
-        at += 1
-    return at
+def _skip_digits(data: Any, position: Any) -> Any:
+    while ord("0") <= data[u64(position)] <= ord("9"):
+        position += 1
+    return position
 
 
 @inline
-def past_number(data: Any, at: Any) -> Any:
-    """Where it ends, and whether it is one."""
-    at += data[u64(at)] == ord("-")
-    end = at + 1 if data[u64(at)] == ord("0") else _past_digits(data, at)
-    if end > at and data[u64(end)] == ord("."):
-        at = end + 1
-        end = _past_digits(data, at)
-    if end > at and data[u64(end)] | 32 == ord("e"):
-        at = end + 1 + (data[u64(end + 1)] == ord("+") or data[u64(end + 1)] == ord("-"))
-        end = _past_digits(data, at)
-    return end, end > at
+def past_number(data: Any, position: Any) -> Any:
+    """Return the position after a number, and whether it is a valid one."""
+    position += data[u64(position)] == ord("-")
+    end = position + 1 if data[u64(position)] == ord("0") else _skip_digits(data, position)
+    if end > position and data[u64(end)] == ord("."):
+        position = end + 1
+        end = _skip_digits(data, position)
+    if end > position and data[u64(end)] | 32 == ord("e"):
+        position = end + 1 + (data[u64(end + 1)] == ord("+") or data[u64(end + 1)] == ord("-"))
+        end = _skip_digits(data, position)
+    return end, end > position
 
 
 @inline
-def whole_number(data: Any, at: Any, end: Any) -> Any:
-    """Whether a valid number is whole and fits 64 bits, and then its size. 1.5e3 is whole."""
-    value, scale, is_fraction = u64(0), 0, False
-    at += data[u64(at)] == ord("-")
-    while at < end and data[u64(at)] | 32 != ord("e"):
-        digit = u64(data[u64(at)]) - u64(ord("0"))
-        if data[u64(at)] == ord("."):
+def whole_number(data: Any, position: Any, end: Any) -> Any:
+    """Return whether a valid number is an integer of up to 64 bits, and if so its magnitude.
+
+    1.5e3 is an integer. The number is held as `value` times ten to the power of `scale`.
+    """
+    value = u64(0)
+    scale = 0
+    is_fraction = False
+    position += data[u64(position)] == ord("-")
+    while position < end and data[u64(position)] | 32 != ord("e"):
+        digit = u64(data[u64(position)]) - u64(ord("0"))
+        if data[u64(position)] == ord("."):
             is_fraction = True
-        elif value <= (_MOST - digit) // u64(10):
-            value, scale = value * u64(10) + digit, scale - is_fraction
+        elif value <= (_MAX_U64 - digit) // u64(10):
+            value = value * u64(10) + digit
+            scale -= is_fraction
         elif digit or not is_fraction:
             return False, value
-        at += 1
-    power = 0
-    for i in range(at + 1, end):
+        position += 1
+    exponent = 0
+    for i in range(position + 1, end):
         if data[u64(i)] >= ord("0"):
-            power = min(10 * power + data[u64(i)] - ord("0"), 1000)
-    scale += -power if at < end and data[u64(at + 1)] == ord("-") else power
-    while value and scale > 0 and value <= _MOST // u64(10):
-        value, scale = value * u64(10), scale - 1
+            exponent = min(10 * exponent + data[u64(i)] - ord("0"), 1000)
+    scale += -exponent if position < end and data[u64(position + 1)] == ord("-") else exponent
+    while value and scale > 0 and value <= _MAX_U64 // u64(10):
+        value = value * u64(10)
+        scale -= 1
     while value and scale < 0 and not value % u64(10):
-        value, scale = value // u64(10), scale + 1
+        value = value // u64(10)
+        scale += 1
     return not (value and scale), value
 
 
 @inline
-def from_base64(out: Any, at: Any, end: Any) -> Any:
-    """In place. Return where the bytes end, or -1."""
-    while end > at and out[u64(end - 1)] == ord("="):
+def from_base64(out: Any, position: Any, end: Any) -> Any:
+    """Decode base64 in place. Return where the bytes end, or -1 if it is invalid."""
+    while end > position and out[u64(end - 1)] == ord("="):
         end -= 1
-    put, held, bits = at, 0, 0
-    for i in range(at, end):
+    out_position = position
+    pending = 0
+    pending_bits = 0
+    for i in range(position, end):
         digit = _BASE64[out[u64(i)]]
         if digit < 0:
             return -1
-        held, bits = (held << 6 | digit) & 0xFFFF, bits + 6
-        if bits >= 8:
-            bits -= 8
-            out[u64(put)] = held >> bits & 0xFF
-            put += 1
-    return put if bits < 6 else -1
+        pending = (pending << 6 | digit) & 0xFFFF
+        pending_bits += 6
+        if pending_bits >= 8:
+            pending_bits -= 8
+            out[u64(out_position)] = pending >> pending_bits & 0xFF
+            out_position += 1
+    return out_position if pending_bits < 6 else -1
 
 
 @inline
-def from_id(out: Any, at: Any, end: Any, size: Any) -> Any:
-    """The same for an id of so many bytes. Hex is valid base64, so its length must tell."""
-    if end == at:
-        return at
-    if out[u64(end - 1)] == ord("=") or end - at == (4 * size + 2) // 3:
-        end = from_base64(out, at, end)
-        return end if end - at <= size else -1
-    if end - at > 2 * size:
+def from_id(out: Any, position: Any, end: Any, size: Any) -> Any:
+    """Decode an id of `size` bytes in place, from hex or base64. Return its end, or -1.
+
+    Hex is also valid base64, so the two are told apart by length and padding.
+    """
+    if end == position:
+        return position
+    if out[u64(end - 1)] == ord("=") or end - position == (4 * size + 2) // 3:
+        end = from_base64(out, position, end)
+        return end if end - position <= size else -1
+    if end - position > 2 * size:
         return -1
-    high, low = u64(0), u64(0)
-    for i in range(at, end):
+    high = u64(0)
+    low = u64(0)
+    for i in range(position, end):
         digit = _HEX[out[u64(i)]]
         if digit < 0:
             return -1
-        high, low = high << u64(4) | low >> u64(60), low << u64(4) | u64(digit)
+        high = high << u64(4) | low >> u64(60)
+        low = low << u64(4) | u64(digit)
     for i in range(size):
-        out[u64(at + size - 1 - i)] = (low if i < 8 else high) >> u64(8 * (i & 7)) & u64(0xFF)
-    return at + size
+        out[u64(position + size - 1 - i)] = (low if i < 8 else high) >> u64(8 * (i & 7)) & u64(0xFF)
+    return position + size
 
 
 def name_hash(name: str) -> int:
-    """As `hash_name` gives it."""
-    mixed = 0
+    """Return what the kernels' `hash_name` gives for this name."""
+    hashed = 0
     for byte in name.replace("_", "").encode():
-        mixed = (mixed * 131 + (byte | 32)) % (1 << 64)
-    return mixed - (mixed >> 63 << 64)
+        hashed = (hashed * 131 + (byte | 32)) % (1 << 64)
+    return hashed - (hashed >> 63 << 64)
 
 
 @inline
-def hash_name(data: Any, at: Any, end: Any) -> Any:
-    """Blind to case and underscores, so that `traceId`, `traceID` and `trace_id` are one."""
-    mixed = u64(0)
-    for i in range(at, end):
+def hash_name(data: Any, position: Any, end: Any) -> Any:
+    """Hash a name, ignoring case and underscores: `traceId`, `traceID` and `trace_id` are equal."""
+    hashed = u64(0)
+    for i in range(position, end):
         if data[u64(i)] != ord("_"):
-            mixed = mixed * u64(131) + u64(data[u64(i)] | 32)
-    return np.int64(mixed)
+            hashed = hashed * u64(131) + u64(data[u64(i)] | 32)
+    return np.int64(hashed)

@@ -1,10 +1,12 @@
-"""One protobuf message as Python's objects, in the form of OTLP's JSON. For what is rare."""
+"""Convert one protobuf message to Python objects, in the form of OTLP's JSON.
+
+This is slow, and is for rare cases. `wire` reads messages in bulk.
+"""
 
 import base64
 import math
 import struct
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from cormel_import.formats.otlp.schema import (
@@ -21,74 +23,93 @@ from cormel_import.formats.otlp.schema import (
 
 Object = dict[str, Any]
 
-_BROKEN = "is not valid protobuf"
-# Tags that a span never has: a log record's times and severity. Then those of a metric's data.
-_OF_LOGS = {(1, FIXED64), (11, FIXED64), (2, VARINT)}
-_OF_METRICS = {(number, LENGTH) for number in (5, 7, 9, 10, 11)}
+_NOT_PROTOBUF = "is not valid protobuf"
+# Tags, as (field number, wire type), of a log record's times and severity. A span has none of them.
+_LOG_TAGS = {(1, FIXED64), (11, FIXED64), (2, VARINT)}
+# The tags of a metric's data.
+_METRIC_TAGS = {(number, LENGTH) for number in (5, 7, 9, 10, 11)}
 
 
 def decode(data: bytes, message: str, depth: int = 0) -> Object:
-    if (depth := depth + (message in ("List", "Map"))) > MAX_NESTING:
+    """Decode a message of type `message`. `depth` counts the lists and maps around it."""
+    if message in ("List", "Map"):
+        depth += 1
+    if depth > MAX_NESTING:
         raise MalformedError(f"has a value that nests deeper than the limit of {MAX_NESTING}")
-    found: Object = {}
-    # Of a field that comes again, or of the types of a value, only the last counts.
-    last: dict[Field, Any] = {}
-    for number, wire_type, raw in _fields(data):
-        if (field := MESSAGES[message].get(number)) is None:
+    repeated: Object = {}
+    # If a singular field occurs twice, or a Value has two types, only the last counts.
+    singular: dict[Field, Any] = {}
+    for number, wire_type, raw in _read_fields(data):
+        field = MESSAGES[message].get(number)
+        if field is None:
             continue
         if wire_type != field.form.wire_type:
-            raise MalformedError(f"{_BROKEN}, in a {message}")
+            raise MalformedError(f"{_NOT_PROTOBUF}, in a {message}")
         if field.is_repeated:
-            found.setdefault(field.name, []).append(decode(raw, field.of, depth))
+            repeated.setdefault(field.name, []).append(decode(raw, field.of, depth))
+        elif message == "Value":
+            singular = {field: raw}
         else:
-            last = {field: raw} if message == "Value" else last | {field: raw}
+            singular[field] = raw
     if message == "Value":
-        return next((_any_value(field, raw, depth) for field, raw in last.items()), {})
-    given = ((field, raw) for field, raw in last.items() if raw or field.form == Form.MESSAGE)
-    return {field.name: _value(field, raw, depth) for field, raw in given} | found
+        return _decode_any_value(*singular.popitem(), depth) if singular else {}
+    # OTLP's JSON omits scalars that have their default value.
+    decoded = {
+        field.name: _decode_field(field, raw, depth)
+        for field, raw in singular.items()
+        if raw or field.form == Form.MESSAGE
+    }
+    return decoded | repeated
 
 
 def is_other_signal(data: bytes) -> bool:
-    """Logs and metrics have the same wrapping as spans, so only their first record tells."""
+    """Return True if a message holds logs or metrics.
+
+    Those have the same outer messages as spans, so only the fields of the first record can tell.
+    """
     try:
         records = (
             record
-            for resource in _inner(memoryview(data), 1)
-            for scope in _inner(resource, 2)
-            for record in _inner(scope, 2)
+            for resource in _submessages(memoryview(data), 1)
+            for scope in _submessages(resource, 2)
+            for record in _submessages(scope, 2)
         )
         fields = {}
-        for number, kind, raw in (own for record in islice(records, 1) for own in _fields(record)):
-            if kind == FIXED64 and number in (7, 8):
+        for number, wire_type, raw in _read_fields(next(records, b"")):
+            # These are a span's start and end times.
+            if wire_type == FIXED64 and number in (7, 8):
                 return False
-            fields[number, kind] = raw
+            fields[number, wire_type] = raw
     except MalformedError:
         return False
     name = bytes(fields.get((1, LENGTH), b"\0")).decode("latin-1")
-    is_metric = name.isascii() and name.isprintable() and bool(_OF_METRICS & fields.keys())
-    return is_metric or bool(_OF_LOGS & fields.keys())
+    is_metric = name.isascii() and name.isprintable() and bool(_METRIC_TAGS & fields.keys())
+    return is_metric or bool(_LOG_TAGS & fields.keys())
 
 
 def plain(value: Object) -> Any:
-    """An attribute's value as Python has it. One that is empty is None."""
+    """Convert an attribute's value from OTLP's JSON to Python. An empty value becomes None."""
     match value:
-        case {"stringValue": own} | {"boolValue": own}:
-            return own
-        case {"intValue": own}:
-            return int(own)
-        case {"doubleValue": own}:
-            return float(own)
-        case {"bytesValue": own}:
-            return base64.b64decode(own)
-        case {"arrayValue": own}:
-            return [plain(item) for item in own.get("values", ())]
-        case {"kvlistValue": own}:
-            return {a.get("key", ""): plain(a.get("value", {})) for a in own.get("values", ())}
+        case {"stringValue": content} | {"boolValue": content}:
+            return content
+        case {"intValue": content}:
+            return int(content)
+        case {"doubleValue": content}:
+            return float(content)
+        case {"bytesValue": content}:
+            return base64.b64decode(content)
+        case {"arrayValue": content}:
+            return [plain(item) for item in content.get("values", ())]
+        case {"kvlistValue": content}:
+            return {
+                entry.get("key", ""): plain(entry.get("value", {}))
+                for entry in content.get("values", ())
+            }
     return None
 
 
 def as_value(value: Any) -> Object:
-    """The reverse of `plain`. What OTLP has no type for becomes text."""
+    """Convert a Python value to OTLP's JSON. A type that OTLP lacks becomes text."""
     match value:
         case str():
             return {"stringValue": value}
@@ -97,7 +118,7 @@ def as_value(value: Any) -> Object:
         case int() if -(1 << 63) <= value < 1 << 63:
             return {"intValue": value}
         case float():
-            return {"doubleValue": _double(value)}
+            return {"doubleValue": _double_as_json(value)}
         case bytes():
             return {"bytesValue": base64.b64encode(value).decode()}
         case list():
@@ -108,18 +129,20 @@ def as_value(value: Any) -> Object:
 
 
 def as_attributes(pairs: Any) -> list[Object]:
+    """Convert (key, value) pairs to a list of attributes in OTLP's JSON."""
     return [{"key": key, "value": as_value(value)} for key, value in pairs]
 
 
-def _double(value: float) -> float | str:
+def _double_as_json(value: float) -> float | str:
     if math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def _any_value(field: Field, raw: Any, depth: int) -> Object:
+def _decode_any_value(field: Field, raw: Any, depth: int) -> Object:
+    """Decode an attribute's value. Text that is not valid UTF-8 is kept as bytes."""
     try:
-        return {field.name: _value(field, raw, depth)}
+        return {field.name: _decode_field(field, raw, depth)}
     except MalformedError:
         # Some libraries cut a long text in the middle of a character.
         if field.form == Form.TEXT:
@@ -127,7 +150,7 @@ def _any_value(field: Field, raw: Any, depth: int) -> Object:
         raise
 
 
-def _value(field: Field, raw: Any, depth: int) -> Any:
+def _decode_field(field: Field, raw: Any, depth: int) -> Any:
     match field.form:
         case Form.MESSAGE:
             return decode(raw, field.of, depth)
@@ -141,7 +164,7 @@ def _value(field: Field, raw: Any, depth: int) -> Any:
         case Form.TRACE_ID | Form.SPAN_ID:
             return raw.hex().zfill(32 if field.form == Form.TRACE_ID else 16)
         case Form.DOUBLE:
-            return _double(struct.unpack("<d", raw.to_bytes(8, "little"))[0])
+            return _double_as_json(struct.unpack("<d", raw.to_bytes(8, "little"))[0])
         case Form.TIME:
             return str(raw)
         case Form.INTEGER:
@@ -151,32 +174,43 @@ def _value(field: Field, raw: Any, depth: int) -> Any:
     return raw
 
 
-def _inner(data: memoryview, wanted: int) -> Iterator[memoryview]:
-    return (raw for number, kind, raw in _fields(data) if (number, kind) == (wanted, LENGTH))
+def _submessages(data: memoryview, field_number: int) -> Iterator[memoryview]:
+    """Yield the content of each length-delimited field with this number."""
+    return (
+        raw
+        for number, wire_type, raw in _read_fields(data)
+        if (number, wire_type) == (field_number, LENGTH)
+    )
 
 
-def _fields(data: bytes | memoryview) -> Iterator[tuple[int, int, Any]]:
-    """Each one's number, its wire type, and its bytes or its number."""
-    at = 0
-    while at < len(data):
-        tag, at = _varint(data, at)
-        if (kind := tag & 7) not in (VARINT, FIXED64, LENGTH, FIXED32) or not 8 <= tag < 1 << 32:
-            raise MalformedError(_BROKEN)
-        if kind == VARINT:
-            value, at = _varint(data, at)
-            yield tag >> 3, kind, value
+def _read_fields(data: bytes | memoryview) -> Iterator[tuple[int, int, Any]]:
+    """Yield each field's number, its wire type, and its bytes or integer."""
+    position = 0
+    while position < len(data):
+        tag, position = _read_varint(data, position)
+        wire_type = tag & 7
+        if wire_type not in (VARINT, FIXED64, LENGTH, FIXED32) or not 8 <= tag < 1 << 32:
+            raise MalformedError(_NOT_PROTOBUF)
+        if wire_type == VARINT:
+            value, position = _read_varint(data, position)
+            yield tag >> 3, wire_type, value
             continue
-        size, at = _varint(data, at) if kind == LENGTH else (8 if kind == FIXED64 else 4, at)
-        if (at := at + size) > len(data):
-            raise MalformedError(_BROKEN)
-        raw = data[at - size : at]
-        yield tag >> 3, kind, raw if kind == LENGTH else int.from_bytes(raw, "little")
+        if wire_type == LENGTH:
+            size, position = _read_varint(data, position)
+        else:
+            size = 8 if wire_type == FIXED64 else 4
+        position += size
+        if position > len(data):
+            raise MalformedError(_NOT_PROTOBUF)
+        raw = data[position - size : position]
+        yield tag >> 3, wire_type, raw if wire_type == LENGTH else int.from_bytes(raw, "little")
 
 
-def _varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+def _read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
+    """Return a varint and the position after it."""
     value = 0
-    for size, byte in enumerate(data[at : at + 10]):
+    for size, byte in enumerate(data[position : position + 10]):
         value |= (byte & 127) << 7 * size
         if byte < 128:
-            return value & (1 << 64) - 1, at + size + 1
-    raise MalformedError(_BROKEN)
+            return value & (1 << 64) - 1, position + size + 1
+    raise MalformedError(_NOT_PROTOBUF)

@@ -1,22 +1,31 @@
-"""OTLP's messages for traces. The readers of its JSON and of its protobuf both follow from this."""
+"""Describe OTLP's trace messages. The JSON and protobuf readers are both driven by these tables."""
 
 from enum import IntEnum
 from typing import NamedTuple
 
-VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
-# Of lists and maps within an attribute's value.
+# Protobuf's wire types. A field's tag is its number, shifted left by 3, plus its wire type.
+VARINT = 0
+FIXED64 = 1
+LENGTH = 2
+FIXED32 = 5
+
+# How deeply lists and maps may nest within an attribute's value.
 MAX_NESTING = 32
 
+# The names of the two enums' values, in the order of their numbers.
 KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
-OK, ERROR = 1, 2
+OK = 1
+ERROR = 2
 
 
 class MalformedError(Exception):
-    """The text continues a sentence about a message."""
+    """A message is invalid. The error's text continues a sentence about it, as in "has ..."."""
 
 
 class Form(IntEnum):
+    """The type of a field. The members are ordered by wire type, and the kernels rely on that."""
+
     MESSAGE = 0
     TEXT = 1
     BYTES = 2
@@ -32,13 +41,16 @@ class Form(IntEnum):
 
     @property
     def wire_type(self) -> int:
+        """Return the protobuf wire type that encodes this type."""
         if self <= Form.SPAN_ID:
             return LENGTH
-        return FIXED64 if self <= Form.DOUBLE else FIXED32 if self == Form.FLAGS else VARINT
+        if self <= Form.DOUBLE:
+            return FIXED64
+        return FIXED32 if self == Form.FLAGS else VARINT
 
 
 class Field(NamedTuple):
-    """`of` names its message, or its enum."""
+    """A field of a message. `type_name` names its message or enum type, if it has one."""
 
     name: str
     form: Form
@@ -46,21 +58,25 @@ class Field(NamedTuple):
     is_repeated: bool = False
 
 
-def _many(name: str, message: str) -> Field:
+def _repeated(name: str, message: str) -> Field:
     return Field(name, Form.MESSAGE, message, is_repeated=True)
 
 
-_ATTRIBUTES, _DROPPED = _many("attributes", "KeyValue"), Field("droppedAttributesCount", Form.COUNT)
-_NAME, _SCHEMA = Field("name", Form.TEXT), Field("schemaUrl", Form.TEXT)
-_SCOPES, _FLAGS = _many("scopeSpans", "ScopeSpans"), Field("flags", Form.FLAGS)
+_ATTRIBUTES = _repeated("attributes", "KeyValue")
+_DROPPED = Field("droppedAttributesCount", Form.COUNT)
+_NAME = Field("name", Form.TEXT)
+_SCHEMA = Field("schemaUrl", Form.TEXT)
+_SCOPES = _repeated("scopeSpans", "ScopeSpans")
+_FLAGS = Field("flags", Form.FLAGS)
 _CONTEXT = {
     1: Field("traceId", Form.TRACE_ID),
     2: Field("spanId", Form.SPAN_ID),
     3: Field("traceState", Form.TEXT),
 }
 
+# Each message's fields, by field number, under the names that OTLP's JSON gives them.
 MESSAGES: dict[str, dict[int, Field]] = {
-    "Traces": {1: _many("resourceSpans", "ResourceSpans")},
+    "Traces": {1: _repeated("resourceSpans", "ResourceSpans")},
     # Some releases of 2022 wrote the scopes as field 1000.
     "ResourceSpans": {
         1: Field("resource", Form.MESSAGE, "Resource"),
@@ -69,7 +85,11 @@ MESSAGES: dict[str, dict[int, Field]] = {
         1000: _SCOPES,
     },
     "Resource": {1: _ATTRIBUTES, 2: _DROPPED},
-    "ScopeSpans": {1: Field("scope", Form.MESSAGE, "Scope"), 2: _many("spans", "Span"), 3: _SCHEMA},
+    "ScopeSpans": {
+        1: Field("scope", Form.MESSAGE, "Scope"),
+        2: _repeated("spans", "Span"),
+        3: _SCHEMA,
+    },
     "Scope": {1: _NAME, 2: Field("version", Form.TEXT), 3: _ATTRIBUTES, 4: _DROPPED},
     "Span": {
         **_CONTEXT,
@@ -80,9 +100,9 @@ MESSAGES: dict[str, dict[int, Field]] = {
         8: Field("endTimeUnixNano", Form.TIME),
         9: _ATTRIBUTES,
         10: _DROPPED,
-        11: _many("events", "Event"),
+        11: _repeated("events", "Event"),
         12: Field("droppedEventsCount", Form.COUNT),
-        13: _many("links", "Link"),
+        13: _repeated("links", "Link"),
         14: Field("droppedLinksCount", Form.COUNT),
         15: Field("status", Form.MESSAGE, "Status"),
         16: _FLAGS,
@@ -100,7 +120,7 @@ MESSAGES: dict[str, dict[int, Field]] = {
         6: Field("kvlistValue", Form.MESSAGE, "Map"),
         7: Field("bytesValue", Form.BYTES),
     },
-    "List": {1: _many("values", "Value")},
-    "Map": {1: _many("values", "KeyValue")},
+    "List": {1: _repeated("values", "Value")},
+    "Map": {1: _repeated("values", "KeyValue")},
 }
 ENUMS = {"SpanKind": KINDS, "StatusCode": STATUSES}

@@ -1,6 +1,9 @@
-"""Read many protobuf messages of one type at once, as columns. Text is not copied.
+"""Read many protobuf messages of one type at once, as columns, without copying their text.
 
-A *place* is where some bytes are: their offset in the upper half of a number, their size below.
+A *slice* locates some bytes of the data in one 64-bit integer: their offset is in the upper half,
+and their size in the lower. Messages, strings and ids are all passed around as slices.
+
+A *plan* is a table, indexed by protobuf tag, that tells the kernel where to store each field.
 """
 
 from collections.abc import Iterable
@@ -29,17 +32,22 @@ Data = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
 
 SIZE = 0xFFFFFFFF
-_HIGH_BITS, _PAIRS, _SINGLES = map(
-    u64, (0x8080808080808080, 0x0000FFFF0000FFFF, 0x00FF00FF00FF00FF)
-)
-# What a plan has for a tag, if not a slot. A slot's number has the two flags below it.
-_UNKNOWN, _MISTYPED, _IS_TEXT, _IS_REPEATED = -1, -2, 1, 2
-_BROKEN, _NOT_TEXT = 1, 2
+_HIGH_BITS = u64(0x8080808080808080)
+_LOW_BYTE_PAIRS = u64(0x0000FFFF0000FFFF)
+_LOW_BYTES = u64(0x00FF00FF00FF00FF)
+# A plan's entry is _UNKNOWN, _MISTYPED, or the field's slot (output row) << 2 with the two flags.
+_UNKNOWN = -1
+_MISTYPED = -2
+_IS_TEXT = 1
+_IS_REPEATED = 2
+# The kernel's faults.
+_MALFORMED = 1
+_NOT_UTF8 = 2
 
 
 @dataclass(frozen=True)
 class Items:
-    """The values of a repeated field, each with the row of its message."""
+    """The values of a repeated field. `owners` has the row of the message that each belongs to."""
 
     owners: Numbers
     places: Numbers
@@ -47,190 +55,227 @@ class Items:
 
 @dataclass(frozen=True)
 class Messages:
-    """A field has a number or a place for each message, and 0 where it is absent."""
+    """Many messages of one type, as columns.
+
+    `fields` has, for each singular field, a number or a slice per message, which is 0 if the field
+    is absent. `items` has the repeated fields.
+    """
 
     data: Data
     fields: dict[str, Numbers]
     items: dict[str, Items]
 
     def text(self, name: str) -> pl.Series:
+        """Return a string field as a column."""
         return views(self.data, self.fields[name], pa.string_view()).alias(name)
 
     def bytes(self, name: str) -> pl.Series:
+        """Return a field's raw bytes as a column."""
         return views(self.data, self.fields[name], pa.binary_view()).alias(name)
 
     def id_places(self, name: str, words: int) -> Numbers:
+        """Return the slices of an id field, or raise if an id is longer than `words` words."""
         if (self.fields[name] & SIZE > 8 * words).any():
             raise MalformedError(f"has a {name} of more than {8 * words} bytes")
         return self.fields[name]
 
     def ids(self, name: str, words: int) -> NDArray[np.uint64]:
-        """As big-endian numbers of so many words."""
-        places = self.id_places(name, words)
-        found = np.zeros((len(places), words), u64)
-        _read_ids(self.data, places, found)
-        return found
+        """Return an id field as big-endian numbers, each of `words` 64-bit words."""
+        slices = self.id_places(name, words)
+        ids = np.zeros((len(slices), words), u64)
+        _read_ids(self.data, slices, ids)
+        return ids
 
 
-def padded(pieces: Iterable[Any]) -> Data:
-    """These bytes in a row, as the kernels need them."""
-    return np.frombuffer(b"".join([*pieces, bytes(PADDING)]), np.uint8)
+def padded(buffers: Iterable[Any]) -> Data:
+    """Concatenate buffers, and add the padding that the kernels need."""
+    return np.frombuffer(b"".join([*buffers, bytes(PADDING)]), np.uint8)
 
 
 def places_of(sizes: Any) -> Numbers:
-    """Of values that stand in a row."""
-    own = np.asarray(sizes, np.int64)
-    places: Numbers = (own.cumsum() - own) << 32 | own
-    return places
+    """Return the slices of consecutive values with these sizes."""
+    lengths = np.asarray(sizes, np.int64)
+    slices: Numbers = (lengths.cumsum() - lengths) << 32 | lengths
+    return slices
 
 
-def read_messages(data: Data, places: Numbers, message: str) -> Messages:
-    plan, single, repeated = _plan(message)
-    places = np.ascontiguousarray(places)
-    cells, room = np.zeros((len(single), len(places)), np.int64), int((places & SIZE).sum()) // 32
+def read_messages(data: Data, slices: Numbers, message: str) -> Messages:
+    """Parse the messages of type `message` at these slices, or raise MalformedError."""
+    plan, singular, repeated = _build_plan(message)
+    slices = np.ascontiguousarray(slices)
+    cells = np.zeros((len(singular), len(slices)), np.int64)
+    # The kernel cannot allocate. If this guess is too low, it is run again with what it counted.
+    capacity = int((slices & SIZE).sum()) // 32
     while True:
-        items, counts = np.empty((len(repeated), 2, room), np.int64), np.zeros(4, np.int64)
-        if fault := _read(data, places, plan, cells, items, counts):
-            cause = "is not valid protobuf" if fault == _BROKEN else "has text that is not UTF-8"
+        items = np.empty((len(repeated), 2, capacity), np.int64)
+        # A count for each of up to three repeated fields. The last is only written by `prefetch`.
+        counts = np.zeros(4, np.int64)
+        if fault := _read_fields(data, slices, plan, cells, items, counts):
+            cause = "is not valid protobuf" if fault == _MALFORMED else "has text that is not UTF-8"
             raise MalformedError(f"{cause}, in a {message}")
-        if counts[:-1].max() <= room:
-            lists = {name: Items(*items[n, :, : counts[n]]) for n, name in enumerate(repeated)}
-            return Messages(data, dict(zip(single, cells, strict=True)), lists)
-        room = int(counts[:-1].max())
+        needed = int(counts[:-1].max())
+        if needed <= capacity:
+            lists = {name: Items(*items[i, :, : counts[i]]) for i, name in enumerate(repeated)}
+            return Messages(data, dict(zip(singular, cells, strict=True)), lists)
+        capacity = needed
 
 
-def views(data: Data, places: Numbers, dtype: Any) -> pl.Series:
-    found = np.empty((len(places), 2), u64)
-    _put_views(data, np.ascontiguousarray(places), found)
-    buffers = [None, pa.py_buffer(found), pa.py_buffer(data)]
-    return pl.Series(pa.Array.from_buffers(dtype, len(places), buffers))
+def views(data: Data, slices: Numbers, dtype: Any) -> pl.Series:
+    """Return the slices as a column of Arrow string or binary views, which point into `data`."""
+    view_words = np.empty((len(slices), 2), u64)
+    _write_views(data, np.ascontiguousarray(slices), view_words)
+    buffers = [None, pa.py_buffer(view_words), pa.py_buffer(data)]
+    return pl.Series(pa.Array.from_buffers(dtype, len(slices), buffers))
 
 
-def gathered(data: Data, places: Numbers) -> Data:
-    """The bytes of these places in a row, padded."""
-    out = np.empty(int((places & SIZE).sum()) + PADDING, np.uint8)
-    _copy(data, np.ascontiguousarray(places), out)
+def gathered(data: Data, slices: Numbers) -> Data:
+    """Copy the bytes of these slices into one padded array."""
+    out = np.empty(int((slices & SIZE).sum()) + PADDING, np.uint8)
+    _copy_slices(data, np.ascontiguousarray(slices), out)
     return out
 
 
 @cache
-def _plan(message: str) -> tuple[Numbers, list[str], list[str]]:
+def _build_plan(message: str) -> tuple[Numbers, list[str], list[str]]:
+    """Return a message's plan, and the names of its singular and its repeated fields, by slot."""
     fields = MESSAGES[message]
-    single = [own.name for own in fields.values() if not own.is_repeated]
-    repeated = list(dict.fromkeys(own.name for own in fields.values() if own.is_repeated))
+    singular = [field.name for field in fields.values() if not field.is_repeated]
+    repeated = list(dict.fromkeys(field.name for field in fields.values() if field.is_repeated))
     plan = np.full((max(fields) + 1, 8), _UNKNOWN)
-    for number, own in fields.items():
-        slot = (repeated if own.is_repeated else single).index(own.name)
-        flags = _IS_REPEATED * own.is_repeated + _IS_TEXT * (own.form == Form.TEXT)
+    for number, field in fields.items():
+        slot = (repeated if field.is_repeated else singular).index(field.name)
+        flags = _IS_REPEATED * field.is_repeated + _IS_TEXT * (field.form == Form.TEXT)
         plan[number] = _MISTYPED
-        plan[number, own.form.wire_type] = slot << 2 | flags
-    return plan.ravel(), single, repeated
+        plan[number, field.form.wire_type] = slot << 2 | flags
+    return plan.ravel(), singular, repeated
 
 
 @inline
-def _varint(data: Any, at: Any, end: Any) -> Any:
+def _read_varint(data: Any, position: Any, end: Any) -> Any:
+    """Return a varint and the position after it, which is past `end` if it is malformed."""
     value = u64(0)
     for shift in range(0, 70, 7):
-        if at >= end:
+        if position >= end:
             break
-        byte = u64(data[u64(at)])
-        at += 1
+        byte = u64(data[u64(position)])
+        position += 1
         value |= (byte & u64(127)) << u64(shift)
         if byte < u64(128):
-            return np.int64(value), at
+            return np.int64(value), position
     return 0, end + 1
 
 
 @inline
-def next_field(data: Any, at: Any, end: Any) -> Any:
-    """Its tag, its number or place, and where it ends: past `end`, if it is broken."""
-    tag, size = np.int64(data[u64(at)]), np.int64(data[u64(at + 1)])
+def next_field(data: Any, position: Any, end: Any) -> Any:
+    """Return a field's tag, its number or slice, and its end, which is past `end` if malformed."""
+    tag = np.int64(data[u64(position)])
+    size = np.int64(data[u64(position + 1)])
+    # Most fields have a tag of one byte and a length of one byte.
     if tag & 0x87 == LENGTH and tag >= 8 and size < 128:
-        return tag, at + 2 << 32 | size, at + 2 + size
-    tag, at = _varint(data, at, end)
+        return tag, position + 2 << 32 | size, position + 2 + size
+    tag, position = _read_varint(data, position, end)
     wire_type = tag & 7
     if tag < 8 or tag > SIZE:
         return 0, 0, end + 1
     if wire_type == LENGTH:
-        size, at = _varint(data, at, end)
-        return tag, at << 32 | size, at + size if 0 <= size <= end - at else end + 1
+        size, position = _read_varint(data, position, end)
+        return (
+            tag,
+            position << 32 | size,
+            position + size if 0 <= size <= end - position else end + 1,
+        )
     if wire_type == VARINT:
-        value, at = _varint(data, at, end)
-        return tag, value, at
+        value, position = _read_varint(data, position, end)
+        return tag, value, position
     if wire_type == FIXED64 or wire_type == FIXED32:
         width = 8 if wire_type == FIXED64 else 4
-        return tag, np.int64(word(data, at, width)), at + width
+        return tag, np.int64(word(data, position, width)), position + width
     return 0, 0, end + 1
 
 
 @inline
-def fetch(data: Any, place: Any) -> Any:
-    """Bring it into the cache, which parsing would do a line at a time. Keep what this returns."""
-    mixed = 0
-    for i in range(0, min(place & SIZE, 2048), 64):
-        mixed ^= data[u64((place >> 32) + i)]
-    return mixed
+def fetch(data: Any, slice_: Any) -> Any:
+    """Touch a slice's cache lines, so that they load together and not one by one during parsing.
+
+    The caller must store the result, or the compiler will remove the reads.
+    """
+    checksum = 0
+    for i in range(0, min(slice_ & SIZE, 2048), 64):
+        checksum ^= data[u64((slice_ >> 32) + i)]
+    return checksum
 
 
 @inline
-def _swapped(value: Any) -> Any:
+def _swap_bytes(value: Any) -> Any:
     value = value << u64(32) | value >> u64(32)
-    value = (value & _PAIRS) << u64(16) | value >> u64(16) & _PAIRS
-    return (value & _SINGLES) << u64(8) | value >> u64(8) & _SINGLES
+    value = (value & _LOW_BYTE_PAIRS) << u64(16) | value >> u64(16) & _LOW_BYTE_PAIRS
+    return (value & _LOW_BYTES) << u64(8) | value >> u64(8) & _LOW_BYTES
 
 
 @inline
-def is_utf8(data: Any, at: Any, end: Any) -> Any:
-    while at < end:
-        if not word(data, at, end - at) & _HIGH_BITS:
-            at += 8
+def is_utf8(data: Any, position: Any, end: Any) -> Any:
+    """Return True if the bytes are valid UTF-8. ASCII is checked a word at a time."""
+    while position < end:
+        if not word(data, position, end - position) & _HIGH_BITS:
+            position += 8
             continue
-        first = np.int64(data[u64(at)])
-        at += 1
-        if first < 0x80:
+        lead = np.int64(data[u64(position)])
+        position += 1
+        if lead < 0x80:
             continue
-        more = 1 if first < 0xE0 else 2 if first < 0xF0 else 3
-        if first < 0xC2 or first > 0xF4 or at + more > end:
+        continuation_bytes = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
+        if lead < 0xC2 or lead > 0xF4 or position + continuation_bytes > end:
             return False
-        # These bounds shut out long forms, surrogates, and what lies past U+10FFFF.
-        least = 0xA0 if first == 0xE0 else 0x90 if first == 0xF0 else 0x80
-        most = 0x9F if first == 0xED else 0x8F if first == 0xF4 else 0xBF
-        for _ in range(more):
-            if not least <= data[u64(at)] <= most:
+        # These bounds exclude overlong forms, surrogates, and what lies past U+10FFFF.
+        lowest = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+        highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+        for _ in range(continuation_bytes):
+            if not lowest <= data[u64(position)] <= highest:
                 return False
-            at, least, most = at + 1, 0x80, 0xBF
+            position += 1
+            lowest = 0x80
+            highest = 0xBF
     return True
 
 
 @inline
-def view_of(data: Any, place: Any) -> Any:
-    """Arrow's two words: the size, then 12 bytes of text, or 4 and where the whole is."""
-    at, size = place >> 32, place & SIZE
-    rest = word(data, at + 4, size - 4) if size <= 12 else u64(at) << u64(32)
-    return u64(size) | word(data, at, size) << u64(32), rest
+def view_of(data: Any, slice_: Any) -> Any:
+    """Return the two words of a slice's Arrow view.
+
+    A view has the size, and then either up to 12 bytes of text, or the first 4 bytes, a buffer
+    index and an offset.
+    """
+    position = slice_ >> 32
+    size = slice_ & SIZE
+    rest = word(data, position + 4, size - 4) if size <= 12 else u64(position) << u64(32)
+    return u64(size) | word(data, position, size) << u64(32), rest
 
 
 @kernel
-def _read(data: Any, places: Any, plan: Any, cells: Any, items: Any, counts: Any) -> int:
-    """Items that find no room are only counted."""
-    for row in range(len(places)):
-        counts[len(counts) - 1] ^= fetch(data, places[min(row + 2, len(places) - 1)])
-        at = places[row] >> 32
-        end = at + (places[row] & SIZE)
-        while at < end:
-            tag, value, at = next_field(data, at, end)
-            step = plan[u64(tag)] if tag < len(plan) else _UNKNOWN
-            if at > end or step == _MISTYPED:
-                return _BROKEN
-            if step == _UNKNOWN:
+def _read_fields(data: Any, slices: Any, plan: Any, cells: Any, items: Any, counts: Any) -> int:
+    """Parse each message into `cells` and `items`, and return a fault or 0.
+
+    Items beyond the capacity of `items` are only counted.
+    """
+    for row in range(len(slices)):
+        counts[len(counts) - 1] ^= fetch(data, slices[min(row + 2, len(slices) - 1)])
+        position = slices[row] >> 32
+        end = position + (slices[row] & SIZE)
+        while position < end:
+            tag, value, position = next_field(data, position, end)
+            entry = plan[u64(tag)] if tag < len(plan) else _UNKNOWN
+            if position > end or entry == _MISTYPED:
+                return _MALFORMED
+            if entry == _UNKNOWN:
                 continue
-            slot = u64(step >> 2)
-            if step & _IS_TEXT and not is_utf8(data, value >> 32, at):
-                return _NOT_TEXT
-            if step & _IS_REPEATED:
+            slot = u64(entry >> 2)
+            if entry & _IS_TEXT and not is_utf8(data, value >> 32, position):
+                return _NOT_UTF8
+            if entry & _IS_REPEATED:
                 item = counts[slot]
                 if item < items.shape[2]:
-                    items[slot, 0, u64(item)], items[slot, 1, u64(item)] = row, value
+                    items[slot, 0, u64(item)] = row
+                    items[slot, 1, u64(item)] = value
                 counts[slot] = item + 1
             else:
                 cells[slot, u64(row)] = value
@@ -238,29 +283,32 @@ def _read(data: Any, places: Any, plan: Any, cells: Any, items: Any, counts: Any
 
 
 @kernel
-def _read_ids(data: Any, places: Any, found: Any) -> None:
-    for row in range(len(places)):
-        at, size = places[row] >> 32, places[row] & SIZE
-        if size == 8 * found.shape[1]:
-            for i in range(found.shape[1]):
-                found[row, i] = _swapped(word(data, at + 8 * i, 8))
+def _read_ids(data: Any, slices: Any, ids: Any) -> None:
+    """Read big-endian ids into `ids`. A short id is treated as having leading zeros."""
+    for row in range(len(slices)):
+        position = slices[row] >> 32
+        size = slices[row] & SIZE
+        if size == 8 * ids.shape[1]:
+            for i in range(ids.shape[1]):
+                ids[row, i] = _swap_bytes(word(data, position + 8 * i, 8))
             continue
         for i in range(size):
-            part = u64((8 * found.shape[1] - size + i) >> 3)
-            found[row, part] = found[row, part] << u64(8) | u64(data[u64(at + i)])
+            word_index = u64((8 * ids.shape[1] - size + i) >> 3)
+            ids[row, word_index] = ids[row, word_index] << u64(8) | u64(data[u64(position + i)])
 
 
 @kernel
-def _put_views(data: Any, places: Any, found: Any) -> None:
-    for row in range(len(places)):
-        found[row, 0], found[row, 1] = view_of(data, places[row])
+def _write_views(data: Any, slices: Any, view_words: Any) -> None:
+    for row in range(len(slices)):
+        view_words[row, 0], view_words[row, 1] = view_of(data, slices[row])
 
 
 @kernel
-def _copy(data: Any, places: Any, out: Any) -> None:
-    put = 0
-    for place in places:
-        at, size = place >> 32, place & SIZE
+def _copy_slices(data: Any, slices: Any, out: Any) -> None:
+    out_position = 0
+    for slice_ in slices:
+        position = slice_ >> 32
+        size = slice_ & SIZE
         for i in range(0, size, 8):
-            put_word(out, put + i, word(data, at + i, 8))
-        put += size
+            put_word(out, out_position + i, word(data, position + i, 8))
+        out_position += size

@@ -11,6 +11,7 @@ from cormel_import.formats.secrets.names import (
     is_strong_name,
 )
 
+# The start and end of some text.
 Range = tuple[int, int]
 
 _ASSIGNMENT = re.compile(
@@ -25,7 +26,9 @@ _ASSIGNMENT = re.compile(
     r")"
 )
 # A few words may stand between, as in `API key provided: ...` and `password for user ada: ...`.
-_INTERLUDE = re.compile(r"(?:provided|supplied|given|used|value|for(?: [\w'\"@.-]{1,60}+){1,2}): ")
+_WORDS_BEFORE_VALUE = re.compile(
+    r"(?:provided|supplied|given|used|value|for(?: [\w'\"@.-]{1,60}+){1,2}): "
+)
 _QUOTED_VALUE = re.compile(
     r"(?:(?i:like |in )|[\w.]{0,20}+(?=\())?[\[(]?[bruN]?"
     r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)|'(?P<single>[^']*+)|`(?P<ticked>[^`]*+))"""
@@ -44,16 +47,16 @@ _QUERY_KEY = re.compile(r"(.*[_-]|ws)?key", re.I)
 _QUERY_CODE = re.compile(r"code|ticket|app_?id", re.I)
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}|[A-Z]{1,12}|[0-9]{1,5}")
 _METHOD = re.compile(r"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++")
-_SHORTEST_IN_PROSE = 6
-_SHORTEST_CODE = 8
-_SHORTEST_IN_PATH = 12
+_MIN_LENGTH_IN_PROSE = 6
+_MIN_CODE_LENGTH = 8
+_MIN_LENGTH_IN_PATH = 12
 
 
 def assigned_secrets(text: str) -> Iterator[Range]:
     """Yield the range of each value that a credential's name introduces."""
     position = 0
     while assignment := _ASSIGNMENT.search(text, position):
-        value = _value_of(text, assignment)
+        value = _find_value(text, assignment)
         if value is None:
             position = assignment.end("name")
             continue
@@ -62,31 +65,36 @@ def assigned_secrets(text: str) -> Iterator[Range]:
             yield value
 
 
-def _value_of(text: str, assignment: re.Match[str]) -> Range | None:
+def _find_value(text: str, assignment: re.Match[str]) -> Range | None:
+    """Return the range of the value after a name, or None unless it may be a credential."""
     name = assignment["name"]
     start = assignment.end()
-    before = text[max(assignment.start() - 1, 0) : assignment.start()]
+    previous_character = text[max(assignment.start() - 1, 0) : assignment.start()]
     separator = assignment["separator"]
-    if separator == "=" and before in ("", "?", "&"):
+    if separator == "=" and previous_character in ("", "?", "&"):
         if _QUERY_KEY.fullmatch(name):
-            return _quoted(text, start) or _bare(text, start)
+            return _quoted_value(text, start) or _bare_value(text, start)
         if _QUERY_CODE.fullmatch(name):
-            return _unless_word(text, _bare(text, start), _SHORTEST_CODE)
+            return _unless_word(text, _bare_value(text, start), _MIN_CODE_LENGTH)
     if not is_secret_name(name):
         return None
     if name.startswith("--") or assignment["field"]:
-        return _quoted(text, start) or _bare(text, start)
+        return _quoted_value(text, start) or _bare_value(text, start)
     if assignment["item"]:
         # A tuple is a name with its value, but a list may hold only names.
         is_tuple = text.endswith(("(", "(b"), 0, max(assignment.start() - 1, 0))
-        return _quoted(text, start) if is_tuple else _unless_word(text, _quoted(text, start))
+        return (
+            _quoted_value(text, start)
+            if is_tuple
+            else _unless_word(text, _quoted_value(text, start))
+        )
     if assignment["element"] or separator == ">":
-        return _bare(text, start) if before in ("<", ":") else None
+        return _bare_value(text, start) if previous_character in ("<", ":") else None
     if separator == "/":
         return _path_value(text, name, start)
     if separator.strip(" ") in ("", "is", "was"):
-        return _prose_value(text, name, start) if before != "/" else None
-    return _quoted(text, start) or _unquoted_value(text, assignment)
+        return _prose_value(text, name, start) if previous_character != "/" else None
+    return _quoted_value(text, start) or _unquoted_value(text, assignment)
 
 
 def _unquoted_value(text: str, assignment: re.Match[str]) -> Range | None:
@@ -104,8 +112,8 @@ def _unquoted_value(text: str, assignment: re.Match[str]) -> Range | None:
         if match:
             return match.span()
     if scheme := _SCHEME.match(text, start) or (is_header and _ANY_SCHEME.match(text, start)):
-        return _bare(text, scheme.end())
-    value = _bare(text, start)
+        return _bare_value(text, scheme.end())
+    value = _bare_value(text, start)
     # `token: rejected` and `auth:8080` are ordinary text, but `api_key:` is nothing but a label.
     is_compound = "_" in name or name.lower().startswith("x-") or name.lower().endswith("key")
     if value is None or not is_label:
@@ -124,7 +132,7 @@ def _path_value(text: str, name: str, start: int) -> Range | None:
         return None
     if not is_strong_name(name) and _is_route(match[0]):
         return None
-    return _unless_word(text, match.span(), _SHORTEST_IN_PATH)
+    return _unless_word(text, match.span(), _MIN_LENGTH_IN_PATH)
 
 
 def _is_route(part: str) -> bool:
@@ -137,21 +145,22 @@ def _prose_value(text: str, name: str, start: int) -> Range | None:
     """Return what follows the name in a sentence, if it is quoted or could be no word."""
     if not is_strong_name(name):
         return None
-    if interlude := _INTERLUDE.match(text, start):
-        start = interlude.end()
-    quoted = _quoted(text, start)
+    if words_before := _WORDS_BEFORE_VALUE.match(text, start):
+        start = words_before.end()
+    quoted = _quoted_value(text, start)
     if quoted and text[start] in "(<":
         # Brackets may also hold a remark, as in `token (from the cache)`.
         return None if " " in text[quoted[0] : quoted[1]] else _unless_word(text, quoted)
-    return quoted or _unless_word(text, _bare(text, start), _SHORTEST_IN_PROSE)
+    return quoted or _unless_word(text, _bare_value(text, start), _MIN_LENGTH_IN_PROSE)
 
 
-def _quoted(text: str, start: int) -> Range | None:
+def _quoted_value(text: str, start: int) -> Range | None:
+    """Return the range of a value in quotes or brackets, without those."""
     match = _QUOTED_VALUE.match(text, start)
     return match.span(match.lastgroup or 0) if match else None
 
 
-def _bare(text: str, start: int) -> Range | None:
+def _bare_value(text: str, start: int) -> Range | None:
     """Return the range of an unquoted value, without `Bearer` before it or punctuation after."""
     if scheme := _SCHEME.match(text, start):
         start = scheme.end()
@@ -161,10 +170,10 @@ def _bare(text: str, start: int) -> Range | None:
     return start, start + len(match[0].rstrip(".,:)]}"))
 
 
-def _unless_word(text: str, value: Range | None, shortest: int = 0) -> Range | None:
+def _unless_word(text: str, value: Range | None, min_length: int = 0) -> Range | None:
     """Return the range of a value, unless it could be a word of a sentence or of a path."""
     if value is None:
         return None
     secret = text[value[0] : value[1]].lstrip(":")
     is_word = _WORD.fullmatch(secret) or is_error_code(secret)
-    return None if is_word or len(secret) < shortest else value
+    return None if is_word or len(secret) < min_length else value

@@ -1,4 +1,4 @@
-"""Undo the escapes of URLs, HTML and JSON in a text, and keep each character's place."""
+"""Undo the escapes of URLs, HTML and JSON in a text, keeping each character's original offset."""
 
 import html
 import re
@@ -18,7 +18,7 @@ def unescape(text: str) -> tuple[str, list[int]] | None:
     offsets: list[int] = []
     position = 0
     for escape in _ESCAPE.finditer(text):
-        parts += [text[position : escape.start()], _character(escape)]
+        parts += [text[position : escape.start()], _unescaped_character(escape)]
         offsets += range(position, escape.start() + 1)
         position = escape.end()
     if not parts:
@@ -27,7 +27,7 @@ def unescape(text: str) -> tuple[str, list[int]] | None:
     return "".join([*parts, text[position:]]), offsets
 
 
-def _character(escape: re.Match[str]) -> str:
+def _unescaped_character(escape: re.Match[str]) -> str:
     if escape["hex"]:
         return chr(int(escape["hex"], 16))
     if escape["entity"]:

@@ -1,4 +1,4 @@
-"""Find e-mail addresses, and the credentials that their own form or their command gives away."""
+"""Find e-mail addresses, and credentials that their format or a surrounding command reveals."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cormel_import.formats.secrets.assignments import Range
 from cormel_import.formats.secrets.names import is_placeholder, is_strong_name
 
+# The prefixes of tokens from GitHub, GitLab, Slack, Stripe, Google, AWS and others.
 VENDOR_PREFIX = (
     r"gh[pousr]_|github_pat_|glpat-|gls[ac]_|xox[a-z]-|xapp-|[sr]k[_-]|whsec_|AIza|ya29\.|npm_"
     r"|hvs\.|SG\.|A[KS]IA|hf_|shp(?:at|ca|pa|ss)_|pypi-Ag|do[opr]_v1_|dckr_pat_|GOCSPX-"
@@ -16,7 +17,7 @@ _EMAIL = re.compile(
     r"(?:[\w-]{1,63}+\.){1,10}(?P<ending>[^\W\d_]{2,63}))"
 )
 # As in `logo@2x.png`. None of these is a top-level domain.
-_FILE_ENDINGS = {"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"}
+_FILE_EXTENSIONS = {"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "service"}
 _ARGUMENT = r"(?:'(?P<single>[^']*+)|\"(?P<double>[^\"]*+)|(?P<bare>[^\s'\";]++))"
 # The secret is the last named group that matches.
 _CREDENTIALS = [
@@ -47,13 +48,13 @@ _CREDENTIALS = [
     )
 ]
 _INSERT = re.compile(r"\((?P<columns>[\w\s,\"`\[\]]{1,2000}+)\)\s{0,9}+VALUES\b", re.I)
-_SQL_TEXT = re.compile(r"'((?:[^']|'')*+)'?")
+_SQL_STRING = re.compile(r"'((?:[^']|'')*+)'?")
 
 
 def addresses(text: str) -> Iterator[Range]:
     """Yield the range of each e-mail address."""
     for match in _EMAIL.finditer(text):
-        if match["ending"].lower() not in _FILE_ENDINGS:
+        if match["ending"].lower() not in _FILE_EXTENSIONS:
             yield match.span("address")
 
 
@@ -63,13 +64,13 @@ def recognisable_secrets(text: str) -> Iterator[Range]:
         for match in pattern.finditer(text):
             if not is_placeholder(match[match.lastgroup or 0]):
                 yield match.span(match.lastgroup or 0)
-    yield from _inserted_texts(text)
+    yield from _find_inserted_strings(text)
 
 
-def _inserted_texts(text: str) -> Iterator[Range]:
-    """Yield every text among the values of an SQL INSERT, if a column holds a credential."""
+def _find_inserted_strings(text: str) -> Iterator[Range]:
+    """Yield every string among the values of an SQL INSERT, if a column holds a credential."""
     for insert in _INSERT.finditer(text):
         if any(map(is_strong_name, re.findall(r"\w+", insert["columns"]))):
-            literals = _SQL_TEXT.finditer(text, insert.end())
+            literals = _SQL_STRING.finditer(text, insert.end())
             yield from (literal.span(1) for literal in literals if literal[1])
             return

@@ -11,7 +11,7 @@ from cormel_import.formats.secrets.forms import VENDOR_PREFIX, addresses, recogn
 SECRET = "secret"
 EMAIL = "e-mail"
 
-# Only a text that has one of these can hold a secret. polars can run this pattern too.
+# Only a text that matches this can hold a secret. polars can run this pattern too.
 HINT = (
     r"(?i:[@\uff20]|%(25)*40|\\(u00|x)40|&#|&commat|pass|pw|psw|secret|token|cred|jwt|auth|cookie"
     r"|key|sig|sess|s(id|as)\b|code|ticket|app_?id|otp|pin\b|cv[cv]|csrf|xsrf|hmac|bearer|basic"
@@ -19,14 +19,14 @@ HINT = (
     rf"|eyJ| -[apu]|^-u|--user|(\b|%..)({VENDOR_PREFIX})"
 )
 
-_HINT = re.compile(HINT)
+_PREFILTER = re.compile(HINT)
 _MASK = re.compile(rf"\[({SECRET}|{EMAIL}|booking)( [0-9]+)?\]")
 # A URL may be escaped as a parameter of another, which is quoted in JSON.
-_MOST_ESCAPE_LAYERS = 3
+_MAX_ESCAPE_LAYERS = 3
 
 
 class Match(NamedTuple):
-    """Gives the range of a secret in a text, and its `kind`: SECRET or EMAIL."""
+    """The range of a secret in a text, and its `kind`: SECRET or EMAIL."""
 
     start: int
     end: int
@@ -35,18 +35,18 @@ class Match(NamedTuple):
 
 def find_secrets(text: str) -> list[Match]:
     """Return the credentials and e-mail addresses in a text. They may overlap."""
-    if not _HINT.search(text):
+    if not _PREFILTER.search(text):
         return []
-    matches = _find(text, _MOST_ESCAPE_LAYERS)
+    matches = _search(text, _MAX_ESCAPE_LAYERS)
     # A text may have been masked before.
-    masked = {at for mask in _MASK.finditer(text) for at in range(*mask.span())}
+    masked = {offset for mask in _MASK.finditer(text) for offset in range(*mask.span())}
     return [match for match in matches if match.start not in masked]
 
 
 def replace_matches(text: str, matches: list[Match], mask: Callable[[str, str], str]) -> str:
     """Replace each match with `mask(kind, secret)`. Matches that overlap are one secret."""
     merged: list[Match] = []
-    for match in sorted(matches, key=lambda m: (m.start, m.kind != SECRET, -m.end)):
+    for match in sorted(matches, key=lambda match: (match.start, match.kind != SECRET, -match.end)):
         if not merged or match.start >= merged[-1].end:
             merged.append(match)
             continue
@@ -68,13 +68,13 @@ def redact(text: str) -> str:
     return replace_matches(text, find_secrets(text), lambda kind, _: f"[{kind}]")
 
 
-def _find(text: str, layers: int) -> list[Match]:
-    """Search the text as it is written, and also with up to so many layers of escapes undone."""
+def _search(text: str, layers: int) -> list[Match]:
+    """Search the text as it is written, and again with up to `layers` layers of escapes undone."""
     matches = [Match(*span, EMAIL) for span in addresses(text)]
     matches += [Match(*span, SECRET) for span in recognisable_secrets(text)]
     matches += [Match(*span, SECRET) for span in assigned_secrets(text)]
     if layers and (unescaped := unescape(text)):
-        plain, offsets = unescaped
-        for start, end, kind in _find(plain, layers - 1):
+        unescaped_text, offsets = unescaped
+        for start, end, kind in _search(unescaped_text, layers - 1):
             matches.append(Match(offsets[start], offsets[end], kind))
     return matches

@@ -1,4 +1,8 @@
-"""Tell the names that credentials go by, and the values that are plainly none."""
+"""Recognise the names of fields that hold credentials, and values that cannot be credentials.
+
+A *strong* name, such as `api_key`, can mean nothing else. A *weak* one, such as `auth`, is also an
+ordinary word, so it counts only where a value is clearly assigned to it.
+"""
 
 import re
 from functools import lru_cache
@@ -22,7 +26,7 @@ _WEAK_NAME = re.compile(
     rf"(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))({_WEAK})([_.-]?(header|value|code|data|[0-9]{{1,3}}))?$",
     re.I,
 )
-# Elsewhere, as in `cache.key`, a key is only an identifier. `STRIPE_KEY` is an environment's name.
+# Elsewhere, as in `cache.key`, a key is only an identifier. `STRIPE_KEY` is a variable's name.
 _KEY_NAME = re.compile(
     r"(^|\.)x[_-][\w-]*key$|(header|metadata|query|param)s?\.(.*[_-])?key$|(?-i:[A-Z]_KEY)$", re.I
 )
@@ -56,7 +60,7 @@ _ERROR_CODE = re.compile(
     # Or a sentence starts, as in `context canceled`.
     r"|context|not|cannot|unable"
 )
-_LONGEST_ERROR_CODE = 60
+_MAX_ERROR_CODE_LENGTH = 60
 
 
 @lru_cache(maxsize=1 << 12)
@@ -89,4 +93,4 @@ def is_placeholder(value: str) -> bool:
 
 def is_error_code(value: str) -> bool:
     """Return True for a word such as `invalid_grant`, which says why a credential was refused."""
-    return len(value) <= _LONGEST_ERROR_CODE and bool(_ERROR_CODE.fullmatch(value))
+    return len(value) <= _MAX_ERROR_CODE_LENGTH and bool(_ERROR_CODE.fullmatch(value))

@@ -109,7 +109,7 @@ def put_float(address: Any, bits: Any) -> Any:
     Its magnitude must be 0, or between SMALLEST_FLOAT and LARGEST_FLOAT.
     """
     store(address, u64(ord("-")))
-    address = address + (bits >> 31)
+    address += bits >> 31
     bits = bits & 0x7FFFFFFF
     if bits == 0:
         store(address, u64(0x302E30))  # "0.0"
@@ -123,7 +123,7 @@ def put_float(address: Any, bits: Any) -> Any:
     store(address + 1, last_digits | _ASCII_ZEROS)
     if fraction % u64(10**8):
         last_digits = _eight_digits(fraction % u64(10**8))
-        address = address + 8
+        address += 8
         store(address + 1, last_digits | _ASCII_ZEROS)
     return address + 9 - (leading_zeros(last_digits | u64(1)) >> 3)
 
@@ -133,7 +133,7 @@ def put_millionths(address: Any, value: Any) -> Any:
     """Write a signed number of millionths as a decimal, without trailing zeros."""
     if value >> u64(63):
         store(address, u64(ord("-")))
-        address = address + 1
+        address += 1
         value = u64(0) - value
     address = put_unsigned(address, value // u64(10**6))
     digits = _eight_digits(value % u64(10**6) * u64(100))
@@ -157,8 +157,8 @@ def put_date(address: Any, bits: Any) -> Any:
     month = (u64(5) * day + u64(461)) // u64(153)
     day -= (u64(153) * month - u64(457)) // u64(5) - u64(1)
     if month > u64(12):
-        year = year + u64(1)
-        month = month - u64(12)
+        year += u64(1)
+        month -= u64(12)
     digits = _eight_digits(year * u64(10_000) + month * u64(100) + day) | _ASCII_ZEROS
     store(
         address, digits & u64(0xFFFFFFFF) | (digits >> u64(32) & u64(0xFFFF)) << u64(40) | _DASHES

@@ -210,7 +210,7 @@ def _format_rows(
                     value = load(values + 8 * i)
                     if value >> u64(63):
                         store(address, u64(ord("-")))
-                        address = address + 1
+                        address += 1
                         value = u64(0) - value
                     address = put_unsigned(address, value)
                 elif encoding == _TEXT:
@@ -237,5 +237,6 @@ def _format_rows(
             address += 1
         # The line break replaces the last comma.
         store(address - 1, u64(ord("\n")))
-        state[_ROW], state[_LONGEST] = row + 1, max(state[_LONGEST], address - row_start)
+        state[_ROW] = row + 1
+        state[_LONGEST] = max(state[_LONGEST], address - row_start)
     return address - out

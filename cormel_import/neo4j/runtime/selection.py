@@ -42,7 +42,7 @@ def find_runtime(choice: RuntimeChoice, progress: Progress) -> Runtime:
         return runtime
     if version is None:
         raise CormelError(
-            f"Neo4j {wanted} is not one that we fetch, only {' and '.join(pinned_versions())}. "
+            f"Neo4j {wanted} cannot be downloaded, only {' and '.join(pinned_versions())}. "
             "For another, pass --neo4j-home, or --docker with its full version."
         )
     release = prepare_release(fetch_release(version, progress))

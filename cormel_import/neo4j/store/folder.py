@@ -82,7 +82,7 @@ class DatabaseFolder:
                 entry.name not in our_files for entry in self.path.iterdir()
             ):
                 raise CormelError(
-                    f"{self.path} is neither empty nor a database folder of ours, so it is left "
+                    f"{self.path} is neither empty nor a cormel-import database, so it is left "
                     "alone. Name another folder with --db."
                 )
 

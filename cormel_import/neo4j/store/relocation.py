@@ -17,7 +17,9 @@ def follow_move(folder: DatabaseFolder, progress: Progress) -> None:
     if store is None or not store.moved_file.exists():
         return
     with folder.locked(), folder.server_changing():
-        progress.notice(f"{folder.path} was moved while its server ran, so that is started again.")
+        progress.notice(
+            f"{folder.path} was moved while its server ran, so the server is restarted."
+        )
         runtime = selection.runtime_for(store, progress)
         selection.stop(store, kill=True)
         with progress.stage("start"):

@@ -146,7 +146,7 @@ def test_a_folder_of_a_later_format_is_left_alone(tmp_path, incident):
 @pytest.mark.parametrize(
     ("choice", "message"),
     [
-        (RuntimeChoice("4.4"), "is not one that we fetch"),
+        (RuntimeChoice("4.4"), "cannot be downloaded"),
         (RuntimeChoice("4.4.1", docker=True), "too old"),
         (RuntimeChoice(home="."), "is not a Neo4j installation"),
         (RuntimeChoice(home=".", docker=True), "not both"),
