@@ -26,15 +26,15 @@ HASHES = range(1 << 32)
 _SORT_KEY = ":at"
 
 
-def spill(frame: pl.DataFrame, path: Path, at: NDArray[Any] | None = None) -> Path:
+def spill(frame: pl.DataFrame, path: Path, sort_keys: NDArray[Any] | None = None) -> Path:
     """Write a frame in the order of its sort keys, and return `path`.
 
     Rows with equal keys keep their order. Without sort keys, the file can only be read whole.
     """
-    if at is not None:
-        frame = frame.with_columns(pl.Series(_SORT_KEY, at, pl.UInt32))
-        if not (at[1:] >= at[:-1]).all():
-            frame = frame.rechunk()[_stable_order(at)]
+    if sort_keys is not None:
+        frame = frame.with_columns(pl.Series(_SORT_KEY, sort_keys, pl.UInt32))
+        if not (sort_keys[1:] >= sort_keys[:-1]).all():
+            frame = frame.rechunk()[_stable_order(sort_keys)]
     # Arrow's oldest layout copies the text out. String views would write their whole buffers.
     with path.open("wb") as stream:
         frame.rechunk().write_ipc(

@@ -14,7 +14,7 @@ from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
 from cormel_import.files.decompression import AVRO_MAGIC
 from cormel_import.files.lakes import refuse_lake_tables
-from cormel_import.files.outputs import OWN_FOLDER
+from cormel_import.files.outputs import STATE_FOLDER
 from cormel_import.progress import Progress
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -40,7 +40,7 @@ class Listed:
 
 
 def list_files(
-    paths: Paths, notices: list[str], endings: tuple[str, ...] | None, by_name: bool = True
+    paths: Paths, notices: list[str], extensions: tuple[str, ...] | None, by_name: bool = True
 ) -> list[Listed]:
     """Return each input file once, sorted by name, or else in the order given.
 
@@ -60,7 +60,7 @@ def list_files(
             continue
         refuse_lake_tables([path])
         for entry in _walk(path, set()):
-            if _is_input_file(entry, endings):
+            if _is_input_file(entry, extensions):
                 files_by_real_path.setdefault(
                     entry.resolve(), Listed(regular_file(entry), named=False)
                 )
@@ -78,13 +78,13 @@ def list_files(
 
 
 def files_ending(
-    paths: Paths, endings: tuple[str, ...], progress: Progress, by_name: bool = True
+    paths: Paths, extensions: tuple[str, ...], progress: Progress, by_name: bool = True
 ) -> list[Path]:
     """Return the paths from `list_files`, showing its notices, or raise if there are none."""
     notices: list[str] = []
-    files = [file.path for file in list_files(paths, notices, endings, by_name)]
+    files = [file.path for file in list_files(paths, notices, extensions, by_name)]
     if not files:
-        raise CormelError(" ".join([f"The input has no {' or '.join(endings)} file.", *notices]))
+        raise CormelError(" ".join([f"The input has no {' or '.join(extensions)} file.", *notices]))
     for notice in notices:
         progress.notice(notice)
     return files
@@ -113,7 +113,7 @@ def is_dated(name: str) -> bool:
 
 def is_bookkeeping(name: str) -> bool:
     """Return True for a name such as `_SUCCESS`, which another tool or this one leaves by data."""
-    return name == OWN_FOLDER or bool(_BOOKKEEPING.fullmatch(name))
+    return name == STATE_FOLDER or bool(_BOOKKEEPING.fullmatch(name))
 
 
 def as_paths(paths: Paths) -> list[Path]:

@@ -24,7 +24,7 @@ from cormel_import.errors import CormelError
 from cormel_import.files.extensions import check_file_ending, check_folder_name
 from cormel_import.files.working_folders import working_folder
 
-OWN_FOLDER = ".cormel-import"
+STATE_FOLDER = ".cormel-import"
 # Other extensions that a file of rejects may have, for the same format.
 _EQUIVALENT_EXTENSIONS = {".jsonl": (".ndjson",), ".gkg.csv": (".tsv",)}
 
@@ -40,27 +40,27 @@ class Ledger:
     file: Path
     owner: str
 
-    def unchanged(self) -> list[str]:
+    def unchanged_files(self) -> list[str]:
         """Return the names of the owner's files that are still as they were written."""
         return [name for name, stamp in self._entries() if _stamp(self.folder / name) == stamp]
 
     def intact(self, name: str) -> bool:
         """Return True if `name`, and every file published with it, is unchanged."""
-        unchanged = self.unchanged()
+        unchanged = self.unchanged_files()
         return name in unchanged and len(unchanged) == len(self._entries())
 
     def check_free(self, names: Iterable[str]) -> None:
         """Raise if one of the names is taken by a file that the owner may not replace."""
-        for name in sorted(set(names) - set(self.unchanged())):
+        for name in sorted(set(names) - set(self.unchanged_files())):
             if os.path.lexists(self.folder / name):
                 raise CormelError(
                     f"{self.folder / name} is in the way: this command did not write it, or it "
                     "has changed since. Move it, or name another place."
                 )
 
-    def protect(self, inputs: Iterable[Path]) -> None:
+    def check_inputs_kept(self, inputs: Iterable[Path]) -> None:
         """Raise if publishing would replace one of the run's inputs."""
-        replaceable = {(self.folder / name).resolve() for name in self.unchanged()}
+        replaceable = {(self.folder / name).resolve() for name in self.unchanged_files()}
         for path in inputs:
             if path.resolve() in replaceable:
                 raise CormelError(f"{path} is an input, and would be replaced. Name another place.")
@@ -72,7 +72,7 @@ class Ledger:
         file (a manifest, say) is present only when all the others are.
         """
         self.check_free(files)
-        old_names = self.unchanged()
+        old_names = self.unchanged_files()
         if old_names:
             # A file with a new name holds the same kind of data as the most private old one.
             strictest = min(old_names, key=lambda name: (self.folder / name).stat().st_mode & 0o077)
@@ -131,23 +131,25 @@ def output_folder(
     if folder.exists() and not folder.is_dir():
         raise CormelError(f"{folder} is a file, and a folder is needed.")
     check_folder_name(folder)
-    state_folder = folder / OWN_FOLDER
+    state_folder = folder / STATE_FOLDER
     is_new = not folder.exists()
     state_folder.mkdir(parents=True, exist_ok=True)
     work = state_folder.resolve() / f"{command}-work"
-    with exclusive(state_folder / f"{command}.lock", folder):
+    with lock_folder(state_folder / f"{command}.lock", folder):
         shutil.rmtree(work, ignore_errors=True)
         ledger = Ledger(folder, state_folder / f"{command}.json", command)
-        ledger.protect(inputs)
+        ledger.check_inputs_kept(inputs)
         output = OutputFolder(ledger, work / "draft", work)
-        is_private = any(not (folder / name).stat().st_mode & 0o004 for name in ledger.unchanged())
+        is_private = any(
+            not (folder / name).stat().st_mode & 0o004 for name in ledger.unchanged_files()
+        )
         work.mkdir(0o700 if is_private else 0o777)
         output.draft.mkdir()
         try:
             yield output
         finally:
             shutil.rmtree(work, ignore_errors=True)
-            if not output.ledger.unchanged():
+            if not output.ledger.unchanged_files():
                 output.ledger.file.unlink(missing_ok=True)
             if (
                 is_new
@@ -169,7 +171,7 @@ def check_output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> No
     """Refuse a path that holds a file which `owner` did not write, or one of the run's `inputs`."""
     ledger = _file_ledger(path, owner)
     ledger.check_free([path.name])
-    ledger.protect(inputs)
+    ledger.check_inputs_kept(inputs)
 
 
 @contextmanager
@@ -186,27 +188,27 @@ def output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> Iterator
 class RejectsFile:
     """The destination of rejected input: the path in --rejects, or else a new `rejected-N`."""
 
-    chosen: str | os.PathLike[str] | None
-    ending: str
+    requested_path: str | os.PathLike[str] | None
+    extension: str
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Raise if the requested path has the wrong extension or may not be replaced."""
-        if self.chosen:
-            extension = Path(f"rejected{self.ending}").suffix
-            extensions = (extension, *_EQUIVALENT_EXTENSIONS.get(self.ending, ()))
-            check_file_ending(Path(self.chosen), extensions, "--rejects")
-            check_output_file(Path(self.chosen), self._owner, inputs)
+        if self.requested_path:
+            extension = Path(f"rejected{self.extension}").suffix
+            extensions = (extension, *_EQUIVALENT_EXTENSIONS.get(self.extension, ()))
+            check_file_ending(Path(self.requested_path), extensions, "--rejects")
+            check_output_file(Path(self.requested_path), self._owner, inputs)
 
     def write(self, fill: Callable[[Path], object]) -> Path:
         """Write the file by calling `fill` with a draft path, and return its final path."""
-        if self.chosen:
-            with output_file(Path(self.chosen), self._owner) as draft:
+        if self.requested_path:
+            with output_file(Path(self.requested_path), self._owner) as draft:
                 fill(draft)
-            return Path(self.chosen)
-        with _draft_path(Path(f"rejected{self.ending}")) as draft:
+            return Path(self.requested_path)
+        with _draft_path(Path(f"rejected{self.extension}")) as draft:
             fill(draft)
             for number in itertools.count(1):
-                target = Path(f"rejected-{number}{self.ending}")
+                target = Path(f"rejected-{number}{self.extension}")
                 # Creating the file is what claims its name, so two runs never take the same one.
                 with suppress(FileExistsError):
                     target.touch(exist_ok=False)
@@ -215,7 +217,7 @@ class RejectsFile:
 
     @property
     def _owner(self) -> str:
-        return f"--rejects {self.ending}"
+        return f"--rejects {self.extension}"
 
 
 @contextmanager
@@ -236,7 +238,7 @@ def _publishing_lock() -> FileLock:
 
 
 @contextmanager
-def exclusive(lock_file: Path, folder: Path, wait_seconds: float = 0) -> Iterator[None]:
+def lock_folder(lock_file: Path, folder: Path, wait_seconds: float = 0) -> Iterator[None]:
     """Hold a folder's lock, or raise if it is not free within `wait_seconds`."""
     try:
         lock = FileLock(lock_file).acquire(timeout=wait_seconds)

@@ -42,7 +42,7 @@ class Property:
     """A property's polars type and merge rule."""
 
     dtype: Any
-    repeats: Repeats = Repeats.FIRST
+    merge_rule: Repeats = Repeats.FIRST
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Label:
     @property
     def must_agree(self) -> bool:
         """Return True if rows that contradict a node of this label are rejected."""
-        return any(definition.repeats == Repeats.AGREED for definition in self.properties.values())
+        return any(
+            definition.merge_rule == Repeats.AGREED for definition in self.properties.values()
+        )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.drop(column.name for column in rows if len(rows) == column.null_count() > 0)
 
 
-def by_types(rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, NDArray[np.int64]]]:
+def split_by_column_types(rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, NDArray[np.int64]]]:
     """Split rows into a few groups, in each of which every property has a single type.
 
     A property with values of several types has a `typed_column` for each, but a CSV header can
@@ -100,7 +100,7 @@ def exact_double(single: pl.Expr) -> pl.Expr:
     return single.cast(pl.String).cast(pl.Float64)
 
 
-def plain(frame: pl.DataFrame) -> pl.DataFrame:
+def normalize_values(frame: pl.DataFrame) -> pl.DataFrame:
     """Return the frame with values as the database holds them: doubles, and real lists."""
     return frame.with_columns(exact_double(pl.col(pl.Float32))).select(
         pl.concat_list(name).alias(name.removesuffix(SINGLETON))
@@ -121,7 +121,7 @@ def combine(parts: list[GraphPart]) -> GraphPart:
 def _combine_by_name(parts: list[dict[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:
     names = dict.fromkeys(name for tables in parts for name in tables if len(tables[name]))
     return {
-        name: _concat_tables([plain(tables[name]) for tables in parts if name in tables])
+        name: _concat_tables([normalize_values(tables[name]) for tables in parts if name in tables])
         for name in names
     }
 

@@ -99,7 +99,7 @@ def as_key(column: pl.Series) -> pl.Series:
     ).to_series()
 
 
-def keys_as(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
+def cast_keys(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
     """Give key columns the names and types in `key`, with null where that would change a key."""
     pairs = zip(keys, key.items(), strict=True)
     return pl.DataFrame({name: _cast_key(column, dtype) for column, (name, dtype) in pairs})

@@ -30,7 +30,7 @@ ENTRY = "kernel_entry"
 _CHECKSUM_BYTES = 32
 
 # The `inline` functions that have not been registered with numba yet.
-parts: list[Callable[..., Any]] = []
+pending_inline_functions: list[Callable[..., Any]] = []
 # Machine code is freed with its LLVM engine, so the engines are kept for the life of the process.
 _engines: list[Any] = []
 
@@ -41,7 +41,7 @@ class KernelError(Exception):
 
 def inline(function: F) -> F:
     """Mark a function that only kernels call, and that is compiled into them."""
-    parts.append(function)
+    pending_inline_functions.append(function)
     return function
 
 
@@ -78,9 +78,9 @@ def kernel(function: F) -> F:
 
 
 def _numba_dispatcher(function: Callable[..., Any], cached: bool) -> Any:
-    from cormel_import.jit.object_files import dispatcher
+    from cormel_import.jit.object_files import numba_dispatcher
 
-    return dispatcher(function, cached)
+    return numba_dispatcher(function, cached)
 
 
 @cache
@@ -116,9 +116,9 @@ def _load_entry_point(function: Callable[..., Any], signature: Signature) -> Cal
     path = cache_folder() / "kernels" / name
     code = _read_cached_code(path)
     if code is None:
-        from cormel_import.jit.object_files import object_code
+        from cormel_import.jit.object_files import compile_to_object_code
 
-        code = object_code(function, signature, machine)
+        code = compile_to_object_code(function, signature, machine)
         _write_cached_code(path, code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))

@@ -17,14 +17,16 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 
 @cache
-def dispatcher(function: Callable[..., Any], cached: bool = False) -> Any:
+def numba_dispatcher(function: Callable[..., Any], cached: bool = False) -> Any:
     """Return numba's compiled form of a kernel, after registering any new inline functions."""
-    while compiler.parts:
-        register_jitable(forceinline=True, **_OPTIONS)(compiler.parts.pop())
+    while compiler.pending_inline_functions:
+        register_jitable(forceinline=True, **_OPTIONS)(compiler.pending_inline_functions.pop())
     return njit(forceinline=True, cache=cached, **_OPTIONS)(function)
 
 
-def object_code(function: Callable[..., Any], signature: Signature, machine: Any) -> bytes:
+def compile_to_object_code(
+    function: Callable[..., Any], signature: Signature, machine: Any
+) -> bytes:
     """Compile a kernel for one signature, and return the content of its object file."""
     entry = _build_entry_point(function, signature)
     compiled = cfunc(types.int64(types.CPointer(types.int64)))(entry)
@@ -66,5 +68,10 @@ def _build_entry_point(function: Callable[..., Any], signature: Signature) -> An
     if function.__annotations__["return"] is None:
         # The entry point always returns an integer.
         call = f"({call}, 0)[1]"
-    names = {"kernel": dispatcher(function), "carray": carray, "as_pointer": as_pointer, "np": np}
+    names = {
+        "kernel": numba_dispatcher(function),
+        "carray": carray,
+        "as_pointer": as_pointer,
+        "np": np,
+    }
     return eval(f"lambda words: {call}", names)

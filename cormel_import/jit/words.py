@@ -19,7 +19,7 @@ u64 = np.uint64
 
 
 @inline
-def half_word(data: Any, offset: Any) -> Any:
+def read_half_word(data: Any, offset: Any) -> Any:
     """Read four bytes. LLVM turns this into one load, and the indexes can still be checked."""
     i = u64(offset)
     return (
@@ -33,14 +33,14 @@ def half_word(data: Any, offset: Any) -> Any:
 @inline
 def word(data: Any, offset: Any, size: Any) -> Any:
     """Read up to eight bytes, with zeros in place of those past `size`."""
-    value = half_word(data, offset) | half_word(data, offset + 4) << u64(32)
+    value = read_half_word(data, offset) | read_half_word(data, offset + 4) << u64(32)
     # The mask is shifted in two halves, because a single shift by 64 bits is undefined.
     half_bits = u64(4 * min(max(size, 0), 8))
     return value & ((u64(1) << half_bits << half_bits) - u64(1))
 
 
 @inline
-def put_word(out: Any, offset: Any, value: Any) -> None:
+def write_word(out: Any, offset: Any, value: Any) -> None:
     """Write eight bytes. LLVM turns this into one store."""
     for i in range(8):
         out[u64(offset) + u64(i)] = value >> u64(8 * i) & u64(0xFF)

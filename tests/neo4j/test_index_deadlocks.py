@@ -3,7 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
-from cormel_import.neo4j.bolt.indexes import Index, create, default_name, drop_index, index_states
+from cormel_import.neo4j.bolt.indexes import (
+    Index,
+    default_name,
+    drop_index,
+    index_states,
+    submit_indexes,
+)
 from cormel_import.neo4j.bolt.sessions import connect
 
 
@@ -18,6 +24,6 @@ def test_indexes_of_one_label_can_be_dropped_at_the_same_time(scratch):
 
     with connect(scratch, None) as session, ThreadPoolExecutor(len(indexes)) as pool:
         for _ in range(5):
-            create(session, indexes)
+            submit_indexes(session, indexes)
             list(pool.map(drop, indexes))
             assert index_states(session).keys().isdisjoint(indexes)

@@ -108,7 +108,7 @@ def _describe_conflicts(rows: pl.DataFrame, names: list[str]) -> pl.Series:
 
 
 def _names_with_rule(properties: Mapping[str, Property], rule: Repeats) -> list[str]:
-    return [name for name, definition in properties.items() if definition.repeats == rule]
+    return [name for name, definition in properties.items() if definition.merge_rule == rule]
 
 
 def _merge_simple_rules(
@@ -116,9 +116,9 @@ def _merge_simple_rules(
 ) -> pl.DataFrame:
     """Merge to a row per key, leaving out the MOST_COMMON properties."""
     rules = {
-        name: definition.repeats
+        name: definition.merge_rule
         for name, definition in properties.items()
-        if definition.repeats in _AGGREGATIONS
+        if definition.merge_rule in _AGGREGATIONS
     }
     numbers, first_rows = number_distinct(digest(rows.select(key)))
     merged = rows.select(*key, *rules)

@@ -38,7 +38,7 @@ from cormel_import.graph.tables import (
     key_columns,
     without_empty_columns,
 )
-from cormel_import.graph.values import keys_as
+from cormel_import.graph.values import cast_keys
 
 R = TypeVar("R")
 
@@ -168,7 +168,7 @@ def _bare_nodes(
             if is_bare.any():
                 key = schema.labels[label].key
                 creating = rows.filter(is_bare)
-                keys = keys_as(creating.select(key_columns(side, len(key))), key)
+                keys = cast_keys(creating.select(key_columns(side, len(key))), key)
                 ids = resolutions[creating[end]].node_id.alias(ID)
                 frames_by_label[label].append(keys.insert_column(0, ids))
     for label, frames in frames_by_label.items():

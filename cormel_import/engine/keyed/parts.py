@@ -43,7 +43,7 @@ class Links:
     row index, as START_ROW or END_ROW. Its key is then not hashed again.
     """
 
-    ends: Ends
+    pattern: Ends
     rows: pl.DataFrame
     creates: bool = True
 
@@ -64,11 +64,11 @@ class KeyedPart:
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
     relationships: list[Links] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    stored: dict[str, pl.DataFrame] = field(default_factory=dict)
+    stored_keys: dict[str, pl.DataFrame] = field(default_factory=dict)
     again: Callable[[], dict[str, pl.DataFrame]] | None = None
 
 
-def refusals(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:
+def build_rejections(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:
     """Return a table in REJECTION_SCHEMA that rejects these rows."""
     reason = pl.lit(why.value) if isinstance(why, Why) else why
     return rows.select(ROW, ENTRY, reason.alias(WHY), detail.alias(DETAIL)).cast(REFUSALS)

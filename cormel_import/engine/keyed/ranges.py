@@ -39,7 +39,7 @@ class RangeJob(Generic[N]):
 
     name: N
     spills: list[tuple[int, Path]]
-    numbers: range
+    sort_keys: range
     stem: Path
 
 
@@ -75,7 +75,7 @@ def read_range(job: RangeJob[Any]) -> Iterator[pl.DataFrame]:
             yield pl.concat(frames, how="diagonal")
             frames = []
             size = 0
-        rows = read_spill(path, job.numbers).sort(_ORDER).drop(_ORDER)
+        rows = read_spill(path, job.sort_keys).sort(_ORDER).drop(_ORDER)
         frames.append(rows.with_columns(pl.lit(part, pl.UInt32).alias(PART)))
         size += _estimate_bytes(rows)
     yield pl.concat(frames, how="diagonal")

@@ -88,10 +88,10 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
     nodes = {label: rows for label, rows in part.nodes.items() if len(rows)}
     relationships = [table for table in part.relationships if len(table.rows)]
     unknown_labels = nodes.keys() - schema.labels.keys()
-    unknown_patterns = {table.ends for table in relationships} - set(schema.ends)
+    unknown_patterns = {table.pattern for table in relationships} - set(schema.ends)
     if unknown_labels or unknown_patterns:
         raise ValueError(f"The schema lacks {unknown_labels | unknown_patterns}.")
-    uses = _collect_key_uses(schema, nodes, relationships, part.stored)
+    uses = _collect_key_uses(schema, nodes, relationships, part.stored_keys)
     mention_count, mentions_by_use = _spill_mentions(schema, uses, _file(stem, "mentions"))
 
     for i, (label, rows) in enumerate(nodes.items()):
@@ -105,7 +105,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         extra_columns = [ROW, ENTRY]
         if with_keys or table.creates:
             extra_columns += table.rows.select(pl.selectors.starts_with(START_KEY, END_KEY)).columns
-        rows = _conform(table.rows, schema.types[table.ends.type].dtypes, extra_columns)
+        rows = _conform(table.rows, schema.types[table.pattern.type].dtypes, extra_columns)
         starts = pl.Series(START, next(mentions_by_use))
         ends = pl.Series(END, next(mentions_by_use))
         spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
@@ -114,7 +114,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         stem=stem,
         mention_count=mention_count,
         node_rows={label: len(rows) for label, rows in nodes.items()},
-        relationships=[(table.ends, table.creates) for table in relationships],
+        relationships=[(table.pattern, table.creates) for table in relationships],
         counts=part.counts,
         rereads_nodes=bool(part.again),
     )
@@ -135,8 +135,8 @@ def _collect_key_uses(
         uses.append(_KeyUse(label, node_keys[label], rows.select(is_accepted).to_series()))
     for table in relationships:
         for name, side, row_column in (
-            (table.ends.start, START_KEY, START_ROW),
-            (table.ends.end, END_KEY, END_ROW),
+            (table.pattern.start, START_KEY, START_ROW),
+            (table.pattern.end, END_KEY, END_ROW),
         ):
             if row_column in table.rows:
                 uses.append(_KeyUse(name, node_keys[name], row_indexes=table.rows[row_column]))

@@ -18,7 +18,7 @@ from cormel_import.engine.keyed.merging import (
     merge_within_part,
 )
 from cormel_import.engine.keyed.node_step import NodeSpills, read_rejected_nodes
-from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, Why, refusals
+from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, Why, build_rejections
 from cormel_import.engine.keyed.ranges import RangeJob, Spilled, read_range, spill_table
 from cormel_import.engine.keyed.read_step import StagedPart
 from cormel_import.engine.keyed.resolve_step import NO_NODE, SEVERAL_NODES, Resolutions
@@ -35,7 +35,7 @@ from cormel_import.graph.tables import (
     key_columns,
     without_empty_columns,
 )
-from cormel_import.graph.values import keys_as
+from cormel_import.graph.values import cast_keys
 
 R = TypeVar("R")
 
@@ -67,7 +67,7 @@ def write_relationships(
     rejected_nodes = read_rejected_nodes(part, node_spills, rejected_variants)
     rejections = []
     if rejected_nodes is not None:
-        rejections.append(refusals(rejected_nodes, Why.CONTRADICTS, pl.col(DETAIL)))
+        rejections.append(build_rejections(rejected_nodes, Why.CONTRADICTS, pl.col(DETAIL)))
     written: list[R] = []
     to_merge: list[tuple[Ends, Spilled]] = []
     for i, (declared, _) in enumerate(part.relationships):
@@ -126,12 +126,12 @@ def _reject_unmatched(
         if (is_unmatched := rows[end] < 0).any():
             reasons = {NO_NODE: Why.NO_NODE.value, SEVERAL_NODES: Why.SEVERAL_NODES.value}
             reason = pl.col(end).replace_strict(reasons)
-            rejections.append(refusals(rows.filter(is_unmatched), reason, pl.lit(side)))
+            rejections.append(build_rejections(rows.filter(is_unmatched), reason, pl.lit(side)))
             rows = rows.filter(~is_unmatched)
         if rejected_nodes is not None:
             rejected_ends = rejected_nodes.select(ROW, pl.col(ID).alias(end))
             orphans = rows.join(rejected_ends, on=(ROW, end), how="semi")
-            rejections.append(refusals(orphans, Why.OWN_NODE_REFUSED, pl.lit(side)))
+            rejections.append(build_rejections(orphans, Why.OWN_NODE_REFUSED, pl.lit(side)))
             rows = rows.join(rejected_ends, on=(ROW, end), how="anti", maintain_order="left")
     return rows
 
@@ -154,7 +154,7 @@ def _cast_end_keys(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> pl
         key = schema.labels[label].key
         names = key_columns(side, len(key))
         rows = rows.with_columns(
-            keys_as(rows.select(names), dict(zip(names, key.values(), strict=True)))
+            cast_keys(rows.select(names), dict(zip(names, key.values(), strict=True)))
         )
     return rows
 

@@ -37,7 +37,7 @@ class Container:
     sync: bytes
     body: int
     size: int
-    modified: int
+    modified_ns: int
     is_copy: bool = False
 
 
@@ -154,7 +154,7 @@ def read_blocks(file_split: FileSplit, inflated: bool = True) -> Iterator[Block]
 def _reopen(file: Container) -> BinaryIO:
     """Open the file again, and raise if it has changed since its header was read."""
     stat = file.location.stat()
-    if (stat.st_size, stat.st_mtime_ns) != (file.size, file.modified):
+    if (stat.st_size, stat.st_mtime_ns) != (file.size, file.modified_ns):
         raise BadFileError(file.path, "changed while it was being read")
     return file.location.open("rb", buffering=1 << 18)
 

@@ -12,7 +12,7 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.avro import kernel
 from cormel_import.formats.avro.container import Block, Container, FileSplit, read_blocks
 from cormel_import.formats.avro.kernel import MAX_VALUE_BYTES, Fault
-from cormel_import.formats.avro.nested import Nested
+from cormel_import.formats.avro.nested import NestedField
 from cormel_import.formats.avro.program import FIRST_FIELD, Column, Program, Want, compile_schema
 from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
 from cormel_import.formats.avro.table import NestedValues, Table
@@ -91,7 +91,7 @@ class Decoder:
             )
         except SchemaError as error:
             raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
-        self._max_empty_records = MAX_EMPTY_RECORDS if schema.empty else 0
+        self._max_empty_records = MAX_EMPTY_RECORDS if schema.takes_no_bytes else 0
         self._code = np.array(self._program.code, np.int64)
         tables = self._program.tables
         nested = self._program.nested
@@ -127,7 +127,7 @@ class Decoder:
         if blocks:
             yield self._decode(FileSplit(file, blocks[0].file_offset, file_end), data, blocks)
 
-    def no_rows(self) -> dict[str, Table]:
+    def empty_tables(self) -> dict[str, Table]:
         """Return every table with its columns and no rows."""
         data = np.zeros(PADDING, np.uint8)
         return {
@@ -189,7 +189,7 @@ class Decoder:
         return batch
 
 
-def _read_nested(batch: Batch, table: Table, field: Nested) -> NestedValues:
+def _read_nested(batch: Batch, table: Table, field: NestedField) -> NestedValues:
     """Decode each distinct value of a nested field, and put its number into the rows' cells."""
     raw = replace(table, columns={"raw": Column(field.cell, "raw")}).series("raw").fill_null(b"")
     numbers = raw.rank("dense").cast(pl.Int64).to_numpy() - 1

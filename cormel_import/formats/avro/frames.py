@@ -45,14 +45,14 @@ class FrameDecoder:
     def __init__(self, file: Container) -> None:
         self._file = file
         self._compiler = _FrameCompiler({})
-        self._decoder = Decoder(file, self._compiler.program)
+        self._decoder = Decoder(file, self._compiler.compile)
         self.recursive = self._compiler.recursive
         self.wide_decimals = self._compiler.wide_decimals
 
     @property
     def schema(self) -> pl.Schema:
         """Return the schema of the frames."""
-        return self._frame(self._decoder.no_rows()).schema
+        return self._frame(self._decoder.empty_tables()).schema
 
     def read(self, file_split: FileSplit) -> pl.DataFrame:
         """Return a split's records, one per row."""
@@ -72,7 +72,7 @@ class FrameDecoder:
 class _FrameCompiler(Compiler):
     """Compiles a schema so that every field is kept. `build` is the whole record's builder."""
 
-    def program(self, schema: Type) -> Program:
+    def compile(self, schema: Type) -> Program:
         """Compile the file's schema."""
         self.recursive: list[str] = []
         self.wide_decimals: list[str] = []
@@ -89,13 +89,15 @@ class _FrameCompiler(Compiler):
         self.nested[table] = []
         call = self.emit(Op.CALL, int(table))
         jump_past = self.emit(Op.JUMP)
-        self.point_here(call)
-        build = self.field(item, table, path, ancestors)
+        self.patch_jump(call)
+        build = self.compile_field(item, table, path, ancestors)
         self.emit(Op.RETURN)
-        self.point_here(jump_past)
+        self.patch_jump(jump_past)
         return table, build
 
-    def field(self, avro_type: Type, table: str, path: str, ancestors: tuple[Type, ...]) -> Builder:
+    def compile_field(
+        self, avro_type: Type, table: str, path: str, ancestors: tuple[Type, ...]
+    ) -> Builder:
         """Compile a field of `table`, and return its builder. `ancestors` are its outer records."""
         self.fields_left -= 1
         if self.fields_left < 0:
@@ -104,24 +106,24 @@ class _FrameCompiler(Compiler):
             self.recursive.append(path)
         elif avro_type.kind == "union" and avro_type.branches():
             builders: list[Builder] = []
-            self.branches(
+            self.compile_branches(
                 avro_type,
-                lambda branch: builders.append(self.field(branch, table, path, ancestors)),
+                lambda branch: builders.append(self.compile_field(branch, table, path, ancestors)),
             )
             return partial(_build_union, builders)
         elif avro_type.kind in COLUMN_KINDS:
             kind = "raw" if avro_type.kind in ("bytes", "fixed") else COLUMN_KINDS[avro_type.kind]
-            self.scalar(avro_type, self.new_cell(table, kind))
+            self.compile_scalar(avro_type, self.new_cell(table, kind))
             if _is_wide_decimal(avro_type):
                 self.wide_decimals.append(path)
             return partial(_build_scalar, avro_type, table, next(reversed(self.tables[table])))
         elif _can_hold_data(avro_type):
-            return self.container(avro_type, table, path, ancestors)
+            return self.compile_container(avro_type, table, path, ancestors)
         # The value is skipped, and its column is null.
-        self.value(avro_type)
+        self.compile_value(avro_type)
         return lambda tables: pl.repeat(None, len(tables[table]), eager=True)
 
-    def container(
+    def compile_container(
         self, avro_type: Type, table: str, path: str, ancestors: tuple[Type, ...]
     ) -> Builder:
         """Compile a record, an array or a map, and return its builder."""
@@ -130,7 +132,7 @@ class _FrameCompiler(Compiler):
         self.emit(Op.FIXED, cell)
         if avro_type.kind == "record":
             fields = {
-                name: self.field(
+                name: self.compile_field(
                     field_type, table, f"{path}.{name}".lstrip("."), (*ancestors, avro_type)
                 )
                 for name, field_type in avro_type.fields.items()
@@ -143,7 +145,7 @@ class _FrameCompiler(Compiler):
         loop = self.emit(Op.NEXT)
         items, build = self.rows_of(item, path, ancestors)
         self.emit(Op.JUMP, argument=loop)
-        self.point_here(loop)
+        self.patch_jump(loop)
         return partial(_build_list, build, items, table, cell)
 
     def new_cell(self, table: str, kind: str) -> int:
@@ -155,9 +157,9 @@ class _FrameCompiler(Compiler):
 
 def _can_hold_data(avro_type: Type) -> bool:
     """Return False for null, for a type that takes no bytes, and for an array of such a type."""
-    if avro_type.kind == "array" and avro_type.members[0].empty:
+    if avro_type.kind == "array" and avro_type.members[0].takes_no_bytes:
         return False
-    return avro_type.kind != "null" and not avro_type.empty
+    return avro_type.kind != "null" and not avro_type.takes_no_bytes
 
 
 def _build_struct(

@@ -12,7 +12,7 @@ import numpy as np
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Op
 from cormel_import.formats.avro.schema import MAX_SCHEMA_DEPTH
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import half_word, u64, word
+from cormel_import.jit.words import read_half_word, u64, word
 
 MAX_DEPTH = 5_000
 # Extra depth, for the non-recursive records within the deepest record of a recursive type.
@@ -150,7 +150,7 @@ def run(
                     if op == Op.FLOAT:
                         if position + 4 > end:
                             return _encode_fault(Fault.OVERRUN, record)
-                        value = np.int64(half_word(data, position))
+                        value = np.int64(read_half_word(data, position))
                         position += 4
                     elif op == Op.DOUBLE:
                         if position + 8 > end:

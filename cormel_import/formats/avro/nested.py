@@ -57,7 +57,7 @@ class _Leaf:
 
 
 @dataclass(frozen=True)
-class Nested:
+class NestedField:
     """A non-scalar field, whose encoded bytes the kernel puts into `cell` of each row."""
 
     name: str
@@ -73,7 +73,7 @@ class Nested:
                 schema[leaf.name] = pl.List(_DTYPES[leaf.kind])
             schema[leaf.name + _JSON_SUFFIX] = pl.String
             if len(schema) > 2 * MAX_PROPERTIES:
-                raise too_many(self.name)
+                raise too_many_properties(self.name)
         return schema
 
     def properties(self, encoded: bytes) -> dict[str, Any]:
@@ -113,7 +113,7 @@ class Nested:
         return list(islice(_find_leaves(item, (self.name,), ()), 2 * MAX_PROPERTIES + 1))
 
 
-def too_many(name: str) -> SchemaError:
+def too_many_properties(name: str) -> SchemaError:
     """Return the error for a field that flattens to too many properties."""
     return SchemaError(f"the field {name} has more than the limit of {MAX_PROPERTIES:,} parts")
 
@@ -150,7 +150,7 @@ class _PropertyReader(ValueReader):
             raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
         return (
             None
-            if avro_type.kind == "record" and avro_type.empty
+            if avro_type.kind == "record" and avro_type.takes_no_bytes
             else super().read(avro_type, depth)
         )
 
@@ -161,4 +161,4 @@ class _PropertyReader(ValueReader):
         return value.hex()
 
     def skips(self, item: Type) -> bool:
-        return item.empty
+        return item.takes_no_bytes

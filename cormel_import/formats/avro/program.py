@@ -11,10 +11,10 @@ from enum import IntEnum
 
 from cormel_import.formats.avro.nested import (
     MAX_PROPERTIES,
-    Nested,
+    NestedField,
     column_kind,
     sole_record,
-    too_many,
+    too_many_properties,
 )
 from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
 
@@ -84,7 +84,7 @@ class Program:
 
     code: list[list[int]]
     tables: dict[str, dict[str, Column]]
-    nested: dict[str, list[Nested]]
+    nested: dict[str, list[NestedField]]
     # Enum symbols. They go in front of the data, so that a symbol is a string like any other.
     constants: bytes
 
@@ -92,7 +92,7 @@ class Program:
 def compile_schema(schema: Type, projections: Mapping[str, Want]) -> Program:
     """Compile a schema. The first table in `projections`, if any, takes the top-level records."""
     compiler = Compiler(projections)
-    compiler.value(schema, table=next(iter(projections), None))
+    compiler.compile_value(schema, table=next(iter(projections), None))
     compiler.emit(Op.STOP)
     compiler.link()
     return Program(compiler.code, compiler.tables, compiler.nested, bytes(compiler.constants))
@@ -102,81 +102,83 @@ class Compiler:
     """Emits the instructions for a schema, and collects the columns of its tables."""
 
     def __init__(self, projections: Mapping[str, Want]) -> None:
-        self.wants = projections
+        self.projections = projections
         self.code: list[list[int]] = []
         self.tables: dict[str, dict[str, Column]] = {name: {} for name in projections}
-        self.nested: dict[str, list[Nested]] = {name: [] for name in projections}
+        self.nested: dict[str, list[NestedField]] = {name: [] for name in projections}
         self.constants = bytearray()
         # How many more properties the current top-level field may flatten to.
         self.fields_left = 0
-        self.calls: list[tuple[int, Type, str | None]] = []
+        self.unlinked_calls: list[tuple[int, Type, str | None]] = []
 
     def emit(self, op: Op, cell: int = -1, argument: int = 0, null_branch: int = -1) -> int:
         """Append an instruction, and return its index."""
         self.code.append([op, cell, argument, null_branch])
         return len(self.code) - 1
 
-    def point_here(self, instruction: int) -> None:
+    def patch_jump(self, instruction: int) -> None:
         """Make an earlier instruction jump to the next one that is emitted."""
         self.code[instruction][_ARGUMENT] = len(self.code)
 
     def link(self) -> None:
         """Compile each record that is called, once per table, and point the calls at it."""
         starts: dict[tuple[Type, str | None], int] = {}
-        while self.calls:
-            call, record, table = self.calls.pop()
+        while self.unlinked_calls:
+            call, record, table = self.unlinked_calls.pop()
             if (record, table) not in starts:
                 starts[record, table] = len(self.code)
-                self.record(record, table)
+                self.compile_record(record, table)
             self.code[call][_ARGUMENT] = starts[record, table]
 
-    def record(self, record: Type, table: str | None) -> None:
+    def compile_record(self, record: Type, table: str | None) -> None:
         """Compile the subroutine that reads a record into `table`, or skips it if that is None."""
-        projection = Want(only=frozenset()) if table is None else self.wants[table]
+        projection = Want(only=frozenset()) if table is None else self.projections[table]
         for name, avro_type in record.fields.items():
             if name in projection.children:
-                self.value(avro_type, table=projection.children[name])
+                self.compile_value(avro_type, table=projection.children[name])
             elif table is None or (projection.only is not None and name not in projection.only):
-                self.value(avro_type)
+                self.compile_value(avro_type)
             else:
                 self.fields_left = MAX_PROPERTIES
-                self.kept_field(table, name, avro_type, (record,))
+                self.compile_kept_field(table, name, avro_type, (record,))
         self.emit(Op.RETURN)
 
-    def kept_field(
+    def compile_kept_field(
         self, table: str, name: str, avro_type: Type, ancestors: tuple[Type, ...]
     ) -> None:
         """Compile a field as a scalar column, as a flattened record, or as a nested field."""
         self.fields_left -= 1
         if self.fields_left < 0:
-            raise too_many(name.partition(".")[0])
+            raise too_many_properties(name.partition(".")[0])
         if not avro_type.branches():
-            self.value(avro_type)
+            self.compile_value(avro_type)
         elif column_kind(avro_type) or (avro_type.is_scalar() and len(ancestors) == 1):
-            self.value(avro_type, cell=self.column(table, name, avro_type))
+            self.compile_value(avro_type, cell=self.column_cell(table, name, avro_type))
         elif record := sole_record(avro_type, ancestors):
 
             def compile_fields(_: Type) -> None:
                 for inner_name, inner in record.fields.items():
-                    self.kept_field(table, f"{name}.{inner_name}", inner, (*ancestors, record))
+                    self.compile_kept_field(
+                        table, f"{name}.{inner_name}", inner, (*ancestors, record)
+                    )
 
             if avro_type.kind == "union":
-                self.branches(avro_type, compile_fields)
+                self.compile_branches(avro_type, compile_fields)
             else:
                 compile_fields(avro_type)
         else:
-            nested = Nested(name, self.next_cell(table), avro_type)
+            nested = NestedField(name, self.next_cell(table), avro_type)
             self.fields_left -= len(nested.schema) // 2
             self.nested[table].append(nested)
             self.emit(Op.MARK, nested.cell)
-            self.value(avro_type)
+            self.compile_value(avro_type)
             self.emit(Op.CAPTURE, nested.cell)
 
     def next_cell(self, table: str) -> int:
         """Return the first unused cell in a table's rows."""
         return FIRST_FIELD + len(self.tables[table]) + len(self.nested[table])
 
-    def column(self, table: str, name: str, avro_type: Type) -> int:
+    def column_cell(self, table: str, name: str, avro_type: Type) -> int:
         """Return a column's cell, adding the column if it is new. Raise if it mixes kinds."""
         kinds = {COLUMN_KINDS[branch.kind] for branch in avro_type.branches()}
         column = self.tables[table].setdefault(name, Column(self.next_cell(table), min(kinds)))
@@ -185,21 +187,21 @@ class Compiler:
             raise SchemaError(f"the field {name} mixes {' and '.join(sorted(kinds))} values")
         return column.cell
 
-    def value(self, avro_type: Type, cell: int = -1, table: str | None = None) -> None:
+    def compile_value(self, avro_type: Type, cell: int = -1, table: str | None = None) -> None:
         """Compile any type. A scalar goes to `cell` and records to `table`, or they are skipped."""
-        if (avro_type.empty and cell < 0 and table is None) or avro_type.kind == "null":
+        if (avro_type.takes_no_bytes and cell < 0 and table is None) or avro_type.kind == "null":
             return
         if avro_type.kind == "record":
-            table_number = -1 if table is None else list(self.wants).index(table)
-            self.calls.append((self.emit(Op.CALL, table_number), avro_type, table))
+            table_number = -1 if table is None else list(self.projections).index(table)
+            self.unlinked_calls.append((self.emit(Op.CALL, table_number), avro_type, table))
         elif avro_type.kind in ("array", "map"):
-            self.items(avro_type, table)
+            self.compile_collection(avro_type, table)
         elif avro_type.kind == "union":
-            self.union(avro_type, cell, table)
+            self.compile_union(avro_type, cell, table)
         else:
-            self.scalar(avro_type, cell)
+            self.compile_scalar(avro_type, cell)
 
-    def scalar(self, avro_type: Type, cell: int, null_branch: int = -1) -> None:
+    def compile_scalar(self, avro_type: Type, cell: int, null_branch: int = -1) -> None:
         """Compile a scalar. An enum is followed by the location of each symbol's text."""
         self.emit(
             Op[avro_type.kind.upper()], cell, len(avro_type.symbols) or avro_type.size, null_branch
@@ -208,10 +210,10 @@ class Compiler:
             self.emit(Op.CONSTANT, argument=len(self.constants) << 32 | len(symbol))
             self.constants += symbol
 
-    def items(self, avro_type: Type, table: str | None) -> None:
+    def compile_collection(self, avro_type: Type, table: str | None) -> None:
         """Compile the loop over an array or a map."""
         (item,) = avro_type.members
-        if avro_type.kind == "array" and item.empty:
+        if avro_type.kind == "array" and item.takes_no_bytes:
             if table is not None:
                 raise SchemaError(f"the record {item.name} has no fields")
             self.emit(Op.EMPTY_ITEMS)
@@ -220,11 +222,11 @@ class Compiler:
         loop = self.emit(Op.NEXT)
         if avro_type.kind == "map":
             self.emit(Op.STRING)
-        self.value(item, table=table if avro_type.kind == "array" else None)
+        self.compile_value(item, table=table if avro_type.kind == "array" else None)
         self.emit(Op.JUMP, argument=loop)
-        self.point_here(loop)
+        self.patch_jump(loop)
 
-    def union(self, union: Type, cell: int, table: str | None) -> None:
+    def compile_union(self, union: Type, cell: int, table: str | None) -> None:
         """Compile a union. The common one of null and a scalar takes a single instruction."""
         kinds = [avro_type.kind for avro_type in union.members]
         if (
@@ -233,11 +235,13 @@ class Compiler:
             and union.is_scalar()
             and "enum" not in kinds
         ):
-            self.scalar(union.branches()[0], cell, kinds.index("null"))
+            self.compile_scalar(union.branches()[0], cell, kinds.index("null"))
         else:
-            self.branches(union, lambda avro_type: self.value(avro_type, cell, table))
+            self.compile_branches(
+                union, lambda avro_type: self.compile_value(avro_type, cell, table)
+            )
 
-    def branches(self, union: Type, compile_branch: Callable[[Type], None]) -> None:
+    def compile_branches(self, union: Type, compile_branch: Callable[[Type], None]) -> None:
         """Compile a union as a jump table, calling `compile_branch` for each non-null branch."""
         self.emit(Op.UNION, argument=len(union.members))
         exits = []
@@ -246,8 +250,8 @@ class Compiler:
             if avro_type.kind == "null":
                 exits.append(jump)
             else:
-                self.point_here(jump)
+                self.patch_jump(jump)
                 compile_branch(avro_type)
                 exits.append(self.emit(Op.JUMP))
         for jump in exits:
-            self.point_here(jump)
+            self.patch_jump(jump)

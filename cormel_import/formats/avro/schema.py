@@ -44,7 +44,7 @@ class Type:
     symbols: list[str] = field(default_factory=list)
     size: int = 0
     # Whether every value takes no bytes at all, as null and a record of nulls do.
-    empty: bool = False
+    takes_no_bytes: bool = False
     logical: str = ""
     precision: int = 0
     scale: int = 0
@@ -93,7 +93,7 @@ def _parse(spec: Any, namespace: str, named_types: dict[str, Type], depth: int) 
         return Type("union", members=members)
     if isinstance(spec, str):
         if spec in _PRIMITIVES:
-            return Type(spec, empty=spec == "null")
+            return Type(spec, takes_no_bytes=spec == "null")
         if defined := named_types.get(f"{namespace}.{spec}") or named_types.get(spec):
             return defined
         raise SchemaError(f"the type {spec!r} is not defined")
@@ -123,7 +123,7 @@ def _parse_named(spec: Any, namespace: str, named_types: dict[str, Type], depth:
         parsed.symbols = [symbol.encode().decode() for symbol in spec["symbols"]]
     elif parsed.kind == "fixed":
         parsed.size = int(spec["size"])
-        parsed.empty = parsed.size == 0
+        parsed.takes_no_bytes = parsed.size == 0
         if not 0 <= parsed.size < 1 << 31:
             raise SchemaError(f"{name} has the size {parsed.size}")
     else:
@@ -131,5 +131,5 @@ def _parse_named(spec: Any, namespace: str, named_types: dict[str, Type], depth:
             if not _FIELD_NAME.fullmatch(entry["name"]) or entry["name"] in parsed.fields:
                 raise SchemaError(f"{name} has an invalid or repeated field, {entry['name']!r}")
             parsed.fields[entry["name"]] = _parse(entry["type"], namespace, named_types, depth + 1)
-        parsed.empty = all(member.empty for member in parsed.fields.values())
+        parsed.takes_no_bytes = all(member.takes_no_bytes for member in parsed.fields.values())
     return parsed

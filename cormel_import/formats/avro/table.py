@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cormel_import.formats.avro.nested import Nested
+from cormel_import.formats.avro.nested import NestedField
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Column
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64, word
@@ -37,7 +37,7 @@ _STRIPE_ROWS = 256
 class NestedValues:
     """The properties of each distinct value of a nested field. A row's cell indexes `values`."""
 
-    field: Nested
+    field: NestedField
     values: list[dict[str, Any]]
 
     def frame(self) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cormel_import.formats.otlp.schema import FIXED64, LENGTH, VARINT
-from cormel_import.formats.otlp.wire import SIZE, fetch, is_utf8, next_field, view_of
+from cormel_import.formats.otlp.wire import SIZE, arrow_view, is_utf8, next_field, prefetch
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import u64, word
 
@@ -109,7 +109,7 @@ def parse_attributes(
     name_count = 0
     prefetched = 0
     for row in range(len(slices)):
-        prefetched ^= fetch(data, slices[min(row + _PREFETCH_DISTANCE, len(slices) - 1)])
+        prefetched ^= prefetch(data, slices[min(row + _PREFETCH_DISTANCE, len(slices) - 1)])
         position = slices[row] >> 32
         key_slice = 0
         value_slice = 0
@@ -170,6 +170,6 @@ def spread_scalars(
         valid[u64(column), u64(owner >> 3)] |= 1 << (owner & 7)
         if codes[row] & KIND_MASK <= BYTES:
             position = u64(column_starts[u64(column)] + 2 * owner)
-            cells[position], cells[position + u64(1)] = view_of(data, values[row])
+            cells[position], cells[position + u64(1)] = arrow_view(data, values[row])
         else:
             cells[u64(column_starts[u64(column)] + owner)] = u64(values[row])

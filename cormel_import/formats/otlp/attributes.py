@@ -38,7 +38,7 @@ from cormel_import.formats.otlp.attribute_kernels import (
 )
 from cormel_import.formats.otlp.objects import decode, plain
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.formats.otlp.wire import Data, Items, Numbers, read_messages, views
+from cormel_import.formats.otlp.wire import Data, Numbers, RepeatedField, read_messages, views
 from cormel_import.jit.words import u64
 
 MAX_NAMES = 5_000
@@ -178,7 +178,7 @@ class Attributes:
             yield self.names[name], self.owners[rows[names == name]], values.filter(names == name)
 
 
-def read_attributes(data: Data, items: Items) -> Attributes:
+def read_attributes(data: Data, items: RepeatedField) -> Attributes:
     """Parse the `KeyValue` messages of a repeated field, or raise MalformedError."""
     codes = np.empty_like(items.places)
     values = np.empty_like(items.places)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cormel_import.formats.otlp.json_tokens import name_hash
-from cormel_import.formats.otlp.schema import ENUMS, MESSAGES, Field, Form
+from cormel_import.formats.otlp.json_tokens import hash_name_in_python
+from cormel_import.formats.otlp.schema import ENUMS, MESSAGES, Field, FieldType
 from cormel_import.formats.otlp.wire import Numbers
 
 # The table's columns. An enum value has its number as its TAG. The group of a field's type is the
@@ -62,9 +62,17 @@ def build_field_table(flags_by_name: Mapping[str, int]) -> FieldTable:
     for entries in groups.values():
         for name, tag, type_code, field in entries:
             flags = flags_by_name.get(name, 0)
-            inner = group_rows[field.of]
+            inner = group_rows[field.type_name]
             rows.append(
-                [name_hash(name), tag, type_code, field.is_repeated, inner.start, inner.stop, flags]
+                [
+                    hash_name_in_python(name),
+                    tag,
+                    type_code,
+                    field.is_repeated,
+                    inner.start,
+                    inner.stop,
+                    flags,
+                ]
             )
             names.append(f"list of {field.name}" if field.is_repeated else name)
     roots = dict(zip(MESSAGES, group_rows["roots"], strict=True))
@@ -77,7 +85,7 @@ def _build_groups(flagged_names: Iterable[str]) -> dict[str, list[_Entry]]:
     for message, fields in MESSAGES.items():
         # If two numbers have the same name, the lower one is written.
         by_name = {
-            field.name: _Entry(field.name, number << 3 | field.form.wire_type, field.form, field)
+            field.name: _Entry(field.name, number << 3 | field.type.wire_type, field.type, field)
             for number, field in reversed(fields.items())
         }
         aliases = [
@@ -102,8 +110,8 @@ def _build_groups(flagged_names: Iterable[str]) -> dict[str, list[_Entry]]:
 
 
 def _skipped(name: str, tag: int = 0) -> _Entry:
-    return _Entry(name, tag, SKIPPED, Field("", Form.MESSAGE))
+    return _Entry(name, tag, SKIPPED, Field("", FieldType.MESSAGE))
 
 
 def _wrapper(name: str, message: str) -> _Entry:
-    return _Entry(name, 0, WRAPPER, Field("", Form.MESSAGE, message))
+    return _Entry(name, 0, WRAPPER, Field("", FieldType.MESSAGE, message))

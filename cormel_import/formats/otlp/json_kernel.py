@@ -22,16 +22,16 @@ from cormel_import.formats.otlp.json_fields import (
 )
 from cormel_import.formats.otlp.json_tokens import (
     copy_text,
-    from_base64,
-    from_id,
+    decode_base64,
+    decode_id,
     hash_name,
-    past_number,
-    past_space,
-    whole_number,
+    parse_integer,
+    skip_number,
+    skip_space,
 )
 from cormel_import.formats.otlp.wire import is_utf8
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import put_word, u64, word
+from cormel_import.jit.words import u64, word, write_word
 
 # The values of `FieldType`, as plain integers.
 _MESSAGE, _TEXT, _BYTES, _TRACE_ID, _SPAN_ID, _TIME, _DOUBLE, _FLAGS = range(8)
@@ -69,8 +69,8 @@ def _write_length(out: Any, position: Any, end: Any) -> Any:
     if extra_bytes:
         first_word = word(out, position + 1, 8)
         for i in range(end - 8, position + 1, -8):
-            put_word(out, i + extra_bytes, word(out, i, 8))
-        put_word(out, position + 1 + extra_bytes, first_word)
+            write_word(out, i + extra_bytes, word(out, i, 8))
+        write_word(out, position + 1 + extra_bytes, first_word)
     _write_varint(out, position, u64(size))
     return extra_bytes
 
@@ -89,9 +89,9 @@ def _find_name(table: Any, row: Any, out: Any, position: Any, end: Any) -> Any:
 def _convert_string(field_type: Any, out: Any, out_position: Any, end: Any) -> Any:
     """Convert the text after `out_position` to a string, bytes or an id. Return its end, or -1."""
     if field_type == _BYTES:
-        end = from_base64(out, out_position + 1, end)
+        end = decode_base64(out, out_position + 1, end)
     elif field_type != _TEXT:
-        end = from_id(out, out_position + 1, end, 16 if field_type == _TRACE_ID else 8)
+        end = decode_id(out, out_position + 1, end, 16 if field_type == _TRACE_ID else 8)
     return end + _write_length(out, out_position, end) if end >= 0 else -1
 
 
@@ -101,17 +101,17 @@ def _convert_number(table: Any, row: Any, out: Any, out_position: Any, end: Any)
     field_type = table[u64(row), TYPE]
     is_negative = out[u64(out_position + 1)] == ord("-")
     out[u64(end)] = 0
-    stop, is_number = past_number(out, out_position + 1)
+    stop, is_number = skip_number(out, out_position + 1)
     if not is_number or stop < end:
         name_row = _find_name(table, row, out, out_position + 1, end) if field_type == _ENUM else 0
         return _write_varint(out, out_position, u64(table[u64(name_row), TAG])) if name_row else -1
-    is_integer, value = whole_number(out, out_position + 1, end)
+    is_integer, value = parse_integer(out, out_position + 1, end)
     if not is_integer or value >= u64(1 << 63) + u64(is_negative):
         return -1
     if is_negative and field_type != _INTEGER:
         return -1
     if field_type == _TIME or field_type == _FLAGS:
-        put_word(out, out_position, value)
+        write_word(out, out_position, value)
         return out_position + (8 if field_type == _TIME else 4)
     return _write_varint(out, out_position, u64(0) - value if is_negative else value)
 
@@ -141,7 +141,7 @@ def _transcode_scalar(
         position = position + 4 + is_false
         end = out_position + 1
     else:
-        position, is_number = past_number(data, position)
+        position, is_number = skip_number(data, position)
         if not is_number:
             return INVALID, position, out_position
         end = out_position + 1 + position - value_start
@@ -172,12 +172,12 @@ def _read_member_name(
     position, end, is_ascii = copy_text(data, position + 1, out, out_position)
     if end < 0 or not (is_ascii or is_utf8(out, out_position, end)):
         return INVALID if end < 0 else NOT_UTF8, position, 0
-    position = past_space(data, position)
+    position = skip_space(data, position)
     if data[u64(position)] != ord(":"):
         return INVALID, position, 0
     return (
         0,
-        past_space(data, position + 1),
+        skip_space(data, position + 1),
         _find_name(table, row, out, out_position, end) if row else 0,
     )
 
@@ -202,7 +202,7 @@ def transcode_values(
 
     Each iteration reads a scalar or an opening bracket, any closing brackets, and the next name.
     """
-    position = past_space(data, 0)
+    position = skip_space(data, 0)
     out_position = 0
     depth = 0
     row = root
@@ -254,13 +254,13 @@ def transcode_values(
                     doubles[double_count, 2] = position
                 double_count += 1
         end = position
-        position = past_space(data, position)
+        position = skip_space(data, position)
         # Close every object and list that ends here.
         while depth and data[u64(position)] == (
             ord("]") if stack[u64(depth - 1), _IS_LIST] else ord("}")
         ):
             end = position + 1
-            position = past_space(data, position + 1)
+            position = skip_space(data, position + 1)
             depth -= 1
             has_just_opened = False
             length_at = stack[u64(depth), _LENGTH_AT]
@@ -286,7 +286,7 @@ def transcode_values(
             if data[u64(position)] != ord(","):
                 fault = INVALID
                 break
-            position = past_space(data, position + 1)
+            position = skip_space(data, position + 1)
         row = stack[u64(depth - 1), _ROW]
         if not stack[u64(depth - 1), _IS_LIST]:
             fault, position, row = _read_member_name(data, position, table, row, out, out_position)

@@ -57,7 +57,7 @@ class UnfinishedJsonError(JsonError):
 
 
 @dataclass(frozen=True)
-class Value:
+class TranscodedValue:
     """A top-level JSON value: its range in the input, its flags, and its protobuf."""
 
     text: range
@@ -65,7 +65,7 @@ class Value:
     protobuf: bytes
 
 
-def transcode(text: bytes, message: str = "Traces") -> list[Value]:
+def transcode(text: bytes, message: str = "Traces") -> list[TranscodedValue]:
     """Transcode each top-level value in the text as a `message`, or raise JsonError."""
     table = _field_table()
     root = table.roots[message]
@@ -99,7 +99,9 @@ def transcode(text: bytes, message: str = "Traces") -> list[Value]:
     transcoded = []
     out_start = 0
     for start, end, value_flags, out_end in values[: state[VALUE_COUNT]].tolist():
-        transcoded.append(Value(range(start, end), value_flags, out[out_start:out_end].tobytes()))
+        transcoded.append(
+            TranscodedValue(range(start, end), value_flags, out[out_start:out_end].tobytes())
+        )
         out_start = out_end
     return transcoded
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cormel_import.jit.compiler import inline
-from cormel_import.jit.words import put_word, trailing_zeros, u64, word
+from cormel_import.jit.words import trailing_zeros, u64, word, write_word
 
 _ONE_IN_EACH_BYTE = u64(0x0101010101010101)
 _HIGH_BITS = u64(0x8080808080808080)
@@ -34,7 +34,7 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 
 @inline
-def past_space(data: Any, position: Any) -> Any:
+def skip_space(data: Any, position: Any) -> Any:
     """Return the position after any spaces, line breaks and tabs."""
     byte = data[u64(position)]
     while byte <= 32 and (byte == 32 or byte == 10 or byte == 13 or byte == 9):
@@ -81,7 +81,7 @@ def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
     seen_bits = u64(0)
     while True:
         chunk = word(data, position, 8)
-        put_word(out, out_position, chunk)
+        write_word(out, out_position, chunk)
         quotes = chunk ^ _ONE_IN_EACH_BYTE * u64(_QUOTE)
         backslashes = chunk ^ _ONE_IN_EACH_BYTE * u64(_BACKSLASH)
         # This sets the high bit of the first byte that is a quote, a backslash or a control byte.
@@ -131,7 +131,7 @@ def _skip_digits(data: Any, position: Any) -> Any:
 
 
 @inline
-def past_number(data: Any, position: Any) -> Any:
+def skip_number(data: Any, position: Any) -> Any:
     """Return the position after a number, and whether it is a valid one."""
     position += data[u64(position)] == ord("-")
     end = position + 1 if data[u64(position)] == ord("0") else _skip_digits(data, position)
@@ -145,7 +145,7 @@ def past_number(data: Any, position: Any) -> Any:
 
 
 @inline
-def whole_number(data: Any, position: Any, end: Any) -> Any:
+def parse_integer(data: Any, position: Any, end: Any) -> Any:
     """Return whether a valid number is an integer of up to 64 bits, and if so its magnitude.
 
     1.5e3 is an integer. The number is held as `value` times ten to the power of `scale`.
@@ -179,7 +179,7 @@ def whole_number(data: Any, position: Any, end: Any) -> Any:
 
 
 @inline
-def from_base64(out: Any, position: Any, end: Any) -> Any:
+def decode_base64(out: Any, position: Any, end: Any) -> Any:
     """Decode base64 in place. Return where the bytes end, or -1 if it is invalid."""
     while end > position and out[u64(end - 1)] == ord("="):
         end -= 1
@@ -200,7 +200,7 @@ def from_base64(out: Any, position: Any, end: Any) -> Any:
 
 
 @inline
-def from_id(out: Any, position: Any, end: Any, size: Any) -> Any:
+def decode_id(out: Any, position: Any, end: Any, size: Any) -> Any:
     """Decode an id of `size` bytes in place, from hex or base64. Return its end, or -1.
 
     Hex is also valid base64, so the two are told apart by length and padding.
@@ -208,7 +208,7 @@ def from_id(out: Any, position: Any, end: Any, size: Any) -> Any:
     if end == position:
         return position
     if out[u64(end - 1)] == ord("=") or end - position == (4 * size + 2) // 3:
-        end = from_base64(out, position, end)
+        end = decode_base64(out, position, end)
         return end if end - position <= size else -1
     if end - position > 2 * size:
         return -1
@@ -225,7 +225,7 @@ def from_id(out: Any, position: Any, end: Any, size: Any) -> Any:
     return position + size
 
 
-def name_hash(name: str) -> int:
+def hash_name_in_python(name: str) -> int:
     """Return what the kernels' `hash_name` gives for this name."""
     hashed = 0
     for byte in name.replace("_", "").encode():

@@ -17,7 +17,7 @@ from cormel_import.formats.otlp.schema import (
     MESSAGES,
     VARINT,
     Field,
-    Form,
+    FieldType,
     MalformedError,
 )
 
@@ -43,10 +43,10 @@ def decode(data: bytes, message: str, depth: int = 0) -> Object:
         field = MESSAGES[message].get(number)
         if field is None:
             continue
-        if wire_type != field.form.wire_type:
+        if wire_type != field.type.wire_type:
             raise MalformedError(f"{_NOT_PROTOBUF}, in a {message}")
         if field.is_repeated:
-            repeated.setdefault(field.name, []).append(decode(raw, field.of, depth))
+            repeated.setdefault(field.name, []).append(decode(raw, field.type_name, depth))
         elif message == "Value":
             singular = {field: raw}
         else:
@@ -57,7 +57,7 @@ def decode(data: bytes, message: str, depth: int = 0) -> Object:
     decoded = {
         field.name: _decode_field(field, raw, depth)
         for field, raw in singular.items()
-        if raw or field.form == Form.MESSAGE
+        if raw or field.type == FieldType.MESSAGE
     }
     return decoded | repeated
 
@@ -145,31 +145,31 @@ def _decode_any_value(field: Field, raw: Any, depth: int) -> Object:
         return {field.name: _decode_field(field, raw, depth)}
     except MalformedError:
         # Some libraries cut a long text in the middle of a character.
-        if field.form == Form.TEXT:
+        if field.type == FieldType.TEXT:
             return as_value(raw)
         raise
 
 
 def _decode_field(field: Field, raw: Any, depth: int) -> Any:
-    match field.form:
-        case Form.MESSAGE:
-            return decode(raw, field.of, depth)
-        case Form.TEXT:
+    match field.type:
+        case FieldType.MESSAGE:
+            return decode(raw, field.type_name, depth)
+        case FieldType.TEXT:
             try:
                 return raw.decode()
             except UnicodeDecodeError:
                 raise MalformedError(f"has a {field.name} that is not UTF-8") from None
-        case Form.BYTES:
+        case FieldType.BYTES:
             return base64.b64encode(raw).decode()
-        case Form.TRACE_ID | Form.SPAN_ID:
-            return raw.hex().zfill(32 if field.form == Form.TRACE_ID else 16)
-        case Form.DOUBLE:
+        case FieldType.TRACE_ID | FieldType.SPAN_ID:
+            return raw.hex().zfill(32 if field.type == FieldType.TRACE_ID else 16)
+        case FieldType.DOUBLE:
             return _double_as_json(struct.unpack("<d", raw.to_bytes(8, "little"))[0])
-        case Form.TIME:
+        case FieldType.TIME:
             return str(raw)
-        case Form.INTEGER:
+        case FieldType.INTEGER:
             return str(raw - (raw >> 63 << 64))
-        case Form.BOOLEAN:
+        case FieldType.BOOLEAN:
             return bool(raw)
     return raw
 

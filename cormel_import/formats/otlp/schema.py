@@ -23,7 +23,7 @@ class MalformedError(Exception):
     """A message is invalid. The error's text continues a sentence about it, as in "has ..."."""
 
 
-class Form(IntEnum):
+class FieldType(IntEnum):
     """The type of a field. The members are ordered by wire type, and the kernels rely on that."""
 
     MESSAGE = 0
@@ -42,36 +42,36 @@ class Form(IntEnum):
     @property
     def wire_type(self) -> int:
         """Return the protobuf wire type that encodes this type."""
-        if self <= Form.SPAN_ID:
+        if self <= FieldType.SPAN_ID:
             return LENGTH
-        if self <= Form.DOUBLE:
+        if self <= FieldType.DOUBLE:
             return FIXED64
-        return FIXED32 if self == Form.FLAGS else VARINT
+        return FIXED32 if self == FieldType.FLAGS else VARINT
 
 
 class Field(NamedTuple):
     """A field of a message. `type_name` names its message or enum type, if it has one."""
 
     name: str
-    form: Form
-    of: str = ""
+    type: FieldType
+    type_name: str = ""
     is_repeated: bool = False
 
 
 def _repeated(name: str, message: str) -> Field:
-    return Field(name, Form.MESSAGE, message, is_repeated=True)
+    return Field(name, FieldType.MESSAGE, message, is_repeated=True)
 
 
 _ATTRIBUTES = _repeated("attributes", "KeyValue")
-_DROPPED = Field("droppedAttributesCount", Form.COUNT)
-_NAME = Field("name", Form.TEXT)
-_SCHEMA = Field("schemaUrl", Form.TEXT)
+_DROPPED = Field("droppedAttributesCount", FieldType.COUNT)
+_NAME = Field("name", FieldType.TEXT)
+_SCHEMA = Field("schemaUrl", FieldType.TEXT)
 _SCOPES = _repeated("scopeSpans", "ScopeSpans")
-_FLAGS = Field("flags", Form.FLAGS)
+_FLAGS = Field("flags", FieldType.FLAGS)
 _CONTEXT = {
-    1: Field("traceId", Form.TRACE_ID),
-    2: Field("spanId", Form.SPAN_ID),
-    3: Field("traceState", Form.TEXT),
+    1: Field("traceId", FieldType.TRACE_ID),
+    2: Field("spanId", FieldType.SPAN_ID),
+    3: Field("traceState", FieldType.TEXT),
 }
 
 # Each message's fields, by field number, under the names that OTLP's JSON gives them.
@@ -79,46 +79,46 @@ MESSAGES: dict[str, dict[int, Field]] = {
     "Traces": {1: _repeated("resourceSpans", "ResourceSpans")},
     # Some releases of 2022 wrote the scopes as field 1000.
     "ResourceSpans": {
-        1: Field("resource", Form.MESSAGE, "Resource"),
+        1: Field("resource", FieldType.MESSAGE, "Resource"),
         2: _SCOPES,
         3: _SCHEMA,
         1000: _SCOPES,
     },
     "Resource": {1: _ATTRIBUTES, 2: _DROPPED},
     "ScopeSpans": {
-        1: Field("scope", Form.MESSAGE, "Scope"),
+        1: Field("scope", FieldType.MESSAGE, "Scope"),
         2: _repeated("spans", "Span"),
         3: _SCHEMA,
     },
-    "Scope": {1: _NAME, 2: Field("version", Form.TEXT), 3: _ATTRIBUTES, 4: _DROPPED},
+    "Scope": {1: _NAME, 2: Field("version", FieldType.TEXT), 3: _ATTRIBUTES, 4: _DROPPED},
     "Span": {
         **_CONTEXT,
-        4: Field("parentSpanId", Form.SPAN_ID),
+        4: Field("parentSpanId", FieldType.SPAN_ID),
         5: _NAME,
-        6: Field("kind", Form.ENUM, "SpanKind"),
-        7: Field("startTimeUnixNano", Form.TIME),
-        8: Field("endTimeUnixNano", Form.TIME),
+        6: Field("kind", FieldType.ENUM, "SpanKind"),
+        7: Field("startTimeUnixNano", FieldType.TIME),
+        8: Field("endTimeUnixNano", FieldType.TIME),
         9: _ATTRIBUTES,
         10: _DROPPED,
         11: _repeated("events", "Event"),
-        12: Field("droppedEventsCount", Form.COUNT),
+        12: Field("droppedEventsCount", FieldType.COUNT),
         13: _repeated("links", "Link"),
-        14: Field("droppedLinksCount", Form.COUNT),
-        15: Field("status", Form.MESSAGE, "Status"),
+        14: Field("droppedLinksCount", FieldType.COUNT),
+        15: Field("status", FieldType.MESSAGE, "Status"),
         16: _FLAGS,
     },
-    "Event": {1: Field("timeUnixNano", Form.TIME), 2: _NAME, 3: _ATTRIBUTES, 4: _DROPPED},
+    "Event": {1: Field("timeUnixNano", FieldType.TIME), 2: _NAME, 3: _ATTRIBUTES, 4: _DROPPED},
     "Link": {**_CONTEXT, 4: _ATTRIBUTES, 5: _DROPPED, 6: _FLAGS},
-    "Status": {2: Field("message", Form.TEXT), 3: Field("code", Form.ENUM, "StatusCode")},
-    "KeyValue": {1: Field("key", Form.TEXT), 2: Field("value", Form.MESSAGE, "Value")},
+    "Status": {2: Field("message", FieldType.TEXT), 3: Field("code", FieldType.ENUM, "StatusCode")},
+    "KeyValue": {1: Field("key", FieldType.TEXT), 2: Field("value", FieldType.MESSAGE, "Value")},
     "Value": {
-        1: Field("stringValue", Form.TEXT),
-        2: Field("boolValue", Form.BOOLEAN),
-        3: Field("intValue", Form.INTEGER),
-        4: Field("doubleValue", Form.DOUBLE),
-        5: Field("arrayValue", Form.MESSAGE, "List"),
-        6: Field("kvlistValue", Form.MESSAGE, "Map"),
-        7: Field("bytesValue", Form.BYTES),
+        1: Field("stringValue", FieldType.TEXT),
+        2: Field("boolValue", FieldType.BOOLEAN),
+        3: Field("intValue", FieldType.INTEGER),
+        4: Field("doubleValue", FieldType.DOUBLE),
+        5: Field("arrayValue", FieldType.MESSAGE, "List"),
+        6: Field("kvlistValue", FieldType.MESSAGE, "Map"),
+        7: Field("bytesValue", FieldType.BYTES),
     },
     "List": {1: _repeated("values", "Value")},
     "Map": {1: _repeated("values", "KeyValue")},

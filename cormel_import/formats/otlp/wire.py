@@ -22,11 +22,11 @@ from cormel_import.formats.otlp.schema import (
     LENGTH,
     MESSAGES,
     VARINT,
-    Form,
+    FieldType,
     MalformedError,
 )
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import PADDING, put_word, u64, word
+from cormel_import.jit.words import PADDING, u64, word, write_word
 
 Data = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
@@ -46,7 +46,7 @@ _NOT_UTF8 = 2
 
 
 @dataclass(frozen=True)
-class Items:
+class RepeatedField:
     """The values of a repeated field. `owners` has the row of the message that each belongs to."""
 
     owners: Numbers
@@ -63,7 +63,7 @@ class Messages:
 
     data: Data
     fields: dict[str, Numbers]
-    items: dict[str, Items]
+    items: dict[str, RepeatedField]
 
     def text(self, name: str) -> pl.Series:
         """Return a string field as a column."""
@@ -115,7 +115,9 @@ def read_messages(data: Data, slices: Numbers, message: str) -> Messages:
             raise MalformedError(f"{cause}, in a {message}")
         needed = int(counts[:-1].max())
         if needed <= capacity:
-            lists = {name: Items(*items[i, :, : counts[i]]) for i, name in enumerate(repeated)}
+            lists = {
+                name: RepeatedField(*items[i, :, : counts[i]]) for i, name in enumerate(repeated)
+            }
             return Messages(data, dict(zip(singular, cells, strict=True)), lists)
         capacity = needed
 
@@ -144,9 +146,9 @@ def _build_plan(message: str) -> tuple[Numbers, list[str], list[str]]:
     plan = np.full((max(fields) + 1, 8), _UNKNOWN)
     for number, field in fields.items():
         slot = (repeated if field.is_repeated else singular).index(field.name)
-        flags = _IS_REPEATED * field.is_repeated + _IS_TEXT * (field.form == Form.TEXT)
+        flags = _IS_REPEATED * field.is_repeated + _IS_TEXT * (field.type == FieldType.TEXT)
         plan[number] = _MISTYPED
-        plan[number, field.form.wire_type] = slot << 2 | flags
+        plan[number, field.type.wire_type] = slot << 2 | flags
     return plan.ravel(), singular, repeated
 
 
@@ -194,7 +196,7 @@ def next_field(data: Any, position: Any, end: Any) -> Any:
 
 
 @inline
-def fetch(data: Any, slice_: Any) -> Any:
+def prefetch(data: Any, slice_: Any) -> Any:
     """Touch a slice's cache lines, so that they load together and not one by one during parsing.
 
     The caller must store the result, or the compiler will remove the reads.
@@ -239,7 +241,7 @@ def is_utf8(data: Any, position: Any, end: Any) -> Any:
 
 
 @inline
-def view_of(data: Any, slice_: Any) -> Any:
+def arrow_view(data: Any, slice_: Any) -> Any:
     """Return the two words of a slice's Arrow view.
 
     A view has the size, and then either up to 12 bytes of text, or the first 4 bytes, a buffer
@@ -258,7 +260,7 @@ def _read_fields(data: Any, slices: Any, plan: Any, cells: Any, items: Any, coun
     Items beyond the capacity of `items` are only counted.
     """
     for row in range(len(slices)):
-        counts[len(counts) - 1] ^= fetch(data, slices[min(row + 2, len(slices) - 1)])
+        counts[len(counts) - 1] ^= prefetch(data, slices[min(row + 2, len(slices) - 1)])
         position = slices[row] >> 32
         end = position + (slices[row] & SIZE)
         while position < end:
@@ -300,7 +302,7 @@ def _read_ids(data: Any, slices: Any, ids: Any) -> None:
 @kernel
 def _write_views(data: Any, slices: Any, view_words: Any) -> None:
     for row in range(len(slices)):
-        view_words[row, 0], view_words[row, 1] = view_of(data, slices[row])
+        view_words[row, 0], view_words[row, 1] = arrow_view(data, slices[row])
 
 
 @kernel
@@ -310,5 +312,5 @@ def _copy_slices(data: Any, slices: Any, out: Any) -> None:
         position = slice_ >> 32
         size = slice_ & SIZE
         for i in range(0, size, 8):
-            put_word(out, out_position + i, word(data, position + i, 8))
+            write_word(out, out_position + i, word(data, position + i, 8))
         out_position += size

@@ -52,7 +52,7 @@ _MIN_CODE_LENGTH = 8
 _MIN_LENGTH_IN_PATH = 12
 
 
-def assigned_secrets(text: str) -> Iterator[Range]:
+def find_assigned_secrets(text: str) -> Iterator[Range]:
     """Yield the range of each value that a credential's name introduces."""
     position = 0
     while assignment := _ASSIGNMENT.search(text, position):

@@ -51,14 +51,14 @@ _INSERT = re.compile(r"\((?P<columns>[\w\s,\"`\[\]]{1,2000}+)\)\s{0,9}+VALUES\b"
 _SQL_STRING = re.compile(r"'((?:[^']|'')*+)'?")
 
 
-def addresses(text: str) -> Iterator[Range]:
+def find_email_addresses(text: str) -> Iterator[Range]:
     """Yield the range of each e-mail address."""
     for match in _EMAIL.finditer(text):
         if match["ending"].lower() not in _FILE_EXTENSIONS:
             yield match.span("address")
 
 
-def recognisable_secrets(text: str) -> Iterator[Range]:
+def find_recognisable_secrets(text: str) -> Iterator[Range]:
     """Yield the range of each credential that needs no name to be recognised."""
     for pattern in _CREDENTIALS:
         for match in pattern.finditer(text):

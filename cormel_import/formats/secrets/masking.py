@@ -4,9 +4,13 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cormel_import.formats.secrets.assignments import assigned_secrets
+from cormel_import.formats.secrets.assignments import find_assigned_secrets
 from cormel_import.formats.secrets.escapes import unescape
-from cormel_import.formats.secrets.forms import VENDOR_PREFIX, addresses, recognisable_secrets
+from cormel_import.formats.secrets.forms import (
+    VENDOR_PREFIX,
+    find_email_addresses,
+    find_recognisable_secrets,
+)
 
 SECRET = "secret"
 EMAIL = "e-mail"
@@ -70,9 +74,9 @@ def redact(text: str) -> str:
 
 def _search(text: str, layers: int) -> list[Match]:
     """Search the text as it is written, and again with up to `layers` layers of escapes undone."""
-    matches = [Match(*span, EMAIL) for span in addresses(text)]
-    matches += [Match(*span, SECRET) for span in recognisable_secrets(text)]
-    matches += [Match(*span, SECRET) for span in assigned_secrets(text)]
+    matches = [Match(*span, EMAIL) for span in find_email_addresses(text)]
+    matches += [Match(*span, SECRET) for span in find_recognisable_secrets(text)]
+    matches += [Match(*span, SECRET) for span in find_assigned_secrets(text)]
     if layers and (unescaped := unescape(text)):
         unescaped_text, offsets = unescaped
         for start, end, kind in _search(unescaped_text, layers - 1):

@@ -15,7 +15,7 @@ from neo4j import ManagedTransaction, Session
 from cormel_import.engine.keyed.parts import DETAIL, KeyedPart
 from cormel_import.graph.schema import Ends, GraphSchema, Repeats
 from cormel_import.graph.tables import END, END_KEY, ID, LABELS, START, START_KEY, key_columns
-from cormel_import.graph.values import keys_as
+from cormel_import.graph.values import cast_keys
 from cormel_import.neo4j.bolt.cypher_text import quoted
 from cormel_import.neo4j.bolt.merge_clauses import (
     are_equal,
@@ -24,7 +24,7 @@ from cormel_import.neo4j.bolt.merge_clauses import (
     relationship_merge_clauses,
     stored_value,
 )
-from cormel_import.neo4j.bolt.rows import Rows
+from cormel_import.neo4j.bolt.rows import RowParameter
 from cormel_import.neo4j.bolt.stored_schema import Owner, has_any, is_text_only, sample_types
 from cormel_import.neo4j.bolt.write_statements import unwind
 
@@ -69,12 +69,12 @@ class Adder:
                 nodes[label] = rows.with_columns(self._find_contradictions(label, rows))
                 lookups[label].append(rows.select(*definition.key))
         for table in part.relationships:
-            for end, side in ((table.ends.start, START_KEY), (table.ends.end, END_KEY)):
+            for end, side in ((table.pattern.start, START_KEY), (table.pattern.end, END_KEY)):
                 for label in self._schema.labels_of(end):
                     if self._stored_types[label]:
                         key = self._schema.labels[label].key
                         keys = table.rows.select(key_columns(side, len(key)))
-                        keys = keys_as(keys.unique(maintain_order=True), key)
+                        keys = cast_keys(keys.unique(maintain_order=True), key)
                         lookups[label].append(keys.drop_nulls())
         stored = {
             label: self._find_stored_keys(label, pl.concat(frames))
@@ -90,10 +90,10 @@ class Adder:
         nodes = nodes.drop(ID).with_columns(labels.cast(pl.List(pl.String)).alias(LABELS))
         # Labels are part of a statement's text, so each combination needs its own statement.
         for group in nodes.partition_by(LABELS):
-            rows = Rows.of(group.drop(LABELS), self._conversions(label))
+            rows = RowParameter.from_frame(group.drop(LABELS), self._conversions(label))
             values = {
                 column: value
-                for column, value in rows.values.items()
+                for column, value in rows.expressions.items()
                 if column not in definition.key
             }
             extra_labels = group[LABELS].head(1).to_list()[0] or []
@@ -120,7 +120,7 @@ class Adder:
         rows, cypher = self._match_ends(pattern, frame)
         values = {
             column: value
-            for column, value in rows.values.items()
+            for column, value in rows.expressions.items()
             if column in definition.properties
         }
         relationship = f"(a)-[x:{quoted(pattern.type)}]->(b)"
@@ -134,14 +134,14 @@ class Adder:
                     for column, dtype in definition.dtypes.items()
                 )
                 stored_copies = f"COUNT {{ {relationship} WHERE {is_identical or 'true'} }}"
-                cypher += f" UNWIND range(1 + {stored_copies}, {rows.values[_COPIES]}) AS copy"
+                cypher += f" UNWIND range(1 + {stored_copies}, {rows.expressions[_COPIES]}) AS copy"
             cypher += f" CREATE (a)-[:{quoted(pattern.type)} {property_map(values)}]->(b)"
         self.relationships[pattern.type] += sum(
             self._session.execute_write(partial(_create_relationships, batch, cypher))
             for batch in _batches(rows)
         )
 
-    def _match_ends(self, pattern: Ends, frame: pl.DataFrame) -> tuple[Rows, str]:
+    def _match_ends(self, pattern: Ends, frame: pl.DataFrame) -> tuple[RowParameter, str]:
         """Return the rows to send, and the Cypher that binds each row's ends to `a` and `b`."""
         ends = []
         conversions = {}
@@ -153,7 +153,7 @@ class Adder:
             for column, name in zip(columns, key, strict=True):
                 if name in label_conversions:
                     conversions[column] = label_conversions[name]
-        rows = Rows.of(frame, conversions)
+        rows = RowParameter.from_frame(frame, conversions)
         matches = (
             f"MATCH {self._node_pattern(variable, label, rows, columns)}"
             for variable, label, columns in ends
@@ -175,18 +175,20 @@ class Adder:
                 conversions[column] = _AS_INTEGER
         return conversions
 
-    def _node_pattern(self, variable: str, label: str, rows: Rows, columns: Iterable[str]) -> str:
+    def _node_pattern(
+        self, variable: str, label: str, rows: RowParameter, columns: Iterable[str]
+    ) -> str:
         """Return the pattern of the node whose key is in these columns of the row."""
         pairs = zip(self._schema.labels[label].key, columns, strict=True)
-        key = {name: rows.values[column] for name, column in pairs}
+        key = {name: rows.expressions[column] for name, column in pairs}
         return f"({variable}:{quoted(label)} {property_map(key)})"
 
     def _find_stored_keys(self, label: str, keys: pl.DataFrame) -> pl.DataFrame:
         """Return those of the keys that a stored node has."""
         keys = keys.unique(maintain_order=True)
-        rows = Rows.of(keys.with_row_index(_ROW_INDEX), self._conversions(label))
+        rows = RowParameter.from_frame(keys.with_row_index(_ROW_INDEX), self._conversions(label))
         node = self._node_pattern("x", label, rows, keys.columns)
-        matches = self._read(rows, f"MATCH {node} RETURN {rows.values[_ROW_INDEX]}")
+        matches = self._read(rows, f"MATCH {node} RETURN {rows.expressions[_ROW_INDEX]}")
         return keys[pl.Series([index for (index,) in matches], dtype=pl.UInt32)]
 
     def _find_contradictions(self, label: str, nodes: pl.DataFrame) -> pl.Series:
@@ -196,16 +198,16 @@ class Adder:
         columns = [
             column
             for column, rule in definition.properties.items()
-            if rule.repeats == Repeats.AGREED and column in nodes
+            if rule.merge_rule == Repeats.AGREED and column in nodes
         ]
         if not columns:
             return details
         frame = nodes.select(*definition.key, *columns).with_row_index(_ROW_INDEX)
-        rows = Rows.of(frame, self._conversions(label))
+        rows = RowParameter.from_frame(frame, self._conversions(label))
         cases = []
         for i, column in enumerate(columns):
             stored = stored_value(column)
-            new = rows.values[column]
+            new = rows.expressions[column]
             is_equal = are_equal(stored, new, definition.dtypes[column])
             cases.append(
                 f"WHEN {stored} IS NOT NULL AND {new} IS NOT NULL AND NOT {is_equal} "
@@ -214,7 +216,7 @@ class Adder:
         cypher = (
             f"MATCH {self._node_pattern('x', label, rows, definition.key)} "
             f"WITH row, CASE {' '.join(cases)} END AS clash WHERE clash IS NOT NULL "
-            f"RETURN {rows.values[_ROW_INDEX]}, clash[0], "
+            f"RETURN {rows.expressions[_ROW_INDEX]}, clash[0], "
             "coalesce(toStringOrNull(clash[1]), 'a list')"
         )
         if clashes := list(self._read(rows, cypher)):
@@ -222,18 +224,18 @@ class Adder:
             details.scatter([row for row, _, _ in clashes], texts)
         return details
 
-    def _read(self, rows: Rows, cypher: str) -> Iterator[list[Any]]:
+    def _read(self, rows: RowParameter, cypher: str) -> Iterator[list[Any]]:
         for batch in _batches(rows):
             yield from self._session.execute_read(partial(_fetch_values, batch, cypher))
 
 
-def _batches(rows: Rows) -> Iterator[list[Any]]:
+def _batches(rows: RowParameter) -> Iterator[list[Any]]:
     """Yield the rows in batches that each fit one transaction."""
-    total_bytes = max(int(rows.sent.estimated_size()), 1)
+    total_bytes = max(int(rows.frame.estimated_size()), 1)
     batch_size = min(
-        BYTES_PER_TRANSACTION * len(rows.sent) // total_bytes + 1, ROWS_PER_TRANSACTION
+        BYTES_PER_TRANSACTION * len(rows.frame) // total_bytes + 1, ROWS_PER_TRANSACTION
     )
-    return (batch.rows() for batch in rows.sent.iter_slices(batch_size))
+    return (batch.rows() for batch in rows.frame.iter_slices(batch_size))
 
 
 def _fetch_values(

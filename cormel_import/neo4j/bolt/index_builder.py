@@ -21,14 +21,14 @@ from cormel_import.neo4j.bolt.indexes import (
     Index,
     IndexState,
     await_index,
-    check_lasting,
-    create,
     drop_abandoned,
     drop_index,
+    explain_permanent_failure,
     index_states,
     state_of,
+    submit_indexes,
 )
-from cormel_import.neo4j.tuning.performance_settings import LARGE_SCANS, SCANS, cores
+from cormel_import.neo4j.tuning.performance_settings import LARGE_SCANS, SCANS, count_cores
 from cormel_import.progress import Progress
 
 OpenSession = Callable[[], AbstractContextManager[Session]]
@@ -91,7 +91,7 @@ def _find_unfinished(
         if state and state.state == "FAILED":
             failure = await_index(session, state.name)
             drop_index(session, state.name)
-            failures[index] = check_lasting(str(index), str(failure))
+            failures[index] = explain_permanent_failure(str(index), str(failure))
         else:
             unfinished.append(index)
     return unfinished
@@ -100,7 +100,7 @@ def _find_unfinished(
 def _can_start_another_label(running: Sequence[Index], large_labels: set[str]) -> bool:
     scans = {(index.label, index.unique) for index in running}
     large_scans = sum(label in large_labels for label, _ in scans)
-    return len(scans) < SCANS and large_scans < min(cores(), LARGE_SCANS)
+    return len(scans) < SCANS and large_scans < min(count_cores(), LARGE_SCANS)
 
 
 def _start_label(
@@ -112,7 +112,7 @@ def _start_label(
     def work() -> None:
         try:
             with open_session() as session:
-                create(session, [index for index in indexes if not index.unique])
+                submit_indexes(session, [index for index in indexes if not index.unique])
                 for index in indexes:
                     if index.unique and (reason := _create_constraint(session, index)):
                         failures[index] = reason
@@ -127,12 +127,12 @@ def _start_label(
 def _create_constraint(session: Session, index: Index) -> str | None:
     """Create the constraint, or return why the data does not allow it."""
     try:
-        create(session, [index])
+        submit_indexes(session, [index])
     except Neo4jError as error:
         if not str(error.code).endswith("CreationFailed"):
             raise
         drop_abandoned(session, index, index_states(session))
-        return check_lasting(str(index), str(error.message))
+        return explain_permanent_failure(str(index), str(error.message))
     return None
 
 
@@ -149,4 +149,4 @@ def _fraction_done(index: Index, states: Mapping[Index, IndexState]) -> float:
     if index in states and states[index].state == "ONLINE":
         return 1
     populating = states.get(index._replace(unique=False))
-    return min(populating.done, 0.99) if populating else 0
+    return min(populating.fraction_done, 0.99) if populating else 0

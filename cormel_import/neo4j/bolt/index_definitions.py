@@ -10,9 +10,9 @@ from neo4j.exceptions import Neo4jError
 from cormel_import.neo4j.bolt.indexes import (
     Index,
     await_index,
-    check_lasting,
     default_name,
     drop_index,
+    explain_permanent_failure,
 )
 from cormel_import.neo4j.bolt.load_record import is_record_index
 
@@ -25,7 +25,7 @@ _INDEXES = (
 
 
 @dataclass(frozen=True)
-class Definition:
+class IndexDefinition:
     """An index or a constraint, with the Cypher that creates it.
 
     `target` is the label and the properties of a range index or a uniqueness constraint on nodes.
@@ -48,7 +48,7 @@ class Definition:
         )
 
 
-def read_definitions(session: Session) -> list[Definition]:
+def read_definitions(session: Session) -> list[IndexDefinition]:
     """Return the database's constraints, and then its indexes, without the load record's."""
     definitions = []
     for cypher in (_CONSTRAINTS, _INDEXES):
@@ -60,23 +60,23 @@ def read_definitions(session: Session) -> list[Definition]:
                 target = [*row["labelsOrTypes"], *row["properties"]]
             is_constraint = cypher == _CONSTRAINTS
             definitions.append(
-                Definition(row["name"], row["createStatement"], is_constraint, target)
+                IndexDefinition(row["name"], row["createStatement"], is_constraint, target)
             )
     return definitions
 
 
-def create_definitions(session: Session, definitions: Sequence[Definition]) -> dict[str, str]:
+def create_definitions(session: Session, definitions: Sequence[IndexDefinition]) -> dict[str, str]:
     """Create the definitions and wait until they are online. Return why any failed, by name."""
     failures = {}
     for definition in definitions:
         if reason := _create(session, definition.statement):
-            failures[definition.name] = check_lasting(definition.name, reason)
+            failures[definition.name] = explain_permanent_failure(definition.name, reason)
     for definition in definitions:
         if definition.is_constraint or definition.name in failures:
             continue
         if reason := await_index(session, definition.name):
             drop_index(session, definition.name)
-            failures[definition.name] = check_lasting(definition.name, reason)
+            failures[definition.name] = explain_permanent_failure(definition.name, reason)
     return failures
 
 

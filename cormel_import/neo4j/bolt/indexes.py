@@ -40,7 +40,7 @@ class IndexState:
 
     name: str
     state: str
-    done: float
+    fraction_done: float
 
 
 def indexes_of(schema: GraphSchema) -> list[Index]:
@@ -70,19 +70,19 @@ def create_indexes(session: Session, schema: GraphSchema, progress: Progress | N
             # An index of the user's is not dropped for the constraint's sake.
             ours = {key: state for key, state in states.items() if state.name == default_name(key)}
             drop_abandoned(session, index, ours)
-            create(session, [index])
-    create(session, [index for index in missing if not index.unique])
+            submit_indexes(session, [index])
+    submit_indexes(session, [index for index in missing if not index.unique])
     if missing:
         states = index_states(session)
     for index in indexes:
         state = state_of(index, states)
         if state and state.state != "ONLINE" and (failure := await_index(session, state.name)):
             drop_index(session, state.name)
-            reason = check_lasting(str(index), failure)
+            reason = explain_permanent_failure(str(index), failure)
             (progress or Progress()).notice(f"The index of {index} is left out: {reason}")
 
 
-def create(session: Session, indexes: Sequence[Index]) -> None:
+def submit_indexes(session: Session, indexes: Sequence[Index]) -> None:
     """Create indexes in one transaction, so that one scan fills them all.
 
     Neo4j waits for a constraint to be built, but fills other indexes in the background.
@@ -96,7 +96,9 @@ def create(session: Session, indexes: Sequence[Index]) -> None:
     @unit_of_work(timeout=0)
     def work(transaction: ManagedTransaction) -> None:
         for index in indexes:
-            transaction.run(statement_of(index, default_name(index) not in taken_names)).consume()
+            transaction.run(
+                create_statement(index, default_name(index) not in taken_names)
+            ).consume()
 
     session.execute_write(work)
 
@@ -113,7 +115,7 @@ def await_index(session: Session, name: str) -> str | None:
     return None
 
 
-def check_lasting(name: str, failure: str) -> str:
+def explain_permanent_failure(name: str, failure: str) -> str:
     """Return in one line why an index cannot be built, or raise if a retry might succeed.
 
     `failure` is Neo4j's message, which may hold a Java stack trace.
@@ -159,7 +161,7 @@ def index_states(session: Session) -> dict[Index, IndexState]:
     }
 
 
-def statement_of(index: Index, named: bool = True) -> str:
+def create_statement(index: Index, named: bool = True) -> str:
     """Return the Cypher that creates the index."""
     name = default_name(index)
     head = f"{quoted(name) if name and named else ''} IF NOT EXISTS FOR (n:{quoted(index.label)})"

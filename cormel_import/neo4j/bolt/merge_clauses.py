@@ -104,4 +104,4 @@ def _merge_values(
 
 def _rule_of(column: str, properties: Mapping[str, Property]) -> Repeats:
     """Return a column's merge rule. A derived property has none, and keeps its first value."""
-    return properties[column].repeats if column in properties else Repeats.FIRST
+    return properties[column].merge_rule if column in properties else Repeats.FIRST

@@ -11,18 +11,20 @@ from cormel_import.graph.values import POINT, as_json, as_text, neo4j_type, with
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowParameter:
     """Rows that the driver can send, and the Cypher that decodes them.
 
     A statement sees each row of `frame` as a list named `row`. `expressions` has, for each original
     column, the Cypher that gives its value, such as `date(row[2])`.
     """
 
-    sent: pl.DataFrame
-    values: dict[str, str]
+    frame: pl.DataFrame
+    expressions: dict[str, str]
 
     @classmethod
-    def of(cls, source: pl.DataFrame, conversions: Mapping[str, str] = {}) -> "Rows":
+    def from_frame(
+        cls, source: pl.DataFrame, conversions: Mapping[str, str] = {}
+    ) -> "RowParameter":
         """Encode a frame. `conversions` has Cypher by column, in which `{0}` is the value."""
         columns: list[pl.Expr] = []
         decoders = {}

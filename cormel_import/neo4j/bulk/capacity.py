@@ -20,7 +20,7 @@ _OVERRIDE_HINT = (
 
 
 @dataclass(frozen=True)
-class Needs:
+class DiskEstimate:
     """The disk space that a load needs, in bytes. `indexes` is their peak, during sorting."""
 
     scratch: int
@@ -30,7 +30,7 @@ class Needs:
     indexes: int
 
     @classmethod
-    def of(cls, size: GraphSize) -> "Needs":
+    def of(cls, size: GraphSize) -> "DiskEstimate":
         """Estimate the space for a graph, from measured bytes per node, relationship and value."""
         csv = size.text_bytes + 6 * size.values
         csv += 20 * size.relationships + 10 * size.relationship_values
@@ -52,7 +52,7 @@ class CsvPlan:
 
 def check_build(size: GraphSize, folder: Path, gzip: bool, workers: int) -> None:
     """Raise unless there is enough memory and disk to build the CSVs in `folder`."""
-    estimate = Needs.of(size)
+    estimate = DiskEstimate.of(size)
     _check_memory(min(workers * WORKER_BYTES, 5 * estimate.csv), "Try fewer --workers.")
     parts = {"CSVs": estimate.gzipped if gzip else estimate.csv, "working files": estimate.scratch}
     _check_disk(folder, parts, size.advice + ("." if gzip else ", or --gzip."))
@@ -63,7 +63,7 @@ def plan_load(size: GraphSize, db: Path, csv: Path, may_delete: bool, built: boo
 
     `built` says that the CSVs exist already, and `may_delete` that the user has not asked for them.
     """
-    estimate = Needs.of(size)
+    estimate = DiskEstimate.of(size)
     importer = importer_memory(size.nodes)
     advice = f"{size.advice}."
     # The importer touches no more of its memory than the store is large.

@@ -12,10 +12,18 @@ from isal import igzip
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.text.delimited import LIST_SEPARATOR
-from cormel_import.graph.tables import END, ID, LABELS, SINGLETON, START, GraphPart, by_types
+from cormel_import.graph.tables import (
+    END,
+    ID,
+    LABELS,
+    SINGLETON,
+    START,
+    GraphPart,
+    split_by_column_types,
+)
 from cormel_import.graph.values import neo4j_type
-from cormel_import.neo4j.bulk.csv_rows import Written, write_rows
-from cormel_import.neo4j.bulk.post_import import PostImportFix, sayable
+from cormel_import.neo4j.bulk.csv_rows import RowStatistics, write_rows
+from cormel_import.neo4j.bulk.post_import import PostImportFix, encode_for_csv
 from cormel_import.neo4j.store.settings import STORE_FORMAT
 
 ARGUMENTS_FILE = "import.args"
@@ -41,7 +49,7 @@ class CsvFile:
     table: str
     header: str
     rows: int
-    written: Written
+    statistics: RowStatistics
     mends: list[PostImportFix]
 
 
@@ -52,8 +60,8 @@ def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[Csv
         for table, all_rows in tables.items():
             if all_rows.is_empty():
                 continue
-            for number, (frame, rows) in enumerate(by_types(all_rows)):
-                frame, fixes = sayable(_add_name_column(frame, option, table))
+            for number, (frame, rows) in enumerate(split_by_column_types(all_rows)):
+                frame, fixes = encode_for_csv(_add_name_column(frame, option, table))
                 stem = f"{_file_stem(table)}-{name}" + (f"-t{number}" if number else "")
                 path = folder / f"{stem}{'.csv.gz' if gzip else '.csv'}"
                 with igzip.IGzipFile(path, "wb", 1, mtime=0) if gzip else path.open("wb") as stream:
@@ -70,9 +78,9 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
         groups[file.option, file.table][file.header].append(file.name)
     arguments = ["neo4j", "--id-type=actual", f"--format={STORE_FORMAT}", "--bad-tolerance=0"]
     arguments.append(f"--array-delimiter=U+{ord(LIST_SEPARATOR):04X}")
-    if any(file.written.multiline for file in files):
+    if any(file.statistics.multiline for file in files):
         arguments.append("--multiline-fields=true")
-    longest_row = max(file.written.longest_row for file in files)
+    longest_row = max(file.statistics.longest_row for file in files)
     arguments.append(f"--read-buffer-size={max(2 * longest_row, READ_BUFFER_BYTES)}")
     # A label and a type can have one name, and some file systems ignore its case.
     header_counts: Counter[str] = Counter()

@@ -168,7 +168,7 @@ def put_date(address: Any, bits: Any) -> Any:
 
 
 @inline
-def put_moment(address: Any, nanoseconds: Any) -> Any:
+def put_timestamp(address: Any, nanoseconds: Any) -> Any:
     """Write a timestamp from 1970 onwards in ISO format, in UTC, with all nine decimals."""
     seconds = nanoseconds // u64(10**9)
     fraction = nanoseconds % u64(10**9)

@@ -33,7 +33,7 @@ from cormel_import.neo4j.bulk.csv_numbers import (
     put_date,
     put_float,
     put_millionths,
-    put_moment,
+    put_timestamp,
     put_unsigned,
 )
 
@@ -50,14 +50,14 @@ _CELL_BYTES = 48
 
 
 @dataclass(frozen=True)
-class Written:
+class RowStatistics:
     """What the importer must be told: whether a value has a line break, and the longest row."""
 
     multiline: bool
     longest_row: int
 
 
-def write_rows(frame: pl.DataFrame, stream: IO[bytes], rows: Any = None) -> Written:
+def write_rows(frame: pl.DataFrame, stream: IO[bytes], rows: Any = None) -> RowStatistics:
     """Write the rows whose indexes are in `rows`, or else all rows, to `stream`."""
     rows = np.arange(len(frame)) if rows is None else rows
     # The kernel has only addresses, so these arrays must outlive it.
@@ -84,7 +84,7 @@ def write_rows(frame: pl.DataFrame, stream: IO[bytes], rows: Any = None) -> Writ
         if not size:
             # The next row does not fit the buffer.
             out = new_buffer(2 * len(out))
-    return Written(bool(state[_MULTILINE]), int(state[_LONGEST]))
+    return RowStatistics(bool(state[_MULTILINE]), int(state[_LONGEST]))
 
 
 def new_buffer(size: int) -> Any:
@@ -228,7 +228,7 @@ def _format_rows(
                 elif encoding == _DATE:
                     address = put_date(address, load_half(values + 4 * i))
                 elif encoding == _TIMESTAMP:
-                    address = put_moment(address, load(values + 8 * i))
+                    address = put_timestamp(address, load(values + 8 * i))
                 elif encoding == _MILLIONTHS:
                     address = put_millionths(address, load(values + 8 * i))
                 else:

@@ -13,7 +13,7 @@ from neo4j import Session
 from cormel_import.files.outputs import write_json
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.neo4j.bolt.index_builder import build_indexes
-from cormel_import.neo4j.bolt.indexes import Index, indexes_of, statement_of
+from cormel_import.neo4j.bolt.indexes import Index, create_statement, indexes_of
 from cormel_import.neo4j.bolt.sessions import folder_session
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.server import Ports
@@ -73,7 +73,7 @@ def finish_indexes(store: Store, sessions: Visits, progress: Progress) -> list[s
     with progress.stage("indexes"):
         failures = build_indexes(sessions.session, indexes, nodes, progress)
     messages = [
-        leave_out(store, str(index), statement_of(index), reason)
+        record_skipped_index(store, str(index), create_statement(index), reason)
         for index, reason in failures.items()
     ]
     store.owed_indexes.unlink()
@@ -82,14 +82,14 @@ def finish_indexes(store: Store, sessions: Visits, progress: Progress) -> list[s
 
 def left_out_indexes(store: Store) -> list[LeftOutIndex]:
     """Return the indexes and constraints that the store's load could not build."""
-    if not store.left_out_file.exists():
+    if not store.skipped_indexes_file.exists():
         return []
-    return [LeftOutIndex(**fields) for fields in json.loads(store.left_out_file.read_text())]
+    return [LeftOutIndex(**fields) for fields in json.loads(store.skipped_indexes_file.read_text())]
 
 
-def leave_out(store: Store, name: str, statement: str, reason: str) -> str:
+def record_skipped_index(store: Store, name: str, statement: str, reason: str) -> str:
     """Record that the store lacks an index or a constraint, and return a message that says so."""
     others = [index for index in left_out_indexes(store) if index.name != name]
     skipped = [*others, LeftOutIndex(name, statement, reason)]
-    write_json(store.left_out_file, [asdict(index) for index in skipped])
+    write_json(store.skipped_indexes_file, [asdict(index) for index in skipped])
     return f"{name} is left out: {reason} Once the data allows it, run: {statement};"

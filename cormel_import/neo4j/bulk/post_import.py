@@ -39,7 +39,7 @@ class PostImportFix(NamedTuple):
     is_encoded_list: bool
 
 
-def sayable(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[PostImportFix]]:
+def encode_for_csv(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[PostImportFix]]:
     """Move what CSV cannot express into temporary columns. Return the frame and the fixes."""
     fixes = []
     for column, dtype in frame.schema.items():

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import write_json
 from cormel_import.neo4j.bolt.index_definitions import (
-    Definition,
+    IndexDefinition,
     create_definitions,
     read_definitions,
 )
 from cormel_import.neo4j.bolt.indexes import Index
 from cormel_import.neo4j.bolt.sessions import folder_session
-from cormel_import.neo4j.bulk.pending_indexes import Visits, leave_out, left_out_indexes
+from cormel_import.neo4j.bulk.pending_indexes import Visits, left_out_indexes, record_skipped_index
 from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
@@ -30,15 +30,15 @@ class _SchemaRecord(NamedTuple):
     """The indexes that a store's load built, carried over, and failed to carry over."""
 
     built: list[Index]
-    inherited: list[Definition]
-    failed: list[Definition]
+    inherited: list[IndexDefinition]
+    failed: list[IndexDefinition]
 
 
 def record_schema(
     store: Store,
     built: Sequence[Index],
-    inherited: Sequence[Definition] = (),
-    failed: Sequence[Definition] = (),
+    inherited: Sequence[IndexDefinition] = (),
+    failed: Sequence[IndexDefinition] = (),
 ) -> None:
     """Record which indexes the store's load builds, and which it took over or failed to."""
     record = {
@@ -67,10 +67,10 @@ def inherit_schema(store: Store, sessions: Visits, progress: Progress) -> None:
         progress.notice(f"Your indexes and constraints go on as before: {names}.")
     for definition in failed:
         reason = failures[definition.name]
-        progress.notice(leave_out(store, definition.name, definition.statement, reason))
+        progress.notice(record_skipped_index(store, definition.name, definition.statement, reason))
 
 
-def _still_skipped(old: Store, present: Sequence[Definition]) -> list[Definition]:
+def _still_skipped(old: Store, present: Sequence[IndexDefinition]) -> list[IndexDefinition]:
     """Return what the old store's load had to skip, unless the user has created it since."""
     names = {index.name for index in left_out_indexes(old)} - {
         definition.name for definition in present
@@ -84,7 +84,7 @@ def _still_skipped(old: Store, present: Sequence[Definition]) -> list[Definition
     ]
 
 
-def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[Definition]:
+def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[IndexDefinition]:
     """Return the indexes and constraints of the current store that its load did not build."""
     old = folder.current()
     built, inherited, _ = _read_schema_record(old)
@@ -107,7 +107,7 @@ def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[D
     ]
 
 
-def _read_from_server(folder: DatabaseFolder, progress: Progress) -> list[Definition]:
+def _read_from_server(folder: DatabaseFolder, progress: Progress) -> list[IndexDefinition]:
     """Ask the current store's server, which is started for the purpose if it is stopped."""
     store = folder.current()
     running = server.running_ports(store, progress)
@@ -124,6 +124,6 @@ def _read_schema_record(store: Store) -> _SchemaRecord:
     record = json.loads(store.schema_file.read_text()) if store.schema_file.exists() else {}
     return _SchemaRecord(
         [Index(label, tuple(names), unique) for label, names, unique in record.get("built", ())],
-        [Definition(**fields) for fields in record.get("inherited", ())],
-        [Definition(**fields) for fields in record.get("failed", ())],
+        [IndexDefinition(**fields) for fields in record.get("inherited", ())],
+        [IndexDefinition(**fields) for fields in record.get("failed", ())],
     )

@@ -20,7 +20,7 @@ from cormel_import.neo4j.store.plugins import plugin_folder, plugin_jars
 from cormel_import.neo4j.store.settings import HEAP, read_settings
 from cormel_import.neo4j.store.store import RuntimeChoice, Store
 from cormel_import.neo4j.tuning.aot_cache import cache_options, make_cache
-from cormel_import.neo4j.tuning.thread_priorities import wait_with_flushers_yielding
+from cormel_import.neo4j.tuning.thread_priorities import wait_for_importer
 
 _MARKER_PREFIX = "-Dcormel.store="
 _HOME_OPTION = "--home-dir="
@@ -52,7 +52,7 @@ class LocalRuntime:
         process = _spawn(store, command, folder, log)
         try:
             if self.flushers_yield and arguments[1] == "import":
-                return wait_with_flushers_yielding(process)
+                return wait_for_importer(process)
             return process.wait()
         finally:
             process.kill()
@@ -170,7 +170,7 @@ def kill_misplaced(folder: Path) -> None:
             with suppress(psutil.Error):
                 current_home = Path(process.cwd())
                 is_related = current_home.is_relative_to(folder) or homes[0].is_relative_to(folder)
-                if is_related and not watchdog.is_at(current_home, homes[0]):
+                if is_related and not watchdog.is_same_folder(current_home, homes[0]):
                     watchdog.kill_moved(process.pid, current_home)
                     killed.append(process)
     _wait_for_exit(killed)

@@ -100,7 +100,7 @@ def is_running(store: Store) -> bool:
     return docker.has_container(store) if _in_docker(store) else bool(local.processes(store))
 
 
-def console(store: Store) -> str:
+def read_console(store: Store) -> str:
     """Return what the store's server has printed since it was launched."""
     return (docker.console if _in_docker(store) else local.console)(store)
 

@@ -19,7 +19,7 @@ MOVED = "moved"
 _POLL_SECONDS = 0.1
 
 
-def is_at(folder: Path, home: Path) -> bool:
+def is_same_folder(folder: Path, home: Path) -> bool:
     """Return True if the path `home` still leads to `folder`."""
     try:
         return home.samefile(folder)
@@ -38,7 +38,7 @@ def kill_moved(server_pid: int, folder: Path) -> None:
 def _watch(server_pid: int, home: Path) -> None:
     """Poll until the server ends. The working directory follows the store if that is moved."""
     while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
-        if not is_at(Path(), home):
+        if not is_same_folder(Path(), home):
             kill_moved(server_pid, Path())
             return
 

@@ -18,7 +18,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from cormel_import.errors import CormelError
-from cormel_import.files.outputs import exclusive, write_json
+from cormel_import.files.outputs import lock_folder, write_json
 from cormel_import.neo4j.runtime import DEFAULT_DB, WAITING
 from cormel_import.neo4j.store.store import Store
 from cormel_import.progress import Progress
@@ -122,7 +122,9 @@ class DatabaseFolder:
         stack = ExitStack()
         while True:
             try:
-                stack.enter_context(exclusive(self.path / LOCK_FILE, self.path, _LOCK_WAIT_SECONDS))
+                stack.enter_context(
+                    lock_folder(self.path / LOCK_FILE, self.path, _LOCK_WAIT_SECONDS)
+                )
                 return stack
             except CormelError:
                 if not self.await_server_change():

@@ -36,7 +36,7 @@ def copy_plugins(old: Store, new: Store) -> None:
             )
 
 
-def blame_plugins(store: Store, output: str) -> str:
+def describe_suspect_plugins(store: Store, output: str) -> str:
     """Return a sentence on the plugins that may have stopped a server, given what it printed."""
     jars = plugin_jars(store)
     if not jars:

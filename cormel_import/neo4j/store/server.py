@@ -11,7 +11,7 @@ from cormel_import.errors import CormelError, UnavailableError
 from cormel_import.neo4j.runtime import WAITING, selection
 from cormel_import.neo4j.runtime.protocol import Runtime
 from cormel_import.neo4j.store.memory import server_memory
-from cormel_import.neo4j.store.plugins import PLUGIN_SETTINGS, blame_plugins, plugin_jars
+from cormel_import.neo4j.store.plugins import PLUGIN_SETTINGS, describe_suspect_plugins, plugin_jars
 from cormel_import.neo4j.store.settings import (
     BOLT,
     HTTP,
@@ -77,7 +77,7 @@ def running_ports(store: Store, progress: Progress | None = None) -> Ports | Non
 
 def _is_serving(store: Store) -> bool:
     """Return True if a running server has finished starting, and is not stopping."""
-    output = selection.console(store)
+    output = selection.read_console(store)
     if _STOPPING.search(output):
         return False
     if _STARTED.search(output):
@@ -137,11 +137,11 @@ def _start(
         selection.stop(store, kill=True)
         if "already in use" not in output:
             break
-    cause = cause_in(output, store).rstrip(".")
-    raise CormelError(f"Neo4j did not start: {cause}.{blame_plugins(store, output)}")
+    cause = find_failure_cause(output, store).rstrip(".")
+    raise CormelError(f"Neo4j did not start: {cause}.{describe_suspect_plugins(store, output)}")
 
 
-def cause_in(output: str, store: Store) -> str:
+def find_failure_cause(output: str, store: Store) -> str:
     """Return the line of a Java program's output that best explains why it failed."""
     if shutil.disk_usage(store.path).free < FULL_DISK_BYTES:
         return f"No space left on the disk of {store.path}."

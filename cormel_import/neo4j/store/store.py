@@ -74,7 +74,7 @@ class Store:
         return self.path / "schema.json"
 
     @property
-    def left_out_file(self) -> Path:
+    def skipped_indexes_file(self) -> Path:
         """Return the record of the indexes that its load could not build."""
         return self.path / "left-out.json"
 

@@ -19,7 +19,7 @@ _SMALL_STORE_BYTES = 150 * MIB
 _HEAP_PER_SCANNER = 256 * MIB
 
 
-def cores() -> int:
+def count_cores() -> int:
     """Return how many cores this process may use, within its control group's limit."""
     import loky
 
@@ -71,7 +71,7 @@ def internal_settings(version: str, heap: int) -> dict[str, str]:
     """Return `internal.*` settings, for pinned versions only: Neo4j may change them at any time."""
     if not is_tuning_on() or version not in pinned_versions():
         return {}
-    scanners = max(1, min(cores(), 8, heap // _HEAP_PER_SCANNER))
+    scanners = max(1, min(count_cores(), 8, heap // _HEAP_PER_SCANNER))
     settings = {
         # A key or a file name then takes one record of 72 bytes, instead of one of 128.
         # The two must be equal, because the importer also splits arrays by the size for strings.

@@ -20,7 +20,7 @@ NICENESS = 15
 _POLL_SECONDS = 0.5
 
 
-def wait_with_flushers_yielding(importer: subprocess.Popen[bytes]) -> int:
+def wait_for_importer(importer: subprocess.Popen[bytes]) -> int:
     """Wait for the importer and return its exit status, deprioritizing its flushers meanwhile."""
     if not is_tuning_on():
         return importer.wait()

@@ -4,7 +4,7 @@ import pytest
 
 from cormel_import import CormelError, build_csv, generate
 from cormel_import.graph.schema import GraphSize
-from cormel_import.neo4j.bulk.capacity import Needs, check_build, plan_load
+from cormel_import.neo4j.bulk.capacity import DiskEstimate, check_build, plan_load
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.sources.cormel.inputs import gather
 from cormel_import.sources.cormel.model import segment_labels
@@ -18,11 +18,11 @@ def test_counts_and_csv_bytes_are_estimated_from_a_sample(tmp_path):
     assert size.nodes == pytest.approx(sum(built.nodes.values()), rel=0.1)
     assert size.relationships == pytest.approx(sum(built.relationships.values()), rel=0.1)
     written = sum(path.stat().st_size for path in (tmp_path / "out").glob("*.csv"))
-    assert Needs.of(size).csv == pytest.approx(written, rel=0.2)
+    assert DiskEstimate.of(size).csv == pytest.approx(written, rel=0.2)
 
 
 def test_the_store_is_about_as_large_as_estimated(incident, loaded):
-    needs = Needs.of(estimate_size(gather(incident).trees, segment_labels(skip_ae=False)))
+    needs = DiskEstimate.of(estimate_size(gather(incident).trees, segment_labels(skip_ae=False)))
     files = (DatabaseFolder(loaded).current().data / "databases" / "neo4j").glob("neostore*")
     assert needs.store == pytest.approx(sum(file.stat().st_size for file in files), rel=0.2)
 

@@ -21,7 +21,7 @@ from cormel_import.neo4j.store.store import RuntimeChoice, Store
 from cormel_import.neo4j.tuning import thread_priorities
 from cormel_import.neo4j.tuning.aot_cache import cache_options, make_cache
 from cormel_import.neo4j.tuning.jars import patch_jars
-from cormel_import.neo4j.tuning.thread_priorities import NICENESS, wait_with_flushers_yielding
+from cormel_import.neo4j.tuning.thread_priorities import NICENESS, wait_for_importer
 
 # Its one thread takes the name that it is given, and exits with its priority after two polls.
 NAMED_THREAD = """
@@ -58,7 +58,7 @@ def test_java_starts_with_the_collector_that_a_user_chooses(tmp_path, collector)
 @pytest.mark.parametrize(("name", "yields"), [("PageCacheFlusher", True), ("ImportWorker", False)])
 def test_only_the_importers_flushing_threads_yield(name, yields):
     with subprocess.Popen([sys.executable, "-c", NAMED_THREAD, name]) as process:
-        assert wait_with_flushers_yielding(process) == (NICENESS if yields else os.nice(0))
+        assert wait_for_importer(process) == (NICENESS if yields else os.nice(0))
 
 
 def test_a_signed_jar_is_copied_without_its_signature_and_others_are_linked(tmp_path):
