@@ -58,7 +58,7 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[IO[str]]:
 
 
 def is_encoding(name: str) -> bool:
-    """Tell whether Python has a text encoding of this name."""
+    """Return True if Python has a text encoding of this name."""
     try:
         "".encode(name)
     except (LookupError, ValueError):

@@ -107,7 +107,7 @@ def regular_file(path: Path) -> Path:
 
 
 def is_dated(name: str) -> bool:
-    """Tell whether a folder is named for a date or a part of one, as `2024` and `01` are."""
+    """Return True if a folder is named for a date or a part of one, as `2024` and `01` are."""
     return bool(_DATE_FOLDER.fullmatch(name))
 
 

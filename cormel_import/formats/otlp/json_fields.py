@@ -15,7 +15,7 @@ from cormel_import.formats.otlp.wire import Numbers
 
 # The table's columns. An enum value has its number as its TAG. The group of a field's type is the
 # rows from GROUP_START up to GROUP_END.
-HASH, TAG, TYPE, IS_REPEATED, GROUP_START, GROUP_END, FLAGS = range(7)
+HASH, TAG, TYPE, IS_REPEATED, GROUP_START, GROUP_END, NAME_FLAGS = range(7)
 
 # Two pseudo-types follow those of `FieldType`. A SKIPPED value is only checked. A WRAPPER is an
 # object whose members are read as if they belonged to the message around it.

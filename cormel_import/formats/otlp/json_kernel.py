@@ -10,11 +10,11 @@ place. Throughout, `row` is the current field's row in the table.
 from typing import Any
 
 from cormel_import.formats.otlp.json_fields import (
-    FLAGS,
     GROUP_END,
     GROUP_START,
     HASH,
     IS_REPEATED,
+    NAME_FLAGS,
     SKIPPED,
     TAG,
     TYPE,
@@ -175,11 +175,9 @@ def _read_member_name(
     position = skip_space(data, position)
     if data[u64(position)] != ord(":"):
         return INVALID, position, 0
-    return (
-        0,
-        skip_space(data, position + 1),
-        _find_name(table, row, out, out_position, end) if row else 0,
-    )
+    value_start = skip_space(data, position + 1)
+    name_row = _find_name(table, row, out, out_position, end) if row else 0
+    return 0, value_start, name_row
 
 
 @kernel
@@ -290,7 +288,7 @@ def transcode_values(
         row = stack[u64(depth - 1), _ROW]
         if not stack[u64(depth - 1), _IS_LIST]:
             fault, position, row = _read_member_name(data, position, table, row, out, out_position)
-            flags |= table[u64(row), FLAGS]
+            flags |= table[u64(row), NAME_FLAGS]
     state[POSITION] = position
     state[VALUE_COUNT] = value_count
     state[DOUBLE_COUNT] = double_count

@@ -68,8 +68,10 @@ def create_indexes(session: Session, schema: GraphSchema, progress: Progress | N
     for index in missing:
         if index.unique:
             # An index of the user's is not dropped for the constraint's sake.
-            ours = {key: state for key, state in states.items() if state.name == default_name(key)}
-            drop_abandoned(session, index, ours)
+            our_states = {
+                key: state for key, state in states.items() if state.name == default_name(key)
+            }
+            drop_abandoned(session, index, our_states)
             submit_indexes(session, [index])
     submit_indexes(session, [index for index in missing if not index.unique])
     if missing:

@@ -115,9 +115,11 @@ def put_float(address: Any, bits: Any) -> Any:
         store(address, u64(0x302E30))  # "0.0"
         return address + 3
     digits, decimals = _shortest_decimal(bits)
-    whole = u64(bits & 0x7FFFFF | 0x800000) >> u64(150 - (bits >> 23))
-    address = put_unsigned(address, whole)
-    fraction = (digits - whole * _POWERS_OF_TEN[u64(decimals)]) * _POWERS_OF_TEN[u64(16 - decimals)]
+    integer_part = u64(bits & 0x7FFFFF | 0x800000) >> u64(150 - (bits >> 23))
+    address = put_unsigned(address, integer_part)
+    fraction = (digits - integer_part * _POWERS_OF_TEN[u64(decimals)]) * _POWERS_OF_TEN[
+        u64(16 - decimals)
+    ]
     store(address, u64(ord(".")))
     last_digits = _eight_digits(fraction // u64(10**8))
     store(address + 1, last_digits | _ASCII_ZEROS)

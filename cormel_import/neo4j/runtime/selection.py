@@ -91,8 +91,9 @@ def runtime_replacing(old: Store, choice: RuntimeChoice, progress: Progress) -> 
 
 
 def _describe(choice: RuntimeChoice) -> str:
-    place = f" from {choice.home}" if choice.home else " in Docker" if choice.docker else ""
-    return f"Neo4j {choice.version}{place}"
+    if choice.home:
+        return f"Neo4j {choice.version} from {choice.home}"
+    return f"Neo4j {choice.version} in Docker" if choice.docker else f"Neo4j {choice.version}"
 
 
 def is_running(store: Store) -> bool:

@@ -1,10 +1,10 @@
-"""A program that kills a server as soon as its folder is no longer where it was started.
+"""Kill a server as soon as its folder is no longer where it was started.
 
 Neo4j opens files by their full path, so after a move it would write into whatever takes that path.
 A kill loses nothing that was committed, whereas a clean stop would write there too.
 
-It runs as `python watchdog.py PID HOME` in the store's folder, and uses the standard library alone.
-Its standard input is a pipe that closes when the server ends.
+This module runs as `python watchdog.py PID HOME` in the store's folder, and uses only the standard
+library. Its standard input is a pipe that closes when the server ends.
 """
 
 import os
