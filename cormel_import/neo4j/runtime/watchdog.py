@@ -1,10 +1,10 @@
-"""A program that kills a server as soon as its folder is no longer where it was started.
+"""Kill a server as soon as its folder is no longer where it was started.
 
 Neo4j opens files by their full path, so after a move it would write into whatever takes that path.
 A kill loses nothing that was committed, whereas a clean stop would write there too.
 
-It runs as `python watchdog.py PID HOME` in the store's folder, and uses the standard library alone.
-Its standard input is a pipe that closes when the server ends.
+This module runs as `python watchdog.py PID HOME` in the store's folder, and uses only the standard
+library. Its standard input is a pipe that closes when the server ends.
 """
 
 import os
@@ -19,24 +19,27 @@ MOVED = "moved"
 _POLL_SECONDS = 0.1
 
 
-def is_at(folder: Path, home: Path) -> bool:
+def is_same_folder(folder: Path, home: Path) -> bool:
+    """Return True if the path `home` still leads to `folder`."""
     try:
         return home.samefile(folder)
     except OSError:
         return False
 
 
-def kill_moved(server: int, folder: Path) -> None:
+def kill_moved(server_pid: int, folder: Path) -> None:
+    """Kill a server, and mark its store so that the next command starts it again."""
     with suppress(ProcessLookupError):
-        os.kill(server, signal.SIGKILL)
+        os.kill(server_pid, signal.SIGKILL)
     with suppress(OSError):
         (folder / MOVED).touch()
 
 
-def _watch(server: int, home: Path) -> None:
+def _watch(server_pid: int, home: Path) -> None:
+    """Poll until the server ends. The working directory follows the store if that is moved."""
     while not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
-        if not is_at(Path(), home):
-            kill_moved(server, Path())
+        if not is_same_folder(Path(), home):
+            kill_moved(server_pid, Path())
             return
 
 

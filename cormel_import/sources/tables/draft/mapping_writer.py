@@ -25,7 +25,7 @@ from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
 from cormel_import.sources.tables.mapping.parser import parse_source
-from cormel_import.sources.tables.results import Certainty, Guess
+from cormel_import.results.tables import Certainty, Guess
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.

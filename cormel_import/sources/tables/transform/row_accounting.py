@@ -22,7 +22,7 @@ from cormel_import.formats.tabular.chunks import LINE, REASON, TEXT
 from cormel_import.formats.text.formula_escaping import FORMULA
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.sources.tables.mapping.errors import MappingError
-from cormel_import.sources.tables.results import EntryCounts, RowCounts, SourceCounts
+from cormel_import.results.tables import EntryCounts, RowCounts, SourceCounts
 from cormel_import.sources.tables.transform.reject_reasons import (
     explain_engine_rejects,
     rows_as_json,
