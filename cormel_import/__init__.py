@@ -37,7 +37,7 @@ _EXPORTS = {
         "MessagesConsumeResult MessagesLoadResult MessagesPublishResult MessagesPurgeResult "
         "TwitterResult WrittenGraph WrittenRdf"
     ),
-    "results.manifest": "InputFile Manifest",
+    "results.manifest": "Manifest ManifestFile",
     "results.report": (
         "AffectedGroup CallStatistics ComparedCounts CriticalPathRow Finding Latency LatencyRow "
         "ReportResult ServiceCentrality"

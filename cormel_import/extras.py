@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from cormel_import.errors import CormelError
 
 
-def require(extra: str, feature: str, *modules: str) -> None:
+def require_extra(extra: str, feature: str, *modules: str) -> None:
     """Raise an error with the install command unless all of `modules` can be imported."""
     if not all(map(find_spec, modules)):
         command = shlex.join([sys.executable, "-m", "pip", "install", *_requirements_of(extra)])

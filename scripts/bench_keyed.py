@@ -15,14 +15,14 @@ import numpy as np
 import polars as pl
 from measuring import hardware, timed
 
-from cormel_import.api.options import ToCsv
-from cormel_import.destinations.files import Opener, to_csv
-from cormel_import.engine.keyed.parts import KeyedPart, Links
-from cormel_import.engine.source import KeyedSource
-from cormel_import.graph.schema import GraphSchema, Label, Type
+from cormel_import.destinations.csv_folder import write_csv_folder
+from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
+from cormel_import.engine.source import KeyedSource, SourceOpener
+from cormel_import.graph.schema import GraphSchema, Label, RelationshipType
 from cormel_import.graph.tables import END_KEY, START_KEY
+from cormel_import.options.groups import CsvFolderOptions
 
-SCHEMA = GraphSchema({"Node": Label()}, {"TO": Type((("Node", "Node"),))})
+SCHEMA = GraphSchema({"Node": Label()}, {"TO": RelationshipType((("Node", "Node"),))})
 EDGES_PER_PART = 500_000
 
 
@@ -30,14 +30,16 @@ def read(keys, split):
     starts, ends = np.random.default_rng(split).integers(keys, size=(2, EDGES_PER_PART))
     starts[::5] = 0
     edges = pl.DataFrame({START_KEY: starts, END_KEY: ends}).cast(pl.String)
-    yield KeyedPart(relationships=[Links(SCHEMA.ends[0], edges)])
+    yield KeyedPart(relationships=[KeyedRelationships(SCHEMA.patterns[0], edges)])
 
 
 def measure(edges):
     splits = range(edges // EDGES_PER_PART)
     source = KeyedSource(SCHEMA, [], {}, lambda: None, lambda *_: splits, partial(read, edges // 4))
     with tempfile.TemporaryDirectory() as out:
-        seconds = timed(to_csv, Opener.of(source), ToCsv(out=out, workers=1))
+        seconds = timed(
+            write_csv_folder, SourceOpener.of(source), CsvFolderOptions(out=out, workers=1)
+        )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"{edges:,} edges: {seconds:.1f} s, {peak:,} MiB")
 

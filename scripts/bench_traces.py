@@ -16,7 +16,7 @@ from measuring import PROCESSES, hardware, seconds_and_memory, timed
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from cormel_import.files.decompression import zstd
-from cormel_import.formats.otlp.framing import WHOLE, Wrapping, read_messages
+from cormel_import.formats.otlp.framing import WHOLE_FILE, Framing, read_messages
 from cormel_import.formats.otlp.objects import decode
 
 # Stands for the first bytes of each trace id, until a copy gets its own.
@@ -29,7 +29,8 @@ def spans_of(message):
 
 def marked(capture):
     messages = [
-        TracesData.FromString(own) for _, own in read_messages(capture, Wrapping.FRAMED, WHOLE)
+        TracesData.FromString(own)
+        for _, own in read_messages(capture, Framing.LENGTH_PREFIXED, WHOLE_FILE)
     ]
     spans = [span for message in messages for span in spans_of(message)]
     for span in spans:
@@ -55,7 +56,7 @@ def write_copies(folder, messages, copies, form):
 
 
 def read_protobuf(path):
-    for _, message in read_messages(path, Wrapping.FRAMED, WHOLE):
+    for _, message in read_messages(path, Framing.LENGTH_PREFIXED, WHOLE_FILE):
         for span in spans_of(TracesData.FromString(message)):
             _ = span.trace_id, span.span_id, span.parent_span_id, span.name
             _ = span.start_time_unix_nano, span.end_time_unix_nano, span.status.code

@@ -16,19 +16,19 @@ import tempfile
 from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from typing import get_args
 
 import nezha_faults
 import polars as pl
 
-from cormel_import import Progress, generate
+from cormel_import import generate
+from cormel_import.choices import SyntheticCause
 from cormel_import.report.features import features_of
 from cormel_import.report.statistics.search import search
-from cormel_import.sources.cormel.calls import call_table
-from cormel_import.sources.cormel.choosing import Choice, choose
-from cormel_import.sources.cormel.model import segment_labels
-from cormel_import.sources.cormel.resolver.in_memory import whole_graph
-from cormel_import.sources.cormel.synthetic.causes import KINDS
+from cormel_import.sources.detect import detect_files
+from cormel_import.sources.trace_files import InputSettings
 from cormel_import.tracing.calls import FAILED
+from cormel_import.tracing.store import Detail
 
 
 def find(traces, features):
@@ -36,8 +36,8 @@ def find(traces, features):
 
 
 def judged(inputs, events=(), most_healthy=None):
-    with choose(inputs, Choice(events), 1, Progress()) as chosen:
-        traces = call_table(whole_graph(chosen.inputs, segment_labels(skip_ae=True))).labelled()
+    with detect_files(InputSettings(inputs, events=events, workers=1)).open_store() as store:
+        traces = store.named_by_events().read(Detail()).call_table().labelled()
     if most_healthy:
         kept = pl.col(FAILED) | ((~pl.col(FAILED)).cum_sum() <= most_healthy)
         traces = replace(traces, roots=traces.roots.filter(kept)).labelled()
@@ -55,7 +55,7 @@ def names(finding, cause):
 
 
 def planted(options):
-    for kind in KINDS:
+    for kind in get_args(SyntheticCause):
         first = every = extra = 0
         for seed in range(options.seeds):
             causes, traces, features = incident(kind, seed)
@@ -72,7 +72,9 @@ def shuffled(options):
     false = 0
     for seed in range(options.seeds):
         if seed % 10 == 0:
-            _, traces, features = incident(KINDS[seed // 10 % len(KINDS)], seed)
+            _, traces, features = incident(
+                get_args(SyntheticCause)[seed // 10 % len(get_args(SyntheticCause))], seed
+            )
         roots = traces.roots.with_columns(pl.col(FAILED).shuffle(seed))
         false += bool(find(replace(traces, roots=roots), features))
     print(f"shuffled labels: a finding in {false} of {options.seeds} runs")

@@ -9,21 +9,17 @@ import json
 import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from cormel_import import Progress
-from cormel_import.engine.workers import start_workers
-from cormel_import.sources.spans.assembly.partitions import partition_spans
+from cormel_import.engine.keyed.digests import digest_keys
+from cormel_import.sources.detect import detect_files
 from cormel_import.sources.spans.assembly.structure import OUTLINE
 from cormel_import.sources.spans.calls import call_table
-from cormel_import.sources.spans.choosing import Choice
-from cormel_import.sources.spans.held import SpanBatch
-from cormel_import.sources.spans.holding import hold
-from cormel_import.sources.spans.readers.detection import find_traces
+from cormel_import.sources.spans.trace_frames import TraceFrames
+from cormel_import.sources.trace_files import InputSettings
 from cormel_import.tracing.calls import FAILED
+from cormel_import.tracing.store import Detail
 
 # The other two days are the test set.
 DEVELOPMENT_DAYS = {"2022-08-22": "OnlineBoutique", "2023-01-29": "TrainTicket"}
@@ -63,20 +59,24 @@ def cases(clone, day):
     during = {f: start.is_between(f.time, f.time + LASTS, "left") for f in faults_of(clone, day)}
     quiet = held.traces.filter(~pl.any_horizontal(*during.values()))
     for fault, is_during in during.items():
-        failed = Choice(sample=MOST_FAILED).among(held.traces.filter(is_during))["traceId"]
+        failed = sample(held.traces.filter(is_during))
         if failed.is_empty():
             print("  no traces:", fault)
             continue
         healthy = quiet.sort((start - fault.time).abs(), "traceId")["traceId"][:MOST_HEALTHY]
         spans = held.spans.filter(pl.col("traceId").is_in(pl.concat([failed, healthy]).implode()))
         spans = spans.select(*OUTLINE).with_columns(failed=erred)
-        traces = call_table(SpanBatch.of(spans, held.spans[:0, :2], held.resources))
+        traces = call_table(TraceFrames.from_spans(spans, resources=held.resources))
         is_failed = pl.col("traceId").is_in(failed.implode())
         yield fault, replace(traces, roots=traces.roots.with_columns(is_failed.alias(FAILED)))
 
 
+def sample(traces):
+    """Return the ids of at most MOST_FAILED traces: those with the smallest hashes."""
+    hashes = digest_keys(traces.select("traceId", seed=pl.lit("0")))[:, 0]
+    return traces["traceId"][pl.Series(hashes).arg_sort()[:MOST_FAILED].sort()]
+
+
 def read(paths):
-    with TemporaryDirectory() as scratch, start_workers(1, 0, Progress()) as workers:
-        found = partition_spans(find_traces(paths), False, workers, Path(scratch))
-        everything = [(buckets, None) for buckets in found.ranges]
-        return hold(found.spills, everything, workers, lambda name: name == "k8s.pod.name")
+    with detect_files(InputSettings(paths, workers=1)).open_store() as store:
+        return store.read(Detail(attributes=True)).frames

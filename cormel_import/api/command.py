@@ -62,5 +62,7 @@ def _document_options(options_class: type[ProgressOptions], signature: inspect.S
     for name in signature.parameters:
         _, option = split_annotation(declarations[name])
         text = option.help.replace("May be repeated.", "Takes one or several.").replace("  ", " ")
-        lines += textwrap.wrap(f"{name}: {text}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        lines += textwrap.wrap(
+            f"{name}: {text}", 92, initial_indent=" " * 4, subsequent_indent=" " * 8
+        )
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from cormel_import.neo4j.runtime import local, selection
 from cormel_import.neo4j.runtime.protocol import Runtime
 from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
-from cormel_import.neo4j.store.relocation import follow_move
+from cormel_import.neo4j.store.relocation import restart_if_moved
 from cormel_import.neo4j.store.settings import read_settings
 from cormel_import.neo4j.store.store import RuntimeChoice, Store
 from cormel_import.options.database import DbDump, DbPrune, DbRollback, DbStart, DbStatus, DbStop
@@ -40,20 +40,20 @@ def db_start(options: DbStart) -> ServerStatus:
     progress = options.progress
     choice = runtime_choice(options)
     new_choice = None if choice == RuntimeChoice() else choice
-    local.kill_misplaced(folder.path)
+    local.kill_moved_servers(folder.path)
     with folder.locked():
         store = folder.current()
         conf = Path(options.conf) if options.conf else store.user_conf
         with folder.server_changing():
             remove_strays(folder)
-            runtime = selection.runtime_for(store, progress, new_choice)
+            runtime = selection.runtime_for_store(store, progress, new_choice)
             if not server.running_ports(store, progress):
                 with progress.stage("start"):
                     _start_with(store, runtime, conf)
-            elif runtime.choice != store.made_with() or _changes_settings(store, conf):
+            elif runtime.choice != store.runtime_choice() or _changes_settings(store, conf):
                 raise CormelError(
                     "The server is running, so it cannot take other settings or another runtime. "
-                    f"Stop it first, with `{folder.command('db stop')}`."
+                    f"Stop it first, with `{folder.command_line('db stop')}`."
                 )
         finish_pending_indexes(folder, progress)
     return server_status(folder)
@@ -63,10 +63,10 @@ def db_start(options: DbStart) -> ServerStatus:
 def db_stop(options: DbStop) -> ServerStatus:
     """Stop the server, and anything that a killed load left running."""
     folder = DatabaseFolder(Path(options.db))
-    local.kill_misplaced(folder.path)
+    local.kill_moved_servers(folder.path)
     with folder.locked(need_database=False), folder.server_changing():
         remove_strays(folder)
-        selection.stop(folder.current())
+        selection.stop_server(folder.current())
         folder.current().moved_file.unlink(missing_ok=True)
     return server_status(folder)
 
@@ -78,20 +78,20 @@ def db_rollback(options: DbRollback) -> ServerStatus:
     progress = options.progress
     with folder.locked():
         current = folder.current()
-        earlier = folder.earlier()
+        earlier = folder.earlier_stores()
         if not earlier:
             raise CormelError(f"{options.db} has no earlier database: nothing was replaced in it.")
         wanted = earlier[0] if options.to is None else _kept_store(folder, options.to)
-        runtime = selection.runtime_for(wanted, progress)
+        runtime = selection.runtime_for_store(wanted, progress)
         # A rollback that was killed may have left its server running.
-        selection.stop(wanted)
+        selection.stop_server(wanted)
         if not wanted.has_password(folder.password()):
             with progress.stage("carry over the password"):
                 reset_password(wanted, runtime, folder.password())
-        folder.note_password()
+        folder.record_password()
         with folder.server_changing():
             ports = server.running_ports(current, progress)
-            selection.stop(current)
+            selection.stop_server(current)
             folder.switch(wanted, [current, *(store for store in earlier if store != wanted)])
             if ports:
                 with progress.stage("start"):
@@ -106,7 +106,7 @@ def db_prune(options: DbPrune) -> ServerStatus:
     """Delete the kept stores, or only one of them, to free their disk space."""
     folder = _open_folder(options)
     with folder.locked():
-        earlier = folder.earlier()
+        earlier = folder.earlier_stores()
         deleted = earlier if options.only is None else [_kept_store(folder, options.only)]
         folder.switch(folder.current(), [store for store in earlier if store not in deleted])
         remove_strays(folder)
@@ -123,16 +123,16 @@ def db_dump(options: DbDump) -> DumpResult:
     out = Path(options.out)
     with folder.locked(), folder.server_changing(), output_file(out, "db dump") as draft:
         store = folder.current()
-        if store.owed_indexes.exists():
+        if store.pending_indexes_file.exists():
             raise CormelError(
                 f"The indexes of {folder.path} are not finished, so a dump would lack them. "
-                f"`{folder.command('db start')}` finishes them."
+                f"`{folder.command_line('db start')}` finishes them."
             )
-        runtime = selection.runtime_for(store, progress)
+        runtime = selection.runtime_for_store(store, progress)
         ports = server.running_ports(store, progress)
         try:
             with progress.stage("dump"):
-                selection.stop(store)
+                selection.stop_server(store)
                 run_admin(store, runtime, ["dump", "neo4j", "--to-path=."], draft.parent)
                 (draft.parent / "neo4j.dump").rename(draft)
         finally:
@@ -144,16 +144,16 @@ def db_dump(options: DbDump) -> DumpResult:
 
 def _open_folder(options: FolderOptions) -> DatabaseFolder:
     folder = DatabaseFolder(Path(options.db))
-    follow_move(folder, options.progress)
+    restart_if_moved(folder, options.progress)
     return folder
 
 
 def _kept_store(folder: DatabaseFolder, number: int) -> Store:
-    for store in folder.earlier():
+    for store in folder.earlier_stores():
         if store.number == number:
             return store
     raise CormelError(
-        f"{folder.path} keeps no earlier store {number}. `{folder.command('db status')}` "
+        f"{folder.path} keeps no earlier store {number}. `{folder.command_line('db status')}` "
         "lists those that it does."
     )
 
@@ -166,13 +166,13 @@ def _start_with(store: Store, runtime: Runtime, conf: Path) -> None:
     """Start the server. The store keeps the runtime and the settings only if that succeeds."""
     # This refuses invalid settings before anything has changed.
     read_settings(conf)
-    old_choice = store.made_with()
+    old_choice = store.runtime_choice()
     old_settings = store.user_conf.read_bytes()
-    store.record(runtime.choice)
+    store.record_runtime(runtime.choice)
     store.user_conf.write_bytes(conf.read_bytes())
     try:
         server.start(store, runtime)
     except BaseException:
-        store.record(old_choice)
+        store.record_runtime(old_choice)
         store.user_conf.write_bytes(old_settings)
         raise

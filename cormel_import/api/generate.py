@@ -50,7 +50,8 @@ def _generate_trees(options: Generate) -> GenerateResult:
     ):
         plans = [
             traffic.FilePlan(
-                output.draft / f"par_U170829_093700_S170829_093500_D60_synthetic_{number:04}.gz.avro",
+                output.draft
+                / f"par_U170829_093700_S170829_093500_D60_synthetic_{number:04}.gz.avro",
                 size,
                 (options.seed, number),
                 lightness,
@@ -116,7 +117,9 @@ def _generate_traces(options: Generate) -> GenerateResult:
         workers.map("generate", synthetic_spans.write_file, plans)
         total_bytes = sum(path.stat().st_size for path in output.publish())
     service, subject, description = synthetic_spans.CAUSES[options.cause]
-    cause = PlantedCause(kind=options.cause, service=service, subject=subject, description=description)
+    cause = PlantedCause(
+        kind=options.cause, service=service, subject=subject, description=description
+    )
     return GenerateResult(
         kind="trace",
         folder=str(options.folder),

@@ -9,8 +9,8 @@ from cormel_import.destinations.building import spilled_graph
 from cormel_import.destinations.protocol import open_destination
 from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
-from cormel_import.files.input_paths import files_ending
+from cormel_import.extras import require_extra
+from cormel_import.files.input_paths import require_files
 from cormel_import.files.outputs import output_file
 from cormel_import.files.rejects import collect_rejects
 from cormel_import.options.feeds import GkgBuildCsv, GkgFileOptions, GkgLoad, GkgRdf
@@ -39,7 +39,7 @@ def gkg_build_csv(options: GkgBuildCsv) -> GkgResult[WrittenGraph]:
 @command
 def gkg_rdf(options: GkgRdf) -> GkgResult[WrittenRdf]:
     """Write GKG 2.1 files as N-Triples (.nt) or Turtle (.ttl), or load them at `endpoint`."""
-    require("rdf", "gkg rdf", "pyoxigraph")
+    require_extra("rdf", "gkg rdf", "pyoxigraph")
     from cormel_import.drawing.export.rdf import FORMATS, Statements, send_rdf, write_rdf
 
     out = options.out
@@ -69,13 +69,17 @@ def _write_graph(options: GkgFileOptions) -> GkgResult[WrittenGraph]:
 @contextmanager
 def _open_source(options: GkgFileOptions) -> Iterator[tuple[KeyedSource, Rejects]]:
     """Yield the source, and the summary of rejected lines, which is final after the block."""
-    paths = files_ending(options.files, (".csv", ".zip"), options.progress)
+    paths = require_files(options.files, (".csv", ".zip"), options.progress)
     with collect_rejects(options.rejects, ".gkg.csv", paths) as rejects:
         yield gkg_source(paths, options.skip_damaged, rejects), rejects.summary
 
 
 def _result(
-    source: KeyedSource, details: SourceDetails, written: WrittenT, rejects: Rejects, progress: Progress
+    source: KeyedSource,
+    details: SourceDetails,
+    written: WrittenT,
+    rejects: Rejects,
+    progress: Progress,
 ) -> GkgResult[WrittenT]:
     return GkgResult(
         articles=details["counts"].get("articles", 0),

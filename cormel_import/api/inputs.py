@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.text.timestamps import read_duration, read_time
+from cormel_import.formats.text.timestamps import parse_duration_option, parse_time_option
 from cormel_import.options.base import Options
 from cormel_import.options.traces import FilesOrDatabaseOptions, SelectionOptions
 from cormel_import.report.html.embedded_findings import SavedFinding, read_finding
@@ -27,7 +27,9 @@ def open_files(options: Options, ignore_events: bool = False) -> TraceFiles:
 
 
 @contextmanager
-def open_store(options: FilesOrDatabaseOptions, ignore_events: bool = False) -> Iterator[TraceStore]:
+def open_store(
+    options: FilesOrDatabaseOptions, ignore_events: bool = False
+) -> Iterator[TraceStore]:
     """Yield the store of all the traces in the command's files or database."""
     if not options.reads_database:
         with open_files(options, ignore_events).open_store() as file_store:
@@ -70,8 +72,8 @@ def parse_selection(
         predicates[f"--finding {options.finding}"] = condition
     trace_filter = TraceFilter(
         status=options.status,
-        since=read_time(str(options.since), "--since") if options.since else None,
-        until=read_time(str(options.until), "--until") if options.until else None,
+        since=parse_time_option(str(options.since), "--since") if options.since else None,
+        until=parse_time_option(str(options.until), "--until") if options.until else None,
         slow=_slowness_rule(options.slower_than) if options.slower_than else None,
         predicates=predicates,
     )
@@ -87,7 +89,9 @@ def parse_selection(
     )
 
 
-def check_finding_suits(finding: SavedFinding | None, terms: Terms, options: SelectionOptions) -> None:
+def check_finding_suits(
+    finding: SavedFinding | None, terms: Terms, options: SelectionOptions
+) -> None:
     """Refuse a finding from a report on the other kind of trace."""
     if finding and finding.noun != terms.noun:
         raise CormelError(
@@ -111,4 +115,4 @@ def _refuse_unsupported_options(options: Options, terms: Terms) -> None:
 def _slowness_rule(text: str) -> FailureRule:
     if text.lower() == "usual":
         return FailureRule(SLOW)
-    return FailureRule(SLOW, seconds=read_duration(text, "--slower-than"))
+    return FailureRule(SLOW, seconds=parse_duration_option(text, "--slower-than"))

@@ -9,10 +9,10 @@ from cormel_import.destinations.building import Delivery, spilled_graph
 from cormel_import.destinations.protocol import open_destination
 from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
-from cormel_import.files.input_paths import files_ending
+from cormel_import.extras import require_extra
+from cormel_import.files.input_paths import require_files
 from cormel_import.files.outputs import output_file
-from cormel_import.graph.tables import combine
+from cormel_import.graph.tables import combine_parts
 from cormel_import.options.feeds import (
     Day,
     MailAdd,
@@ -47,7 +47,7 @@ def mail_add(options: MailAdd) -> MailAddResult:
         raise CormelError(
             f"--timezone {options.timezone} is not a name such as Europe/Dublin."
         ) from None
-    paths = files_ending(options.logs, (".log", ".csv"), progress)
+    paths = require_files(options.logs, (".log", ".csv"), progress)
     counts = Counts()
     new_deliveries = 0
     with open_store(Path(options.store), writing=True) as store, progress.stage("add", len(paths)):
@@ -99,7 +99,7 @@ def mail_build_csv(options: MailBuildCsv) -> MailGraphResult:
 @command
 def mail_export(options: MailExport) -> MailGraphResult:
     """Write a period's mail as GEXF or GraphML, by the extension of `out`."""
-    require("draw", "mail export", "lxml")
+    require_extra("draw", "mail export", "lxml")
     from cormel_import.drawing.export.formats import find_writer
     from cormel_import.drawing.export.network import drawn_network
 
@@ -112,7 +112,7 @@ def mail_export(options: MailExport) -> MailGraphResult:
         spilled_graph(source, ClusterOptions(progress=progress)) as built,
         progress.stage("export"),
     ):
-        graph = combine([part.read() for part in built.parts])
+        graph = combine_parts([part.read() for part in built.parts])
         people = graph.nodes[PERSON]
         emails = graph.relationships[EMAILED.type]
         write(drawn_network(people, emails, EMAILED.type, "domain", not options.undirected), draft)

@@ -9,8 +9,8 @@ from neo4j import Session
 
 from cormel_import.api.command import command
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
-from cormel_import.files.input_paths import JSON_ENDINGS, files_ending
+from cormel_import.extras import require_extra
+from cormel_import.files.input_paths import JSON_EXTENSIONS, require_files
 from cormel_import.files.rejects import collect_rejects
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.neo4j.runtime import DEFAULT_DB
@@ -40,7 +40,7 @@ _DEFAULT_BOLT_PORT = 7687
 def messages_load(options: MessagesLoad) -> MessagesLoadResult:
     """Apply files of messages to a running database, in the order given, and reject bad ones."""
     progress = options.progress
-    paths = files_ending(options.files, JSON_ENDINGS, progress, by_name=False)
+    paths = require_files(options.files, JSON_EXTENSIONS, progress, by_name=False)
     for path in paths:
         check_messages(path)
     applied = 0
@@ -72,7 +72,7 @@ def messages_load(options: MessagesLoad) -> MessagesLoadResult:
 @command
 def messages_consume(options: MessagesConsume) -> MessagesConsumeResult:
     """Apply messages from RabbitMQ until `stop` is set. The environment describes the broker."""
-    require("rabbitmq", "messages consume", "pika", "prometheus_client")
+    require_extra("rabbitmq", "messages consume", "pika", "prometheus_client")
     from cormel_import.sources.feeds.messages.broker import Broker, setting
     from cormel_import.sources.feeds.messages.consumer import Consumer, Database, Tally
     from cormel_import.sources.feeds.messages.monitoring import monitoring
@@ -85,7 +85,13 @@ def messages_consume(options: MessagesConsume) -> MessagesConsumeResult:
         metrics_server = monitoring(counts, setting("HTTP_SERVER_PORT", _DEFAULT_METRICS_PORT))
     with metrics_server, closing(Database(partial(_connect, options))) as database:
         consumer = Consumer(
-            broker, database, batch_size, options.until_empty, options.stop, counts, options.progress
+            broker,
+            database,
+            batch_size,
+            options.until_empty,
+            options.stop,
+            counts,
+            options.progress,
         )
         consumer.run()
     return MessagesConsumeResult(counts.applied, counts.dead_lettered, broker.dead_letters)
@@ -94,7 +100,7 @@ def messages_consume(options: MessagesConsume) -> MessagesConsumeResult:
 @command
 def messages_publish(options: MessagesPublish) -> MessagesPublishResult:
     """Publish synthetic test messages to RabbitMQ. The environment describes the broker."""
-    require("rabbitmq", "messages publish", "pika")
+    require_extra("rabbitmq", "messages publish", "pika")
     from cormel_import.sources.feeds.messages.broker import Broker
     from cormel_import.sources.feeds.messages.channel import open_channel
 

@@ -20,7 +20,7 @@ from cormel_import.drawing.render.shapes import Picture
 from cormel_import.drawing.render.tree_picture import compose, page_unit
 from cormel_import.drawing.render.waterfall_picture import waterfall_picture
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 from cormel_import.files.outputs import output_file
 from cormel_import.graph.schema import KEY
 from cormel_import.options.traces import Draw, Export, PictureOptions
@@ -46,7 +46,7 @@ _SUGGESTED_SHARE = 0.6
 class _Selected(NamedTuple):
     batch: TraceBatch
     styled: StyledTraces
-    count: int
+    trace_count: int
     finding: SavedFinding | None
     damaged: list[DamagedFile]
 
@@ -54,7 +54,7 @@ class _Selected(NamedTuple):
 @command
 def draw(options: Draw) -> DrawResult:
     """Draw the selected traces or trees as PDF, SVG or PNG, by the extension of `out`."""
-    require("draw", "draw", "lxml", "matplotlib", "pypdfium2", "reportlab")
+    require_extra("draw", "draw", "lxml", "matplotlib", "pypdfium2", "reportlab")
     from cormel_import.drawing.render.pdf import write_pdf, write_png
     from cormel_import.drawing.render.svg import write_svg
 
@@ -83,7 +83,7 @@ def draw(options: Draw) -> DrawResult:
     return DrawResult(
         kind=selected.styled.noun,
         out=str(out),
-        trees=selected.count,
+        trees=selected.trace_count,
         nodes=len(selected.styled.nodes),
         pages=len(picture.pages),
         **diagnostics(options.progress, selected.damaged),
@@ -93,7 +93,7 @@ def draw(options: Draw) -> DrawResult:
 @command
 def export(options: Export) -> ExportResult:
     """Write the selected traces or trees, laid out and coloured, as GraphML or GEXF."""
-    require("draw", "export", "lxml")
+    require_extra("draw", "export", "lxml")
     from cormel_import.drawing.export.formats import drawn_trees, find_writer
 
     out = Path(options.out)
@@ -108,7 +108,7 @@ def export(options: Export) -> ExportResult:
     return ExportResult(
         kind=selected.styled.noun,
         out=str(out),
-        trees=selected.count,
+        trees=selected.trace_count,
         nodes=len(forest.nodes),
         edges=len(forest.edges),
         **diagnostics(options.progress, selected.damaged),
@@ -116,7 +116,10 @@ def export(options: Export) -> ExportResult:
 
 
 def _read_selection(
-    options: PictureOptions, max_nodes: int | None, with_attributes: bool, only_examples: bool = False
+    options: PictureOptions,
+    max_nodes: int | None,
+    with_attributes: bool,
+    only_examples: bool = False,
 ) -> _Selected:
     """Read the selected traces, unless they are too many. A limit of None is that of an export."""
     finding = read_saved_finding(options)

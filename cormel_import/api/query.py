@@ -13,7 +13,7 @@ from cormel_import.api.command import command
 from cormel_import.destinations.server import open_session
 from cormel_import.errors import CormelError
 from cormel_import.files.decompression import open_text
-from cormel_import.neo4j.bolt.scripts import Statement, statements
+from cormel_import.neo4j.bolt.scripts import Statement, split_statements
 from cormel_import.options.database import Query
 from cormel_import.results.database import QueryResult
 
@@ -46,7 +46,7 @@ def query_each(options: Query) -> Iterator[QueryResult]:
 
 def _run_script(options: Query) -> Iterator[QueryResult]:
     script = _read_script(options)
-    all_statements = list(statements(script.text))
+    all_statements = list(split_statements(script.text))
     if not all_statements:
         raise CormelError(f"There is no statement in {script.origin}.")
     is_lone_argument = script.text == options.cypher and len(all_statements) == 1
@@ -79,7 +79,9 @@ def _read_script(options: Query) -> _Script:
     if is_unspecified and sys.stdin.isatty():
         raise CormelError("Give a statement, a --file, or statements on standard input.")
     if is_unspecified or "-" in (cypher, str(file)):
-        script = _Script("standard input", sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
+        script = _Script(
+            "standard input", sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+        )
     elif file:
         with open_text(Path(file)) as stream:
             script = _Script(str(file), stream.read())
@@ -89,7 +91,9 @@ def _read_script(options: Query) -> _Script:
         script.text.encode()
     except UnicodeEncodeError as error:
         line = script.text.count("\n", 0, error.start) + 1
-        raise CormelError(f"Line {line} of {script.origin} is not UTF-8. Nothing was run.") from None
+        raise CormelError(
+            f"Line {line} of {script.origin} is not UTF-8. Nothing was run."
+        ) from None
     return script
 
 

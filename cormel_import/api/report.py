@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cormel_import.api.command import command
 from cormel_import.api.inputs import open_store
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 from cormel_import.files.input_paths import as_paths
 from cormel_import.files.outputs import output_file
 from cormel_import.options.traces import IncidentReport
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @command
 def incident_report(options: IncidentReport) -> ReportResult:
     """Compare the failed traces or trees with the healthy ones, and write the page `out`."""
-    require("report", "report", "jinja2", "lxml", "rustworkx", "scipy")
+    require_extra("report", "report", "jinja2", "lxml", "rustworkx", "scipy")
     from cormel_import.report.analysis import analyse
     from cormel_import.report.html.page import render
     from cormel_import.report.incident import prepare_incident

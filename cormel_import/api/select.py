@@ -11,7 +11,7 @@ from cormel_import.api.inputs import (
     read_saved_finding,
 )
 from cormel_import.errors import CormelError
-from cormel_import.files.extensions import names_a_file
+from cormel_import.files.extensions import looks_like_file_name
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
 from cormel_import.options.traces import Select
 from cormel_import.results.diagnostics import diagnostics
@@ -32,7 +32,7 @@ def select(options: Select) -> SelectResult:
     if (options.unmatched or options.keys) and not selection.by_events:
         raise CormelError("--unmatched and --keys need events.")
     out = Path(options.out)
-    is_file = names_a_file(options.out)
+    is_file = looks_like_file_name(options.out)
     if is_file:
         _check_extension(out, files.copy_extensions)
         check_output_file(out, "select")

@@ -26,7 +26,7 @@ from cormel_import.options.tables import (
 from cormel_import.results.diagnostics import diagnostics
 from cormel_import.results.tables import DraftResult, TablesResult
 from cormel_import.sources.tables.mapping.document import schema_text
-from cormel_import.sources.tables.source import find_inputs, tables_source, telling_mistakes
+from cormel_import.sources.tables.source import find_inputs, locating_mapping_errors, tables_source
 from cormel_import.sources.tables.synthetic import write_shop
 from cormel_import.sources.tables.transform import split_reader
 
@@ -40,13 +40,13 @@ def tables_draft(options: TablesDraft) -> DraftResult:
 
     `data` may also be a dictionary of polars or Arrow frames, by name.
     """
-    from cormel_import.sources.tables.draft.discovery import discover
+    from cormel_import.sources.tables.draft.discovery import discover_tables
     from cormel_import.sources.tables.draft.mapping_writer import draft_mapping
 
     if options.encoding and not is_encoding(options.encoding):
         raise CormelError(f"--encoding names no encoding: {options.encoding}.")
     out = Path(options.out)
-    tables = discover(options.data, out.parent, options.encoding)
+    tables = discover_tables(options.data, out.parent, options.encoding)
     size = _input_bytes(tables.paths)
     with (
         output_file(out, "tables draft", tables.paths) as draft,
@@ -61,7 +61,7 @@ def tables_draft(options: TablesDraft) -> DraftResult:
 
 @command
 def tables_check(options: TablesCheck) -> TablesResult:
-    """Do all that a load does, except store the graph. No file is written unless `rejects` is set."""
+    """Do all that a load does, except store the graph. Only `rejects` makes it write a file."""
     return _run_mapping(options, keep_rejects=bool(options.rejects))
 
 
@@ -100,7 +100,7 @@ def _run_mapping(
         stored = StoredGraph(destination.session) if destination.session else None
         inputs = find_inputs(options.mapping, options.sources, options.progress, stored, all_new)
         with (
-            telling_mistakes(inputs.document),
+            locating_mapping_errors(inputs.document),
             collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
         ):
             open_source = partial(tables_source, inputs, rejects)

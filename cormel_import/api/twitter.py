@@ -7,7 +7,7 @@ from cormel_import.api.command import command
 from cormel_import.destinations.protocol import open_destination
 from cormel_import.engine.source import SourceOpener
 from cormel_import.errors import CormelError
-from cormel_import.files.input_paths import JSON_ENDINGS, files_ending
+from cormel_import.files.input_paths import JSON_EXTENSIONS, require_files
 from cormel_import.files.rejects import collect_rejects
 from cormel_import.options.feeds import TwitterBuildCsv, TwitterFileOptions, TwitterLoad
 from cormel_import.results.diagnostics import diagnostics
@@ -37,7 +37,7 @@ def twitter_build_csv(options: TwitterBuildCsv) -> TwitterResult:
 
 def _run(options: TwitterFileOptions) -> TwitterResult:
     owner = _list_owner(options)
-    paths = files_ending(options.files, JSON_ENDINGS, options.progress)
+    paths = require_files(options.files, JSON_EXTENSIONS, options.progress)
     with (
         collect_rejects(options.rejects, ".jsonl", paths) as rejects,
         open_destination(options) as destination,
@@ -75,6 +75,8 @@ def _account_lists(counts: Mapping[str, int]) -> list[AccountList]:
             page_states[kind, account].add(page_state)
     lists = []
     for (kind, account), states in page_states.items():
-        state = next(_LIST_STATES[page_state] for page_state in _LIST_STATES if page_state in states)
+        state = next(
+            _LIST_STATES[page_state] for page_state in _LIST_STATES if page_state in states
+        )
         lists.append(AccountList(account=account, kind=kind, state=state))
     return lists

@@ -81,7 +81,9 @@ _add_custom(
     database.Query,
     handlers.query,
     typer_parameter(
-        "assignments", list[str], Option("--param NAME=VALUE", "Set $NAME, as JSON or else as text.")
+        "assignments",
+        list[str],
+        Option("--param NAME=VALUE", "Set $NAME, as JSON or else as text."),
     ),
     typer_parameter("as_csv", bool, Option("--csv", "Print the rows as CSV."), False),
 )

@@ -19,7 +19,7 @@ from cormel_import.cli.output import cell_text, print_json, print_lines, table
 from cormel_import.cli.progress import terminal_progress
 from cormel_import.cli.record_tree import tree_lines
 from cormel_import.cli.summaries import feeds, traces
-from cormel_import.formats.text.formula_escaping import as_cell
+from cormel_import.formats.text.formula_escaping import escape_formula
 
 # Returns the lines of text for a command's result.
 Summary = Callable[[Any], Iterable[str]]
@@ -99,10 +99,10 @@ def inspect(
             schemas = cormel_import.inspect_schemas(**options, progress=progress)
             print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
         else:
-            from cormel_import.formats.recursion import with_deep_stack
+            from cormel_import.formats.recursion import run_with_deep_stack
 
             records = islice(cormel_import.inspect_records(**options, progress=progress), limit)
-            with_deep_stack(lambda: _print_records(records, as_json))
+            run_with_deep_stack(lambda: _print_records(records, as_json))
 
 
 def _query_parameters(assignments: list[str]) -> dict[str, Any]:
@@ -126,7 +126,9 @@ def _print_rows(columns: list[str], rows: list[list[Any]], as_csv: bool) -> None
         return print_lines(table(columns, rows, commas=False))
     writer = csv.writer(sys.stdout)
     for row in [columns, *rows]:
-        writer.writerow(as_cell(cell) if isinstance(cell, str) else cell_text(cell) for cell in row)
+        writer.writerow(
+            escape_formula(cell) if isinstance(cell, str) else cell_text(cell) for cell in row
+        )
 
 
 def _print_records(records: Iterable[Any], as_json: bool) -> None:

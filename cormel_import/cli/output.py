@@ -67,4 +67,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[Any]], commas: bool = T
     widths = [max(map(cell_len, column)) for column in zip(header, *body, strict=True)]
     is_numeric = [any(type(row[i]) in (int, float) for row in rows) for i in range(len(header))]
     rule = ["-" * width for width in widths]
-    return ["  ".join(map(align, row, widths, is_numeric)).rstrip() for row in (header, rule, *body)]
+    return [
+        "  ".join(map(align, row, widths, is_numeric)).rstrip() for row in (header, rule, *body)
+    ]

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cormel_import.formats.otlp.objects import plain
-from cormel_import.formats.otlp.schema import ERROR, KINDS
+from cormel_import.formats.otlp.objects import to_python
+from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS
 
-_CLIENT = KINDS.index("client")
-_SERVER = KINDS.index("server")
+_CLIENT = SPAN_KINDS.index("client")
+_SERVER = SPAN_KINDS.index("server")
 # The letter that stands for the CorMel segments in each field.
 _SEGMENT_LETTERS = {
     "TSegment": "T",
@@ -44,7 +44,9 @@ def _record_lines(record: Any) -> Iterator[str]:
         for field, content in value.items() if isinstance(value, dict) else [("value", value)]:
             items = content if isinstance(content, list) else [content]
             if all(isinstance(item, dict) for item in items):
-                children += [(depth + 1, _SEGMENT_LETTERS.get(field, field), item) for item in items]
+                children += [
+                    (depth + 1, _SEGMENT_LETTERS.get(field, field), item) for item in items
+                ]
             elif content is not None:
                 words.append(f"{field}={json.dumps(content, ensure_ascii=False)}")
         yield _INDENT * depth + " ".join(words)
@@ -112,4 +114,4 @@ def _describe_span(span: _Span) -> str:
 def _attributes(owner: Any) -> dict[str, Any]:
     """Return the attributes of a span or a resource as plain values, by name."""
     pairs = owner.get("attributes", ())
-    return {pair.get("key", ""): plain(pair.get("value", {})) for pair in pairs}
+    return {pair.get("key", ""): to_python(pair.get("value", {})) for pair in pairs}

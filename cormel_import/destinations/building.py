@@ -27,7 +27,11 @@ def workers_for(
 ) -> AbstractContextManager[Workers]:
     """Start the workers for a source whose destination has a scratch folder of its own."""
     return start_workers(
-        options.workers, opener.input_bytes, options.progress, options.scheduler, opener.worker_module
+        options.workers,
+        opener.input_bytes,
+        options.progress,
+        options.scheduler,
+        opener.worker_module,
     )
 
 
@@ -37,7 +41,11 @@ def open_source(
 ) -> Iterator[tuple[KeyedSource, Workers, Path]]:
     """Yield the open source, its workers and a temporary scratch folder."""
     with workspace(
-        options.workers, opener.input_bytes, options.progress, opener.worker_module, options.scheduler
+        options.workers,
+        opener.input_bytes,
+        options.progress,
+        opener.worker_module,
+        options.scheduler,
     ) as (workers, scratch):
         yield opener.open(scratch, workers), workers, scratch
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from cormel_import.destinations.building import Delivery, workers_for
 from cormel_import.engine.source import KeyedSource, Source, SourceOpener
 from cormel_import.files.outputs import output_folder
-from cormel_import.neo4j.bulk.capacity import check_build
+from cormel_import.neo4j.bulk.capacity import check_build_capacity
 from cormel_import.neo4j.bulk.manifest import identify_inputs, write_csv
-from cormel_import.neo4j.bulk.post_import import MENDING_FILE
+from cormel_import.neo4j.bulk.post_import import POST_IMPORT_FILE
 from cormel_import.options.groups import CsvFolderOptions
 from cormel_import.results.feeds import WrittenGraph
 from cormel_import.results.manifest import Manifest
@@ -21,13 +21,13 @@ def write_csv_folder(opener: SourceOpener[Source], options: CsvFolderOptions) ->
         source = opener.open(output.scratch, workers)
         size = None if options.skip_estimate else source.estimate()
         if size:
-            check_build(size, folder, options.gzip, workers.local)
+            check_build_capacity(size, folder, options.gzip, workers.local_count)
         return write_csv(source, identify_inputs(source, workers), options.gzip, workers, output)
 
 
 def post_import_file(manifest: Manifest) -> str | None:
     """Return the name of the file of Cypher that must follow the import, if there is one."""
-    return MENDING_FILE if "after_import" in manifest else None
+    return POST_IMPORT_FILE if "after_import" in manifest else None
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from cormel_import.destinations.server import runtime_choice, server_status
 from cormel_import.drawing.render.timings import check_plot, plot_timings
 from cormel_import.engine.source import KeyedSource, Source, SourceOpener
 from cormel_import.files.outputs import output_folder, write_json
-from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build, plan_load
+from cormel_import.neo4j.bulk.capacity import CsvPlan, check_build_capacity, plan_load
 from cormel_import.neo4j.bulk.loader import ImportSet, load_csv, lock_for_load, resume_load
 from cormel_import.neo4j.bulk.manifest import identify_inputs, reusable_manifest, write_csv
 from cormel_import.neo4j.runtime.protocol import Runtime
-from cormel_import.neo4j.runtime.selection import find_runtime, runtime_replacing
+from cormel_import.neo4j.runtime.selection import find_runtime, runtime_for_replacement
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.settings import read_settings
 from cormel_import.options.groups import NewDatabaseOptions
@@ -60,7 +60,7 @@ def bulk_load(opener: SourceOpener[Source], options: NewDatabaseOptions) -> Bulk
             source = opener.open(output.scratch, workers)
             runtime = _choose_runtime(folder, options)
             inputs = identify_inputs(source, workers)
-            if folder.store() and not options.replace:
+            if folder.current_or_none() and not options.replace:
                 # The lock lets this case through only if a load was stopped at its indexes.
                 manifest = resume_load(folder, inputs, progress)
                 delete_csv()
@@ -71,7 +71,7 @@ def bulk_load(opener: SourceOpener[Source], options: NewDatabaseOptions) -> Bulk
             if size:
                 plan = plan_load(size, folder.path, csv_folder, not keeps_csv, bool(reused))
                 if not reused:
-                    check_build(size, csv_folder, plan.gzip, workers.local)
+                    check_build_capacity(size, csv_folder, plan.gzip, workers.local_count)
             manifest = reused or write_csv(source, inputs, plan.gzip, workers, output)
         import_set = ImportSet(csv_folder, source, manifest, delete_csv, plan.release_early)
         load_csv(folder, import_set, runtime, conf, progress)
@@ -91,12 +91,14 @@ class NewDatabase:
     def write(self, opener: SourceOpener[KeyedSource]) -> Delivery:
         """Bulk-load the source."""
         manifest, server, _ = bulk_load(opener, self.options)
-        return Delivery(WrittenGraph(manifest["nodes"], manifest["relationships"], server), manifest)
+        return Delivery(
+            WrittenGraph(manifest["nodes"], manifest["relationships"], server), manifest
+        )
 
 
 def _choose_runtime(folder: DatabaseFolder, options: NewDatabaseOptions) -> Runtime:
     """Return the Neo4j to run. A replacement keeps the old store's, unless options name one."""
-    old_store = folder.store()
+    old_store = folder.current_or_none()
     if old_store and options.replace:
-        return runtime_replacing(old_store, runtime_choice(options), options.progress)
+        return runtime_for_replacement(old_store, runtime_choice(options), options.progress)
     return find_runtime(runtime_choice(options), options.progress)

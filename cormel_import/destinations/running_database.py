@@ -14,7 +14,7 @@ from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.engine.spill import SpilledPart, spill_part
 from cormel_import.graph.tables import count_rows
-from cormel_import.neo4j.bolt.appender import Adder
+from cormel_import.neo4j.bolt.appender import Appender
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.options.groups import DatabaseOptions
 from cormel_import.results.feeds import WrittenGraph
@@ -35,10 +35,10 @@ class RunningDatabase:
         progress = self.options.progress
         with open_source(opener, self.options) as (source, workers, scratch):
             schema = source.schema
-            appender = Adder(self.session, schema)
+            appender = Appender(self.session, schema)
             with progress.stage("indexes"):
                 create_indexes(self.session, schema, progress)
-            review = appender.review if schema.refuses_rows else None
+            review = appender.review if schema.can_reject_rows else None
             write = partial(spill_part, scratch)
             built = source.build(workers, scratch, write, with_keys=True, review=review)
             try:
@@ -50,12 +50,14 @@ class RunningDatabase:
         written = WrittenGraph(
             count_rows(appender.nodes.items(), schema.labels),
             count_rows(appender.relationships.items(), schema.types),
-            already_there=appender.offered - appender.relationships.total(),
-            changed_nodes={label: count for label, count in appender.changed_nodes.items() if count},
+            already_there=appender.relationship_rows - appender.relationships.total(),
+            changed_nodes={
+                label: count for label, count in appender.changed_nodes.items() if count
+            },
         )
         return Delivery(written, built.details)
 
-    def _append(self, appender: Adder, parts: list[SpilledPart], scratch: Path) -> None:
+    def _append(self, appender: Appender, parts: list[SpilledPart], scratch: Path) -> None:
         progress = self.options.progress
         node_parts = [part for part in parts if part.nodes]
         batches = relationship_batches(parts, scratch)
@@ -66,7 +68,7 @@ class RunningDatabase:
                 progress.advance()
         with progress.stage("append relationships", len(batches)):
             for batch in batches:
-                appender.add_relationships(batch.name, read_batch(batch), self.all_new)
+                appender.add_relationships(batch.table, read_batch(batch), self.all_new)
                 progress.advance()
 
 

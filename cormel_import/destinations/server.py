@@ -8,7 +8,11 @@ from pathlib import Path
 from neo4j import Session
 
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.neo4j.bulk.pending_indexes import Visits, finish_indexes, left_out_indexes
+from cormel_import.neo4j.bulk.pending_indexes import (
+    SessionCounter,
+    build_pending_indexes,
+    read_left_out_indexes,
+)
 from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.store import USER, RuntimeChoice, Store
@@ -37,7 +41,9 @@ def store_folder(options: ConnectionOptions) -> Path | None:
 def finish_pending_indexes(folder: DatabaseFolder, progress: Progress) -> None:
     """Build the indexes that a load left unfinished, and tell the user of any that fail."""
     store = folder.current()
-    for failure in finish_indexes(store, Visits(folder, server.last_ports(store)), progress):
+    for failure in build_pending_indexes(
+        store, SessionCounter(folder, server.last_ports(store)), progress
+    ):
         progress.notify(f"The index of {failure}")
 
 
@@ -58,15 +64,15 @@ def server_status(folder: DatabaseFolder, progress: Progress | None = None) -> S
         browser=ports.browser if ports else None,
         user=USER,
         password_file=str(folder.password_file),
-        neo4j_version=str(store.made_with().version),
-        indexes_ready=not store.owed_indexes.exists(),
-        can_roll_back=bool(folder.earlier()),
+        neo4j_version=str(store.runtime_choice().version),
+        indexes_ready=not store.pending_indexes_file.exists(),
+        can_roll_back=bool(folder.earlier_stores()),
         store=store.number,
-        kept=[_store_status(earlier) for earlier in folder.earlier()],
-        left_out=left_out_indexes(store),
+        kept=[_store_status(earlier) for earlier in folder.earlier_stores()],
+        left_out=read_left_out_indexes(store),
     )
 
 
 def _store_status(store: Store) -> StoreStatus:
     loaded = f"{store.loaded_at():%Y-%m-%dT%H:%MZ}"
-    return StoreStatus(store.number, loaded, store.size(), store.is_as_loaded())
+    return StoreStatus(store.number, loaded, store.size(), store.is_unchanged_since_load())

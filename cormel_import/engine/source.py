@@ -9,10 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
-from cormel_import.engine.keyed.pipeline import Read, Resolved, Review, resolve_keys
+from cormel_import.engine.keyed.pipeline import (
+    PartReviewer,
+    ResolvedGraph,
+    SplitReader,
+    resolve_keys,
+)
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import GraphSchema, GraphSize
-from cormel_import.graph.tables import Write
+from cormel_import.graph.tables import PartWriter
 from cormel_import.results.diagnostics import DamagedFile
 from cormel_import.results.manifest import FileCounts, SourceDetails, SourceOptions
 
@@ -58,7 +63,9 @@ class Source(Protocol):
     def estimate(self) -> GraphSize | None:
         """Return the graph's size if nothing were repeated, or None if it is always small."""
 
-    def build(self, workers: Workers, scratch: Path, write: Write[PartT]) -> BuildOutput[PartT]:
+    def build(
+        self, workers: Workers, scratch: Path, write: PartWriter[PartT]
+    ) -> BuildOutput[PartT]:
         """Pass each graph part, under a name of its own, to `write`, which runs in the workers."""
 
     def save_in_store(self, store: Path) -> None:
@@ -80,9 +87,9 @@ class KeyedSource:
     # Cuts the input into splits, given the workers and a scratch folder.
     plan: Callable[[Workers, Path], Sequence[Any]]
     # Yields the keyed parts of one split. It runs in a worker.
-    read: Read
+    read: SplitReader
     # Runs last. It may add to the counts, and returns further fields for the manifest.
-    finish: Callable[[Workers, Resolved[Any]], SourceDetails] = lambda *_: {}
+    finish: Callable[[Workers, ResolvedGraph[Any]], SourceDetails] = lambda *_: SourceDetails()
     # The files that `plan` found damaged and skipped, each with its cause.
     damaged: dict[Path, str] = field(default_factory=dict)
     can_reuse: bool = True
@@ -91,9 +98,9 @@ class KeyedSource:
         self,
         workers: Workers,
         scratch: Path,
-        write: Write[PartT],
+        write: PartWriter[PartT],
         with_keys: bool = False,
-        review: Review | None = None,
+        review: PartReviewer | None = None,
     ) -> BuildOutput[PartT]:
         """Build the graph. With `with_keys`, relationships keep the keys of their ends.
 
@@ -106,7 +113,7 @@ class KeyedSource:
         further_details = self.finish(workers, resolved)
         return BuildOutput(
             resolved.parts,
-            duplicates_merged=resolved.repeats,
+            duplicates_merged=resolved.duplicates,
             inputs={path: {} for path in self.paths if path not in self.damaged},
             damaged=self.damage_report(),
             details={"counts": dict(sorted(resolved.counts.items())), **further_details},

@@ -18,7 +18,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cormel_import.graph.schema import Ends
+from cormel_import.graph.schema import RelationshipPattern
 from cormel_import.graph.tables import GraphPart
 from cormel_import.jit.words import u64
 
@@ -26,7 +26,7 @@ HASHES = range(1 << 32)
 _SORT_KEY = ":at"
 
 
-def spill(frame: pl.DataFrame, path: Path, sort_keys: NDArray[Any] | None = None) -> Path:
+def write_spill(frame: pl.DataFrame, path: Path, sort_keys: NDArray[Any] | None = None) -> Path:
     """Write a frame in the order of its sort keys, and return `path`.
 
     Rows with equal keys keep their order. Without sort keys, the file can only be read whole.
@@ -69,7 +69,7 @@ class SpilledPart:
 
     nodes: dict[str, Path]
     relationships: dict[str, Path]
-    ends: Ends | None
+    ends: RelationshipPattern | None
 
     def read(self) -> GraphPart:
         """Read the graph part back."""
@@ -85,14 +85,14 @@ def spill_part(folder: Path, name: str, part: GraphPart) -> SpilledPart:
 
     def spill_tables(tables: dict[str, pl.DataFrame], stem: str) -> dict[str, Path]:
         numbered = enumerate(tables.items())
-        return {table: spill(rows, folder / f"{stem}-{i}") for i, (table, rows) in numbered}
+        return {table: write_spill(rows, folder / f"{stem}-{i}") for i, (table, rows) in numbered}
 
     nodes = spill_tables(part.nodes, f"n{name}")
     relationships = spill_tables(part.relationships, f"r{name}")
-    return SpilledPart(nodes, relationships, part.ends)
+    return SpilledPart(nodes, relationships, part.pattern)
 
 
-def partitions(numbers: range, steps: int) -> list[range]:
+def split_range(numbers: range, steps: int) -> list[range]:
     """Split a range into at most `steps` consecutive ranges of nearly equal length."""
     steps = min(steps, len(numbers))
     bounds = (i * len(numbers) // steps for i in range(steps + 1))

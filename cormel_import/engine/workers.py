@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TypeVar
 
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 from cormel_import.progress import Progress
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Workers:
 
     progress: Progress
     executor: Executor | None = None
-    local: int = 1
+    local_count: int = 1
 
     def map(
         self, stage: str, step: Callable[[T], R], items: Sequence[T], files: Sequence[str] = ()
@@ -83,7 +83,7 @@ def start_workers(
     """
     if scheduler:
         with _dask_executor(scheduler) as executor:
-            yield Workers(progress, executor, local=0)
+            yield Workers(progress, executor, local_count=0)
     elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
         yield Workers(progress)
     else:
@@ -119,7 +119,7 @@ def _process_pool(count: int | None, module: str) -> Iterator[tuple[Executor, in
 
 @contextmanager
 def _dask_executor(address: str) -> Iterator[Executor]:
-    require("dask", "--scheduler", "distributed")
+    require_extra("dask", "--scheduler", "distributed")
     from distributed import Client, KilledWorker
 
     try:

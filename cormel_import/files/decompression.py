@@ -66,25 +66,25 @@ def is_encoding(name: str) -> bool:
     return True
 
 
-def unpacked(path: Path, copy: Path) -> Path:
+def decompressed_path(path: Path, copy: Path) -> Path:
     """Return the absolute path of the file's decompressed content, for a reader that seeks.
 
     `copy` is written only if the file is compressed.
     """
-    if not is_packed(path):
+    if not is_compressed(path):
         return path.absolute()
     with open_input(path) as stream, copy.open("wb") as target:
         shutil.copyfileobj(stream, target)
     return copy.absolute()
 
 
-def is_packed(path: Path) -> bool:
+def is_compressed(path: Path) -> bool:
     """Return True if the file starts as gzip or zstd does."""
     with path.open("rb") as stream:
         return stream.read(4).startswith((GZIP_MAGIC, ZSTD_MAGIC))
 
 
-def first_text(path: Path) -> str:
+def read_leading_text(path: Path) -> str:
     """Return the file's first text after any white space, which is enough to detect its format."""
     with open_input(path) as stream:
         start = stream.read(4096)

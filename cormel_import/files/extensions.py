@@ -15,12 +15,12 @@ _FORMAT_EXTENSION = re.compile(
 )
 
 
-def names_a_file(out: PathLike) -> bool:
+def looks_like_file_name(out: PathLike) -> bool:
     """Return True if the path has an extension, unless it is a folder or ends in a slash."""
     return bool(re.search(r"[^/]\.[A-Za-z]\w*$", os.fspath(out))) and not Path(out).is_dir()
 
 
-def check_file_ending(path: Path, extensions: Sequence[str], option: str) -> None:
+def check_file_extension(path: Path, extensions: Sequence[str], option: str) -> None:
     """Raise if the path ends in a format's extension that is not among `extensions`."""
     extension = path.suffix.lower()
     if _FORMAT_EXTENSION.fullmatch(extension) and extension not in extensions:

@@ -17,7 +17,7 @@ from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.outputs import STATE_FOLDER
 from cormel_import.progress import Progress
 
-JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
 
 _PART_FILE = re.compile(
     r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz|\.zst)?"
@@ -32,23 +32,23 @@ _BOOKKEEPING = re.compile(
 
 
 @dataclass(frozen=True)
-class Listed:
+class InputFile:
     """An input file. `is_explicit` is True if the user named it, and not just its folder."""
 
     path: Path
-    named: bool
+    is_explicit: bool
 
 
 def list_files(
     paths: Paths, notices: list[str], extensions: tuple[str, ...] | None, by_name: bool = True
-) -> list[Listed]:
+) -> list[InputFile]:
     """Return each input file once, sorted by name, or else in the order given.
 
     A folder contributes its part files and its files with these extensions, or all its files if
     `extensions` is None. Partition folders and date folders (`2024/01/31/`) are searched too. A
     message about any other entries is appended to `notices`.
     """
-    files_by_real_path: dict[Path, Listed] = {}
+    files_by_real_path: dict[Path, InputFile] = {}
     skipped = []
     for path in as_paths(paths):
         if not path.exists():
@@ -56,13 +56,15 @@ def list_files(
         if _BOOKKEEPING.fullmatch(path.name):
             continue
         if not path.is_dir():
-            files_by_real_path[path.resolve()] = Listed(regular_file(path), named=True)
+            files_by_real_path[path.resolve()] = InputFile(
+                require_regular_file(path), is_explicit=True
+            )
             continue
         refuse_lake_tables([path])
         for entry in _walk(path, set()):
             if _is_input_file(entry, extensions):
                 files_by_real_path.setdefault(
-                    entry.resolve(), Listed(regular_file(entry), named=False)
+                    entry.resolve(), InputFile(require_regular_file(entry), is_explicit=False)
                 )
             else:
                 skipped.append(entry)
@@ -70,14 +72,14 @@ def list_files(
     skipped = [path for path in skipped if path.resolve() not in files_by_real_path]
     if skipped:
         names = ", ".join(f"{path}/" if path.is_dir() else str(path) for path in skipped)
-        notices.append(f"Passed over: {names}.")
+        notices.append(f"Skipped: {names}.")
     real_paths = list(files_by_real_path)
     if by_name:
         real_paths.sort(key=lambda path: (files_by_real_path[path].path.name, path))
     return [files_by_real_path[path] for path in real_paths]
 
 
-def files_ending(
+def require_files(
     paths: Paths, extensions: tuple[str, ...], progress: Progress, by_name: bool = True
 ) -> list[Path]:
     """Return the paths from `list_files`, showing its notices, or raise if there are none."""
@@ -86,11 +88,11 @@ def files_ending(
     if not files:
         raise CormelError(" ".join([f"The input has no {' or '.join(extensions)} file.", *notices]))
     for notice in notices:
-        progress.notice(notice)
+        progress.notify(notice)
     return files
 
 
-def regular_file(path: Path) -> Path:
+def require_regular_file(path: Path) -> Path:
     """Return the path, or raise for a pipe or a device, since inputs are opened several times.
 
     A descriptor such as /dev/stdin is resolved to its file, so that other processes can open it.
@@ -106,7 +108,7 @@ def regular_file(path: Path) -> Path:
     return path
 
 
-def is_dated(name: str) -> bool:
+def is_date_folder(name: str) -> bool:
     """Return True if a folder is named for a date or a part of one, as `2024` and `01` are."""
     return bool(_DATE_FOLDER.fullmatch(name))
 
@@ -121,7 +123,7 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
 
 
-def ending_of(path: Path) -> str:
+def extension_of(path: Path) -> str:
     """Return the file's extension in lower case, ignoring a final `.gz` or `.zst`."""
     return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix
 
@@ -130,7 +132,9 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Yield a folder's entries, and descend into its partition and date folders."""
     seen.add(folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if entry.is_dir() and (_PARTITION_FOLDER.fullmatch(entry.name) or is_dated(entry.name)):
+        if entry.is_dir() and (
+            _PARTITION_FOLDER.fullmatch(entry.name) or is_date_folder(entry.name)
+        ):
             if entry.resolve() not in seen:
                 yield from _walk(entry, seen)
         elif not is_bookkeeping(entry.name):
@@ -143,7 +147,7 @@ def _is_input_file(entry: Path, extensions: tuple[str, ...] | None) -> bool:
         return False
     if extensions is None:
         return not _PART_FILE.fullmatch(entry.name) or entry.stat().st_size > 0
-    extension = ending_of(entry)
+    extension = extension_of(entry)
     if extension in extensions:
         has_compression_suffix = not entry.name.lower().endswith(extension)
         if has_compression_suffix and extension in (".avro", ".zip"):

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_state_path
 
 from cormel_import.errors import CormelError
-from cormel_import.files.extensions import check_file_ending, check_folder_name
+from cormel_import.files.extensions import check_file_extension, check_folder_name
 from cormel_import.files.working_folders import working_folder
 
 STATE_FOLDER = ".cormel-import"
@@ -44,7 +44,7 @@ class Ledger:
         """Return the names of the owner's files that are still as they were written."""
         return [name for name, stamp in self._entries() if _stamp(self.folder / name) == stamp]
 
-    def intact(self, name: str) -> bool:
+    def is_intact(self, name: str) -> bool:
         """Return True if `name`, and every file published with it, is unchanged."""
         unchanged = self.unchanged_files()
         return name in unchanged and len(unchanged) == len(self._entries())
@@ -196,7 +196,7 @@ class RejectsFile:
         if self.requested_path:
             extension = Path(f"rejected{self.extension}").suffix
             extensions = (extension, *_EQUIVALENT_EXTENSIONS.get(self.extension, ()))
-            check_file_ending(Path(self.requested_path), extensions, "--rejects")
+            check_file_extension(Path(self.requested_path), extensions, "--rejects")
             check_output_file(Path(self.requested_path), self._owner, inputs)
 
     def write(self, fill: Callable[[Path], object]) -> Path:

@@ -17,7 +17,7 @@ from cormel_import.results.diagnostics import Rejects
 
 MAX_LINE_BYTES = 16 << 20
 # A summary names the place of this many records, and counts this many different reasons.
-MOST_NAMED = 20
+MAX_NAMED = 20
 MAX_REASONS = 100
 # The first line of a file of rejected table rows.
 TABLE_HEADER = b"source,file,line,entry,reason,row\n"
@@ -38,7 +38,7 @@ class RejectWriter:
         self._stream.write(line.rstrip(b"\r\n") + b"\n")
         self.summary.count += 1
         self._count_reasons({_VALUE.sub("...", reason): 1})
-        if len(self.summary.first) < MOST_NAMED:
+        if len(self.summary.first) < MAX_NAMED:
             self.summary.first.append(f"{path}, {place}: {reason}")
 
     def add_block(
@@ -53,7 +53,7 @@ class RejectWriter:
             shutil.copyfileobj(stream, self._stream)
         self.summary.count += count
         self._count_reasons(reasons)
-        self.summary.first += first[: MOST_NAMED - len(self.summary.first)]
+        self.summary.first += first[: MAX_NAMED - len(self.summary.first)]
 
     def add_spilled(self, files: Iterable[Path]) -> None:
         """Reject the records that workers wrote to these files with `spill_reject`."""

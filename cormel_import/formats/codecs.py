@@ -24,12 +24,12 @@ _CHECKSUM_BYTES = 4
 Bytes = bytes | bytearray | memoryview
 
 
-class InflateError(Exception):
+class DecompressionError(Exception):
     """A block cannot be decompressed. The message continues a sentence about the block."""
 
 
-def _too_large_error() -> InflateError:
-    return InflateError(f"inflates to more than the limit of {MAX_BLOCK_BYTES >> 20} MiB")
+def _too_large_error() -> DecompressionError:
+    return DecompressionError(f"inflates to more than the limit of {MAX_BLOCK_BYTES >> 20} MiB")
 
 
 def _decompress_with_limit(
@@ -39,11 +39,11 @@ def _decompress_with_limit(
     try:
         data: bytes = decompressor.decompress(block, MAX_BLOCK_BYTES + 1)
     except error_type as error:
-        raise InflateError(f"does not inflate ({error})") from None
+        raise DecompressionError(f"does not inflate ({error})") from None
     if len(data) > MAX_BLOCK_BYTES:
         raise _too_large_error()
     if not decompressor.eof:
-        raise InflateError("ends in the middle of its compressed data")
+        raise DecompressionError("ends in the middle of its compressed data")
     return data
 
 
@@ -67,9 +67,9 @@ def _decompress_snappy(block: memoryview) -> Bytes:
             raise _too_large_error()
         data = bytes(cramjam.snappy.decompress_raw(body))
     except cramjam.DecompressionError as error:
-        raise InflateError(f"does not inflate ({error})") from None
+        raise DecompressionError(f"does not inflate ({error})") from None
     if zlib.crc32(data) != int.from_bytes(block[-_CHECKSUM_BYTES:], "big"):
-        raise InflateError("fails its checksum")
+        raise DecompressionError("fails its checksum")
     return data
 
 

@@ -13,7 +13,7 @@ _RECURSION_LIMIT = 60_000
 _STACK_BYTES = 256 << 20
 
 
-def with_deep_stack(work: Callable[[], R]) -> R:
+def run_with_deep_stack(work: Callable[[], R]) -> R:
     """Run `work` on a thread with a large stack, and return its result or raise its error."""
     outcome: Future[R] = Future()
 

@@ -19,7 +19,7 @@ _CACHE_KIB = 200_000
 
 
 @dataclass(frozen=True)
-class Format:
+class SqliteFormat:
     """The identity and the tables of one kind of SQLite file."""
 
     application_id: int
@@ -45,7 +45,7 @@ class Format:
 
 @contextmanager
 def transaction(
-    path: Path, file_format: Format, writing: bool = True
+    path: Path, file_format: SqliteFormat, writing: bool = True
 ) -> Iterator[sqlite3.Connection]:
     """Yield a connection in a transaction, which commits unless the block raises.
 
@@ -64,7 +64,7 @@ def transaction(
         raise CormelError(f"{path} cannot be used: {error}.") from None
 
 
-def _create_or_upgrade(database: sqlite3.Connection, file_format: Format) -> None:
+def _create_or_upgrade(database: sqlite3.Connection, file_format: SqliteFormat) -> None:
     """Commit the file's id and tables first, so that it is recognised even if the run is killed."""
     database.execute("BEGIN IMMEDIATE")
     (stored_version,) = database.execute("PRAGMA user_version").fetchone()

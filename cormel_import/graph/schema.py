@@ -21,7 +21,7 @@ VALUE = "value"
 MAX_INDEXED_BYTES = 8_000
 
 
-class Repeats(Enum):
+class MergeRule(Enum):
     """The rule that picks a property's value when several rows give one. Nulls are ignored."""
 
     FIRST = "first"
@@ -29,7 +29,7 @@ class Repeats(Enum):
     # The first value. A later row with a different value is rejected.
     AGREED = "agreed"
     # The most frequent value. The first one wins a tie.
-    COMMONEST = "commonest"
+    MOST_COMMON = "commonest"
     # Each value comes as a struct of WHEN and VALUE. The last one wins a tie.
     NEWEST = "newest"
     SUM = "sum"
@@ -42,7 +42,7 @@ class Property:
     """A property's polars type and merge rule."""
 
     dtype: Any
-    merge_rule: Repeats = Repeats.FIRST
+    merge_rule: MergeRule = MergeRule.FIRST
 
 
 @dataclass(frozen=True)
@@ -73,12 +73,12 @@ class Label:
     def must_agree(self) -> bool:
         """Return True if rows that contradict a node of this label are rejected."""
         return any(
-            definition.merge_rule == Repeats.AGREED for definition in self.properties.values()
+            definition.merge_rule == MergeRule.AGREED for definition in self.properties.values()
         )
 
 
 @dataclass(frozen=True)
-class Type:
+class RelationshipType:
     """The definition of a relationship type.
 
     `ends` lists each pair of labels, or groups of labels, that it may lead from and to. If
@@ -99,7 +99,7 @@ def _dtypes(properties: Mapping[str, Property]) -> pl.Schema:
     return pl.Schema({name: definition.dtype for name, definition in properties.items()})
 
 
-class Ends(NamedTuple):
+class RelationshipPattern(NamedTuple):
     """The relationships of one type between two labels: `(:start)-[:type]->(:end)`."""
 
     start: str
@@ -118,22 +118,22 @@ class GraphSchema:
     """
 
     labels: Mapping[str, Label]
-    types: Mapping[str, Type]
+    types: Mapping[str, RelationshipType]
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # True if some relationships are rejected, instead of creating a node, when an end is missing.
     ends_must_match: bool = False
 
     @property
-    def ends(self) -> list[Ends]:
+    def patterns(self) -> list[RelationshipPattern]:
         """Return every pattern that the graph's relationships may have."""
         return [
-            Ends(start, name, end)
+            RelationshipPattern(start, name, end)
             for name, definition in self.types.items()
             for start, end in definition.ends
         ]
 
     @property
-    def refuses_rows(self) -> bool:
+    def can_reject_rows(self) -> bool:
         """Return True if a row can be rejected because of other rows, or of stored nodes."""
         return self.ends_must_match or any(label.must_agree for label in self.labels.values())
 
@@ -151,7 +151,7 @@ class StoredLabel:
     """A label in an existing database: its key columns, and the columns that hold only text."""
 
     key: list[str]
-    texts: frozenset[str]
+    text_columns: frozenset[str]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.graph.schema import Ends
+from cormel_import.graph.schema import RelationshipPattern
 
 # Nodes are numbered from 0, without gaps, across all labels and all parts of a graph.
 ID = ":ID"
@@ -39,12 +39,12 @@ class GraphPart:
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
     relationships: dict[str, pl.DataFrame] = field(default_factory=dict)
     # Set if all the relationships are of one type between two labels.
-    ends: Ends | None = None
+    pattern: RelationshipPattern | None = None
 
 
 R = TypeVar("R")
 # Writes a graph part. The name is unique among the parts that have the same label or type.
-Write = Callable[[str, GraphPart], R]
+PartWriter = Callable[[str, GraphPart], R]
 
 
 def key_columns(side: str, count: int) -> list[str]:
@@ -110,7 +110,7 @@ def normalize_values(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def combine(parts: list[GraphPart]) -> GraphPart:
+def combine_parts(parts: list[GraphPart]) -> GraphPart:
     """Combine parts into one normalized table per label and type. Nodes stay in order of id."""
     return GraphPart(
         _combine_by_name([part.nodes for part in parts]),

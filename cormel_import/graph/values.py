@@ -81,7 +81,7 @@ def as_json(values: pl.Expr, dtype: Any) -> pl.Expr:
     return pl.when(values.is_not_null()).then(wrapped.str.slice(len('{"v":')).str.head(-1))
 
 
-def as_words(column: pl.Series) -> pl.Series:
+def as_display_text(column: pl.Series) -> pl.Series:
     """Format a column of any type as text, for messages and for keys."""
     convert = as_json if column.dtype == pl.List else as_text
     return pl.select(convert(pl.lit(column), column.dtype).alias(column.name)).to_series()
@@ -92,10 +92,10 @@ def as_key(column: pl.Series) -> pl.Series:
     if column.dtype in (pl.Int64, pl.String):
         return column
     if not column.dtype.is_float():
-        return as_words(column)
+        return as_display_text(column)
     integers = pl.when(column == column.floor()).then(column.cast(pl.Int64, strict=False))
     return pl.select(
-        pl.coalesce(integers.cast(pl.String), as_words(column)).alias(column.name)
+        pl.coalesce(integers.cast(pl.String), as_display_text(column)).alias(column.name)
     ).to_series()
 
 
@@ -120,12 +120,12 @@ def _cast_key(column: pl.Series, dtype: Any) -> pl.Series:
     return pl.select(pl.when(is_same_key).then(converted)).to_series()
 
 
-def with_nulls(lists: pl.Expr) -> pl.Expr:
+def contains_null(lists: pl.Expr) -> pl.Expr:
     """Test whether each list contains a null. Neo4j's cannot, so such a list is stored as JSON."""
     return (lists.list.len() != lists.list.drop_nulls().list.len()).fill_null(False)
 
 
-def fields_of(records: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
+def struct_fields(records: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
     """Return an expression for each field of a struct, by name.
 
     Fields are accessed by position, because polars treats some names as patterns.
@@ -134,7 +134,7 @@ def fields_of(records: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
     return {field.name: numbered.struct.field(str(i)) for i, field in enumerate(dtype.fields)}
 
 
-def record_of(fields: dict[str, pl.Expr], like: pl.Expr) -> pl.Expr:
+def build_struct(fields: dict[str, pl.Expr], like: pl.Expr) -> pl.Expr:
     """Build a struct from `fields`, which is null wherever `like` is null."""
     numbered = pl.struct(field.alias(str(i)) for i, field in enumerate(fields.values()))
     return pl.when(like.is_not_null()).then(numbered.struct.rename_fields(list(fields)))
@@ -155,8 +155,8 @@ def _prepare_for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
     if dtype == pl.List:
         return values.list.eval(_prepare_for_json(pl.element(), dtype.inner))
     if dtype == pl.Struct and dtype not in (OFFSET_DATETIME, OFFSET_TIME) and dtype.fields:
-        fields = fields_of(values, dtype)
-        return record_of(
+        fields = struct_fields(values, dtype)
+        return build_struct(
             {
                 field.name: _prepare_for_json(fields[field.name], field.dtype)
                 for field in dtype.fields

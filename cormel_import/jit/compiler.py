@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Each argument's dtype and number of dimensions, which is 0 for an integer.
 Signature = tuple[tuple[str, int], ...]
-ENTRY = "kernel_entry"
+ENTRY_POINT = "kernel_entry"
 
 _CHECKSUM_BYTES = 32
 
@@ -124,7 +124,9 @@ def _load_entry_point(function: Callable[..., Any], signature: Signature) -> Cal
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _engines.append(engine)
-    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(
+        engine.get_function_address(ENTRY_POINT)
+    )
 
 
 def _source_digests(module: str) -> list[bytes]:

@@ -7,7 +7,7 @@ and `k2` are the two words of a 16-byte block.
 from typing import Any
 
 from cormel_import.jit.compiler import inline
-from cormel_import.jit.words import u64, word
+from cormel_import.jit.words import read_word, u64
 
 _C1 = u64(0x87C37B91114253D5)
 _C2 = u64(0x4CF5AD432745937F)
@@ -34,8 +34,8 @@ def absorb_text(h1: Any, h2: Any, data: Any, start: Any, size: Any) -> Any:
         h1, h2 = absorb(
             h1,
             h2,
-            word(data, start + offset, remaining),
-            word(data, start + offset + 8, remaining - 8),
+            read_word(data, start + offset, remaining),
+            read_word(data, start + offset + 8, remaining - 8),
         )
     return h1, h2
 

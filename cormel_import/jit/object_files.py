@@ -10,7 +10,7 @@ from numba import carray, cfunc, njit, types
 from numba.extending import register_jitable
 
 from cormel_import.jit import compiler
-from cormel_import.jit.compiler import ENTRY, KernelError, Signature
+from cormel_import.jit.compiler import ENTRY_POINT, KernelError, Signature
 from cormel_import.jit.intrinsics import as_pointer
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -31,10 +31,10 @@ def compile_to_object_code(
     entry = _build_entry_point(function, signature)
     compiled = cfunc(types.int64(types.CPointer(types.int64)))(entry)
     module = llvm.parse_assembly(compiled.inspect_llvm())
-    module.get_function(compiled.native_name).name = ENTRY
+    module.get_function(compiled.native_name).name = ENTRY_POINT
     # With only the entry point visible, LLVM drops numba's unreachable error handling.
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
+        if not symbol.is_declaration and symbol.name != ENTRY_POINT:
             symbol.linkage = "internal"
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     passes = llvm.create_pass_builder(machine, tuning)

@@ -31,7 +31,7 @@ def read_half_word(data: Any, offset: Any) -> Any:
 
 
 @inline
-def word(data: Any, offset: Any, size: Any) -> Any:
+def read_word(data: Any, offset: Any, size: Any) -> Any:
     """Read up to eight bytes, with zeros in place of those past `size`."""
     value = read_half_word(data, offset) | read_half_word(data, offset + 4) << u64(32)
     # The mask is shifted in two halves, because a single shift by 64 bits is undefined.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, dataclass_transform, get_args, get_origin
 
 from cormel_import.errors import CormelError
-from cormel_import.files.extensions import check_file_ending
+from cormel_import.files.extensions import check_file_extension
 from cormel_import.options.validation import validate_value
 
 
@@ -77,7 +77,9 @@ class Options:
                     value, value_type, label, option.minimum, option.synonyms
                 )
         options = cls(**values)
-        used = [name for name, value in values.items() if value is not False and not _is_empty(value)]
+        used = [
+            name for name, value in values.items() if value is not False and not _is_empty(value)
+        ]
         options.check_combination(used)
         return options
 
@@ -94,7 +96,7 @@ class Options:
                 others = " or ".join(map(self.flag, option.needs))
                 raise CormelError(f"{self.flag(name)} goes with {others}.")
             if option.extensions:
-                check_file_ending(Path(getattr(self, name)), option.extensions, self.flag(name))
+                check_file_extension(Path(getattr(self, name)), option.extensions, self.flag(name))
 
 
 def _is_empty(value: object) -> bool:

@@ -67,14 +67,15 @@ class MailGraphOptions(MailStoreOptions):
 
     since: Annotated[Day | None, Option("--since DATE", "The first day, as 2024-01-01.")] = None
     until: Annotated[Day | None, Option("--until DATE", "The last day, which is included.")] = None
-    undirected: Annotated[
-        bool, Option("--undirected", "Add up the emails of both directions.")
-    ] = False
+    undirected: Annotated[bool, Option("--undirected", "Add up the emails of both directions.")] = (
+        False
+    )
     min_weight: Annotated[
         int, Option("--min-weight N", "Leave out pairs with fewer emails.", minimum=1)
     ] = 1
     domains: Annotated[
-        Sequence[str], Option("--domain NAME", "Take only this domain's addresses. May be repeated.")
+        Sequence[str],
+        Option("--domain NAME", "Take only this domain's addresses. May be repeated."),
     ] = ()
 
 
@@ -140,7 +141,9 @@ class GkgRdf(GkgFileOptions):
     ] = "urn:gkg:graph"
     graph_store: Annotated[
         bool,
-        Option("--graph-store", "The endpoint speaks the Graph Store Protocol.", needs=("endpoint",)),
+        Option(
+            "--graph-store", "The endpoint speaks the Graph Store Protocol.", needs=("endpoint",)
+        ),
     ] = False
 
     def check_combination(self, used: Collection[str]) -> None:

@@ -58,7 +58,9 @@ class EventReportOptions(Options):
     unmatched: Annotated[
         PathLike | None,
         Option(
-            "--unmatched FILE", "Write the events that matched nothing, as CSV.", extensions=(".csv",)
+            "--unmatched FILE",
+            "Write the events that matched nothing, as CSV.",
+            extensions=(".csv",),
         ),
     ] = None
     keys: Annotated[
@@ -155,7 +157,8 @@ class SelectionOptions(
         ),
     ] = None
     finding: Annotated[
-        int | None, Option("--finding N", "Take those that have this finding of a report.", minimum=1)
+        int | None,
+        Option("--finding N", "Take those that have this finding of a report.", minimum=1),
     ] = None
     report: Annotated[PathLike, Option("--report FILE", "The report that has that finding.")] = (
         "report.html"
@@ -188,9 +191,9 @@ class SelectionOptions(
 class PictureOptions(SelectionOptions, FilesOrDatabaseOptions):
     """Says which traces a picture or an export shows, and how."""
 
-    palette: Annotated[PaletteName, Option("--palette NAME", "The colours: default or classic.")] = (
-        "default"
-    )
+    palette: Annotated[
+        PaletteName, Option("--palette NAME", "The colours: default or classic.")
+    ] = "default"
     highlight: Annotated[
         str | None,
         Option(

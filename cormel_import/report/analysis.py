@@ -1,11 +1,11 @@
-"""Compare an incident's failed traces with its healthy ones, and collect all that the report says."""
+"""Compare an incident's failed traces with its healthy ones, and collect the results."""
 
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from cormel_import.formats.text.listing import join_first
-from cormel_import.formats.text.timestamps import as_iso
+from cormel_import.formats.text.timestamps import format_iso
 from cormel_import.progress import Progress
 from cormel_import.report.conclusion import commonest_origins, conclusion
 from cormel_import.report.features import features_of
@@ -57,7 +57,9 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
         can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
         origins = commonest_origins(table, features) if can_describe_errors and not found else []
 
-    census = Census(found, table.peers, incident.summarise, [origin.condition for origin in origins])
+    census = Census(
+        found, table.peers, incident.summarise, [origin.condition for origin in origins]
+    )
     conditions = [_shareable_condition(incident, census, result.feature) for result in found]
     queries = [incident.source.cypher(condition) for condition in conditions]
     findings = list(findings_of(found, census, table.noun, queries))
@@ -79,8 +81,8 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
         healthy=census.count(~pl.col(FAILED)),
         compared={"failed": sampled_failed, "healthy": len(table.traces) - sampled_failed},
         unexplained=failed - sum(finding.newly_covered for finding in findings),
-        first_time=as_iso(times[0]) if times else None,
-        last_time=as_iso(times[1]) if times else None,
+        first_time=format_iso(times[0]) if times else None,
+        last_time=format_iso(times[1]) if times else None,
         latency=latency_tables,
         centrality=centrality,
     )
@@ -89,7 +91,7 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
 
 
 def _shareable_condition(incident: Incident, census: Census, feature: Feature) -> Condition:
-    """Return the condition that other commands get. If it is about a secret, it lists its traces."""
+    """Return the condition that other commands get. One about a secret lists its traces."""
     table = incident.calls
     services = feature.condition.services()
     peers = {peer: service for peer, service in table.peers.items() if service in services}
@@ -112,5 +114,7 @@ def _warnings(incident: Incident, comparison: Comparison) -> list[str]:
         names = uncompared_attributes(incident.source.attribute_tables)
         if names:
             listed = join_first(names, _MAX_NAMED_ATTRIBUTES)
-            warnings.append(f"Lists, fractions and long texts were not compared: those of {listed}.")
+            warnings.append(
+                f"Lists, fractions and long texts were not compared: those of {listed}."
+            )
     return [*gap_notes(incident.gaps), *map(incident.masker.redact, warnings)]

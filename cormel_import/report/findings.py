@@ -1,12 +1,11 @@
 """Findings: what the search found in the compared trees, counted again in the whole input."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import polars as pl
 
-from cormel_import.formats.text.timestamps import as_iso, shown_span, shown_time
+from cormel_import.formats.text.timestamps import format_iso, format_time_range, format_timestamp
 from cormel_import.report.features.model import Feature, named
 from cormel_import.report.statistics.onset import Onset, onset
 from cormel_import.report.statistics.search import Found
@@ -79,7 +78,7 @@ def findings_of(
             scope=_scope_words(feature),
             newly_covered=newly,
             trees_in_input=census.count(hit),
-            began=None if began is None else as_iso(began.time),
+            began=None if began is None else format_iso(began.time),
             whom=[*_victims(census, own, noun), *_kinds(census, feature, noun)],
             details=details,
             p_value=own.p_value,
@@ -152,9 +151,9 @@ def _when(census: Census, feature: Feature, began: Onset | None, noun: str) -> I
     if began:
         change = f"its share rose from {percent(began.before)} to {percent(began.after)}"
         said = change if began.before else f"no {noun} has it before"
-        yield f"It began at {shown_time(began.time)}: {said}."
+        yield f"It began at {format_timestamp(began.time)}: {said}."
     elif span := time_range(census.outline.filter(hit)):
-        yield f"No onset stands out: it is seen {shown_span(*span)}."
+        yield f"No onset stands out: it is seen {format_time_range(*span)}."
 
 
 def _victims(census: Census, found: Found, noun: str) -> Iterator[AffectedGroup]:

@@ -13,9 +13,9 @@ import polars as pl
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.masking import (
-    HINT,
+    PREFILTER,
     SECRET,
-    Match,
+    SecretMatch,
     find_secrets,
     replace_matches,
 )
@@ -44,7 +44,7 @@ class Redactor:
         self._masks: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
         self._originals: dict[str, str] = {}
-        self._matches: dict[str, list[Match]] = {}
+        self._matches: dict[str, list[SecretMatch]] = {}
         tables = (traces.roots, traces.calls, traces.hops)
         columns = [column for table in (*tables, *sources) for column in table]
         # The sources add only their lists, such as a command's arguments, to the tables' texts.
@@ -113,20 +113,20 @@ class Redactor:
 
     def _quoted_credentials(self, texts: pl.Series) -> pl.Series:
         credentials = []
-        for text in texts.filter(texts.str.contains(HINT)):
+        for text in texts.filter(texts.str.contains(PREFILTER)):
             matches = self._matches[text] = find_secrets(text)
             credentials += [text[start:end] for start, end, kind in matches if kind == SECRET]
         return pl.Series(credentials, dtype=pl.String)
 
-    def _find(self, text: str) -> list[Match]:
+    def _find(self, text: str) -> list[SecretMatch]:
         matches = self._matches[text] if text in self._matches else find_secrets(text)
         matches = matches + self._embedded.get(text, [])
         tokens = _TOKENS.finditer(text) if self._known else ()
-        return matches + [Match(*t.span(), SECRET) for t in tokens if t[0] in self._known]
+        return matches + [SecretMatch(*t.span(), SECRET) for t in tokens if t[0] in self._known]
 
     def _suspects(self, texts: pl.Series) -> pl.Series:
         """Return the texts that may hold a secret. polars rules out most, far faster than `re`."""
-        is_suspect = texts.str.contains(HINT)
+        is_suspect = texts.str.contains(PREFILTER)
         if self._embedded:
             is_suspect |= texts.is_in(list(self._embedded))
         if self._known:
@@ -204,7 +204,7 @@ def _without_settings(secrets: pl.Series) -> pl.Series:
 
 def _embedded_secrets(
     texts: pl.Series, secrets: pl.Series, public: pl.Series
-) -> dict[str, list[Match]]:
+) -> dict[str, list[SecretMatch]]:
     """Return the places of the secrets in each text that has one. `public` texts are no secrets."""
     is_plain = secrets.str.contains(r"^([A-Za-z]+|[0-9]+)$") | secrets.is_in(public.implode())
     secrets = secrets.filter(secrets.str.len_chars().is_between(*_EMBEDDED_LENGTHS) & ~is_plain)
@@ -220,8 +220,8 @@ def _embedded_secrets(
     return places
 
 
-def _occurrences(secret: str, text: str) -> Iterator[Match]:
+def _occurrences(secret: str, text: str) -> Iterator[SecretMatch]:
     end = 0
     while (start := text.find(secret, end)) >= 0:
         end = start + len(secret)
-        yield Match(start, end, SECRET)
+        yield SecretMatch(start, end, SECRET)

@@ -31,7 +31,7 @@ class FileIdentity(TypedDict):
     checksum: str
 
 
-class InputFile(FileIdentity, FileCounts):
+class ManifestFile(FileIdentity, FileCounts):
     """An input file, as a manifest lists it."""
 
 
@@ -52,7 +52,7 @@ class SourceDetails(TypedDict, total=False):
     sources: dict[str, SourceCounts]
     entries: list[EntryCounts]
 
-    # A JSON object that the database keeps for the source's later appends. Only the source reads it.
+    # A JSON object that the database keeps for later appends. Only its source reads it.
     load_record: Mapping[str, object]
 
 
@@ -65,8 +65,8 @@ class Manifest(SourceDetails):
     # It is None if any input was skipped or rejected.
     fingerprint: str | None
     options: SourceOptions
-    inputs: list[InputFile]
-    event_files: NotRequired[list[InputFile]]
+    inputs: list[ManifestFile]
+    event_files: NotRequired[list[ManifestFile]]
     damaged: list[DamagedFile]
     # The counts by label and by relationship type.
     nodes: dict[str, int]

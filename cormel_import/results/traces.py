@@ -12,7 +12,7 @@ from cormel_import.choices import TraceNoun
 from cormel_import.results.database import ServerStatus
 from cormel_import.results.diagnostics import Diagnostics
 from cormel_import.results.events import EventAccount, EventCounts, StatusCounts
-from cormel_import.results.manifest import InputFile, SourceOptions
+from cormel_import.results.manifest import ManifestFile, SourceOptions
 
 # The metadata of a field that `--json` prints for one kind of input only.
 FOR_TREES = {"kind": "tree"}
@@ -37,7 +37,7 @@ class SpanCounts:
 
 
 def span_count_fields(counts: Mapping[str, int]) -> Mapping[str, Any]:
-    """Return the keyword arguments that fill the `SpanCounts` of a result from a source's counts."""
+    """Return a source's counts as the keyword arguments that fill a result's `SpanCounts`."""
     return {count.name: counts.get(count.name, 0) for count in fields(SpanCounts)}
 
 
@@ -50,13 +50,13 @@ class TraceGraph(Diagnostics, SpanCounts):
     made_by: str
     fingerprint: str | None
     options: SourceOptions
-    inputs: list[InputFile]
+    inputs: list[ManifestFile]
     nodes: dict[str, int]
     relationships: dict[str, int]
     duplicates_merged: dict[str, int]
     # Span links that lead to spans which are not loaded, and so are no relationships.
     loose_links: int = field(metadata=FOR_TRACES)
-    event_files: list[InputFile] = field(metadata=FOR_TREES)
+    event_files: list[ManifestFile] = field(metadata=FOR_TREES)
     trees: int = field(metadata=FOR_TREES)
     # Trees with the same DcxId and TreeId count once here.
     distinct_trees: int = field(metadata=FOR_TREES)

@@ -58,9 +58,10 @@ class CallTable:
     """Holds the calls of some traces. Each frame also has the source's attributes as columns."""
 
     # A row for each root, with TRACE_KEY, TRACE_NAME, SERVICE, SILHOUETTE and FAILED. It has
-    # COMPLETE if the source can tell, and WEIGHT in a sample. An incomplete trace has no SILHOUETTE.
+    # COMPLETE if the source can tell, and WEIGHT in a sample. SILHOUETTE is null if a
+    # trace is incomplete.
     roots: pl.DataFrame
-    # A row for each call of each trace, parents first, with TRACE_KEY, ID and the columns of a call.
+    # A row for each call of each trace, parents first, with TRACE_KEY, ID and a call's columns.
     calls: pl.DataFrame
     # TRACE_KEY, PARENT and ID. A call that has several parents has a row for each of them.
     links: pl.DataFrame

@@ -7,12 +7,12 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import (
-    placed,
-    read_duration,
-    read_time,
-    shown_duration,
-    shown_span,
-    shown_time,
+    format_duration,
+    format_time_range,
+    format_timestamp,
+    parse_duration_option,
+    parse_time_option,
+    resolve_timestamp,
 )
 from cormel_import.tracing.calls import (
     EVENT_STATUS,
@@ -65,9 +65,9 @@ class FailureRule:
         kind, _, value = map(str.strip, text.partition(":"))
         kind = kind.lower()
         if kind == AFTER:
-            return cls(AFTER, after=read_time(value, "--failed after:"))
+            return cls(AFTER, after=parse_time_option(value, "--failed after:"))
         if kind == SLOW and value:
-            return cls(SLOW, read_duration(value, "--failed slow:"))
+            return cls(SLOW, parse_duration_option(value, "--failed slow:"))
         if value or kind not in (EVENTS, ERRORS, SLOW):
             raise CormelError(
                 f"--failed is errors, slow, slow:2s, after:TIME or events, not {text!r}."
@@ -107,20 +107,20 @@ class FailureRule:
         if self.kind == ERRORS:
             return "a call in it has an error"
         if self.kind == AFTER:
-            return f"it starts at {shown_time(self._cutoff_time(summaries))} or later"
+            return f"it starts at {format_timestamp(self._cutoff_time(summaries))} or later"
         if self.seconds is not None:
-            return f"it takes over {shown_duration(self.seconds)}"
+            return f"it takes over {format_duration(self.seconds)}"
         return "it takes far longer than is usual for its kind of request"
 
     def _cutoff_time(self, summaries: pl.DataFrame) -> int:
         """Return `after` in microseconds. A time of day is taken on the day of the input."""
         assert self.after
         first, last = require_time_range(summaries, "--failed after:")
-        cutoff = placed(self.after, first, last)
+        cutoff = resolve_timestamp(self.after, first, last)
         if not first < cutoff <= last:
             raise CormelError(
                 f"--failed after:{self.after.isoformat()} is outside the input, which runs "
-                f"{shown_span(first, last)}."
+                f"{format_time_range(first, last)}."
             )
         return cutoff
 

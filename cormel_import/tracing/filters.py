@@ -8,7 +8,7 @@ import polars as pl
 
 from cormel_import.choices import StatusFilter
 from cormel_import.errors import CormelError
-from cormel_import.formats.text.timestamps import placed, shown_span
+from cormel_import.formats.text.timestamps import format_time_range, resolve_timestamp
 from cormel_import.tracing.calls import FAILED, HAS_ERROR, START_TIME
 from cormel_import.tracing.failure_rules import EVENTS, FailureRule
 from cormel_import.tracing.predicates import FieldEquals, Predicate
@@ -55,7 +55,9 @@ class TraceFilter:
         for option, passes in self._tests(summaries, rule, noun):
             still_kept = is_kept & passes.fill_null(False)
             if not still_kept.any():
-                rest = "" if is_kept.all() else f" of the {is_kept.sum():,} that other options leave"
+                rest = (
+                    "" if is_kept.all() else f" of the {is_kept.sum():,} that other options leave"
+                )
                 raise CormelError(
                     f"None of the {len(summaries):,} {noun}s was selected: "
                     f"{option} takes none{rest}."
@@ -83,8 +85,8 @@ class TraceFilter:
         for option, bound in (("--since", self.since), ("--until", self.until)):
             if bound:
                 first, last = require_time_range(summaries, option)
-                is_later = summaries[START_TIME] >= placed(bound, first, last)
-                words = f"{option}, in an input that runs {shown_span(first, last)},"
+                is_later = summaries[START_TIME] >= resolve_timestamp(bound, first, last)
+                words = f"{option}, in an input that runs {format_time_range(first, last)},"
                 yield words, is_later if option == "--since" else ~is_later
         if self.slow:
             yield "--slower-than", self.slow.label(summaries)[FAILED]

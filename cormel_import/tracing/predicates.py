@@ -122,7 +122,7 @@ class FieldEquals:
             column = exact_double(column)
         for value in self.values():
             if type(value) in comparable_types:
-                return column == value
+                return column.eq(value)
         # This is false in every row. A literal would have only one row.
         return column.is_null() & False
 

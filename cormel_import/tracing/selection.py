@@ -46,7 +46,7 @@ def select_traces(store: StoreT, selection: Selection) -> StoreT:
 
 
 def require_traces(selected: TraceStore, whole: TraceStore) -> None:
-    """Raise an error if a part of the `whole` store is empty, with the reason if events give one."""
+    """Raise an error if a part of the `whole` store is empty, with any reason that events give."""
     if not selected.is_empty():
         return
     message = f"None of the {whole.count():,} {whole.terms.noun}s was selected."

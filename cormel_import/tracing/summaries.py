@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.text.timestamps import EARLIEST, LATEST
+from cormel_import.formats.text.timestamps import MAX_TIMESTAMP, MIN_TIMESTAMP
 from cormel_import.tracing.calls import (
     EVENT_STATUS,
     HAS_ERROR,
@@ -72,7 +72,9 @@ def as_summaries(rows: pl.DataFrame, answers: Sequence[pl.Series] = ()) -> pl.Da
     """Bring rows and the answers to predicates into SCHEMA. Missing columns become null."""
     missing = [pl.lit(None).alias(name) for name in SCHEMA if name not in rows]
     summaries = rows.with_columns(missing).select(list(SCHEMA)).cast(pl.Schema(SCHEMA))
-    plausible_start = pl.when(pl.col(START_TIME).is_between(EARLIEST, LATEST)).then(START_TIME)
+    plausible_start = pl.when(pl.col(START_TIME).is_between(MIN_TIMESTAMP, MAX_TIMESTAMP)).then(
+        START_TIME
+    )
     answer_columns = [
         answer.cast(pl.Boolean).alias(predicate_column(position))
         for position, answer in enumerate(answers)

@@ -13,7 +13,7 @@ from reference import reference_graph
 from trees import chain, event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import BadFileError, append, apply_status, db_status, load, query
-from cormel_import.neo4j.bolt.bisection import apply_halving
+from cormel_import.neo4j.bolt.bisection import apply_with_bisection
 from cormel_import.neo4j.bolt.sessions import connect
 
 
@@ -125,6 +125,6 @@ def test_halving_applies_every_good_item_once_and_in_order(goodness):
     def attempt(batch):
         return applied.extend(batch) if all(goodness[i] for i in batch) else "bad"
 
-    failed = [item for item, _ in apply_halving(range(len(goodness)), attempt)]
+    failed = [item for item, _ in apply_with_bisection(range(len(goodness)), attempt)]
     assert applied == [i for i, good in enumerate(goodness) if good]
     assert failed == [i for i, good in enumerate(goodness) if not good]

@@ -12,15 +12,12 @@ from servers import emptied, stopping
 from trees import chain, h, schema_copy, t, u, write_summary, write_trees
 
 from cormel_import import Progress, append, db_stop, load, query
-from cormel_import.api.options import ToNewDatabase, ToRunning
-from cormel_import.destinations.databases import (
-    to_new_database,
-    to_running_database,
-)
-from cormel_import.destinations.files import Opener, Written
+from cormel_import.destinations.protocol import open_destination
+from cormel_import.engine.source import SourceOpener
 from cormel_import.neo4j.bulk.importer import run_admin
 from cormel_import.neo4j.runtime.selection import find_runtime
 from cormel_import.neo4j.store.folder import DatabaseFolder
+from cormel_import.options.groups import DatabaseOptions
 from cormel_import.sources.cormel import model as cormel
 
 Case = namedtuple("Case", "schema graph bulk append")
@@ -58,13 +55,16 @@ def trees(tmp_path_factory):
 @pytest.fixture(scope="module")
 def rows():
     source = keyed.random_source(rows := keyed.random_rows(2, 2_000))
+
+    def write(**options):
+        with open_destination(DatabaseOptions(**options)) as destination:
+            return destination.write(SourceOpener.of(source)).written
+
     return Case(
         keyed.SCHEMA,
         keyed.plain_graph(rows),
-        bulk=lambda db: Written.of(
-            to_new_database(Opener.of(source), ToNewDatabase(db=db)).manifest
-        ),
-        append=lambda db: to_running_database(Opener.of(source), ToRunning(db=db))[0],
+        bulk=lambda db: write(db=db),
+        append=lambda db: write(db=db, append=True),
     )
 
 
@@ -84,7 +84,7 @@ def filled(request, tmp_path_factory, _scratch_server):
 def assert_consistent(db, tmp_path):
     db_stop(db)
     store = DatabaseFolder(db).current()
-    run_admin(store, find_runtime(store.made_with(), Progress()), ["check", "neo4j"], tmp_path)
+    run_admin(store, find_runtime(store.runtime_choice(), Progress()), ["check", "neo4j"], tmp_path)
     assert "Consistency" in store.log("check").read_text()
     assert not list(tmp_path.glob("inconsistencies*"))
 

@@ -44,7 +44,7 @@ def test_the_count_check_names_what_differs(loaded):
 
 def test_the_server_talks_only_on_loopback_and_only_with_its_password(loaded):
     status = db_status(loaded)
-    (server,) = local.processes(DatabaseFolder(loaded).current())
+    (server,) = local.find_processes(DatabaseFolder(loaded).current())
     sockets = server.net_connections("inet")
     assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets} == {"127.0.0.1"}
     assert sum(s.status == psutil.CONN_LISTEN for s in sockets) == 2
@@ -58,7 +58,7 @@ def test_the_server_talks_only_on_loopback_and_only_with_its_password(loaded):
 
 def test_the_password_is_in_no_other_file_and_on_no_command_line(loaded):
     password = (loaded / "password").read_text().strip()
-    (server,) = local.processes(DatabaseFolder(loaded).current())
+    (server,) = local.find_processes(DatabaseFolder(loaded).current())
     assert password not in " ".join([*server.cmdline(), *server.environ().values()])
     holders = [
         p.name for p in loaded.rglob("*") if p.is_file() and password.encode() in p.read_bytes()

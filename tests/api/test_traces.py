@@ -14,18 +14,16 @@ from trace_graphs import csv_lines, database_lines, reference
 
 import cormel_import
 from cormel_import import CormelError
-from cormel_import.engine.workers import Workers
-from cormel_import.formats.secrets.names import may_be_shown
 from cormel_import.report.features import features_of
+from cormel_import.sources.detect import detect_files
 from cormel_import.sources.spans import synthetic
-from cormel_import.sources.spans.assembly.partitions import partition_spans
-from cormel_import.sources.spans.calls import call_table, peer_fields
+from cormel_import.sources.spans.calls import peer_fields
 from cormel_import.sources.spans.database import appender as appending
-from cormel_import.sources.spans.database.cypher import query_for
-from cormel_import.sources.spans.holding import hold
-from cormel_import.sources.spans.readers.detection import find_traces
-from cormel_import.sources.spans.summaries import survey
-from cormel_import.tracing.summaries import predicate_column
+from cormel_import.sources.spans.database.cypher import finding_query
+from cormel_import.sources.trace_files import InputSettings
+from cormel_import.tracing.calls import TRACE_NAME
+from cormel_import.tracing.store import Detail
+from cormel_import.tracing.summaries import SummaryRequest, predicate_column
 
 
 def test_a_load_gives_the_references_graph_with_its_indexes(tmp_path, db):
@@ -148,20 +146,19 @@ def test_a_silent_service_is_named_and_each_feature_has_its_traces_in_cypher_and
     result = cormel_import.incident_report(path, out=tmp_path / "page.html")
     assert [(own.service, own.failed_with) for own in result.findings] == [("cart", 30)]
     assert "wrote no span" in result.findings[0].description
-    workers = Workers(cormel_import.Progress())
-    found = partition_spans(find_traces(path), False, workers, tmp_path)
-    held = hold(found.spills, [(own, None) for own in found.ranges], workers, may_be_shown)
-    features = features_of(traces := call_table(held))
-    conditions = [replace(own.condition, peers=traces.peers) for own in features]
-    outline = survey(found, conditions, workers)
+    with detect_files(InputSettings(path)).open_store() as store:
+        batch = store.read(Detail(attributes=True))
+        features = features_of(traces := batch.call_table())
+        conditions = [replace(own.condition, peers=traces.peers) for own in features]
+        outline = store.summaries(SummaryRequest(conditions))
     cormel_import.append(path, db=scratch)
     for number, feature in enumerate(features):
         ids = sorted(traces.subset(feature.trees).traces["traceId"])
-        cypher = query_for(conditions[number], peer_fields(held), "failed")
+        cypher = finding_query(conditions[number], peer_fields(batch.frames), "failed")
         assert (
             sorted(row["traceId"] for row in cormel_import.query(cypher, db=scratch).rows) == ids
         ), feature.words
-        assert sorted(outline.filter(predicate_column(number))["traceId"]) == ids, feature.words
+        assert sorted(outline.filter(predicate_column(number))[TRACE_NAME]) == ids, feature.words
         if feature.kind == "missing call":
             assert all(int(id, 16) % 3 for id in ids)
     kinds = {"slow", "fast", "last call", "missing call", "link error", "value"}

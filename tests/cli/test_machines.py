@@ -8,7 +8,7 @@ import pytest
 from servers import small_disk
 
 from cormel_import import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 
 
 @pytest.mark.parametrize("name", ["a.graphml", "a.gexf"])
@@ -46,5 +46,5 @@ def test_windows_is_told_to_use_wsl():
 
 def test_a_missing_extra_is_installed_without_a_clone():
     with pytest.raises(CormelError) as failure:
-        require("docker", "--docker", "no_such_module")
+        require_extra("docker", "--docker", "no_such_module")
     assert str(failure.value).endswith(f"{sys.executable} -m pip install 'docker>=7.1'")

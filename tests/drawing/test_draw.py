@@ -12,7 +12,7 @@ from scipy.spatial.distance import pdist
 from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, draw
-from cormel_import.api import draw as draw_command
+from cormel_import.api import pictures as draw_command
 from cormel_import.drawing.layout.forest import NAME_PITCH, lay_out
 from cormel_import.drawing.layout.tree_layouts import APART, LAYOUTS
 from cormel_import.sources.cormel.inputs import read_inputs
@@ -99,7 +99,7 @@ def test_the_command_draws_a_png_of_a_tree_a_thousand_deep(tmp_path, cli):
 def test_a_drawing_too_large_is_refused_with_a_sample_that_works(
     incident, loaded, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(draw_command, "MOST_NODES", 3000)
+    monkeypatch.setattr(draw_command, "MAX_NODES", 3000)
     for source in ({"inputs": incident}, {"db": loaded}):
         with pytest.raises(CormelError, match="too many to read") as refusal:
             draw(out=tmp_path / "x.svg", **source)

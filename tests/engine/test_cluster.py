@@ -17,8 +17,9 @@ from cormel_import import (
     tables_draft,
     tables_generate,
 )
-from cormel_import.api.options import ToCsv
-from cormel_import.destinations.files import Opener, to_csv
+from cormel_import.destinations.csv_folder import write_csv_folder
+from cormel_import.engine.source import SourceOpener
+from cormel_import.options.groups import CsvFolderOptions
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +61,11 @@ def test_damage_that_a_worker_finds_is_reported(cluster, tmp_path):
 
 def test_the_keyed_engine_writes_the_same_bytes_there(cluster, tmp_path):
     source = random_source(random_rows(3, 2_000))
-    to_csv(Opener.of(source), ToCsv(out=tmp_path / "alone", workers=1))
-    to_csv(Opener.of(source), ToCsv(out=tmp_path / "dask", scheduler=cluster.scheduler_address))
+    write_csv_folder(SourceOpener.of(source), CsvFolderOptions(out=tmp_path / "alone", workers=1))
+    write_csv_folder(
+        SourceOpener.of(source),
+        CsvFolderOptions(out=tmp_path / "dask", scheduler=cluster.scheduler_address),
+    )
     assert folder_bytes(tmp_path / "dask") == folder_bytes(tmp_path / "alone")
 
 

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, source_of
 
 from cormel_import import Progress
-from cormel_import.api.options import ToCsv
-from cormel_import.destinations.files import Opener, to_csv
+from cormel_import.destinations.csv_folder import write_csv_folder
 from cormel_import.engine.keyed import node_step, ranges, relationship_step, resolve_step
+from cormel_import.engine.source import SourceOpener
 from cormel_import.engine.workers import Workers
+from cormel_import.options.groups import CsvFolderOptions
 
 NOTHING = (None, None, None)
 
@@ -29,7 +30,9 @@ def test_any_rows_in_any_parts_give_the_plain_graph(tmp_path_factory, seed, coun
     parts = [part_of(rows[a:b]) for a, b in pairwise([0, *sorted(cuts), 60])]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ranges, "BYTES_PER_STEP", step)
-        to_csv(Opener.of(source_of([parts[:2], parts[2:]])), ToCsv(out=out, workers=1))
+        write_csv_folder(
+            SourceOpener.of(source_of([parts[:2], parts[2:]])), CsvFolderOptions(out=out, workers=1)
+        )
     assert_same(csv_graph(out), plain_graph(rows))
 
 
@@ -38,7 +41,9 @@ def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
     monkeypatch.setattr("cormel_import.neo4j.bulk.csv.SMALL_FILE_BYTES", 0)
     source = random_source(random_rows(1, 2_000))
     for workers in (1, 2):
-        to_csv(Opener.of(source), ToCsv(out=tmp_path / str(workers), workers=workers))
+        write_csv_folder(
+            SourceOpener.of(source), CsvFolderOptions(out=tmp_path / str(workers), workers=workers)
+        )
     assert folder_bytes(tmp_path / "1") == folder_bytes(tmp_path / "2")
     assert len(list(tmp_path.glob("1/TO-*"))) > 4
 
@@ -57,7 +62,7 @@ def test_no_step_grows_with_the_input_or_with_a_hub(tmp_path, monkeypatch, count
     monkeypatch.setattr(
         resolve_step, "number_distinct", lambda keys: held.append(len(keys)) or number(keys)
     )
-    rows = [(SCHEMA.ends[0], ("hub", str(n)), NOTHING) for n in range(count)]
+    rows = [(SCHEMA.patterns[0], ("hub", str(n)), NOTHING) for n in range(count)]
     source = source_of([[part_of(rows[n : n + 1_000])] for n in range(0, count, 1_000)])
     built = source.build(Workers(Progress()), tmp_path, lambda _, part: part)
     assert sum(len(part.relationships.get("TO", ())) for part in built.parts) == count

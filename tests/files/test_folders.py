@@ -16,7 +16,7 @@ from cormel_import import (
     inspect_records,
     select,
 )
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_a_jobs_parts_are_read_and_its_bookkeeping_is_not(job, tmp_path, by_glob
     result = build_csv(inputs, out=tmp_path / "out")
     trees = {node["DcxId"]: node["TreeKey"] for node in csv_graph(tmp_path / "out")[0].values()}
     assert trees == {"a": 1, "b": 2, "c": 3, "e": 4, "d": 5}
-    assert result.notices == [f"Passed over: {job}/day=29/hour=10/000001_0."]
+    assert result.notices == [f"Skipped: {job}/day=29/hour=10/000001_0."]
     assert inspect(inputs).total.trees == 5
 
 
@@ -84,7 +84,7 @@ def test_the_limit_of_depth_counts_transactions(tmp_path, depth):
     for level in range(depth - 1):
         root = t(str(level), root)
     path = tmp_path / "deep.json"
-    with_deep_stack(lambda: path.write_text(json.dumps(u("s", 1, root))))
+    run_with_deep_stack(lambda: path.write_text(json.dumps(u("s", 1, root))))
     if depth > 5_000:
         with pytest.raises(BadFileError, match="deeper than the limit of 5,000"):
             build_csv(path, out=tmp_path / "out")

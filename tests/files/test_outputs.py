@@ -6,7 +6,7 @@ from trees import t, u, write_trees
 
 from cormel_import import CormelError, build_csv, generate, load, messages_load, select
 from cormel_import.files.outputs import output_folder
-from cormel_import.files.rejects import setting_aside
+from cormel_import.files.rejects import collect_rejects
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_a_second_run_on_a_folder_is_refused(trees, tmp_path, cli):
 
 def test_two_runs_at_once_get_a_rejects_file_each(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with setting_aside(None, ".jsonl", []) as slow, setting_aside(None, ".jsonl", []) as quick:
+    with collect_rejects(None, ".jsonl", []) as slow, collect_rejects(None, ".jsonl", []) as quick:
         slow.add(tmp_path, "line 1", b"slow", "bad")
         quick.add(tmp_path, "line 1", b"quick", "bad")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {

@@ -5,16 +5,18 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import keyed
 import polars as pl
 import pytest
 from servers import wait_until
 
 import cormel_import
 from cormel_import import CormelError, query
-from cormel_import.api.options import ToDatabase
-from cormel_import.destinations.databases import append_lock
+from cormel_import.destinations.protocol import open_destination
+from cormel_import.engine.source import SourceOpener
 from cormel_import.neo4j.bolt import write_lock
 from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.options.groups import DatabaseOptions
 
 HOLDER = """
 import sys
@@ -69,10 +71,14 @@ def test_every_append_is_refused_until_the_holder_is_killed(scratch, uri, incide
 
 
 def test_a_command_can_read_what_is_stored_under_its_own_lock(scratch):
-    options = ToDatabase(db=scratch, append=True)
-    with append_lock(options) as outer, append_lock(options) as inner:
-        assert inner is outer
-        assert inner.run("RETURN 1").value() == [1]
+    options = DatabaseOptions(db=scratch, append=True)
+    source = keyed.random_source(keyed.random_rows(2, 20))
+    with open_destination(options) as destination:
+        assert destination.session.run("RETURN 1").value() == [1]
+        # Writing would wait for a second lock, if it did not use this session.
+        written = destination.write(SourceOpener.of(source)).written
+        stored = destination.session.run("MATCH (n) WHERE NOT n:CormelImportLock RETURN count(n)")
+        assert stored.value() == [sum(written.nodes.values())]
 
 
 def test_a_claim_that_is_not_renewed_expires_and_its_run_writes_no_more(scratch, uri, monkeypatch):

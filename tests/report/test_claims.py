@@ -12,7 +12,7 @@ from spans import span, write
 from trees import u, write_trees
 
 from cormel_import import append, draw, export, incident_report, query, select
-from cormel_import.api import reports
+from cormel_import.report import incident as incident_module
 
 
 @pytest.fixture
@@ -91,7 +91,7 @@ def minute(is_recorded, orders_ms=lambda second: 20):
 def test_a_record_that_is_cut_is_a_note_and_no_finding(
     tmp_path, report, monkeypatch, is_recorded, is_one_file, period, most_trees
 ):
-    monkeypatch.setattr(reports, "MOST_TREES", most_trees)
+    monkeypatch.setattr(incident_module, "MAX_TRACES", most_trees)
     callers, stock = minute(is_recorded)
     for number, spans in enumerate([callers + stock] if is_one_file else [callers, stock]):
         write(tmp_path / "files" / str(number), spans)

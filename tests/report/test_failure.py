@@ -9,7 +9,7 @@ from spans import span, write
 from trees import event, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, incident_report
-from cormel_import.api import reports
+from cormel_import.report import incident as incident_module
 from cormel_import.report.statistics.onset import onset
 
 START = 1_700_000_000
@@ -106,7 +106,7 @@ def test_attributes_are_features_unless_they_restate_the_error_or_are_credential
 
 @pytest.mark.parametrize("source", ["trees", "traces"])
 def test_a_large_input_is_sampled_by_side_and_counted_whole(tmp_path, report, monkeypatch, source):
-    monkeypatch.setattr(reports, "MOST_TREES", 80)
+    monkeypatch.setattr(incident_module, "MAX_TRACES", 80)
     path = (
         write_trees(tmp_path / "t.avro", traffic())
         if source == "trees"

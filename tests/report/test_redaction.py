@@ -9,8 +9,8 @@ from spans import span, write
 from trees import event, u, write_summary, write_trees
 
 from cormel_import import append, draw, incident_report, query, select
-from cormel_import.api import reports
 from cormel_import.report import analysis
+from cormel_import.report import incident as incident_module
 
 FAILED_IDS = {f"{number:032x}" for number in range(1, 21)}
 # Each place gets a user's name, and gives the fields of that user's root span.
@@ -58,7 +58,7 @@ def test_a_secret_is_nowhere_and_its_finding_still_selects_its_traces(tmp_path, 
 
 
 def test_the_cypher_of_a_sampled_report_gives_all_the_traces(tmp_path, scratch, monkeypatch):
-    monkeypatch.setattr(reports, "MOST_TREES", 40)
+    monkeypatch.setattr(incident_module, "MAX_TRACES", 40)
     path = write(tmp_path / "in", list(traffic(PLACES["query"])))
     (finding,) = report(tmp_path, path)[0].findings
     assert 'url.full "https://shop/b?api_key=[secret ' in finding.description
@@ -67,7 +67,7 @@ def test_the_cypher_of_a_sampled_report_gives_all_the_traces(tmp_path, scratch, 
 
 
 def test_a_list_of_traces_that_is_cut_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(analysis, "MOST_LISTED", 5)
+    monkeypatch.setattr(analysis, "MAX_LISTED_TRACES", 5)
     (finding,) = report(tmp_path, write(tmp_path / "in", list(traffic(PLACES["query"]))))[
         0
     ].findings

@@ -23,13 +23,13 @@ from cormel_import.report.statistics.centrality import (
     tree_scores,
 )
 from cormel_import.sources.cormel.calls import call_table
-from cormel_import.sources.cormel.database.cypher import query_for
+from cormel_import.sources.cormel.database.cypher import finding_query
 from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
-from cormel_import.sources.cormel.summaries import survey
+from cormel_import.sources.cormel.summaries import summarise_trees
 from cormel_import.tracing.calls import WEIGHT
-from cormel_import.tracing.summaries import predicate_column
+from cormel_import.tracing.summaries import SummaryRequest, predicate_column
 
 
 @pytest.mark.parametrize("cause", ["link", "slow", "host", "office", "two"])
@@ -226,9 +226,8 @@ def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tm
     append(write_incident(tmp_path, awkward_tree), db=scratch)
     traces = call_table(whole_graph(read_inputs(tmp_path), segment_labels(skip_ae=True))).labelled()
     features, by_kind = features_of(traces), defaultdict(list)
-    outline = survey(
-        read_inputs(tmp_path), [own.condition for own in features], Workers(Progress())
-    ).outline
+    request = SummaryRequest([feature.condition for feature in features])
+    outline = summarise_trees(read_inputs(tmp_path), request, Workers(Progress())).summaries
     for number, feature in enumerate(features):
         by_kind[feature.kind].append(feature)
         assert (outline[predicate_column(number)].arg_true() + 1).to_list() == list(
@@ -236,7 +235,7 @@ def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tm
         ), feature.words
     assert len(by_kind) >= 11
     for feature in (f for same in by_kind.values() for f in same[:: len(same) // 4 + 1]):
-        rows = query(query_for(feature.condition, True), db=scratch).rows
+        rows = query(finding_query(feature.condition, True), db=scratch).rows
         assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == list(feature.trees), (
             feature.words
         )

@@ -19,9 +19,9 @@ import numpy as np
 from trees import h, schema_copy, t, u
 
 from cormel_import import BadFileError
-from cormel_import.formats.avro.container import open_container, split
+from cormel_import.formats.avro.container import open_container, split_file
 from cormel_import.formats.avro.decoder import Decoder
-from cormel_import.formats.avro.program import Want
+from cormel_import.formats.avro.program import Projection
 from cormel_import.formats.avro.writer import write_blocks, write_header
 
 SYNC = bytes(range(16))
@@ -80,9 +80,9 @@ def mutate(rng, data, first=0):
 def ours(path):
     file, rows = open_container(path), {name: [] for name in CHILDREN}
     decoder = Decoder(
-        file, {name: Want(children | PASSED_OVER) for name, children in CHILDREN.items()}
+        file, {name: Projection(children | PASSED_OVER) for name, children in CHILDREN.items()}
     )
-    for batch in [batch for span in split(file) for batch in decoder.batches(span)]:
+    for batch in [batch for span in split_file(file) for batch in decoder.batches(span)]:
         for name, table in batch.tables.items():
             values = (
                 table.frame(np.arange(len(table))).to_dicts()

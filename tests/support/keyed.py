@@ -5,20 +5,27 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import KeyedPart, Links
+from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
 from cormel_import.engine.source import KeyedSource
-from cormel_import.graph.schema import KEY, GraphSchema, Label, Property, Repeats, Type
+from cormel_import.graph.schema import (
+    KEY,
+    GraphSchema,
+    Label,
+    MergeRule,
+    Property,
+    RelationshipType,
+)
 from cormel_import.graph.tables import END_KEY, START_KEY
 
 PROPERTIES = {
     "first": Property(pl.Int64),
-    "last": Property(pl.String, Repeats.LAST),
-    "usual": Property(pl.String, Repeats.COMMONEST),
+    "last": Property(pl.String, MergeRule.LAST),
+    "usual": Property(pl.String, MergeRule.MOST_COMMON),
 }
 DTYPES = {name: own.dtype for name, own in PROPERTIES.items()}
 SCHEMA = GraphSchema(
     {"Left": Label(PROPERTIES, indexes=("last",)), "Right": Label(PROPERTIES)},
-    {"TO": Type((("Left", "Left"), ("Left", "Right")), PROPERTIES)},
+    {"TO": RelationshipType((("Left", "Left"), ("Left", "Right")), PROPERTIES)},
 )
 TEXTS = ["", "a", "A", " a", 'say "é"', "x,y\nz", "`}) DELETE n //", "\\u0060", "long " * 9]
 
@@ -31,7 +38,7 @@ def random_rows(seed, count, keys=300):
         values = (rng.choice([None, 0, -(2**63)]), *rng.choices([None, *TEXTS], k=2))
         if rng.random() < 0.4:
             return rng.choice(list(SCHEMA.labels)), (rng.choice(names),), values
-        return rng.choice(SCHEMA.ends), (rng.choice(names[:12]), rng.choice(names)), values
+        return rng.choice(SCHEMA.patterns), (rng.choice(names[:12]), rng.choice(names)), values
 
     return [row() for _ in range(count)]
 
@@ -47,7 +54,7 @@ def part_of(rows):
         if name in SCHEMA.labels:
             part.nodes[name] = frame
         else:
-            part.relationships.append(Links(name, frame))
+            part.relationships.append(KeyedRelationships(name, frame))
     return part
 
 

@@ -13,7 +13,7 @@ import mmh3
 import numpy as np
 from fastavro import _read_py
 
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 
 CHILDREN = {"TSegment", "TSegments", "HSegments", "ASegment", "ESegment"}
 
@@ -122,7 +122,7 @@ def relationships(links, tree_keys):
 def read(path):
     with path.open("rb") as stream:
         # fastavro's compiled reader stops at a depth of 200.
-        return with_deep_stack(lambda: list(_read_py.reader(stream)))
+        return run_with_deep_stack(lambda: list(_read_py.reader(stream)))
 
 
 def scalars(record):

@@ -45,4 +45,4 @@ def import_instructions(folder: str, post_import_file: str | None) -> Lines:
     yield f"The CSVs are in {folder}. To import them yourself, run in that folder:"
     yield "  neo4j-admin database import full @import.args"
     if post_import_file:
-        yield f"Then run its {post_import_file}, which sets the values that the importer cannot read."
+        yield f"Then run its {post_import_file}, for the values that the importer cannot read."

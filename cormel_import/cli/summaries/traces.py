@@ -126,7 +126,9 @@ def report(result: ReportResult) -> Lines:
     """Give the counts, the findings and the conclusion."""
     yield from _event_account(result.events)
     counts = f"{result.kind.title()}s: {result.failed:,} failed, {result.healthy:,} healthy"
-    yield counts + (f", {result.without_status:,} without a status" if result.without_status else "")
+    yield counts + (
+        f", {result.without_status:,} without a status" if result.without_status else ""
+    )
     for warning in result.warnings:
         yield f"Note: {warning}"
     yield from damaged_files(result)
@@ -151,7 +153,9 @@ def inspect(result: results.InspectResult) -> Lines:
 
     span_files = [file for file in result.files if isinstance(file, SpanFileStatistics)]
     if span_files:
-        yield from table(("File", "Form", "Spans", "Traces", "From", "To"), map(_span_row, span_files))
+        yield from table(
+            ("File", "Form", "Spans", "Traces", "From", "To"), map(_span_row, span_files)
+        )
         yield ""
         yield from _span_counts(result)
         yield f"Services: {join_first(result.services, _MAX_SERVICES)}"
@@ -169,7 +173,19 @@ def inspect(result: results.InspectResult) -> Lines:
     if other_rows and tree_rows:
         yield ""
     if tree_rows:
-        header = ("File", "Trees", "DcxIds", "T", "H", "A", "E", "Depth", "Keys unique", "From", "To")
+        header = (
+            "File",
+            "Trees",
+            "DcxIds",
+            "T",
+            "H",
+            "A",
+            "E",
+            "Depth",
+            "Keys unique",
+            "From",
+            "To",
+        )
         yield from table(header, tree_rows)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.text.xml_characters import xml_safe
+from cormel_import.formats.text.xml_characters import make_xml_safe
 from cormel_import.graph.tables import END, ID, START
 
 # Columns that say how to draw. Their names start with a colon, as no property's does.
@@ -59,10 +59,10 @@ def as_texts(frame: pl.DataFrame) -> pl.DataFrame:
     def spelt(name: str, dtype: Any) -> pl.Expr:
         column = pl.col(name)
         if dtype == pl.List:
-            return xml_safe(column.cast(pl.List(pl.String)).list.join(","))
+            return make_xml_safe(column.cast(pl.List(pl.String)).list.join(","))
         if dtype.is_float():
             return column.cast(pl.String).str.replace("inf", "Infinity", literal=True)
-        return xml_safe(column) if dtype == pl.String else column.cast(pl.String)
+        return make_xml_safe(column) if dtype == pl.String else column.cast(pl.String)
 
     ids = [pl.format("n{}", name).alias(name) for name in (ID, START, END) if name in frame.columns]
     return frame.select(spelt(*column) for column in frame.schema.items()).with_columns(ids)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.drawing.export import export_graph as x
 from cormel_import.choices import ExportTool
+from cormel_import.drawing.export import export_graph as x
 from cormel_import.drawing.export.export_graph import Drawn
 from cormel_import.drawing.export.gexf import write_gexf
 from cormel_import.drawing.export.graphml import write_graphml

@@ -56,12 +56,12 @@ class Statements:
 
     def _of_relationships(self, part: GraphPart) -> Iterator[Triple]:
         for name, frame in part.relationships.items():
-            assert part.ends
+            assert part.pattern
             rows = frame.drop(START, END).select(START_KEY, END_KEY, pl.exclude(START_KEY, END_KEY))
             kind, terms = self._term(name), [self._term(column) for column in rows.columns[2:]]
             for start_key, end_key, *values in rows.iter_rows():
-                first = self._name(part.ends.start, start_key)
-                second = self._name(part.ends.end, end_key)
+                first = self._name(part.pattern.start, start_key)
+                second = self._name(part.pattern.end, end_key)
                 start, end = NamedNode(self.base + first), NamedNode(self.base + second)
                 yield Triple(start, kind, end)
                 if terms:

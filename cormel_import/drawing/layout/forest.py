@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from cormel_import.drawing.layout.label_placement import LONGEST
 from cormel_import.choices import NodeLayout
+from cormel_import.drawing.layout.label_placement import LONGEST
 from cormel_import.drawing.layout.packing import pack
-from cormel_import.drawing.layout.tree_layouts import APART, Points, Shape, LAYOUTS
+from cormel_import.drawing.layout.tree_layouts import APART, LAYOUTS, Points, Shape
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START

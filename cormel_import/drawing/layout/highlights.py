@@ -7,7 +7,7 @@ import polars as pl
 
 from cormel_import.drawing.layout.waterfall import Bar, Row, Waterfall, shortened
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.text.timestamps import shown_duration
+from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.graph.tables import ID
 from cormel_import.tracing.calls import (
     CALLER,
@@ -81,7 +81,7 @@ def _value(traces: CallTable, row: Row, side: int, condition: Condition) -> str:
     if timing := condition.timing:
         seconds = call[timing.measure]
         place = "in itself" if timing.measure == SELF_TIME else "on the hop"
-        return f"{'no time' if seconds is None else shown_duration(seconds)} {place}"
+        return f"{'no time' if seconds is None else format_duration(seconds)} {place}"
     if lacking := condition.without_child:
         if _is_at(bar, lacking):
             return f"made, in {bar.time}"

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.secrets.masking import redact
-from cormel_import.formats.text.timestamps import shown_duration
-from cormel_import.formats.text.xml_characters import displayable
+from cormel_import.formats.text.timestamps import format_duration
+from cormel_import.formats.text.xml_characters import to_single_line
 from cormel_import.tracing.calls import (
     CALLER,
     ERROR_TEXT,
@@ -45,7 +45,7 @@ class Bar:
         return (
             "no time"
             if self.call[RESPONSE_TIME] is None
-            else shown_duration(self.call[RESPONSE_TIME])
+            else format_duration(self.call[RESPONSE_TIME])
         )
 
     @property
@@ -121,7 +121,7 @@ def waterfall(traces: CallTable, trees: Sequence[int]) -> Waterfall:
 def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
     """Return one line of at most this length, without credentials or e-mail addresses."""
     text = redact(text[:_LONGEST_SEARCHED])
-    text = displayable(" ".join(text[: 2 * longest].split()))
+    text = to_single_line(" ".join(text[: 2 * longest].split()))
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 

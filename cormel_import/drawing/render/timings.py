@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 from cormel_import.files.outputs import check_output_file, output_file
 from cormel_import.progress import Progress
 
@@ -13,7 +13,7 @@ _OURS, _NEO4J = "#0072B2", "#E69F00"
 
 def check_plot(path: Path) -> None:
     """Refuse before a load what would fail after it."""
-    require("draw", "--plot", "matplotlib")
+    require_extra("draw", "--plot", "matplotlib")
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CormelError(f"--plot {path} must end in .png, .svg or .pdf.")
     check_output_file(path, "--plot")

@@ -22,7 +22,7 @@ from cormel_import.drawing.render.shapes import (
     text_width,
 )
 from cormel_import.formats.secrets.masking import redact
-from cormel_import.formats.text.xml_characters import displayable
+from cormel_import.formats.text.xml_characters import to_single_line
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
 from cormel_import.tracing.calls import TRACE_KEY
@@ -103,7 +103,7 @@ def _titles(forest: Forest, highlights: Sequence[int]) -> list[str]:
     )
     noun = forest.noun.capitalize()
     titles = [f"{noun} {row[KEY][:60]} ({row['status'] or 'no status'}); " for row in rows]
-    return [displayable(redact(title)) for title in titles] or [f"{noun}s: "]
+    return [to_single_line(redact(title)) for title in titles] or [f"{noun}s: "]
 
 
 def _is_failed_call(look: NodeStyle) -> bool:
@@ -159,7 +159,7 @@ def _names(sheet: _Sheet, width: float, height: float) -> Layer:
     forest, size = sheet.forest, min(sheet.unit * 0.72, 9.5)
     looks = [forest.styles[role] for role in forest.nodes["role"]]
     names = forest.nodes["name"].to_list()
-    shown = {name: displayable(redact(name)) for name in set(names) if name}
+    shown = {name: to_single_line(redact(name)) for name in set(names) if name}
     discs = [
         (x, y, look.size * sheet.unit / 2) for (x, y), look in zip(sheet.places, looks, strict=True)
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cormel_import.drawing.layout.waterfall import Bar, Row, Waterfall
 from cormel_import.drawing.render.axes import ticks
 from cormel_import.drawing.render.shapes import Box, Layer, Lines, Picture, Text, text_width
-from cormel_import.formats.text.timestamps import shown_duration
+from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.tracing.styles import Palette
 
 # A4, lying, in points.
@@ -56,7 +56,7 @@ def _head(fall: Waterfall, titles: list[str]) -> Strip:
         for seconds in ticks(fall.seconds, int(room / 45)):
             x = left + room * seconds / fall.seconds
             layer.append(Lines([[(x, 17), (x, 28)]], _GREY, 0.5))
-            layer.append(Text((x + 2, 24), shown_duration(seconds), 7, _GREY))
+            layer.append(Text((x + 2, 24), format_duration(seconds), 7, _GREY))
     return 29, layer
 
 

@@ -12,28 +12,30 @@ import polars as pl
 from cormel_import.engine.keyed.ranges import (
     PART,
     RangeJob,
-    Spilled,
-    range_jobs,
+    SpilledTable,
+    plan_range_jobs,
     read_range,
     spill_table,
 )
 from cormel_import.engine.spill import HASHES, SpilledPart, hash_pairs
-from cormel_import.graph.schema import Ends
+from cormel_import.graph.schema import RelationshipPattern
 from cormel_import.graph.tables import END, START
 
 
-def relationship_batches(parts: list[SpilledPart], scratch: Path) -> list[RangeJob[Ends]]:
+def relationship_batches(
+    parts: list[SpilledPart], scratch: Path
+) -> list[RangeJob[RelationshipPattern]]:
     """Spill the parts' relationships by a hash of their ends, and return a job for each batch."""
-    spills: dict[Ends, list[tuple[int, Spilled]]] = defaultdict(list)
+    spills: dict[RelationshipPattern, list[tuple[int, SpilledTable]]] = defaultdict(list)
     for number, part in enumerate(parts):
         if part.ends:
             rows = part.read().relationships[part.ends.type]
             hashes = hash_pairs(rows[START].to_numpy(), rows[END].to_numpy())
             spilled = spill_table(rows, scratch / f"batch-{number}", hashes)
             spills[part.ends].append((number, spilled))
-    return range_jobs(spills, dict.fromkeys(spills, HASHES), scratch / "batch")
+    return plan_range_jobs(spills, dict.fromkeys(spills, HASHES), scratch / "batch")
 
 
-def read_batch(batch: RangeJob[Ends]) -> pl.DataFrame:
+def read_batch(batch: RangeJob[RelationshipPattern]) -> pl.DataFrame:
     """Read the relationships of one batch."""
     return pl.concat(read_range(batch), how="diagonal").drop(PART)

@@ -15,7 +15,7 @@ Digests = NDArray[np.uint64]
 Numbers = NDArray[np.uint32]
 
 
-def digest(keys: pl.DataFrame) -> Digests:
+def digest_keys(keys: pl.DataFrame) -> Digests:
     """Return each row's digest, as two words.
 
     The integer 1, the float 1.0 and the text `1` are the same key.

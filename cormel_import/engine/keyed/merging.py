@@ -9,22 +9,22 @@ from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest, number_distinct
+from cormel_import.engine.keyed.digests import digest_keys, number_distinct
 from cormel_import.engine.keyed.parts import DETAIL
-from cormel_import.graph.schema import VALUE, WHEN, Property, Repeats
+from cormel_import.graph.schema import VALUE, WHEN, MergeRule, Property
 from cormel_import.graph.tables import ID
-from cormel_import.graph.values import as_words
+from cormel_import.graph.values import as_display_text
 
 _VOTES = "votes"
 _GROUP = ":group"
 _IS_ACCEPTED = ":is settled"
-_AGGREGATIONS: dict[Repeats, Callable[[pl.Expr], pl.Expr]] = {
-    Repeats.FIRST: lambda values: values.first(ignore_nulls=True),
-    Repeats.AGREED: lambda values: values.first(ignore_nulls=True),
-    Repeats.LAST: lambda values: values.last(ignore_nulls=True),
-    Repeats.SUM: lambda values: values.sum(),
-    Repeats.ALL: lambda lists: lists.explode().drop_nulls().unique(maintain_order=True),
-    Repeats.NEWEST: lambda dated: dated.sort_by(dated.struct[WHEN], maintain_order=True).last(
+_AGGREGATIONS: dict[MergeRule, Callable[[pl.Expr], pl.Expr]] = {
+    MergeRule.FIRST: lambda values: values.first(ignore_nulls=True),
+    MergeRule.AGREED: lambda values: values.first(ignore_nulls=True),
+    MergeRule.LAST: lambda values: values.last(ignore_nulls=True),
+    MergeRule.SUM: lambda values: values.sum(),
+    MergeRule.ALL: lambda lists: lists.explode().drop_nulls().unique(maintain_order=True),
+    MergeRule.NEWEST: lambda dated: dated.sort_by(dated.struct[WHEN], maintain_order=True).last(
         ignore_nulls=True
     ),
 }
@@ -38,7 +38,7 @@ def merge_within_part(
     A MOST_COMMON property cannot be decided yet, so it becomes a list of values and their counts.
     """
     merged = _merge_simple_rules(rows, key, properties)
-    for name in _names_with_rule(properties, Repeats.COMMONEST):
+    for name in _names_with_rule(properties, MergeRule.MOST_COMMON):
         votes = rows.select(*key, pl.col(name).alias(VALUE), pl.lit(1, pl.Int64).alias(_VOTES))
         lists = _sum_votes(votes, key).group_by(key).agg(pl.struct(VALUE, _VOTES).alias(name))
         merged = merged.join(lists, on=key, how="left", maintain_order="left")
@@ -50,7 +50,7 @@ def merge_across_parts(
 ) -> pl.DataFrame:
     """Merge the results of `merge_within_part` to a row per key, in order of first appearance."""
     merged = _merge_simple_rules(rows, key, properties)
-    for name in _names_with_rule(properties, Repeats.COMMONEST):
+    for name in _names_with_rule(properties, MergeRule.MOST_COMMON):
         votes = rows.select(*key, name).explode(name, empty_as_null=False).unnest(name)
         winner = pl.col(VALUE).get(pl.col(_VOTES).arg_max())
         winners = _sum_votes(votes, key).group_by(key).agg(winner.alias(name))
@@ -60,7 +60,7 @@ def merge_across_parts(
 
 def drop_merge_times(rows: pl.DataFrame, properties: Mapping[str, Property]) -> pl.DataFrame:
     """Replace each NEWEST property's struct with its value, now that its time is not needed."""
-    names = _names_with_rule(properties, Repeats.NEWEST)
+    names = _names_with_rule(properties, MergeRule.NEWEST)
     return rows.with_columns(pl.col(name).struct[VALUE].alias(name) for name in names)
 
 
@@ -71,7 +71,7 @@ def merge_agreeing(
 
     Return the nodes and the rejected rows, which have a DETAIL in place of their properties.
     """
-    names = _names_with_rule(properties, Repeats.AGREED)
+    names = _names_with_rule(properties, MergeRule.AGREED)
     nodes = pl.DataFrame()
     rejected = []
     for batch in batches:
@@ -100,14 +100,16 @@ def _describe_conflicts(rows: pl.DataFrame, names: list[str]) -> pl.Series:
         pl.when(_IS_ACCEPTED).then(name).first(ignore_nulls=True).over(ID) for name in names
     )
     details = (
-        pl.when(rows[name] != accepted[name]).then(pl.lit(f"{name}\n") + as_words(accepted[name]))
+        pl.when(rows[name] != accepted[name]).then(
+            pl.lit(f"{name}\n") + as_display_text(accepted[name])
+        )
         for name in names
         if (rows[name] != accepted[name]).any()
     )
     return pl.select(pl.coalesce(details).alias(DETAIL)).to_series()
 
 
-def _names_with_rule(properties: Mapping[str, Property], rule: Repeats) -> list[str]:
+def _names_with_rule(properties: Mapping[str, Property], rule: MergeRule) -> list[str]:
     return [name for name, definition in properties.items() if definition.merge_rule == rule]
 
 
@@ -120,12 +122,12 @@ def _merge_simple_rules(
         for name, definition in properties.items()
         if definition.merge_rule in _AGGREGATIONS
     }
-    numbers, first_rows = number_distinct(digest(rows.select(key)))
+    numbers, first_rows = number_distinct(digest_keys(rows.select(key)))
     merged = rows.select(*key, *rules)
     if len(first_rows) == len(rows):
         return merged
     # Grouping is slow, and a first value that is never null needs none.
-    first_wins = (Repeats.FIRST, Repeats.AGREED)
+    first_wins = (MergeRule.FIRST, MergeRule.AGREED)
     aggregations = {
         name: _AGGREGATIONS[rule](pl.col(name))
         for name, rule in rules.items()

@@ -22,10 +22,10 @@ from cormel_import.engine.keyed.merging import (
     merge_within_part,
 )
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW
-from cormel_import.engine.keyed.ranges import PART, RangeJob, Spilled, read_range, spill_table
+from cormel_import.engine.keyed.ranges import PART, RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.engine.keyed.read_step import StagedPart
 from cormel_import.engine.keyed.resolve_step import ResolutionFiles, Resolutions, load_resolutions
-from cormel_import.engine.spill import read_spill, spill
+from cormel_import.engine.spill import read_spill, write_spill
 from cormel_import.graph.schema import GraphSchema, Label
 from cormel_import.graph.tables import (
     END,
@@ -34,7 +34,7 @@ from cormel_import.graph.tables import (
     START,
     START_KEY,
     GraphPart,
-    Write,
+    PartWriter,
     key_columns,
     without_empty_columns,
 )
@@ -51,7 +51,7 @@ class NodeSpills:
     """The files that a part leaves for later steps after it has written its own nodes."""
 
     # Its rows of shared nodes, by label.
-    shared: dict[str, Spilled] = field(default_factory=dict)
+    shared: dict[str, SpilledTable] = field(default_factory=dict)
     # For labels whose rows must agree: the variant of each row.
     variants: dict[str, Path] = field(default_factory=dict)
     # Its rows that contradict a node which the destination already has.
@@ -62,7 +62,7 @@ def write_nodes(
     schema: GraphSchema,
     files: ResolutionFiles,
     shared_ids: dict[str, range],
-    write: Write[R],
+    write: PartWriter[R],
     part: StagedPart,
 ) -> tuple[list[R], NodeSpills]:
     """Write a part's own nodes, and spill the rest. Return the results of `write` too."""
@@ -83,7 +83,7 @@ def write_nodes(
         if DETAIL in rows:
             is_rejected = rows[DETAIL].is_not_null()
             rejected = rows.filter(is_rejected).select(ID, ROW, ENTRY, DETAIL)
-            spills.rejected.append(spill(rejected, part.file("rejected", i)))
+            spills.rejected.append(write_spill(rejected, part.file("rejected", i)))
             rows = rows.filter(~is_rejected).drop(DETAIL)
             is_shared = is_shared.filter(~is_rejected)
         if is_shared.any():
@@ -97,7 +97,7 @@ def write_nodes(
         definition = schema.labels[label]
         if definition.must_agree:
             rows, variants = _find_variants(definition, rows)
-            spills.variants[label] = spill(variants, part.file("variants", i))
+            spills.variants[label] = write_spill(variants, part.file("variants", i))
         else:
             rows = merge_within_part(rows, [ID], definition.columns)
         sort_keys = rows[ID].to_numpy() - shared_ids[label].start
@@ -106,22 +106,22 @@ def write_nodes(
 
 
 def merge_shared_nodes(
-    schema: GraphSchema, write: Write[R], job: RangeJob[str]
+    schema: GraphSchema, write: PartWriter[R], job: RangeJob[str]
 ) -> tuple[list[R], Path | None]:
     """Merge and write one range of a label's shared nodes.
 
     Return the results of `write`, and any spill of rejected variants, whose sort key is the part.
     """
-    label = schema.labels[job.name]
+    label = schema.labels[job.table]
     rejected_path = None
     if label.must_agree:
         rows, rejected = merge_agreeing(read_range(job), label.columns)
         if len(rejected):
             variants = rejected.select(_VARIANT, DETAIL)
-            rejected_path = spill(variants, job.stem, rejected[PART].to_numpy())
+            rejected_path = write_spill(variants, job.stem, rejected[PART].to_numpy())
     else:
         rows = merge_across_parts(pl.concat(read_range(job)), [ID], label.columns)
-    nodes = GraphPart(nodes={job.name: _finalize_nodes(label, rows.sort(ID))})
+    nodes = GraphPart(nodes={job.table: _finalize_nodes(label, rows.sort(ID))})
     written = [write(job.stem.name, nodes)] if len(rows) else []
     return written, rejected_path
 

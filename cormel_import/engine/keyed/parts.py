@@ -7,7 +7,7 @@ from enum import IntEnum
 
 import polars as pl
 
-from cormel_import.graph.schema import Ends
+from cormel_import.graph.schema import RelationshipPattern
 
 # A source whose rows may be rejected adds two columns to each node and relationship. ROW is the
 # input row that it came from, within the part. ENTRY numbers the source's rule that made it.
@@ -15,12 +15,14 @@ ROW = ":row"
 ENTRY = ":entry"
 START_ROW = ":start row"
 END_ROW = ":end row"
-WHY = ":why"
+REJECT_REASON = ":why"
 DETAIL = ":detail"
-REFUSALS = pl.Schema({ROW: pl.UInt32(), ENTRY: pl.UInt32(), WHY: pl.UInt8(), DETAIL: pl.String()})
+REJECTION_SCHEMA = pl.Schema(
+    {ROW: pl.UInt32(), ENTRY: pl.UInt32(), REJECT_REASON: pl.UInt8(), DETAIL: pl.String()}
+)
 
 
-class Why(IntEnum):
+class RejectReason(IntEnum):
     """The reason why the engine rejected a row."""
 
     # DETAIL is the property's column, a line break, and the value that the node has.
@@ -29,11 +31,11 @@ class Why(IntEnum):
     NO_NODE = 1
     SEVERAL_NODES = 2
     # The end is a node from the same input row, and that node was rejected.
-    OWN_NODE_REFUSED = 3
+    NODE_REJECTED = 3
 
 
 @dataclass(frozen=True)
-class Links:
+class KeyedRelationships:
     """Relationships of one pattern, with their ends' keys in the columns from `key_columns`.
 
     If an end matches no node and `creates_nodes` is set, a node with just that key is created.
@@ -43,9 +45,9 @@ class Links:
     row index, as START_ROW or END_ROW. Its key is then not hashed again.
     """
 
-    pattern: Ends
+    pattern: RelationshipPattern
     rows: pl.DataFrame
-    creates: bool = True
+    creates_nodes: bool = True
 
 
 @dataclass(frozen=True)
@@ -62,13 +64,17 @@ class KeyedPart:
     """
 
     nodes: dict[str, pl.DataFrame] = field(default_factory=dict)
-    relationships: list[Links] = field(default_factory=list)
+    relationships: list[KeyedRelationships] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     stored_keys: dict[str, pl.DataFrame] = field(default_factory=dict)
-    again: Callable[[], dict[str, pl.DataFrame]] | None = None
+    reread_nodes: Callable[[], dict[str, pl.DataFrame]] | None = None
 
 
-def build_rejections(rows: pl.DataFrame, why: Why | pl.Expr, detail: pl.Expr) -> pl.DataFrame:
+def build_rejections(
+    rows: pl.DataFrame, why: RejectReason | pl.Expr, detail: pl.Expr
+) -> pl.DataFrame:
     """Return a table in REJECTION_SCHEMA that rejects these rows."""
-    reason = pl.lit(why.value) if isinstance(why, Why) else why
-    return rows.select(ROW, ENTRY, reason.alias(WHY), detail.alias(DETAIL)).cast(REFUSALS)
+    reason = pl.lit(why.value) if isinstance(why, RejectReason) else why
+    return rows.select(ROW, ENTRY, reason.alias(REJECT_REASON), detail.alias(DETAIL)).cast(
+        REJECTION_SCHEMA
+    )

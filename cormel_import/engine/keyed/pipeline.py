@@ -22,7 +22,7 @@ from typing import Any, Generic, TypeVar
 
 from cormel_import.engine.keyed.node_step import NodeSpills, merge_shared_nodes, write_nodes
 from cormel_import.engine.keyed.parts import KeyedPart
-from cormel_import.engine.keyed.ranges import Spilled, count_steps, range_jobs
+from cormel_import.engine.keyed.ranges import SpilledTable, count_steps, plan_range_jobs
 from cormel_import.engine.keyed.read_step import BUCKETS, StagedPart, stage_part
 from cormel_import.engine.keyed.relationship_step import (
     RelationshipResults,
@@ -30,21 +30,21 @@ from cormel_import.engine.keyed.relationship_step import (
     write_relationships,
 )
 from cormel_import.engine.keyed.resolve_step import ResolutionFiles, assign_ids, resolve_range
-from cormel_import.engine.spill import HASHES, partitions
+from cormel_import.engine.spill import HASHES, split_range
 from cormel_import.engine.workers import Workers
-from cormel_import.graph.schema import Ends, GraphSchema
-from cormel_import.graph.tables import Write
+from cormel_import.graph.schema import GraphSchema, RelationshipPattern
+from cormel_import.graph.tables import PartWriter
 
 R = TypeVar("R")
-Read = Callable[[Any], Iterable[KeyedPart]]
-Review = Callable[[KeyedPart], KeyedPart]
+SplitReader = Callable[[Any], Iterable[KeyedPart]]
+PartReviewer = Callable[[KeyedPart], KeyedPart]
 
 # The memory that the resolve step needs for each key in each part.
 _MENTION_BYTES = 64
 
 
 @dataclass(frozen=True)
-class Resolved(Generic[R]):
+class ResolvedGraph(Generic[R]):
     """The result of the keyed engine.
 
     - `parts` has what the writer returned for each graph part, with those of nodes first.
@@ -54,22 +54,22 @@ class Resolved(Generic[R]):
     """
 
     parts: list[R]
-    repeats: dict[str, int]
+    duplicates: dict[str, int]
     counts: Counter[str]
-    refused: dict[int, list[Path]]
-    by_split: list[Counter[str]]
+    rejected: dict[int, list[Path]]
+    counts_by_split: list[Counter[str]]
 
 
 def resolve_keys(
     schema: GraphSchema,
     splits: Sequence[Any],
-    read: Read,
+    read: SplitReader,
     workers: Workers,
     scratch: Path,
-    write: Write[R],
+    write: PartWriter[R],
     with_keys: bool = False,
-    review: Review | None = None,
-) -> Resolved[R]:
+    review: PartReviewer | None = None,
+) -> ResolvedGraph[R]:
     """Read the splits, which are in input order, and pass the resulting graph parts to `write`.
 
     `read` and `write` run in the workers. With `with_keys`, relationships keep their ends' keys
@@ -90,7 +90,7 @@ def resolve_keys(
                 split_of_part.append(split_number)
     counts = sum(split_counts, Counter[str]())
     if not parts:
-        return Resolved([], dict.fromkeys(schema.labels, 0), counts, {}, split_counts)
+        return ResolvedGraph([], dict.fromkeys(schema.labels, 0), counts, {}, split_counts)
 
     files, shared_ids, duplicate_counts = _resolve(schema, parts, workers, scratch)
 
@@ -114,11 +114,15 @@ def resolve_keys(
         if outcome.rejected:
             rejections[split_number].append(outcome.rejected)
     written += _merge_relationships(schema, outcomes, workers, scratch, write)
-    return Resolved(written, duplicate_counts, counts, dict(rejections), split_counts)
+    return ResolvedGraph(written, duplicate_counts, counts, dict(rejections), split_counts)
 
 
 def _read_split(
-    schema: GraphSchema, read: Read, review: Review | None, with_keys: bool, job: tuple[Any, Path]
+    schema: GraphSchema,
+    read: SplitReader,
+    review: PartReviewer | None,
+    with_keys: bool,
+    job: tuple[Any, Path],
 ) -> list[StagedPart]:
     split, stem = job
     return [
@@ -132,7 +136,7 @@ def _resolve(
 ) -> tuple[ResolutionFiles, dict[str, range], dict[str, int]]:
     """Run the resolve step. Return its files, and by label the shared ids and duplicate counts."""
     mention_count = sum(part.mention_count for part in parts)
-    bucket_ranges = partitions(BUCKETS, count_steps(_MENTION_BYTES * mention_count))
+    bucket_ranges = split_range(BUCKETS, count_steps(_MENTION_BYTES * mention_count))
     files = ResolutionFiles(scratch / "resolutions", len(bucket_ranges))
     step = partial(resolve_range, schema, parts, files)
     range_counts = workers.map("resolve", step, list(enumerate(bucket_ranges)))
@@ -154,22 +158,22 @@ def _merge_nodes(
     shared_ids: dict[str, range],
     workers: Workers,
     scratch: Path,
-    write: Write[R],
+    write: PartWriter[R],
 ) -> tuple[list[R], dict[str, list[Path]]]:
     """Merge the shared nodes. Return the results of `write`, and the rejected variants by label."""
-    tables: dict[str, list[tuple[int, Spilled]]] = defaultdict(list)
+    tables: dict[str, list[tuple[int, SpilledTable]]] = defaultdict(list)
     for part_number, spills in enumerate(node_spills):
         for label, spilled in spills.shared.items():
             tables[label].append((part_number, spilled))
     key_ranges = {label: range(len(ids)) for label, ids in shared_ids.items()}
     written: list[R] = []
     rejected_variants: dict[str, list[Path]] = {label: [] for label in tables}
-    if jobs := range_jobs(tables, key_ranges, scratch / "shared"):
+    if jobs := plan_range_jobs(tables, key_ranges, scratch / "shared"):
         outcomes = workers.map("merge nodes", partial(merge_shared_nodes, schema, write), jobs)
         for job, (results, rejected_path) in zip(jobs, outcomes, strict=True):
             written += results
             if rejected_path:
-                rejected_variants[job.name].append(rejected_path)
+                rejected_variants[job.table].append(rejected_path)
     return written, rejected_variants
 
 
@@ -178,14 +182,14 @@ def _merge_relationships(
     outcomes: list[RelationshipResults[R]],
     workers: Workers,
     scratch: Path,
-    write: Write[R],
+    write: PartWriter[R],
 ) -> list[R]:
     """Merge the relationships that the parts have spilled, and return the results of `write`."""
-    tables: dict[Ends, list[tuple[int, Spilled]]] = defaultdict(list)
+    tables: dict[RelationshipPattern, list[tuple[int, SpilledTable]]] = defaultdict(list)
     for part_number, outcome in enumerate(outcomes):
         for pattern, spilled in outcome.to_merge:
             tables[pattern].append((part_number, spilled))
-    jobs = range_jobs(tables, dict.fromkeys(tables, HASHES), scratch / "pairs")
+    jobs = plan_range_jobs(tables, dict.fromkeys(tables, HASHES), scratch / "pairs")
     if not jobs:
         return []
     step = partial(merge_relationships, schema, write)

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.engine.spill import partitions, read_spill, spill
+from cormel_import.engine.spill import read_spill, split_range, write_spill
 
 N = TypeVar("N")
 
@@ -23,7 +23,7 @@ _BYTES_PER_VALUE = 16
 
 
 @dataclass(frozen=True)
-class Spilled:
+class SpilledTable:
     """One part's spill file of a table, with the estimated size of its rows in memory."""
 
     path: Path
@@ -37,15 +37,17 @@ class RangeJob(Generic[N]):
     `spills` has each part's number and file. `stem` is a unique path for the job's results.
     """
 
-    name: N
+    table: N
     spills: list[tuple[int, Path]]
     sort_keys: range
     stem: Path
 
 
-def spill_table(rows: pl.DataFrame, path: Path, sort_keys: NDArray[Any]) -> Spilled:
+def spill_table(rows: pl.DataFrame, path: Path, sort_keys: NDArray[Any]) -> SpilledTable:
     """Spill one part's rows by sort key, and record their order so that it can be restored."""
-    return Spilled(spill(rows.with_row_index(_ORDER), path, sort_keys), _estimate_bytes(rows))
+    return SpilledTable(
+        write_spill(rows.with_row_index(_ORDER), path, sort_keys), _estimate_bytes(rows)
+    )
 
 
 def count_steps(size: int) -> int:
@@ -53,15 +55,15 @@ def count_steps(size: int) -> int:
     return -(-size // BYTES_PER_STEP)
 
 
-def range_jobs(
-    tables: Mapping[N, list[tuple[int, Spilled]]], key_ranges: Mapping[N, range], stem: Path
+def plan_range_jobs(
+    tables: Mapping[N, list[tuple[int, SpilledTable]]], key_ranges: Mapping[N, range], stem: Path
 ) -> list[RangeJob[N]]:
     """Split each table's range of sort keys into as many jobs as its size needs."""
     jobs: list[RangeJob[N]] = []
     for table, spills in tables.items():
         paths = [(part, spilled.path) for part, spilled in spills]
         steps = count_steps(sum(spilled.bytes for _, spilled in spills))
-        for key_range in partitions(key_ranges[table], steps):
+        for key_range in split_range(key_ranges[table], steps):
             jobs.append(RangeJob(table, paths, key_range, Path(f"{stem}-{len(jobs):05}")))
     return jobs
 

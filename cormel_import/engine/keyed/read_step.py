@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import Digests, Numbers, digest, number_distinct
+from cormel_import.engine.bucket_files import concat_records, save_records
+from cormel_import.engine.keyed.digests import Digests, Numbers, digest_keys, number_distinct
 from cormel_import.engine.keyed.parts import (
     DETAIL,
     END_ROW,
@@ -22,11 +23,10 @@ from cormel_import.engine.keyed.parts import (
     ROW,
     START_ROW,
     KeyedPart,
-    Links,
+    KeyedRelationships,
 )
-from cormel_import.engine.keyed.records import joined, save_records
-from cormel_import.engine.spill import read_spill, spill
-from cormel_import.graph.schema import Ends, GraphSchema
+from cormel_import.engine.spill import read_spill, write_spill
+from cormel_import.graph.schema import GraphSchema, RelationshipPattern
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
 
 # `kind` numbers the labels, and then the groups of labels. `rows` counts the part's node rows that
@@ -52,7 +52,7 @@ class StagedPart:
     # The number of node rows, by label.
     node_rows: dict[str, int]
     # For each table of relationships: its pattern, and whether it may create nodes.
-    relationships: list[tuple[Ends, bool]]
+    relationships: list[tuple[RelationshipPattern, bool]]
     counts: Counter[str]
     rereads_nodes: bool
 
@@ -88,42 +88,42 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
     nodes = {label: rows for label, rows in part.nodes.items() if len(rows)}
     relationships = [table for table in part.relationships if len(table.rows)]
     unknown_labels = nodes.keys() - schema.labels.keys()
-    unknown_patterns = {table.pattern for table in relationships} - set(schema.ends)
+    unknown_patterns = {table.pattern for table in relationships} - set(schema.patterns)
     if unknown_labels or unknown_patterns:
         raise ValueError(f"The schema lacks {unknown_labels | unknown_patterns}.")
     uses = _collect_key_uses(schema, nodes, relationships, part.stored_keys)
     mention_count, mentions_by_use = _spill_mentions(schema, uses, _file(stem, "mentions"))
 
     for i, (label, rows) in enumerate(nodes.items()):
-        properties = pl.DataFrame() if part.again else _conform_nodes(schema, label, rows)
+        properties = pl.DataFrame() if part.reread_nodes else _conform_nodes(schema, label, rows)
         ids = pl.Series(ID, next(mentions_by_use))
-        spill(pl.DataFrame([ids, *properties]), _file(stem, "nodes", i))
-    if part.again:
+        write_spill(pl.DataFrame([ids, *properties]), _file(stem, "nodes", i))
+    if part.reread_nodes:
         # Every step is sent every StagedPart, so this function, which may be large, stays on disk.
-        _file(stem, "reader").write_bytes(pickle.dumps(part.again))
+        _file(stem, "reader").write_bytes(pickle.dumps(part.reread_nodes))
     for i, table in enumerate(relationships):
         extra_columns = [ROW, ENTRY]
-        if with_keys or table.creates:
+        if with_keys or table.creates_nodes:
             extra_columns += table.rows.select(pl.selectors.starts_with(START_KEY, END_KEY)).columns
         rows = _conform(table.rows, schema.types[table.pattern.type].dtypes, extra_columns)
         starts = pl.Series(START, next(mentions_by_use))
         ends = pl.Series(END, next(mentions_by_use))
-        spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
+        write_spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
     return StagedPart(
         number=0,
         stem=stem,
         mention_count=mention_count,
         node_rows={label: len(rows) for label, rows in nodes.items()},
-        relationships=[(table.pattern, table.creates) for table in relationships],
+        relationships=[(table.pattern, table.creates_nodes) for table in relationships],
         counts=part.counts,
-        rereads_nodes=bool(part.again),
+        rereads_nodes=bool(part.reread_nodes),
     )
 
 
 def _collect_key_uses(
     schema: GraphSchema,
     nodes: dict[str, pl.DataFrame],
-    relationships: list[Links],
+    relationships: list[KeyedRelationships],
     stored_keys: dict[str, pl.DataFrame],
 ) -> list[_KeyUse]:
     """List the uses in order: node tables, each relationship table's two ends, stored keys."""
@@ -142,7 +142,7 @@ def _collect_key_uses(
                 uses.append(_KeyUse(name, node_keys[name], row_indexes=table.rows[row_column]))
             else:
                 keys = table.rows.select(key_columns(side, len(schema.key_of(name))))
-                uses.append(_KeyUse(name, keys, flags=CREATES if table.creates else 0))
+                uses.append(_KeyUse(name, keys, flags=CREATES if table.creates_nodes else 0))
     return uses + [_KeyUse(label, keys, flags=STORED) for label, keys in stored_keys.items()]
 
 
@@ -198,7 +198,7 @@ def _spill_mentions(
         arrays.append(mentions)
         count += len(digests)
     if arrays:
-        mentions = joined(arrays)
+        mentions = concat_records(arrays)
         buckets = (mentions["digest"][:, 0] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
         ordered = mentions.take(np.argsort(buckets, kind="stable"))
         save_records(path, ordered, np.bincount(buckets, minlength=len(BUCKETS)))
@@ -213,7 +213,7 @@ def _number_keys(uses: dict[int, _KeyUse]) -> tuple[Digests, dict[int, Numbers]]
         for position, use in uses.items()
     }
     hashed = list(dict.fromkeys(first_equal.values()))
-    digests = np.concatenate([digest(uses[position].keys) for position in hashed])
+    digests = np.concatenate([digest_keys(uses[position].keys) for position in hashed])
     numbers, first_rows = number_distinct(digests)
     boundaries = np.cumsum([len(uses[position].keys) for position in hashed])[:-1]
     numbered = dict(zip(hashed, np.split(numbers, boundaries), strict=True))

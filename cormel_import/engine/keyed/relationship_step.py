@@ -18,12 +18,12 @@ from cormel_import.engine.keyed.merging import (
     merge_within_part,
 )
 from cormel_import.engine.keyed.node_step import NodeSpills, read_rejected_nodes
-from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, Why, build_rejections
-from cormel_import.engine.keyed.ranges import RangeJob, Spilled, read_range, spill_table
+from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, RejectReason, build_rejections
+from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.engine.keyed.read_step import StagedPart
 from cormel_import.engine.keyed.resolve_step import NO_NODE, SEVERAL_NODES, Resolutions
-from cormel_import.engine.spill import hash_pairs, read_spill, spill
-from cormel_import.graph.schema import Ends, GraphSchema, Property
+from cormel_import.engine.spill import hash_pairs, read_spill, write_spill
+from cormel_import.graph.schema import GraphSchema, Property, RelationshipPattern
 from cormel_import.graph.tables import (
     END,
     END_KEY,
@@ -31,7 +31,7 @@ from cormel_import.graph.tables import (
     START,
     START_KEY,
     GraphPart,
-    Write,
+    PartWriter,
     key_columns,
     without_empty_columns,
 )
@@ -50,7 +50,7 @@ class RelationshipResults(Generic[R]):
     """What became of a part's relationships. `rejected` also covers its rejected nodes."""
 
     written: list[R]
-    to_merge: list[tuple[Ends, Spilled]]
+    to_merge: list[tuple[RelationshipPattern, SpilledTable]]
     rejected: Path | None
 
 
@@ -58,7 +58,7 @@ def write_relationships(
     schema: GraphSchema,
     with_keys: bool,
     rejected_variants: dict[str, list[Path]],
-    write: Write[R],
+    write: PartWriter[R],
     job: tuple[StagedPart, NodeSpills],
 ) -> RelationshipResults[R]:
     """Write a part's relationships, or spill them for merging, and record its rejected rows."""
@@ -67,9 +67,11 @@ def write_relationships(
     rejected_nodes = read_rejected_nodes(part, node_spills, rejected_variants)
     rejections = []
     if rejected_nodes is not None:
-        rejections.append(build_rejections(rejected_nodes, Why.CONTRADICTS, pl.col(DETAIL)))
+        rejections.append(
+            build_rejections(rejected_nodes, RejectReason.CONTRADICTS, pl.col(DETAIL))
+        )
     written: list[R] = []
-    to_merge: list[tuple[Ends, Spilled]] = []
+    to_merge: list[tuple[RelationshipPattern, SpilledTable]] = []
     for i, (declared, _) in enumerate(part.relationships):
         rows = _resolve_ends(schema, declared, part.file("relationships", i), resolutions)
         rows = _reject_unmatched(rows, rejected_nodes, rejections).drop(ROW, ENTRY, strict=False)
@@ -92,13 +94,15 @@ def write_relationships(
             else:
                 graph_part = _build_graph_part(schema, declared.type, pattern, group)
                 written.append(write(f"{part.number:05}-r{len(written)}", graph_part))
-    rejected = spill(pl.concat(rejections), part.file("rejections")) if rejections else None
+    rejected = write_spill(pl.concat(rejections), part.file("rejections")) if rejections else None
     return RelationshipResults(written, to_merge, rejected)
 
 
-def merge_relationships(schema: GraphSchema, write: Write[R], job: RangeJob[Ends]) -> list[R]:
+def merge_relationships(
+    schema: GraphSchema, write: PartWriter[R], job: RangeJob[RelationshipPattern]
+) -> list[R]:
     """Merge one range of relationships to one per pair of nodes, and write them."""
-    pattern = job.name
+    pattern = job.table
     rows = pl.concat(read_range(job))
     if rows.is_empty():
         return []
@@ -107,7 +111,7 @@ def merge_relationships(schema: GraphSchema, write: Write[R], job: RangeJob[Ends
 
 
 def _resolve_ends(
-    schema: GraphSchema, declared: Ends, path: Path, resolutions: Resolutions
+    schema: GraphSchema, declared: RelationshipPattern, path: Path, resolutions: Resolutions
 ) -> pl.DataFrame:
     """Read relationships with ids in place of mentions, and with labels if an end is a group."""
     rows = read_spill(path)
@@ -124,31 +128,36 @@ def _reject_unmatched(
     """Return the rows whose ends are both accepted nodes, and add the others to `rejections`."""
     for side, end in _SIDES.items():
         if (is_unmatched := rows[end] < 0).any():
-            reasons = {NO_NODE: Why.NO_NODE.value, SEVERAL_NODES: Why.SEVERAL_NODES.value}
+            reasons = {
+                NO_NODE: RejectReason.NO_NODE.value,
+                SEVERAL_NODES: RejectReason.SEVERAL_NODES.value,
+            }
             reason = pl.col(end).replace_strict(reasons)
             rejections.append(build_rejections(rows.filter(is_unmatched), reason, pl.lit(side)))
             rows = rows.filter(~is_unmatched)
         if rejected_nodes is not None:
             rejected_ends = rejected_nodes.select(ROW, pl.col(ID).alias(end))
             orphans = rows.join(rejected_ends, on=(ROW, end), how="semi")
-            rejections.append(build_rejections(orphans, Why.OWN_NODE_REFUSED, pl.lit(side)))
+            rejections.append(build_rejections(orphans, RejectReason.NODE_REJECTED, pl.lit(side)))
             rows = rows.join(rejected_ends, on=(ROW, end), how="anti", maintain_order="left")
     return rows
 
 
 def _split_by_labels(
-    schema: GraphSchema, declared: Ends, rows: pl.DataFrame
-) -> Iterator[tuple[Ends | None, pl.DataFrame]]:
+    schema: GraphSchema, declared: RelationshipPattern, rows: pl.DataFrame
+) -> Iterator[tuple[RelationshipPattern | None, pl.DataFrame]]:
     """Split relationships by the labels of their ends, which vary if an end names a group."""
     if _START_LABEL not in rows:
         yield declared, rows
         return
     labels = list(schema.labels)
     for (start, end), group in rows.group_by(_START_LABEL, _END_LABEL, maintain_order=True):
-        yield Ends(labels[start], declared.type, labels[end]), group
+        yield RelationshipPattern(labels[start], declared.type, labels[end]), group
 
 
-def _cast_end_keys(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> pl.DataFrame:
+def _cast_end_keys(
+    schema: GraphSchema, pattern: RelationshipPattern, rows: pl.DataFrame
+) -> pl.DataFrame:
     """Cast the ends' keys to the types of their nodes' keys, which may differ."""
     for label, side in ((pattern.start, START_KEY), (pattern.end, END_KEY)):
         key = schema.labels[label].key
@@ -159,16 +168,18 @@ def _cast_end_keys(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> pl
     return rows
 
 
-def _merge_rules(schema: GraphSchema, pattern: Ends, rows: pl.DataFrame) -> dict[str, Property]:
+def _merge_rules(
+    schema: GraphSchema, pattern: RelationshipPattern, rows: pl.DataFrame
+) -> dict[str, Property]:
     """Return the type's properties, with any key columns as properties that keep their value."""
     keys = {name: Property(dtype) for name, dtype in rows.select(_KEY_COLUMNS).schema.items()}
     return keys | dict(schema.types[pattern.type].properties)
 
 
 def _build_graph_part(
-    schema: GraphSchema, type_name: str, pattern: Ends | None, rows: pl.DataFrame
+    schema: GraphSchema, type_name: str, pattern: RelationshipPattern | None, rows: pl.DataFrame
 ) -> GraphPart:
     rows = drop_merge_times(rows, schema.types[type_name].properties).select(
         START, END, pl.exclude(START, END)
     )
-    return GraphPart(relationships={type_name: without_empty_columns(rows)}, ends=pattern)
+    return GraphPart(relationships={type_name: without_empty_columns(rows)}, pattern=pattern)

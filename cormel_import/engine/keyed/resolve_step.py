@@ -20,9 +20,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cormel_import.engine.bucket_files import concat_records, load_records, save_records
 from cormel_import.engine.keyed.digests import number_distinct
 from cormel_import.engine.keyed.read_step import CREATES, MENTION, STORED, StagedPart
-from cormel_import.engine.keyed.records import joined, load_records, save_records
 from cormel_import.graph.schema import GraphSchema
 
 # These stand in for an id if a key matches no node, or several in its group of labels.
@@ -105,7 +105,7 @@ def resolve_range(
 
     # These arrays have an item for each mention.
     spills = [load_records(part.file("mentions"), MENTION, buckets) for part in parts]
-    mentions = joined(spills)
+    mentions = concat_records(spills)
     mentions_per_part = np.array([len(records) for records in spills])
     part_of = np.repeat(np.arange(len(parts), dtype=np.int32), mentions_per_part)
     kind = mentions["kind"].copy()

@@ -14,11 +14,11 @@ from typing import BinaryIO
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import AVRO_MAGIC, GZIP_MAGIC
-from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, Bytes, InflateError
+from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, Bytes, DecompressionError
 
 SYNC_BYTES = 16
 MAX_HEADER_BYTES = 16 << 20
-SPAN_BYTES = 16 << 20
+SPLIT_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Container:
     schema: str
     codec: str
     sync: bytes
-    body: int
+    body_start: int
     size: int
     modified_ns: int
     is_copy: bool = False
@@ -91,10 +91,10 @@ def open_copy(location: Path, original: Path) -> Container:
     return replace(open_container(location), path=original, is_copy=True)
 
 
-def split(file: Container) -> list[FileSplit]:
+def split_file(file: Container) -> list[FileSplit]:
     """Divide a file at sync markers into splits of about equal size, without reading it all."""
-    split_count = -(-file.size // SPAN_BYTES)
-    boundaries = [file.body]
+    split_count = -(-file.size // SPLIT_BYTES)
+    boundaries = [file.body_start]
     if split_count > 1:
         with (
             _reopen(file) as stream,
@@ -112,11 +112,11 @@ def split(file: Container) -> list[FileSplit]:
     ]
 
 
-def read_blocks(file_split: FileSplit, inflated: bool = True) -> Iterator[Block]:
+def read_blocks(file_split: FileSplit, decompress: bool = True) -> Iterator[Block]:
     """Yield each block of a split, after checking its count, size and sync marker."""
     file = file_split.file
     start = file_split.start
-    decode_block = CODECS[file.codec if inflated else "null"]
+    decode_block = CODECS[file.codec if decompress else "null"]
     with _reopen(file) as stream:
         stream.seek(start)
         while start < file_split.end:
@@ -135,7 +135,7 @@ def read_blocks(file_split: FileSplit, inflated: bool = True) -> Iterator[Block]
                 if raw[size:] != file.sync or end > file_split.end:
                     raise ValueError("does not end with the file's sync marker")
                 data = decode_block(raw[:size])
-            except (EOFError, ValueError, InflateError) as error:
+            except (EOFError, ValueError, DecompressionError) as error:
                 stream.seek(start)
                 if stream.read(len(AVRO_MAGIC)) == AVRO_MAGIC:
                     raise BadFileError(

@@ -13,8 +13,14 @@ from cormel_import.formats.avro import kernel
 from cormel_import.formats.avro.container import Block, Container, FileSplit, read_blocks
 from cormel_import.formats.avro.kernel import MAX_VALUE_BYTES, Fault
 from cormel_import.formats.avro.nested import NestedField
-from cormel_import.formats.avro.program import FIRST_FIELD, Column, Program, Want, compile_schema
-from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
+from cormel_import.formats.avro.program import (
+    FIRST_FIELD,
+    Column,
+    Program,
+    Projection,
+    compile_schema,
+)
+from cormel_import.formats.avro.schema import AvroType, SchemaError, parse_schema
 from cormel_import.formats.avro.table import NestedValues, Table
 from cormel_import.jit.words import PADDING
 
@@ -49,7 +55,7 @@ class _BufferedBlock(NamedTuple):
 class Batch:
     """Some consecutive blocks, decoded. Decoding `split` again gives this same batch."""
 
-    span: FileSplit
+    split: FileSplit
     tables: dict[str, Table]
     data: NDArray[np.uint8]
     # Record i is data[starts[i]:starts[i + 1]].
@@ -64,9 +70,9 @@ class Batch:
         """Return a record's bytes, in Avro's binary encoding."""
         return self.data[self.starts[record] : self.starts[record + 1]].tobytes()
 
-    def place(self, record: int) -> str:
+    def describe_position(self, record: int) -> str:
         """Describe where a record is in its file, for a message."""
-        if self.span.file.is_copy:
+        if self.split.file.is_copy:
             return f"number {record + 1:,} of the records taken from it"
         offset, first = self.blocks[np.searchsorted(self.blocks[:, 1], record, "right") - 1]
         return f"record {record - first + 1:,} of the block at byte {offset:,}"
@@ -80,7 +86,7 @@ class Decoder:
     """
 
     def __init__(
-        self, file: Container, projections: Mapping[str, Want] | Callable[[Type], Program]
+        self, file: Container, projections: Mapping[str, Projection] | Callable[[AvroType], Program]
     ) -> None:
         try:
             schema = parse_schema(file.schema)
@@ -200,8 +206,8 @@ def _read_nested(batch: Batch, table: Table, field: NestedField) -> NestedValues
             values.append(field.properties(encoded) if encoded else {})
         except ValueError as error:
             cause = "has text that is not UTF-8" if isinstance(error, UnicodeError) else error
-            position = f"{field.name} in {batch.place(table.root[row])}"
-            raise BadFileError(batch.span.file.path, f"is refused: {position} {cause}") from None
+            position = f"{field.name} in {batch.describe_position(table.root[row])}"
+            raise BadFileError(batch.split.file.path, f"is refused: {position} {cause}") from None
     table.cells[:, field.cell] = numbers
     return NestedValues(field, values)
 
@@ -210,4 +216,4 @@ def _describe_fault(batch: Batch, fault: Fault, record_or_block: int) -> str:
     if fault == Fault.LEFTOVER:
         offset = batch.blocks[record_or_block, 0]
         return f"is corrupt: the block at byte {offset:,} has bytes left after its last record"
-    return _CAUSES[fault].format(batch.place(record_or_block))
+    return _CAUSES[fault].format(batch.describe_position(record_or_block))

@@ -18,10 +18,10 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import Container, FileSplit
 from cormel_import.formats.avro.decoder import Decoder
 from cormel_import.formats.avro.program import Column, Compiler, Op, Program
-from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
-from cormel_import.formats.avro.table import Table, detached
-from cormel_import.formats.text.intervals import packed_interval_text
-from cormel_import.formats.text.uuids import as_uuids
+from cormel_import.formats.avro.schema import COLUMN_KINDS, AvroType, SchemaError
+from cormel_import.formats.avro.table import Table, detach_text
+from cormel_import.formats.text.intervals import decode_interval
+from cormel_import.formats.text.uuids import format_uuids
 
 MAX_FIELDS = 5_000
 _MAX_DECIMAL_DIGITS = 1_000
@@ -57,7 +57,7 @@ class FrameDecoder:
     def read(self, file_split: FileSplit) -> pl.DataFrame:
         """Return a split's records, one per row."""
         frames = [
-            detached(self._frame(batch.tables)) for batch in self._decoder.batches(file_split)
+            detach_text(self._frame(batch.tables)) for batch in self._decoder.batches(file_split)
         ]
         return pl.concat(frames) if frames else self.schema.to_frame()
 
@@ -72,17 +72,19 @@ class FrameDecoder:
 class _FrameCompiler(Compiler):
     """Compiles a schema so that every field is kept. `build` is the whole record's builder."""
 
-    def compile(self, schema: Type) -> Program:
+    def compile(self, schema: AvroType) -> Program:
         """Compile the file's schema."""
         self.recursive: list[str] = []
         self.wide_decimals: list[str] = []
         self.fields_left = MAX_FIELDS
-        _, self.build = self.rows_of(schema, "", ())
+        _, self.build = self.compile_table(schema, "", ())
         self.emit(Op.STOP)
         self.link()
         return Program(self.code, self.tables, self.nested, bytes(self.constants))
 
-    def rows_of(self, item: Type, path: str, ancestors: tuple[Type, ...]) -> tuple[str, Builder]:
+    def compile_table(
+        self, item: AvroType, path: str, ancestors: tuple[AvroType, ...]
+    ) -> tuple[str, Builder]:
         """Add a table with a row for each value of `item`. Return its name and its builder."""
         table = str(len(self.tables))
         self.tables[table] = {}
@@ -96,7 +98,7 @@ class _FrameCompiler(Compiler):
         return table, build
 
     def compile_field(
-        self, avro_type: Type, table: str, path: str, ancestors: tuple[Type, ...]
+        self, avro_type: AvroType, table: str, path: str, ancestors: tuple[AvroType, ...]
     ) -> Builder:
         """Compile a field of `table`, and return its builder. `ancestors` are its outer records."""
         self.fields_left -= 1
@@ -124,7 +126,7 @@ class _FrameCompiler(Compiler):
         return lambda tables: pl.repeat(None, len(tables[table]), eager=True)
 
     def compile_container(
-        self, avro_type: Type, table: str, path: str, ancestors: tuple[Type, ...]
+        self, avro_type: AvroType, table: str, path: str, ancestors: tuple[AvroType, ...]
     ) -> Builder:
         """Compile a record, an array or a map, and return its builder."""
         # Reading a value of zero bytes marks the rows in which the container is not null.
@@ -140,10 +142,10 @@ class _FrameCompiler(Compiler):
             return partial(_build_struct, fields, table, cell)
         (item,) = avro_type.members
         if avro_type.kind == "map":
-            item = Type("record", fields={"key": Type("string"), "value": item})
+            item = AvroType("record", fields={"key": AvroType("string"), "value": item})
         self.emit(Op.ITEMS)
         loop = self.emit(Op.NEXT)
-        items, build = self.rows_of(item, path, ancestors)
+        items, build = self.compile_table(item, path, ancestors)
         self.emit(Op.JUMP, argument=loop)
         self.patch_jump(loop)
         return partial(_build_list, build, items, table, cell)
@@ -155,7 +157,7 @@ class _FrameCompiler(Compiler):
         return cell
 
 
-def _can_hold_data(avro_type: Type) -> bool:
+def _can_hold_data(avro_type: AvroType) -> bool:
     """Return False for null, for a type that takes no bytes, and for an array of such a type."""
     if avro_type.kind == "array" and avro_type.members[0].takes_no_bytes:
         return False
@@ -193,7 +195,9 @@ def _build_union(builders: list[Builder], tables: dict[str, Table]) -> pl.Series
     return pl.select(pl.coalesce(branches)).to_series()
 
 
-def _build_scalar(avro_type: Type, table: str, name: str, tables: dict[str, Table]) -> pl.Series:
+def _build_scalar(
+    avro_type: AvroType, table: str, name: str, tables: dict[str, Table]
+) -> pl.Series:
     """Return a scalar column, converted to its logical type if it has one that we know."""
     values = tables[table].series(name)
     if values.dtype == pl.Int64:
@@ -214,21 +218,21 @@ def _convert_integers(values: pl.Series, logical_type: str) -> pl.Series:
     return values
 
 
-def _convert_bytes(values: pl.Series, avro_type: Type) -> pl.Series:
+def _convert_bytes(values: pl.Series, avro_type: AvroType) -> pl.Series:
     if _is_wide_decimal(avro_type):
         return _decimals_as_text(values, avro_type.scale)
     # A duration is three 32-bit integers: months, days and milliseconds.
     if avro_type.logical == "duration" and (values.bin.size() == 12).all():
-        texts = [value and packed_interval_text(value) for value in values]
+        texts = [value and decode_interval(value) for value in values]
         return pl.Series(texts, dtype=pl.String)
     if avro_type.logical == "decimal":
         return _decode_decimals(values, avro_type.precision, avro_type.scale)
     if avro_type.logical == "uuid":
-        return as_uuids(values)
+        return format_uuids(values)
     return values
 
 
-def _is_wide_decimal(avro_type: Type) -> bool:
+def _is_wide_decimal(avro_type: AvroType) -> bool:
     return (
         avro_type.logical == "decimal"
         and avro_type.precision > _DECIMAL128_DIGITS

@@ -4,7 +4,7 @@ import json
 import struct
 from typing import Any
 
-from cormel_import.formats.avro.schema import Type
+from cormel_import.formats.avro.schema import AvroType
 from cormel_import.formats.avro.writer import encode_long
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
@@ -22,7 +22,7 @@ class MismatchError(Exception):
         return f"{''.join(reversed(self.path)).lstrip('.') or 'the value'} {self.args[0]}"
 
 
-def encode_json(value: Any, schema: Type, out: bytearray) -> None:
+def encode_json(value: Any, schema: AvroType, out: bytearray) -> None:
     """Append a value to `out` in Avro's binary encoding, or raise MismatchError.
 
     A missing field is null, or an empty list. A field that the schema lacks is an error.
@@ -42,7 +42,7 @@ def encode_json(value: Any, schema: Type, out: bytearray) -> None:
     elif schema.kind == "map" and isinstance(value, dict | None):
         out += encode_long(len(value)) if value else b""
         for name, item in (value or {}).items():
-            encode_json(name, Type("string"), out)
+            encode_json(name, AvroType("string"), out)
             _encode_child(item, schema.members[0], out, f".{name}")
         out.append(0)
     else:
@@ -54,7 +54,7 @@ def encode_json(value: Any, schema: Type, out: bytearray) -> None:
             raise MismatchError(f"is {shown}, and must be {expected}") from None
 
 
-def _encode_child(value: Any, schema: Type, out: bytearray, step: str) -> None:
+def _encode_child(value: Any, schema: AvroType, out: bytearray, step: str) -> None:
     """Encode a field or an item, and add `step` to the path of any mismatch."""
     try:
         encode_json(value, schema, out)
@@ -63,7 +63,7 @@ def _encode_child(value: Any, schema: Type, out: bytearray, step: str) -> None:
         raise
 
 
-def _encode_union(value: Any, union: Type, out: bytearray) -> None:
+def _encode_union(value: Any, union: AvroType, out: bytearray) -> None:
     """Encode the value as the first branch that fits, or as the one that its wrapper names."""
     candidates = [
         member for member in union.members if (member.kind == "null") == (value is None)
@@ -88,7 +88,7 @@ def _encode_union(value: Any, union: Type, out: bytearray) -> None:
     raise mismatch
 
 
-def _encode_scalar(value: Any, schema: Type) -> bytes:
+def _encode_scalar(value: Any, schema: AvroType) -> bytes:
     """Return a scalar's bytes. Raise ValueError or OverflowError if it does not fit its type."""
     kind = schema.kind
     if kind == "null" and value is None:

@@ -12,7 +12,7 @@ import numpy as np
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Op
 from cormel_import.formats.avro.schema import MAX_SCHEMA_DEPTH
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import read_half_word, u64, word
+from cormel_import.jit.words import read_half_word, read_word, u64
 
 MAX_DEPTH = 5_000
 # Extra depth, for the non-recursive records within the deepest record of a recursive type.
@@ -65,7 +65,7 @@ def _read_long(data: Any, position: Any, end: Any) -> Any:
 @inline
 def _is_utf8(data: Any, position: Any, end: Any) -> Any:
     """Return True if the bytes are valid UTF-8. Leading ASCII is checked a word at a time."""
-    while word(data, position, end - position) & u64(0x8080808080808080) == u64(0):
+    while read_word(data, position, end - position) & u64(0x8080808080808080) == u64(0):
         position += 8
         if position >= end:
             return True
@@ -155,7 +155,7 @@ def run(
                     elif op == Op.DOUBLE:
                         if position + 8 > end:
                             return _encode_fault(Fault.OVERRUN, record)
-                        value = np.int64(word(data, position, 8))
+                        value = np.int64(read_word(data, position, 8))
                         position += 8
                     elif op == Op.BOOLEAN:
                         if position >= end:

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
+from cormel_import.formats.avro.schema import AvroType, SchemaError, parse_schema
 
 _WIDER_TYPES = {frozenset(("int", "long")): "long", frozenset(("float", "double")): "double"}
 
 
-def merged_schema(schemas: list[str]) -> str:
+def merge_schemas(schemas: list[str]) -> str:
     """Return the JSON of the merged schema, or raise SchemaError if a field's types conflict."""
     types = [parse_schema(text) for text in dict.fromkeys(schemas)]
     spec = _merge_types(types, set(), "the record")
@@ -16,7 +16,7 @@ def merged_schema(schemas: list[str]) -> str:
     return json.dumps(spec | {"namespace": namespace} if namespace else spec)
 
 
-def _merge_types(types: list[Type], defined_names: set[str], location: str) -> Any:
+def _merge_types(types: list[AvroType], defined_names: set[str], location: str) -> Any:
     """Return the JSON form of a type that can hold the values of all `types`."""
     branches = [branch for member in types for branch in member.branches()]
     if not branches:
@@ -33,7 +33,7 @@ def _merge_types(types: list[Type], defined_names: set[str], location: str) -> A
     return ["null", spec] if is_optional else spec
 
 
-def _merge_same_kind(types: list[Type], defined_names: set[str], location: str) -> Any:
+def _merge_same_kind(types: list[AvroType], defined_names: set[str], location: str) -> Any:
     """Merge types of one kind. A named type is defined once, and then referred to by its name."""
     kind = types[0].kind
     name = types[0].name
@@ -50,6 +50,6 @@ def _merge_same_kind(types: list[Type], defined_names: set[str], location: str) 
         return {"type": kind, "name": name, "size": types[0].size}
     fields = []
     for field in dict.fromkeys(field for record in types for field in record.fields):
-        field_types = [record.fields.get(field, Type("null")) for record in types]
+        field_types = [record.fields.get(field, AvroType("null")) for record in types]
         fields.append({"name": field, "type": _merge_types(field_types, defined_names, field)})
     return {"type": kind, "name": name, "fields": fields}

@@ -16,13 +16,13 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.avro.schema import COLUMN_KINDS, MAX_SCHEMA_DEPTH, SchemaError, Type
+from cormel_import.formats.avro.schema import COLUMN_KINDS, MAX_SCHEMA_DEPTH, AvroType, SchemaError
 from cormel_import.formats.avro.values import ValueReader
 from cormel_import.formats.text.delimited import LIST_SEPARATOR
 
 MAX_PROPERTIES = 1_000
 _JSON_SUFFIX = ".json"
-_STRING_TYPE = Type("string")
+_STRING_TYPE = AvroType("string")
 _DTYPES: dict[str, Any] = {
     "string": pl.String,
     "bytes": pl.String,
@@ -33,7 +33,7 @@ _DTYPES: dict[str, Any] = {
 }
 
 
-def sole_record(avro_type: Type, ancestors: tuple[Type, ...]) -> Type | None:
+def sole_record(avro_type: AvroType, ancestors: tuple[AvroType, ...]) -> AvroType | None:
     """Return the type's only non-null branch, if that is a record and does not contain itself."""
     branches = avro_type.branches()
     if len(branches) == 1 and branches[0].kind == "record" and branches[0] not in ancestors:
@@ -41,7 +41,7 @@ def sole_record(avro_type: Type, ancestors: tuple[Type, ...]) -> Type | None:
     return None
 
 
-def column_kind(avro_type: Type) -> str | None:
+def column_kind(avro_type: AvroType) -> str | None:
     """Return a type's kind of column, or None unless its values are all scalars of one kind."""
     kinds = {COLUMN_KINDS.get(branch.kind) for branch in avro_type.branches()}
     return kinds.pop() if len(kinds) == 1 else None
@@ -62,7 +62,7 @@ class NestedField:
 
     name: str
     cell: int
-    type: Type
+    type: AvroType
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class NestedField:
             return None
         (item,) = branches[0].members
         if branches[0].kind == "map":
-            item = Type("record", fields={"keys": _STRING_TYPE, "values": item})
+            item = AvroType("record", fields={"keys": _STRING_TYPE, "values": item})
         return list(islice(_find_leaves(item, (self.name,), ()), 2 * MAX_PROPERTIES + 1))
 
 
@@ -119,7 +119,7 @@ def too_many_properties(name: str) -> SchemaError:
 
 
 def _find_leaves(
-    avro_type: Type, path: tuple[str, ...], ancestors: tuple[Type, ...]
+    avro_type: AvroType, path: tuple[str, ...], ancestors: tuple[AvroType, ...]
 ) -> Iterator[_Leaf]:
     if record := sole_record(avro_type, ancestors):
         for name, inner in record.fields.items():
@@ -145,7 +145,7 @@ class _PropertyReader(ValueReader):
     Values that take no bytes are dropped, since a few bytes could claim any number of them.
     """
 
-    def read(self, avro_type: Type, depth: int = 0) -> Any:
+    def read(self, avro_type: AvroType, depth: int = 0) -> Any:
         if depth > 2 * MAX_SCHEMA_DEPTH:
             raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
         return (
@@ -160,5 +160,5 @@ class _PropertyReader(ValueReader):
     def binary(self, value: bytes) -> str:
         return value.hex()
 
-    def skips(self, item: Type) -> bool:
+    def skips(self, item: AvroType) -> bool:
         return item.takes_no_bytes

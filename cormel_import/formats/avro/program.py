@@ -16,7 +16,7 @@ from cormel_import.formats.avro.nested import (
     sole_record,
     too_many_properties,
 )
-from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
+from cormel_import.formats.avro.schema import COLUMN_KINDS, AvroType, SchemaError
 
 
 class Op(IntEnum):
@@ -58,7 +58,7 @@ _ARGUMENT = 2
 
 
 @dataclass(frozen=True)
-class Want:
+class Projection:
     """The fields to keep from one kind of record. Everything else is skipped.
 
     `children` maps a field that holds records to the table that they go in, or to None to skip
@@ -89,7 +89,7 @@ class Program:
     constants: bytes
 
 
-def compile_schema(schema: Type, projections: Mapping[str, Want]) -> Program:
+def compile_schema(schema: AvroType, projections: Mapping[str, Projection]) -> Program:
     """Compile a schema. The first table in `projections`, if any, takes the top-level records."""
     compiler = Compiler(projections)
     compiler.compile_value(schema, table=next(iter(projections), None))
@@ -101,7 +101,7 @@ def compile_schema(schema: Type, projections: Mapping[str, Want]) -> Program:
 class Compiler:
     """Emits the instructions for a schema, and collects the columns of its tables."""
 
-    def __init__(self, projections: Mapping[str, Want]) -> None:
+    def __init__(self, projections: Mapping[str, Projection]) -> None:
         self.projections = projections
         self.code: list[list[int]] = []
         self.tables: dict[str, dict[str, Column]] = {name: {} for name in projections}
@@ -109,7 +109,7 @@ class Compiler:
         self.constants = bytearray()
         # How many more properties the current top-level field may flatten to.
         self.fields_left = 0
-        self.unlinked_calls: list[tuple[int, Type, str | None]] = []
+        self.unlinked_calls: list[tuple[int, AvroType, str | None]] = []
 
     def emit(self, op: Op, cell: int = -1, argument: int = 0, null_branch: int = -1) -> int:
         """Append an instruction, and return its index."""
@@ -122,7 +122,7 @@ class Compiler:
 
     def link(self) -> None:
         """Compile each record that is called, once per table, and point the calls at it."""
-        starts: dict[tuple[Type, str | None], int] = {}
+        starts: dict[tuple[AvroType, str | None], int] = {}
         while self.unlinked_calls:
             call, record, table = self.unlinked_calls.pop()
             if (record, table) not in starts:
@@ -130,9 +130,9 @@ class Compiler:
                 self.compile_record(record, table)
             self.code[call][_ARGUMENT] = starts[record, table]
 
-    def compile_record(self, record: Type, table: str | None) -> None:
+    def compile_record(self, record: AvroType, table: str | None) -> None:
         """Compile the subroutine that reads a record into `table`, or skips it if that is None."""
-        projection = Want(only=frozenset()) if table is None else self.projections[table]
+        projection = Projection(only=frozenset()) if table is None else self.projections[table]
         for name, avro_type in record.fields.items():
             if name in projection.children:
                 self.compile_value(avro_type, table=projection.children[name])
@@ -144,7 +144,7 @@ class Compiler:
         self.emit(Op.RETURN)
 
     def compile_kept_field(
-        self, table: str, name: str, avro_type: Type, ancestors: tuple[Type, ...]
+        self, table: str, name: str, avro_type: AvroType, ancestors: tuple[AvroType, ...]
     ) -> None:
         """Compile a field as a scalar column, as a flattened record, or as a nested field."""
         self.fields_left -= 1
@@ -156,7 +156,7 @@ class Compiler:
             self.compile_value(avro_type, cell=self.column_cell(table, name, avro_type))
         elif record := sole_record(avro_type, ancestors):
 
-            def compile_fields(_: Type) -> None:
+            def compile_fields(_: AvroType) -> None:
                 for inner_name, inner in record.fields.items():
                     self.compile_kept_field(
                         table, f"{name}.{inner_name}", inner, (*ancestors, record)
@@ -178,7 +178,7 @@ class Compiler:
         """Return the first unused cell in a table's rows."""
         return FIRST_FIELD + len(self.tables[table]) + len(self.nested[table])
 
-    def column_cell(self, table: str, name: str, avro_type: Type) -> int:
+    def column_cell(self, table: str, name: str, avro_type: AvroType) -> int:
         """Return a column's cell, adding the column if it is new. Raise if it mixes kinds."""
         kinds = {COLUMN_KINDS[branch.kind] for branch in avro_type.branches()}
         column = self.tables[table].setdefault(name, Column(self.next_cell(table), min(kinds)))
@@ -187,7 +187,7 @@ class Compiler:
             raise SchemaError(f"the field {name} mixes {' and '.join(sorted(kinds))} values")
         return column.cell
 
-    def compile_value(self, avro_type: Type, cell: int = -1, table: str | None = None) -> None:
+    def compile_value(self, avro_type: AvroType, cell: int = -1, table: str | None = None) -> None:
         """Compile any type. A scalar goes to `cell` and records to `table`, or they are skipped."""
         if (avro_type.takes_no_bytes and cell < 0 and table is None) or avro_type.kind == "null":
             return
@@ -201,7 +201,7 @@ class Compiler:
         else:
             self.compile_scalar(avro_type, cell)
 
-    def compile_scalar(self, avro_type: Type, cell: int, null_branch: int = -1) -> None:
+    def compile_scalar(self, avro_type: AvroType, cell: int, null_branch: int = -1) -> None:
         """Compile a scalar. An enum is followed by the location of each symbol's text."""
         self.emit(
             Op[avro_type.kind.upper()], cell, len(avro_type.symbols) or avro_type.size, null_branch
@@ -210,7 +210,7 @@ class Compiler:
             self.emit(Op.CONSTANT, argument=len(self.constants) << 32 | len(symbol))
             self.constants += symbol
 
-    def compile_collection(self, avro_type: Type, table: str | None) -> None:
+    def compile_collection(self, avro_type: AvroType, table: str | None) -> None:
         """Compile the loop over an array or a map."""
         (item,) = avro_type.members
         if avro_type.kind == "array" and item.takes_no_bytes:
@@ -226,7 +226,7 @@ class Compiler:
         self.emit(Op.JUMP, argument=loop)
         self.patch_jump(loop)
 
-    def compile_union(self, union: Type, cell: int, table: str | None) -> None:
+    def compile_union(self, union: AvroType, cell: int, table: str | None) -> None:
         """Compile a union. The common one of null and a scalar takes a single instruction."""
         kinds = [avro_type.kind for avro_type in union.members]
         if (
@@ -241,7 +241,7 @@ class Compiler:
                 union, lambda avro_type: self.compile_value(avro_type, cell, table)
             )
 
-    def compile_branches(self, union: Type, compile_branch: Callable[[Type], None]) -> None:
+    def compile_branches(self, union: AvroType, compile_branch: Callable[[AvroType], None]) -> None:
         """Compile a union as a jump table, calling `compile_branch` for each non-null branch."""
         self.emit(Op.UNION, argument=len(union.members))
         exits = []

@@ -15,8 +15,8 @@ def read_records(file: Container) -> Iterator[Any]:
     # The decoder validates each batch first, refusing bad lengths and impossibly large counts.
     decoder = Decoder(file, {})
     schema = parse_schema(file.schema)
-    for batch in decoder.batches(FileSplit(file, file.body, file.size)):
-        for block in read_blocks(batch.span):
+    for batch in decoder.batches(FileSplit(file, file.body_start, file.size)):
+        for block in read_blocks(batch.split):
             reader = ValueReader(bytes(block.data))
             for number in range(1, block.count + 1):
                 try:

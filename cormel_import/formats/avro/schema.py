@@ -30,7 +30,7 @@ class SchemaError(Exception):
 
 
 @dataclass(eq=False)
-class Type:
+class AvroType:
     """An Avro type. `kind` is Avro's name for it, or `union`.
 
     A logical type has the `kind` of its underlying type, and its own name in `logical`.
@@ -38,9 +38,9 @@ class Type:
 
     kind: str
     name: str = ""
-    fields: dict[str, "Type"] = field(default_factory=dict)
+    fields: dict[str, "AvroType"] = field(default_factory=dict)
     # A union's branches, or the one type of an array's items or of a map's values.
-    members: list["Type"] = field(default_factory=list)
+    members: list["AvroType"] = field(default_factory=list)
     symbols: list[str] = field(default_factory=list)
     size: int = 0
     # Whether every value takes no bytes at all, as null and a record of nulls do.
@@ -49,12 +49,12 @@ class Type:
     precision: int = 0
     scale: int = 0
 
-    def branches(self) -> list["Type"]:
+    def branches(self) -> list["AvroType"]:
         """Return the types that a value can have when it is not null."""
         options = self.members if self.kind == "union" else [self]
         return [option for option in options if option.kind != "null"]
 
-    def records(self) -> list["Type"]:
+    def records(self) -> list["AvroType"]:
         """Return the record types that this type holds, directly or through unions and arrays."""
         if self.kind in ("union", "array"):
             return [record for member in self.members for record in member.records()]
@@ -66,7 +66,7 @@ class Type:
 
 
 @lru_cache(maxsize=64)
-def parse_schema(text: str) -> Type:
+def parse_schema(text: str) -> AvroType:
     """Parse a schema's JSON, or raise SchemaError."""
     try:
         return _parse(json.loads(text), "", {}, 0)
@@ -82,7 +82,7 @@ def _too_deep_error() -> SchemaError:
     return SchemaError(f"its types nest deeper than the limit of {MAX_SCHEMA_DEPTH}")
 
 
-def _parse(spec: Any, namespace: str, named_types: dict[str, Type], depth: int) -> Type:
+def _parse(spec: Any, namespace: str, named_types: dict[str, AvroType], depth: int) -> AvroType:
     """Parse one type. `named_types` has those defined so far, by their full names."""
     if depth > MAX_SCHEMA_DEPTH:
         raise _too_deep_error()
@@ -90,17 +90,17 @@ def _parse(spec: Any, namespace: str, named_types: dict[str, Type], depth: int) 
         members = [_parse(member, namespace, named_types, depth + 1) for member in spec]
         if any(member.kind == "union" for member in members):
             raise SchemaError("a union holds another union")
-        return Type("union", members=members)
+        return AvroType("union", members=members)
     if isinstance(spec, str):
         if spec in _PRIMITIVES:
-            return Type(spec, takes_no_bytes=spec == "null")
+            return AvroType(spec, takes_no_bytes=spec == "null")
         if defined := named_types.get(f"{namespace}.{spec}") or named_types.get(spec):
             return defined
         raise SchemaError(f"the type {spec!r} is not defined")
     kind = spec["type"]
     if kind in ("array", "map"):
         inner = spec["items" if kind == "array" else "values"]
-        return Type(kind, members=[_parse(inner, namespace, named_types, depth + 1)])
+        return AvroType(kind, members=[_parse(inner, namespace, named_types, depth + 1)])
     if kind in ("record", "error", "enum", "fixed"):
         parsed = _parse_named(spec, namespace, named_types, depth)
     else:
@@ -112,11 +112,13 @@ def _parse(spec: Any, namespace: str, named_types: dict[str, Type], depth: int) 
     return parsed
 
 
-def _parse_named(spec: Any, namespace: str, named_types: dict[str, Type], depth: int) -> Type:
+def _parse_named(
+    spec: Any, namespace: str, named_types: dict[str, AvroType], depth: int
+) -> AvroType:
     """Parse a record, enum or fixed type. It is registered first, since it may refer to itself."""
     prefix, _, name = spec["name"].rpartition(".")
     namespace = prefix or spec.get("namespace", namespace) or ""
-    parsed = Type("record" if spec["type"] == "error" else spec["type"], name)
+    parsed = AvroType("record" if spec["type"] == "error" else spec["type"], name)
     named_types[f"{namespace}.{name}" if namespace else name] = parsed
     if parsed.kind == "enum":
         # Encoding raises for a lone surrogate, which JSON allows and UTF-8 does not.

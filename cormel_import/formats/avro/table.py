@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from cormel_import.formats.avro.nested import NestedField
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Column
 from cormel_import.jit.compiler import kernel
-from cormel_import.jit.words import u64, word
+from cormel_import.jit.words import read_word, u64
 
-Rows = NDArray[np.int64]
+RowIndexes = NDArray[np.int64]
 
 _ARROW_TYPES = {
     "string": pa.string_view(),
@@ -66,25 +66,25 @@ class Table:
         return len(self.cells)
 
     @property
-    def parent(self) -> Rows:
+    def parent(self) -> RowIndexes:
         """Return the row of each record's enclosing record, in that record's table."""
         return self.cells[:, PARENT]
 
     @property
-    def root(self) -> Rows:
+    def root(self) -> RowIndexes:
         """Return the number of each record's top-level record, within the batch."""
         return self.cells[:, ROOT]
 
     @property
-    def depth(self) -> Rows:
+    def depth(self) -> RowIndexes:
         """Return how many records enclose each record."""
         return self.cells[:, DEPTH]
 
-    def take(self, rows: Rows) -> "Table":
+    def take(self, rows: RowIndexes) -> "Table":
         """Return a table of these rows."""
         return replace(self, cells=self.cells[rows], present=self.present[rows])
 
-    def frame(self, rows: Rows, names: list[str] | None = None) -> pl.DataFrame:
+    def frame(self, rows: RowIndexes, names: list[str] | None = None) -> pl.DataFrame:
         """Return these rows of the named columns, or of all. Bytes become hex.
 
         Text is not copied, so the frame keeps the whole batch alive (see `detach_text`).
@@ -107,7 +107,7 @@ class Table:
             series.append(self._series(name, len(rows), bitmap, values[start : start + size]))
         return pl.DataFrame(series)
 
-    def properties(self, rows: Rows) -> list[pl.Series]:
+    def properties(self, rows: RowIndexes) -> list[pl.Series]:
         """Return these rows of every scalar column, and of every nested field's properties."""
         columns = {column.name: column for column in self.frame(rows)}
         for nested in self.nested:
@@ -118,7 +118,7 @@ class Table:
                 columns[column.name] = column if other is None else column.fill_null(other)
         return list(columns.values())
 
-    def series(self, name: str, rows: Rows | None = None) -> pl.Series:
+    def series(self, name: str, rows: RowIndexes | None = None) -> pl.Series:
         """Return one column, for these rows or for all."""
         return self.frame(np.arange(len(self)) if rows is None else rows, [name]).to_series()
 
@@ -162,16 +162,16 @@ def _gather(
                     # the first 4 bytes, a buffer index and an offset.
                     offset = value >> 32
                     size = value & 0xFFFFFFFF
-                    head = word(data, offset, size)
+                    head = read_word(data, offset, size)
                     values[target + u64(1)] = head
                     if size <= 12:
                         values[target + u64(2)] = head >> u64(32)
-                        values[target + u64(3)] = word(data, offset + 8, size - 8)
+                        values[target + u64(3)] = read_word(data, offset + 8, size - 8)
                     else:
                         values[target + u64(2)] = 0
                         values[target + u64(3)] = offset
 
 
-def detached(frame: pl.DataFrame) -> pl.DataFrame:
+def detach_text(frame: pl.DataFrame) -> pl.DataFrame:
     """Return the frame with its own copy of its text, so that it does not keep a batch alive."""
     return pl.DataFrame(frame.to_arrow(compat_level=pl.CompatLevel.oldest()))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cormel_import.formats.avro.schema import Type
+from cormel_import.formats.avro.schema import AvroType
 
 
 class ValueReader:
@@ -20,7 +20,7 @@ class ValueReader:
         self._data = data
         self._position = 0
 
-    def read(self, avro_type: Type, depth: int = 0) -> Any:
+    def read(self, avro_type: AvroType, depth: int = 0) -> Any:
         """Read the next value, which has this type."""
         match avro_type.kind:
             case "union":
@@ -57,11 +57,11 @@ class ValueReader:
         """Convert a bytes or fixed value."""
         return value.decode("latin-1")
 
-    def skips(self, item: Type) -> bool:
+    def skips(self, item: AvroType) -> bool:
         """Return True to drop an array's items of this type, which must take no bytes."""
         return False
 
-    def _read_collection(self, avro_type: Type, depth: int) -> Any:
+    def _read_collection(self, avro_type: AvroType, depth: int) -> Any:
         (inner,) = avro_type.members
         items = []
         entries = {}

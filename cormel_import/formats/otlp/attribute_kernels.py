@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cormel_import.formats.otlp.schema import FIXED64, LENGTH, VARINT
-from cormel_import.formats.otlp.wire import SIZE, arrow_view, is_utf8, next_field, prefetch
+from cormel_import.formats.otlp.wire import SIZE_MASK, arrow_view, is_utf8, next_field, prefetch
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import u64, word
+from cormel_import.jit.words import read_word, u64
 
 # The kinds of value. Those up to MAP are slices, and those up to BYTES become Arrow views.
 TEXT, BYTES, LIST, MAP, LONG, DOUBLE, BOOLEAN = range(7)
@@ -50,19 +50,19 @@ NAMES_FULL = -2
 def _find_name(data: Any, slice_: Any, hash_table: Any, names: Any) -> Any:
     """Return the hash table's slot for a name. It holds the name's number plus 1, or 0 if new."""
     position = slice_ >> 32
-    size = slice_ & SIZE
+    size = slice_ & SIZE_MASK
     hashed = u64(size)
     for i in range(0, size, 8):
-        hashed = (hashed ^ hashed >> u64(29) ^ word(data, position + i, size - i)) * u64(
+        hashed = (hashed ^ hashed >> u64(29) ^ read_word(data, position + i, size - i)) * u64(
             0x9E3779B97F4A7C15
         )
     slot = hashed >> u64(64 - _HASH_BITS)
     while hash_table[slot]:
         candidate = names[u64(hash_table[slot] - 1), NAME_SLICE]
-        is_same = candidate & SIZE == size
+        is_same = candidate & SIZE_MASK == size
         i = 0
         while is_same and i < size:
-            is_same = word(data, position + i, size - i) == word(
+            is_same = read_word(data, position + i, size - i) == read_word(
                 data, (candidate >> 32) + i, size - i
             )
             i += 8
@@ -81,7 +81,7 @@ def _read_value(data: Any, slice_: Any, kind_by_tag: Any) -> Any:
     position = slice_ >> 32
     kind = TEXT
     value = 0
-    end = position + (slice_ & SIZE)
+    end = position + (slice_ & SIZE_MASK)
     while position < end:
         tag, field_value, position = next_field(data, position, end)
         if position > end or (tag < len(kind_by_tag) and kind_by_tag[u64(tag)] < 0):
@@ -89,7 +89,7 @@ def _read_value(data: Any, slice_: Any, kind_by_tag: Any) -> Any:
         if tag < len(kind_by_tag):
             kind = kind_by_tag[u64(tag)]
             value = field_value
-    if kind == TEXT and not is_utf8(data, value >> 32, (value >> 32) + (value & SIZE)):
+    if kind == TEXT and not is_utf8(data, value >> 32, (value >> 32) + (value & SIZE_MASK)):
         kind = BYTES
     return kind, value
 
@@ -113,7 +113,7 @@ def parse_attributes(
         position = slices[row] >> 32
         key_slice = 0
         value_slice = 0
-        end = position + (slices[row] & SIZE)
+        end = position + (slices[row] & SIZE_MASK)
         while position < end:
             tag, field_value, position = next_field(data, position, end)
             if position > end or (

@@ -36,9 +36,15 @@ from cormel_import.formats.otlp.attribute_kernels import (
     parse_list_items,
     spread_scalars,
 )
-from cormel_import.formats.otlp.objects import decode, plain
+from cormel_import.formats.otlp.objects import decode, to_python
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.formats.otlp.wire import Data, Numbers, RepeatedField, read_messages, views
+from cormel_import.formats.otlp.wire import (
+    ByteArray,
+    Int64Array,
+    RepeatedField,
+    read_messages,
+    view_slices,
+)
 from cormel_import.jit.words import u64
 
 MAX_NAMES = 5_000
@@ -55,24 +61,24 @@ _SCALAR_DTYPES: dict[int, Any] = {
 }
 
 
-class Name(NamedTuple):
+class AttributeName(NamedTuple):
     """An attribute's name. `occurrence` tells apart its different values within one message."""
 
     text: str
-    turn: int = 1
+    occurrence: int = 1
 
 
 @dataclass(frozen=True)
 class Attributes:
     """Many attributes, with an item for each in `owners`, `codes` and `values`."""
 
-    data: Data
-    names: list[Name]
-    owners: Numbers
-    codes: Numbers
-    values: Numbers
+    data: ByteArray
+    names: list[AttributeName]
+    owners: Int64Array
+    codes: Int64Array
+    values: Int64Array
 
-    def types(self) -> set[tuple[Name, Any]]:
+    def types(self) -> set[tuple[AttributeName, Any]]:
         """Return each combination of a name and a polars type that occurs."""
         scalars = {
             (self.names[code >> KIND_BITS], _SCALAR_DTYPES[code & KIND_MASK])
@@ -80,17 +86,19 @@ class Attributes:
         }
         return scalars | {(name, values.dtype) for name, _, values in self._nested_values()}
 
-    def owners_of_true(self, text: str) -> Numbers:
+    def owners_of_true(self, text: str) -> Int64Array:
         """Return the owners for which the attribute named `text` is true, or the string `true`."""
         code_has_name = np.repeat([name.text == text for name in self.names], 1 << KIND_BITS)
         rows = np.flatnonzero(code_has_name[self.codes])
         kinds = self.codes[rows] & KIND_MASK
         values = self.values[rows]
-        texts = views(self.data, np.where(kinds == TEXT, values, 0), pa.string_view())
+        texts = view_slices(self.data, np.where(kinds == TEXT, values, 0), pa.string_view())
         is_true = (texts.str.to_lowercase() == "true").to_numpy()
         return np.compress(is_true | (kinds == BOOLEAN) & (values != 0), self.owners[rows])
 
-    def columns(self, count: int, column_name: Callable[[Name, Any], str]) -> list[pl.Series]:
+    def columns(
+        self, count: int, column_name: Callable[[AttributeName, Any], str]
+    ) -> list[pl.Series]:
         """Return a column with `count` rows, one per owner, for each name and type.
 
         `column_name` gives the column for a name and a polars type. The result is sorted by it.
@@ -127,7 +135,7 @@ class Attributes:
         codes = np.flatnonzero(np.bincount(self.codes)).tolist()
         return [code for code in codes if code & KIND_MASK in _SCALAR_DTYPES]
 
-    def _nested_values(self) -> Iterator[tuple[Name, Numbers, pl.Series]]:
+    def _nested_values(self) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
         """Yield the name, owners and values of lists and maps, for each name and type.
 
         Lists whose items are scalars of one kind are converted in bulk, and the rest one by one.
@@ -136,9 +144,9 @@ class Attributes:
         nested_rows = np.flatnonzero(self.codes & (KIND_MASK - 1) == LIST)
         list_rows = nested_rows[self.codes[nested_rows] & KIND_MASK == LIST]
         items = read_messages(self.data, self.values[list_rows], "List").items["values"]
-        item_kinds = np.empty_like(items.places)
-        item_values = np.empty_like(items.places)
-        parse_list_items(self.data, items.places, KIND_BY_TAG, item_kinds, item_values)
+        item_kinds = np.empty_like(items.slices)
+        item_values = np.empty_like(items.slices)
+        parse_list_items(self.data, items.slices, KIND_BY_TAG, item_kinds, item_values)
         # Within a list, an empty value is a null and not a string, so its list is irregular.
         item_kinds[(item_kinds == TEXT) & (item_values == 0)] = MALFORMED
         lengths = np.bincount(items.owners, minlength=len(list_rows))
@@ -148,7 +156,7 @@ class Attributes:
             is_uniform = (matching == lengths) & (lengths > 0)
             values = item_values[is_uniform[items.owners]]
             if kind == TEXT:
-                flat = views(self.data, values, pa.string_view())
+                flat = view_slices(self.data, values, pa.string_view())
             else:
                 flat = _build_series(kind, len(values), [None, values])
             offsets = np.append(0, lengths[is_uniform].cumsum())
@@ -157,9 +165,11 @@ class Attributes:
             yield from self._group_by_name(list_rows[is_uniform], lists)
         yield from self._irregular_values(np.setdiff1d(nested_rows, np.concatenate(converted_rows)))
 
-    def _irregular_values(self, rows: Numbers) -> Iterator[tuple[Name, Numbers, pl.Series]]:
+    def _irregular_values(
+        self, rows: Int64Array
+    ) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
         """Convert maps, and lists that are empty, nested or mixed, once per distinct value."""
-        raw = views(self.data, self.values[rows], pa.binary_view())
+        raw = view_slices(self.data, self.values[rows], pa.binary_view())
         convert = cache(_convert_irregular)
         values_by_type: dict[Any, dict[int, Any]] = defaultdict(dict)
         for row, encoded in zip(rows.tolist(), raw, strict=True):
@@ -171,28 +181,28 @@ class Attributes:
             )
 
     def _group_by_name(
-        self, rows: Numbers, values: pl.Series
-    ) -> Iterator[tuple[Name, Numbers, pl.Series]]:
+        self, rows: Int64Array, values: pl.Series
+    ) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
         names = self.codes[rows] >> KIND_BITS
         for name in np.unique(names):
             yield self.names[name], self.owners[rows[names == name]], values.filter(names == name)
 
 
-def read_attributes(data: Data, items: RepeatedField) -> Attributes:
+def read_attributes(data: ByteArray, items: RepeatedField) -> Attributes:
     """Parse the `KeyValue` messages of a repeated field, or raise MalformedError."""
-    codes = np.empty_like(items.places)
-    values = np.empty_like(items.places)
+    codes = np.empty_like(items.slices)
+    values = np.empty_like(items.slices)
     name_rows = np.empty((MAX_NAMES, 3), np.int64)
     hash_table = np.zeros(HASH_TABLE_SLOTS, np.int16)
     count = parse_attributes(
-        data, items.owners, items.places, KIND_BY_TAG, hash_table, name_rows, codes, values
+        data, items.owners, items.slices, KIND_BY_TAG, hash_table, name_rows, codes, values
     )
     if count == MALFORMED:
         raise MalformedError("is not valid protobuf, in an attribute")
     if count == NAMES_FULL:
         raise MalformedError(f"has {TOO_MANY_NAMES}")
-    encoded_names = views(data, name_rows[:count, NAME_SLICE], pa.binary_view())
-    names = [Name(_decode_name(encoded)) for encoded in encoded_names]
+    encoded_names = view_slices(data, name_rows[:count, NAME_SLICE], pa.binary_view())
+    names = [AttributeName(_decode_name(encoded)) for encoded in encoded_names]
     attributes = Attributes(data, names, items.owners, codes, values)
     is_repeated = name_rows[:count, REPEAT_COUNT] > 0
     return _separate_repeats(attributes, is_repeated) if is_repeated.any() else attributes
@@ -226,7 +236,7 @@ def _separate_repeats(attributes: Attributes, name_is_repeated: Any) -> Attribut
             "owner": attributes.owners[rows],
             "code": attributes.codes[rows],
             "number": np.where(is_slice, 0, values),
-            "bytes": views(attributes.data, np.where(is_slice, values, 0), pa.binary_view()),
+            "bytes": view_slices(attributes.data, np.where(is_slice, values, 0), pa.binary_view()),
         }
     )
     is_distinct = candidates.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
@@ -243,7 +253,7 @@ def _separate_repeats(attributes: Attributes, name_is_repeated: Any) -> Attribut
     codes = attributes.codes.copy()
     for name_number, occurrence, renamed_rows in later_occurrences.rows():
         codes[renamed_rows] = len(names) << KIND_BITS | codes[renamed_rows] & KIND_MASK
-        names.append(Name(names[name_number].text, occurrence))
+        names.append(AttributeName(names[name_number].text, occurrence))
         if len(names) > MAX_NAMES:
             raise MalformedError(f"has {TOO_MANY_NAMES}")
     duplicates = rows[~is_distinct]
@@ -259,7 +269,7 @@ def _separate_repeats(attributes: Attributes, name_is_repeated: Any) -> Attribut
 def _convert_irregular(raw: bytes, is_list: bool) -> tuple[Any, Any]:
     """Return the type and value to store for a map or an irregular list: usually its JSON."""
     name, message = ("arrayValue", "List") if is_list else ("kvlistValue", "Map")
-    value = plain({name: decode(raw, message)})
+    value = to_python({name: decode(raw, message)})
     if value == []:
         return pl.List(pl.String), value
     # JavaScript has one type of number, and writes the whole ones as integers.

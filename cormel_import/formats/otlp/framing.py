@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import ZSTD_MAGIC, is_packed, open_input
-from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, InflateError
+from cormel_import.files.decompression import ZSTD_MAGIC, is_compressed, open_input
+from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, DecompressionError
 from cormel_import.formats.text.json_values import MAX_JSON_BYTES
 
-PIECE_BYTES = 32 << 20
+SPLIT_BYTES = 32 << 20
 MAX_MESSAGE_BYTES = MAX_BLOCK_BYTES
-WHOLE = range(1 << 62)
+WHOLE_FILE = range(1 << 62)
 _DECOMPRESSED_CHUNK_BYTES = 1 << 18
 
 _PREFIX_BYTES = 4
@@ -34,46 +34,46 @@ _CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _OPENING_LINE = re.compile(rb"\n[{\[]")
 
 
-class CutShortError(BadFileError):
+class TruncatedError(BadFileError):
     """The file ends in the middle of a message. Every message before that one has been read."""
 
 
-class Wrapping(Enum):
+class Framing(Enum):
     """The way in which messages are delimited in a file."""
 
     # JSON values, one after another.
     JSON = "JSON"
     # Each message follows its length, in four big-endian bytes, and may be compressed with zstd.
-    FRAMED = "framed"
+    LENGTH_PREFIXED = "framed"
     # The whole file is one protobuf message.
     BARE = "bare"
 
 
-def wrapping_of(start: bytes) -> Wrapping | None:
+def detect_framing(start: bytes) -> Framing | None:
     """Detect the framing from a file's first few thousand decompressed bytes, or return None."""
     if _CONTROL_BYTE.search(start[:256]):
         if _LENGTH_PREFIXED_START.match(start):
-            return Wrapping.FRAMED
+            return Framing.LENGTH_PREFIXED
         if _BARE_START.match(start):
-            return Wrapping.BARE
+            return Framing.BARE
     text = start.decode(json.detect_encoding(start), errors="replace")
-    return Wrapping.JSON if text.lstrip().startswith(("{", "[")) else None
+    return Framing.JSON if text.lstrip().startswith(("{", "[")) else None
 
 
-def cut(path: Path, framing: Wrapping) -> list[range]:
+def split_file(path: Path, framing: Framing) -> list[range]:
     """Divide a file into byte ranges that can be read independently. Their readers find errors."""
-    if path.stat().st_size <= PIECE_BYTES or framing == Wrapping.BARE or is_packed(path):
-        return [WHOLE]
+    if path.stat().st_size <= SPLIT_BYTES or framing == Framing.BARE or is_compressed(path):
+        return [WHOLE_FILE]
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        find_starts = _json_split_starts if framing == Wrapping.JSON else _prefixed_split_starts
+        find_starts = _json_split_starts if framing == Framing.JSON else _prefixed_split_starts
         starts = find_starts(data)
-    return [range(start, stop) for start, stop in pairwise([*starts, WHOLE.stop])]
+    return [range(start, stop) for start, stop in pairwise([*starts, WHOLE_FILE.stop])]
 
 
 def _json_split_starts(data: mmap.mmap) -> list[int]:
     starts = [0]
     if json.detect_encoding(data[:4]) == "utf-8":
-        while offset := _find_next_value(data, starts[-1] + PIECE_BYTES):
+        while offset := _find_next_value(data, starts[-1] + SPLIT_BYTES):
             starts.append(offset)
             # The pages that were read would otherwise count as this process's memory.
             data.madvise(mmap.MADV_DONTNEED)
@@ -87,25 +87,27 @@ def _prefixed_split_starts(data: mmap.mmap) -> list[int]:
         offset += _PREFIX_BYTES + length
         if offset >= len(data):
             break
-        if offset - starts[-1] >= PIECE_BYTES:
+        if offset - starts[-1] >= SPLIT_BYTES:
             starts.append(offset)
             data.madvise(mmap.MADV_DONTNEED)
     return starts
 
 
-def read_messages(path: Path, framing: Wrapping, byte_range: range) -> Iterator[tuple[int, bytes]]:
+def read_messages(path: Path, framing: Framing, byte_range: range) -> Iterator[tuple[int, bytes]]:
     """Yield the offset and the decompressed bytes of each message in a range of the file.
 
     For JSON, each item is UTF-8 text that holds one or more whole values.
     """
-    if framing == Wrapping.JSON:
+    if framing == Framing.JSON:
         return _read_json_values(path, byte_range)
     return (
-        _read_length_prefixed(path, byte_range) if framing == Wrapping.FRAMED else _read_bare(path)
+        _read_length_prefixed(path, byte_range)
+        if framing == Framing.LENGTH_PREFIXED
+        else _read_bare(path)
     )
 
 
-def line_at(path: Path, offset: int) -> str:
+def describe_offset(path: Path, offset: int) -> str:
     """Describe an offset in a JSON file as a line and a column, for a message."""
     line = 1
     column = 1
@@ -113,7 +115,7 @@ def line_at(path: Path, offset: int) -> str:
         _open_tolerating_truncation(path, must_be_whole=False) as raw,
         _as_utf8(path, raw) as stream,
     ):
-        while offset > 0 and (text := stream.read(min(offset, PIECE_BYTES))[:offset]):
+        while offset > 0 and (text := stream.read(min(offset, SPLIT_BYTES))[:offset]):
             offset -= len(text)
             line += text.count(b"\n")
             column = len(text) - text.rindex(b"\n") if b"\n" in text else column + len(text)
@@ -140,7 +142,7 @@ def _read_length_prefixed(path: Path, byte_range: range) -> Iterator[tuple[int, 
             size = int.from_bytes(prefix)
             description = f"the message at byte {offset:,}"
             if len(prefix) < _PREFIX_BYTES:
-                raise CutShortError(path, f"is cut short, in the length of {description}")
+                raise TruncatedError(path, f"is cut short, in the length of {description}")
             if size > MAX_MESSAGE_BYTES:
                 limit = f"the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
                 raise BadFileError(
@@ -151,11 +153,11 @@ def _read_length_prefixed(path: Path, byte_range: range) -> Iterator[tuple[int, 
             message = stream.read(size)
             if len(message) < size:
                 cause = f"{description} needs {size:,} bytes and {len(message):,} remain"
-                raise CutShortError(path, f"is cut short: {cause}")
+                raise TruncatedError(path, f"is cut short: {cause}")
             if message.startswith(ZSTD_MAGIC):
                 try:
                     message = bytes(CODECS["zstandard"](memoryview(message)))
-                except InflateError as error:
+                except DecompressionError as error:
                     raise BadFileError(path, f"cannot be read: {description} {error}") from None
             yield offset, message
             offset = offset + _PREFIX_BYTES + size
@@ -169,20 +171,20 @@ def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, byte
     with _open_tolerating_truncation(path) as raw, _as_utf8(path, raw) as stream:
         if offset:
             stream.seek(offset)
-        while chunk := stream.read(min(2 * PIECE_BYTES, byte_range.stop - offset - len(pending))):
+        while chunk := stream.read(min(2 * SPLIT_BYTES, byte_range.stop - offset - len(pending))):
             if not pending and offset + len(chunk) == byte_range.stop:
                 yield offset, chunk
                 return
             pending += chunk
             if end := _find_next_value(
-                pending, max(len(pending) - len(chunk), len(pending) - PIECE_BYTES)
+                pending, max(len(pending) - len(chunk), len(pending) - SPLIT_BYTES)
             ):
                 yield offset, bytes(pending[:end])
                 offset += end
                 pending = pending[end:]
             if len(pending) > MAX_JSON_BYTES:
                 limit = f"the limit of {MAX_JSON_BYTES >> 30} GiB for one JSON value"
-                raise BadFileError(path, f"is over {limit}, at {line_at(path, offset)}")
+                raise BadFileError(path, f"is over {limit}, at {describe_offset(path, offset)}")
         yield offset, bytes(pending)
 
 
@@ -223,14 +225,14 @@ def _open_tolerating_truncation(
 ) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file. If its compressed stream is cut short, raise only after it has been read."""
     with open_input(path) as stream:
-        if not is_packed(path):
+        if not is_compressed(path):
             yield cast("io.BufferedReader[Any]", stream)
             return
         reader = _TruncationTolerantReader(stream)
         yield io.BufferedReader(reader, _DECOMPRESSED_CHUNK_BYTES)
     if reader.is_truncated and must_be_whole:
         size = path.stat().st_size
-        raise CutShortError(path, f"is cut short: its compressed data stops at byte {size:,}")
+        raise TruncatedError(path, f"is cut short: its compressed data stops at byte {size:,}")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 
 from cormel_import.formats.otlp.json_tokens import hash_name_in_python
 from cormel_import.formats.otlp.schema import ENUMS, MESSAGES, Field, FieldType
-from cormel_import.formats.otlp.wire import Numbers
+from cormel_import.formats.otlp.wire import Int64Array
 
 # The table's columns. An enum value has its number as its TAG. The group of a field's type is the
 # rows from GROUP_START up to GROUP_END.
@@ -34,7 +34,7 @@ _WRAPPER_NAMES = ("trace", "result")
 class FieldTable(NamedTuple):
     """The table, a name for each row to use in errors, and each message's row as a whole value."""
 
-    rows: Numbers
+    rows: Int64Array
     names: list[str]
     roots: dict[str, int]
 

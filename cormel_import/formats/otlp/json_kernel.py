@@ -31,7 +31,7 @@ from cormel_import.formats.otlp.json_tokens import (
 )
 from cormel_import.formats.otlp.wire import is_utf8
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import u64, word, write_word
+from cormel_import.jit.words import read_word, u64, write_word
 
 # The values of `FieldType`, as plain integers.
 _MESSAGE, _TEXT, _BYTES, _TRACE_ID, _SPAN_ID, _TIME, _DOUBLE, _FLAGS = range(8)
@@ -67,9 +67,9 @@ def _write_length(out: Any, position: Any, end: Any) -> Any:
     size = end - position - 1
     extra_bytes = (size >= 1 << 7) + (size >= 1 << 14) + (size >= 1 << 21) + (size >= 1 << 28)
     if extra_bytes:
-        first_word = word(out, position + 1, 8)
+        first_word = read_word(out, position + 1, 8)
         for i in range(end - 8, position + 1, -8):
-            write_word(out, i + extra_bytes, word(out, i, 8))
+            write_word(out, i + extra_bytes, read_word(out, i, 8))
         write_word(out, position + 1 + extra_bytes, first_word)
     _write_varint(out, position, u64(size))
     return extra_bytes
@@ -129,13 +129,13 @@ def _transcode_scalar(
     value_start = position
     out_position = _write_varint(out, field_start, u64(table[u64(row), TAG]))
     is_text = data[u64(position)] == ord('"')
-    is_true = word(data, position, 4) == _TRUE
-    is_false = word(data, position, 5) == _FALSE
+    is_true = read_word(data, position, 4) == _TRUE
+    is_false = read_word(data, position, 5) == _FALSE
     if is_text:
         position, end, is_ascii = copy_text(data, position + 1, out, out_position + 1)
         if end < 0 or not (is_ascii or is_utf8(out, out_position + 1, end)):
             return INVALID if end < 0 else NOT_UTF8, position, out_position
-    elif word(data, position, 4) == _NULL:
+    elif read_word(data, position, 4) == _NULL:
         return 0, position + 4, field_start
     elif is_true or is_false:
         position = position + 4 + is_false

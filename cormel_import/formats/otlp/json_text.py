@@ -27,13 +27,13 @@ from cormel_import.formats.otlp.json_kernel import (
     transcode_values,
 )
 from cormel_import.formats.otlp.schema import MAX_NESTING
-from cormel_import.formats.otlp.wire import padded
+from cormel_import.formats.otlp.wire import join_padded
 
 MAX_DEPTH = 16 + 4 * MAX_NESTING
 
 # The flags of a top-level value: it has a list for spans; it has logs, metrics or profiles.
-SPANS = 1
-OTHER_SIGNAL = 2
+HAS_SPANS = 1
+HAS_OTHER_SIGNAL = 2
 
 # What remains of the last token, such as `tru`, `1.` or `\u00`, if the text was truncated there.
 _UNFINISHED_TOKEN = re.compile(rb"[\w\\.+-]{0,12}+\s*+")
@@ -45,7 +45,7 @@ class JsonError(Exception):
     def __init__(self, cause: str, offset: int) -> None:
         super().__init__(cause, offset)
         self.cause = cause
-        self.at = offset
+        self.offset = offset
 
 
 class UnfinishedJsonError(JsonError):
@@ -61,7 +61,7 @@ class TranscodedValue:
     """A top-level JSON value: its range in the input, its flags, and its protobuf."""
 
     text: range
-    marks: int
+    flags: int
     protobuf: bytes
 
 
@@ -69,7 +69,7 @@ def transcode(text: bytes, message: str = "Traces") -> list[TranscodedValue]:
     """Transcode each top-level value in the text as a `message`, or raise JsonError."""
     table = _field_table()
     root = table.roots[message]
-    data = padded([text])
+    data = join_padded([text])
     out = np.empty(2 * len(text) + 64, np.uint8)
     stack = np.empty((MAX_DEPTH, 4), np.int64)
     # The kernel cannot allocate. If this guess is too low, it is run again with what it counted.
@@ -115,9 +115,9 @@ def encode(objects: Iterable[Any], message: str = "Traces") -> list[bytes]:
 @cache
 def _field_table() -> FieldTable:
     """Return the field table, with a flag on each name that tells what a value holds."""
-    flags_by_name = dict.fromkeys(("resourceSpans", "batches"), SPANS)
+    flags_by_name = dict.fromkeys(("resourceSpans", "batches"), HAS_SPANS)
     other_signals = ("resourceLogs", "resourceMetrics", "resourceProfiles")
-    return build_field_table(flags_by_name | dict.fromkeys(other_signals, OTHER_SIGNAL))
+    return build_field_table(flags_by_name | dict.fromkeys(other_signals, HAS_OTHER_SIGNAL))
 
 
 def _error_for(fault: int, text: bytes, offset: int, field: str) -> JsonError:

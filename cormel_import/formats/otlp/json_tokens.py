@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cormel_import.jit.compiler import inline
-from cormel_import.jit.words import trailing_zeros, u64, word, write_word
+from cormel_import.jit.words import read_word, trailing_zeros, u64, write_word
 
 _ONE_IN_EACH_BYTE = u64(0x0101010101010101)
 _HIGH_BITS = u64(0x8080808080808080)
@@ -80,7 +80,7 @@ def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
     """
     seen_bits = u64(0)
     while True:
-        chunk = word(data, position, 8)
+        chunk = read_word(data, position, 8)
         write_word(out, out_position, chunk)
         quotes = chunk ^ _ONE_IN_EACH_BYTE * u64(_QUOTE)
         backslashes = chunk ^ _ONE_IN_EACH_BYTE * u64(_BACKSLASH)

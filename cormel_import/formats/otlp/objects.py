@@ -21,7 +21,7 @@ from cormel_import.formats.otlp.schema import (
     MalformedError,
 )
 
-Object = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _NOT_PROTOBUF = "is not valid protobuf"
 # Tags, as (field number, wire type), of a log record's times and severity. A span has none of them.
@@ -30,13 +30,13 @@ _LOG_TAGS = {(1, FIXED64), (11, FIXED64), (2, VARINT)}
 _METRIC_TAGS = {(number, LENGTH) for number in (5, 7, 9, 10, 11)}
 
 
-def decode(data: bytes, message: str, depth: int = 0) -> Object:
+def decode(data: bytes, message: str, depth: int = 0) -> JsonObject:
     """Decode a message of type `message`. `depth` counts the lists and maps around it."""
     if message in ("List", "Map"):
         depth += 1
     if depth > MAX_NESTING:
         raise MalformedError(f"has a value that nests deeper than the limit of {MAX_NESTING}")
-    repeated: Object = {}
+    repeated: JsonObject = {}
     # If a singular field occurs twice, or a Value has two types, only the last counts.
     singular: dict[Field, Any] = {}
     for number, wire_type, raw in _read_fields(data):
@@ -87,7 +87,7 @@ def is_other_signal(data: bytes) -> bool:
     return is_metric or bool(_LOG_TAGS & fields.keys())
 
 
-def plain(value: Object) -> Any:
+def to_python(value: JsonObject) -> Any:
     """Convert an attribute's value from OTLP's JSON to Python. An empty value becomes None."""
     match value:
         case {"stringValue": content} | {"boolValue": content}:
@@ -99,16 +99,16 @@ def plain(value: Object) -> Any:
         case {"bytesValue": content}:
             return base64.b64decode(content)
         case {"arrayValue": content}:
-            return [plain(item) for item in content.get("values", ())]
+            return [to_python(item) for item in content.get("values", ())]
         case {"kvlistValue": content}:
             return {
-                entry.get("key", ""): plain(entry.get("value", {}))
+                entry.get("key", ""): to_python(entry.get("value", {}))
                 for entry in content.get("values", ())
             }
     return None
 
 
-def as_value(value: Any) -> Object:
+def as_value(value: Any) -> JsonObject:
     """Convert a Python value to OTLP's JSON. A type that OTLP lacks becomes text."""
     match value:
         case str():
@@ -128,7 +128,7 @@ def as_value(value: Any) -> Object:
     return {} if value is None else {"stringValue": str(value)}
 
 
-def as_attributes(pairs: Any) -> list[Object]:
+def as_attributes(pairs: Any) -> list[JsonObject]:
     """Convert (key, value) pairs to a list of attributes in OTLP's JSON."""
     return [{"key": key, "value": as_value(value)} for key, value in pairs]
 
@@ -139,7 +139,7 @@ def _double_as_json(value: float) -> float | str:
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def _decode_any_value(field: Field, raw: Any, depth: int) -> Object:
+def _decode_any_value(field: Field, raw: Any, depth: int) -> JsonObject:
     """Decode an attribute's value. Text that is not valid UTF-8 is kept as bytes."""
     try:
         return {field.name: _decode_field(field, raw, depth)}

@@ -13,7 +13,7 @@ FIXED32 = 5
 MAX_NESTING = 32
 
 # The names of the two enums' values, in the order of their numbers.
-KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
+SPAN_KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
 OK = 1
 ERROR = 2
@@ -123,4 +123,4 @@ MESSAGES: dict[str, dict[int, Field]] = {
     "List": {1: _repeated("values", "Value")},
     "Map": {1: _repeated("values", "KeyValue")},
 }
-ENUMS = {"SpanKind": KINDS, "StatusCode": STATUSES}
+ENUMS = {"SpanKind": SPAN_KINDS, "StatusCode": STATUSES}

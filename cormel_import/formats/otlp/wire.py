@@ -26,12 +26,12 @@ from cormel_import.formats.otlp.schema import (
     MalformedError,
 )
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import PADDING, u64, word, write_word
+from cormel_import.jit.words import PADDING, read_word, u64, write_word
 
-Data = NDArray[np.uint8]
-Numbers = NDArray[np.int64]
+ByteArray = NDArray[np.uint8]
+Int64Array = NDArray[np.int64]
 
-SIZE = 0xFFFFFFFF
+SIZE_MASK = 0xFFFFFFFF
 _HIGH_BITS = u64(0x8080808080808080)
 _LOW_BYTE_PAIRS = u64(0x0000FFFF0000FFFF)
 _LOW_BYTES = u64(0x00FF00FF00FF00FF)
@@ -49,8 +49,8 @@ _NOT_UTF8 = 2
 class RepeatedField:
     """The values of a repeated field. `owners` has the row of the message that each belongs to."""
 
-    owners: Numbers
-    places: Numbers
+    owners: Int64Array
+    slices: Int64Array
 
 
 @dataclass(frozen=True)
@@ -61,51 +61,51 @@ class Messages:
     is absent. `items` has the repeated fields.
     """
 
-    data: Data
-    fields: dict[str, Numbers]
+    data: ByteArray
+    fields: dict[str, Int64Array]
     items: dict[str, RepeatedField]
 
     def text(self, name: str) -> pl.Series:
         """Return a string field as a column."""
-        return views(self.data, self.fields[name], pa.string_view()).alias(name)
+        return view_slices(self.data, self.fields[name], pa.string_view()).alias(name)
 
     def bytes(self, name: str) -> pl.Series:
         """Return a field's raw bytes as a column."""
-        return views(self.data, self.fields[name], pa.binary_view()).alias(name)
+        return view_slices(self.data, self.fields[name], pa.binary_view()).alias(name)
 
-    def id_places(self, name: str, words: int) -> Numbers:
+    def id_slices(self, name: str, words: int) -> Int64Array:
         """Return the slices of an id field, or raise if an id is longer than `words` words."""
-        if (self.fields[name] & SIZE > 8 * words).any():
+        if (self.fields[name] & SIZE_MASK > 8 * words).any():
             raise MalformedError(f"has a {name} of more than {8 * words} bytes")
         return self.fields[name]
 
     def ids(self, name: str, words: int) -> NDArray[np.uint64]:
         """Return an id field as big-endian numbers, each of `words` 64-bit words."""
-        slices = self.id_places(name, words)
+        slices = self.id_slices(name, words)
         ids = np.zeros((len(slices), words), u64)
         _read_ids(self.data, slices, ids)
         return ids
 
 
-def padded(buffers: Iterable[Any]) -> Data:
+def join_padded(buffers: Iterable[Any]) -> ByteArray:
     """Concatenate buffers, and add the padding that the kernels need."""
     return np.frombuffer(b"".join([*buffers, bytes(PADDING)]), np.uint8)
 
 
-def places_of(sizes: Any) -> Numbers:
+def consecutive_slices(sizes: Any) -> Int64Array:
     """Return the slices of consecutive values with these sizes."""
     lengths = np.asarray(sizes, np.int64)
-    slices: Numbers = (lengths.cumsum() - lengths) << 32 | lengths
+    slices: Int64Array = (lengths.cumsum() - lengths) << 32 | lengths
     return slices
 
 
-def read_messages(data: Data, slices: Numbers, message: str) -> Messages:
+def read_messages(data: ByteArray, slices: Int64Array, message: str) -> Messages:
     """Parse the messages of type `message` at these slices, or raise MalformedError."""
     plan, singular, repeated = _build_plan(message)
     slices = np.ascontiguousarray(slices)
     cells = np.zeros((len(singular), len(slices)), np.int64)
     # The kernel cannot allocate. If this guess is too low, it is run again with what it counted.
-    capacity = int((slices & SIZE).sum()) // 32
+    capacity = int((slices & SIZE_MASK).sum()) // 32
     while True:
         items = np.empty((len(repeated), 2, capacity), np.int64)
         # A count for each of up to three repeated fields. The last is only written by `prefetch`.
@@ -122,7 +122,7 @@ def read_messages(data: Data, slices: Numbers, message: str) -> Messages:
         capacity = needed
 
 
-def views(data: Data, slices: Numbers, dtype: Any) -> pl.Series:
+def view_slices(data: ByteArray, slices: Int64Array, dtype: Any) -> pl.Series:
     """Return the slices as a column of Arrow string or binary views, which point into `data`."""
     view_words = np.empty((len(slices), 2), u64)
     _write_views(data, np.ascontiguousarray(slices), view_words)
@@ -130,15 +130,15 @@ def views(data: Data, slices: Numbers, dtype: Any) -> pl.Series:
     return pl.Series(pa.Array.from_buffers(dtype, len(slices), buffers))
 
 
-def gathered(data: Data, slices: Numbers) -> Data:
+def gather_slices(data: ByteArray, slices: Int64Array) -> ByteArray:
     """Copy the bytes of these slices into one padded array."""
-    out = np.empty(int((slices & SIZE).sum()) + PADDING, np.uint8)
+    out = np.empty(int((slices & SIZE_MASK).sum()) + PADDING, np.uint8)
     _copy_slices(data, np.ascontiguousarray(slices), out)
     return out
 
 
 @cache
-def _build_plan(message: str) -> tuple[Numbers, list[str], list[str]]:
+def _build_plan(message: str) -> tuple[Int64Array, list[str], list[str]]:
     """Return a message's plan, and the names of its singular and its repeated fields, by slot."""
     fields = MESSAGES[message]
     singular = [field.name for field in fields.values() if not field.is_repeated]
@@ -177,7 +177,7 @@ def next_field(data: Any, position: Any, end: Any) -> Any:
         return tag, position + 2 << 32 | size, position + 2 + size
     tag, position = _read_varint(data, position, end)
     wire_type = tag & 7
-    if tag < 8 or tag > SIZE:
+    if tag < 8 or tag > SIZE_MASK:
         return 0, 0, end + 1
     if wire_type == LENGTH:
         size, position = _read_varint(data, position, end)
@@ -191,7 +191,7 @@ def next_field(data: Any, position: Any, end: Any) -> Any:
         return tag, value, position
     if wire_type == FIXED64 or wire_type == FIXED32:
         width = 8 if wire_type == FIXED64 else 4
-        return tag, np.int64(word(data, position, width)), position + width
+        return tag, np.int64(read_word(data, position, width)), position + width
     return 0, 0, end + 1
 
 
@@ -202,7 +202,7 @@ def prefetch(data: Any, slice_: Any) -> Any:
     The caller must store the result, or the compiler will remove the reads.
     """
     checksum = 0
-    for i in range(0, min(slice_ & SIZE, 2048), 64):
+    for i in range(0, min(slice_ & SIZE_MASK, 2048), 64):
         checksum ^= data[u64((slice_ >> 32) + i)]
     return checksum
 
@@ -218,7 +218,7 @@ def _swap_bytes(value: Any) -> Any:
 def is_utf8(data: Any, position: Any, end: Any) -> Any:
     """Return True if the bytes are valid UTF-8. ASCII is checked a word at a time."""
     while position < end:
-        if not word(data, position, end - position) & _HIGH_BITS:
+        if not read_word(data, position, end - position) & _HIGH_BITS:
             position += 8
             continue
         lead = np.int64(data[u64(position)])
@@ -248,9 +248,9 @@ def arrow_view(data: Any, slice_: Any) -> Any:
     index and an offset.
     """
     position = slice_ >> 32
-    size = slice_ & SIZE
-    rest = word(data, position + 4, size - 4) if size <= 12 else u64(position) << u64(32)
-    return u64(size) | word(data, position, size) << u64(32), rest
+    size = slice_ & SIZE_MASK
+    rest = read_word(data, position + 4, size - 4) if size <= 12 else u64(position) << u64(32)
+    return u64(size) | read_word(data, position, size) << u64(32), rest
 
 
 @kernel
@@ -262,7 +262,7 @@ def _read_fields(data: Any, slices: Any, plan: Any, cells: Any, items: Any, coun
     for row in range(len(slices)):
         counts[len(counts) - 1] ^= prefetch(data, slices[min(row + 2, len(slices) - 1)])
         position = slices[row] >> 32
-        end = position + (slices[row] & SIZE)
+        end = position + (slices[row] & SIZE_MASK)
         while position < end:
             tag, value, position = next_field(data, position, end)
             entry = plan[u64(tag)] if tag < len(plan) else _UNKNOWN
@@ -289,10 +289,10 @@ def _read_ids(data: Any, slices: Any, ids: Any) -> None:
     """Read big-endian ids into `ids`. A short id is treated as having leading zeros."""
     for row in range(len(slices)):
         position = slices[row] >> 32
-        size = slices[row] & SIZE
+        size = slices[row] & SIZE_MASK
         if size == 8 * ids.shape[1]:
             for i in range(ids.shape[1]):
-                ids[row, i] = _swap_bytes(word(data, position + 8 * i, 8))
+                ids[row, i] = _swap_bytes(read_word(data, position + 8 * i, 8))
             continue
         for i in range(size):
             word_index = u64((8 * ids.shape[1] - size + i) >> 3)
@@ -310,7 +310,7 @@ def _copy_slices(data: Any, slices: Any, out: Any) -> None:
     out_position = 0
     for slice_ in slices:
         position = slice_ >> 32
-        size = slice_ & SIZE
+        size = slice_ & SIZE_MASK
         for i in range(0, size, 8):
-            write_word(out, out_position + i, word(data, position + i, 8))
+            write_word(out, out_position + i, read_word(data, position + i, 8))
         out_position += size

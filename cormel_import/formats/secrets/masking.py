@@ -16,20 +16,20 @@ SECRET = "secret"
 EMAIL = "e-mail"
 
 # Only a text that matches this can hold a secret. polars can run this pattern too.
-HINT = (
+PREFILTER = (
     r"(?i:[@\uff20]|%(25)*40|\\(u00|x)40|&#|&commat|pass|pw|psw|secret|token|cred|jwt|auth|cookie"
     r"|key|sig|sess|s(id|as)\b|code|ticket|app_?id|otp|pin\b|cv[cv]|csrf|xsrf|hmac|bearer|basic"
     r"|assertion|saml|identified|hook|/bot[0-9]|sqlplus|(ex|im)pdp)"
     rf"|eyJ| -[apu]|^-u|--user|(\b|%..)({VENDOR_PREFIX})"
 )
 
-_PREFILTER = re.compile(HINT)
+_PREFILTER = re.compile(PREFILTER)
 _MASK = re.compile(rf"\[({SECRET}|{EMAIL}|booking)( [0-9]+)?\]")
 # A URL may be escaped as a parameter of another, which is quoted in JSON.
 _MAX_ESCAPE_LAYERS = 3
 
 
-class Match(NamedTuple):
+class SecretMatch(NamedTuple):
     """The range of a secret in a text, and its `kind`: SECRET or EMAIL."""
 
     start: int
@@ -37,7 +37,7 @@ class Match(NamedTuple):
     kind: str
 
 
-def find_secrets(text: str) -> list[Match]:
+def find_secrets(text: str) -> list[SecretMatch]:
     """Return the credentials and e-mail addresses in a text. They may overlap."""
     if not _PREFILTER.search(text):
         return []
@@ -47,9 +47,9 @@ def find_secrets(text: str) -> list[Match]:
     return [match for match in matches if match.start not in masked]
 
 
-def replace_matches(text: str, matches: list[Match], mask: Callable[[str, str], str]) -> str:
+def replace_matches(text: str, matches: list[SecretMatch], mask: Callable[[str, str], str]) -> str:
     """Replace each match with `mask(kind, secret)`. Matches that overlap are one secret."""
-    merged: list[Match] = []
+    merged: list[SecretMatch] = []
     for match in sorted(matches, key=lambda match: (match.start, match.kind != SECRET, -match.end)):
         if not merged or match.start >= merged[-1].end:
             merged.append(match)
@@ -72,13 +72,13 @@ def redact(text: str) -> str:
     return replace_matches(text, find_secrets(text), lambda kind, _: f"[{kind}]")
 
 
-def _search(text: str, layers: int) -> list[Match]:
+def _search(text: str, layers: int) -> list[SecretMatch]:
     """Search the text as it is written, and again with up to `layers` layers of escapes undone."""
-    matches = [Match(*span, EMAIL) for span in find_email_addresses(text)]
-    matches += [Match(*span, SECRET) for span in find_recognisable_secrets(text)]
-    matches += [Match(*span, SECRET) for span in find_assigned_secrets(text)]
+    matches = [SecretMatch(*span, EMAIL) for span in find_email_addresses(text)]
+    matches += [SecretMatch(*span, SECRET) for span in find_recognisable_secrets(text)]
+    matches += [SecretMatch(*span, SECRET) for span in find_assigned_secrets(text)]
     if layers and (unescaped := unescape(text)):
         unescaped_text, offsets = unescaped
         for start, end, kind in _search(unescaped_text, layers - 1):
-            matches.append(Match(offsets[start], offsets[end], kind))
+            matches.append(SecretMatch(offsets[start], offsets[end], kind))
     return matches

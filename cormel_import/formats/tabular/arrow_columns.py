@@ -14,8 +14,8 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.text.intervals import interval_text, packed_interval_text
-from cormel_import.formats.text.uuids import as_uuids
+from cormel_import.formats.text.intervals import decode_interval, interval_text
+from cormel_import.formats.text.uuids import format_uuids
 
 _MAX_DECIMAL_DIGITS = 38
 _OFFSET = re.compile(r"([-+])([0-9]{2}):?([0-9]{2})")
@@ -81,7 +81,7 @@ class ArrowConverter:
             return self._convert_nested(array, name, leaf_types)
         logical_type = next(leaf_types)
         if logical_type == "UUID" or extension == "arrow.uuid":
-            return as_uuids(pl.Series(array)).to_arrow()
+            return format_uuids(pl.Series(array)).to_arrow()
         if logical_type in ("JSON", "ENUM"):
             return array.cast(pa.large_string())
         if logical_type == "INTERVAL" or pa.types.is_interval(array.type):
@@ -172,7 +172,7 @@ class ArrowConverter:
         if pa.types.is_interval(array.type):
             texts = [value and interval_text(*value) for value in array.to_pylist()]
         else:
-            texts = [value and packed_interval_text(value) for value in array.to_pylist()]
+            texts = [value and decode_interval(value) for value in array.to_pylist()]
         return pa.array(texts, pa.large_string())
 
     def _unreadable_error(self, name: str, type_name: str) -> BadFileError:

@@ -18,7 +18,7 @@ from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter
 from cormel_import.formats.tabular.chunks import (
     Chunk,
-    Reading,
+    ReadOptions,
     add_line_numbers,
     names_from_schema,
     save_frame,
@@ -26,7 +26,7 @@ from cormel_import.formats.tabular.chunks import (
 )
 
 
-def chunk_frame(name: Path, frame: Any, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+def chunk_frame(name: Path, frame: Any, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
     """Return the chunks of a polars frame, lazy or not, or of any object that offers Arrow data.
 
     `name` stands in for a file's path in messages.
@@ -48,7 +48,7 @@ def chunk_frame(name: Path, frame: Any, options: Reading, scratch_prefix: Path) 
 
 
 def _chunk_polars_frame(
-    name: Path, frame: pl.LazyFrame, options: Reading, scratch_prefix: Path
+    name: Path, frame: pl.LazyFrame, options: ReadOptions, scratch_prefix: Path
 ) -> list[Chunk]:
     """Save a frame's batches directly, unless an extension type must go through the converter."""
     schema = frame.collect_schema()
@@ -66,7 +66,7 @@ def chunk_batches(
     converter: ArrowConverter,
     schema: Any,
     batches: Iterable[Any],
-    options: Reading,
+    options: ReadOptions,
     scratch_prefix: Path,
     logical_types: Sequence[str] = (),
 ) -> list[Chunk]:

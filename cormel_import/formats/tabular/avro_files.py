@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.files.decompression import unpacked
+from cormel_import.files.decompression import decompressed_path
 from cormel_import.formats.avro.container import FileSplit, open_container, read_blocks
 from cormel_import.formats.avro.frames import FrameDecoder
 from cormel_import.formats.column_names import column_for
@@ -15,7 +15,7 @@ from cormel_import.formats.tabular.chunks import (
     LINE,
     Chunk,
     ColumnFilter,
-    Reading,
+    ReadOptions,
     add_line_numbers,
     count_chunks,
     names_from_schema,
@@ -27,9 +27,9 @@ _COMPRESSION_RATIO = 8
 _TEXT_BYTES_PER_BYTE = 2
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Iterator[Chunk]:
     """Yield the file's chunks. No block is decompressed until its chunk is read."""
-    container = replace(open_container(unpacked(path, scratch_prefix)), path=path)
+    container = replace(open_container(decompressed_path(path, scratch_prefix)), path=path)
     decoder = FrameDecoder(container)
     names = names_from_schema(path, list(decoder.schema), options)
     column_by_field = dict(zip(decoder.schema, map(column_for, names), strict=True))
@@ -42,7 +42,7 @@ def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[
         column_by_field.get(name, column_for(name)) for name in decoder.wide_decimals
     )
     first_record = 1
-    for split, records in _group_blocks(FileSplit(container, container.body, container.size)):
+    for split, records in _group_blocks(FileSplit(container, container.body_start, container.size)):
         yield Chunk(
             path,
             partial(_read_chunk, split, column_by_field, first_record),
@@ -61,7 +61,7 @@ def _group_blocks(body: FileSplit) -> Iterator[tuple[FileSplit, int]]:
     """Yield runs of blocks that each fit in a chunk, with their numbers of records."""
     split = replace(body, end=body.start)
     records = 0
-    for block in read_blocks(body, inflated=False):
+    for block in read_blocks(body, decompress=False):
         size = _COMPRESSION_RATIO * (block.end - split.start)
         if records and count_chunks(records + block.count, size) > 1:
             yield split, records

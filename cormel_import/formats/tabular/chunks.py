@@ -56,7 +56,7 @@ class SettingNeededError(BadFileError):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """How to read a file. Most fields are the source options of the same name in a mapping.
 
     If `quote` or `escape` is None, the usual form is assumed, and ambiguous text raises
@@ -73,7 +73,7 @@ class Reading:
     # The table of an SQLite file, or the sheet of a workbook.
     table: str | None = None
     # The folded names and expressions that the mapping uses. They identify the header.
-    expected: frozenset[str] = frozenset()
+    expected_names: frozenset[str] = frozenset()
     escape: str | None = "none"
     nulls: tuple[str, ...] = ()
     short_rows: str = "reject"
@@ -84,12 +84,16 @@ class Reading:
 
     def may_use(self, column: str) -> bool:
         """Return False only if the mapping certainly does not use a column."""
-        is_mentioned = any(folded(column) in value for value in self.expected)
-        return self.uses_every_column or not self.expected or is_mentioned
+        is_mentioned = any(fold_name(column) in value for value in self.expected_names)
+        return self.uses_every_column or not self.expected_names or is_mentioned
 
     def header_score(self, row: list[str]) -> int:
         """Count the expected names in a row."""
-        return len(self.expected & {folded(cell) for cell in row}) if self.expected else 0
+        return (
+            len(self.expected_names & {fold_name(cell) for cell in row})
+            if self.expected_names
+            else 0
+        )
 
 
 @dataclass(frozen=True)
@@ -167,12 +171,12 @@ def save_malformed(rows: list[MalformedRow], path: Path) -> Path | None:
     return path
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """Return a name without the differences that retyping makes: case, spacing, Unicode form."""
     return " ".join(normalize("NFKC", name).casefold().split())
 
 
-def names_from_header(path: Path, header: Iterable[str], options: Reading) -> list[str]:
+def names_from_header(path: Path, header: Iterable[str], options: ReadOptions) -> list[str]:
     """Return a unique name for each column: from the `columns` option, or else from the header.
 
     A column without a name is called `column_3`, and the second `price` is called `price_2`.
@@ -199,7 +203,7 @@ def names_from_header(path: Path, header: Iterable[str], options: Reading) -> li
     return names
 
 
-def names_from_schema(path: Path, names: list[str], options: Reading) -> list[str]:
+def names_from_schema(path: Path, names: list[str], options: ReadOptions) -> list[str]:
     """Return the names in a file's schema as they are, unless `columns` or a clash needs others."""
     unique_names = names_from_header(path, names, replace(options, header=True))
     are_usable = "" not in names and len(set(names)) == len(names)

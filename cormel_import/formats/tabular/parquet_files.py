@@ -19,7 +19,7 @@ import polars as pl
 import pyarrow.parquet
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import is_packed, unpacked
+from cormel_import.files.decompression import decompressed_path, is_compressed
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter, needs_conversion
 from cormel_import.formats.tabular.arrow_tables import chunk_batches, pandas_range_indexes
@@ -27,12 +27,12 @@ from cormel_import.formats.tabular.chunks import (
     LINE,
     Chunk,
     ColumnFilter,
-    Reading,
+    ReadOptions,
     count_chunks,
     names_from_schema,
 )
 from cormel_import.formats.tabular.flattening import flatten, leaf_columns
-from cormel_import.formats.text.uuids import as_uuids
+from cormel_import.formats.text.uuids import format_uuids
 
 # The logical types that polars refuses, or reads as bytes.
 _TYPES_NEEDING_PYARROW = {
@@ -78,7 +78,7 @@ class _PolarsReader:
 
     def _convert(self, column: pl.Series) -> pl.Series:
         if column.name in self.uuid_columns:
-            return as_uuids(column)
+            return format_uuids(column)
         if column.name in self.microsecond_columns:
             return column.dt.cast_time_unit("us")
         return column
@@ -91,18 +91,18 @@ class _RowRange(NamedTuple):
     size: int
 
 
-def column_names(path: Path, options: Reading) -> list[str] | None:
+def column_names(path: Path, options: ReadOptions) -> list[str] | None:
     """Return the names of the file's columns, or None if it must be decompressed first."""
-    if is_packed(path):
+    if is_compressed(path):
         return None
     with path.open("rb") as stream:
         schema = pyarrow.parquet.read_schema(stream)
     return names_from_schema(path, [*schema.names, *pandas_range_indexes(schema)], options)
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
     """Return the file's chunks, which are copies only if pyarrow must read it."""
-    location = unpacked(path, scratch_prefix)
+    location = decompressed_path(path, scratch_prefix)
     with location.open("rb") as stream:
         file = pyarrow.parquet.ParquetFile(stream)
         converter = ArrowConverter(path)
@@ -135,7 +135,7 @@ def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chun
 
 
 def _make_polars_reader(
-    path: Path, location: Path, file: Any, options: Reading
+    path: Path, location: Path, file: Any, options: ReadOptions
 ) -> _PolarsReader | None:
     """Return a reader for the file, or None if polars would fail or change a value."""
     schema = file.schema_arrow

@@ -11,11 +11,16 @@ from types import ModuleType
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import AVRO_MAGIC, first_text, is_packed, open_input
-from cormel_import.files.input_paths import JSON_ENDINGS, ending_of
+from cormel_import.files.decompression import (
+    AVRO_MAGIC,
+    is_compressed,
+    open_input,
+    read_leading_text,
+)
+from cormel_import.files.input_paths import JSON_EXTENSIONS, extension_of
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.frames import FrameDecoder
-from cormel_import.formats.tabular.chunks import Chunk, Reading
+from cormel_import.formats.tabular.chunks import Chunk, ReadOptions
 from cormel_import.formats.tabular.json.reader import first_field_names
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
@@ -23,9 +28,9 @@ _PARQUET_ENDINGS = (".parquet", ".pq")
 _WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SQLITE_ENDINGS = (".sqlite", ".sqlite3", ".db")
 # The endings of the files in a folder that are taken for tables.
-ENDINGS = (
+TABLE_ENDINGS = (
     *_TEXT_ENDINGS,
-    *JSON_ENDINGS,
+    *JSON_EXTENSIONS,
     *_PARQUET_ENDINGS,
     ".avro",
     ".avro.gz",
@@ -74,7 +79,7 @@ _DISPLAY_NAMES = {
 _READING_LIBRARIES = ("polars", "pyarrow", "adbc_driver_manager")
 
 
-def detect_format(path: Path, options: Reading) -> str:
+def detect_format(path: Path, options: ReadOptions) -> str:
     """Return a file's format: as the user gave it, or else by its first bytes or its ending."""
     if options.format:
         return {"jsonl": "json", "tsv": "csv"}.get(options.format, options.format)
@@ -83,12 +88,12 @@ def detect_format(path: Path, options: Reading) -> str:
     for magic, file_format in _FORMAT_BY_MAGIC.items():
         if start.startswith(magic):
             return file_format
-    ending = ending_of(path)
+    ending = extension_of(path)
     if ending in _PARQUET_ENDINGS:
         return "parquet"
     if ending == ".avro":
         return "avro"
-    text = first_text(path)
+    text = read_leading_text(path)
     for pattern, description in _UNSUPPORTED_FORMATS.items():
         if re.match(pattern, text):
             raise BadFileError(
@@ -97,35 +102,35 @@ def detect_format(path: Path, options: Reading) -> str:
                 "as CSV, Parquet, JSON or an Excel workbook",
             )
     looks_like_json = ending not in _TEXT_ENDINGS and text.startswith(("{", "["))
-    return "json" if looks_like_json or ending in JSON_ENDINGS else "csv"
+    return "json" if looks_like_json or ending in JSON_EXTENSIONS else "csv"
 
 
-def peek_columns(path: Path, options: Reading) -> list[str] | None:
+def peek_columns(path: Path, options: ReadOptions) -> list[str] | None:
     """Return the names of all outermost columns, or None if that needs the whole file read."""
     file_format = detect_format(path, options)
-    with blaming(path, file_format):
+    with reporting_read_errors(path, file_format):
         return _peek_columns(path, options, file_format)
 
 
-def sample_columns(path: Path, options: Reading) -> list[str]:
+def sample_columns(path: Path, options: ReadOptions) -> list[str]:
     """Return the names of the outermost columns, as far as the start of the file shows them."""
     file_format = detect_format(path, options)
-    with blaming(path, file_format):
+    with reporting_read_errors(path, file_format):
         if file_format == "json":
             return first_field_names(path, options)
-        if file_format == "avro" and not is_packed(path):
+        if file_format == "avro" and not is_compressed(path):
             return list(FrameDecoder(open_container(path)).schema)
         return _peek_columns(path, options, file_format) or []
 
 
-def cut(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
     """Divide a file into chunks. The paths of any scratch files start with `scratch_prefix`."""
     file_format = detect_format(path, options)
-    with blaming(path, file_format):
+    with reporting_read_errors(path, file_format):
         return list(_import_reader(file_format).make_chunks(path, options, scratch_prefix))
 
 
-def _peek_columns(path: Path, options: Reading, file_format: str) -> list[str] | None:
+def _peek_columns(path: Path, options: ReadOptions, file_format: str) -> list[str] | None:
     reader = _import_reader(file_format)
     return reader.column_names(path, options) if hasattr(reader, "column_names") else None
 
@@ -136,7 +141,7 @@ def _import_reader(file_format: str) -> ModuleType:
 
 
 @contextmanager
-def blaming(path: Path, file_format: str = "") -> Iterator[None]:
+def reporting_read_errors(path: Path, file_format: str = "") -> Iterator[None]:
     """Turn a library's error about a file's content into a `BadFileError` that names the file."""
     try:
         yield

@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cormel_import.files.decompression import unpacked
+from cormel_import.files.decompression import decompressed_path
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.chunks import (
     LINE,
     Chunk,
-    Reading,
+    ReadOptions,
     add_line_numbers,
     names_from_header,
     save_frame,
@@ -74,14 +74,14 @@ def declared_keys(path: Path) -> dict[str, DeclaredKeys]:
         }
 
 
-def column_names(path: Path, options: Reading) -> list[str]:
+def column_names(path: Path, options: ReadOptions) -> list[str]:
     """Return the names of the columns of the table that `options` chooses."""
     with _read_only_uri(path) as uri, closing(sqlite3.connect(uri, uri=True)) as database:
         _, columns = _describe_table(path, database, options)
         return list(columns)
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Iterator[Chunk]:
     """Read the table that `options` chooses, and yield its chunks."""
     from adbc_driver_sqlite import StatementOptions, dbapi
 
@@ -118,7 +118,7 @@ def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[
 def _read_only_uri(path: Path) -> Iterator[str]:
     """Yield a URI that opens the file, or a decompressed copy of it, for reading only."""
     with working_folder() as folder:
-        yield f"{unpacked(path, folder / 'decompressed').as_uri()}?mode=ro"
+        yield f"{decompressed_path(path, folder / 'decompressed').as_uri()}?mode=ro"
 
 
 def _table_names(database: sqlite3.Connection, kinds: tuple[str, ...]) -> list[str]:
@@ -144,7 +144,7 @@ def _foreign_keys(database: sqlite3.Connection, table: str) -> list[DeclaredFore
 
 
 def _describe_table(
-    path: Path, database: sqlite3.Connection, options: Reading
+    path: Path, database: sqlite3.Connection, options: ReadOptions
 ) -> tuple[str, dict[str, _SqlColumn]]:
     """Return the chosen table's quoted name, and its columns by the names that a mapping uses."""
     table = choose_table(path, _table_names(database, ("table", "view")), options.table, "table")

@@ -74,7 +74,7 @@ def parse_timestamp(
     return midnight + time.nanoseconds, time.offset
 
 
-def order_shown_by(text: str, short_years: bool = False) -> str | None:
+def infer_date_order(text: str, short_years: bool = False) -> str | None:
     """Return the order of day and month, if this date can be read in only one."""
     parts = _DAY_AND_TIME.match(text)
     candidates = parse_day(parts["day"], short_years) if parts else {}

@@ -25,7 +25,7 @@ class NoHeaderError(BadFileError):
 
 
 @lru_cache(maxsize=1024)
-def simplified(name: str) -> str:
+def simplify_name(name: str) -> str:
     """Return a column name or a keyword without case, spaces or punctuation, for comparison."""
     return re.sub(r"[\W_]", "", normalize("NFKC", name).casefold())
 
@@ -67,7 +67,7 @@ def read_table(
             ) from None
 
 
-def check_text(path: Path, line: int, text: str) -> None:
+def check_utf8(path: Path, line: int, text: str) -> None:
     """Raise if a cell from `read_table` held bytes that are not UTF-8."""
     if not text.isascii() and re.search("[\udc80-\udcff]", text):
         raise BadFileError(path, f"is not UTF-8 text at line {line:,}: save it as UTF-8")

@@ -3,14 +3,14 @@
 import re
 
 # A spreadsheet may run a cell that starts like this. An apostrophe in front makes it text.
-FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
-def as_cell(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    return f"'{text}" if re.match(FORMULA, text) else text
+    return f"'{text}" if re.match(FORMULA_START, text) else text
 
 
-def from_cell(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     """Remove the apostrophe that `escape_formula` adds."""
-    return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell
+    return cell[1:] if cell.startswith("'") and re.match(FORMULA_START, cell[1:]) else cell

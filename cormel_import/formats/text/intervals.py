@@ -10,7 +10,7 @@ def interval_text(months: int, days: int, nanoseconds: int) -> str:
     return f"P{months}M{days}DT{time}S"
 
 
-def packed_interval_text(encoded: bytes) -> str:
+def decode_interval(encoded: bytes) -> str:
     """Return the text of an interval in the twelve bytes that Parquet and Avro use."""
     months, days, milliseconds = struct.unpack("<3I", encoded)
     return interval_text(months, days, milliseconds * 10**6)

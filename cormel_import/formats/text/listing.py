@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 
 
-def join_first(items: Iterable[str], limit: int) -> str:
-    """Join the first `limit` items with commas and count the rest, as in `a, b and 3 more`."""
+def join_first(items: Iterable[str], limit: int, total: int | None = None) -> str:
+    """Join the first `limit` items with commas and count the rest, as in `a, b and 3 more`.
+
+    Give the `total` if `items` are already only the first of them.
+    """
     all_items = list(items)
     listed = ", ".join(all_items[:limit])
-    omitted = len(all_items) - limit
+    omitted = (total or len(all_items)) - limit
     return f"{listed} and {omitted:,} more" if omitted > 0 else listed

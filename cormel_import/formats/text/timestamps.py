@@ -10,8 +10,8 @@ from datetime import UTC, datetime, time, timedelta
 from cormel_import.errors import CormelError
 
 # No timestamp outside this range can be displayed as a date.
-EARLIEST = 0
-LATEST = 253_000_000_000_000_000
+MIN_TIMESTAMP = 0
+MAX_TIMESTAMP = 253_000_000_000_000_000
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -27,7 +27,7 @@ _SECONDS_BY_UNIT = {
 }
 
 
-def read_duration(text: str, option: str) -> float:
+def parse_duration_option(text: str, option: str) -> float:
     """Return a duration such as `250ms` in seconds. An error names `option`."""
     match = re.fullmatch(r"\s*(?P<amount>\d*\.?\d+)\s*(?P<unit>\w+)\s*", text.lower())
     if not match or match["unit"] not in _SECONDS_BY_UNIT:
@@ -35,7 +35,7 @@ def read_duration(text: str, option: str) -> float:
     return round(float(match["amount"]) * _SECONDS_BY_UNIT[match["unit"]], 9)
 
 
-def read_time(text: str, option: str) -> datetime | time:
+def parse_time_option(text: str, option: str) -> datetime | time:
     """Parse an ISO 8601 date and time, or a time of day. Without a zone, it is in UTC."""
     iso_text = re.sub(r"\s*UTC$", "Z", text.strip().upper())
     parsed: datetime | time
@@ -51,7 +51,7 @@ def read_time(text: str, option: str) -> datetime | time:
     )
 
 
-def placed(when: datetime | time, first: int, last: int) -> int:
+def resolve_timestamp(when: datetime | time, first: int, last: int) -> int:
     """Return the timestamp that `when` means in an input that runs from `first` to `last`.
 
     A time of day gets the date that puts it nearest to the middle of the input.
@@ -59,9 +59,11 @@ def placed(when: datetime | time, first: int, last: int) -> int:
     if isinstance(when, datetime):
         return (when - _EPOCH) // _MICROSECOND
     if last - first >= timedelta(days=1) // _MICROSECOND:
-        raise CormelError(f"The input runs {shown_span(first, last)}, so {when} needs its date.")
+        raise CormelError(
+            f"The input runs {format_time_range(first, last)}, so {when} needs its date."
+        )
     days = (as_datetime(end).astimezone(when.tzinfo).date() for end in (first, last))
-    candidates = (placed(datetime.combine(day, when), first, last) for day in days)
+    candidates = (resolve_timestamp(datetime.combine(day, when), first, last) for day in days)
     return min(candidates, key=lambda timestamp: abs(2 * timestamp - first - last))
 
 
@@ -70,17 +72,17 @@ def as_datetime(microseconds: int) -> datetime:
     return _EPOCH + microseconds * _MICROSECOND
 
 
-def as_iso(microseconds: int) -> str:
+def format_iso(microseconds: int) -> str:
     """Format a timestamp as `2017-08-29T09:35:20.000Z`."""
     return as_datetime(microseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def shown_time(microseconds: int) -> str:
+def format_timestamp(microseconds: int) -> str:
     """Format a timestamp as `2017-08-29 09:35:20 UTC`."""
     return f"{as_datetime(microseconds):%Y-%m-%d %H:%M:%S} UTC"
 
 
-def shown_span(first: int, last: int) -> str:
+def format_time_range(first: int, last: int) -> str:
     """Format two timestamps as `from ... to ... UTC`, without repeating the date."""
     start = as_datetime(first)
     end = as_datetime(last)
@@ -88,7 +90,7 @@ def shown_span(first: int, last: int) -> str:
     return f"from {start:%Y-%m-%d %H:%M:%S} to {end:{end_format}} UTC"
 
 
-def shown_duration(seconds: float, digits: int = 3) -> str:
+def format_duration(seconds: float, digits: int = 3) -> str:
     """Format a duration to `digits` significant digits, in the largest unit that it fills."""
     for unit in ("s", "ms", "µs"):
         amount = float(f"{seconds / _SECONDS_BY_UNIT[unit]:.{digits}g}")

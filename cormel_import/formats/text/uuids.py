@@ -3,6 +3,6 @@
 import polars as pl
 
 
-def as_uuids(raw: pl.Series) -> pl.Series:
+def format_uuids(raw: pl.Series) -> pl.Series:
     """Return binary UUIDs as the usual text: hexadecimal digits in five groups."""
     return raw.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")

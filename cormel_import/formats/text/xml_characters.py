@@ -11,12 +11,12 @@ _REPLACEMENTS = {chr(code): chr(_CONTROL_PICTURES + code) for code in range(32)}
 _SINGLE_LINE_TABLE = str.maketrans(_REPLACEMENTS)
 
 
-def displayable(text: str) -> str:
+def to_single_line(text: str) -> str:
     """Return text as one line, with a visible symbol for each control character."""
     return text.translate(_SINGLE_LINE_TABLE)
 
 
-def xml_safe(text: pl.Expr) -> pl.Expr:
+def make_xml_safe(text: pl.Expr) -> pl.Expr:
     """Replace the characters that XML forbids. Tabs and line breaks are kept."""
     return text.str.replace_many(
         {old: new for old, new in _REPLACEMENTS.items() if old not in "\t\n\r"}

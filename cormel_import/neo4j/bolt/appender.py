@@ -13,10 +13,10 @@ import polars as pl
 from neo4j import ManagedTransaction, Session
 
 from cormel_import.engine.keyed.parts import DETAIL, KeyedPart
-from cormel_import.graph.schema import Ends, GraphSchema, Repeats
+from cormel_import.graph.schema import GraphSchema, MergeRule, RelationshipPattern
 from cormel_import.graph.tables import END, END_KEY, ID, LABELS, START, START_KEY, key_columns
 from cormel_import.graph.values import cast_keys
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.merge_clauses import (
     are_equal,
     node_merge_clauses,
@@ -25,7 +25,7 @@ from cormel_import.neo4j.bolt.merge_clauses import (
     stored_value,
 )
 from cormel_import.neo4j.bolt.rows import RowParameter
-from cormel_import.neo4j.bolt.stored_schema import Owner, has_any, is_text_only, sample_types
+from cormel_import.neo4j.bolt.stored_schema import LabelOrType, has_any, is_text_only, sample_types
 from cormel_import.neo4j.bolt.write_statements import unwind
 
 BYTES_PER_TRANSACTION = 8 << 20
@@ -37,7 +37,7 @@ _ROW_INDEX = ":number"
 _COPIES = ":count"
 
 
-class Adder:
+class Appender:
     """Appends nodes and relationships, and counts them. Every node lookup is an index seek.
 
     `nodes` and `relationships` count what was created, and `relationship_rows` all relationships
@@ -50,18 +50,19 @@ class Adder:
         self.nodes: Counter[str] = Counter()
         self.relationships: Counter[str] = Counter()
         self.changed_nodes: Counter[str] = Counter()
-        self.offered = 0
+        self.relationship_rows = 0
         # Both describe the database before the append. A label without nodes has no types.
         self._stored_types = {
-            label: sample_types(session, Owner(label, is_label=True)) for label in schema.labels
+            label: sample_types(session, LabelOrType(label, is_label=True))
+            for label in schema.labels
         }
         self._has_relationships = {
-            name: has_any(session, Owner(name, is_label=False)) for name in schema.types
+            name: has_any(session, LabelOrType(name, is_label=False)) for name in schema.types
         }
 
     def review(self, part: KeyedPart) -> KeyedPart:
         """Return the part with the keys that are stored, and its contradicting rows marked."""
-        nodes = part.again() if part.again else dict(part.nodes)
+        nodes = part.reread_nodes() if part.reread_nodes else dict(part.nodes)
         lookups: dict[str, list[pl.DataFrame]] = {label: [] for label in self._schema.labels}
         for label, rows in nodes.items():
             definition = self._schema.labels[label]
@@ -104,7 +105,9 @@ class Adder:
                 self.nodes[label] += created
                 self.changed_nodes[label] += changed
 
-    def add_relationships(self, pattern: Ends, frame: pl.DataFrame, all_new: bool) -> None:
+    def add_relationships(
+        self, pattern: RelationshipPattern, frame: pl.DataFrame, all_new: bool
+    ) -> None:
         """Create relationships between stored nodes.
 
         Unless `all_new`, a row is skipped if the database already has an identical relationship.
@@ -113,7 +116,7 @@ class Adder:
         """
         definition = self._schema.types[pattern.type]
         frame = frame.drop(START, END)
-        self.offered += len(frame)
+        self.relationship_rows += len(frame)
         skips_stored = self._has_relationships[pattern.type] and not (all_new or definition.merged)
         if skips_stored:
             frame = frame.group_by(pl.all(), maintain_order=True).len(_COPIES)
@@ -123,7 +126,7 @@ class Adder:
             for column, value in rows.expressions.items()
             if column in definition.properties
         }
-        relationship = f"(a)-[x:{quoted(pattern.type)}]->(b)"
+        relationship = f"(a)-[x:{quote_name(pattern.type)}]->(b)"
         if definition.merged:
             clauses = relationship_merge_clauses(values, definition.properties, all_new)
             cypher += f" MERGE {relationship} {clauses}"
@@ -135,13 +138,15 @@ class Adder:
                 )
                 stored_copies = f"COUNT {{ {relationship} WHERE {is_identical or 'true'} }}"
                 cypher += f" UNWIND range(1 + {stored_copies}, {rows.expressions[_COPIES]}) AS copy"
-            cypher += f" CREATE (a)-[:{quoted(pattern.type)} {property_map(values)}]->(b)"
+            cypher += f" CREATE (a)-[:{quote_name(pattern.type)} {property_map(values)}]->(b)"
         self.relationships[pattern.type] += sum(
             self._session.execute_write(partial(_create_relationships, batch, cypher))
             for batch in _batches(rows)
         )
 
-    def _match_ends(self, pattern: Ends, frame: pl.DataFrame) -> tuple[RowParameter, str]:
+    def _match_ends(
+        self, pattern: RelationshipPattern, frame: pl.DataFrame
+    ) -> tuple[RowParameter, str]:
         """Return the rows to send, and the Cypher that binds each row's ends to `a` and `b`."""
         ends = []
         conversions = {}
@@ -181,7 +186,7 @@ class Adder:
         """Return the pattern of the node whose key is in these columns of the row."""
         pairs = zip(self._schema.labels[label].key, columns, strict=True)
         key = {name: rows.expressions[column] for name, column in pairs}
-        return f"({variable}:{quoted(label)} {property_map(key)})"
+        return f"({variable}:{quote_name(label)} {property_map(key)})"
 
     def _find_stored_keys(self, label: str, keys: pl.DataFrame) -> pl.DataFrame:
         """Return those of the keys that a stored node has."""
@@ -198,7 +203,7 @@ class Adder:
         columns = [
             column
             for column, rule in definition.properties.items()
-            if rule.merge_rule == Repeats.AGREED and column in nodes
+            if rule.merge_rule == MergeRule.AGREED and column in nodes
         ]
         if not columns:
             return details

@@ -6,7 +6,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def apply_halving(
+def apply_with_bisection(
     items: Sequence[T], attempt: Callable[[Sequence[T]], str | None]
 ) -> list[tuple[T, str]]:
     """Apply all the items that can be applied, and return the others, each with its reason.
@@ -20,4 +20,6 @@ def apply_halving(
     if len(items) == 1:
         return [(items[0], reason)]
     middle = len(items) // 2
-    return apply_halving(items[:middle], attempt) + apply_halving(items[middle:], attempt)
+    return apply_with_bisection(items[:middle], attempt) + apply_with_bisection(
+        items[middle:], attempt
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from neo4j import Session
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 
 def check_counts(session: Session, nodes: dict[str, int], relationships: dict[str, int]) -> None:
@@ -37,7 +37,7 @@ def check_counts(session: Session, nodes: dict[str, int], relationships: dict[st
         )
 
 
-def graph_counts(
+def count_graph(
     session: Session, labels: Iterable[str], types: Iterable[str]
 ) -> tuple[dict[str, int], dict[str, int]]:
     """Return the counts by label and by type, without needing an administrator's rights."""
@@ -45,5 +45,5 @@ def graph_counts(
     def count(pattern: str) -> int:
         return int(session.run(f"MATCH {pattern} RETURN count(*)").value()[0])
 
-    nodes = {label: count(f"(:{quoted(label)})") for label in labels}
-    return nodes, {name: count(f"()-[:{quoted(name)}]->()") for name in types}
+    nodes = {label: count(f"(:{quote_name(label)})") for label in labels}
+    return nodes, {name: count(f"()-[:{quote_name(name)}]->()") for name in types}

@@ -12,7 +12,7 @@ from neo4j import ManagedTransaction, Session, unit_of_work
 from cormel_import.errors import CormelError
 from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.progress import Progress
 
 _POLL_SECONDS = 0.1
@@ -81,7 +81,7 @@ def create_indexes(session: Session, schema: GraphSchema, progress: Progress | N
         if state and state.state != "ONLINE" and (failure := await_index(session, state.name)):
             drop_index(session, state.name)
             reason = explain_permanent_failure(str(index), failure)
-            (progress or Progress()).notice(f"The index of {index} is left out: {reason}")
+            (progress or Progress()).notify(f"The index of {index} is left out: {reason}")
 
 
 def submit_indexes(session: Session, indexes: Sequence[Index]) -> None:
@@ -134,7 +134,7 @@ def explain_permanent_failure(name: str, failure: str) -> str:
 
 def drop_index(session: Session, name: str) -> None:
     """Drop the index of this name, if there is one."""
-    statement = f"DROP INDEX {quoted(name)} IF EXISTS"
+    statement = f"DROP INDEX {quote_name(name)} IF EXISTS"
     # It can deadlock with the creation of its label's constraint. The driver then tries again.
     session.execute_write(lambda transaction: transaction.run(statement).consume())
 
@@ -166,14 +166,15 @@ def index_states(session: Session) -> dict[Index, IndexState]:
 def create_statement(index: Index, named: bool = True) -> str:
     """Return the Cypher that creates the index."""
     name = default_name(index)
-    head = f"{quoted(name) if name and named else ''} IF NOT EXISTS FOR (n:{quoted(index.label)})"
+    quoted_name = quote_name(name) if name and named else ""
+    head = f"{quoted_name} IF NOT EXISTS FOR (n:{quote_name(index.label)})"
     if index.unique:
         return f"CREATE CONSTRAINT {head} REQUIRE ({_property_list(index.properties)}) IS UNIQUE"
     return f"CREATE RANGE INDEX {head} ON ({_property_list(index.properties)})"
 
 
 def _property_list(properties: Iterable[str]) -> str:
-    return ", ".join(f"n.{quoted(name)}" for name in properties)
+    return ", ".join(f"n.{quote_name(name)}" for name in properties)
 
 
 def default_name(index: Index) -> str:

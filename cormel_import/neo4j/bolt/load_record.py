@@ -14,13 +14,11 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 from cormel_import.errors import CormelError
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 if TYPE_CHECKING:
     from neo4j import ManagedTransaction, Session
 
-# The record's key in a manifest.
-LOAD_RECORD = "load_record"
 
 _RECORD_INDEX_NAME = re.compile(r"cormel_import_record_([0-9]+)_([\w=-]+)")
 # Neo4j takes names of up to 16,383 characters.
@@ -60,10 +58,10 @@ def write_record(session: Session, record: Any) -> None:
 
     def replace(transaction: ManagedTransaction) -> None:
         for name in old_names:
-            transaction.run(f"DROP INDEX {quoted(name)}").consume()
+            transaction.run(f"DROP INDEX {quote_name(name)}").consume()
         for number, name in enumerate(names):
             pattern = f"(n:CormelImportRecord{number}) ON (n.id)"
-            transaction.run(f"CREATE INDEX {quoted(name)} FOR {pattern}").consume()
+            transaction.run(f"CREATE INDEX {quote_name(name)} FOR {pattern}").consume()
 
     if names != old_names:
         session.execute_write(replace)

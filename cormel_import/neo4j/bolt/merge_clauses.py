@@ -10,20 +10,20 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.graph.schema import Property, Repeats
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.graph.schema import MergeRule, Property
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
-_FIRST_VALUE_WINS = (Repeats.FIRST, Repeats.AGREED)
+_FIRST_VALUE_WINS = (MergeRule.FIRST, MergeRule.AGREED)
 
 
 def stored_value(column: str) -> str:
     """Return the expression for the stored value of a column's property."""
-    return f"x.{quoted(name_of(column))}"
+    return f"x.{quote_name(name_of(column))}"
 
 
 def property_map(values: Mapping[str, str]) -> str:
     """Return a Cypher map of these properties."""
-    entries = (f"{quoted(name_of(column))}: {value}" for column, value in values.items())
+    entries = (f"{quote_name(name_of(column))}: {value}" for column, value in values.items())
     return "{" + ", ".join(entries) + "}"
 
 
@@ -54,7 +54,7 @@ def node_merge_clauses(
         else:
             changes.append(f"NOT {are_equal(stored, merged, properties[column].dtype)}")
     if extra_labels:
-        labelled = "x" + "".join(f":{quoted(label)}" for label in extra_labels)
+        labelled = "x" + "".join(f":{quote_name(label)}" for label in extra_labels)
         on_create.append(labelled)
         assignments.append(labelled)
         changes.append(f"NOT {labelled}")
@@ -91,9 +91,9 @@ def _merge_values(
     for column, new in values.items():
         stored = stored_value(column)
         rule = _rule_of(column, properties)
-        if rule == Repeats.SUM and adds_up:
+        if rule == MergeRule.SUM and adds_up:
             merged[column] = f"coalesce({stored}, 0) + {new}"
-        elif rule == Repeats.SUM:
+        elif rule == MergeRule.SUM:
             merged[column] = f"CASE WHEN {stored} > {new} THEN {stored} ELSE {new} END"
         elif rule in _FIRST_VALUE_WINS:
             merged[column] = f"coalesce({stored}, {new})"
@@ -102,6 +102,6 @@ def _merge_values(
     return merged
 
 
-def _rule_of(column: str, properties: Mapping[str, Property]) -> Repeats:
+def _rule_of(column: str, properties: Mapping[str, Property]) -> MergeRule:
     """Return a column's merge rule. A derived property has none, and keeps its first value."""
-    return properties[column].merge_rule if column in properties else Repeats.FIRST
+    return properties[column].merge_rule if column in properties else MergeRule.FIRST

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.graph.tables import exact_double
-from cormel_import.graph.values import POINT, as_json, as_text, neo4j_type, with_nulls
+from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,12 @@ class RowParameter:
         for name, dtype in source.schema.items():
             column, cypher = _encode_for_bolt(pl.col(name), dtype, f"row[{len(columns)}]")
             columns.append(column)
-            if dtype == pl.List and source.select(with_nulls(pl.col(name)).any()).item():
+            if dtype == pl.List and source.select(contains_null(pl.col(name)).any()).item():
                 # Neo4j cannot store a list with a null, so its JSON is sent in an extra column.
                 cypher = f"coalesce(row[{len(columns)}], {cypher})"
-                columns.append(pl.when(with_nulls(pl.col(name))).then(as_json(pl.col(name), dtype)))
+                columns.append(
+                    pl.when(contains_null(pl.col(name))).then(as_json(pl.col(name), dtype))
+                )
             decoders[name] = conversions.get(name, "{0}").format(cypher)
         return cls(
             source.select(column.alias(str(i)) for i, column in enumerate(columns)), decoders

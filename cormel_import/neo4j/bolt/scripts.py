@@ -18,7 +18,7 @@ class Statement(NamedTuple):
     line: int
 
 
-def statements(script: str) -> Iterator[Statement]:
+def split_statements(script: str) -> Iterator[Statement]:
     """Yield the script's statements. A semicolon ends one, unless it is quoted or in a comment."""
     line = 1
     counted_up_to = 0

@@ -14,7 +14,7 @@ from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavaila
 from cormel_import.errors import CormelError, UnavailableError
 from cormel_import.neo4j.bolt.write_lock import locked_session
 from cormel_import.neo4j.store.folder import DatabaseFolder
-from cormel_import.neo4j.store.relocation import follow_move
+from cormel_import.neo4j.store.relocation import restart_if_moved
 from cormel_import.neo4j.store.server import Ports, running_ports
 from cormel_import.neo4j.store.store import USER
 from cormel_import.progress import Progress
@@ -31,7 +31,7 @@ logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 @contextmanager
-def session_at(
+def session_at_uri(
     uri: str,
     user: str,
     password: str | None,
@@ -89,16 +89,17 @@ def connect(
         password = os.environ.get("NEO4J_PASSWORD")
         database = database or os.environ.get("NEO4J_DATABASE") or None
         hint = "Set NEO4J_USERNAME and NEO4J_PASSWORD."
-        with session_at(uri, user, password, hint, database, writing) as session:
+        with session_at_uri(uri, user, password, hint, database, writing) as session:
             yield session
         return
     folder = DatabaseFolder(Path(db))
-    follow_move(folder, progress or Progress())
+    restart_if_moved(folder, progress or Progress())
     with folder.locked() if writing else nullcontext():
         ports = running_ports(folder.current(), progress)
         if ports is None:
             raise UnavailableError(
-                f"The database in {db} is stopped. Start it with `{folder.command('db start')}`."
+                f"The database in {db} is stopped. "
+                f"Start it with `{folder.command_line('db start')}`."
             )
         with folder_session(folder, ports, database, writing) as session:
             yield session
@@ -109,10 +110,10 @@ def folder_session(
 ) -> AbstractContextManager[Session]:
     """Open a session on a folder's server, with the folder's password."""
     hint = f"If you changed the password, put the new one in {folder.password_file}."
-    return session_at(ports.uri, USER, folder.password(), hint, database, locked)
+    return session_at_uri(ports.uri, USER, folder.password(), hint, database, locked)
 
 
-def refusal(write: Callable[[], object], item_count: int) -> str | None:
+def try_write(write: Callable[[], object], item_count: int) -> str | None:
     """Call `write`, and return the reason if the database rejects its batch, or else None.
 
     Other failures are raised. A batch of one item is rejected only for its data, never for the

@@ -12,10 +12,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import folded
+from cormel_import.formats.tabular.chunks import fold_name
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
 from cormel_import.graph.schema import StoredLabel
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 if TYPE_CHECKING:
     from neo4j import Session
@@ -37,7 +37,7 @@ _TYPE_NAMES = {
 _TYPE_OF = f"CASE WHEN x[name] STARTS WITH '[' THEN '{JSON_LIST}' ELSE valueType(x[name]) END"
 
 
-class Owner(NamedTuple):
+class LabelOrType(NamedTuple):
     """A node label or a relationship type."""
 
     name: str
@@ -46,7 +46,11 @@ class Owner(NamedTuple):
     @property
     def pattern(self) -> str:
         """Return the Cypher pattern that binds each of its nodes or relationships to `x`."""
-        return f"(x:{quoted(self.name)})" if self.is_label else f"()-[x:{quoted(self.name)}]->()"
+        return (
+            f"(x:{quote_name(self.name)})"
+            if self.is_label
+            else f"()-[x:{quote_name(self.name)}]->()"
+        )
 
 
 class StoredGraph:
@@ -57,30 +61,30 @@ class StoredGraph:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self._types: dict[Owner, dict[str, frozenset[str]]] = {}
+        self._types: dict[LabelOrType, dict[str, frozenset[str]]] = {}
         self.labels = self._read_labels()
 
-    def has_any(self, owner: Owner) -> bool:
+    def has_any(self, owner: LabelOrType) -> bool:
         """Return True if a label has a node, or a type has a relationship."""
         return has_any(self.session, owner)
 
-    def types_of(self, owner: Owner, column: str) -> frozenset[str]:
+    def types_of(self, owner: LabelOrType, column: str) -> frozenset[str]:
         """Return the types of a property's values, or an empty set if it has none."""
         types = self._cached_types(owner)
         name = name_of(column)
-        if column not in types and name in self._property_names.get(folded(name), ()):
+        if column not in types and name in self._property_names.get(fold_name(name), ()):
             # It may be absent from the first nodes, and present on later ones.
             types[column] = frozenset()
             types |= sample_types(self.session, owner, only_property=name)
         return types.get(column, frozenset())
 
-    def spelling_of(self, owners: Sequence[Owner], column: str) -> str:
+    def match_column(self, owners: Sequence[LabelOrType], column: str) -> str:
         """Return the one stored column with this name in any case or spacing, or else `column`."""
-        similar = map(column_for, self._property_names.get(folded(name_of(column)), ()))
+        similar = map(column_for, self._property_names.get(fold_name(name_of(column)), ()))
         stored = [name for name in similar if any(self.types_of(owner, name) for owner in owners)]
         return stored[0] if len(stored) == 1 else column
 
-    def sample_texts(self, owner: Owner, column: str) -> list[str]:
+    def sample_texts(self, owner: LabelOrType, column: str) -> list[str]:
         """Return a sample of a property's text values."""
         cypher = (
             f"MATCH {owner.pattern} WHERE x[$name] IS :: STRING NOT NULL "
@@ -88,22 +92,22 @@ class StoredGraph:
         )
         return list(self._query_value(cypher, name_of(column)))
 
-    def highest_integer(self, owner: Owner, column: str) -> int | None:
+    def highest_integer(self, owner: LabelOrType, column: str) -> int | None:
         """Return the greatest integer that a property has, if it has any."""
         cypher = f"MATCH {owner.pattern} WHERE x[$name] IS :: INTEGER RETURN max(x[$name])"
         highest: int | None = self._query_value(cypher, name_of(column))
         return highest
 
-    def fit_in_floats(self, owner: Owner, column: str) -> bool:
+    def fit_in_floats(self, owner: LabelOrType, column: str) -> bool:
         """Return True if floats can hold all of a property's integers exactly."""
         is_large = f"x[$name] > {EXACT_AS_FLOAT} OR x[$name] < -{EXACT_AS_FLOAT}"
         return not self._query_value(
             f"MATCH {owner.pattern} WHERE {is_large} RETURN count(x)", name_of(column)
         )
 
-    def make_floats(self, owner: Owner, column: str) -> None:
+    def convert_to_floats(self, owner: LabelOrType, column: str) -> None:
         """Turn the integers of a property into floats."""
-        value = f"x.{quoted(name_of(column))}"
+        value = f"x.{quote_name(name_of(column))}"
         self.session.run(
             f"MATCH {owner.pattern} WHERE {value} IS :: INTEGER NOT NULL "
             f"CALL (x) {{ SET {value} = toFloat({value}) }} IN TRANSACTIONS"
@@ -114,10 +118,10 @@ class StoredGraph:
         """Return every property name that the database has had, by its folded form."""
         names = defaultdict(list)
         for name in self.session.run("CALL db.propertyKeys()").value():
-            names[folded(name)].append(name)
+            names[fold_name(name)].append(name)
         return names
 
-    def _cached_types(self, owner: Owner) -> dict[str, frozenset[str]]:
+    def _cached_types(self, owner: LabelOrType) -> dict[str, frozenset[str]]:
         if owner not in self._types:
             self._types[owner] = sample_types(self.session, owner)
         return self._types[owner]
@@ -130,7 +134,7 @@ class StoredGraph:
         ).values()
         labels = {}
         for label, keys in constraints:
-            if types := self._cached_types(Owner(label, is_label=True)):
+            if types := self._cached_types(LabelOrType(label, is_label=True)):
                 # If a label has several keys, we cannot tell which one is meant.
                 key = [column_for(name) for name in keys[0]] if len(keys) == 1 else []
                 texts = frozenset(column for column in types if is_text_only(types[column]))
@@ -150,13 +154,13 @@ def _type_name(value_type: str) -> str:
     return f"{name}[]" if value_type.startswith("LIST") else name
 
 
-def has_any(session: Session, owner: Owner) -> bool:
+def has_any(session: Session, owner: LabelOrType) -> bool:
     """Return True if a label has a node, or a type has a relationship."""
     return bool(session.run(f"MATCH {owner.pattern} RETURN count(x)").value()[0])
 
 
 def sample_types(
-    session: Session, owner: Owner, only_property: str | None = None
+    session: Session, owner: LabelOrType, only_property: str | None = None
 ) -> dict[str, frozenset[str]]:
     """Return, by column, the types of the properties in a sample of nodes or relationships.
 
@@ -177,7 +181,7 @@ def is_text_only(types: frozenset[str]) -> bool:
     return bool(types) and types <= {"string", JSON_LIST}
 
 
-def stored_names(session: Session, wanted: Sequence[str]) -> list[str]:
+def find_property_names(session: Session, wanted: Sequence[str]) -> list[str]:
     """Return the stored property names that match `wanted` in any letter case, in that order."""
     stored = sorted(session.run("CALL db.propertyKeys()").value())
     return [

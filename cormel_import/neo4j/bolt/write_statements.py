@@ -11,7 +11,7 @@ from neo4j import ManagedTransaction, Result
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 
 def unwind(transaction: ManagedTransaction, rows: Sequence[Any], cypher: str) -> Result:
@@ -19,7 +19,7 @@ def unwind(transaction: ManagedTransaction, rows: Sequence[Any], cypher: str) ->
     return transaction.run(f"UNWIND $rows AS row {cypher}", rows=rows)
 
 
-def properties(frame: pl.DataFrame) -> list[dict[str, Any]]:
+def property_maps(frame: pl.DataFrame) -> list[dict[str, Any]]:
     """Return each row as a dict of properties, without its nulls."""
     names = frame.columns
     return [
@@ -30,7 +30,7 @@ def properties(frame: pl.DataFrame) -> list[dict[str, Any]]:
 
 def element_ids(transaction: ManagedTransaction, label: str, keys: pl.Series) -> dict[str, str]:
     """Return the element id of each key that a node has. Ids are valid within the transaction."""
-    cypher = f"MATCH (n:{quoted(label)} {{{KEY}: row}}) RETURN collect([row, elementId(n)])"
+    cypher = f"MATCH (n:{quote_name(label)} {{{KEY}: row}}) RETURN collect([row, elementId(n)])"
     return dict(unwind(transaction, keys.unique().sort().to_list(), cypher).value()[0])
 
 
@@ -38,7 +38,7 @@ def create_nodes(transaction: ManagedTransaction, label: str, nodes: pl.DataFram
     """Create a node for each row, and return their element ids in that order."""
     ids = []
     if len(nodes):
-        cypher = f"CREATE (n:{quoted(label)} {_row_as_map(nodes.columns)})"
+        cypher = f"CREATE (n:{quote_name(label)} {_row_as_map(nodes.columns)})"
         (ids,) = _run_by_columns(
             transaction, nodes, f"{cypher} RETURN collect(elementId(n))"
         ).value()
@@ -56,7 +56,7 @@ def create_relationships(
             rows.select(*names, START, END),
             f"MATCH (a) WHERE elementId(a) = $c{len(names)}[row] "
             f"MATCH (b) WHERE elementId(b) = $c{len(names) + 1}[row] "
-            f"CREATE (a)-[:{quoted(type_name)} {_row_as_map(names)}]->(b)",
+            f"CREATE (a)-[:{quote_name(type_name)} {_row_as_map(names)}]->(b)",
         ).consume()
 
 
@@ -73,4 +73,4 @@ def _run_by_columns(transaction: ManagedTransaction, frame: pl.DataFrame, cypher
 
 def _row_as_map(names: Sequence[str]) -> str:
     """Return a Cypher map of the current row's values in the first columns."""
-    return "{" + ", ".join(f"{quoted(name)}: $c{i}[row]" for i, name in enumerate(names)) + "}"
+    return "{" + ", ".join(f"{quote_name(name)}: $c{i}[row]" for i, name in enumerate(names)) + "}"

@@ -50,7 +50,7 @@ class CsvPlan:
     release_early: bool = False
 
 
-def check_build(size: GraphSize, folder: Path, gzip: bool, workers: int) -> None:
+def check_build_capacity(size: GraphSize, folder: Path, gzip: bool, workers: int) -> None:
     """Raise unless there is enough memory and disk to build the CSVs in `folder`."""
     estimate = DiskEstimate.of(size)
     _check_memory(min(workers * WORKER_BYTES, 5 * estimate.csv), "Try fewer --workers.")
@@ -84,8 +84,8 @@ def plan_load(size: GraphSize, db: Path, csv: Path, may_delete: bool, built: boo
         disk_needs["indexes"] = max(estimate.indexes, estimate.gzipped)
     elif shares_disk:
         disk_needs["compressed CSVs"] = estimate.gzipped
-    if (folder := DatabaseFolder(db)).earlier():
-        advice += f" `{folder.command('db prune')}` deletes the databases that were replaced."
+    if (folder := DatabaseFolder(db)).earlier_stores():
+        advice += f" `{folder.command_line('db prune')}` deletes the databases that were replaced."
     _check_disk(db, disk_needs, advice)
     return plan
 

@@ -50,7 +50,7 @@ class CsvFile:
     header: str
     rows: int
     statistics: RowStatistics
-    mends: list[PostImportFix]
+    fixes: list[PostImportFix]
 
 
 def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[CsvFile]:

@@ -19,14 +19,18 @@ from cormel_import.neo4j.bolt.indexes import indexes_of
 from cormel_import.neo4j.bolt.load_record import write_record
 from cormel_import.neo4j.bulk.importer import import_csv
 from cormel_import.neo4j.bulk.manifest import BuildInputs
-from cormel_import.neo4j.bulk.pending_indexes import Visits, finish_indexes, owe_indexes
+from cormel_import.neo4j.bulk.pending_indexes import (
+    SessionCounter,
+    build_pending_indexes,
+    record_pending_indexes,
+)
 from cormel_import.neo4j.bulk.user_indexes import inherit_schema, record_schema
 from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.runtime.protocol import Runtime
 from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.plugins import copy_plugins, plugin_jars
-from cormel_import.neo4j.store.relocation import follow_move
+from cormel_import.neo4j.store.relocation import restart_if_moved
 from cormel_import.neo4j.store.settings import read_settings
 from cormel_import.neo4j.store.store import USER, Store
 from cormel_import.progress import Progress
@@ -50,10 +54,10 @@ class ImportSet:
 @contextmanager
 def lock_for_load(folder: DatabaseFolder, replace: bool, progress: Progress) -> Iterator[None]:
     """Lock the folder for a load, and add to any failure what became of the database."""
-    follow_move(folder, progress)
+    restart_if_moved(folder, progress)
     with folder.locked_for_load():
-        old = folder.store()
-        if old and not replace and not old.owed_indexes.exists():
+        old = folder.current_or_none()
+        if old and not replace and not old.pending_indexes_file.exists():
             raise _occupied_error(folder)
         try:
             remove_strays(folder)
@@ -64,7 +68,7 @@ def lock_for_load(folder: DatabaseFolder, replace: bool, progress: Progress) -> 
 
 
 def resume_load(folder: DatabaseFolder, inputs: BuildInputs, progress: Progress) -> Manifest:
-    """Finish the indexes of the folder's database, if a load of these inputs was stopped at them."""
+    """Finish the indexes of the folder's database, if a load of these inputs stopped there."""
     store = folder.current()
     manifest: Manifest = json.loads(store.manifest.read_text())
     if manifest["fingerprint"] != inputs.fingerprint:
@@ -72,8 +76,8 @@ def resume_load(folder: DatabaseFolder, inputs: BuildInputs, progress: Progress)
     ports = server.running_ports(store, progress)
     if not ports:
         with progress.stage("start"):
-            ports = server.start(store, selection.runtime_for(store, progress))
-    _build_indexes(store, Visits(folder, ports), progress)
+            ports = server.start(store, selection.runtime_for_store(store, progress))
+    _build_indexes(store, SessionCounter(folder, ports), progress)
     return manifest
 
 
@@ -85,7 +89,7 @@ def load_csv(
     An old database stays in place until the new one has its indexes. If there is none, the new one
     is in place, and can be queried, as soon as its counts are right.
     """
-    old = folder.store()
+    old = folder.current_or_none()
     store = folder.new_store()
     old_ports = server.running_ports(old, progress) if old else None
     try:
@@ -99,8 +103,12 @@ def load_csv(
             _copy_plugins(store, old, progress)
         with progress.stage("start"):
             # While the old server runs, the new one needs other ports.
-            ports = server.start_aside(store, runtime, {}) if old_ports else server.start(store, runtime)
-        visits = Visits(folder, ports)
+            ports = (
+                server.start_private(store, runtime, {})
+                if old_ports
+                else server.start(store, runtime)
+            )
+        visits = SessionCounter(folder, ports)
         _complete_graph(store, csv, visits, progress)
         if old:
             inherit_schema(store, visits, progress)
@@ -115,7 +123,7 @@ def load_csv(
         if old_ports:
             # The old server had the ports that the user's Browser tab and scripts point to.
             with progress.stage("restart"):
-                selection.stop(store)
+                selection.stop_server(store)
                 server.start(store, runtime, old_ports)
     if not old:
         progress.notify(
@@ -130,12 +138,14 @@ def load_csv(
 
 def remove_strays(folder: DatabaseFolder) -> None:
     """Delete the stores that are neither current nor kept, and kill their servers."""
-    for stray in folder.strays():
-        selection.stop(stray, kill=True)
+    for stray in folder.stray_stores():
+        selection.stop_server(stray, kill=True)
         shutil.rmtree(stray.path)
 
 
-def _complete_graph(store: Store, csv: ImportSet, visits: Visits, progress: Progress) -> None:
+def _complete_graph(
+    store: Store, csv: ImportSet, visits: SessionCounter, progress: Progress
+) -> None:
     """Apply the post-import fixes and check the counts. Afterwards only the indexes are missing."""
     manifest = csv.manifest
     with visits.session() as session:
@@ -150,21 +160,21 @@ def _complete_graph(store: Store, csv: ImportSet, visits: Visits, progress: Prog
     write_json(store.manifest, manifest)
     csv.source.save_in_store(store.path)
     record_schema(store, indexes_of(csv.source.schema))
-    owe_indexes(store, csv.source.schema)
+    record_pending_indexes(store, csv.source.schema)
 
 
-def _build_indexes(store: Store, visits: Visits, progress: Progress) -> None:
+def _build_indexes(store: Store, visits: SessionCounter, progress: Progress) -> None:
     """Build the load's indexes, and fail the load if one cannot be built."""
-    failures = finish_indexes(store, visits, progress)
+    failures = build_pending_indexes(store, visits, progress)
     if failures:
         raise CormelError("\n".join(f"The index of {failure}" for failure in failures))
 
 
-def _finish_store(store: Store, visits: Visits, progress: Progress) -> None:
+def _finish_store(store: Store, visits: SessionCounter, progress: Progress) -> None:
     """Build the indexes, and record the store's state so that later changes can be noticed."""
     _build_indexes(store, visits, progress)
     # The log cannot tell another client's writes from our indexes, so any visitor may have written.
-    store.note_loaded(visits.were_the_only_ones)
+    store.record_loaded(visits.had_no_other_clients)
 
 
 def _occupied_error(folder: DatabaseFolder) -> CormelError:
@@ -176,33 +186,35 @@ def _occupied_error(folder: DatabaseFolder) -> CormelError:
 
 def _describe_outcome(folder: DatabaseFolder, old: Store | None) -> str:
     """Return a sentence on the state in which a failed load has left the folder."""
-    store = folder.store()
-    start_command = folder.command("db start")
+    store = folder.current_or_none()
+    start_command = folder.command_line("db start")
     if store is None:
         return "Nothing was loaded."
     if store == old:
         return "The database is as it was."
-    if store.owed_indexes.exists():
+    if store.pending_indexes_file.exists():
         return f"The graph is whole, but not its indexes: `{start_command}` finishes them."
-    if selection.is_running(store):
+    if selection.is_server_running(store):
         return "The new database is in place, and its graph is whole."
     return f"The new database is in place: `{start_command}` starts it."
 
 
 def _make_current(folder: DatabaseFolder, store: Store, progress: Progress) -> None:
     """Switch to the new store. Keep the old one, and each earlier one that a user has changed."""
-    old = folder.store()
-    changed = [earlier for earlier in folder.earlier() if not earlier.is_as_loaded()]
+    old = folder.current_or_none()
+    changed = [
+        earlier for earlier in folder.earlier_stores() if not earlier.is_unchanged_since_load()
+    ]
     try:
-        if old and selection.is_running(old):
+        if old and selection.is_server_running(old):
             with progress.stage("stop the old server"):
-                selection.stop(old)
+                selection.stop_server(old)
         folder.switch(store, [old, *changed] if old else changed)
     finally:
         remove_strays(folder)
-    for kept in folder.earlier():
-        if not kept.is_as_loaded():
-            rollback_command = folder.command(f"db rollback --to {kept.number}")
+    for kept in folder.earlier_stores():
+        if not kept.is_unchanged_since_load():
+            rollback_command = folder.command_line(f"db rollback --to {kept.number}")
             progress.notify(
                 f"Store {kept.number} may hold work of yours, so it is kept until you prune it. "
                 f"`{rollback_command}` brings it back."

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import cast
 
 from cormel_import.engine.source import Source
 from cormel_import.engine.workers import Workers
@@ -14,12 +15,12 @@ from cormel_import.errors import CormelError
 from cormel_import.files.outputs import OutputFolder, write_json
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bulk.csv import write_arguments, write_part
-from cormel_import.neo4j.bulk.post_import import MENDING_FILE, statements
+from cormel_import.neo4j.bulk.post_import import POST_IMPORT_FILE, post_import_statements
 from cormel_import.results.manifest import (
     FileCounts,
     FileIdentity,
-    InputFile,
     Manifest,
+    ManifestFile,
     SourceOptions,
 )
 
@@ -41,7 +42,7 @@ class BuildInputs:
         everything = [self.made_by, self.options, list(self.files.values())]
         return hashlib.sha256(json.dumps(everything).encode()).hexdigest()
 
-    def listing(self, counts: dict[Path, FileCounts]) -> list[InputFile]:
+    def listing(self, counts: dict[Path, FileCounts]) -> list[ManifestFile]:
         """Return the manifest's entries for these files."""
         return [{**self.files[path], **file_counts} for path, file_counts in counts.items()]
 
@@ -79,14 +80,16 @@ def write_csv(
         "nodes": rows_by_name("nodes", list(source.schema.labels)),
         "relationships": rows_by_name("relationships", list(source.schema.types)),
         "duplicates_merged": built.duplicates_merged,
-        **built.details,
     }
+    manifest.update(cast(Manifest, built.details))
     if built.event_files is None:
         del manifest["event_files"]
-    fixes = statements((file.option, file.table, fix) for file in csv_files for fix in file.mends)
+    fixes = post_import_statements(
+        (file.option, file.table, fix) for file in csv_files for fix in file.fixes
+    )
     if fixes:
         manifest["after_import"] = fixes
-        (output.draft / MENDING_FILE).write_text(";\n".join([*fixes, ""]), encoding="utf-8")
+        (output.draft / POST_IMPORT_FILE).write_text(";\n".join([*fixes, ""]), encoding="utf-8")
     write_arguments(output.draft, csv_files)
     write_json(output.draft / MANIFEST, manifest)
     output.publish(last=MANIFEST)
@@ -95,7 +98,7 @@ def write_csv(
 
 def reusable_manifest(inputs: BuildInputs, output: OutputFolder) -> Manifest | None:
     """Return the manifest of the folder's CSVs, if they are intact and have the same inputs."""
-    if not output.ledger.intact(MANIFEST):
+    if not output.ledger.is_intact(MANIFEST):
         return None
     manifest: Manifest = json.loads((output.ledger.folder / MANIFEST).read_text())
     return manifest if manifest.get("fingerprint") == inputs.fingerprint else None

@@ -19,19 +19,11 @@ from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.server import Ports
 from cormel_import.neo4j.store.store import Store
 from cormel_import.progress import Progress
+from cormel_import.results.database import LeftOutIndex
 
 
 @dataclass(frozen=True)
-class LeftOutIndex:
-    """An index or a constraint that a load could not build, with the Cypher that creates it."""
-
-    name: str
-    statement: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class Visits:
+class SessionCounter:
     """Opens sessions on a server that we started, and counts them. Each has its own connection."""
 
     folder: DatabaseFolder
@@ -44,7 +36,7 @@ class Visits:
         self._opened.append(session)
         return session
 
-    def were_the_only_ones(self) -> bool:
+    def had_no_other_clients(self) -> bool:
         """Return True if no other client has connected since the server started."""
         with self.session() as session:
             ids = session.run("CALL dbms.listConnections() YIELD connectionId").value()
@@ -53,21 +45,21 @@ class Visits:
         return newest + 1 == len(self._opened)
 
 
-def owe_indexes(store: Store, schema: GraphSchema) -> None:
+def record_pending_indexes(store: Store, schema: GraphSchema) -> None:
     """Record all of the schema's indexes as pending."""
-    write_json(store.owed_indexes, [index._asdict() for index in indexes_of(schema)])
+    write_json(store.pending_indexes_file, [index._asdict() for index in indexes_of(schema)])
 
 
-def finish_indexes(store: Store, sessions: Visits, progress: Progress) -> list[str]:
+def build_pending_indexes(store: Store, sessions: SessionCounter, progress: Progress) -> list[str]:
     """Build the pending indexes, and return a message for each that cannot be built.
 
     None is pending afterwards, so that such an index does not block every later command.
     """
-    if not store.owed_indexes.exists():
+    if not store.pending_indexes_file.exists():
         return []
     indexes = [
         Index(index["label"], tuple(index["properties"]), index["unique"])
-        for index in json.loads(store.owed_indexes.read_text())
+        for index in json.loads(store.pending_indexes_file.read_text())
     ]
     nodes = json.loads(store.manifest.read_text())["nodes"]
     with progress.stage("indexes"):
@@ -76,11 +68,11 @@ def finish_indexes(store: Store, sessions: Visits, progress: Progress) -> list[s
         record_skipped_index(store, str(index), create_statement(index), reason)
         for index, reason in failures.items()
     ]
-    store.owed_indexes.unlink()
+    store.pending_indexes_file.unlink()
     return messages
 
 
-def left_out_indexes(store: Store) -> list[LeftOutIndex]:
+def read_left_out_indexes(store: Store) -> list[LeftOutIndex]:
     """Return the indexes and constraints that the store's load could not build."""
     if not store.skipped_indexes_file.exists():
         return []
@@ -89,7 +81,7 @@ def left_out_indexes(store: Store) -> list[LeftOutIndex]:
 
 def record_skipped_index(store: Store, name: str, statement: str, reason: str) -> str:
     """Record that the store lacks an index or a constraint, and return a message that says so."""
-    others = [index for index in left_out_indexes(store) if index.name != name]
+    others = [index for index in read_left_out_indexes(store) if index.name != name]
     skipped = [*others, LeftOutIndex(name, statement, reason)]
     write_json(store.skipped_indexes_file, [asdict(index) for index in skipped])
     return f"{name} is left out: {reason} Once the data allows it, run: {statement};"

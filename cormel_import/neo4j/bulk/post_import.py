@@ -16,10 +16,10 @@ import polars as pl
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.text.delimited import LIST_SEPARATOR
 from cormel_import.graph.tables import LABELS
-from cormel_import.graph.values import as_json, with_nulls
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.graph.values import as_json, contains_null
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 
-MENDING_FILE = "after-import.cypher"
+POST_IMPORT_FILE = "after-import.cypher"
 
 _UNSUPPORTED_IN_NAME = re.compile(r"[(){}\x00-\x1f]")
 # In an encoded list, each item follows a separator, and separators within it are escaped.
@@ -58,7 +58,7 @@ def encode_for_csv(frame: pl.DataFrame) -> tuple[pl.DataFrame, list[PostImportFi
     return frame, fixes
 
 
-def statements(fixes: Iterable[tuple[str, str, PostImportFix]]) -> list[str]:
+def post_import_statements(fixes: Iterable[tuple[str, str, PostImportFix]]) -> list[str]:
     """Return one Cypher statement for each label or type that needs fixes.
 
     Each fix comes after `nodes` and a label, or after `relationships` and a type.
@@ -73,7 +73,7 @@ def statements(fixes: Iterable[tuple[str, str, PostImportFix]]) -> list[str]:
 
 
 def _build_statement(option: str, table: str, fixes: list[PostImportFix]) -> str:
-    pattern = f"(x:{quoted(table)})" if option == "nodes" else f"()-[x:{quoted(table)}]->()"
+    pattern = f"(x:{quote_name(table)})" if option == "nodes" else f"()-[x:{quote_name(table)}]->()"
     values_by_name = defaultdict(list)
     for fix in fixes:
         value = f"x.{fix.temporary_name}"
@@ -82,7 +82,7 @@ def _build_statement(option: str, table: str, fixes: list[PostImportFix]) -> str
         )
     temporaries = ", ".join(f"x.{fix.temporary_name}" for fix in fixes)
     assignments = ", ".join(
-        f"x.{quoted(name)} = coalesce({', '.join(values)}, x.{quoted(name)})"
+        f"x.{quote_name(name)} = coalesce({', '.join(values)}, x.{quote_name(name)})"
         for name, values in values_by_name.items()
     )
     return (
@@ -94,7 +94,7 @@ def _build_statement(option: str, table: str, fixes: list[PostImportFix]) -> str
 def _encode_lists(lists: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """Encode as text the lists that the importer cannot take. The others become null."""
     encoded = (
-        pl.when(with_nulls(lists))
+        pl.when(contains_null(lists))
         .then(as_json(lists, dtype))
         .when(lists.list.len() == 0)
         .then(pl.lit(""))

@@ -18,7 +18,11 @@ from cormel_import.neo4j.bolt.index_definitions import (
 )
 from cormel_import.neo4j.bolt.indexes import Index
 from cormel_import.neo4j.bolt.sessions import folder_session
-from cormel_import.neo4j.bulk.pending_indexes import Visits, left_out_indexes, record_skipped_index
+from cormel_import.neo4j.bulk.pending_indexes import (
+    SessionCounter,
+    read_left_out_indexes,
+    record_skipped_index,
+)
 from cormel_import.neo4j.runtime import selection
 from cormel_import.neo4j.store import server
 from cormel_import.neo4j.store.folder import DatabaseFolder
@@ -49,7 +53,7 @@ def record_schema(
     write_json(store.schema_file, record)
 
 
-def inherit_schema(store: Store, sessions: Visits, progress: Progress) -> None:
+def inherit_schema(store: Store, sessions: SessionCounter, progress: Progress) -> None:
     """Create in `store` the user's indexes and constraints of the folder's current store."""
     built = _read_schema_record(store).built
     wanted = _read_user_definitions(sessions.folder, progress)
@@ -64,15 +68,15 @@ def inherit_schema(store: Store, sessions: Visits, progress: Progress) -> None:
     record_schema(store, built, kept, failed)
     if kept:
         names = ", ".join(definition.name for definition in kept)
-        progress.notice(f"Your indexes and constraints go on as before: {names}.")
+        progress.notify(f"Your indexes and constraints go on as before: {names}.")
     for definition in failed:
         reason = failures[definition.name]
-        progress.notice(record_skipped_index(store, definition.name, definition.statement, reason))
+        progress.notify(record_skipped_index(store, definition.name, definition.statement, reason))
 
 
 def _still_skipped(old: Store, present: Sequence[IndexDefinition]) -> list[IndexDefinition]:
     """Return what the old store's load had to skip, unless the user has created it since."""
-    names = {index.name for index in left_out_indexes(old)} - {
+    names = {index.name for index in read_left_out_indexes(old)} - {
         definition.name for definition in present
     }
     targets = [definition.target for definition in present if definition.target]
@@ -89,13 +93,13 @@ def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[I
     old = folder.current()
     built, inherited, _ = _read_schema_record(old)
     # If nothing was committed since its load, the record is complete and no server is needed.
-    if old.is_as_loaded():
+    if old.is_unchanged_since_load():
         return inherited
     try:
         definitions = _read_from_server(folder, progress)
     except CormelError as error:
         # Replacing must remain the way out of a database that no longer opens.
-        progress.notice(
+        progress.notify(
             f"Store {old.number} could not be opened, so any index or constraint that you have "
             f"added to it since its load is not carried over. {error}"
         )
@@ -112,12 +116,14 @@ def _read_from_server(folder: DatabaseFolder, progress: Progress) -> list[IndexD
     store = folder.current()
     running = server.running_ports(store, progress)
     try:
-        ports = running or server.start_aside(store, selection.runtime_for(store, progress), {})
+        ports = running or server.start_private(
+            store, selection.runtime_for_store(store, progress), {}
+        )
         with folder_session(folder, ports) as session:
             return read_definitions(session)
     finally:
         if not running:
-            selection.stop(store)
+            selection.stop_server(store)
 
 
 def _read_schema_record(store: Store) -> _SchemaRecord:

@@ -1,4 +1,4 @@
 """Find and run Neo4j's programs: a downloaded release, an installation, or a Docker image."""
 
 DEFAULT_DB = "cormel-db"
-WAITING = "Waiting for the server, which is starting or stopping."
+WAITING_NOTICE = "Waiting for the server, which is starting or stopping."

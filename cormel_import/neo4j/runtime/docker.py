@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.errors import CormelError
-from cormel_import.extras import require
+from cormel_import.extras import require_extra
 from cormel_import.neo4j.runtime.protocol import STOP_SECONDS
 from cormel_import.neo4j.store.plugins import plugin_folder, plugin_jars
 from cormel_import.neo4j.store.settings import LOOPBACK, read_settings
@@ -147,7 +147,7 @@ def _containers(engine: Any, store: Store) -> list[Any]:
 
 @contextmanager
 def _connect_to_engine() -> Iterator[Any]:
-    require("docker", "--docker", "docker")
+    require_extra("docker", "--docker", "docker")
     import docker
 
     try:

@@ -38,7 +38,7 @@ class LocalRuntime:
     caches: Path | None = None
     # An installation's folder with Neo4j Browser, if that is not among its jars.
     web: Path | None = None
-    flushers_yield: bool = True
+    deprioritize_flushers: bool = True
 
     def listen_host(self, host: str) -> str:
         """Return `host` unchanged, since the server runs on this machine."""
@@ -51,7 +51,7 @@ class LocalRuntime:
         command = self._java_command(store, arguments[1], f"{heap >> 20}m", main)
         process = _spawn(store, command, folder, log)
         try:
-            if self.flushers_yield and arguments[1] == "import":
+            if self.deprioritize_flushers and arguments[1] == "import":
                 return wait_for_importer(process)
             return process.wait()
         finally:
@@ -145,7 +145,7 @@ def console(store: Store) -> str:
         return ""
 
 
-def processes(store: Store) -> list[psutil.Process]:
+def find_processes(store: Store) -> list[psutil.Process]:
     """Return the JVMs that are running on this store, whoever started them."""
     marker = _marker(store)
     return [
@@ -155,7 +155,7 @@ def processes(store: Store) -> list[psutil.Process]:
     ]
 
 
-def kill_misplaced(folder: Path) -> None:
+def kill_moved_servers(folder: Path) -> None:
     """Kill servers that were moved into or out of `folder`, without waiting for the watchdog."""
     folder = folder.resolve()
     killed = []
@@ -181,7 +181,7 @@ def stop_processes(store: Store, kill: bool) -> None:
 
     A server that is killed loses nothing that it committed, but must recover when it next starts.
     """
-    running = processes(store)
+    running = find_processes(store)
     commands = [process.info["cmdline"] for process in running]
     signals = [psutil.Process.kill] if kill else [psutil.Process.terminate, psutil.Process.kill]
     for signal in signals:

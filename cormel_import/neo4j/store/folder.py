@@ -19,7 +19,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import lock_folder, write_json
-from cormel_import.neo4j.runtime import DEFAULT_DB, WAITING
+from cormel_import.neo4j.runtime import DEFAULT_DB, WAITING_NOTICE
 from cormel_import.neo4j.store.store import Store
 from cormel_import.progress import Progress
 
@@ -51,26 +51,27 @@ class DatabaseFolder:
         """Read the folder's password."""
         return self.password_file.read_text().strip()
 
-    def command(self, subcommand: str) -> str:
+    def command_line(self, subcommand: str) -> str:
         """Return the command line that runs a subcommand on this folder, for use in messages."""
         option = "" if self.path == Path(DEFAULT_DB) else f" --db {shlex.quote(str(self.path))}"
         return f"cormel-import {subcommand}{option}"
 
-    def store(self) -> Store | None:
+    def current_or_none(self) -> Store | None:
         """Return the current store, or None if there is none."""
         number = self._read_state().get("current")
         return None if number is None else self._store_by_number(number)
 
-    def earlier(self) -> list[Store]:
+    def earlier_stores(self) -> list[Store]:
         """Return the stores that were replaced and are kept, the most recently replaced first."""
         return [self._store_by_number(number) for number in self._read_state().get("earlier", ())]
 
     def current(self) -> Store:
         """Return the current store, or raise if there is none."""
-        if store := self.store():
+        if store := self.current_or_none():
             return store
         raise CormelError(
-            f"There is no database in {self.path}. Make one with `{self.command('load INPUT')}`, "
+            f"There is no database in {self.path}. "
+            f"Make one with `{self.command_line('load PATH')}`, "
             "or name another folder with --db."
         )
 
@@ -109,7 +110,7 @@ class DatabaseFolder:
                     with self._server_lock().acquire(blocking=False):
                         return False
                 except Timeout:
-                    (progress or Progress()).notice(WAITING)
+                    (progress or Progress()).notify(WAITING_NOTICE)
                     with self._server_lock():
                         return True
         return False
@@ -148,14 +149,14 @@ class DatabaseFolder:
                 }:
                     shutil.rmtree(self.path)
 
-    def note_password(self) -> None:
+    def record_password(self) -> None:
         """Record the folder's password in the current store, before that store is replaced."""
-        if (store := self.store()) and self.password_file.exists() and self.password():
-            store.note_password(self.password())
+        if (store := self.current_or_none()) and self.password_file.exists() and self.password():
+            store.record_password(self.password())
 
     def new_store(self) -> Store:
         """Return the next store, not yet created, and generate a password if there is none."""
-        self.note_password()
+        self.record_password()
         if not self.password_file.exists() or not self.password():
             self.password_file.touch(0o600)
             self.password_file.write_text(f"{secrets.token_hex(16)}\n")
@@ -164,9 +165,9 @@ class DatabaseFolder:
             max((store.number for store in self._all_stores()), default=0) + 1
         )
 
-    def strays(self) -> list[Store]:
+    def stray_stores(self) -> list[Store]:
         """Return the stores that are neither current nor kept: unfinished or discarded ones."""
-        kept = [self.store(), *self.earlier()]
+        kept = [self.current_or_none(), *self.earlier_stores()]
         return [store for store in self._all_stores() if store not in kept]
 
     def switch(self, current: Store | None, earlier: list[Store]) -> None:

@@ -47,7 +47,7 @@ def describe_suspect_plugins(store: Store, output: str) -> str:
     claim = "The failure is in the plugin" if culprits else "The cause may be the plugin"
     return (
         f" {claim} {names}, in the store's {plugin_folder(store)}/. Remove it, or use a release "
-        f"for Neo4j {store.made_with().version} with all of its jars."
+        f"for Neo4j {store.runtime_choice().version} with all of its jars."
     )
 
 

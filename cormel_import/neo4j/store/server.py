@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from cormel_import.errors import CormelError, UnavailableError
-from cormel_import.neo4j.runtime import WAITING, selection
+from cormel_import.neo4j.runtime import WAITING_NOTICE, selection
 from cormel_import.neo4j.runtime.protocol import Runtime
 from cormel_import.neo4j.store.memory import server_memory
 from cormel_import.neo4j.store.plugins import PLUGIN_SETTINGS, describe_suspect_plugins, plugin_jars
@@ -60,7 +60,7 @@ def running_ports(store: Store, progress: Progress | None = None) -> Ports | Non
     """Return the server's ports, or None if it is stopped. Wait while it starts or stops."""
     deadline = time.monotonic() + START_SECONDS
     has_waited = False
-    while selection.is_running(store):
+    while selection.is_server_running(store):
         if _is_serving(store):
             return last_ports(store)
         if time.monotonic() > deadline:
@@ -69,7 +69,7 @@ def running_ports(store: Store, progress: Progress | None = None) -> Ports | Non
                 f"are in {store.path / 'logs'}, and `db stop` ends it."
             )
         if progress and not has_waited:
-            progress.notice(WAITING)
+            progress.notify(WAITING_NOTICE)
         has_waited = True
         time.sleep(0.2)
     return None
@@ -99,7 +99,7 @@ def start(store: Store, runtime: Runtime, wanted: Ports | None = None) -> Ports:
     return _start(store, runtime, wanted or Ports(), read_settings(store.user_conf), {})
 
 
-def start_aside(store: Store, runtime: Runtime, forced: dict[str, str]) -> Ports:
+def start_private(store: Store, runtime: Runtime, forced: dict[str, str]) -> Ports:
     """Start the server for our own use: on free loopback ports, with `forced` settings on top."""
     return _start(store, runtime, Ports(0, 0), Settings({}, []), forced)
 
@@ -131,10 +131,10 @@ def _start(
                 store.moved_file.unlink(missing_ok=True)
                 return ports
         except BaseException:
-            selection.stop(store, kill=True)
+            selection.stop_server(store, kill=True)
             raise
         output = runtime.console(store)
-        selection.stop(store, kill=True)
+        selection.stop_server(store, kill=True)
         if "already in use" not in output:
             break
     cause = find_failure_cause(output, store).rstrip(".")
@@ -164,7 +164,9 @@ def await_start(store: Store, runtime: Runtime) -> bool:
     polls = 0
     while not _STARTED.search(runtime.console(store)):
         polls += 1
-        if time.monotonic() > deadline or (polls % 10 == 0 and not selection.is_running(store)):
+        if time.monotonic() > deadline or (
+            polls % 10 == 0 and not selection.is_server_running(store)
+        ):
             return False
         time.sleep(0.05)
     return True

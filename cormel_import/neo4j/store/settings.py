@@ -125,7 +125,7 @@ def write_settings(
 ) -> None:
     """Write the store's neo4j.conf. The user's settings override `defaults`, but not `forced`."""
     user = read_settings(store.user_conf)
-    version = str(store.made_with().version)
+    version = str(store.runtime_choice().version)
     values = _BASE_SETTINGS | internal_settings(version, heap) | _settings_for_version(version)
     values |= defaults | user.values | forced
     options = [*JVM_OPTIONS, *common_jvm_options(user.jvm_options), *jvm_options, *user.jvm_options]

@@ -64,7 +64,7 @@ class Store:
         return self.path / "manifest.json"
 
     @property
-    def owed_indexes(self) -> Path:
+    def pending_indexes_file(self) -> Path:
         """Return the file that exists while the graph is complete but its indexes are not."""
         return self.path / "indexes.json"
 
@@ -97,11 +97,11 @@ class Store:
         """Return the size of the store's data in bytes."""
         return sum(file.stat().st_size for file in self.data.rglob("*") if file.is_file())
 
-    def made_with(self) -> RuntimeChoice:
+    def runtime_choice(self) -> RuntimeChoice:
         """Return the runtime that the store runs on."""
         return RuntimeChoice(**json.loads(self.runtime_file.read_text()))
 
-    def record(self, choice: RuntimeChoice) -> None:
+    def record_runtime(self, choice: RuntimeChoice) -> None:
         """Record the runtime that the store runs on."""
         write_json(self.runtime_file, asdict(choice))
 
@@ -109,11 +109,11 @@ class Store:
         """Create the folders and records of an empty store."""
         for folder in ("conf", "logs", "import", "plugins", "data/dbms"):
             (self.path / folder).mkdir(parents=True)
-        self.record(choice)
+        self.record_runtime(choice)
         self.user_conf.touch()
-        self.note_password(password)
+        self.record_password(password)
 
-    def note_password(self, password: str) -> None:
+    def record_password(self, password: str) -> None:
         """Record the password's hash. Neo4j reads it at its first start, and later only we do."""
         self._password_hash_file.write_text(_hash_password(password, secrets.token_bytes(32)))
 
@@ -123,7 +123,7 @@ class Store:
         salt = re.search(r",([0-9a-f]+),[0-9]+:", recorded)
         return salt is not None and recorded == _hash_password(password, bytes.fromhex(salt[1]))
 
-    def note_loaded(self, is_untouched: Callable[[], bool]) -> None:
+    def record_loaded(self, is_untouched: Callable[[], bool]) -> None:
         """Record the store's state at the end of its load, so that later changes can be detected.
 
         Nothing is recorded if `is_untouched` says that a user may already have written to it.
@@ -134,7 +134,7 @@ class Store:
                 self._loaded_file, {"transactions": transactions, "plugins": self._plugin_stamps()}
             )
 
-    def is_as_loaded(self) -> bool:
+    def is_unchanged_since_load(self) -> bool:
         """Return True only if loading its input again is sure to give all that the store holds."""
         if not self._loaded_file.exists():
             return False

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.text.timestamps import shown_duration
+from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.report.features.model import (
     AN_OPERATION,
     FEWEST_TREES,
@@ -51,7 +51,7 @@ def over_and_under(places: Places) -> Iterator[Feature]:
                 if len(own := trees[(times > cut) == over]) < FEWEST_TREES:
                     continue
                 kind, amount = ("slow", "more than") if over else ("fast", "at most")
-                words = f"spend {amount} {shown_duration(cut)} {where}"
+                words = f"spend {amount} {format_duration(cut)} {where}"
                 condition = Condition(call=call, timing=Timing(measure, cut, over))
                 group = "delay" if over and apart else "other"
                 yield Feature(kind, call[SERVICE], words, condition, own, scope, depth, group)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.text.timestamps import as_datetime, shown_duration, shown_time
+from cormel_import.formats.text.timestamps import as_datetime, format_duration, format_timestamp
 from cormel_import.report.findings import percent
 from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
 from cormel_import.tracing.matching import matching_calls
@@ -81,7 +81,8 @@ def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Char
     marks = range(-(-start // every) * every, end + 1, every)
     ticks = [((at - start) / (end - start), _clock(at, every, end - start)) for at in marks]
     note = (
-        f"{noun.capitalize()}s by their start, from {shown_time(start)}. A bar is {_length(step)}."
+        f"{noun.capitalize()}s by their start, from {format_timestamp(start)}. "
+        f"A bar is {_length(step)}."
     )
     if outside := int(((times < start) | (times >= end)).sum()):
         note += f" {outside:,} lie far outside these times."
@@ -104,12 +105,12 @@ def distributions(traces: CallTable, condition: Condition) -> Chart | None:
     for name, own in sides.items():
         if len(own):
             counts = np.histogram(own, _TIMING_BARS, (low, high))[0]
-            title = f"{len(own):,} {name}, median {shown_duration(10 ** float(np.median(own)))}"
-            rule = (cut - low) / (high - low), shown_duration(timing.seconds)
+            title = f"{len(own):,} {name}, median {format_duration(10 ** float(np.median(own)))}"
+            rule = (cut - low) / (high - low), format_duration(timing.seconds)
             heights = (counts / counts.max()).tolist()
             panels.append(Panel(title, name, heights, percent(counts.max() / len(own)), rule))
     powers = range(low, high + 1, (high - low) // 6 + 1)
-    ticks = [((power - low) / (high - low), shown_duration(10.0**power)) for power in powers]
+    ticks = [((power - low) / (high - low), format_duration(10.0**power)) for power in powers]
     return Chart(panels, ticks, f"Each compared {traces.noun}'s longest such time.")
 
 
@@ -128,4 +129,4 @@ def _length(step: int) -> str:
     for unit, seconds in (("d", _DAY), ("h", 3600), ("min", 60)):
         if step >= seconds * _SECOND:
             return f"{step // (seconds * _SECOND):,} {unit}"
-    return shown_duration(step / _SECOND)
+    return format_duration(step / _SECOND)

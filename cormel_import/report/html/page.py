@@ -2,10 +2,9 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,9 +17,7 @@ from cormel_import.drawing.render.shapes import Picture
 from cormel_import.drawing.render.svg import as_svg
 from cormel_import.formats.secrets.masking import redact
 from cormel_import.formats.text.listing import join_first
-from cormel_import.results.events import EventTableRow
-from cormel_import.results.report import ReportResult
-from cormel_import.formats.text.timestamps import shown_duration, shown_span
+from cormel_import.formats.text.timestamps import format_duration, format_time_range
 from cormel_import.report.analysis import Analysis
 from cormel_import.report.examples import examples
 from cormel_import.report.findings import percent
@@ -29,6 +26,8 @@ from cormel_import.report.html import embedded_findings as saved
 from cormel_import.report.html.shape_sketches import silhouettes
 from cormel_import.report.html.shell_paths import is_shortened, shell_path, shell_paths
 from cormel_import.report.statistics.latency import error_origins
+from cormel_import.results.events import EventTableRow
+from cormel_import.results.report import ReportResult
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME
 from cormel_import.tracing.summaries import time_range
 
@@ -94,7 +93,7 @@ def render(result: ReportResult, analysis: Analysis, setting: PageContext) -> st
                 map(is_shortened, (*setting.input_paths, *setting.events, setting.page))
             ),
             total=len(outline),
-            span=span and shown_span(*span),
+            span=span and format_time_range(*span),
             rule=analysis.incident.rule.describe(outline),
             is_sample=result.is_sample,
             meta=(saved.META_NAME, saved.as_text(kept)),
@@ -121,7 +120,7 @@ def _environment(is_sample: bool) -> Environment:
         "estimate": _roughly if is_sample else "{:,}".format,
         "svg": _inline,
         "time": lambda seconds, digits=3: (
-            "-" if seconds is None else shown_duration(seconds, digits)
+            "-" if seconds is None else format_duration(seconds, digits)
         ),
         "share": lambda share: "-" if share is None else percent(share),
         "css": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",

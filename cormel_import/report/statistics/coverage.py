@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.text.timestamps import shown_span, shown_time
+from cormel_import.formats.text.timestamps import format_time_range, format_timestamp
 from cormel_import.report.features.model import FEWEST_TREES, Feature, Scope, TreeNumbers, groups
+from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording, service_activity
 from cormel_import.tracing.calls import (
     CALLER,
     COMPLETE,
@@ -28,7 +29,6 @@ from cormel_import.tracing.calls import (
     UNANSWERED,
     CallTable,
 )
-from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording, service_activity
 
 # So many traces in a row lack the service by chance at most this often: at an end, and elsewhere.
 _CHANCE_AT_AN_END, _CHANCE_BETWEEN = 1e-3, 1e-7
@@ -75,11 +75,11 @@ class Gap:
         after = -(-(self.after or 0) // _SECOND) * 10**6
         before = (self.before or 0) // _SECOND * 10**6
         if self.before is None:
-            period = f"after {shown_time(after)}"
+            period = f"after {format_timestamp(after)}"
         elif self.after is None:
-            period = f"before {shown_time(before)}"
+            period = f"before {format_timestamp(before)}"
         else:
-            period = shown_span(after, before)
+            period = format_time_range(after, before)
         return f"{self.service} has no span {period}"
 
 

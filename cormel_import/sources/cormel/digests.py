@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.avro.table import Rows, Table
+from cormel_import.formats.avro.table import RowIndexes, Table
 from cormel_import.graph.tables import exact_double
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.murmur import absorb, absorb_text, finish
@@ -27,7 +27,7 @@ _FLOAT_MARK = -1 << 32
 _FLOAT_NAN = 0x7FC00000
 
 
-def field_digests(table: Table, rows: Rows, names: list[str] | None = None) -> Digests:
+def field_digests(table: Table, rows: RowIndexes, names: list[str] | None = None) -> Digests:
     """One digest per row over the named fields, or all. It depends on names and values alone."""
     cells, fields = table.cells, []
     for name in sorted(table.columns if names is None else names):
@@ -57,7 +57,7 @@ def add_nested_digests(table: Table, digests: Digests) -> None:
         digests += np.frombuffer(each, u64).reshape(-1, 2)[table.cells[:, nested.field.cell]]
 
 
-def stem_digests(keys: Texts) -> tuple[Digests, Rows]:
+def stem_digests(keys: Texts) -> tuple[Digests, RowIndexes]:
     """Digest each key less anything at its end that looks like suffixes (`~2~3`).
 
     Keys can compete for a suffix only if they share this stem. Also returns how many bytes each
@@ -83,7 +83,7 @@ def as_hex(digests: Digests) -> pl.Series:
     return Texts(np.frombuffer(text, np.uint8), offsets).series()
 
 
-def _narrowed(doubles: pl.Series) -> Rows:
+def _narrowed(doubles: pl.Series) -> RowIndexes:
     """Each double's bits or, where a float gives the same property, that float's marked bits."""
     doubles = doubles.fill_null(0)
     singles = doubles.cast(pl.Float32, strict=False)

@@ -17,7 +17,7 @@ import polars as pl
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.formats.avro.container import FileSplit
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.results.events import EventAccount
 from cormel_import.sources.cormel.avro import conversion, extraction
 from cormel_import.sources.cormel.batch import TERMS, TreeBatch
@@ -160,7 +160,7 @@ class TreeFileStore:
         """Write the trees as Avro, JSON Lines or a JSON list."""
         files = self._joinable_inputs().trees
         with self.workers.progress.stage("write"):
-            with_deep_stack(partial(WRITERS[path.suffix.lower()], files, path))
+            run_with_deep_stack(partial(WRITERS[path.suffix.lower()], files, path))
 
     def copy_to_folder(self, folder: Path) -> None:
         """Write one Avro file for each input file, under that file's name."""

@@ -87,7 +87,12 @@ class TreeFiles:
         settings = self.settings
         schema = _read_tree_schema(Path(settings.schema)) if settings.schema else None
         return read_tree_inputs(
-            settings.inputs, settings.events, settings.skip_damaged, scratch, settings.progress, schema
+            settings.inputs,
+            settings.events,
+            settings.skip_damaged,
+            scratch,
+            settings.progress,
+            schema,
         )
 
 

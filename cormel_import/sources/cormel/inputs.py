@@ -8,10 +8,16 @@ import polars as pl
 
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
-from cormel_import.files.decompression import first_text
-from cormel_import.files.input_paths import JSON_ENDINGS, Listed, as_paths, ending_of, list_files
-from cormel_import.formats.avro.container import Container, FileSplit, open_container, split
-from cormel_import.formats.avro.schema import SchemaError, Type, parse_schema
+from cormel_import.files.decompression import read_leading_text
+from cormel_import.files.input_paths import (
+    JSON_EXTENSIONS,
+    InputFile,
+    as_paths,
+    extension_of,
+    list_files,
+)
+from cormel_import.formats.avro.container import Container, FileSplit, open_container, split_file
+from cormel_import.formats.avro.schema import AvroType, SchemaError, parse_schema
 from cormel_import.formats.text.delimited import NoHeaderError
 from cormel_import.progress import Progress
 from cormel_import.results.diagnostics import DamagedFile
@@ -24,7 +30,7 @@ from cormel_import.sources.events.summary import holds_events, read_summary
 from cormel_import.sources.events.table import FIELDS
 
 _TABLE_ENDINGS = (".csv", ".tsv")
-_ENDINGS = (".avro", *JSON_ENDINGS, *_TABLE_ENDINGS)
+_ENDINGS = (".avro", *JSON_EXTENSIONS, *_TABLE_ENDINGS)
 
 
 @dataclass
@@ -53,7 +59,7 @@ class TreeInputs:
         return [file for file in self.trees if file.path not in damaged_paths]
 
     def splits(self) -> list[FileSplit]:
-        return [span for file in self.undamaged_trees() for span in split(file)]
+        return [span for file in self.undamaged_trees() for span in split_file(file)]
 
     def damage_report(self) -> list[DamagedFile]:
         return [{"name": error.path.name, "cause": error.cause} for error in self.damaged]
@@ -65,10 +71,10 @@ class TreeInputs:
 
 def format_of(path: Path) -> str:
     """`avro`, `json` or `table`: by the file's ending, or else by how it starts."""
-    ending = ending_of(path)
+    ending = extension_of(path)
     if ending in _ENDINGS:
-        return "avro" if ending == ".avro" else "json" if ending in JSON_ENDINGS else "table"
-    start = first_text(path)
+        return "avro" if ending == ".avro" else "json" if ending in JSON_EXTENSIONS else "table"
+    start = read_leading_text(path)
     if start.startswith(("{", "[")):
         return "json"
     return "table" if start[:4].isprintable() and not "Obj".startswith(start) else "avro"
@@ -112,14 +118,14 @@ def read_inputs(
             else:
                 raise NotEventsError(path, "holds CorMel trees, where events are wanted")
         except BadFileError as error:
-            if isinstance(error, NotEventsError) and not file.named:
+            if isinstance(error, NotEventsError) and not file.is_explicit:
                 others.append(str(path))
             elif skip_damaged:
                 inputs.damaged.append(error)
             else:
                 raise
     if others:
-        inputs.notices.append(f"Passed over, with no events to add: {', '.join(others)}.")
+        inputs.notices.append(f"Skipped, with no events to add: {', '.join(others)}.")
     _note_shortfalls(inputs, extracts)
     _drop_copies(inputs, extracts)
     if as_paths(events) and not inputs.event_files and not inputs.damaged:
@@ -137,7 +143,7 @@ def read_event_inputs(events: Paths, progress: Progress) -> tuple[TreeInputs, pl
     if inputs.events is None:
         raise CormelError("No event files were named.")
     for notice in inputs.notices:
-        progress.notice(notice)
+        progress.notify(notice)
     return inputs, inputs.events
 
 
@@ -153,7 +159,7 @@ def read_tree_inputs(
         inputs = read_inputs(paths, events, skip_damaged, scratch, schema)
     require_trees(inputs)
     for notice in inputs.notices:
-        progress.notice(notice)
+        progress.notify(notice)
     return inputs
 
 
@@ -164,14 +170,14 @@ def require_trees(inputs: TreeInputs) -> None:
         raise CormelError(" ".join(["The input has no usable file of CorMel trees.", *found]))
 
 
-def read_schema(file: Container) -> Type:
+def read_schema(file: Container) -> AvroType:
     try:
         return parse_schema(file.schema)
     except SchemaError as error:
         raise BadFileError(file.path, f"has a schema that cannot be used: {error}") from None
 
 
-def _add_avro(inputs: TreeInputs, listed: Listed, trees_too: bool) -> None:
+def _add_avro(inputs: TreeInputs, listed: InputFile, trees_too: bool) -> None:
     path = listed.path
     file = open_container(path)
     schema = read_schema(file)
@@ -182,7 +188,7 @@ def _add_avro(inputs: TreeInputs, listed: Listed, trees_too: bool) -> None:
             except SchemaError as error:
                 raise BadFileError(path, f"has another schema than CorMel's: {error}") from None
             inputs.trees.append(file)
-        elif listed.named:
+        elif listed.is_explicit:
             raise BadFileError(path, "holds CorMel trees, where events are wanted")
     elif holds_events(schema):
         inputs.event_files[path] = read_summary(path)
@@ -194,7 +200,7 @@ def _add_avro(inputs: TreeInputs, listed: Listed, trees_too: bool) -> None:
         )
 
 
-def _add_table(inputs: TreeInputs, listed: Listed, all_files: Collection[Path]) -> None:
+def _add_table(inputs: TreeInputs, listed: InputFile, all_files: Collection[Path]) -> None:
     path = listed.path
     try:
         header = header_of(path)
@@ -204,13 +210,13 @@ def _add_table(inputs: TreeInputs, listed: Listed, all_files: Collection[Path]) 
             "For a table of spans, name its columns with --column"
         )
         # A part of a job that is none of these is damaged, and no stranger to pass over.
-        is_part = ending_of(path) not in _TABLE_ENDINGS
+        is_part = extension_of(path) not in _TABLE_ENDINGS
         raise (BadFileError if is_part else NotEventsError)(path, cause) from None
     # Our own tables repeat events that are elsewhere: `--unmatched`, and `fum.csv` by its summary.
     is_unmatched = header[:2] == ["File", "Position"]
     has_summary = "extractName" in header and path.with_suffix(".avro").resolve() in all_files
-    if has_summary or (is_unmatched and not listed.named):
-        inputs.notices.append(f"Passed over: {path}, which only repeats events.")
+    if has_summary or (is_unmatched and not listed.is_explicit):
+        inputs.notices.append(f"Skipped: {path}, which only repeats events.")
     else:
         inputs.event_files[path] = read_sheet(path)
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cormel_import.formats.avro.decoder import Batch
-from cormel_import.formats.avro.table import Rows
+from cormel_import.formats.avro.table import RowIndexes
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import PADDING, store, u64, word
+from cormel_import.jit.words import PADDING, read_word, store, u64
 from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
 
@@ -20,14 +20,14 @@ class Texts:
     """Text i is data[offsets[i]:offsets[i + 1]]."""
 
     data: NDArray[np.uint8]
-    offsets: Rows
+    offsets: RowIndexes
 
     def series(self) -> pl.Series:
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pl.Series(pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers))
 
 
-def natural_keys(batch: Batch, label: str, rows: Rows) -> Texts:
+def natural_keys(batch: Batch, label: str, rows: RowIndexes) -> Texts:
     """For every label but H, whose key is a digest. The data is padded for kernels."""
     table, name, trees = batch.tables[label], SEGMENTS[label].key_field, batch.tables[U]
     if label == T:
@@ -51,7 +51,7 @@ def natural_keys(batch: Batch, label: str, rows: Rows) -> Texts:
 def _copy(data: Any, cell: Any, to: Any) -> Any:
     size = cell & 0xFFFFFFFF
     for done in range(0, size, 8):
-        store(to + done, word(data, (cell >> 32) + done, 8))
+        store(to + done, read_word(data, (cell >> 32) + done, 8))
     return to + size
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cormel_import.graph.schema import GraphSchema, Label, Type
+from cormel_import.graph.schema import GraphSchema, Label, RelationshipType
 
 U, T, H, A, E = "Usegment", "Tsegment", "Hsegment", "Asegment", "Esegment"
 
@@ -44,11 +44,13 @@ _INDEXES = {U: ("CormelFile", "DcxId", "TreeKey", "TreeStatus"), T: ("Transactio
 SCHEMA = GraphSchema(
     labels={label: Label(indexes=_INDEXES.get(label, ())) for label in (*SEGMENTS, *MESSAGES)},
     types={
-        segment.relationship: Type(tuple((parent, segment.label) for parent in segment.held_by))
+        segment.relationship: RelationshipType(
+            tuple((parent, segment.label) for parent in segment.held_by)
+        )
         for segment in SEGMENTS.values()
         if segment.relationship
     }
-    | {kind: Type(((T, label),)) for label, kind in MESSAGES.items()},
+    | {kind: RelationshipType(((T, label),)) for label, kind in MESSAGES.items()},
 )
 
 

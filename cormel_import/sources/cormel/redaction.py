@@ -32,7 +32,9 @@ class BookingMasker:
     def __init__(self, references: pl.Series, graph: GraphPart) -> None:
         """`references` are those of all trees of the input, and `graph` has the reported ones."""
         frames = graph.nodes.values()
-        own = [_texts(f[name]) for f in frames for name in f.columns if name.endswith(BOOKING_FIELD)]
+        own = [
+            _texts(f[name]) for f in frames for name in f.columns if name.endswith(BOOKING_FIELD)
+        ]
         known = _folded(pl.concat([references.cast(pl.String), *own]))
         self._known = known.filter(known.str.len_chars() >= _SHORTEST)
         near = _folded(pl.concat([pl.Series(dtype=pl.String), *own]))

@@ -1,16 +1,15 @@
 """Implement `Source` for CorMel trees and their events, on CorMel's own resolver."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from cormel_import.engine.source import BuildOutput
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSize
-from cormel_import.graph.tables import Write
-from cormel_import.results.events import EventCounts
+from cormel_import.graph.tables import PartWriter
 from cormel_import.results.manifest import SourceDetails, SourceOptions
 from cormel_import.sources.cormel.avro.extraction import copy_matching, named_trees, tree_keys
 from cormel_import.sources.cormel.inputs import TreeInputs
@@ -62,7 +61,9 @@ class TreeSource:
             return None
         return estimate_size(self.inputs.trees, segment_labels(self.skip_ae))
 
-    def build(self, workers: Workers, scratch: Path, write: Write[PartT]) -> BuildOutput[PartT]:
+    def build(
+        self, workers: Workers, scratch: Path, write: PartWriter[PartT]
+    ) -> BuildOutput[PartT]:
         """Build the graph with the events' statuses, and account for every event."""
         inputs = self.inputs
         events = inputs.events

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest
+from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
@@ -84,7 +84,7 @@ def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Worker
 
 def key_hashes(trees: pl.DataFrame) -> pl.Series:
     """Return the KEY_HASH of each row's DcxId and TreeId."""
-    return pl.Series(KEY_HASH, digest(trees.select(TREE))[:, 0])
+    return pl.Series(KEY_HASH, digest_keys(trees.select(TREE))[:, 0])
 
 
 def _summarise_split(job: tuple[FileSplit, SummaryRequest]) -> pl.DataFrame:
@@ -189,7 +189,7 @@ def _has_value(batch: Batch, predicate: FieldEquals) -> pl.Series:
     if "silhouette" in wanted:
         candidates.append((every_tree, _silhouettes(batch)))
     if "cormelfile" in wanted:
-        file_name = cormel_file(batch.span.file.path.name)
+        file_name = cormel_file(batch.split.file.path.name)
         candidates.append((every_tree, pl.repeat(file_name, len(batch), eager=True)))
     if not candidates:
         return pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
@@ -206,7 +206,9 @@ def _silhouettes(batch: Batch) -> pl.Series:
 def _columns(table: Table, names: Collection[str]) -> list[pl.Series]:
     """Return these columns of a call table. Each is one of ours, or a field under its own name."""
     return [
-        _field(table, FIELDS[name], pl.String).alias(name) if name in FIELDS else _field(table, name)
+        _field(table, FIELDS[name], pl.String).alias(name)
+        if name in FIELDS
+        else _field(table, name)
         for name in names
     ]
 

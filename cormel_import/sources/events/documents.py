@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cormel_import.formats.text.delimited import simplified
+from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.events.table import NO_TRANSACTION
 
 _PREFIX = re.compile(r"[^:]*:(?P<DcxId>.+):(?P<TrxNb>(?P<TreeId>[0-9]{1,9})(-[^:]*)?)", re.DOTALL)
@@ -58,7 +58,7 @@ def event_of(hit: Any) -> dict[str, Any]:
 def spelt_status(text: str | None) -> str:
     """Any other spelling of OK would count as a failure."""
     status = (text or "").strip()
-    return {"ok": "OK", "ko": "KO"}.get(simplified(status), status)
+    return {"ok": "OK", "ko": "KO"}.get(simplify_name(status), status)
 
 
 def member(holder: Any, name: str) -> Any:

@@ -9,8 +9,8 @@ from unicodedata import normalize
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.text.delimited import check_text, read_table, simplified
-from cormel_import.formats.text.formula_escaping import from_cell
+from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
+from cormel_import.formats.text.formula_escaping import unescape_formula
 from cormel_import.sources.events.documents import event_of, spelt_status
 from cormel_import.sources.events.summary import event_of_record
 from cormel_import.sources.events.table import FIELDS, event_table
@@ -24,8 +24,8 @@ _PATHS = (
     *_MESSAGES.values(),
 )
 # Columns by their simplified names: a document's fields, and a summary's.
-_DOCUMENT = {simplified(p): p for path in _PATHS for p in (path, f"doc.{path}")}
-_SUMMARY = {simplified(name): name for name in FIELDS} | {"transactionstatus": "Status"}
+_DOCUMENT = {simplify_name(p): p for path in _PATHS for p in (path, f"doc.{path}")}
+_SUMMARY = {simplify_name(name): name for name in FIELDS} | {"transactionstatus": "Status"}
 _NO_VALUE = ("", "-", "(empty)", "(null)")
 # Discover joins a field's values by a comma, which a message may hold too; a code starts the next.
 _NEXT_MESSAGE = re.compile(r", (?=\S+ - )")
@@ -45,8 +45,8 @@ def read_sheet(path: Path) -> pl.DataFrame:
                 raise ValueError(f"there are {len(cells)} fields, and the header has {len(header)}")
             values: dict[str, str] = {}
             for position, name in columns.items():
-                check_text(path, line, cells[position])
-                if (text := from_cell(cells[position]).strip()) not in _NO_VALUE:
+                check_utf8(path, line, cells[position])
+                if (text := unescape_formula(cells[position]).strip()) not in _NO_VALUE:
                     values.setdefault(name, text)
             is_summary = "TrxNb" in columns.values()
             events.append(_from_summary(values) if is_summary else _from_document(values))
@@ -61,7 +61,7 @@ def header_of(path: Path) -> list[str]:
 
 def _columns(header: list[str]) -> dict[int, str]:
     """Each column that we read, by position; none if this is no header of events."""
-    names = [re.sub(r"^(source|fields)(?=.)|keyword$", "", simplified(cell)) for cell in header]
+    names = [re.sub(r"^(source|fields)(?=.)|keyword$", "", simplify_name(cell)) for cell in header]
     summary = {n: _SUMMARY[name] for n, name in enumerate(names) if name in _SUMMARY}
     if {"DcxId", "TrxNb", "Status"} <= set(summary.values()):
         return summary

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.sqlite_files import Format, transaction
+from cormel_import.formats.sqlite_files import SqliteFormat, transaction
 from cormel_import.sources.events.table import FIELDS
 from cormel_import.sources.events.tables import fum_table
 
@@ -19,7 +19,7 @@ _COLUMNS = (
 )
 _CONTENT = ", ".join(_COLUMNS[:-1])
 _SEE, _SEEN = "INSERT OR IGNORE INTO seen VALUES (?)", "SELECT 1 FROM seen WHERE event = ?"
-FORMAT = Format(
+FORMAT = SqliteFormat(
     application_id=0x436F724D,
     version=2,
     tables=(

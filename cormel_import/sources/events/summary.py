@@ -11,7 +11,7 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.json_records import encode_json
 from cormel_import.formats.avro.records import read_records
-from cormel_import.formats.avro.schema import COLUMN_KINDS, Type, parse_schema
+from cormel_import.formats.avro.schema import COLUMN_KINDS, AvroType, parse_schema
 from cormel_import.formats.avro.writer import write_blocks, write_header
 from cormel_import.sources.events.table import FIELDS, NO_TRANSACTION, event_table
 
@@ -34,7 +34,7 @@ SCHEMA = {
 }
 
 
-def holds_events(schema: Type) -> bool:
+def holds_events(schema: AvroType) -> bool:
     return all(
         name in schema.fields
         and {COLUMN_KINDS.get(b.kind) for b in schema.fields[name].branches()}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.formats.text.formula_escaping import FORMULA
+from cormel_import.formats.text.formula_escaping import FORMULA_START
 from cormel_import.sources.events.table import NAMES_TREE
 
 MESSAGE_SEPARATOR = " | "
@@ -53,7 +53,7 @@ def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def write_csv(table: pl.DataFrame, path: Path) -> None:
     """A CSV for a spreadsheet: an apostrophe in front keeps text from running as a formula."""
-    table.with_columns(pl.col(pl.String).str.replace(FORMULA, "'${1}")).write_csv(path)
+    table.with_columns(pl.col(pl.String).str.replace(FORMULA_START, "'${1}")).write_csv(path)
 
 
 def _joined(messages: pl.Expr) -> pl.Expr:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from cormel_import.formats.column_names import name_of, typed_column
-from cormel_import.formats.otlp.wire import Numbers
+from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.graph.tables import ID
 from cormel_import.graph.tables import START as FROM
 from cormel_import.sources.spans.assembly.resources import is_of_resource
@@ -161,7 +161,7 @@ def _error_in_words(spans: pl.DataFrame) -> pl.Expr:
     return pl.coalesce(first_of(MESSAGE), parts.replace("", None), pl.lit("error"))
 
 
-def _with_ancestors(erred: pl.Series, parents: Numbers) -> pl.Series:
+def _with_ancestors(erred: pl.Series, parents: Int64Array) -> pl.Series:
     """An error may pass through spans that do not record it, and is then not the deepest twice."""
     found, rows = erred.to_numpy().copy(), erred.arg_true().to_numpy()
     while len(rows := parents[rows[parents[rows] >= 0]]):

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from cormel_import.engine.workers import Workers
-from cormel_import.formats.avro.table import detached
+from cormel_import.formats.avro.table import detach_text
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion
 from cormel_import.sources.spans.assembly.resources import resources_of
@@ -161,9 +161,9 @@ def _read_frames(
         spans = spans.hstack([c for c in properties.spans if c.name not in assembled.spans])
     events = properties.events if detail.messages else properties.events.clear()
     event_span_keys = assembled.spans.select(SPAN_KEY)[events[SPAN_ROW]]
-    return detached(spans), detached(event_span_keys.hstack(events.drop(SPAN_ROW)))
+    return detach_text(spans), detach_text(event_span_keys.hstack(events.drop(SPAN_ROW)))
 
 
 def _activity_in_range(spills: Spills, buckets: range) -> pl.DataFrame:
-    spans = detached(outlines(spills.read(buckets)).select("service", START))
+    spans = detach_text(outlines(spills.read(buckets)).select("service", START))
     return service_activity(spans.rename({"service": SERVICE, START: START_TIME}))

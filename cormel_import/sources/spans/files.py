@@ -39,7 +39,10 @@ class SpanFiles:
         settings = self.settings
         paths = [file.path for file in self.inputs.files]
         size = self.inputs.size
-        with workspace(settings.workers, size, settings.progress, source.__name__) as (workers, scratch):
+        with workspace(settings.workers, size, settings.progress, source.__name__) as (
+            workers,
+            scratch,
+        ):
             partitions = self._partition(scratch, workers)
             portions = [Portion(buckets) for buckets in partitions.ranges]
             yield SpanFileStore(paths, partitions, workers, scratch, portions)

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import typed_column
-from cormel_import.formats.otlp.attributes import Name
-from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, Type
+from cormel_import.formats.otlp.attributes import AttributeName
+from cormel_import.graph.schema import GraphSchema, Label, MergeRule, Property, RelationshipType
 from cormel_import.graph.values import neo4j_type
 
 TRACE, SPAN, EVENT, RESOURCE, SERVICE = "Trace", "Span", "SpanEvent", "Resource", "Service"
@@ -47,13 +47,13 @@ _INDEXES = {TRACE: _LOOKED_UP, SPAN: ("traceId", "spanId", *_LOOKED_UP, LINK_COU
 Attribute = tuple[str, str, Any]
 
 
-def column_of(owner: str, name: Name, dtype: Any) -> str:
+def column_of(owner: str, name: AttributeName, dtype: Any) -> str:
     """No two attributes get the same name, whatever they are called."""
     text, bare = name.text, re.sub(r"^(attr\.)+", "", name.text)
     if not bare or bare in KEYS[owner] or bare in PROPERTIES[owner]:
         text = f"attr.{text}"
-    if name.turn > 1 or re.search(r"~[0-9]+\Z", text):
-        text = f"{text}~{name.turn}"
+    if name.occurrence > 1 or re.search(r"~[0-9]+\Z", text):
+        text = f"{text}~{name.occurrence}"
     return typed_column(text, neo4j_type(dtype))
 
 
@@ -66,14 +66,14 @@ def schema_with(attributes: Iterable[Attribute] = ()) -> GraphSchema:
         for label, key in KEYS.items()
         if label != LINKS_TO
     }
-    counted = Property(pl.Int64, Repeats.SUM)
+    counted = Property(pl.Int64, MergeRule.SUM)
     types = {
-        "HAS_SPAN": Type(((TRACE, SPAN), (SPAN, SPAN)), merged=False),
-        "HAS_EVENT": Type(((SPAN, EVENT),), merged=False),
-        LINKS_TO: Type(((SPAN, SPAN),), _properties(dtypes[LINKS_TO]), merged=False),
-        "RAN_ON": Type(((SPAN, RESOURCE),), merged=False),
-        "OF": Type(((RESOURCE, SERVICE),)),
-        "CALLS": Type(((SERVICE, SERVICE),), {"calls": counted, "failed": counted}),
+        "HAS_SPAN": RelationshipType(((TRACE, SPAN), (SPAN, SPAN)), merged=False),
+        "HAS_EVENT": RelationshipType(((SPAN, EVENT),), merged=False),
+        LINKS_TO: RelationshipType(((SPAN, SPAN),), _properties(dtypes[LINKS_TO]), merged=False),
+        "RAN_ON": RelationshipType(((SPAN, RESOURCE),), merged=False),
+        "OF": RelationshipType(((RESOURCE, SERVICE),)),
+        "CALLS": RelationshipType(((SERVICE, SERVICE),), {"calls": counted, "failed": counted}),
     }
     return GraphSchema(labels, types)
 

@@ -12,12 +12,12 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.formats.otlp.framing import MAX_MESSAGE_BYTES
 from cormel_import.formats.otlp.json_text import encode
-from cormel_import.formats.otlp.objects import Object, decode
-from cormel_import.formats.otlp.wire import views
+from cormel_import.formats.otlp.objects import JsonObject, decode
+from cormel_import.formats.otlp.wire import view_slices
 from cormel_import.formats.text.json_values import MAX_JSON_BYTES
 from cormel_import.sources.spans.assembly.partitions import Spills
-from cormel_import.sources.spans.assembly.span_frames import RECORD, assemble
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion
+from cormel_import.sources.spans.assembly.span_frames import RECORD, assemble
 
 LINES, ONE_OBJECT, PROTOBUF = range(3)
 FORMS = {
@@ -29,17 +29,17 @@ FORMS = {
 }
 
 
-def as_otlp(spills: Spills, portion: Portion) -> Iterator[Object]:
+def as_otlp(spills: Spills, portion: Portion) -> Iterator[JsonObject]:
     """An object of OTLP's JSON for each trace."""
     found = assemble(read_portion(spills, portion))
     records = found.records.take(found.spans[RECORD].to_numpy())
-    bodies = views(records.data, records.places(0, 1), pa.binary_view())
+    bodies = view_slices(records.data, records.places(0, 1), pa.binary_view())
     spans = found.spans.select("traceId", bodies.alias("body")).with_columns(
         spill=records.heads["spill"].copy(), origin=records.heads["origin"].copy()
     )
 
     @cache
-    def origins(spill: int) -> dict[int, Object]:
+    def origins(spill: int) -> dict[int, JsonObject]:
         wanted = spans.filter(spill=spill).select("origin")
         return {
             own["origin"]: own
@@ -47,7 +47,9 @@ def as_otlp(spills: Spills, portion: Portion) -> Iterator[Object]:
         }
 
     for _, trace in spans.group_by("traceId", maintain_order=True):
-        groups: dict[tuple[bytes, str], dict[tuple[bytes, str], list[Object]]] = defaultdict(dict)
+        groups: dict[tuple[bytes, str], dict[tuple[bytes, str], list[JsonObject]]] = defaultdict(
+            dict
+        )
         for _, body, spill, number in trace.iter_rows():
             origin = origins(spill)[number]
             scopes = groups[origin["resource"], origin["url"]]
@@ -87,7 +89,7 @@ def write_traces(
             stream.write(b"\n]}\n")
 
 
-def _headed(message: str, protobuf: bytes, url: str) -> Object:
+def _headed(message: str, protobuf: bytes, url: str) -> JsonObject:
     return {message.lower(): decode(protobuf, message)} | ({"schemaUrl": url} if url else {})
 
 

@@ -10,11 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.parts import END_ROW, ENTRY, ROW, START_ROW, KeyedPart, Links
-from cormel_import.engine.keyed.pipeline import Resolved
+from cormel_import.engine.keyed.parts import (
+    END_ROW,
+    ENTRY,
+    ROW,
+    START_ROW,
+    KeyedPart,
+    KeyedRelationships,
+)
+from cormel_import.engine.keyed.pipeline import ResolvedGraph
 from cormel_import.engine.source import BuildOutput, KeyedSource
-from cormel_import.engine.spill import partitions, read_spill, spill
-from cormel_import.graph.schema import Ends, GraphSize
+from cormel_import.engine.spill import read_spill, split_range, write_spill
+from cormel_import.graph.schema import GraphSize, RelationshipPattern
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.spans.assembly.origins import described_resources
@@ -58,7 +65,11 @@ class _TraceSource(KeyedSource):
 
     def build(self, *arguments: Any, **options: Any) -> BuildOutput[Any]:
         built = super().build(*arguments, **options)
-        return replace(built, duplicates_merged={SPAN: built.details["counts"].get("repeats", 0)}, inputs={path: {} for path in self.paths})
+        return replace(
+            built,
+            duplicates_merged={SPAN: built.details["counts"].get("repeats", 0)},
+            inputs={path: {} for path in self.paths},
+        )
 
 
 def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
@@ -74,12 +85,12 @@ def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
 
     def plan(_: Any, scratch: Path) -> list[tuple[range, Path | None]]:
         spills = range(len(capture.spills.stems))
-        origins = partitions(spills, len(spills) // _SPILLS_PER_PART + 1)
+        origins = split_range(spills, len(spills) // _SPILLS_PER_PART + 1)
         traces = [(own, scratch / f"outlines-{own.start}") for own in capture.ranges]
         return [*traces, *((own, None) for own in origins)]
 
-    def finish(_: Any, done: Resolved[Any]) -> SourceDetails:
-        loose = sum(len(read_spill(path)) for paths in done.refused.values() for path in paths)
+    def finish(_: Any, done: ResolvedGraph[Any]) -> SourceDetails:
+        loose = sum(len(read_spill(path)) for paths in done.rejected.values() for path in paths)
         done.counts.update(other_signals=capture.other_signals, loose_links=loose)
         return {}
 
@@ -138,15 +149,17 @@ def _traces(found: Assembled, spills: Spills, buckets: range, outlines: Path) ->
         _links(SPAN, LINKS_TO, SPAN, linkers, links[:, 1:3], *said, *numbered),
         _links(SERVICE, "CALLS", SERVICE, calls[:, :1], calls[:, 1:2], *calls[:, 2:]),
     ]
-    spill(spans.select(RECORD, *(n for n in spans.columns if not n.startswith(":"))), outlines)
-    spill(traces, Path(f"{outlines}-traces"))
+    write_spill(
+        spans.select(RECORD, *(n for n in spans.columns if not n.startswith(":"))), outlines
+    )
+    write_spill(traces, Path(f"{outlines}-traces"))
     nodes = {
         TRACE: traces.select("traceId"),
         SPAN: spans.select("traceId", "spanId"),
         EVENT: events,
     }
     again = partial(_nodes, spills, buckets, outlines)
-    return KeyedPart(nodes, relationships, count_spans(found, traces), again=again)
+    return KeyedPart(nodes, relationships, count_spans(found, traces), reread_nodes=again)
 
 
 def _nodes(spills: Spills, buckets: range, outlines: Path) -> dict[str, pl.DataFrame]:
@@ -159,9 +172,13 @@ def _event_keys(buckets: range, count: int) -> pl.Series:
     return (pl.int_range(count, eager=True) + (buckets.start << 32)).alias(EVENT_KEY)
 
 
-def _links(start: str, kind: str, end: str, starts: _Ends, ends: _Ends, *more: pl.Series) -> Links:
+def _links(
+    start: str, kind: str, end: str, starts: _Ends, ends: _Ends, *more: pl.Series
+) -> KeyedRelationships:
     columns = [*_named(starts, START_KEY, START_ROW), *_named(ends, END_KEY, END_ROW), *more]
-    return Links(Ends(start, kind, end), pl.DataFrame(columns), creates=False)
+    return KeyedRelationships(
+        RelationshipPattern(start, kind, end), pl.DataFrame(columns), creates_nodes=False
+    )
 
 
 def _named(ends: _Ends, as_keys: str, as_rows: str) -> list[pl.Series]:

@@ -9,9 +9,9 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest
+from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.workers import Workers
-from cormel_import.formats.avro.table import detached
+from cormel_import.formats.avro.table import detach_text
 from cormel_import.formats.column_names import name_of
 from cormel_import.sources.spans.assembly.partitions import Spills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion, trace_ids_of
@@ -65,12 +65,12 @@ def summaries_of(traces: pl.DataFrame, answers: Sequence[pl.Series]) -> pl.DataF
         pl.col("spans").alias(CALL_COUNT),
     )
     further = traces.select(pl.col("traceId").alias(TRACE_NAME), pl.col("complete").alias(COMPLETE))
-    return as_summaries(rows, answers).hstack(detached(further))
+    return as_summaries(rows, answers).hstack(detach_text(further))
 
 
 def key_hashes(traces: pl.DataFrame) -> pl.Series:
     """Return the KEY_HASH of each row's `traceId`."""
-    return pl.Series(KEY_HASH, digest(traces.select("traceId"))[:, 0])
+    return pl.Series(KEY_HASH, digest_keys(traces.select("traceId"))[:, 0])
 
 
 def _count_spans(spills: Spills, portion: Portion) -> pl.DataFrame:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, as_attributes
-from cormel_import.formats.otlp.schema import ERROR, KINDS
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes
+from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS
 from cormel_import.sources.spans.readers.otlp_json import on_resource
 
 # By kind: the service, what a finding must name, and the fault in words.
@@ -67,7 +67,7 @@ def write_file(plan: FilePlan) -> None:
 
 class _Shop:
     def __init__(self, plan: FilePlan) -> None:
-        self.spans: dict[tuple[str, str], list[Object]] = defaultdict(list)
+        self.spans: dict[tuple[str, str], list[JsonObject]] = defaultdict(list)
         self._plan, self._random = plan, random.Random(f"{plan.seed} {plan.minute}")
         self._trace_id, self._cause = "", ""
 
@@ -128,14 +128,14 @@ class _Shop:
         times: tuple[int, int],
         attributes: dict[str, Any],
         error: str,
-        events: list[Object],
+        events: list[JsonObject],
     ) -> None:
         span = {
             "traceId": self._trace_id,
             "spanId": span_id,
             "parentSpanId": parent,
             "name": name,
-            "kind": KINDS.index(kind),
+            "kind": SPAN_KINDS.index(kind),
             "startTimeUnixNano": str(times[0]),
             "endTimeUnixNano": str(times[1]),
             "attributes": as_attributes(attributes.items()),
@@ -148,7 +148,7 @@ class _Shop:
         return int(milliseconds * _MILLISECOND * self._random.lognormvariate(0, 0.4))
 
 
-def _exception(time: int, message: str) -> Object:
+def _exception(time: int, message: str) -> JsonObject:
     said = {"exception.type": "RuntimeError", "exception.message": message}
     return {
         "timeUnixNano": str(time),

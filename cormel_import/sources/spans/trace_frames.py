@@ -7,7 +7,7 @@ import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.graph.tables import END, ID, START, GraphPart, without_empty_columns
-from cormel_import.graph.values import as_words
+from cormel_import.graph.values import as_display_text
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
 from cormel_import.sources.spans.assembly.structure import PARENT_ROW, TRACE_ROW, linked, traces_of
 from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
@@ -63,7 +63,9 @@ class TraceFrames:
     def export_graph(self) -> GraphPart:
         """Return the graph with properties of the types that GraphML and GEXF have."""
         frames = {TRACE: self.traces, SPAN: self.spans, EVENT: self.events}
-        nodes = {label: _export_properties(label, rows) for label, rows in frames.items() if len(rows)}
+        nodes = {
+            label: _export_properties(label, rows) for label, rows in frames.items() if len(rows)
+        }
         relationships = {
             type_name: rows.with_columns(relType=pl.lit(type_name))
             for type_name, rows in self.edges().items()
@@ -86,5 +88,5 @@ def _export_properties(label: str, rows: pl.DataFrame) -> pl.DataFrame:
     for name, columns in sorted(columns_by_name.items()):
         dtype = columns[0].dtype
         keeps_type = len(columns) == 1 and dtype != pl.Binary and not dtype.is_temporal()
-        properties[name] = pl.coalesce(columns if keeps_type else map(as_words, columns))
+        properties[name] = pl.coalesce(columns if keeps_type else map(as_display_text, columns))
     return rows.select(ID, *(values.alias(name) for name, values in properties.items()))

@@ -16,7 +16,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed.pipeline import Resolved
+from cormel_import.engine.keyed.pipeline import ResolvedGraph
 from cormel_import.engine.source import KeyedSource
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
@@ -25,9 +25,9 @@ from cormel_import.files.rejects import RejectWriter
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.readers import peek_columns
 from cormel_import.graph.schema import GraphSize
-from cormel_import.neo4j.bolt.load_record import LOAD_RECORD
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
+from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
@@ -71,7 +71,7 @@ class MappedInputs:
 
 
 @contextmanager
-def telling_mistakes(document: Document) -> Iterator[None]:
+def locating_mapping_errors(document: Document) -> Iterator[None]:
     """Turn a `MappingError` into an error for the user, with the mapping's file and line."""
     try:
         yield
@@ -102,7 +102,7 @@ def find_inputs(
         mapping_folder = Path(mapping_or_path).parent
     check_frames(frames)
     notices: list[str] = []
-    with telling_mistakes(document):
+    with locating_mapping_errors(document):
         validate_structure(document.data)
         mapping = parse_mapping(document.data, frames)
         history = History.read(mapping, stored, all_new)
@@ -115,7 +115,7 @@ def find_inputs(
         for name, source_files in files.items():
             _check_columns(mapping, mapping.sources[name], source_files)
     for notice in dict.fromkeys(notices):
-        progress.notice(notice)
+        progress.notify(notice)
     return MappedInputs(document, mapping, files, dict(frames), history)
 
 
@@ -154,17 +154,21 @@ def tables_source(
     schema, rules = plan_graph(rules, names, tables, history.stored_labels)
     notes = (note for rule in rules for note in _type_notes(rule, tables[rule.entry.source]))
     for note in dict.fromkeys(notes):
-        workers.progress.notice(note)
+        workers.progress.notify(note)
     jobs = [
         SplitJob(split, table.columns, [rule for rule in rules if rule.entry.source == name])
         for name, table in tables.items()
         for split in table.splits
     ]
 
-    def finish(workers: Workers, resolved: Resolved[Any]) -> dict[str, Any]:
+    def finish(workers: Workers, resolved: ResolvedGraph[Any]) -> SourceDetails:
         row_counts = account_for_rows(schema, rules, jobs, rejects, scratch, workers, resolved)
         history.prepare_append()
-        return {**row_counts, LOAD_RECORD: history.new_load_record()}
+        return SourceDetails(
+            sources=row_counts["sources"],
+            entries=row_counts["entries"],
+            load_record=history.new_load_record(),
+        )
 
     return KeyedSource(
         schema,

@@ -21,7 +21,7 @@ from cormel_import import (
     load,
     query,
 )
-from cormel_import.cli.terminal import LineProgress
+from cormel_import.cli.progress import LineProgress
 from cormel_import.neo4j.bolt import index_builder
 from cormel_import.neo4j.bolt.indexes import index_states, indexes_of
 from cormel_import.neo4j.bolt.sessions import connect
@@ -43,7 +43,7 @@ def states(db):
 
 
 def is_as_loaded(db):
-    return DatabaseFolder(db).current().is_as_loaded()
+    return DatabaseFolder(db).current().is_unchanged_since_load()
 
 
 def interrupt():
@@ -125,7 +125,7 @@ def test_after_a_load_and_its_server_die_within_a_constraint_a_start_finishes_al
         with connect(db, None) as session:
             wait_until(lambda: session.run(filling).data())
         process.send_signal(signal.SIGKILL)
-        selection.stop(DatabaseFolder(db).current(), kill=True)
+        selection.stop_server(DatabaseFolder(db).current(), kill=True)
     assert not db_status(db).indexes_ready
     assert db_start(db).indexes_ready
     assert states(db) == ALL_ONLINE

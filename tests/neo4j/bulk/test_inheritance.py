@@ -98,7 +98,7 @@ def test_a_plugin_works_and_goes_on_and_one_that_stops_the_server_is_named(db, t
 
     load_towns(db, "id", {"id": [2]}, replace=True)
     second = DatabaseFolder(db).current()
-    assert second.is_as_loaded()
+    assert second.is_unchanged_since_load()
     assert (second.path / "conf" / "apoc.conf").exists()
     (second.path / "full").touch()
     with pytest.raises(CormelError, match="quota is used up"):
@@ -126,7 +126,7 @@ def test_commands_wait_for_a_server_that_is_starting_or_stopping(db, tmp_path):
         return query("MATCH (u:Usegment) RETURN u.key AS key", db=db).rows
 
     def servers():
-        return local.processes(DatabaseFolder(db).current())
+        return local.find_processes(DatabaseFolder(db).current())
 
     load(write_trees(tmp_path / "a.avro", [u("a")]), db=db)
     with load_reaching("restart", write_trees(tmp_path / "b.avro", [u("b")]), "--db", db):

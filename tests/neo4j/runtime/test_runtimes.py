@@ -118,7 +118,7 @@ def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
     query("MATCH (n) DETACH DELETE n", db=db)
     assert not db_stop(db).running
     store = DatabaseFolder(db).current()
-    runtime = selection.runtime_for(store, Progress())
+    runtime = selection.runtime_for_store(store, Progress())
     run_admin(
         store, runtime, ["load", "neo4j", "--from-path=.", "--overwrite-destination"], tmp_path
     )

@@ -102,7 +102,7 @@ def test_a_server_whose_folder_is_moved_never_writes_to_the_old_place(db, tmp_pa
     db_stop(db)
     shutil.copytree(db, tmp_path / "other")
     uri = db_start(db).uri
-    (server,) = local.processes(DatabaseFolder(db).current())
+    (server,) = local.find_processes(DatabaseFolder(db).current())
     # Our own commands must not depend on the watchdog having been quick enough.
     watchdog_of(server).kill()
     with stopping(db.rename(tmp_path / "moved")) as moved:
@@ -113,7 +113,7 @@ def test_a_server_whose_folder_is_moved_never_writes_to_the_old_place(db, tmp_pa
         assert (db_status(moved).uri, keys(moved)) == (uri, ["a_1", "mine"])
         assert snapshot(db) == before
 
-        (server,) = local.processes(DatabaseFolder(moved).current())
+        (server,) = local.find_processes(DatabaseFolder(moved).current())
         with stopping(moved.rename(tmp_path / "again")) as again:
             wait_until(lambda: server.status() == psutil.STATUS_ZOMBIE)
             assert keys(again) == ["a_1", "mine"]

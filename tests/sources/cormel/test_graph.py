@@ -46,7 +46,7 @@ def test_a_generated_incident_gives_the_reference_graph(incident, tmp_path, skip
 
 
 def test_the_graph_is_the_same_however_finely_the_work_is_cut(tmp_path, incident, monkeypatch):
-    monkeypatch.setattr(container, "SPAN_BYTES", 60_000)
+    monkeypatch.setattr(container, "SPLIT_BYTES", 60_000)
     monkeypatch.setattr(decoder, "BATCH_BYTES", 70_000)
     monkeypatch.setattr(resolve, "ENTRIES_PER_STEP", 1_000)
     monkeypatch.setattr(build, "LINKS_PER_STEP", 60)

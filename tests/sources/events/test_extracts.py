@@ -183,5 +183,5 @@ def test_a_malformed_extract_is_named_with_the_position(tmp_path, content, cause
 def test_other_json_in_a_folder_is_passed_over_by_name(tmp_path):
     write_json(tmp_path / "ticket.json", {"title": "outage"})
     assert read_inputs(tmp_path).notices == [
-        f"Passed over, with no events to add: {tmp_path}/ticket.json."
+        f"Skipped, with no events to add: {tmp_path}/ticket.json."
     ]

@@ -32,7 +32,7 @@ def test_equal_traces_in_other_forms_give_the_same_graph(tmp_path, form):
 
 
 def test_a_trace_is_assembled_across_files_forms_and_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(wrappings, "PIECE_BYTES", 2_000)
+    monkeypatch.setattr(wrappings, "SPLIT_BYTES", 2_000)
     monkeypatch.setattr(capture, "STEP_BYTES", 5_000)
     spans = random_spans(5, traces=60, plain=True)
     for number, form in enumerate(forms := ["framed", "lines", "Jaeger", "Zipkin", "zstd stream"]):

@@ -11,8 +11,7 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import chunks
-from cormel_import.formats.tabular import workbooks
+from cormel_import.formats.tabular import chunks, workbooks
 from cormel_import.formats.tabular.workbooks import packages
 
 

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.tabular.chunks import Reading, SettingNeededError
+from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError
 from cormel_import.formats.tabular.csv.row_scanner import Dialect, ScannedRows
 
 # The share of a quoted value's lines that must look like rows. A real table has a few odd ones.
@@ -23,7 +23,7 @@ _WINDOWS_PATH = re.compile(rb"\b[A-Za-z]:\\[^\\]")
 
 
 def check_ambiguities(
-    path: Path, data: bytes, line: int, scanned: ScannedRows, dialect: Dialect, options: Reading
+    path: Path, data: bytes, line: int, scanned: ScannedRows, dialect: Dialect, options: ReadOptions
 ) -> None:
     """Check one chunk's text, which starts at `line`, for what the mapping has left open."""
     if options.escape is None and data.find(b"\\", 0, scanned.bytes_consumed) >= 0:
@@ -40,7 +40,7 @@ def check_ambiguities(
 
 
 def _check_escapes(
-    path: Path, data: bytes, line: int, scanned: ScannedRows, dialect: Dialect, options: Reading
+    path: Path, data: bytes, line: int, scanned: ScannedRows, dialect: Dialect, options: ReadOptions
 ) -> None:
     """Look for the backslash escapes that PostgreSQL's COPY and MySQL's OUTFILE write."""
     suspects = [(row.line, '\\"') for row in scanned.malformed if '\\"' in row.text]

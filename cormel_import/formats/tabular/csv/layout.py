@@ -14,9 +14,9 @@ from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
 from cormel_import.formats.tabular.chunks import (
     MAX_ROW_BYTES,
-    Reading,
+    ReadOptions,
     SettingNeededError,
-    folded,
+    fold_name,
     names_from_header,
     title_notices,
 )
@@ -46,7 +46,7 @@ class Layout:
     notices: tuple[str, ...]
 
 
-def find_layout(path: Path, options: Reading) -> Layout:
+def find_layout(path: Path, options: ReadOptions) -> Layout:
     """Read the start of a file, and infer what the mapping has not said about it."""
     skipped_lines, head = _read_head(path, options)
     quote = '"' if options.quote is None else options.quote
@@ -100,7 +100,7 @@ def find_layout(path: Path, options: Reading) -> Layout:
     return Layout(dialect, names, skipped_lines + header_end, notices)
 
 
-def _read_head(path: Path, options: Reading) -> tuple[int, list[str]]:
+def _read_head(path: Path, options: ReadOptions) -> tuple[int, list[str]]:
     """Return how many lines `skip` drops, and the first lines after them with comments blanked."""
     with open_text(path, options.encoding) as stream:
         lines = iter(partial(stream.readline, MAX_ROW_BYTES), "")
@@ -115,7 +115,7 @@ def _line_at(lines: list[str], index: int) -> str:
     return lines[index] if index < len(lines) else ""
 
 
-def _first_row(sample: Sample, options: Reading) -> int:
+def _first_row(sample: Sample, options: ReadOptions) -> int:
     """Return the number of the header in the sample or, without one, of the first row."""
     rows = sample.rows
     if not options.header or options.skip is not None:
@@ -123,8 +123,8 @@ def _first_row(sample: Sample, options: Reading) -> int:
     first = find_header(rows, options.header_score)
     # R leaves the column of row names out of its header, and numbers its rows from 1.
     if first and not sample.score and _lacks_a_name(rows[first - 1], rows[first:]):
-        names = {folded(name) for name in options.columns}
-        is_named = names.issuperset(map(folded, rows[first - 1]))
+        names = {fold_name(name) for name in options.columns}
+        is_named = names.issuperset(map(fold_name, rows[first - 1]))
         if is_named or any(re.fullmatch(r"-?[0-9.]+", cell) for cell in rows[first]):
             return first - 1
     return first
@@ -142,7 +142,7 @@ def _lacks_a_name(header: list[str], body: list[list[str]]) -> bool:
     return bool(header) and is_wider and any(row[-1] for row in rows)
 
 
-def _with_row_name(path: Path, header: list[str], options: Reading) -> list[str]:
+def _with_row_name(path: Path, header: list[str], options: ReadOptions) -> list[str]:
     """Complete a header that is one name short. Raise unless the mapping names every column."""
     names = [_ROW_NAME, *header]
     if len(options.columns) == len(names):
@@ -160,7 +160,7 @@ def _is_rule(line: str) -> bool:
     return "--" in line and bool(_RULE.fullmatch(line))
 
 
-def _has_no_quoting(lines: list[str], separator: str, has_rule: bool, options: Reading) -> bool:
+def _has_no_quoting(lines: list[str], separator: str, has_rule: bool, options: ReadOptions) -> bool:
     """Tell whether the text comes from a program that does not quote, unless it is told to."""
     is_dump = options.escape == "backslash" and separator == "\t"
     if options.quote is not None or not (has_rule or is_dump):

@@ -20,7 +20,7 @@ from cormel_import.formats.tabular.chunks import (
     Chunk,
     ColumnFilter,
     MalformedRow,
-    Reading,
+    ReadOptions,
     save_malformed,
 )
 from cormel_import.formats.tabular.csv.ambiguities import check_ambiguities
@@ -32,12 +32,12 @@ from cormel_import.formats.tabular.text_buffer import TextBuffer
 _TAIL_BYTES = 1 << 16
 
 
-def column_names(path: Path, options: Reading) -> list[str]:
+def column_names(path: Path, options: ReadOptions) -> list[str]:
     """Return the names of the file's columns."""
     return find_layout(path, options).names
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
     """Scan the whole file, and return its chunks."""
     layout = find_layout(path, options)
     columns = list(map(column_for, layout.names))
@@ -77,7 +77,7 @@ def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chun
     return file_chunks
 
 
-def _malformed_rows(scanned: ScannedRows, options: Reading) -> list[MalformedRow]:
+def _malformed_rows(scanned: ScannedRows, options: ReadOptions) -> list[MalformedRow]:
     """Return the broken rows, less the lines known not to be rows: closing lines and comments."""
     return [
         row

@@ -18,7 +18,7 @@ import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
-from cormel_import.files.input_paths import ending_of
+from cormel_import.files.input_paths import extension_of
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.chunks import (
     LINE,
@@ -26,7 +26,7 @@ from cormel_import.formats.tabular.chunks import (
     Chunk,
     ColumnFilter,
     MalformedRow,
-    Reading,
+    ReadOptions,
     read_saved_frame,
     save_frame,
     save_malformed,
@@ -55,7 +55,7 @@ _SURROGATE = r"\\u[dD][89a-fA-F]"
 _INVALID_JSON = "it is not valid JSON"
 
 
-def first_field_names(path: Path, options: Reading) -> list[str]:
+def first_field_names(path: Path, options: ReadOptions) -> list[str]:
     """Return the names of the fields that the file's first records have."""
     with open_text(path, options.encoding) as stream:
         start = stream.read(_FIELD_SAMPLE_CHARACTERS).encode(errors="replace")
@@ -70,7 +70,7 @@ def first_field_names(path: Path, options: Reading) -> list[str]:
     return list(fields)
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Iterator[Chunk]:
     """Scan the whole file, and yield its chunks."""
     with open_text(path, options.encoding) as stream:
         buffer = TextBuffer(path, stream)
@@ -88,14 +88,14 @@ def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> Iterator[
                 return
 
 
-def _detect_framing(path: Path, options: Reading, start: bytes) -> int:
+def _detect_framing(path: Path, options: ReadOptions, start: bytes) -> int:
     """Return how the file's records are set apart: JSON_LINES, CONCATENATED or LIST_ITEMS."""
     text = start[:_FRAMING_SAMPLE_BYTES].lstrip()
     if not text:
         return JSON_LINES
     if text.startswith(b"["):
         return LIST_ITEMS
-    if options.format == "jsonl" or ending_of(path) in (".jsonl", ".ndjson"):
+    if options.format == "jsonl" or extension_of(path) in (".jsonl", ".ndjson"):
         return JSON_LINES
     first_line, _, rest = text.partition(b"\n")
     return JSON_LINES if first_line.rstrip().endswith(b"}") and rest.strip() else CONCATENATED

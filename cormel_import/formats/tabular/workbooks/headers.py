@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from cormel_import.formats.tabular.chunks import Reading, folded
+from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
 from cormel_import.formats.tabular.workbooks.cells import Merge
 from cormel_import.formats.tabular.workbooks.texts import cell_text
 from cormel_import.formats.tabular.workbooks.workbook import Sheet
@@ -16,7 +16,7 @@ def row_texts(sheet: Sheet, row: int) -> list[str]:
     return [_cell_text_at(sheet, row, column) for column in sheet.columns]
 
 
-def header_rows(sheet: Sheet, options: Reading) -> range | None:
+def header_rows(sheet: Sheet, options: ReadOptions) -> range | None:
     """Return the rows of the header, or None for an empty sheet.
 
     Without a header, the range is empty and stops at the first row of data.
@@ -41,7 +41,9 @@ def header_rows(sheet: Sheet, options: Reading) -> range | None:
     return rows
 
 
-def header_names(sheet: Sheet, rows: range, columns: Sequence[int], options: Reading) -> list[str]:
+def header_names(
+    sheet: Sheet, rows: range, columns: Sequence[int], options: ReadOptions
+) -> list[str]:
     """Name each column by its lowest heading.
 
     The headings above it are put in front if the name is not unique, or if the mapping does so.
@@ -59,7 +61,9 @@ def header_names(sheet: Sheet, rows: range, columns: Sequence[int], options: Rea
     names = []
     for column_headings in headings:
         full_name = " ".join(column_headings)
-        needs_full_name = counts[column_headings[-1]] > 1 or folded(full_name) in options.expected
+        needs_full_name = (
+            counts[column_headings[-1]] > 1 or fold_name(full_name) in options.expected_names
+        )
         names.append(full_name if needs_full_name else column_headings[-1])
     return names
 

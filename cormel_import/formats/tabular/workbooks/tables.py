@@ -16,8 +16,8 @@ from cormel_import.formats.tabular.chunks import (
     REPEATED_HEADER_REASON,
     Chunk,
     MalformedRow,
-    Reading,
-    folded,
+    ReadOptions,
+    fold_name,
     names_from_header,
     save_frame,
     save_malformed,
@@ -51,7 +51,7 @@ def filled_sheets(path: Path) -> list[str]:
     return list(filter(workbook.is_filled, workbook.sheet_names))
 
 
-def make_chunks(path: Path, options: Reading, scratch_prefix: Path) -> list[Chunk]:
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
     """Return the chunks of the table on a sheet. A row's line is its number on the sheet."""
     sheet, notices = _load_sheet(path, options.table)
     table = _find_table(path, sheet, options)
@@ -89,11 +89,11 @@ def choose_table(path: Path, names: list[str], wanted: str | None, kind: str) ->
         raise BadFileError(
             path, f"has the {kind}s {', '.join(names) or 'none'}: name one as `{kind}`"
         )
-    by_folded_name = {folded(name): name for name in names}
-    match = wanted if wanted in names else by_folded_name.get(folded(wanted))
+    by_folded_name = {fold_name(name): name for name in names}
+    match = wanted if wanted in names else by_folded_name.get(fold_name(wanted))
     if match:
         return match
-    close_matches = get_close_matches(folded(wanted), by_folded_name, 1)
+    close_matches = get_close_matches(fold_name(wanted), by_folded_name, 1)
     hint = f"did you mean {by_folded_name[close_matches[0]]}? It has" if close_matches else "it has"
     raise BadFileError(path, f"has no {kind} {wanted}: {hint} {', '.join(names)}")
 
@@ -111,7 +111,7 @@ def _load_sheet(path: Path, wanted: str | None) -> tuple[Sheet, tuple[str, ...]]
     return workbook.load(name), (notice,) if hidden and wanted is None else ()
 
 
-def _find_table(path: Path, sheet: Sheet, options: Reading) -> _Table:
+def _find_table(path: Path, sheet: Sheet, options: ReadOptions) -> _Table:
     """Locate the header, the columns and the rows of the table on a sheet."""
     header = header_rows(sheet, options)
     if header is None:
@@ -134,7 +134,7 @@ def _has_values(cells: list[CellValue] | tuple[CellValue, ...]) -> bool:
     return any(cells) or any(cell is not None and cell != "" for cell in cells)
 
 
-def _rejected_rows(table: _Table, options: Reading) -> dict[int, str]:
+def _rejected_rows(table: _Table, options: ReadOptions) -> dict[int, str]:
     """Return the reason for each row that is not data, or that cannot be read."""
     reasons = dict(_invalid_dates(table, options))
     reasons |= dict.fromkeys(
@@ -146,7 +146,7 @@ def _rejected_rows(table: _Table, options: Reading) -> dict[int, str]:
     return {row: reasons[row] for row in table.rows if row in reasons}
 
 
-def _invalid_dates(table: _Table, options: Reading) -> Iterator[tuple[int, str]]:
+def _invalid_dates(table: _Table, options: ReadOptions) -> Iterator[tuple[int, str]]:
     """Yield each row with a date that Excel does not have, and the reason to reject it."""
     for (row, column), serial in table.sheet.scan.invalid_dates.items():
         if column in table.names and options.may_use(table.names[column]):
@@ -186,7 +186,9 @@ def _is_uncalculated_total(sheet: Sheet, row: int) -> bool:
     return has_formulas and is_total_label(next(filter(None, row_texts(sheet, row)), ""))
 
 
-def _check_formulas(path: Path, table: _Table, rejected: dict[int, str], options: Reading) -> None:
+def _check_formulas(
+    path: Path, table: _Table, rejected: dict[int, str], options: ReadOptions
+) -> None:
     """Raise if a formula in a column that the mapping uses has no saved result."""
     cells = [
         (row, column)
@@ -208,7 +210,7 @@ def _check_formulas(path: Path, table: _Table, rejected: dict[int, str], options
         )
 
 
-def _header_notices(path: Path, table: _Table, options: Reading) -> tuple[str, ...]:
+def _header_notices(path: Path, table: _Table, options: ReadOptions) -> tuple[str, ...]:
     """Say where the header is, if anything stands above it or it has several rows."""
     header = table.header
     first = max(options.skip or 0, table.sheet.rows.start)
@@ -220,7 +222,7 @@ def _header_notices(path: Path, table: _Table, options: Reading) -> tuple[str, .
     return notices
 
 
-def _error_notices(path: Path, table: _Table, options: Reading) -> tuple[str, ...]:
+def _error_notices(path: Path, table: _Table, options: ReadOptions) -> tuple[str, ...]:
     """Name the error cells of each column, unless `nulls` lists their error."""
     errors = table.sheet.scan.errors
     by_column: dict[int, list[Position]] = defaultdict(list)
@@ -257,7 +259,7 @@ def _fill_merged_cells(table: _Table) -> None:
 
 
 def _to_frame(
-    table: _Table, rows: list[int], options: Reading
+    table: _Table, rows: list[int], options: ReadOptions
 ) -> tuple[pl.DataFrame, frozenset[str]]:
     """Return these rows, and the columns whose text stands for values of another type."""
     offsets = [row - table.sheet.rows.start for row in rows]

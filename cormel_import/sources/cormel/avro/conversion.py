@@ -10,23 +10,23 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.decompression import first_text
+from cormel_import.files.decompression import read_leading_text
 from cormel_import.formats.avro.container import Container, open_copy
 from cormel_import.formats.avro.json_records import MismatchError, encode_json
-from cormel_import.formats.avro.merging import merged_schema
+from cormel_import.formats.avro.merging import merge_schemas
 from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
 from cormel_import.formats.avro.writer import write_blocks, write_header
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.formats.text.json_values import read_json_values
 from cormel_import.sources.cormel.avro.standard_schema import TREE_SCHEMA
 
 
 def holds_json_trees(path: Path) -> bool:
     """Whether the file's first value is meant as a tree, and not as events."""
-    if not re.search('"(DcxId|TreeId|TSegment)"', first_text(path)):
+    if not re.search('"(DcxId|TreeId|TSegment)"', read_leading_text(path)):
         return False
-    _, value = with_deep_stack(lambda: next(_json_trees(path), (0, None)))
+    _, value = run_with_deep_stack(lambda: next(_json_trees(path), (0, None)))
     names = {name.lower() for name in value} if isinstance(value, dict) else set()
     of_events = {"prefix", "transactionstatus", "trxnb", "_id"}
     return "tsegment" in names or (bool(names & {"dcxid", "treeid"}) and not names & of_events)
@@ -41,7 +41,7 @@ def json_to_avro(path: Path, schema: str | None, scratch: Path) -> Container:
     with NamedTemporaryFile(dir=scratch, prefix="json-", delete=False) as out:
         write_header(out, used, sync)
         try:
-            with_deep_stack(lambda: write_blocks(out, _encoded(path, places, used), sync))
+            run_with_deep_stack(lambda: write_blocks(out, _encoded(path, places, used), sync))
         except BadFileError as error:
             if not schema and error.cause.endswith(" lacks"):
                 error.add_note(
@@ -71,9 +71,9 @@ def _as_json(files: list[Container]) -> Iterator[str]:
 
 def join_avro(files: list[Container], target: Path) -> None:
     """For copies made by one selection. Those in the schema of the result are copied as bytes."""
-    schemas = [file.schema for file in files if file.size > file.body] or [files[0].schema]
+    schemas = [file.schema for file in files if file.size > file.body_start] or [files[0].schema]
     try:
-        schema = schemas[0] if len(set(schemas)) == 1 else merged_schema(schemas)
+        schema = schemas[0] if len(set(schemas)) == 1 else merge_schemas(schemas)
     except SchemaError as error:
         raise CormelError(
             f"The inputs cannot go into one Avro file: {error}. Name a folder with --out."
@@ -83,7 +83,7 @@ def join_avro(files: list[Container], target: Path) -> None:
         for file in files:
             if file.schema == schema:
                 with file.location.open("rb") as source:
-                    source.seek(file.body)
+                    source.seek(file.body_start)
                     shutil.copyfileobj(source, stream)
             else:
                 places = ((f"tree {n:,}", r) for n, r in enumerate(read_records(file), 1))

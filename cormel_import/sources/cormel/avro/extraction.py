@@ -15,7 +15,7 @@ import polars as pl
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.container import FileSplit, open_copy, read_blocks
 from cormel_import.formats.avro.decoder import Batch
-from cormel_import.formats.avro.table import Rows, detached
+from cormel_import.formats.avro.table import RowIndexes, detach_text
 from cormel_import.formats.avro.writer import write_blocks, write_header
 from cormel_import.graph.tables import ID
 from cormel_import.sources.cormel.avro.damage import map_splits
@@ -27,7 +27,7 @@ from cormel_import.sources.events.status import Matches
 from cormel_import.sources.events.table import NAMES_TREE, TRANSACTION, TREE
 
 # The trees to copy from a split: a frame of their keys, their record numbers, or None for all.
-_Wanted = pl.DataFrame | Rows | None
+_Wanted = pl.DataFrame | RowIndexes | None
 _SYNC_MARKER_BYTES = 16
 
 
@@ -70,7 +70,7 @@ def copy_matching(
 
 def copy_rows(
     inputs: TreeInputs,
-    rows: Mapping[FileSplit, Rows],
+    rows: Mapping[FileSplit, RowIndexes],
     workers: Workers,
     scratch: Path,
     collect: str | None = None,
@@ -92,7 +92,7 @@ def count_trees(inputs: TreeInputs, workers: Workers) -> dict[Path, int]:
         tree_keys(inputs, workers)
     counts = {}
     for file in inputs.trees:
-        blocks = read_blocks(FileSplit(file, file.body, file.size), inflated=False)
+        blocks = read_blocks(FileSplit(file, file.body_start, file.size), decompress=False)
         counts[file.path] = sum(block.count for block in blocks)
     return counts
 
@@ -167,7 +167,7 @@ def _copy_split(
         for batch in read_tree_keys(split, collect):
             if collect in batch.tables[U].columns:
                 values = batch.tables[U].series(collect).drop_nulls().cast(pl.String)
-                collected.append(detached(values.unique().to_frame()).to_series())
+                collected.append(detach_text(values.unique().to_frame()).to_series())
             rows = _wanted_rows(batch, wanted, first_record=read)
             read += len(batch)
             kept += len(rows)
@@ -178,7 +178,7 @@ def _copy_split(
     return _CopiedSplit(split.file.path, target, read, kept, collected)
 
 
-def _wanted_rows(batch: Batch, wanted: _Wanted, first_record: int) -> Rows:
+def _wanted_rows(batch: Batch, wanted: _Wanted, first_record: int) -> RowIndexes:
     """Return the wanted rows of a batch that starts at this record of its split."""
     if wanted is None:
         return np.arange(len(batch))
@@ -191,7 +191,7 @@ def _wanted_rows(batch: Batch, wanted: _Wanted, first_record: int) -> Rows:
 
 def _keys_of_split(job: tuple[FileSplit, None]) -> pl.DataFrame:
     split, _ = job
-    return pl.concat(detached(keys_of_batch(batch)) for batch in read_tree_keys(split))
+    return pl.concat(detach_text(keys_of_batch(batch)) for batch in read_tree_keys(split))
 
 
 def _match_split(split: FileSplit, event_keys: pl.DataFrame) -> Matches:

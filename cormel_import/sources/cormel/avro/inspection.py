@@ -12,12 +12,12 @@ from typing import Any
 
 from cormel_import.engine.workers import start_workers
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.input_paths import JSON_ENDINGS, list_files
+from cormel_import.files.input_paths import JSON_EXTENSIONS, list_files
 from cormel_import.files.working_folders import working_folder
-from cormel_import.formats.avro.container import Container, open_container, split
+from cormel_import.formats.avro.container import Container, open_container, split_file
 from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.results.traces import AvroFileStatistics, InspectResult
 from cormel_import.sources.cormel.avro.conversion import holds_json_trees, json_to_avro
 from cormel_import.sources.cormel.avro.schema_check import check_tree_schema, holds_trees
@@ -33,7 +33,9 @@ def statistics(settings: InputSettings) -> InspectResult:
     """Return the counts of each file and of all. Every record is checked on the way."""
     with _open_avro_files(settings) as files:
         has_trees = {file.path: _has_usable_trees(file) for file in files}
-        jobs = [(file_split, has_trees[file.path]) for file in files for file_split in split(file)]
+        jobs = [
+            (file_split, has_trees[file.path]) for file in files for file_split in split_file(file)
+        ]
         size = sum(file.size for file in files)
         with start_workers(settings.workers, size, settings.progress) as workers:
             results = workers.map("count", count_split, jobs)
@@ -66,7 +68,7 @@ def records(settings: InputSettings) -> Iterator[Any]:
     with _open_avro_files(settings) as files:
         for file in files:
             read_some = partial(_take_records, read_records(file))
-            while some_records := with_deep_stack(read_some):
+            while some_records := run_with_deep_stack(read_some):
                 yield from some_records
 
 
@@ -80,16 +82,16 @@ def _open_avro_files(settings: InputSettings) -> Iterator[list[Container]]:
     notices: list[str] = []
     files = []
     with working_folder() as scratch:
-        for listed in list_files(settings.inputs, notices, (".avro", *JSON_ENDINGS)):
+        for listed in list_files(settings.inputs, notices, (".avro", *JSON_EXTENSIONS)):
             path = listed.path
             if format_of(path) != "json":
                 files.append(open_container(path))
-            elif _is_tree_json(path, listed.named):
+            elif _is_tree_json(path, listed.is_explicit):
                 files.append(json_to_avro(path, None, scratch))
-            elif listed.named:
+            elif listed.is_explicit:
                 raise BadFileError(path, "is JSON, and not of trees. For events, use `events`")
             else:
-                notices.append(f"Passed over: {path}.")
+                notices.append(f"Skipped: {path}.")
         if not files:
             raise CormelError(" ".join(["The input has no Avro file, and no trees.", *notices]))
         for notice in notices:

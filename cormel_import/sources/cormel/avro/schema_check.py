@@ -1,17 +1,17 @@
 """Decide whether a file's schema is one of CorMel trees that we can turn into the graph."""
 
-from cormel_import.formats.avro.schema import COLUMN_KINDS, SchemaError, Type
+from cormel_import.formats.avro.schema import COLUMN_KINDS, AvroType, SchemaError
 from cormel_import.graph.schema import KEY
 from cormel_import.sources.cormel.model import SEGMENTS, T, U, child_fields
 
 REQUIRED = {U: {"DcxId": "string", "TreeId": "long"}, T: {"TrxNb": "string"}}
 
 
-def holds_trees(schema: Type) -> bool:
+def holds_trees(schema: AvroType) -> bool:
     return schema.name == "USegment" or "TSegment" in schema.fields
 
 
-def check_tree_schema(schema: Type) -> None:
+def check_tree_schema(schema: AvroType) -> None:
     """Raise SchemaError if the graph cannot be built."""
     todo, seen = [(U, schema)], {(U, schema)}
     while todo:
@@ -27,7 +27,7 @@ def check_tree_schema(schema: Type) -> None:
                 todo += found
 
 
-def _check_fields(label: str, record: Type) -> None:
+def _check_fields(label: str, record: AvroType) -> None:
     for name, kind in REQUIRED.get(label, {}).items():
         if name not in record.fields:
             raise SchemaError(f"{record.name} has no field {name}")

@@ -8,7 +8,7 @@ from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch, Decoder
 from cormel_import.formats.avro.kernel import MAX_DEPTH
-from cormel_import.formats.avro.program import Want
+from cormel_import.formats.avro.program import Projection
 from cormel_import.sources.cormel.avro.schema_check import REQUIRED
 from cormel_import.sources.cormel.model import T, U, child_fields
 
@@ -16,7 +16,7 @@ from cormel_import.sources.cormel.model import T, U, child_fields
 def read_trees(span: FileSplit, labels: tuple[str, ...]) -> Iterator[Batch]:
     """Each table is in input order, whatever the order of the fields in the file's schema."""
     wants = {
-        label: Want(
+        label: Projection(
             {
                 name: child if child in labels else None
                 for name, child in child_fields(label).items()
@@ -35,7 +35,7 @@ def read_trees(span: FileSplit, labels: tuple[str, ...]) -> Iterator[Batch]:
 
 def read_tree_keys(span: FileSplit, also: str | None = None) -> Iterator[Batch]:
     """Only DcxId, TreeId and the field `also`, in a table of Us; the rest is passed over."""
-    want = Want(only=frozenset([*REQUIRED[U], also or "DcxId"]))
+    want = Projection(only=frozenset([*REQUIRED[U], also or "DcxId"]))
     for batch in Decoder(span.file, {U: want}).batches(span):
         _check_required(batch)
         yield batch
@@ -44,9 +44,9 @@ def read_tree_keys(span: FileSplit, also: str | None = None) -> Iterator[Batch]:
 def _check_depth(batch: Batch) -> None:
     table = batch.tables[T]
     if table.depth.max(initial=0) > MAX_DEPTH:
-        place = batch.place(table.root[table.depth.argmax()])
+        place = batch.describe_position(table.root[table.depth.argmax()])
         raise BadFileError(
-            batch.span.file.path,
+            batch.split.file.path,
             f"is refused: {place} nests deeper than the limit of {MAX_DEPTH:,}",
         )
 
@@ -56,5 +56,5 @@ def _check_required(batch: Batch) -> None:
         for name in REQUIRED.get(label, ()) if len(table) else ():
             present = table.present[:, table.columns[name].cell]
             if not present.all():
-                place = batch.place(table.root[present.argmin()])
-                raise BadFileError(batch.span.file.path, f"is refused: {place} has no {name}")
+                place = batch.describe_position(table.root[present.argmin()])
+                raise BadFileError(batch.split.file.path, f"is refused: {place} has no {name}")

@@ -9,7 +9,7 @@ from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch, Decoder
 from cormel_import.results.traces import AvroStatistics
 from cormel_import.sources.cormel.avro.segments import read_trees
-from cormel_import.sources.cormel.avro.timestamps import format_timestamp
+from cormel_import.sources.cormel.avro.timestamps import format_cormel_time
 from cormel_import.sources.cormel.digests import field_digests
 from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
@@ -52,8 +52,8 @@ def total_statistics(batches: list[BatchCounts]) -> AvroStatistics:
         keys_unique=distinct_keys == len(keys),
         segments={label: sum(counts[label] for counts in segment_counts) for label in SEGMENTS},
         max_depth=max((batch.max_depth for batch in batches), default=0),
-        first_time=format_timestamp(min(times)) if times else None,
-        last_time=format_timestamp(max(times)) if times else None,
+        first_time=format_cormel_time(min(times)) if times else None,
+        last_time=format_cormel_time(max(times)) if times else None,
     )
 
 

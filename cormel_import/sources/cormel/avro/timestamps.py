@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cormel_import.formats.text.timestamps import as_iso
+from cormel_import.formats.text.timestamps import format_iso
 
 # Since 1974, each unit has its own range of numbers. These are the upper limits of microseconds,
 # milliseconds and seconds, each with the microseconds in that unit. Larger values are nanoseconds.
@@ -18,9 +18,9 @@ def microseconds(stamps: pl.Expr) -> pl.Expr:
     return converted
 
 
-def format_timestamp(stamp: int) -> str:
+def format_cormel_time(stamp: int) -> str:
     """Return a timestamp in ISO 8601, or as a number if it is no plausible time."""
     try:
-        return as_iso(pl.select(microseconds(pl.lit(stamp, pl.Int64))).item())
+        return format_iso(pl.select(microseconds(pl.lit(stamp, pl.Int64))).item())
     except OverflowError:
         return str(stamp)

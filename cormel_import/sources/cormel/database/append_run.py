@@ -74,7 +74,9 @@ def append_files(settings: InputSettings, target: AppendTarget) -> AppendResult:
     )
 
 
-def _earlier_events(session: Session, store: Path | None, progress: Progress) -> pl.DataFrame | None:
+def _earlier_events(
+    session: Session, store: Path | None, progress: Progress
+) -> pl.DataFrame | None:
     """Return the events that the store keeps. Tell the user if some may be missing."""
     if store is None:
         progress.notify(NOT_KEPT)

@@ -8,7 +8,12 @@ from neo4j import ManagedTransaction
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.neo4j.bolt.write_statements import create_nodes, element_ids, properties, unwind
+from cormel_import.neo4j.bolt.write_statements import (
+    create_nodes,
+    element_ids,
+    property_maps,
+    unwind,
+)
 from cormel_import.sources.cormel.database.links import LINK, match_variants, merge_links
 from cormel_import.sources.cormel.model import SEGMENTS, H, T, U
 from cormel_import.sources.cormel.resolver.sharing import POSITION, TREE
@@ -74,7 +79,7 @@ def _placed(
     variants = f"{match_variants(label, 'row')} RETURN n {{.*, `{_ELEMENT}`: elementId(n)}}"
     stems = nodes[_NATURAL][contested].unique().sort().to_list()
     stored = unwind(transaction, stems, variants).value() if stems else []
-    keys, equals = _give_keys(label, properties(nodes[contested]), stored)
+    keys, equals = _give_keys(label, property_maps(nodes[contested]), stored)
     elements = pl.repeat(None, len(nodes), dtype=pl.String, eager=True).alias(_ELEMENT)
     return nodes.drop(_NATURAL).with_columns(
         nodes[KEY].clone().scatter(contested, pl.Series(keys, dtype=pl.String)),

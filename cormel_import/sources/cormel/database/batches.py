@@ -14,11 +14,11 @@ from cormel_import.engine.workers import start_workers
 from cormel_import.files.outputs import RejectsFile
 from cormel_import.formats.avro.container import Container, open_copy
 from cormel_import.formats.avro.writer import write_blocks, write_header
-from cormel_import.formats.recursion import with_deep_stack
+from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.graph.tables import GraphPart
-from cormel_import.neo4j.bolt.bisection import apply_halving
+from cormel_import.neo4j.bolt.bisection import apply_with_bisection
 from cormel_import.neo4j.bolt.indexes import create_indexes
-from cormel_import.neo4j.bolt.sessions import refusal
+from cormel_import.neo4j.bolt.sessions import try_write
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.avro.conversion import join_avro
 from cormel_import.sources.cormel.avro.segments import read_tree_keys
@@ -63,12 +63,12 @@ def append_trees(
 
     def attempt(whole: Sequence[Tree], ready: GraphPart, batch: Sequence[Tree]) -> str | None:
         graph = ready if batch is whole else graph_of(batch)
-        return refusal(lambda: added.update(session.execute_write(add_graph, graph)), len(batch))
+        return try_write(lambda: added.update(session.execute_write(add_graph, graph)), len(batch))
 
     with progress.stage("append", -(-trees // batch_size)):
         for batch, graph in _one_ahead(_batches(inputs, batch_size), graph_of):
             try:
-                refused += apply_halving(batch, partial(attempt, batch, graph))
+                refused += apply_with_bisection(batch, partial(attempt, batch, graph))
             except Exception as error:
                 error.add_note(
                     f"{added[U]:,} new trees are in. Run again to add the rest and the events."
@@ -83,7 +83,7 @@ def write_rejects(trees: list[Tree], target: RejectsFile, scratch: Path) -> str:
         _copy([t for t in trees if t.file == file], scratch / f"rejects-{n}", trees[0].file.sync)
         for n, file in enumerate(dict.fromkeys(tree.file for tree in trees))
     ]
-    return str(target.write(lambda path: with_deep_stack(partial(join_avro, copies, path))))
+    return str(target.write(lambda path: run_with_deep_stack(partial(join_avro, copies, path))))
 
 
 def _note_order(session: Session, inputs: TreeInputs, progress: Progress) -> None:

@@ -6,7 +6,12 @@ around a test must bind the variable `tree` to that tree's TreeKey. A call under
 
 from collections.abc import Sequence
 
-from cormel_import.neo4j.bolt.cypher_text import exists, having, literal, spelt
+from cormel_import.neo4j.bolt.cypher_text import (
+    exists_subquery,
+    has_any_value,
+    literal,
+    quote_if_needed,
+)
 from cormel_import.sources.cormel.calls import FIELDS
 from cormel_import.tracing.calls import HOP_TIME
 from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
@@ -42,7 +47,7 @@ def condition_test(condition: Condition) -> str:
 def value_test(predicate: FieldEquals, properties: Sequence[str]) -> str:
     """Return the test that a node of the tree has the value in one of these properties."""
     any_node = "(:Usegment {TreeKey: tree})-[r WHERE r.Rel_TreeKey = tree]->*(n)"
-    return exists(any_node, [having("n", properties, predicate.values())])
+    return exists_subquery(any_node, [has_any_value("n", properties, predicate.values())])
 
 
 def error_test() -> str:
@@ -67,11 +72,11 @@ class _TreeVisitor(ConditionVisitor[str, str]):
         return []
 
     def root_equals(self, values: ColumnValues) -> list[str]:
-        return [exists(_ROOT, _equals("u", values))]
+        return [exists_subquery(_ROOT, _equals("u", values))]
 
     def is_named(self, names: Sequence[str]) -> list[str]:
         listed = ",\n".join(map(literal, names))
-        return [exists(_ROOT, [f"u.key IN [\n{listed}]"])]
+        return [exists_subquery(_ROOT, [f"u.key IN [\n{listed}]"])]
 
     def some_call(self, tests: list[str]) -> str:
         return _some_call(tests)
@@ -83,13 +88,16 @@ class _TreeVisitor(ConditionVisitor[str, str]):
         return _equals("t", values)
 
     def has_hop(self, values: ColumnValues) -> list[str]:
-        return [exists("(t)-[:HAS_H {Rel_TreeKey: tree}]->(h)", _equals("h", values))]
+        return [exists_subquery("(t)-[:HAS_H {Rel_TreeKey: tree}]->(h)", _equals("h", values))]
 
     def lacks_child(self, values: ColumnValues) -> list[str]:
-        return [f"NOT {exists(_CHILD, _equals('c', values))}"]
+        return [f"NOT {exists_subquery(_CHILD, _equals('c', values))}"]
 
     def is_deepest_error(self) -> list[str]:
-        return ["t.ReplyErrorCode <> 0", f"NOT {exists(_CHILD, ['c.ReplyErrorCode <> 0'])}"]
+        return [
+            "t.ReplyErrorCode <> 0",
+            f"NOT {exists_subquery(_CHILD, ['c.ReplyErrorCode <> 0'])}",
+        ]
 
     def is_last_call_of(self, caller: str) -> list[str]:
         is_later_call = [
@@ -110,7 +118,7 @@ def _equals(variable: str, values: ColumnValues) -> list[str]:
     tests = []
     for column, value in values.items():
         comparison = "IS NULL" if value is None else f"= {literal(value)}"
-        tests.append(f"{variable}.{spelt(FIELDS.get(column, column))} {comparison}")
+        tests.append(f"{variable}.{quote_if_needed(FIELDS.get(column, column))} {comparison}")
     return tests
 
 
@@ -121,7 +129,7 @@ def _path_to_call(variable: str) -> str:
 
 
 def _some_call(tests: list[str], variable: str = "t") -> str:
-    return exists(_path_to_call(variable), tests)
+    return exists_subquery(_path_to_call(variable), tests)
 
 
 def _seconds(measure: str) -> str:

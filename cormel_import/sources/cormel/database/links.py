@@ -5,7 +5,7 @@ from neo4j import ManagedTransaction
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
-from cormel_import.neo4j.bolt.cypher_text import quoted
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.write_statements import create_relationships, unwind
 from cormel_import.sources.cormel.resolver.sharing import (
     POSITION,
@@ -20,8 +20,8 @@ LINK = {START: pl.String, END: pl.String, TREE[0]: pl.String, TREE[1]: pl.Int64,
 def match_variants(label: str, stem: str) -> str:
     """Cypher that binds `n` to each node whose key is `stem`, with or without a suffix."""
     return (
-        f"CALL (row) {{ MATCH (n:{quoted(label)} {{{KEY}: {stem}}}) RETURN n UNION ALL "
-        f"MATCH (n:{quoted(label)}) WHERE n.{KEY} STARTS WITH {stem} + '~' RETURN n }}"
+        f"CALL (row) {{ MATCH (n:{quote_name(label)} {{{KEY}: {stem}}}) RETURN n UNION ALL "
+        f"MATCH (n:{quote_name(label)}) WHERE n.{KEY} STARTS WITH {stem} + '~' RETURN n }}"
     )
 
 
@@ -46,7 +46,7 @@ def merge_links(
     # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
     cypher = (
         "MATCH (a) WHERE elementId(a) = row[0] "
-        f"CALL (a) {{ MATCH (a)-[r:{quoted(kind)}]->(b) RETURN r, b }} "
+        f"CALL (a) {{ MATCH (a)-[r:{quote_name(kind)}]->(b) RETURN r, b }} "
         "WITH row, r, elementId(b) AS b WHERE b IN row[1] "
         f"RETURN row[0], b, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITION}, "
         f"r.card, r.{TREE_LIST}, elementId(r)"

@@ -8,14 +8,15 @@ from neo4j import ManagedTransaction, Session
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START
-from cormel_import.neo4j.bolt.write_statements import element_ids, properties, unwind
+from cormel_import.neo4j.bolt.write_statements import element_ids, property_maps, unwind
+from cormel_import.results.events import EventAccount
 from cormel_import.sources.cormel.database.links import (
     LINK,
     match_variants,
     merge_links,
 )
 from cormel_import.sources.cormel.model import MESSAGES, T, U
-from cormel_import.sources.events.accounting import EventAccount, EventReports, account
+from cormel_import.sources.events.accounting import EventReports, account
 from cormel_import.sources.events.status import (
     Matches,
     Statuses,
@@ -71,7 +72,7 @@ def apply_events(transaction: ManagedTransaction, events: pl.DataFrame) -> tuple
     for label, kind in MESSAGES.items():
         links = message_links(events, label, matches).rename({KEY: END})
         merge = f"MERGE (x:{label} {{{KEY}: row.{KEY}}}) ON CREATE SET x = row"
-        unwind(transaction, properties(message_nodes(links[END], label)), merge).consume()
+        unwind(transaction, property_maps(message_nodes(links[END], label)), merge).consume()
         ends = [
             links[end].replace_strict(element_ids(transaction, own, links[end]))
             for end, own in ((START, T), (END, label))

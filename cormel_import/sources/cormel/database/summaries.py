@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 from neo4j import Session
 
-from cormel_import.neo4j.bolt.stored_schema import stored_names
+from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.sources.cormel.avro.timestamps import microseconds
 from cormel_import.sources.cormel.calls import SERVICE_FIELDS
 from cormel_import.sources.cormel.database import cypher
@@ -76,5 +76,5 @@ def summarise_stored_trees(
 
 
 def _value_test(session: Session, predicate: FieldEquals) -> str:
-    properties = stored_names(session, predicate.fields(SERVICE_FIELDS))
+    properties = find_property_names(session, predicate.fields(SERVICE_FIELDS))
     return cypher.value_test(predicate, properties) if properties else "null"

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.formats.avro.decoder import Batch
-from cormel_import.formats.avro.table import Rows
+from cormel_import.formats.avro.table import RowIndexes
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
 from cormel_import.sources.cormel.avro.segments import read_trees
@@ -25,11 +25,11 @@ class _Placed:
     """One label's rows in a batch: each row's node, and whether that node occurs more than once."""
 
     spill: Spill
-    distinct: Rows
-    ids: Rows
+    distinct: RowIndexes
+    ids: RowIndexes
     shared: NDArray[np.bool_]
     # The rows that make new nodes, and the suffixes by position among those.
-    new: Rows
+    new: RowIndexes
     suffixes: dict[int, str]
 
 
@@ -52,11 +52,11 @@ def emit_batch(
     return part, unshared
 
 
-def _count_up(count: int, first: int, skipped: Rows, given: Rows) -> Rows:
+def _count_up(count: int, first: int, skipped: RowIndexes, given: RowIndexes) -> RowIndexes:
     """Numbers from `first` on, except that the positions `skipped` have the `given` ones."""
     steps = np.ones(count, np.int64)
     steps[skipped] = 0
-    numbers: Rows = steps.cumsum() + (first - 1)
+    numbers: RowIndexes = steps.cumsum() + (first - 1)
     numbers[skipped] = given
     return numbers
 
@@ -72,12 +72,12 @@ def _place(spill: Spill, fix: Corrections) -> _Placed:
     )
 
 
-def _tree_keys(trees: _Placed, fix: Corrections) -> Rows:
+def _tree_keys(trees: _Placed, fix: Corrections) -> RowIndexes:
     key_groups = _count_up(trees.spill.count, fix.first_group, fix.later_in_group, fix.their_groups)
     return key_groups[trees.distinct] + 1
 
 
-def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.DataFrame:
+def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: RowIndexes) -> pl.DataFrame:
     table, rows = batch.tables[label], placed.new
     if label == H:
         keys = as_hex(placed.spill.key_groups(placed.distinct[rows]))
@@ -89,7 +89,7 @@ def _nodes(batch: Batch, label: str, placed: _Placed, tree_keys: Rows) -> pl.Dat
     # Neo4j fills its property records in column order, and this order wastes the least of them.
     nodes = pl.DataFrame({ID: placed.ids[rows], KEY: keys})
     if label in (U, T):
-        nodes = nodes.with_columns(CormelFile=pl.lit(cormel_file(batch.span.file.path.name)))
+        nodes = nodes.with_columns(CormelFile=pl.lit(cormel_file(batch.split.file.path.name)))
     nodes = nodes.with_columns(*table.properties(rows), nodeType=pl.lit(label))
     if label == U:
         shapes = silhouettes(len(batch), batch.tables[T], batch.tables[H])[rows]

@@ -2,7 +2,7 @@
 
 from cormel_import.engine.workers import Workers
 from cormel_import.files.working_folders import working_folder
-from cormel_import.graph.tables import GraphPart, combine
+from cormel_import.graph.tables import GraphPart, combine_parts
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.resolver.pipeline import build_graph
@@ -11,4 +11,4 @@ from cormel_import.sources.cormel.resolver.pipeline import build_graph
 def whole_graph(inputs: TreeInputs, labels: tuple[str, ...]) -> GraphPart:
     with working_folder() as scratch:
         built = build_graph(inputs, labels, Workers(Progress()), scratch, lambda _, part: part)
-    return combine(built.parts)
+    return combine_parts(built.parts)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from cormel_import.engine.spill import HASHES, hash_pairs, partitions, read_spill, spill
+from cormel_import.engine.spill import HASHES, hash_pairs, read_spill, split_range, write_spill
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.tables import END, START, GraphPart
 from cormel_import.sources.cormel.inputs import TreeInputs
@@ -113,7 +113,7 @@ def _emit(
     for kind, frame in unshared.items():
         if len(frame):
             hashes = hash_pairs(frame[START].to_numpy(), frame[END].to_numpy())
-            links[kind] = spill(frame, scratch / f"links-{name}-{kind}", hashes), len(frame)
+            links[kind] = write_spill(frame, scratch / f"links-{name}-{kind}", hashes), len(frame)
     return _Emitted(write(name, part), matches, links)
 
 
@@ -125,7 +125,7 @@ def _sharing_jobs(emitted: list[_Emitted[R]]) -> list[_SharingJob]:
     for kind in sorted({kind for step in emitted for kind in step.links}):
         spills = [step.links[kind] for step in emitted if kind in step.links]
         steps = sum(count for _, count in spills) // LINKS_PER_STEP + 1
-        for number, hashes in enumerate(partitions(HASHES, steps)):
+        for number, hashes in enumerate(split_range(HASHES, steps)):
             jobs.append((f"shared-{number:03}", kind, [path for path, _ in spills], hashes))
     return jobs
 

@@ -12,9 +12,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.spill import partitions
+from cormel_import.engine.spill import split_range
 from cormel_import.engine.workers import Workers
-from cormel_import.formats.avro.table import Rows
+from cormel_import.formats.avro.table import RowIndexes
 from cormel_import.sources.cormel.resolver.scan import Scanned
 from cormel_import.sources.cormel.resolver.spill import BUCKETS, Extent, Spill, read_entries
 
@@ -34,13 +34,13 @@ class Corrections:
     first_id: int
     first_group: int
     # Distinct numbers, and for each the id of the earlier, equal node.
-    repeats: Rows
-    repeat_ids: Rows
+    repeats: RowIndexes
+    repeat_ids: RowIndexes
     # Distinct numbers, and for each the number of its key group.
-    later_in_group: Rows
-    their_groups: Rows
+    later_in_group: RowIndexes
+    their_groups: RowIndexes
     # The distinct numbers that another batch has too.
-    shared: Rows
+    shared: RowIndexes
     suffixes: dict[int, str]
 
 
@@ -63,7 +63,7 @@ def resolve(
     jobs = [
         (label, ([spill.extent(buckets) for spill in spills[label]], starts[label][:-1]))
         for label in labels
-        for buckets in partitions(range(BUCKETS), int(starts[label][-1]) // ENTRIES_PER_STEP + 1)
+        for buckets in split_range(range(BUCKETS), int(starts[label][-1]) // ENTRIES_PER_STEP + 1)
     ]
     found = workers.map("resolve", find_relatives, [job for _, job in jobs])
     resolved, first_id = {}, 0
@@ -75,7 +75,7 @@ def resolve(
     return resolved
 
 
-def find_relatives(job: tuple[list[Extent], Rows]) -> pl.DataFrame:
+def find_relatives(job: tuple[list[Extent], RowIndexes]) -> pl.DataFrame:
     """The places that are not alone in a key group, each with the first equal and the first."""
     entries = read_entries(*job)
     # Sorting 64 bits is the quickest way to set aside the great majority that stand alone.
@@ -92,7 +92,9 @@ def find_relatives(job: tuple[list[Extent], Rows]) -> pl.DataFrame:
     )
 
 
-def _number(relatives: pl.DataFrame, spills: list[Spill], starts: Rows, first_id: int) -> Resolved:
+def _number(
+    relatives: pl.DataFrame, spills: list[Spill], starts: RowIndexes, first_id: int
+) -> Resolved:
     place, equal, key_group, is_shared = (column.to_numpy() for column in relatives)
     repeats, later_in_group, shared = (
         place[place != equal],
@@ -128,15 +130,15 @@ def _number(relatives: pl.DataFrame, spills: list[Spill], starts: Rows, first_id
     )
 
 
-def _between(places: Rows, start: int, stop: int) -> slice:
+def _between(places: RowIndexes, start: int, stop: int) -> slice:
     return slice(*np.searchsorted(places, [start, stop]).tolist())
 
 
-def _rank(places: Rows, left_out: Rows) -> Rows:
+def _rank(places: RowIndexes, left_out: RowIndexes) -> RowIndexes:
     return places - np.searchsorted(left_out, places)
 
 
-def _suffixes(relatives: pl.DataFrame, spills: list[Spill], starts: Rows) -> pl.DataFrame:
+def _suffixes(relatives: pl.DataFrame, spills: list[Spill], starts: RowIndexes) -> pl.DataFrame:
     """The places whose natural key is taken, in order, each with the next free suffix."""
     tails = {
         int(start) + number: tail

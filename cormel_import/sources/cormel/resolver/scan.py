@@ -11,7 +11,7 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.avro.container import FileSplit
 from cormel_import.formats.avro.decoder import Batch
-from cormel_import.formats.avro.table import Rows
+from cormel_import.formats.avro.table import RowIndexes
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
@@ -51,7 +51,7 @@ def scan_span(job: tuple[FileSplit, Path], labels: tuple[str, ...]) -> list[Scan
     span, stem = job
     return [
         Scanned(
-            batch.span,
+            batch.split,
             {label: _scan(batch, label, Path(f"{stem}-{number}-{label}")) for label in labels},
         )
         for number, batch in enumerate(read_trees(span, labels))
@@ -85,17 +85,17 @@ def _scan(batch: Batch, label: str, path: Path) -> Spill:
     return write_spill(path, distinct, firsts, digests, stems, tails)
 
 
-def _check_length(batch: Batch, label: str, sizes: Rows, rows: Rows) -> None:
+def _check_length(batch: Batch, label: str, sizes: RowIndexes, rows: RowIndexes) -> None:
     if sizes.max() > MAX_INDEXED_BYTES:
-        place = batch.place(batch.tables[label].root[rows[sizes.argmax()]])
+        place = batch.describe_position(batch.tables[label].root[rows[sizes.argmax()]])
         raise BadFileError(
-            batch.span.file.path,
+            batch.split.file.path,
             f"is refused: {place} gives a {label} a key of {sizes.max():,} bytes, and the limit "
             f"for a value that Neo4j indexes is {MAX_INDEXED_BYTES:,}",
         )
 
 
-def _number_distinct(digests: Digests) -> tuple[Rows, Rows]:
+def _number_distinct(digests: Digests) -> tuple[RowIndexes, RowIndexes]:
     """For each row its number among the distinct digests, and for each of those its first row."""
     slots = np.zeros(2 << len(digests).bit_length(), np.int32)
     distinct, firsts = np.empty(len(digests), np.int64), np.empty(len(digests), np.int64)

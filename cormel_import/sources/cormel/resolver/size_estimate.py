@@ -19,19 +19,19 @@ def estimate_size(files: list[Container], labels: tuple[str, ...]) -> GraphSize:
     for file in files[:: len(files) // SAMPLED_FILES + 1]:
         with suppress(BadFileError):
             counts += _sample(file, labels)
-    scale = sum(file.size - file.body for file in files) / max(counts.pop("sampled", 0), 1)
+    scale = sum(file.size - file.body_start for file in files) / max(counts.pop("sampled", 0), 1)
     nodes, links, values, text = (round(counts[name] * scale) for name in _COUNTED)
     advice = "Try --filter-first, --skip-ae or fewer files"
     return GraphSize(nodes, links, values, text, relationship_values=5 * links, advice=advice)
 
 
 def _sample(file: Container, labels: tuple[str, ...]) -> Counter[str]:
-    end = file.body
-    for block in read_blocks(FileSplit(file, file.body, file.size), inflated=False):
-        if (end := block.end) - file.body > SAMPLED_BYTES:
+    end = file.body_start
+    for block in read_blocks(FileSplit(file, file.body_start, file.size), decompress=False):
+        if (end := block.end) - file.body_start > SAMPLED_BYTES:
             break
-    counts = Counter(sampled=end - file.body)
-    for batch in read_trees(FileSplit(file, file.body, end), labels):
+    counts = Counter(sampled=end - file.body_start)
+    for batch in read_trees(FileSplit(file, file.body_start, end), labels):
         for label, table in batch.tables.items():
             if label != U:
                 counts["relationships"] += len(table)

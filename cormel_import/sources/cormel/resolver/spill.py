@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cormel_import.engine.keyed.records import load_into, load_records, save_records
-from cormel_import.formats.avro.table import Rows
+from cormel_import.engine.bucket_files import load_into, load_records, save_records
+from cormel_import.formats.avro.table import RowIndexes
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 from cormel_import.sources.cormel.digests import Digests
@@ -44,7 +44,7 @@ class Spill:
     path: Path
     rows: int
     width: int
-    bucket_starts: Rows
+    bucket_starts: RowIndexes
     # For the rare keys that end like a suffix: that ending, by distinct number.
     tails: dict[int, str]
 
@@ -58,12 +58,12 @@ class Spill:
         count = self.bucket_starts[buckets.stop] - self.bucket_starts[buckets.start]
         return Extent(self.path, self.width, buckets, int(count))
 
-    def numbering(self) -> tuple[Rows, Rows]:
+    def numbering(self) -> tuple[RowIndexes, RowIndexes]:
         """Return each row's distinct number, and each distinct number's first row."""
         both = load_records(_numbering_path(self.path), np.dtype(np.int32), range(2))
         return both[: self.rows].astype(np.int64), both[self.rows :].astype(np.int64)
 
-    def key_groups(self, numbers: Rows) -> Digests:
+    def key_groups(self, numbers: RowIndexes) -> Digests:
         """Return the key group of each of these distinct numbers."""
         entries = read_entries([self.extent(range(BUCKETS))], np.zeros(1, np.int64))
         order = np.empty(self.count, np.int64)
@@ -73,8 +73,8 @@ class Spill:
 
 def write_spill(
     path: Path,
-    distinct: Rows,
-    firsts: Rows,
+    distinct: RowIndexes,
+    firsts: RowIndexes,
     digests: Digests,
     key_groups: Digests | None,
     tails: dict[int, str],
@@ -97,7 +97,7 @@ def write_spill(
     return Spill(path, len(distinct), width, bucket_starts, tails)
 
 
-def read_entries(extents: list[Extent], first_places: Rows) -> NDArray[np.uint64]:
+def read_entries(extents: list[Extent], first_places: RowIndexes) -> NDArray[np.uint64]:
     """Read entries from many batches into one array.
 
     Each batch's value in `first_places` is added to its distinct numbers, which makes them unique

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cormel_import.formats.avro.table import detached
+from cormel_import.formats.avro.table import detach_text
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, GraphPart
 from cormel_import.sources.cormel.model import MESSAGES, T, U
@@ -56,4 +56,4 @@ def _label(
     )
     added = named.select(ID, pl.col(statuses.columns).exclude(key))
     part.nodes[label] = nodes.join(added, on=ID, how="left", maintain_order="left")
-    return detached(named.select(none.columns))
+    return detach_text(named.select(none.columns))

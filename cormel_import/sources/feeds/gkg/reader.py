@@ -9,19 +9,19 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import KeyedPart, Links
+from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
 from cormel_import.engine.source import KeyedSource
 from cormel_import.engine.workers import Workers
 from cormel_import.files.rejects import RejectWriter, spill_reject
 from cormel_import.graph.schema import (
     KEY,
-    Ends,
     GraphSchema,
     GraphSize,
     Label,
+    MergeRule,
     Property,
-    Repeats,
-    Type,
+    RelationshipPattern,
+    RelationshipType,
 )
 from cormel_import.graph.tables import END_KEY, START_KEY
 from cormel_import.results.manifest import SourceDetails
@@ -37,7 +37,7 @@ _ARTICLE |= dict.fromkeys(TONE, _DOUBLE) | {"wordCount": _LONG, "line": _LONG}
 _LOCATION = {"type": _LONG} | dict.fromkeys(("featureId", "country", "adm1", "adm2"), _TEXT)
 _LOCATION |= {"latitude": _DOUBLE, "longitude": _DOUBLE}
 # A count spells a place by its proper name, and a mention as the article did ("American").
-_LOCATION |= {"name": Property(pl.String, Repeats.COMMONEST), ":counted": _TEXT}
+_LOCATION |= {"name": Property(pl.String, MergeRule.MOST_COMMON), ":counted": _TEXT}
 SCHEMA = GraphSchema(
     labels={
         "Article": Label(_ARTICLE, indexes=("time",)),
@@ -47,10 +47,12 @@ SCHEMA = GraphSchema(
         "Group": Label({"count": _LONG, "role": _TEXT}),
     },
     types={
-        "MENTIONS": Type(tuple(("Article", n) for n in (*_NAMED, "Location")), {"count": _LONG}),
-        "SOURCED_FROM": Type((("Event", "Article"),)),
-        "LOCATED_AT": Type((("Event", "Location"),)),
-        "AFFECTS": Type((("Event", "Group"),)),
+        "MENTIONS": RelationshipType(
+            tuple(("Article", n) for n in (*_NAMED, "Location")), {"count": _LONG}
+        ),
+        "SOURCED_FROM": RelationshipType((("Event", "Article"),)),
+        "LOCATED_AT": RelationshipType((("Event", "Location"),)),
+        "AFFECTS": RelationshipType((("Event", "Group"),)),
     },
 )
 
@@ -101,28 +103,34 @@ def _read(split: Split) -> Iterator[KeyedPart]:
 
 def _part(rows: list[tuple[int, Row]], counts: Counter[str]) -> KeyedPart:
     nodes: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    links: dict[Ends, list[tuple[Any, ...]]] = defaultdict(list)
+    links: dict[RelationshipPattern, list[tuple[Any, ...]]] = defaultdict(list)
     for line, row in rows:
         article = row.record_id
         nodes["Article"].append({KEY: article, **row.article, "line": line})
         nodes["Location"] += ({KEY: p.key, "name": p.name, **p.details} for p in row.places)
         mentions = row.mentions | {"Location": Counter(place.key for place in row.places)}
         for label, names in mentions.items():
-            links[Ends("Article", "MENTIONS", label)] += ((article, *n) for n in names.items())
+            links[RelationshipPattern("Article", "MENTIONS", label)] += (
+                (article, *n) for n in names.items()
+            )
         for number, count in enumerate(row.counts, 1):
             event = f"{article}-{number}"
             nodes["Event"].append({KEY: event, "type": count.type, "offset": count.offset})
             nodes["Group"].append({KEY: event, "count": count.number, "role": count.role})
-            links[Ends("Event", "SOURCED_FROM", "Article")].append((event, article))
-            links[Ends("Event", "AFFECTS", "Group")].append((event, event))
+            links[RelationshipPattern("Event", "SOURCED_FROM", "Article")].append((event, article))
+            links[RelationshipPattern("Event", "AFFECTS", "Group")].append((event, event))
             if place := count.place:
                 spelt = {"name": place.name, ":counted": place.name or None}
                 nodes["Location"].append({KEY: place.key, **spelt, **place.details})
-                links[Ends("Event", "LOCATED_AT", "Location")].append((event, place.key))
+                links[RelationshipPattern("Event", "LOCATED_AT", "Location")].append(
+                    (event, place.key)
+                )
     part = KeyedPart(counts=counts)
     for label, found in nodes.items():
         part.nodes[label] = pl.DataFrame(found, SCHEMA.labels[label].dtypes)
     for ends, pairs in links.items():
         schema = {START_KEY: pl.String, END_KEY: pl.String} | SCHEMA.types[ends.type].dtypes
-        part.relationships.append(Links(ends, pl.DataFrame(pairs, schema, orient="row")))
+        part.relationships.append(
+            KeyedRelationships(ends, pl.DataFrame(pairs, schema, orient="row"))
+        )
     return part

@@ -6,7 +6,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.text.delimited import check_text, read_table, simplified
+from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
 from cormel_import.sources.feeds.mail.addresses import addresses
 
 _ADDRESS = ("address", "email", "emailaddress", "mail", "primarysmtpaddress")
@@ -25,11 +25,11 @@ def read_directory(path: Path) -> dict[str, Entry]:
     rows = read_table(path, lambda cells: -1 not in _positions(cells), "address and manager")
     first, header = next(rows)
     own, boss = _positions(header)
-    check_text(path, first, "".join(header))
+    check_utf8(path, first, "".join(header))
     names = {
         n: _property(cell)
         for n, cell in enumerate(header)
-        if n not in (own, boss) and simplified(cell)
+        if n not in (own, boss) and simplify_name(cell)
     }
     if len(set(names.values())) < len(names):
         raise BadFileError(path, f"has two columns of the same name at line {first:,}")
@@ -37,7 +37,7 @@ def read_directory(path: Path) -> dict[str, Entry]:
     for line, cells in rows:
         if cells == header:
             continue
-        check_text(path, line, "".join(cells))
+        check_utf8(path, line, "".join(cells))
         if any(map(str.strip, cells[len(header) :])):
             raise BadFileError(path, f"is malformed: line {line:,} has more fields than its header")
         cells = [normalize("NFC", cell).strip() for cell in cells] + [""] * (
@@ -78,7 +78,7 @@ def ranks(entries: dict[str, Entry]) -> dict[str, int]:
 
 
 def _positions(cells: list[str]) -> list[int]:
-    names = [simplified(cell) for cell in cells]
+    names = [simplify_name(cell) for cell in cells]
     return [
         next((names.index(n) for n in aliases if n in names), -1)
         for aliases in (_ADDRESS, _MANAGER)

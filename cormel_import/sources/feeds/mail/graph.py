@@ -9,16 +9,27 @@ from pathlib import Path
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import KeyedPart, Links
+from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import CormelError
-from cormel_import.graph.schema import KEY, Ends, GraphSchema, GraphSize, Label, Property, Type
+from cormel_import.graph.schema import (
+    KEY,
+    GraphSchema,
+    GraphSize,
+    Label,
+    Property,
+    RelationshipPattern,
+    RelationshipType,
+)
 from cormel_import.graph.tables import END_KEY, START_KEY
 from cormel_import.sources.feeds.mail import deliveries, store
 from cormel_import.sources.feeds.mail.directory import Entry, ranks
 
 PERSON = "Person"
-EMAILED, REPORTS_TO = Ends(PERSON, "EMAILED", PERSON), Ends(PERSON, "REPORTS_TO", PERSON)
+EMAILED, REPORTS_TO = (
+    RelationshipPattern(PERSON, "EMAILED", PERSON),
+    RelationshipPattern(PERSON, "REPORTS_TO", PERSON),
+)
 PAIRS_PER_PART = 500_000
 
 _ENDS = {START_KEY: pl.String, END_KEY: pl.String}
@@ -51,8 +62,8 @@ def mail_source(path: Path, view: View) -> tuple[KeyedSource, str | None]:
     person = Label(properties, ("address",), derived={"address": pl.col(KEY), "domain": _DOMAIN})
     among_people = ((PERSON, PERSON),)
     types = {
-        EMAILED.type: Type(among_people, {"weight": Property(pl.Int64)}),
-        REPORTS_TO.type: Type(among_people),
+        EMAILED.type: RelationshipType(among_people, {"weight": Property(pl.Int64)}),
+        REPORTS_TO.type: RelationshipType(among_people),
     }
     size = GraphSize(people, min(pairs, 200 * people), values=8 * people, text_bytes=150 * people)
     source = KeyedSource(
@@ -80,7 +91,7 @@ def _read(view: View, entries: dict[str, Entry], person: Label, path: Path) -> I
     yield _directory(view, entries, person, Counter(unexpanded=counted.unexpanded))
     emailed = pl.DataFrame(heavy, _ENDS | {"weight": pl.Int64}, orient="row")
     for pairs in emailed.iter_slices(PAIRS_PER_PART):
-        yield KeyedPart(relationships=[Links(EMAILED, pairs)])
+        yield KeyedPart(relationships=[KeyedRelationships(EMAILED, pairs)])
 
 
 def _directory(
@@ -98,5 +109,7 @@ def _directory(
                 reports.append((address, entry.manager))
     nodes = pl.DataFrame(people, person.dtypes)
     return KeyedPart(
-        {PERSON: nodes}, [Links(REPORTS_TO, pl.DataFrame(reports, _ENDS, orient="row"))], counts
+        {PERSON: nodes},
+        [KeyedRelationships(REPORTS_TO, pl.DataFrame(reports, _ENDS, orient="row"))],
+        counts,
     )

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.text.dates import AmbiguousDateError, order_shown_by, parse_timestamp
-from cormel_import.formats.text.delimited import check_text, read_table, simplified
+from cormel_import.formats.text.dates import AmbiguousDateError, infer_date_order, parse_timestamp
+from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
 from cormel_import.sources.feeds.mail.addresses import addresses, is_probe
 
 # Each column by its simplified names: in a log, in an export, and in Exchange Online's reports.
@@ -70,10 +70,10 @@ def read_log(path: Path, zone: tzinfo, order: str | None, counts: Counts) -> Ite
     layout = None
     for line, layout, (when, context, event, message, sender, recipients, related) in _rows(path):
         counts.rows += 1
-        kind = simplified(event)
+        kind = simplify_name(event)
         if layout.is_trace:
             kind = _TRACE_EVENTS.get(kind, RECEIVE)
-        if kind not in (RECEIVE, EXPAND, RESOLVE) or simplified(context) == "journaling":
+        if kind not in (RECEIVE, EXPAND, RESOLVE) or simplify_name(context) == "journaling":
             continue
         if _LOST_LIST.fullmatch(recipients.strip()):
             raise BadFileError(
@@ -81,7 +81,7 @@ def read_log(path: Path, zone: tzinfo, order: str | None, counts: Counts) -> Ite
                 f"has lost its recipients: line {line:,} has {recipients.strip()[:60]} for them. "
                 f"{EXPORT_AGAIN}",
             )
-        check_text(path, line, message + sender + recipients + related)
+        check_utf8(path, line, message + sender + recipients + related)
         senders, receivers = addresses(path, line, sender), addresses(path, line, recipients)
         if not senders or not receivers:
             counts.without_address += kind == RECEIVE
@@ -122,7 +122,7 @@ class _Clock:
         path, text = self._path, text.strip()
         if not self._has_looked and not text[:4].isdecimal():
             times = (cells[0].strip() for *_, cells in _rows(path))
-            orders = (order_shown_by(time, short_years=True) for time in times)
+            orders = (infer_date_order(time, short_years=True) for time in times)
             self._order = next(filter(None, orders), None)
             self._has_looked = True
         try:
@@ -165,7 +165,7 @@ class _Layout:
 
 
 def _layout(cells: list[str]) -> _Layout | None:
-    names = [simplified(cell.lower().strip().removeprefix("#fields:")) for cell in cells]
+    names = [simplify_name(cell.lower().strip().removeprefix("#fields:")) for cell in cells]
     at = {
         column: next((names.index(alias) for alias in aliases if alias in names), -1)
         for column, aliases in _COLUMNS.items()
@@ -189,7 +189,7 @@ def _rows(path: Path) -> Iterator[tuple[int, _Layout, tuple[str, ...]]]:
     for line, cells in rows:
         width, is_comment = len(layout.header), cells[0].startswith("#")
         is_odd = is_comment or len(cells) != width
-        if is_odd or simplified(cells[layout.event_column]) in _COLUMNS["event"]:
+        if is_odd or simplify_name(cells[layout.event_column]) in _COLUMNS["event"]:
             if another := _layout(cells):
                 layout = another
                 continue

@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.sqlite_files import Format, transaction
+from cormel_import.formats.sqlite_files import SqliteFormat, transaction
 from cormel_import.sources.feeds.mail.directory import Entry
 from cormel_import.sources.feeds.mail.logs import RECEIVE, Row
 
@@ -17,7 +17,7 @@ _EMAIL = (
     "(id INTEGER PRIMARY KEY, sender INTEGER NOT NULL REFERENCES node, time TEXT NOT NULL, "
     "message_id TEXT NOT NULL, UNIQUE (message_id, sender))"
 )
-FORMAT = Format(
+FORMAT = SqliteFormat(
     application_id=0x436F4D4C,
     version=2,
     tables=(

@@ -7,9 +7,9 @@ from typing import Any
 from neo4j import ManagedTransaction, Session
 from neo4j.exceptions import ClientError
 
-from cormel_import.neo4j.bolt.bisection import apply_halving
-from cormel_import.neo4j.bolt.cypher_text import quoted
-from cormel_import.neo4j.bolt.sessions import refusal
+from cormel_import.neo4j.bolt.bisection import apply_with_bisection
+from cormel_import.neo4j.bolt.cypher_text import quote_name
+from cormel_import.neo4j.bolt.sessions import try_write
 from cormel_import.neo4j.bolt.write_statements import unwind
 from cormel_import.sources.feeds.messages.folding import EdgeId, Entity, State, changes_of, edges_of
 from cormel_import.sources.feeds.messages.parsing import (
@@ -43,17 +43,17 @@ class Applier:
 
         def attempt(positions: Sequence[int]) -> str | None:
             batch = [messages[position] for position in positions]
-            return refusal(lambda: self._commit(batch), len(batch))
+            return try_write(lambda: self._commit(batch), len(batch))
 
-        return dict(sorted([*reasons.items(), *apply_halving(list(messages), attempt)]))
+        return dict(sorted([*reasons.items(), *apply_with_bisection(list(messages), attempt)]))
 
     def _commit(self, messages: list[Message]) -> None:
         wanted = {
             (c.node[0], name) for c in changes_of(messages) for name in (IDENTITY, *c.dimensions)
         }
         for label, name in sorted(wanted - self._indexed):
-            target = f"IF NOT EXISTS FOR (n:{quoted(label)})"
-            cypher = f"CREATE INDEX {target} ON (n.{quoted(name)})"
+            target = f"IF NOT EXISTS FOR (n:{quote_name(label)})"
+            cypher = f"CREATE INDEX {target} ON (n.{quote_name(name)})"
             if name == IDENTITY:
                 cypher = f"CREATE CONSTRAINT {target} REQUIRE n.{IDENTITY} IS UNIQUE"
             try:
@@ -77,7 +77,9 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
     for label, key in sorted({change.node for change in changes_of(messages)}):
         by_label[label].append(key)
     for label, keys in by_label.items():
-        cypher = f"MERGE (n:{quoted(label)} {{{IDENTITY}: row}}) ON MATCH SET n.{IDENTITY} = row"
+        cypher = (
+            f"MERGE (n:{quote_name(label)} {{{IDENTITY}: row}}) ON MATCH SET n.{IDENTITY} = row"
+        )
         for key, element, properties in each(
             keys, f"{cypher} RETURN row, elementId(n), properties(n)"
         ):
@@ -89,7 +91,7 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
     for kind, some in _by_type(possible).items():
         rows = [(nodes[start], nodes[end], n) for n, (start, _, end) in enumerate(some)]
         cypher = (
-            f"{_ENDS} WITH a, b, row MATCH (a)-[r:{quoted(kind)}]->(b) "
+            f"{_ENDS} WITH a, b, row MATCH (a)-[r:{quote_name(kind)}]->(b) "
             "RETURN row[2], elementId(r), properties(r)"
         )
         for number, element, properties in each(rows, cypher):
@@ -120,7 +122,7 @@ def _transact(transaction: ManagedTransaction, messages: list[Message]) -> None:
         made = [
             (nodes[edge.start], nodes[edge.end], state.edges[edge].properties()) for edge in some
         ]
-        each(made, f"{_ENDS} CREATE (a)-[r:{quoted(kind)}]->(b) SET r = row[2]")
+        each(made, f"{_ENDS} CREATE (a)-[r:{quote_name(kind)}]->(b) SET r = row[2]")
 
 
 def _by_type(edges: list[EdgeId]) -> dict[str, list[EdgeId]]:

@@ -131,7 +131,7 @@ class Consumer:
             for delivery in worn:
                 channel.acknowledge(delivery.tag, and_earlier=False)
             if worn:
-                self.progress.notice(
+                self.progress.notify(
                     f"{len(worn):,} messages went to {self.broker.dead_letters}, because "
                     f"{self.broker.queue} would soon have dropped them."
                 )
@@ -146,11 +146,11 @@ class Consumer:
     def _note_connected(self) -> None:
         if not self.tally.connected:
             self.tally.connected = True
-            self.progress.notice(f"Consuming {self.broker.queue}.")
+            self.progress.notify(f"Consuming {self.broker.queue}.")
 
     def _wait_out(self, error: UnavailableError) -> None:
         if self.tally.connected:
             self.tally.connected = False
             self.tally.outages += 1
-            self.progress.notice(f"{error} Trying again every {RETRY_SECONDS:g} s.")
+            self.progress.notify(f"{error} Trying again every {RETRY_SECONDS:g} s.")
         self.stop.wait(RETRY_SECONDS)

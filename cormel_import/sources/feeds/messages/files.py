@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import first_text, open_input
+from cormel_import.files.decompression import open_input, read_leading_text
 from cormel_import.files.rejects import numbered_lines
 from cormel_import.formats.text.json_values import read_json_values
 
@@ -22,7 +22,7 @@ def check_messages(path: Path) -> None:
 
 def read_messages(path: Path) -> Iterator[tuple[str, bytes]]:
     """Each message as one line of JSON, with its place in the file."""
-    start = first_text(path)
+    start = read_leading_text(path)
     if not start:
         raise BadFileError(path, "is empty")
     if _SPANS_LINES.match(start):

@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import KeyedPart, Links
-from cormel_import.engine.keyed.pipeline import Resolved
+from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
+from cormel_import.engine.keyed.pipeline import ResolvedGraph
 from cormel_import.engine.source import KeyedSource
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files.rejects import RejectWriter, spill_reject
@@ -22,9 +22,9 @@ from cormel_import.graph.schema import (
     GraphSchema,
     GraphSize,
     Label,
+    MergeRule,
     Property,
-    Repeats,
-    Type,
+    RelationshipType,
 )
 from cormel_import.graph.tables import END_KEY, START_KEY
 from cormel_import.results.manifest import SourceDetails
@@ -53,7 +53,7 @@ SCHEMA = GraphSchema(
     {
         label: Label(
             {
-                n: Property(pl.Struct({WHEN: _TIME, VALUE: t}), Repeats.NEWEST)
+                n: Property(pl.Struct({WHEN: _TIME, VALUE: t}), MergeRule.NEWEST)
                 for n, t in fields.items()
             },
             indexes=("username",) if label == "Account" else ("createdAt",),
@@ -61,7 +61,7 @@ SCHEMA = GraphSchema(
         )
         for label, fields in _FIELDS.items()
     },
-    {kind: Type((ends,)) for kind, ends in _ENDS.items()},
+    {kind: RelationshipType((ends,)) for kind, ends in _ENDS.items()},
 )
 
 
@@ -74,7 +74,7 @@ def twitter_source(paths: list[Path], owner: Owner | None, rejects: RejectWriter
         splits.extend((path.absolute(), scratch / f"rejects-{n}") for n, path in enumerate(paths))
         return splits
 
-    def finish(_: Any, done: Resolved[Any]) -> SourceDetails:
+    def finish(_: Any, done: ResolvedGraph[Any]) -> SourceDetails:
         rejects.add_spilled(spill for _, spill in splits)
         if rejects.summary and not done.parts:
             raise CormelError(f"No page can be used. The first: {rejects.summary.first[0]}.")
@@ -143,6 +143,9 @@ def _part(pages: list[Page], counts: Counter[str]) -> KeyedPart:
     keys = {START_KEY: pl.String, END_KEY: pl.String}
     return KeyedPart(
         {label: pl.DataFrame(rows, SCHEMA.labels[label].dtypes) for label, rows in nodes.items()},
-        [Links(ends, pl.DataFrame(links[ends.type], keys, orient="row")) for ends in SCHEMA.ends],
+        [
+            KeyedRelationships(ends, pl.DataFrame(links[ends.type], keys, orient="row"))
+            for ends in SCHEMA.patterns
+        ],
         counts,
     )

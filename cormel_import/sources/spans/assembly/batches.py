@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.spill import spill
+from cormel_import.engine.spill import write_spill
 from cormel_import.formats.otlp.attributes import Attributes, read_attributes
 from cormel_import.formats.otlp.schema import OK, MalformedError
 from cormel_import.formats.otlp.wire import (
-    SIZE,
+    SIZE_MASK,
+    Int64Array,
     Messages,
-    Numbers,
-    padded,
-    places_of,
+    consecutive_slices,
+    join_padded,
     read_messages,
 )
 from cormel_import.sources.spans.assembly import records
@@ -36,14 +36,14 @@ class Batch:
     """`sizes` counts `spans`, `events`, `values` and `bytes`."""
 
     records: Records
-    buckets: Numbers
+    buckets: Int64Array
     origins: pl.DataFrame
     attributes: set[Attribute]
     sizes: Counter[str]
 
     def save(self, stem: Path) -> None:
         records.save(self.records, self.buckets, stem)
-        spill(self.origins, origins_file(stem))
+        write_spill(self.origins, origins_file(stem))
 
 
 def origins_file(stem: Path) -> Path:
@@ -53,15 +53,17 @@ def origins_file(stem: Path) -> Path:
 
 def checked_batch(messages: list[Message]) -> Batch | None:
     """None if they have no spans. What passes here raises no MalformedError in a later step."""
-    data = padded(message.protobuf for message in messages)
-    whole = read_messages(data, places_of([len(own.protobuf) for own in messages]), "Traces")
+    data = join_padded(message.protobuf for message in messages)
+    whole = read_messages(
+        data, consecutive_slices([len(own.protobuf) for own in messages]), "Traces"
+    )
     in_message = whole.items["resourceSpans"]
-    resources = read_messages(data, in_message.places, "ResourceSpans")
+    resources = read_messages(data, in_message.slices, "ResourceSpans")
     in_resource = resources.items["scopeSpans"]
-    scopes = read_messages(data, in_resource.places, "ScopeSpans")
-    if not len((in_scope := scopes.items["spans"]).places):
+    scopes = read_messages(data, in_resource.slices, "ScopeSpans")
+    if not len((in_scope := scopes.items["spans"]).slices):
         return None
-    spans = read_messages(data, in_scope.places, "Span")
+    spans = read_messages(data, in_scope.slices, "Span")
     files = np.array([message.number for message in messages])[in_message.owners]
     groups = pl.DataFrame(
         {"file": files, "resource": resources.bytes("resource"), "url": resources.text("schemaUrl")}
@@ -74,20 +76,20 @@ def checked_batch(messages: list[Message]) -> Batch | None:
     said, saying = _distinct(_said(spans).with_columns(origin=origin))
     further = as_further_attributes(said.with_columns(origins["scope"][said["origin"]]).to_dicts())
     added = [*further, *(name.encode() for name in origins["service"])]
-    places = places_of([len(data), *map(len, added)])[1:]
-    parts = np.column_stack([in_scope.places, places[saying], places[len(further) + origin]])
-    if (parts & SIZE).sum() > 1.5 * MAX_STEP_BYTES:
+    places = consecutive_slices([len(data), *map(len, added)])[1:]
+    parts = np.column_stack([in_scope.slices, places[saying], places[len(further) + origin]])
+    if (parts & SIZE_MASK).sum() > 1.5 * MAX_STEP_BYTES:
         raise MalformedError("has scopes so large that its spans are over the limit for one step")
     heads = np.zeros(len(origin), HEAD)
     digests = np.frombuffer(bytes.fromhex("".join(origins["digest"])), ">u8").reshape(-1, 2)
     heads["resource"], heads["origin"] = digests[origin], origin
     heads["file"] = origins["file"].to_numpy()[origin]
     buckets = records.bucket_of(_checked_ids(spans))
-    found = records.in_buckets(padded([data, *added]), parts, heads, buckets)
+    found = records.in_buckets(join_padded([data, *added]), parts, heads, buckets)
     return _described(found, buckets, origins)
 
 
-def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Numbers]:
+def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Int64Array]:
     """Those, and which of them each row is."""
     distinct = rows.unique(maintain_order=True)
     numbered = rows.join(distinct.with_row_index(), on=rows.columns, maintain_order="left")
@@ -104,19 +106,19 @@ def _said(spans: Messages) -> pl.DataFrame:
 def _checked_ids(spans: Messages) -> Any:
     """Return those of the traces."""
     for name in ("traceId", "spanId"):
-        if not (spans.fields[name] & SIZE).all():
+        if not (spans.fields[name] & SIZE_MASK).all():
             raise MalformedError(f"has a span without a {name}")
     for name in ("spanId", "parentSpanId"):
-        spans.id_places(name, 1)
+        spans.id_slices(name, 1)
     return spans.ids("traceId", 2)
 
 
-def _described(found: Records, buckets: Numbers, origins: pl.DataFrame) -> Batch:
+def _described(found: Records, buckets: Int64Array, origins: pl.DataFrame) -> Batch:
     spans = found.spans()
-    events = read_messages(found.data, spans.items["events"].places, "Event")
-    links = read_messages(found.data, spans.items["links"].places, "Link")
+    events = read_messages(found.data, spans.items["events"].slices, "Event")
+    links = read_messages(found.data, spans.items["links"].slices, "Link")
     for name, words in (("traceId", 2), ("spanId", 1)):
-        links.id_places(name, words)
+        links.id_slices(name, words)
     times = [spans.fields[f"{end}TimeUnixNano"] for end in ("start", "end")]
     if any((own < 0).any() for own in (*times, events.fields["timeUnixNano"])):
         raise MalformedError("has a time past the year 2262")

@@ -9,9 +9,9 @@ import polars as pl
 
 from cormel_import.formats.otlp.attributes import Attributes, read_attributes
 from cormel_import.formats.otlp.json_text import encode
-from cormel_import.formats.otlp.objects import Object, as_attributes, decode, plain
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes, decode, to_python
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.formats.otlp.wire import padded, places_of, read_messages
+from cormel_import.formats.otlp.wire import consecutive_slices, join_padded, read_messages
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
 from cormel_import.sources.spans.model import RESOURCE, UNKNOWN_SERVICE, column_of
 
@@ -39,14 +39,14 @@ def identify(resource: bytes) -> Identity:
         for own in decode(resource, "Resource").get("attributes", ())
     ]
     texts = sorted({json.dumps(pair, sort_keys=True) for pair in pairs})
-    named = next((plain(value) for key, value in pairs if key == "service.name"), None)
+    named = next((to_python(value) for key, value in pairs if key == "service.name"), None)
     service = UNKNOWN_SERVICE if named in (None, "") else str(named)
     if len(service.encode()) > MAX_INDEXED_BYTES:
         raise MalformedError(f"has a service name over the limit of {MAX_INDEXED_BYTES:,} bytes")
     return Identity(hashlib.sha256("\n".join(texts).encode()).hexdigest()[:32], service)
 
 
-def as_further_attributes(rows: list[Object]) -> list[bytes]:
+def as_further_attributes(rows: list[JsonObject]) -> list[bytes]:
     """Each has a `scope`, and what its spans have of SAID. The result may follow their protobuf."""
     spans = []
     for row in rows:
@@ -59,8 +59,8 @@ def as_further_attributes(rows: list[Object]) -> list[bytes]:
 
 
 def resource_attributes(resources: pl.Series) -> Attributes:
-    data = padded(resources)
-    found = read_messages(data, places_of(resources.bin.size()), "Resource")
+    data = join_padded(resources)
+    found = read_messages(data, consecutive_slices(resources.bin.size()), "Resource")
     return read_attributes(data, found.items["attributes"])
 
 

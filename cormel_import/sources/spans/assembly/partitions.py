@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.ranges import range_jobs
-from cormel_import.engine.spill import HASHES, partitions, read_spill
+from cormel_import.engine.keyed.ranges import plan_range_jobs
+from cormel_import.engine.spill import HASHES, read_spill, split_range
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.column_names import name_of
@@ -116,12 +116,12 @@ def partition_spans(
     sorting = partial(scatter, inputs.naming, skip_damaged)
     done = gather(workers.map("sort spans", sorting, groups, names))
     if rows := list(enumerate(spilled for own in done for spilled in own.zipkin_rows)):
-        ranges = range_jobs({"": rows}, {"": HASHES}, scratch / "joined")
+        ranges = plan_range_jobs({"": rows}, {"": HASHES}, scratch / "joined")
         done += gather(workers.map("join rows", partial(scatter_zipkin, frozenset(faults)), ranges))
 
     notices = list(inputs.notices)
     if others := [str(files[n].path) for n, (_, kind) in faults.items() if kind is NoSpansError]:
-        notices.append(f"Passed over, with no spans to add: {', '.join(others)}.")
+        notices.append(f"Skipped, with no spans to add: {', '.join(others)}.")
     unfinished = {}
     with_spans = {number for result in done for number, forms in result.forms.items() if forms}
     for number, cause in (item for result in done for item in result.unfinished.items()):
@@ -132,7 +132,7 @@ def partition_spans(
     warnings = _warnings(done, {n: file.path for n, file in enumerate(files) if n not in faults})
     notices += warnings
     for notice in notices:
-        workers.progress.notice(notice)
+        workers.progress.notify(notice)
     return _captured(done, files, sorted(faults), damaged() | unfinished, notices, warnings)
 
 
@@ -175,7 +175,7 @@ def _captured(
     sizes = sum((own.sizes for own in done), Counter[str]())
     cells = max(sizes["spans"], sizes["events"]) * len(attributes)
     steps = max(sizes["bytes"] // STEP_BYTES, cells // STEP_CELLS) + 1
-    ranges = partitions(BUCKETS, steps)
+    ranges = split_range(BUCKETS, steps)
     return SpanPartitions(spills, ranges, attributes, sizes, read, damaged, notices, warnings)
 
 
@@ -191,7 +191,7 @@ def _grouped(shares: list[Share]) -> list[list[Share]]:
     groups: list[list[Share]] = []
     size = 0
     for share in shares:
-        if not groups or (size := size + share.size + _FILE_BYTES) > wrappings.PIECE_BYTES // 2:
+        if not groups or (size := size + share.size + _FILE_BYTES) > wrappings.SPLIT_BYTES // 2:
             groups.append([])
             size = share.size
         groups[-1].append(share)

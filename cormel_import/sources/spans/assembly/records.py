@@ -9,17 +9,17 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cormel_import.engine.keyed.records import joined, load_into, load_records, save_records
+from cormel_import.engine.bucket_files import concat_records, load_into, load_records, save_records
 from cormel_import.errors import CormelError
 from cormel_import.formats.otlp.wire import (
-    SIZE,
-    Data,
+    SIZE_MASK,
+    ByteArray,
+    Int64Array,
     Messages,
-    Numbers,
-    gathered,
-    places_of,
+    consecutive_slices,
+    gather_slices,
     read_messages,
-    views,
+    view_slices,
 )
 from cormel_import.jit.words import PADDING
 
@@ -45,13 +45,13 @@ HEAD = np.dtype(
 class Records:
     """`starts` has the offset of each one's body in `data`."""
 
-    data: Data
+    data: ByteArray
     heads: NDArray[Any]
-    starts: Numbers
+    starts: Int64Array
 
     @classmethod
-    def in_a_row(cls, data: Data, heads: NDArray[Any]) -> "Records":
-        return cls(data, heads, places_of(sum(heads["sizes"].T)) >> 32)
+    def in_a_row(cls, data: ByteArray, heads: NDArray[Any]) -> "Records":
+        return cls(data, heads, consecutive_slices(sum(heads["sizes"].T)) >> 32)
 
     def __len__(self) -> int:
         return len(self.heads)
@@ -59,7 +59,7 @@ class Records:
     def take(self, rows: Any) -> "Records":
         return Records(self.data, self.heads.take(rows), self.starts[rows])
 
-    def places(self, first: int, stop: int) -> Numbers:
+    def places(self, first: int, stop: int) -> Int64Array:
         """Of these parts of each body."""
         sizes = self.heads["sizes"].T
         return np.asarray(sum(sizes[:first], self.starts) << 32 | sum(sizes[first:stop]), np.int64)
@@ -68,24 +68,26 @@ class Records:
         return read_messages(self.data, self.places(0, 2), "Span")
 
     def services(self) -> pl.Series:
-        return views(self.data, self.places(2, 3), pa.string_view())
+        return view_slices(self.data, self.places(2, 3), pa.string_view())
 
 
-def bucket_of(trace_ids: NDArray[np.uint64]) -> Numbers:
+def bucket_of(trace_ids: NDArray[np.uint64]) -> Int64Array:
     """Ids may be counted up, or have a time in their first bytes."""
     mixed = trace_ids[:, 0] * np.uint64(0x9E3779B97F4A7C15) + trace_ids[:, 1]
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> np.uint64(50), np.int64)
 
 
-def in_buckets(data: Data, parts: Numbers, heads: NDArray[Any], buckets: Numbers) -> Records:
+def in_buckets(
+    data: ByteArray, parts: Int64Array, heads: NDArray[Any], buckets: Int64Array
+) -> Records:
     """`parts` has the three places of each span in `data`."""
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
-    heads["sizes"] = parts & SIZE
-    return Records.in_a_row(gathered(data, parts[order].ravel()), heads.take(order))
+    heads["sizes"] = parts & SIZE_MASK
+    return Records.in_a_row(gather_slices(data, parts[order].ravel()), heads.take(order))
 
 
-def save(records: Records, buckets: Numbers, stem: Path) -> None:
+def save(records: Records, buckets: Int64Array, stem: Path) -> None:
     """`buckets` has that of each record, in any order."""
     save_records(Path(f"{stem}-heads"), records.heads, np.bincount(buckets, minlength=len(BUCKETS)))
     sizes = np.bincount(np.sort(buckets), sum(records.heads["sizes"].T), len(BUCKETS))
@@ -94,7 +96,7 @@ def save(records: Records, buckets: Numbers, stem: Path) -> None:
 
 def load(stems: list[Path], buckets: range) -> Records:
     some = [load_records(Path(f"{stem}-heads"), HEAD, buckets) for stem in stems]
-    heads = joined(some)
+    heads = concat_records(some)
     heads["spill"] = np.repeat(np.arange(len(some)), [len(own) for own in some])
     if heads["sizes"].sum() > MAX_STEP_BYTES:
         raise CormelError(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest
-from cormel_import.engine.keyed.ranges import RangeJob, Spilled, read_range, spill_table
+from cormel_import.engine.keyed.digests import digest_keys
+from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.otlp import framing as wrappings
 from cormel_import.formats.otlp.json_text import JsonError, encode
@@ -30,7 +30,7 @@ class Scattered:
 
     stem: Path
     spills: list[Path] = field(default_factory=list)
-    zipkin_rows: list[Spilled] = field(default_factory=list)
+    zipkin_rows: list[SpilledTable] = field(default_factory=list)
     attributes: set[Attribute] = field(default_factory=set)
     sizes: Counter[str] = field(default_factory=Counter)
     forms: dict[int, set[str]] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Scattered:
         for item in items:
             held.append(item)
             size += len(item.protobuf) if isinstance(item, Message) else 2 * len(item.text)
-            if size >= wrappings.PIECE_BYTES:
+            if size >= wrappings.SPLIT_BYTES:
                 self._spill(held)
                 held, size = [], 0
         self._spill(held)
@@ -56,7 +56,7 @@ class Scattered:
     def _spill(self, items: list[Message | ZipkinRow]) -> None:
         if rows := [vars(item) for item in items if isinstance(item, ZipkinRow)]:
             frame = pl.DataFrame(rows)
-            at = digest(frame.select("trace_id"))[:, 0] >> np.uint64(32)
+            at = digest_keys(frame.select("trace_id"))[:, 0] >> np.uint64(32)
             path = Path(f"{self.stem}-rows-{len(self.zipkin_rows)}")
             self.zipkin_rows.append(spill_table(frame.drop("trace_id"), path, at))
         messages = [item for item in items if isinstance(item, Message)]
@@ -97,7 +97,7 @@ def scatter(naming: Naming, skip_damaged: bool, job: tuple[list[Share], Path]) -
                     if share.number in found.damaged:
                         break
                     yield item
-            except wrappings.CutShortError as error:
+            except wrappings.TruncatedError as error:
                 found.unfinished[share.number] = error.cause
             except BadFileError as error:
                 found.damaged.setdefault(share.number, (error.cause, type(error)))

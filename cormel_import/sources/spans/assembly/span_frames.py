@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.attributes import read_attributes
-from cormel_import.formats.otlp.schema import ERROR, KINDS
-from cormel_import.formats.otlp.wire import Messages, read_messages, views
+from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS
+from cormel_import.formats.otlp.wire import Messages, read_messages, view_slices
 from cormel_import.sources.spans.assembly.records import Records
 from cormel_import.sources.spans.assembly.structure import DURATION, RAN_ON, START, linked
 from cormel_import.sources.spans.model import (
@@ -38,7 +38,7 @@ PLACED = ("spanId", "parentSpanId", "selfMs")
 
 _CONTENT = ":content"
 _ID = ("traceId", "spanId")
-_KINDS = pl.Series([None, *KINDS[1:], None], dtype=pl.String)
+_KINDS = pl.Series([None, *SPAN_KINDS[1:], None], dtype=pl.String)
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def distinct(records: Records) -> Assembled:
     is_twin = spans.select(pl.struct(_ID).is_duplicated()).to_series()
     if not is_twin.any():
         return Assembled(records, spans)
-    bodies = views(records.data, records.places(0, 2), pa.binary_view())
+    bodies = view_slices(records.data, records.places(0, 2), pa.binary_view())
     twins = spans.with_columns(bodies.alias(_CONTENT)).filter(is_twin)
     twins = twins.unique([_CONTENT, RAN_ON], keep="first", maintain_order=True).drop(_CONTENT)
     # Other bytes may still say the same, in another order.
@@ -115,7 +115,7 @@ def outlines(records: Records) -> pl.DataFrame:
         _where(parents[:, 0] > 0, as_hex(parents)).alias("parentSpanId"),
         records.services().alias("service"),
         spans.text("name"),
-        _KINDS.gather(np.clip(spans.fields["kind"], 0, len(KINDS))).alias("kind"),
+        _KINDS.gather(np.clip(spans.fields["kind"], 0, len(SPAN_KINDS))).alias("kind"),
         as_hex(records.heads["resource"]).alias(RAN_ON),
         _where(start > 0, pl.Series(start)).alias(START),
         _where(has_duration, pl.Series(end - start)).alias(DURATION),
@@ -133,7 +133,7 @@ def describe(found: Assembled) -> Described:
     message = read_messages(spans.data, spans.fields["status"], "Status").text("message")
     own = found.spans.with_columns(statusMessage=pl.when(message != "").then(message))
     own = own.select(name for name in (*KEYS[SPAN], *PROPERTIES[SPAN]) if name in own)
-    events = read_messages(spans.data, spans.items["events"].places, "Event")
+    events = read_messages(spans.data, spans.items["events"].slices, "Event")
     time = events.fields["timeUnixNano"]
     event_rows = pl.select(
         pl.Series(SPAN_ROW, spans.items["events"].owners),
@@ -149,7 +149,7 @@ def describe(found: Assembled) -> Described:
 
 
 def links_of(spans: Messages) -> pl.DataFrame:
-    links = read_messages(spans.data, spans.items["links"].places, "Link")
+    links = read_messages(spans.data, spans.items["links"].slices, "Link")
     ends = {"traceId": as_hex(links.ids("traceId", 2)), "spanId": as_hex(links.ids("spanId", 1))}
     rows = pl.DataFrame({SPAN_ROW: spans.items["links"].owners, **ends})
     return rows.hstack([links.text("traceState"), *_attributes(links, LINKS_TO)])

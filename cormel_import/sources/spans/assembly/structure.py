@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.otlp.wire import Numbers
+from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 from cormel_import.sources.spans.model import TIME
@@ -84,7 +84,7 @@ def calls_of(spans: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def depths(parents: Numbers) -> Numbers:
+def depths(parents: Int64Array) -> Int64Array:
     """1 for a span without a loaded parent."""
     found, above = np.ones(len(parents), np.int64), parents.copy()
     while len(rows := np.flatnonzero(above >= 0)):
@@ -97,7 +97,7 @@ def _milliseconds(nanoseconds: pl.Series) -> pl.Series:
     return pl.Series(nanoseconds.to_numpy() / 1e6, nan_to_null=True)
 
 
-def _parents(spans: pl.DataFrame) -> Numbers:
+def _parents(spans: pl.DataFrame) -> Int64Array:
     """Of spans with one id, a child takes that on its own resource, else in its own service, a
     server first; or else the first.
 
@@ -139,7 +139,7 @@ def _parents(spans: pl.DataFrame) -> Numbers:
     return pl.select(chosen.cast(pl.Int64).fill_null(-1)).to_series().to_numpy().copy()
 
 
-def _without_cycles(parents: Numbers) -> Numbers:
+def _without_cycles(parents: Int64Array) -> Int64Array:
     """The earliest span of a cycle loses its parent, so that its trace leads to every span."""
     least = np.arange(len(parents))
     above = np.where(parents < 0, least, parents)

@@ -1,8 +1,8 @@
-"""Run `append` for partitioned spans: add resources, then traces, and then the links between them."""
+"""Run `append` for partitioned spans: add resources, then traces, and then span links."""
 
 from collections import Counter
 
-from cormel_import.neo4j.bolt.counts import graph_counts
+from cormel_import.neo4j.bolt.counts import count_graph
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.progress import Progress
 from cormel_import.results.diagnostics import diagnostics
@@ -24,7 +24,7 @@ def append_partitions(
     schema = schema_with()
     with progress.stage("indexes"):
         create_indexes(session, schema, progress)
-    nodes_before, relationships_before = graph_counts(session, schema.labels, schema.types)
+    nodes_before, relationships_before = count_graph(session, schema.labels, schema.types)
     counts = Counter(other_signals=partitions.other_signals)
     new_spans = 0
     try:
@@ -40,7 +40,7 @@ def append_partitions(
     except BaseException as error:
         error.add_note("Some traces may be in the database. Run again to add the rest.")
         raise
-    nodes, relationships = graph_counts(session, schema.labels, schema.types)
+    nodes, relationships = count_graph(session, schema.labels, schema.types)
     return AppendResult(
         kind="trace",
         nodes=_gains(nodes_before, nodes),

@@ -14,7 +14,7 @@ from neo4j import ManagedTransaction, Session
 
 from cormel_import.graph.tables import END
 from cormel_import.graph.tables import START as FROM
-from cormel_import.neo4j.bolt.write_statements import create_relationships, properties, unwind
+from cormel_import.neo4j.bolt.write_statements import create_relationships, property_maps, unwind
 from cormel_import.sources.spans.assembly.origins import described_resources
 from cormel_import.sources.spans.assembly.span_frames import (
     Assembled,
@@ -165,7 +165,7 @@ def _create(transaction: ManagedTransaction, spans: pl.DataFrame, contents: Cont
         (contents[number][0] | placed, contents[number][1], start, resource)
         for (number, start, resource), placed in zip(
             spans.select(_NUMBER, START, RAN_ON).rows(),
-            properties(spans.select(_PLACED)),
+            property_maps(spans.select(_PLACED)),
             strict=True,
         )
     ]

@@ -1,14 +1,19 @@
 """Translate predicates on distributed traces into Cypher.
 
 The module `calls` derives a call's service, caller, error and times from the spans around it. The
-tests here state the same rules in Cypher. The trace under test is `t`, and a span under test is `s`.
+tests here state the same rules in Cypher. The trace under test is `t`, and the span is `s`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.neo4j.bolt.cypher_text import exists, having, literal, spelt
+from cormel_import.neo4j.bolt.cypher_text import (
+    exists_subquery,
+    has_any_value,
+    literal,
+    quote_if_needed,
+)
 from cormel_import.sources.spans.assembly.resources import is_of_resource
 from cormel_import.sources.spans.calls import FULL_METHOD, ROOT_SPAN, RPC_METHOD, WAITING
 from cormel_import.tracing.calls import CALLER, HOP_TIME, OPERATION, SERVICE
@@ -49,11 +54,11 @@ def value_test(predicate: FieldEquals, properties: Sequence[str], by_method: boo
 
     With `by_method`, the value may also be the service in a full RPC method name.
     """
-    alternatives = [having("n", properties, predicate.values())]
+    alternatives = [has_any_value("n", properties, predicate.values())]
     if by_method:
         alternatives.append(f"{_peer_in_field('n', RPC_METHOD)} = {literal(predicate.text)}")
     any_node = "(:Span {traceId: t.traceId})-[:RAN_ON|HAS_EVENT]->{0,1}(n)"
-    return exists(any_node, [" OR ".join(alternatives)])
+    return exists_subquery(any_node, [" OR ".join(alternatives)])
 
 
 @dataclass(frozen=True)
@@ -85,10 +90,13 @@ class _SpanVisitor(ConditionVisitor[str, str]):
         return ["false"]
 
     def lacks_child(self, values: ColumnValues) -> list[str]:
-        return [f"NOT {exists('(s)-[:HAS_SPAN]->(c)', self._equals('c', values))}"]
+        return [f"NOT {exists_subquery('(s)-[:HAS_SPAN]->(c)', self._equals('c', values))}"]
 
     def is_deepest_error(self) -> list[str]:
-        return [_has_error("s"), f"NOT {exists('(s)-[:HAS_SPAN*]->(c)', [_has_error('c')])}"]
+        return [
+            _has_error("s"),
+            f"NOT {exists_subquery('(s)-[:HAS_SPAN*]->(c)', [_has_error('c')])}",
+        ]
 
     def is_last_call_of(self, caller: str) -> list[str]:
         is_later_call = [
@@ -109,7 +117,7 @@ class _SpanVisitor(ConditionVisitor[str, str]):
         service = values.get(SERVICE)
         tests = []
         for column, value in values.items():
-            name = spelt(name_of(column))
+            name = quote_if_needed(name_of(column))
             if column == SERVICE:
                 tests.append(self._is_call_to(span, value))
             elif column == OPERATION:
@@ -159,7 +167,7 @@ class _SpanVisitor(ConditionVisitor[str, str]):
 
 
 def _peer_in_field(span: str, field: str) -> str:
-    value = f"{span}.{spelt(field)}"
+    value = f"{span}.{quote_if_needed(field)}"
     if field != RPC_METHOD:
         return value
     return f"CASE WHEN {value} =~ {literal(FULL_METHOD)} THEN split({value}, '/')[-2] END"
@@ -174,7 +182,9 @@ def _milliseconds(measure: str) -> str:
 
 def _has_error(span: str) -> str:
     """Return the test that a span has failed, or that a parent which only waits for it has."""
-    failed_parent = exists(f"(p:Span)-[:HAS_SPAN]->({span})", ["p.failed", _only_waits("p")])
+    failed_parent = exists_subquery(
+        f"(p:Span)-[:HAS_SPAN]->({span})", ["p.failed", _only_waits("p")]
+    )
     return f"({span}.failed OR {failed_parent})"
 
 
@@ -187,4 +197,4 @@ def _only_waits(span: str) -> str:
 
 
 def _some_span(tests: list[str], span: str = "s") -> str:
-    return exists(f"({span}:Span {{traceId: t.traceId}})", tests)
+    return exists_subquery(f"({span}:Span {{traceId: t.traceId}})", tests)

@@ -8,7 +8,7 @@ from typing import Self
 import polars as pl
 from neo4j import Session
 
-from cormel_import.neo4j.bolt.stored_schema import stored_names
+from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.progress import Progress
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
 from cormel_import.sources.spans.calls import PEERS, RPC_METHOD
@@ -110,18 +110,20 @@ class SpanDatabaseStore:
         return "UNWIND $ids AS id MATCH (t:Trace {traceId: id})"
 
     def _aggregate(self, expression: str) -> int:
-        (value,) = self.session.run(f"{self._match} RETURN {expression}", ids=self.trace_ids).value()
+        (value,) = self.session.run(
+            f"{self._match} RETURN {expression}", ids=self.trace_ids
+        ).value()
         return int(value)
 
     def _tests(self, predicates: Sequence[Predicate]) -> list[str]:
         """Return the Cypher expression that answers each predicate."""
-        peer_fields = stored_names(self.session, PEERS) if predicates else []
+        peer_fields = find_property_names(self.session, PEERS) if predicates else []
 
         def condition_test(condition: Condition) -> str:
             return f"coalesce({cypher.condition_test(condition, peer_fields)}, false)"
 
         def value_test(predicate: FieldEquals) -> str:
-            properties = stored_names(self.session, predicate.fields(SERVICE_FIELDS))
+            properties = find_property_names(self.session, predicate.fields(SERVICE_FIELDS))
             by_method = not predicate.field and RPC_METHOD in peer_fields
             return cypher.value_test(predicate, properties, by_method) if properties else "null"
 
@@ -130,7 +132,8 @@ class SpanDatabaseStore:
     def _service_activity(self) -> pl.DataFrame:
         query = (
             "MATCH (s:Span) WHERE s.start IS NOT NULL "
-            f"WITH s.service AS service, s.start.epochSeconds AS second, {nanoseconds('s.start')} AS start "
+            f"WITH s.service AS service, s.start.epochSeconds AS second, "
+            f"{nanoseconds('s.start')} AS start "
             "WITH service, second, min(start) AS first, max(start) AS last "
             "RETURN service, first, last"
         )

@@ -56,7 +56,9 @@ def read_stored_spans(transaction: ManagedTransaction, element_ids: pl.Series) -
     return [spans[element_id] for element_id in element_ids]
 
 
-def read_traces(transaction: ManagedTransaction, trace_ids: list[str], detail: Detail) -> TraceFrames:
+def read_traces(
+    transaction: ManagedTransaction, trace_ids: list[str], detail: Detail
+) -> TraceFrames:
     """Return these traces, with as much detail as is wanted."""
     headers = read_span_headers(transaction, trace_ids)
     stored = []

@@ -13,11 +13,11 @@ from typing import cast
 
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
-from cormel_import.files.decompression import AVRO_MAGIC, is_packed, open_input
-from cormel_import.files.input_paths import JSON_ENDINGS, Listed, ending_of, list_files
+from cormel_import.files.decompression import AVRO_MAGIC, is_compressed, open_input
+from cormel_import.files.input_paths import JSON_EXTENSIONS, InputFile, extension_of, list_files
 from cormel_import.formats.avro.container import open_container
-from cormel_import.formats.otlp.framing import Wrapping, wrapping_of
-from cormel_import.formats.text.delimited import simplified
+from cormel_import.formats.otlp.framing import Framing, detect_framing
+from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.formats.text.separators import first_lines, sniff
 from cormel_import.sources.spans.readers.table_columns import (
     ONLY_OF_SPANS,
@@ -41,7 +41,7 @@ class SpanFile:
     """A table has no wrapping, unless it is JSON. One that is not `certain` may be anything."""
 
     path: Path
-    wrapping: Wrapping | None
+    wrapping: Framing | None
     certain: bool
 
 
@@ -56,7 +56,7 @@ class SpanInputs:
     @property
     def size(self) -> int:
         paths = [file.path for file in self.files]
-        return sum(path.stat().st_size * (_PACKING if is_packed(path) else 1) for path in paths)
+        return sum(path.stat().st_size * (_PACKING if is_compressed(path) else 1) for path in paths)
 
 
 def find_traces(paths: Paths, columns: Sequence[str] = ()) -> SpanInputs | None:
@@ -75,32 +75,32 @@ def find_traces(paths: Paths, columns: Sequence[str] = ()) -> SpanInputs | None:
         )
     others = [file for file in listed if kinds[file.path] == "other"]
     for file in others:
-        if file.named:
+        if file.is_explicit:
             found.damaged[file.path] = "is not OTLP, Jaeger's or Zipkin's JSON, or a table of spans"
-    if passed := [str(file.path) for file in others if not file.named]:
-        found.notices.append(f"Passed over, with no spans to add: {', '.join(passed)}.")
+    if passed := [str(file.path) for file in others if not file.is_explicit]:
+        found.notices.append(f"Skipped, with no spans to add: {', '.join(passed)}.")
     return found
 
 
-def _kind(file: Listed, found: SpanInputs) -> str:
+def _kind(file: InputFile, found: SpanInputs) -> str:
     """`traces`, `trees`, `other`, or `doubtful`. What is to be read is added to `found`."""
-    path, ending = file.path, ending_of(file.path)
+    path, ending = file.path, extension_of(file.path)
     if not path.is_file():
         return "other"
     try:
         start = _start_of(path)
     except (BadFileError, PermissionError) as error:
-        if not (file.named or ending in (*JSON_ENDINGS, *_PROTOBUF_ENDINGS)):
+        if not (file.is_explicit or ending in (*JSON_EXTENSIONS, *_PROTOBUF_ENDINGS)):
             return "other"
         found.damaged[path] = getattr(error, "cause", "cannot be read: permission is denied")
         return "traces" if ending in _PROTOBUF_ENDINGS else "doubtful"
-    wrapping, text = wrapping_of(start), start.decode(json.detect_encoding(start), "replace")
-    if wrapping == Wrapping.JSON:
+    wrapping, text = detect_framing(start), start.decode(json.detect_encoding(start), "replace")
+    if wrapping == Framing.JSON:
         outer, inner = _first_names(text)
         if {"dcxid", "tsegment"} <= outer or {"dcxid", "treeid", "tsegments"} <= outer | inner:
             return "trees"
         is_traces = bool(found.naming) or _is_trace_json(outer, inner) or _has_span_hits(text)
-        found.files.append(SpanFile(path, wrapping, certain=is_traces or file.named))
+        found.files.append(SpanFile(path, wrapping, certain=is_traces or file.is_explicit))
         return "traces" if is_traces else "doubtful"
     if start.startswith(AVRO_MAGIC) and not found.naming:
         with suppress(BadFileError):
@@ -108,8 +108,8 @@ def _kind(file: Listed, found: SpanInputs) -> str:
     if wrapping or _is_table(file, start, text, found.naming):
         found.files.append(SpanFile(path, wrapping, certain=True))
         return "traces"
-    if ending in (*JSON_ENDINGS, *_PROTOBUF_ENDINGS):
-        expected = "valid JSON" if ending in JSON_ENDINGS else "OTLP's protobuf"
+    if ending in (*JSON_EXTENSIONS, *_PROTOBUF_ENDINGS):
+        expected = "valid JSON" if ending in JSON_EXTENSIONS else "OTLP's protobuf"
         found.damaged[path] = f"is not {expected}, from its first bytes on" if start else "is empty"
         return "traces" if ending in _PROTOBUF_ENDINGS else "doubtful"
     return "other"
@@ -135,7 +135,7 @@ def _first_names(text: str) -> tuple[set[str], set[str]]:
     depth, names = 0, defaultdict[int, set[str]](set)
     for name, colon, brace in (token.groups() for token in _TOKENS.finditer(text)):
         if colon and depth <= 2:
-            names[depth].add(simplified(name))
+            names[depth].add(simplify_name(name))
         elif brace:
             depth += 1 if brace == "{" else -1
             if not depth and names[1]:
@@ -171,17 +171,17 @@ def _has_span_hits(text: str) -> bool:
     return "traceid" in outer and bool(outer & ONLY_OF_SPANS) and "dcxid" not in outer | inner
 
 
-def _is_table(file: Listed, start: bytes, text: str, naming: Naming) -> bool:
+def _is_table(file: InputFile, start: bytes, text: str, naming: Naming) -> bool:
     is_parquet = start.startswith(b"PAR1")
     if not (naming or is_parquet):
         return bool(sniff(first_lines(io.StringIO(text, newline="")), is_span_table).score)
-    from cormel_import.formats.tabular.chunks import Reading
-    from cormel_import.formats.tabular.readers import ENDINGS, peek_columns
+    from cormel_import.formats.tabular.chunks import ReadOptions
+    from cormel_import.formats.tabular.readers import TABLE_ENDINGS, peek_columns
 
-    if file.named or naming:
-        return file.named or ending_of(file.path) in ENDINGS
+    if file.is_explicit or naming:
+        return file.is_explicit or extension_of(file.path) in TABLE_ENDINGS
     try:
-        return is_span_table(peek_columns(file.path, Reading()) or ())
+        return is_span_table(peek_columns(file.path, ReadOptions()) or ())
     except BadFileError:
         # Its names are at its end. Without that, the first page is all there is to go by.
         return not any(file.path.parent.glob("*.avro"))

@@ -14,22 +14,22 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.framing import (
-    WHOLE,
-    CutShortError,
-    Wrapping,
-    cut,
-    line_at,
+    WHOLE_FILE,
+    Framing,
+    TruncatedError,
+    describe_offset,
     read_messages,
+    split_file,
 )
 from cormel_import.formats.otlp.json_text import (
-    OTHER_SIGNAL,
-    SPANS,
+    HAS_OTHER_SIGNAL,
+    HAS_SPANS,
     JsonError,
     UnfinishedJsonError,
     encode,
     transcode,
 )
-from cormel_import.formats.otlp.objects import Object, is_other_signal
+from cormel_import.formats.otlp.objects import JsonObject, is_other_signal
 from cormel_import.formats.tabular.chunks import Chunk
 from cormel_import.sources.events.completeness import Page, faults_of, page_of
 from cormel_import.sources.spans.readers import responses
@@ -91,7 +91,7 @@ class ZipkinRow:
 def shares_of(naming: Naming, job: tuple[int, SpanFile, Path]) -> list[Share]:
     number, file, stem = job
     if file.wrapping:
-        size, ranges = file.path.stat().st_size, cut(file.path, file.wrapping)
+        size, ranges = file.path.stat().st_size, split_file(file.path, file.wrapping)
         return [Share(number, file, own, min(own.stop, size) - own.start) for own in ranges]
     pieces = table_pieces(file.path, naming, stem)
     return [Share(number, file, piece, piece.bytes) for piece in pieces]
@@ -112,7 +112,7 @@ class Reader:
     pages: list[Page] = field(default_factory=list)
     _tables: dict[tuple[str, ...], SpanRows] = field(default_factory=dict)
     # The `resourceSpans` of spans that stand alone, which are encoded together.
-    _pending: list[Object] = field(default_factory=list)
+    _pending: list[JsonObject] = field(default_factory=list)
 
     def read(self) -> Iterator[Message | ZipkinRow]:
         file, within = self.share.file, self.share.within
@@ -123,9 +123,9 @@ class Reader:
             messages = read_messages(file.path, file.wrapping, within)
             try:
                 yield from self._messages(messages)
-            except CutShortError as error:
+            except TruncatedError as error:
                 # A cut that more data follows is damage, and no unfinished end.
-                if within.stop != WHOLE.stop or _has_more(messages):
+                if within.stop != WHOLE_FILE.stop or _has_more(messages):
                     raise self._error(error.cause) from None
                 raise
         for table in self._tables.values():
@@ -139,7 +139,7 @@ class Reader:
         file = self.share.file
         for at, data in messages:
             where = partial("the message at byte {:,}".format, at)
-            if file.wrapping == Wrapping.JSON:
+            if file.wrapping == Framing.JSON:
                 yield from self._json(data, partial(_line, file.path, at))
             elif data.startswith(b"{"):
                 yield from self._json(data, partial(_same, where()))
@@ -154,17 +154,19 @@ class Reader:
             values = transcode(text)
         except UnfinishedJsonError as error:
             yield from self._json(text[: error.start], place)
-            cause = f"is cut short, at {place(error.at)}, in the value from {place(error.start)}"
-            raise CutShortError(self.share.file.path, cause) from None
+            cause = (
+                f"is cut short, at {place(error.offset)}, in the value from {place(error.start)}"
+            )
+            raise TruncatedError(self.share.file.path, cause) from None
         except JsonError as error:
-            raise self._error(f"{error.cause}, at {place(error.at)}") from None
+            raise self._error(f"{error.cause}, at {place(error.offset)}") from None
         for number, value in enumerate(values, 1):
             where = partial(place, value.text.start)
-            self.warnings += responses.tempo_warnings(text, value.text) if value.marks else ()
-            if value.marks & SPANS:
+            self.warnings += responses.tempo_warnings(text, value.text) if value.flags else ()
+            if value.flags & HAS_SPANS:
                 self.forms.add("OTLP JSON")
                 yield Message(self.share.number, value.protobuf, where)
-            elif value.marks & OTHER_SIGNAL:
+            elif value.flags & HAS_OTHER_SIGNAL:
                 self.other_signals += 1
             else:
                 yield from self._foreign(text[value.text.start : value.text.stop].decode(), where)
@@ -191,7 +193,7 @@ class Reader:
                 response = json.loads(start[0] + text[at:])
             self._check_response(response, has_data=number > 0)
 
-    def _check_response(self, response: Object, has_data: bool) -> None:
+    def _check_response(self, response: JsonObject, has_data: bool) -> None:
         """Note the errors that stand beside `data`, or raise if they stand in its place."""
         if failure := responses.failure_of(response, has_data):
             raise self._error(failure)
@@ -244,7 +246,7 @@ class Reader:
         elif value:
             with self._blaming("value", where):
                 (own,) = transcode(json.dumps(value).encode())
-            if not own.marks:
+            if not own.flags:
                 raise self._no_spans(where)
             yield from self._json(json.dumps(value).encode(), lambda _: where())
 
@@ -255,9 +257,9 @@ class Reader:
         yield from self._object(document, where)
 
     def _table(self, piece: Chunk) -> Iterator[Message]:
-        from cormel_import.formats.tabular.readers import blaming
+        from cormel_import.formats.tabular.readers import reporting_read_errors
 
-        with blaming(piece.file):
+        with reporting_read_errors(piece.file):
             frame = piece.read(lambda _: True)
         frame = frame.cast({name: _without_times(dtype) for name, dtype in frame.schema.items()})
         if piece.schema is None:
@@ -272,7 +274,7 @@ class Reader:
             self._add_rows(header, rows)
             yield from self._rows_so_far(partial(_up_to, rows[-1][1]))
 
-    def _add_rows(self, header: list[str], rows: Iterable[tuple[Object, Where]]) -> None:
+    def _add_rows(self, header: list[str], rows: Iterable[tuple[JsonObject, Where]]) -> None:
         if (table := self._tables.get(tuple(header))) is None:
             is_json = not isinstance(self.share.within, Chunk)
             try:
@@ -292,7 +294,7 @@ class Reader:
             with self._blaming("span", where):
                 yield self._message(resources, where)
 
-    def _message(self, resources: list[Object], where: Where) -> Message:
+    def _message(self, resources: list[JsonObject], where: Where) -> Message:
         return Message(self.share.number, encode([{"resourceSpans": resources}])[0], where)
 
     @contextmanager
@@ -323,12 +325,12 @@ class Reader:
 def _has_more(messages: Iterator[tuple[int, bytes]]) -> bool:
     try:
         return any(data for _, data in messages)
-    except CutShortError:
+    except TruncatedError:
         return False
 
 
 def _line(path: Path, start: int, at: int) -> str:
-    return line_at(path, start + at)
+    return describe_offset(path, start + at)
 
 
 def _same(words: str, _: int) -> str:

@@ -4,7 +4,7 @@ import base64
 from collections import defaultdict
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, as_attributes
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes
 from cormel_import.sources.spans.readers.otlp_json import (
     Pairs,
     from_microseconds,
@@ -19,16 +19,16 @@ from cormel_import.sources.spans.readers.otlp_json import (
 _PARENTS = ("CHILD_OF", "FOLLOWS_FROM")
 
 
-def is_jaeger_trace(value: Object) -> bool:
+def is_jaeger_trace(value: JsonObject) -> bool:
     return isinstance(value.get("spans"), list)
 
 
-def is_jaeger_span(value: Object) -> bool:
+def is_jaeger_span(value: JsonObject) -> bool:
     """Return True for a span that stands alone, as Jaeger stores it in Elasticsearch."""
     return "traceID" in value and "spanID" in value and isinstance(value.get("process"), dict)
 
 
-def from_jaeger(trace: Object) -> list[Object]:
+def from_jaeger(trace: JsonObject) -> list[JsonObject]:
     """Its `resourceSpans`. A `processID` holds within its trace only."""
     processes, own_processes = trace.get("processes") or {}, []
     written_ids = {span["traceID"] for span in trace["spans"] if "traceID" in span}
@@ -44,17 +44,17 @@ def from_jaeger(trace: Object) -> list[Object]:
     return [on_resource(_resource(processes[p]), own) for p, own in spans.items()] + own_processes
 
 
-def _resource(process: Object) -> Pairs:
+def _resource(process: JsonObject) -> Pairs:
     return [("service.name", process["serviceName"]), *_all_tags(process)]
 
 
-def _all_tags(owner: Object) -> Pairs:
+def _all_tags(owner: JsonObject) -> Pairs:
     """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
     fields = (owner.get("tag") or {}).items()
     return _tags(owner.get("tags")) + [(name.replace("@", "."), value) for name, value in fields]
 
 
-def _span(span: Object, long_ids: dict[str, str]) -> Object:
+def _span(span: JsonObject, long_ids: dict[str, str]) -> JsonObject:
     ids = _context(span, long_ids)
     trace_id = ids["traceId"]
     references = [
@@ -82,13 +82,13 @@ def _span(span: Object, long_ids: dict[str, str]) -> Object:
     return with_tags(found, [tag for tag in tags if kind is None or tag[0] != "span.kind"])
 
 
-def _signed(span: Object, field: str) -> int | None:
+def _signed(span: JsonObject, field: str) -> int | None:
     """In nanoseconds. Jaeger writes what is negative as unsigned, as for a span with no end."""
     time = from_microseconds(span.get(field), field)
     return time - (1000 << 64) if time and time >= 1000 << 63 else time
 
 
-def _context(given: Object, long_ids: dict[str, str]) -> Object:
+def _context(given: JsonObject, long_ids: dict[str, str]) -> JsonObject:
     trace_id = hex_id(given["traceID"], 32, "traceID")
     return {
         "traceId": long_ids.get(trace_id, trace_id),
@@ -96,7 +96,7 @@ def _context(given: Object, long_ids: dict[str, str]) -> Object:
     }
 
 
-def _event(log: Object) -> Object:
+def _event(log: JsonObject) -> JsonObject:
     fields = _tags(log.get("fields"))
     named = next((own for own in fields if own[0] == "event" and isinstance(own[1], str)), None)
     return {
@@ -106,7 +106,7 @@ def _event(log: Object) -> Object:
     }
 
 
-def _tags(tags: list[Object] | None) -> Pairs:
+def _tags(tags: list[JsonObject] | None) -> Pairs:
     return [
         (tag["key"], _typed(tag.get("value"), str(tag.get("type")).lower())) for tag in tags or ()
     ]

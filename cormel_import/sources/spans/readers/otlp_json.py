@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, as_attributes
-from cormel_import.formats.otlp.schema import ERROR, KINDS, STATUSES
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes
+from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS, STATUSES
 
 Pairs = list[tuple[str, Any]]
 
@@ -34,14 +34,14 @@ def from_microseconds(given: Any, field: str) -> int | None:
     return int(given) * 1000 + round(given % 1 * 1000)
 
 
-def timed(start: int | None, duration: int | None) -> Object:
+def timed(start: int | None, duration: int | None) -> JsonObject:
     end = 0 if duration is None else (start or 0) + duration
     return {"startTimeUnixNano": start or 0, "endTimeUnixNano": max(end, 0)}
 
 
 def kind_number(given: Any) -> int | None:
     word = str(given).lower().removeprefix("span_kind_").removeprefix("spankind.")
-    return KINDS.index(word) if word in KINDS else None
+    return SPAN_KINDS.index(word) if word in SPAN_KINDS else None
 
 
 def status_number(name: Any) -> int | None:
@@ -50,7 +50,7 @@ def status_number(name: Any) -> int | None:
     return STATUSES.index(word) if word in STATUSES else None
 
 
-def with_tags(span: Object, tags: Pairs) -> Object:
+def with_tags(span: JsonObject, tags: Pairs) -> JsonObject:
     """Return the span with its attributes, and with the status that an exporter wrote as tags."""
     values = dict(tags)
     for code_tag, message_tag in _STATUS_TAGS.items():
@@ -89,7 +89,9 @@ def long_trace_ids(trace_ids: Iterable[str]) -> dict[str, str]:
     return {short: ids.pop() for short, ids in candidates.items() if len(ids) == 1}
 
 
-def on_resource(resource: Pairs, spans: Iterable[Object], scope: Object | None = None) -> Object:
+def on_resource(
+    resource: Pairs, spans: Iterable[JsonObject], scope: JsonObject | None = None
+) -> JsonObject:
     return {
         "resource": {"attributes": as_attributes(resource)},
         "scopeSpans": [{"scope": scope, "spans": list(spans)}],

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, as_attributes
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes
 from cormel_import.sources.spans.readers.otlp_json import (
     hex_id,
     kind_number,
@@ -16,18 +16,18 @@ from cormel_import.sources.spans.readers.table_times import nanoseconds_of
 _STATE_ENTRY = re.compile(r"\{key=([^,{}]+), value=([^,}]*)\}")
 
 
-def is_console_span(value: Object) -> bool:
+def is_console_span(value: JsonObject) -> bool:
     """Return True if the value has its ids where the console exporter puts them."""
     context = value.get("context")
     return isinstance(context, dict) and "trace_id" in context and "parent_id" in value
 
 
-def is_console_log(value: Object) -> bool:
+def is_console_log(value: JsonObject) -> bool:
     """Return True for a log record, which the SDK prints to the same console."""
     return "severity_number" in value and "body" in value
 
 
-def from_console(span: Object) -> Object:
+def from_console(span: JsonObject) -> JsonObject:
     """Return the `resourceSpans` entry that holds this span."""
     status = span.get("status") or {}
     code = status_number(status.get("status_code", "unset"))
@@ -47,11 +47,11 @@ def from_console(span: Object) -> Object:
         "links": [_link(link) for link in span.get("links") or ()],
     }
     # Older SDKs print the resource's attributes without a wrapper.
-    attributes: Object = resource["attributes"] if "schema_url" in resource else resource
+    attributes: JsonObject = resource["attributes"] if "schema_url" in resource else resource
     return on_resource(list(attributes.items()), [translated])
 
 
-def _context(context: Object) -> Object:
+def _context(context: JsonObject) -> JsonObject:
     entries = _STATE_ENTRY.findall(context.get("trace_state") or "")
     return {
         "traceId": _id(context["trace_id"], 32, "trace_id"),
@@ -60,7 +60,7 @@ def _context(context: Object) -> Object:
     }
 
 
-def _event(event: Object) -> Object:
+def _event(event: JsonObject) -> JsonObject:
     return {
         "name": event.get("name"),
         "timeUnixNano": _time(event, "timestamp"),
@@ -68,7 +68,7 @@ def _event(event: Object) -> Object:
     }
 
 
-def _link(link: Object) -> Object:
+def _link(link: JsonObject) -> JsonObject:
     return _context(link["context"]) | {"attributes": _attributes(link)}
 
 
@@ -76,9 +76,9 @@ def _id(value: Any, digits: int, field: str) -> str:
     return hex_id(value.removeprefix("0x"), digits, field)
 
 
-def _time(owner: Object, field: str) -> int | None:
+def _time(owner: JsonObject, field: str) -> int | None:
     return nanoseconds_of(owner[field], field) if owner.get(field) else None
 
 
-def _attributes(owner: Object) -> list[Object]:
+def _attributes(owner: JsonObject) -> list[JsonObject]:
     return as_attributes((owner.get("attributes") or {}).items())

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object
-from cormel_import.formats.text.delimited import simplified
+from cormel_import.formats.otlp.objects import JsonObject
+from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span
 from cormel_import.sources.spans.readers.table_columns import ONLY_OF_SPANS, is_span_table
 from cormel_import.sources.spans.readers.zipkin import is_zipkin_row
@@ -39,7 +39,7 @@ def tempo_warnings(text: bytes, within: range) -> Iterator[str]:
         yield f"Tempo calls its trace partial{message}"
 
 
-def failure_of(response: Object, has_data: bool) -> str | None:
+def failure_of(response: JsonObject, has_data: bool) -> str | None:
     """Return why a response with `data` cannot be used, in words that continue its file's name."""
     if response.get("exception"):
         return f"ends with ClickHouse's error: {_quoted(response['exception'])}"
@@ -48,7 +48,7 @@ def failure_of(response: Object, has_data: bool) -> str | None:
     return None
 
 
-def jaeger_warnings(response: Object) -> Iterator[str]:
+def jaeger_warnings(response: JsonObject) -> Iterator[str]:
     """Yield a warning for each error that Jaeger reports beside its traces."""
     errors = response.get("errors") or []
     errors = errors if isinstance(errors, list) else [errors]
@@ -60,7 +60,7 @@ def jaeger_warnings(response: Object) -> Iterator[str]:
         yield f"Jaeger reports {len(errors) - _MOST_ERRORS:,} more errors"
 
 
-def search_hits(response: Object) -> list[Any] | None:
+def search_hits(response: JsonObject) -> list[Any] | None:
     """Return the hits of an Elasticsearch or OpenSearch response, or None for any other value."""
     outer = response.get("hits")
     hits = outer.get("hits") if isinstance(outer, dict) else None
@@ -73,7 +73,7 @@ def is_span_document(document: Any) -> bool:
         return False
     if is_jaeger_span(document) or is_zipkin_row(document):
         return True
-    return is_span_table(document) and not ONLY_OF_SPANS.isdisjoint(map(simplified, document))
+    return is_span_table(document) and not ONLY_OF_SPANS.isdisjoint(map(simplify_name, document))
 
 
 def _quoted(value: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cormel_import.errors import CormelError
-from cormel_import.formats.text.delimited import simplified
+from cormel_import.formats.text.delimited import simplify_name
 
 # In nanoseconds.
 UNITS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -44,14 +44,14 @@ Naming = dict[str, Column]
 
 
 def parse_naming(given: Sequence[str]) -> Naming:
-    fields, naming = {simplified(name): name for name in _USUAL}, Naming()
+    fields, naming = {simplify_name(name): name for name in _USUAL}, Naming()
     for own in given:
         field, _, name = (part.strip() for part in own.partition("="))
-        if simplified(field) not in fields or not name:
+        if simplify_name(field) not in fields or not name:
             raise CormelError(
                 f"--column {own} is not FIELD=COLUMN, with a field among {', '.join(_USUAL)}."
             )
-        field = fields[simplified(field)]
+        field = fields[simplify_name(field)]
         if field in naming:
             raise CormelError(f"--column names the column of {field} twice.")
         bare, _, unit = name.rpartition(":")
@@ -62,20 +62,20 @@ def parse_naming(given: Sequence[str]) -> Naming:
 
 def is_span_table(header: Iterable[str]) -> bool:
     """A table of events may have the first two as well."""
-    names = set(map(simplified, header))
+    names = set(map(simplify_name, header))
     has_ids = all(names.intersection(_USUAL[field].split()) for field in ("traceId", "spanId"))
     return has_ids and not any("dcxid" in name for name in names)
 
 
 def is_clickhouse_table(header: Iterable[str]) -> bool:
     """Return True if the columns are those of ClickHouse's `otel_traces`."""
-    return set(map(simplified, header)) >= _OF_CLICKHOUSE
+    return set(map(simplify_name, header)) >= _OF_CLICKHOUSE
 
 
 def other_status_columns(unused: Iterable[str]) -> list[str]:
     """Return the columns that may say that a span failed, beside the one read as its status."""
     names = {*_USUAL["status"].split(), "error", "success", "succeeded"}
-    return [name for name in unused if simplified(name) in names]
+    return [name for name in unused if simplify_name(name) in names]
 
 
 def missing_fields(columns: Naming) -> list[str]:
@@ -89,11 +89,11 @@ def find_columns(header: Sequence[str], given: Naming, is_json: bool) -> Naming:
 
     A row of JSON may leave out what it has no value for, such as the parent of a root.
     """
-    names = {simplified(name): name for name in reversed(header)}
+    names = {simplify_name(name): name for name in reversed(header)}
     found = Naming()
     for field, (name, unit) in given.items():
-        if name in header or simplified(name) in names:
-            found[field] = Column(name if name in header else names[simplified(name)], unit)
+        if name in header or simplify_name(name) in names:
+            found[field] = Column(name if name in header else names[simplify_name(name)], unit)
         elif not (is_json and field in _OFTEN_EMPTY):
             raise ValueError(f"has no column {name}. It has {', '.join(header[:30])}")
     taken = {column.name for column in found.values()}

@@ -9,9 +9,9 @@ from cormel_import.formats.tabular.chunks import (
     LINE,
     REASON,
     Chunk,
-    Reading,
+    ReadOptions,
     SettingNeededError,
-    folded,
+    fold_name,
 )
 from cormel_import.sources.spans.readers.table_columns import Naming
 
@@ -23,10 +23,10 @@ def table_pieces(path: Path, naming: Naming, stem: Path) -> list[Chunk]:
     """Return the table's pieces. Any row that is malformed, or that reads in two ways, raises."""
     from cormel_import.formats.tabular import readers as files
 
-    expected = {"traceid", "trace_id", *(folded(column.name) for column in naming.values())}
-    reading = Reading(expected=frozenset(expected), escape=None, nulls=(NULL_TEXT,))
+    expected = {"traceid", "trace_id", *(fold_name(column.name) for column in naming.values())}
+    reading = ReadOptions(expected_names=frozenset(expected), escape=None, nulls=(NULL_TEXT,))
     try:
-        pieces = files.cut(path, reading, stem)
+        pieces = files.make_chunks(path, reading, stem)
     except SettingNeededError as error:
         # The cause goes on to name a key of a mapping, which a table of spans does not have.
         cause = error.cause.partition(". ")[0]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, plain
+from cormel_import.formats.otlp.objects import JsonObject, to_python
 from cormel_import.formats.otlp.schema import MESSAGES
 from cormel_import.sources.spans.readers.otlp_json import Pairs
 
@@ -30,7 +30,7 @@ def parse_cell(cell: Any) -> Any:
     return _parse_text(cell) if isinstance(cell, str) and cell else cell
 
 
-def _flattened(attributes: Object, prefix: str) -> Iterator[tuple[str, Any]]:
+def _flattened(attributes: JsonObject, prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in attributes.items():
         if isinstance(value, dict) and value:
             yield from _flattened(value, f"{prefix}{name}.")
@@ -42,10 +42,10 @@ def _without_otlp_type(value: Any) -> Any:
     """Unwrap a value in OTLP's form, such as `{"stringValue": "a"}`."""
     if not (isinstance(value, dict) and value and value.keys() <= _OTLP_VALUE_TYPES):
         return value
-    return plain({name: item for name, item in value.items() if item is not None})
+    return to_python({name: item for name, item in value.items() if item is not None})
 
 
-def _keeping_repeated_names(pairs: Pairs) -> Object:
+def _keeping_repeated_names(pairs: Pairs) -> JsonObject:
     """Build an object without losing a name that is both a value and an object.
 
     ClickHouse's JSON type writes `db` twice for the attributes `db` and `db.name`.

@@ -8,10 +8,10 @@ from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object, as_attributes
-from cormel_import.formats.otlp.schema import ERROR, KINDS, OK
+from cormel_import.formats.otlp.objects import JsonObject, as_attributes
+from cormel_import.formats.otlp.schema import ERROR, OK, SPAN_KINDS
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
-from cormel_import.formats.text.delimited import simplified
+from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.readers.otlp_json import (
     Pairs,
     kind_number,
@@ -69,7 +69,7 @@ class SpanRows:
         self._durations = DurationColumn(duration) if duration else None
         used = {column.name for column in self._columns.values()}
         others = [name for name in header if name not in used]
-        self._further = {simplified(n): n for n in others if simplified(n) in _FURTHER}
+        self._further = {simplify_name(n): n for n in others if simplify_name(n) in _FURTHER}
         attributes = [name for name in others if name not in self._further.values()]
         self._attributes = _attribute_names(attributes, "span")
         self._resource_attributes = _attribute_names(attributes, "resource")
@@ -77,12 +77,12 @@ class SpanRows:
         self._other_statuses = [] if "status" in naming else other_status_columns(attributes)
         # Without another column to name, the table simply has no such field.
         self._missing = missing_fields(self._columns) if attributes else []
-        self._spans: dict[str, tuple[Pairs, Object, list[Object]]] = {}
+        self._spans: dict[str, tuple[Pairs, JsonObject, list[JsonObject]]] = {}
         self._is_clickhouse = is_clickhouse_table(header)
         # ClickHouse writes a time as text in its server's zone, without saying which that is.
         self._has_server_times = False
 
-    def add(self, row: Object) -> None:
+    def add(self, row: JsonObject) -> None:
         own = defaultdict(lambda: None, {name: row[c] for name, c in self._further.items()})
         own |= {field: row[column.name] for field, column in self._columns.items()}
         tags = attribute_pairs(own["attributes"]) + _values(row, self._attributes)
@@ -137,7 +137,7 @@ class SpanRows:
             self._spans[key] = _resource(resource_tags, *origin[:3]), scope, []
         self._spans[key][2].append(span | {"attributes": as_attributes(tags)})
 
-    def take(self) -> list[Object]:
+    def take(self) -> list[JsonObject]:
         """The `resourceSpans` of the rows since the last call."""
         found, self._spans = self._spans.values(), {}
         return [on_resource(resource, spans, scope) for resource, scope, spans in found]
@@ -177,7 +177,7 @@ class SpanRows:
         return hashlib.sha256(text.encode()).hexdigest()[:digits]
 
     def _kind(self, given: Any, tags: Pairs) -> int | None:
-        if (text := _text(_as_integer(given)).strip()).isdecimal() and int(text) < len(KINDS):
+        if (text := _text(_as_integer(given)).strip()).isdecimal() and int(text) < len(SPAN_KINDS):
             return int(text)
         if text and kind_number(text) is None:
             tags.append((self._columns["kind"].name, given))
@@ -235,7 +235,7 @@ def _attribute_names(columns: Sequence[str], owner: str) -> dict[str, str]:
     return names
 
 
-def _values(row: Object, names: dict[str, str]) -> Pairs:
+def _values(row: JsonObject, names: dict[str, str]) -> Pairs:
     return [(name, row[column]) for column, name in names.items() if row[column] not in (None, "")]
 
 
@@ -276,16 +276,16 @@ def _is_inexact(value: Any) -> bool:
     return match is not None and abs(int(match[1])) >= EXACT_AS_FLOAT
 
 
-def _status_code(status: Object) -> Any:
+def _status_code(status: JsonObject) -> Any:
     """Return the code of a status that is an object, as in OTLP."""
     if not status.keys() <= {"code", "status_code", "message"}:
         raise ValueError(f"its status is {status!r:.50}, and not a code with a message")
     return status.get("code", status.get("status_code"))
 
 
-def _lists(row: Object, prefix: str, names: str) -> Any:
+def _lists(row: JsonObject, prefix: str, names: str) -> Any:
     return zip_longest(*(parse_cell(row[prefix + name]) or () for name in names.split()))
 
 
-def _given(pairs: Any) -> list[Object]:
+def _given(pairs: Any) -> list[JsonObject]:
     return as_attributes(attribute_pairs(pairs))

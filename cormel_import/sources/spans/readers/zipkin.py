@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from cormel_import.formats.otlp.objects import Object
+from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import ERROR
 from cormel_import.sources.spans.readers.otlp_json import (
     Pairs,
@@ -39,18 +39,18 @@ _MOST_COMPARED = 50
 class _Fragments:
     """Holds the rows of one span, and all that they say of its side and its endpoint."""
 
-    identity: Object = field(default_factory=dict)
+    identity: JsonObject = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
 
-    def agrees_with(self, identity: Object) -> bool:
+    def agrees_with(self, identity: JsonObject) -> bool:
         return all(self.identity.get(name, value) == value for name, value in identity.items())
 
 
-def is_zipkin_row(value: Object) -> bool:
+def is_zipkin_row(value: JsonObject) -> bool:
     return "traceId" in value and "id" in value and "spanId" not in value
 
 
-def checked_row(row: Object) -> Object:
+def checked_row(row: JsonObject) -> JsonObject:
     """With its ids in full. Raises for a row that could not become a span."""
     if "binaryAnnotations" in row or any("endpoint" in a for a in row.get("annotations") or ()):
         raise ValueError("it is of Zipkin's version 1. Ask Zipkin for it under /api/v2")
@@ -62,7 +62,7 @@ def checked_row(row: Object) -> Object:
     return row
 
 
-def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Object]]:
+def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, JsonObject]]:
     """Each row is JSON, with its file. Yield `resourceSpans` of a span each, with a file.
 
     All rows whose trace ids have the same low 64 bits must be among them. A row that comes again
@@ -73,7 +73,7 @@ def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Object]]
         files[text].append(file)
     parsed = {text: json.loads(text) for text in files}
     long_ids = long_trace_ids({row["traceId"] for row in parsed.values()})
-    by_id: dict[tuple[str, str], dict[str, Object]] = defaultdict(dict)
+    by_id: dict[tuple[str, str], dict[str, JsonObject]] = defaultdict(dict)
     for text, row in parsed.items():
         row["traceId"] = long_ids.get(row["traceId"], row["traceId"])
         by_id[row["traceId"], row["id"]][text] = row
@@ -86,7 +86,7 @@ def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Object]]
             yield from ((file, span) for file in max((files[text] for text in texts), key=len))
 
 
-def _group_fragments(rows: dict[str, Object]) -> list[list[str]]:
+def _group_fragments(rows: dict[str, JsonObject]) -> list[list[str]]:
     """Group the rows of one id into spans. Rows are one span unless side or endpoint conflict."""
     identities = {text: _identity(row) for text, row in rows.items()}
     spans: list[_Fragments] = []
@@ -106,22 +106,22 @@ def _group_fragments(rows: dict[str, Object]) -> list[list[str]]:
     return [span.texts for span in spans]
 
 
-def _side(row: Object) -> str:
+def _side(row: JsonObject) -> str:
     return str(row.get("kind") or ("SERVER" if row.get("shared") else "")).upper()
 
 
-def _endpoint(row: Object) -> Object:
+def _endpoint(row: JsonObject) -> JsonObject:
     return {name: value for name, value in (row.get("localEndpoint") or {}).items() if value}
 
 
-def _identity(row: Object) -> Object:
+def _identity(row: JsonObject) -> JsonObject:
     return _endpoint(row) | ({"side": _side(row)} if _side(row) else {})
 
 
-def _joined(fragments: list[Object], client: Object | None) -> Object:
+def _joined(fragments: list[JsonObject], client: JsonObject | None) -> JsonObject:
     """The times are those of the longest fragment, or else of the earliest."""
 
-    def nanoseconds(row: Object, name: str) -> int | None:
+    def nanoseconds(row: JsonObject, name: str) -> int | None:
         return from_microseconds(row.get(name), name)
 
     side = _side(fragments[0])
@@ -161,5 +161,5 @@ def _joined(fragments: list[Object], client: Object | None) -> Object:
     return on_resource(_named(endpoint, _LOCAL), [with_tags(span, tags)])
 
 
-def _named(endpoint: Object | None, names: dict[str, str]) -> Pairs:
+def _named(endpoint: JsonObject | None, names: dict[str, str]) -> Pairs:
     return [(names.get(name, name), value) for name, value in (endpoint or {}).items() if value]

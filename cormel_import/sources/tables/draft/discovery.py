@@ -16,15 +16,15 @@ from typing import Any
 from cormel_import.errors import CormelError
 from cormel_import.files import Paths
 from cormel_import.files.input_paths import (
-    JSON_ENDINGS,
+    JSON_EXTENSIONS,
     as_paths,
-    ending_of,
+    extension_of,
     is_bookkeeping,
-    regular_file,
+    require_regular_file,
 )
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.formats.tabular import readers, sqlite_tables, workbooks
-from cormel_import.formats.tabular.chunks import Reading, SettingNeededError, folded
+from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError, fold_name
 from cormel_import.formats.tabular.sqlite_tables import DeclaredKeys
 from cormel_import.sources.tables.draft import importer_headers
 from cormel_import.sources.tables.inference.source_files import list_table_files
@@ -49,7 +49,7 @@ class DiscoveredTables:
     encoding: str | None = None
 
     @property
-    def read_options(self) -> Reading:
+    def read_options(self) -> ReadOptions:
         """Return how a file is read before anything is known of it."""
         return parse_source("", {"encoding": self.encoding or "utf-8"}).read_options
 
@@ -74,7 +74,7 @@ class _FileGroup:
     paths: list[Path] = field(default_factory=list)
 
 
-def discover(
+def discover_tables(
     data: Paths | Mapping[str, Any], mapping_folder: Path, encoding: str | None = None
 ) -> DiscoveredTables:
     """Find the tables in paths, or in a dictionary of frames. `encoding` is for every text file."""
@@ -89,7 +89,7 @@ def discover(
         if not path.exists():
             raise CormelError(f"{path} does not exist.")
         if not path.is_dir():
-            named_files.append(regular_file(path))
+            named_files.append(require_regular_file(path))
             top_level_files.append(named_files[-1])
             continue
         files = _list_tables(path)
@@ -109,7 +109,9 @@ def discover(
     if not tables.options and tables.paths:
         raise CormelError(f"{tables.paths[0]} has no table with any values.")
     if not tables.options:
-        raise CormelError(f"The input has no table: no file ends in {', '.join(readers.ENDINGS)}.")
+        raise CormelError(
+            f"The input has no table: no file ends in {', '.join(readers.TABLE_ENDINGS)}."
+        )
     return tables
 
 
@@ -161,7 +163,7 @@ def _group_folder_files(tables: DiscoveredTables, files: list[Path]) -> list[_Fi
         group = next((other for other in groups if base_name in other.base_names), None)
         if group is None:
             header = [] if _has_several_tables(file) else _column_names(tables, file)
-            columns = set(map(folded, header))
+            columns = set(map(fold_name, header))
             similar = (other for other in groups if _are_similar(file, columns, other.columns))
             group = next(similar, None)
             if group is None:
@@ -174,14 +176,14 @@ def _group_folder_files(tables: DiscoveredTables, files: list[Path]) -> list[_Fi
 
 def _are_similar(file: Path, columns: set[str], other_columns: set[str]) -> bool:
     # Records in JSON often omit fields, so half of them in common is enough.
-    if ending_of(file) in JSON_ENDINGS:
+    if extension_of(file) in JSON_EXTENSIONS:
         return 2 * len(columns & other_columns) >= len(columns | other_columns)
     return bool(columns) and columns == other_columns
 
 
 def _has_several_tables(path: Path) -> bool:
     """Return True for a file of a format that can hold several tables."""
-    return readers.detect_format(path, Reading()) in _MULTI_TABLE_FORMATS
+    return readers.detect_format(path, ReadOptions()) in _MULTI_TABLE_FORMATS
 
 
 def _column_names(tables: DiscoveredTables, path: Path) -> list[str]:
@@ -198,7 +200,7 @@ def _group_top_level_files(
     """Yield each table's name and files, which have one folder, base name and set of columns."""
     groups = defaultdict(list)
     for path in paths:
-        file_format = readers.detect_format(path, Reading())
+        file_format = readers.detect_format(path, ReadOptions())
         contents: Path | frozenset[str]
         if file_format in _MULTI_TABLE_FORMATS:
             # Such a file is never grouped with another.
@@ -231,8 +233,8 @@ def _add_files(
     else:
         options = {"path": _glob_pattern(paths, mapping_folder) or paths}
     first_file = files[0]
-    file_format = readers.detect_format(first_file, Reading())
-    with readers.blaming(first_file, file_format):
+    file_format = readers.detect_format(first_file, ReadOptions())
+    with readers.reporting_read_errors(first_file, file_format):
         if file_format == "sqlite":
             _add_sqlite_tables(tables, first_file, options)
         elif file_format == "excel":

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import polars as pl
 
 from cormel_import.formats.tabular.sqlite_tables import DeclaredForeignKey, DeclaredKeys
+from cormel_import.results.tables import Certainty
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.key_inference import NEARLY_ALL, KeyGuess
 from cormel_import.sources.tables.draft.profiles import TableProfile
-from cormel_import.results.tables import Certainty
 
 # If the names agree, this share is enough.
 _MIN_SHARE_IF_NAMED = 0.5

@@ -7,9 +7,9 @@ import polars as pl
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.sqlite_tables import DeclaredKeys
+from cormel_import.results.tables import Certainty
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.profiles import TableProfile
-from cormel_import.results.tables import Certainty
 
 # Real tables have a few repeated keys and a few orphans, so this share counts as nearly all.
 NEARLY_ALL = 0.9

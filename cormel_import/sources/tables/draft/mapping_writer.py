@@ -10,6 +10,7 @@ import polars as pl
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import SettingNeededError
+from cormel_import.results.tables import Certainty, Guess
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.discovery import DiscoveredTables
 from cormel_import.sources.tables.draft.graph_plan import (
@@ -25,7 +26,6 @@ from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
 from cormel_import.sources.tables.mapping.parser import parse_source
-from cormel_import.results.tables import Certainty, Guess
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.

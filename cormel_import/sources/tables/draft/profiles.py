@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.engine.keyed.digests import digest
+from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import name_of
 from cormel_import.sources.tables.draft import naming
@@ -180,7 +180,7 @@ def _hash_split(task: _HashTask) -> _HashedSplit:
         )
         if is_long or has_fractions or values.dtype == pl.Boolean:
             unfit_columns.add(name)
-        digests = pl.Series(digest(values.drop_nulls().to_frame())[:, 0])
+        digests = pl.Series(digest_keys(values.drop_nulls().to_frame())[:, 0])
         hashes[str(index)] = spread_over_rows(digests, values.is_not_null())
     with task.path.open("wb") as stream:
         pl.DataFrame(hashes).write_ipc(stream)

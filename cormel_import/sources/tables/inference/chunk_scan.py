@@ -11,7 +11,7 @@ import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import LINE, folded
+from cormel_import.formats.tabular.chunks import LINE, fold_name
 from cormel_import.formats.tabular.flattening import (
     FLOAT_DIGITS,
     WIDE_INTEGERS,
@@ -196,10 +196,10 @@ def _check_second_header(split: Split, frame: pl.DataFrame) -> None:
     names = [name_of(column) for column in columns]
     if len(columns) < 2 or len("".join(names)) < _MIN_HEADER_CHARACTERS or pl.List in frame.dtypes:
         return
-    header = sorted(map(folded, names))
+    header = sorted(map(fold_name, names))
     starts_with_names = pl.all_horizontal(pl.col(columns[:2]).cast(pl.String).is_in(names))
     for *cells, line in frame.select(*columns, LINE).filter(starts_with_names).iter_rows():
-        if sorted(folded(str(cell)) for cell in cells) == header:
+        if sorted(fold_name(str(cell)) for cell in cells) == header:
             raise BadFileError(
                 split.chunk.file,
                 f"has a second header at line {line:,}, with the columns in another order. Save "

@@ -12,7 +12,7 @@ import polars as pl
 from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import StoredLabel
 from cormel_import.neo4j.bolt.load_record import read_record, write_record
-from cormel_import.neo4j.bolt.stored_schema import Owner, StoredGraph
+from cormel_import.neo4j.bolt.stored_schema import LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference import load_record
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS, Observation
 from cormel_import.sources.tables.inference.load_record import SourceRecord
@@ -50,7 +50,7 @@ class History:
     other_records: list[SourceRecord] = field(default_factory=list)
     _updated_records: dict[str, SourceRecord] = field(default_factory=dict)
     # The stored integer properties that must become floats.
-    _properties_to_widen: list[tuple[Owner, str]] = field(default_factory=list)
+    _properties_to_widen: list[tuple[LabelOrType, str]] = field(default_factory=list)
 
     @classmethod
     def read(cls, mapping: TableMapping, stored: StoredGraph | None, all_new: bool) -> "History":
@@ -110,7 +110,7 @@ class History:
         if self.stored:
             write_record(self.stored.session, self.new_load_record())
             for owner, name in self._properties_to_widen:
-                self.stored.make_floats(owner, name)
+                self.stored.convert_to_floats(owner, name)
 
     def _update_record(self, table: ScannedTable, rules: list[Rule], names: NamesByRule) -> None:
         """Add this run's formats, labels and types to the record of one source."""
@@ -144,7 +144,7 @@ class History:
         if is_recorded or source.first_row or key_columns != [column_for(source.row_number)]:
             return
         for label in names[rule.number].primary:
-            if highest := self.stored.highest_integer(Owner(label, True), rule.key[0]):
+            if highest := self.stored.highest_integer(LabelOrType(label, True), rule.key[0]):
                 raise MappingError(
                     (*source.location, "row_number"),
                     f"{label} has nodes up to the number {highest:,}, and the database has no "
@@ -154,10 +154,10 @@ class History:
                 )
 
 
-def _owners(record: SourceRecord) -> list[Owner]:
+def _owners(record: SourceRecord) -> list[LabelOrType]:
     """Return the labels and the relationship types that a source has filled."""
-    labels = [Owner(name, True) for name in record.labels]
-    types = [Owner(name, False) for name in record.types]
+    labels = [LabelOrType(name, True) for name in record.labels]
+    types = [LabelOrType(name, False) for name in record.types]
     return labels + types
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import LINE, Chunk, add_line_numbers, folded
+from cormel_import.formats.tabular.chunks import LINE, Chunk, add_line_numbers, fold_name
 from cormel_import.formats.tabular.flattening import flatten
-from cormel_import.formats.tabular.readers import blaming
+from cormel_import.formats.tabular.readers import reporting_read_errors
 from cormel_import.sources.tables.mapping.column_lookup import find_column, has_nested_columns
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import Source
@@ -63,19 +63,19 @@ def read_split(split: Split, columns: Collection[str] | None = None) -> Reshaped
     wanted_names = set()
     for name in (*map(name_of, columns or ()), *split.source.explode):
         parts = name.split(".")
-        wanted_names |= {folded(".".join(parts[:length])) for length in range(1, len(parts) + 1)}
+        wanted_names |= {fold_name(".".join(parts[:length])) for length in range(1, len(parts) + 1)}
 
     def is_wanted(column: str) -> bool:
-        return columns is None or folded(name_of(column)) in wanted_names
+        return columns is None or fold_name(name_of(column)) in wanted_names
 
-    with blaming(split.chunk.file):
+    with reporting_read_errors(split.chunk.file):
         frame, childless = _reshape(split, split.chunk.read(is_wanted))
     return ReshapedRows(frame.rename(split.renames, strict=False), childless)
 
 
 def empty_frame(split: Split, schema: Any) -> pl.DataFrame:
     """Return a frame with a split's reshaped columns and no rows, from its file's schema alone."""
-    with blaming(split.chunk.file):
+    with reporting_read_errors(split.chunk.file):
         return _reshape(split, add_line_numbers(schema.to_frame(), 1)).frame
 
 

@@ -17,7 +17,7 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular import readers
-from cormel_import.formats.tabular.chunks import Chunk, Reading
+from cormel_import.formats.tabular.chunks import Chunk, ReadOptions
 from cormel_import.sources.tables.inference.chunk_scan import ColumnScan, SplitScan, scan_split
 from cormel_import.sources.tables.inference.column_types import (
     ChosenFormats,
@@ -56,7 +56,7 @@ class _OpenTask(NamedTuple):
     """A file for a worker to cut into chunks. A relative path starts at `working_directory`."""
 
     file: Path
-    options: Reading
+    options: ReadOptions
     working_directory: Path
     scratch_prefix: Path
 
@@ -75,7 +75,7 @@ def scan_sources(
     """
     splits = _make_splits(sources, files, frames, workers, scratch)
     for notice in dict.fromkeys(notice for split in splits for notice in split.chunk.notices):
-        workers.progress.notice(notice)
+        workers.progress.notify(notice)
     scans_by_source = defaultdict(list)
     for split, scan in zip(splits, workers.map("survey", scan_split, splits), strict=True):
         scans_by_source[split.source.name].append((split, scan))
@@ -117,7 +117,7 @@ def _open_file(task: _OpenTask) -> list[Chunk]:
     # A cluster's worker has a working directory of its own.
     is_local = task.working_directory == Path.cwd()
     path = task.file if is_local else task.working_directory / task.file
-    file_chunks = readers.cut(path, task.options, task.scratch_prefix)
+    file_chunks = readers.make_chunks(path, task.options, task.scratch_prefix)
     return [replace(chunk, file=task.file) for chunk in file_chunks]
 
 
@@ -126,7 +126,7 @@ def _split_frame(source: Source, frame: Any, scratch_prefix: Path) -> list[Split
     from cormel_import.formats.tabular.arrow_tables import chunk_frame
 
     name = Path(f"<{source.name}>")
-    with readers.blaming(name):
+    with readers.reporting_read_errors(name):
         frame_chunks = chunk_frame(name, frame, source.read_options, scratch_prefix)
     return [Split(source, chunk) for chunk in frame_chunks]
 

@@ -9,10 +9,15 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from cormel_import.files.input_paths import is_bookkeeping, is_dated, list_files, regular_file
+from cormel_import.files.input_paths import (
+    is_bookkeeping,
+    is_date_folder,
+    list_files,
+    require_regular_file,
+)
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.rejects import TABLE_HEADER
-from cormel_import.formats.tabular.readers import ENDINGS
+from cormel_import.formats.tabular.readers import TABLE_ENDINGS
 from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import Source
 
@@ -49,7 +54,7 @@ def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> Sour
 
 
 def list_table_files(
-    folder: Path, notices: list[str], endings: tuple[str, ...] = ENDINGS
+    folder: Path, notices: list[str], endings: tuple[str, ...] = TABLE_ENDINGS
 ) -> list[Path]:
     """List the files of tables in a folder and its partitions, less any files of rejected rows.
 
@@ -62,7 +67,9 @@ def list_table_files(
     subfolders = {
         file: file.relative_to(folder).parts[0] for file in files if file.parent != folder
     }
-    archived = {file: subfolder for file, subfolder in subfolders.items() if is_dated(subfolder)}
+    archived = {
+        file: subfolder for file, subfolder in subfolders.items() if is_date_folder(subfolder)
+    }
     if archived:
         names = ", ".join(
             f"{folder / subfolder}/" for subfolder in dict.fromkeys(archived.values())
@@ -81,12 +88,14 @@ def _expand_path(
     expanded = os.path.expanduser(written)  # noqa: PTH111
     path = mapping_folder / expanded
     if path.is_dir():
-        endings = (*ENDINGS, *_GENERIC_ENDINGS) if source.read_options.format else ENDINGS
+        endings = (
+            (*TABLE_ENDINGS, *_GENERIC_ENDINGS) if source.read_options.format else TABLE_ENDINGS
+        )
         files = list_table_files(path, notices, endings)
         refuse_lake_tables(_unchecked_folders(path, files))
         return path, files
     if path.exists():
-        file = regular_file(path)
+        file = require_regular_file(path)
         refuse_lake_tables([file.parent])
         return path.parent, [file]
     if not glob.has_magic(written):
@@ -99,7 +108,7 @@ def _expand_path(
         for match in matches
         if not any(map(is_bookkeeping, Path(match).parts))
     ]
-    files = [regular_file(file) for file in files if not file.is_dir()]
+    files = [require_regular_file(file) for file in files if not file.is_dir()]
     files = [file for file in files if not _is_rejects_file(file, notices)]
     refuse_lake_tables(file.parent for file in files)
     return mapping_folder, files

@@ -6,7 +6,7 @@ A *name* is what the user wrote, and a *column* is escaped as `formats.column_na
 from collections.abc import Collection, Iterable
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import folded
+from cormel_import.formats.tabular.chunks import fold_name
 
 
 def matching_columns(name: str, columns: Iterable[str]) -> list[str]:
@@ -14,7 +14,7 @@ def matching_columns(name: str, columns: Iterable[str]) -> list[str]:
     candidates = list(columns)
     if column_for(name) in candidates:
         return [column_for(name)]
-    return [column for column in candidates if folded(name_of(column)) == folded(name)]
+    return [column for column in candidates if fold_name(name_of(column)) == fold_name(name)]
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:
@@ -34,4 +34,4 @@ def option_by_column(option: dict[str, str], columns: Collection[str]) -> dict[s
 
 def has_nested_columns(name: str, columns: Iterable[str]) -> bool:
     """Return True if `name` is a record that was flattened into columns such as `name.field`."""
-    return any(folded(name_of(column)).startswith(f"{folded(name)}.") for column in columns)
+    return any(fold_name(name_of(column)).startswith(f"{fold_name(name)}.") for column in columns)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from cormel_import.neo4j.bolt.bisection import apply_halving
+from cormel_import.neo4j.bolt.bisection import apply_with_bisection
 from cormel_import.sources.tables.mapping.arithmetic import (
     POLARS_ERRORS,
     evaluate_sql,
@@ -130,7 +130,9 @@ class Expression:
                 return str(error)
             return None
 
-        failing = distinct[[index for index, _ in apply_halving(range(len(distinct)), try_rows)]]
+        failing = distinct[
+            [index for index, _ in apply_with_bisection(range(len(distinct)), try_rows)]
+        ]
         summary = f"{self.written.text} fails"
         errors = row_error(summary, f"{summary} for " + _display_inputs(failing))
         failing = failing.with_columns(errors.alias(_ERROR))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import Reading
+from cormel_import.formats.tabular.chunks import ReadOptions
 from cormel_import.sources.tables.mapping.column_lookup import matching_columns
 from cormel_import.sources.tables.mapping.errors import Location
 
@@ -62,7 +62,7 @@ class Source:
 
     name: str
     paths: list[str]
-    read_options: Reading
+    read_options: ReadOptions
     decimal: str | None = None
     date_order: str | None = None
     types: dict[str, str] = field(default_factory=dict)

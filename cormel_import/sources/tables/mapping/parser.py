@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from cormel_import.files.decompression import is_encoding
-from cormel_import.formats.tabular.chunks import Reading, folded
+from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
 from cormel_import.sources.tables.mapping.errors import Location, MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import (
     CONTROL_CHARACTER,
@@ -69,10 +69,10 @@ def parse_source(name: str, definition: Any, entries: Sequence[Entry] = ()) -> S
         raise MappingError(("sources", name, "encoding"), f"there is no encoding {encoding}")
     separator = options.get("separator", "tab" if options.get("format") == "tsv" else None)
     expected_names = frozenset(
-        folded(written.text) for entry in entries for written in entry.expressions()
+        fold_name(written.text) for entry in entries for written in entry.expressions()
     )
     requirements = tuple(entry.requirements() for entry in entries)
-    read_options = Reading(
+    read_options = ReadOptions(
         format=options.get("format"),
         header=options.get("header", True),
         columns=tuple(options.get("columns", ())),
@@ -83,7 +83,7 @@ def parse_source(name: str, definition: Any, entries: Sequence[Entry] = ()) -> S
         encoding=None if codecs.lookup(encoding).name == "utf-8" else encoding,
         table=options.get("table", options.get("sheet")),
         # With `columns`, the mapping's names are not those in the file's header.
-        expected=frozenset() if "columns" in options else expected_names,
+        expected_names=frozenset() if "columns" in options else expected_names,
         escape=options.get("escape"),
         nulls=tuple(map(str, _as_list(options.get("nulls", [])))),
         short_rows=options.get("short_rows", "reject"),

@@ -18,7 +18,7 @@ from cormel_import.formats.tabular.type_inference import (
     normalize_text,
 )
 from cormel_import.graph.values import neo4j_type
-from cormel_import.neo4j.bolt.stored_schema import EMPTY_LIST, JSON_LIST, Owner, StoredGraph
+from cormel_import.neo4j.bolt.stored_schema import EMPTY_LIST, JSON_LIST, LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.mapping.errors import MappingError
@@ -68,12 +68,12 @@ class TypeAdapter:
     stored: StoredGraph
     names: NamesByRule
     # An ordered set of the stored integer properties that must become floats.
-    properties_to_widen: dict[tuple[Owner, str], None] = field(default_factory=dict)
+    properties_to_widen: dict[tuple[LabelOrType, str], None] = field(default_factory=dict)
 
     def adapt_rule(self, rule: Rule, table: ScannedTable, has_record: bool) -> Rule:
         """Return the rule with the stored names and types of its properties."""
         is_node = isinstance(rule, NodeRule)
-        owners = [Owner(name, is_node) for name in self.names[rule.number].primary]
+        owners = [LabelOrType(name, is_node) for name in self.names[rule.number].primary]
         if isinstance(rule, NodeRule) and rule.entry.properties is None:
             rule = self._use_stored_names(rule, owners)
         if isinstance(rule, RelationshipRule) and rule.entry.missing == "create":
@@ -84,13 +84,13 @@ class TypeAdapter:
         }
         return replace(rule, properties=properties)
 
-    def _use_stored_names(self, rule: NodeRule, owners: list[Owner]) -> NodeRule:
+    def _use_stored_names(self, rule: NodeRule, owners: list[LabelOrType]) -> NodeRule:
         """Rename properties, so that a header in another case does not give one a second name."""
         named_in_mapping = {*rule.key, *rule.indexes}
         properties = {}
         for name, output in rule.properties.items():
             stored_name = (
-                name if name in named_in_mapping else self.stored.spelling_of(owners, name)
+                name if name in named_in_mapping else self.stored.match_column(owners, name)
             )
             is_free = stored_name not in rule.properties and stored_name not in properties
             properties[stored_name if is_free else name] = output
@@ -108,9 +108,11 @@ class TypeAdapter:
                 key = list(map(column_for, spec.key_names))
             for name, output in zip(key, end.key_values, strict=False):
                 value = _AppendedValue(rule, table, output, has_record)
-                self._adapt_output(value, [Owner(spec.label, True)], name)
+                self._adapt_output(value, [LabelOrType(spec.label, True)], name)
 
-    def _adapt_output(self, value: _AppendedValue, owners: list[Owner], name: str) -> OutputValue:
+    def _adapt_output(
+        self, value: _AppendedValue, owners: list[LabelOrType], name: str
+    ) -> OutputValue:
         """Return the output in the type that one load of all the files would give, or raise."""
         output = value.output
         columns = value.table.columns
@@ -162,7 +164,9 @@ class TypeAdapter:
         _raise_type_conflict(value, stored_property, min(stored_types), new_type)
         return output
 
-    def _check_stored_texts(self, value: _AppendedValue, owners: list[Owner], name: str) -> None:
+    def _check_stored_texts(
+        self, value: _AppendedValue, owners: list[LabelOrType], name: str
+    ) -> None:
         """Raise if the stored values stayed text only for lack of a clue that this run has."""
         columns = value.output.columns
         value_format = value.table.columns[columns[0]].value_format if len(columns) == 1 else None

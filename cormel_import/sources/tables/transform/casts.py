@@ -17,9 +17,9 @@ from cormel_import.graph.values import (
     POINT,
     as_json,
     as_text,
-    fields_of,
-    record_of,
-    with_nulls,
+    build_struct,
+    contains_null,
+    struct_fields,
 )
 from cormel_import.sources.tables.transform.row_errors import CheckedValues, keep_where, row_error
 
@@ -35,8 +35,8 @@ def checked_cast(series: pl.Series, dtype: Any) -> CheckedValues:
     intact = converted
     if dtype == pl.List and dtype.inner.is_numeric():
         # An item that does not fit has become a null within its list.
-        had_nulls = with_nulls(pl.lit(series)) if series.dtype == pl.List else pl.lit(False)
-        intact = keep_where(had_nulls | ~with_nulls(pl.lit(converted)), converted)
+        had_nulls = contains_null(pl.lit(series)) if series.dtype == pl.List else pl.lit(False)
+        intact = keep_where(had_nulls | ~contains_null(pl.lit(converted)), converted)
     errors = lost_value_errors(series, intact, "which the type of its other values cannot hold")
     return CheckedValues(converted, errors)
 
@@ -94,7 +94,7 @@ def _cast_expression(values: pl.Expr, from_type: Any, to_type: Any) -> pl.Expr:
     if to_type == pl.List:
         return values.list.eval(_cast_expression(pl.element(), from_type.inner, to_type.inner))
     if to_type == pl.Struct:
-        old_fields = fields_of(values, from_type)
+        old_fields = struct_fields(values, from_type)
         old_types = from_type.to_schema()
         fields = {
             name: _cast_expression(
@@ -102,7 +102,7 @@ def _cast_expression(values: pl.Expr, from_type: Any, to_type: Any) -> pl.Expr:
             )
             for name, dtype in to_type.to_schema().items()
         }
-        return record_of(fields, like=values)
+        return build_struct(fields, like=values)
     if from_type == pl.Float32:
         return exact_double(values)
     if from_type == pl.Int64 and to_type == pl.Float64:

@@ -12,7 +12,14 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import column_for
-from cormel_import.graph.schema import GraphSchema, Label, Property, Repeats, StoredLabel, Type
+from cormel_import.graph.schema import (
+    GraphSchema,
+    Label,
+    MergeRule,
+    Property,
+    RelationshipType,
+    StoredLabel,
+)
 from cormel_import.graph.tables import LABELS
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.mapping.errors import MappingError
@@ -24,7 +31,11 @@ from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
 # The property that counts the rows which `repeats: merge` has merged into one relationship.
 MERGE_COUNT = "card"
 
-_REPEATS_BY_DUPLICATES = {"reject": Repeats.AGREED, "first": Repeats.FIRST, "last": Repeats.LAST}
+_REPEATS_BY_DUPLICATES = {
+    "reject": MergeRule.AGREED,
+    "first": MergeRule.FIRST,
+    "last": MergeRule.LAST,
+}
 
 
 def plan_graph(
@@ -175,7 +186,7 @@ def _check_extra_labels(
 
 
 def _build_label(builder: SchemaBuilder) -> Label:
-    repeats = Repeats.FIRST
+    repeats = MergeRule.FIRST
     if builder.rules:
         repeats = _REPEATS_BY_DUPLICATES[builder.rules[0].entry.duplicates]
     properties = {
@@ -184,7 +195,7 @@ def _build_label(builder: SchemaBuilder) -> Label:
         if name not in builder.key
     }
     if any(rule.extra_labels for rule in builder.rules):
-        properties[LABELS] = Property(pl.List(pl.String), Repeats.ALL)
+        properties[LABELS] = Property(pl.List(pl.String), MergeRule.ALL)
     # The key has an index already.
     indexes = dict.fromkeys(
         name for rule in builder.rules for name in rule.indexes if [name] != builder.key
@@ -193,10 +204,10 @@ def _build_label(builder: SchemaBuilder) -> Label:
     return Label(properties, tuple(indexes), key=key)
 
 
-def _build_type(builder: SchemaBuilder) -> Type:
+def _build_type(builder: SchemaBuilder) -> RelationshipType:
     properties = {name: Property(builder.dtype(name)) for name in builder.dtypes}
     merges_repeats = builder.rules[0].entry.merges_repeats
     if merges_repeats:
-        properties[MERGE_COUNT] = Property(pl.Int64, Repeats.SUM)
+        properties[MERGE_COUNT] = Property(pl.Int64, MergeRule.SUM)
     ends = dict.fromkeys((rule.start.target, rule.end.target) for rule in builder.rules)
-    return Type(tuple(ends), properties, merges_repeats)
+    return RelationshipType(tuple(ends), properties, merges_repeats)

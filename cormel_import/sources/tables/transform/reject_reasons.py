@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import DETAIL, ROW, WHY, Why
+from cormel_import.engine.keyed.parts import DETAIL, REJECT_REASON, ROW, RejectReason
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import REASON
 from cormel_import.graph.schema import GraphSchema
@@ -28,9 +28,9 @@ from cormel_import.sources.tables.transform.split_reader import SplitJob, apply_
 _MAX_SAMPLE_KEYS = 3
 # How a reason goes on after "its start 7". The braces take the end's label.
 _END_PROBLEMS = {
-    Why.NO_NODE: "matches no {}",
-    Why.SEVERAL_NODES: "matches nodes of several labels",
-    Why.OWN_NODE_REFUSED: "is the {} for which this row is rejected",
+    RejectReason.NO_NODE: "matches no {}",
+    RejectReason.SEVERAL_NODES: "matches nodes of several labels",
+    RejectReason.NODE_REJECTED: "is the {} for which this row is rejected",
 }
 _PROPERTY = ":property"
 
@@ -66,7 +66,7 @@ def _explain_conflicts(rule: NodeRule, rows: pl.DataFrame) -> Iterator[pl.DataFr
 
 def _explain_unmatched_ends(rule: RelationshipRule, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Explain rows with an end that matches no single node. DETAIL is "start" or "end"."""
-    for (code, side), unmatched in rows.group_by(WHY, DETAIL, maintain_order=True):
+    for (code, side), unmatched in rows.group_by(REJECT_REASON, DETAIL, maintain_order=True):
         spec = rule.entry.start if side == "start" else rule.entry.end
         problem = _END_PROBLEMS[code].format(spec.label or "node")
         message = f"its {side} " + _display_key(unmatched, _end_columns(rule, side)) + f" {problem}"

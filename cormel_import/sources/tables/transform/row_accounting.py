@@ -12,17 +12,24 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import DETAIL, ENTRY, REFUSALS, ROW, WHY, Why
-from cormel_import.engine.keyed.pipeline import Resolved
+from cormel_import.engine.keyed.parts import (
+    DETAIL,
+    ENTRY,
+    REJECT_REASON,
+    REJECTION_SCHEMA,
+    ROW,
+    RejectReason,
+)
+from cormel_import.engine.keyed.pipeline import ResolvedGraph
 from cormel_import.engine.spill import read_spill
 from cormel_import.engine.workers import Workers
-from cormel_import.files.rejects import MOST_NAMED, TABLE_HEADER, RejectWriter
+from cormel_import.files.rejects import MAX_NAMED, TABLE_HEADER, RejectWriter
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import LINE, REASON, TEXT
-from cormel_import.formats.text.formula_escaping import FORMULA
+from cormel_import.formats.text.formula_escaping import FORMULA_START
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.results.tables import EntryCounts, RowCounts, SourceCounts
+from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.transform.reject_reasons import (
     explain_engine_rejects,
     rows_as_json,
@@ -80,7 +87,7 @@ def account_for_rows(
     rejects: RejectWriter,
     scratch: Path,
     workers: Workers,
-    resolved: Resolved[Any],
+    resolved: ResolvedGraph[Any],
 ) -> RowCounts:
     """Write the rejected rows, and return the counts of each source and each entry.
 
@@ -89,9 +96,9 @@ def account_for_rows(
     """
     tasks = []
     for index, job in enumerate(jobs):
-        has_rule_rejects = bool(resolved.by_split[index]["rejected"])
-        if index in resolved.refused or has_rule_rejects or job.split.chunk.malformed:
-            spills = resolved.refused.get(index, [])
+        has_rule_rejects = bool(resolved.counts_by_split[index]["rejected"])
+        if index in resolved.rejected or has_rule_rejects or job.split.chunk.malformed:
+            spills = resolved.rejected.get(index, [])
             tasks.append(_RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
     results = workers.map("set aside", partial(_write_rejects, schema), tasks) if tasks else []
     counts = resolved.counts
@@ -172,7 +179,7 @@ def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
     entry_prefix = pl.format("for {}, ", _ENTRY_TITLE).fill_null("")
     summaries = rows.select((entry_prefix + summary).alias(REASON)).to_series()
     rows_by_reason = dict(summaries.value_counts().sort(REASON).rows())
-    first_rows = rows.head(MOST_NAMED).select(LINE, (entry_prefix + message).alias(REASON))
+    first_rows = rows.head(MAX_NAMED).select(LINE, (entry_prefix + message).alias(REASON))
     examples = [f"{job.split.describe_line(line)}: {reason}" for line, reason in first_rows.rows()]
 
     table = rows.select(
@@ -183,20 +190,20 @@ def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
         message.alias(REASON),
         TEXT,
     )
-    without_formulas = pl.col(pl.String).str.replace(FORMULA, "'$1")
+    without_formulas = pl.col(pl.String).str.replace(FORMULA_START, "'$1")
     table.with_columns(without_formulas).write_csv(task.csv_path, include_header=False)
     return _SplitRejects(task.csv_path, len(rows), examples, rows_by_reason, counts)
 
 
 def _read_engine_rejects(job: SplitJob, spills: list[Path]) -> tuple[pl.DataFrame, Counter[str]]:
     """Return the rows that the engine rejected, less those of `missing: skip`, and their counts."""
-    rows = pl.concat([REFUSALS.to_frame(), *map(read_spill, spills)])
+    rows = pl.concat([REJECTION_SCHEMA.to_frame(), *map(read_spill, spills)])
     skipping_rules = [
         rule.number
         for rule in job.rules
         if isinstance(rule, RelationshipRule) and rule.entry.missing == "skip"
     ]
-    is_unmatched = pl.col(WHY) == Why.NO_NODE.value
+    is_unmatched = pl.col(REJECT_REASON) == RejectReason.NO_NODE.value
     is_skipped = is_unmatched & pl.col(ENTRY).is_in(skipping_rules)
     conditions = {_UNMATCHED: is_unmatched, "skipped": is_skipped, "set_aside": ~is_skipped}
     counts: Counter[str] = Counter()
@@ -233,7 +240,9 @@ def _reread_rejected_rows(
     frames = []
     for rule in job.rules:
         result = apply_rule(schema, rule, rows)
-        of_this_rule = engine_rejects.filter(pl.col(ENTRY) == rule.number).select(ROW, WHY, DETAIL)
+        of_this_rule = engine_rejects.filter(pl.col(ENTRY) == rule.number).select(
+            ROW, REJECT_REASON, DETAIL
+        )
         reasons = pl.concat(
             [result.rejected, *explain_engine_rejects(rule, of_this_rule, result.accepted)]
         )

@@ -12,7 +12,7 @@ from cormel_import.formats.tabular.type_inference import (
     normalize_text,
     to_wall_clock,
 )
-from cormel_import.graph.values import with_nulls
+from cormel_import.graph.values import contains_null
 from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.inference.reshaping import Split, read_split
 from cormel_import.sources.tables.transform.casts import (
@@ -119,7 +119,7 @@ class TypedRows:
             lists = pl.select(
                 text.list.eval(value_format.convert_or_null(pl.element()))
             ).to_series()
-            intact = keep_where(~with_nulls(pl.lit(lists)), lists)
+            intact = keep_where(~contains_null(pl.lit(lists)), lists)
             errors = lost_value_errors(raw.series.alias(name), intact, f"{cause} list")
             return CheckedValues(lists, errors)
         convert = value_format.convert_or_null if column.format_can_fail else value_format.convert

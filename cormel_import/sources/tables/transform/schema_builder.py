@@ -42,7 +42,7 @@ class SchemaBuilder:
     def has_text_key(self, name: str) -> bool:
         """Return True if the database, or else a node rule, has this key property as text."""
         if self.stored:
-            return name in self.stored.texts
+            return name in self.stored.text_columns
         return bool(self.rules) and self.dtype(name) == pl.String
 
     def describe_key(self) -> str:

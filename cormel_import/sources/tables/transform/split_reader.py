@@ -12,11 +12,17 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, Links
+from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, KeyedRelationships
 from cormel_import.formats.column_names import name_of
-from cormel_import.graph.schema import MAX_INDEXED_BYTES, Ends, GraphSchema, Label, Type
+from cormel_import.graph.schema import (
+    MAX_INDEXED_BYTES,
+    GraphSchema,
+    Label,
+    RelationshipPattern,
+    RelationshipType,
+)
 from cormel_import.graph.tables import END_KEY, LABELS, START_KEY, key_columns
-from cormel_import.graph.values import as_words
+from cormel_import.graph.values import as_display_text
 from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.inference.reshaping import Split
 from cormel_import.sources.tables.mapping.expressions import Expression
@@ -83,7 +89,7 @@ def read_job(schema: GraphSchema, job: SplitJob) -> Iterator[KeyedPart]:
         for rule in job.rules
     ]
     part = _read_part(schema, replace(job, rules=minimal_rules))
-    yield replace(part, again=partial(_read_nodes, schema, replace(job, rules=node_rules)))
+    yield replace(part, reread_nodes=partial(_read_nodes, schema, replace(job, rules=node_rules)))
 
 
 def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: SplitJob) -> NodeRule:
@@ -125,8 +131,10 @@ def _read_part(schema: GraphSchema, job: SplitJob) -> KeyedPart:
             if isinstance(rule, NodeRule):
                 tables_by_label[name].append(table)
             else:
-                ends = Ends(rule.start.target, name, rule.end.target)
-                part.relationships.append(Links(ends, table, rule.entry.missing == "create"))
+                ends = RelationshipPattern(rule.start.target, name, rule.end.target)
+                part.relationships.append(
+                    KeyedRelationships(ends, table, rule.entry.missing == "create")
+                )
     for label, tables in tables_by_label.items():
         if len(tables) == 1:
             part.nodes[label] = tables[0]
@@ -233,7 +241,7 @@ def _check_index_size(validator: RowValidator, columns: list[pl.Series], subject
 
 def _indexed_bytes(values: pl.Series) -> pl.Series:
     """Return the size of each value in an index, or that of its text, which may be stored."""
-    text_bytes = as_words(values).str.len_bytes()
+    text_bytes = as_display_text(values).str.len_bytes()
     if not isinstance(values.dtype, pl.List):
         return text_bytes
     item_bytes = _INDEXED_ITEM_BYTES.get(values.dtype.inner.base_type(), 0)
@@ -249,7 +257,7 @@ def _group_by_name(rule: Rule, frame: pl.DataFrame) -> Iterator[tuple[str, pl.Da
             yield name, rows.drop(_NAME)
 
 
-def _labels_or_types(schema: GraphSchema, rule: Rule) -> Mapping[str, Label | Type]:
+def _labels_or_types(schema: GraphSchema, rule: Rule) -> Mapping[str, Label | RelationshipType]:
     return schema.labels if isinstance(rule, NodeRule) else schema.types
 
 

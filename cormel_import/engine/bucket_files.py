@@ -50,6 +50,6 @@ def _seek_to_buckets(stream: IO[bytes], buckets: range) -> int:
     return int(stop - start)
 
 
-def joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+def concat_records(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     """Concatenate arrays of records as bytes. NumPy itself would copy them field by field."""
     return np.concatenate([records.view(np.uint8) for records in arrays]).view(arrays[0].dtype)
