@@ -154,7 +154,7 @@ def test_a_database_gives_the_same_trees_as_its_files(incident, loaded, tmp_path
         ({"out": "x.gexf", "tool": "yed"}, r"must end in \.graphml"),
         ({"highlight": SESSION}, "is several trees"),
         ({"highlight": "other"}, "is not among the selected trees"),
-        ({"layout": "spiral"}, "choose from hierarchical"),
+        ({"layout": "spiral"}, "must be hierarchical"),
         ({"db": "db"}, "either files of traces or trees, or a database"),
     ],
 )

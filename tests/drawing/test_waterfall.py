@@ -122,5 +122,5 @@ def test_many_waterfalls_run_over_pages(tmp_path):
     ]
     assert result.pages == len(pages) > 1
     assert sum(page.count("store") for page in pages) == result.trees == 33
-    with pytest.raises(CormelError, match="is for draw"):
+    with pytest.raises(CormelError, match="or balloon, not .waterfall."):
         export(path, layout="waterfall", out=tmp_path / "w.graphml")

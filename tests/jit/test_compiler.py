@@ -6,8 +6,8 @@ import sys
 
 PROGRAM = """
 import sys, polars
-from cormel_import.engine.keyed.digests import digest
-print(digest(polars.DataFrame({"key": ["a", "b" * 40]})).tolist(), "numba" in sys.modules)
+from cormel_import.engine.keyed.digests import digest_keys
+print(digest_keys(polars.DataFrame({"key": ["a", "b" * 40]})).tolist(), "numba" in sys.modules)
 """
 CHANGED = "from numba.core.ccallback import CFunc; del CFunc.inspect_llvm"
 
