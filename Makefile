@@ -7,7 +7,7 @@ CSV ?= import
 CONF ?= conf/neo4j.conf
 
 # The variables that each target takes. One that no target on the command line takes is refused.
-takes.always := ARGS PYTHON BIN RUN INSTALLED SHELL
+takes.always := ARGS PYTHON BIN RUN INSTALLED DEV_INSTALLED SHELL
 takes.help := DB CSV CONF
 takes.demo := CONF
 takes.demo-traces := CONF
@@ -33,6 +33,7 @@ export INCIDENT EVENTS DB CSV CONF
 BIN := .venv/bin
 RUN := $(BIN)/cormel-import
 INSTALLED := .venv/installed
+DEV_INSTALLED := .venv/dev-installed
 lower = $(subst A,a,$(subst E,e,$(subst F,f,$(subst L,l,$(subst N,n,$(subst O,o,$(subst R,r,\
   $(subst S,s,$(subst T,t,$(subst U,u,$(subst Y,y,$(1))))))))))))
 YES := 1 y yes true on
@@ -48,18 +49,25 @@ INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,FILTER),
 # A --uri in ARGS takes the place of the default folder.
 DATABASE = $(if $(and $(DB_IS_OURS),$(filter --uri --uri=%,$(ARGS))),,--db "$$DB")
 
-.PHONY: help setup demo demo-traces demo-tables import csv report status stop test test-fast bench lint
+.PHONY: help setup setup-dev demo demo-traces demo-tables import csv report status stop
+.PHONY: test test-fast test-all test-podman generated bench lint
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-12s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-13s %s\n", $$1, $$2}'
 	@echo "Variables: DB=$$DB CSV=$$CSV CONF=$$CONF, and ARGS for further options."
 
-setup: $(INSTALLED) ## Install into .venv
+setup: $(INSTALLED) ## Install the product into .venv
+
+setup-dev: $(DEV_INSTALLED) ## Also install the tools for tests and linting
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[all]'
 	$(BIN)/python -m compileall -q cormel_import
+	@touch $@
+
+$(DEV_INSTALLED): $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable '.[all,dev]'
 	@touch $@
 
 demo: setup ## Generate a synthetic incident, load it, show a query and write its report
@@ -100,18 +108,28 @@ status: setup ## Apply EVENTS=file, or the events of INCIDENT=dir; with neither,
 stop: setup ## Stop the server
 	$(RUN) db stop --db "$$DB" $(ARGS)
 
-test: setup ## Run the tests, against a real Neo4j
+test: setup-dev ## Run the tests that need only Python, with a real Neo4j
+	$(BIN)/pytest -n 3 -m 'not extended' $(ARGS)
+
+test-fast: setup-dev ## Run those of them that start no server
+	$(BIN)/pytest -n 2 -m 'not server and not extended' $(ARGS)
+
+test-all: setup-dev ## Run every test, also the long ones and those that need other programs
 	$(BIN)/pytest -n 3 $(ARGS)
 
-test-fast: setup ## Run the tests that need no server
-	$(BIN)/pytest -n 2 -m 'not server' $(ARGS)
+test-podman: setup-dev ## Run the Docker runtime's tests on rootless Podman, with no image to pull
+	$(BIN)/python scripts/with_podman.py $(BIN)/pytest tests/neo4j/runtime -k docker $(ARGS)
 
-bench: setup ## Measure us beside other ways to load; writes bench/
+generated: setup-dev ## Rewrite the command reference and the stub, after a change to an option
+	$(BIN)/python scripts/command_reference.py
+	$(BIN)/python scripts/generate_stub.py
+
+bench: setup-dev ## Compare our speed with other ways to load; writes bench/
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python scripts/bench.py $(ARGS)
 	$(BIN)/python scripts/bench_tables.py
 
-lint: setup ## Run ruff, mypy and the check of the layers
+lint: setup-dev ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

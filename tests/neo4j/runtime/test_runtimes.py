@@ -41,12 +41,13 @@ TREES = [u('s "é"\n', 1, t("1", t("1-1"), hops=[h(HopTimeSec=0.0012), h()])), c
 TREES += [u("wide", n, t("0", hops=[h()])) for n in range(300)]
 
 
-def has_docker():
+def container_engine():
+    """Return the name of the engine that answers, or skip the test if none does."""
     try:
         with closing(docker.from_env()) as engine:
-            return engine.ping()
+            return engine.version()["Components"][0]["Name"]
     except docker.errors.DockerException:
-        return False
+        pytest.skip("no Docker engine answers")
 
 
 def debian_package(folder):
@@ -65,11 +66,15 @@ def listing(folder):
     return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
 
 
-@pytest.fixture(scope="module", params=["lts", "home", "docker"])
+@pytest.fixture(
+    scope="module", params=["lts", "home", pytest.param("docker", marks=pytest.mark.extended)]
+)
 def subject(request, tmp_path_factory):
-    if request.param == "docker" and not has_docker():
-        pytest.skip("no Docker engine answers")
-    folder = tmp_path_factory.mktemp("runtime") / "an (é), [x] {y} =$z"
+    name = "an (é), [x] {y} =$z"
+    if request.param == "docker" and "Podman" in container_engine():
+        # Podman cannot mount a path with a comma.
+        name = name.replace(",", "")
+    folder = tmp_path_factory.mktemp("runtime") / name
     home = debian_package(folder)
     before = listing(home.parents[2])
     options = {"home": {"neo4j_home": home}, "docker": {"docker": True}}
