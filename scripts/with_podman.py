@@ -6,7 +6,7 @@ This tests the Docker runtime on a Linux machine that cannot pull images. The st
 from the pinned jars and our Java, in the layout that docs/runtimes.md lists for the official image.
 Podman gets a private, temporary storage folder, so your own images are not touched.
 
-Run it as an ordinary user. On Debian it needs podman, crun, slirp4netns, uidmap and tini.
+Run it as an ordinary user. On Debian it needs podman, runc, slirp4netns, uidmap and tini.
 """
 
 import os
@@ -90,11 +90,12 @@ def docker_api(podman, socket):
 
 
 def main(command):
-    missing = [name for name in ("podman", "tini") if not shutil.which(name)]
+    missing = [name for name in ("podman", "runc", "tini") if not shutil.which(name)]
     if not command or missing or os.geteuid() == 0:
         sys.exit(__doc__)
     folder = Path(mkdtemp(prefix="podman-"))
-    podman = ["podman", f"--root={folder}/storage", f"--runroot={folder}/run"]
+    # Unlike crun, runc also works where the machine mixes both versions of cgroups.
+    podman = ["podman", "--runtime=runc", f"--root={folder}/storage", f"--runroot={folder}/run"]
     try:
         import_image(podman, folder)
         with docker_api(podman, folder / "api.sock"):
