@@ -1,16 +1,19 @@
 """Fixtures. Tests run a real Neo4j, which is fetched into the user's cache on first use."""
 
+import io
 import os
 import socket
 import subprocess
-from contextlib import suppress
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
-from servers import COMMAND, emptied, installation_with_quota, stopping
+from servers import COMMAND, emptied, installation_with_quota, started_copy, stopping
+from trees import u, write_trees
 
 import cormel_import
+import cormel_import.cli
 
 settings.register_profile(
     "seeded",
@@ -23,7 +26,7 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
 SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
-MODULE_SERVERS = {"old", "subject", "cluster"}
+MODULE_SERVERS = {"old_database", "runtime_database", "cluster"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -31,8 +34,10 @@ def pytest_collection_modifyitems(items):
     """Mark the tests that need a server. Those that share one run in the same process."""
     for item in items:
         fixtures = set(item.fixturenames)
-        if fixtures & {"db", *SHARED_SERVERS, *MODULE_SERVERS}:
+        if fixtures & {"db", "_one_tree_database", *SHARED_SERVERS, *MODULE_SERVERS}:
             item.add_marker("server")
+        if "_quota_server" in fixtures:
+            item.add_marker("extended")
         if fixtures & SHARED_SERVERS:
             item.add_marker(pytest.mark.xdist_group("shared"))
         elif fixtures & MODULE_SERVERS:
@@ -74,11 +79,24 @@ def loaded(incident, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def _scratch_server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scratch")
-    cormel_import.generate(folder / "in", files=1, trees=1)
+def _one_tree_database(tmp_path_factory):
+    """A stopped database folder with the one node `a_1`. Copying it is quicker than a load."""
+    folder = tmp_path_factory.mktemp("template")
     with stopping(folder / "db") as db:
-        cormel_import.load(folder / "in", db=db)
+        cormel_import.load(write_trees(folder / "a.avro", [u("a")]), db=db)
+    return db
+
+
+@pytest.fixture
+def one_tree_db(_one_tree_database, tmp_path):
+    """A running database folder of the test's own, with the one node `a_1`."""
+    with started_copy(_one_tree_database, tmp_path / "db") as db:
+        yield db
+
+
+@pytest.fixture(scope="session")
+def _scratch_server(_one_tree_database, tmp_path_factory):
+    with started_copy(_one_tree_database, tmp_path_factory.mktemp("scratch") / "db") as db:
         yield db
 
 
@@ -106,16 +124,37 @@ def full(_quota_server):
 
 @pytest.fixture
 def cli(tmp_path):
-    def run(*arguments, status=0, **options):
-        done = subprocess.run(
-            [*COMMAND, *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            cwd=tmp_path,
-            **options,
-        )
+    """Run a command in the test's folder, check its exit status, and return what it printed.
+
+    It runs in this process, unless it is given options for `subprocess.run`.
+    """
+
+    def run(*arguments, status=0, **process_options):
+        words = [str(argument) for argument in arguments]
+        if process_options:
+            done = subprocess.run(
+                [*COMMAND, *words], capture_output=True, text=True, cwd=tmp_path, **process_options
+            )
+        else:
+            done = run_in_process(words, tmp_path)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == status, done.stderr
         return done
 
     return run
+
+
+def run_in_process(words, folder):
+    # These translate line ends, as the pipes of a subprocess in text mode do.
+    stdout = io.StringIO(newline=None)
+    stderr = io.StringIO(newline=None)
+    with (
+        chdir(folder),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        pytest.raises(SystemExit) as ending,
+    ):
+        cormel_import.cli.run(words)
+    return subprocess.CompletedProcess(
+        words, ending.value.code, stdout.getvalue(), stderr.getvalue()
+    )

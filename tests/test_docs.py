@@ -8,7 +8,9 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
+from servers import stopping
 
 import cormel_import
 
@@ -56,13 +58,26 @@ def test_the_example_queries_on_traces_answer(tmp_path, scratch):
 def test_the_python_example_runs_from_a_built_wheel(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
-    (example,) = blocks("architecture.md", "python")
+    (example,) = blocks("python.md", "python")[:1]
     example += "cormel_import.incident_report('incident'); print(cormel_import.__file__)"
     options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
     printed = subprocess.check_output([sys.executable, "-c", example], **options)
     assert printed.split() == ["1267", "770", str(site / "cormel_import" / "__init__.py")]
     assert (site / "cormel_import/sources/tables/mapping/mapping.schema.json").exists()
     assert len(list(site.glob("cormel_import/neo4j/runtime/releases/*.txt"))) == 2
+
+
+@pytest.mark.server
+def test_the_python_pages_examples_print_what_it_shows(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs" / "python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```\n\n```text\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == len(blocks("python.md", "python")) >= 6
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    with stopping(tmp_path / "incident-db"):
+        for code, shown in examples:
+            exec(code, names)
+            assert capsys.readouterr().out == shown
 
 
 def test_the_python_example_for_tables_runs(capsys):

@@ -1,6 +1,6 @@
-"""What release 0.1.0 stored still opens, whole.
+"""What each release stored still opens, whole.
 
-That release wrote all of `stored/0.1.0.tar.xz`, from the synthetic inputs that are in it too. Its
+A release wrote all of its archive in `stored/`, from the synthetic inputs that are in it too. Its
 database folder has two stores: `a.avro` with a note of the user's, replaced by `b.avro` and events.
 """
 
@@ -21,15 +21,20 @@ import cormel_import
 from cormel_import import append, build_csv, db_rollback, db_start, load, query, summarise_events
 
 
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def release(request):
+    return request.param
+
+
 @pytest.fixture
-def stored(tmp_path):
-    with tarfile.open(Path(__file__).with_name("stored") / "0.1.0.tar.xz") as archive:
+def stored(release, tmp_path):
+    with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 
 
 @pytest.mark.server
-def test_a_database_folder_opens_and_its_earlier_store_outlasts_a_replace(stored):
+def test_a_database_folder_opens_and_its_earlier_store_outlasts_a_replace(stored, release):
     with stopping(stored / "db") as db:
         db_start(db)
         expected = reference_graph([stored / "b.avro"], [stored / "events" / "fum.avro"])
@@ -39,7 +44,9 @@ def test_a_database_folder_opens_and_its_earlier_store_outlasts_a_replace(stored
         assert_same(database_graph(db), expected)
         again = append(stored / "b.avro", db=db)
         assert not any((again.nodes | again.relationships).values())
-        assert "no record of the events" in again.notices[0]
+        # The first release did not keep a store's events.
+        lacks_events = any("no record of the events" in notice for notice in again.notices)
+        assert lacks_events == (release == "0.1.0")
         status = load(write_trees(stored / "c.avro", [u("c")]), db=db, replace=True).server
         assert [store.number for store in status.kept] == [2, 1]
         db_rollback(db, to=1)

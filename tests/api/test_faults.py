@@ -27,7 +27,7 @@ from cormel_import.neo4j.store.folder import DatabaseFolder
 
 
 @pytest.fixture(scope="module")
-def old(tmp_path_factory):
+def old_database(tmp_path_factory):
     """A running database, and the graph that it must still have after each test."""
     folder = tmp_path_factory.mktemp("faults")
     path = write_trees(folder / "old.avro", [u("old", 1, t("1", hops=[h()]))])
@@ -37,9 +37,9 @@ def old(tmp_path_factory):
 
 
 @pytest.fixture
-def db(old):
-    yield old[0]
-    assert_same(database_graph(old[0]), old[1])
+def db(old_database):
+    yield old_database[0]
+    assert_same(database_graph(old_database[0]), old_database[1])
 
 
 def jvms(db):
@@ -52,7 +52,10 @@ def only_the_current_server(db):
     return jvms(db) == [str(DatabaseFolder(db).current().path)]
 
 
-def test_after_a_kill_at_each_stage_the_next_run_succeeds_and_rollback_undoes_it(old, db, incident):
+@pytest.mark.extended
+def test_after_a_kill_at_each_stage_the_next_run_succeeds_and_rollback_undoes_it(
+    old_database, db, incident
+):
     uri = db_status(db).uri
     for stage in ("scan", "write", "import", "start", "indexes"):
         with load_reaching(stage, incident, "--db", db, "--workers", 2) as process:
@@ -61,7 +64,7 @@ def test_after_a_kill_at_each_stage_the_next_run_succeeds_and_rollback_undoes_it
             family = psutil.Process(process.pid).children()
             workers = [child for child in family if child.name() != "java"]
         wait_until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))  # noqa: B023
-        assert_same(database_graph(db), old[1])
+        assert_same(database_graph(db), old_database[1])
     result = load(incident, db=db, replace=True)
     assert (result.reused_csv, result.server.uri) == (True, uri)
     assert query("MATCH (u:Usegment) RETURN count(u) AS n", db=db).rows == [{"n": 1200}]
@@ -73,7 +76,8 @@ def test_after_a_kill_at_each_stage_the_next_run_succeeds_and_rollback_undoes_it
         db_rollback(db)
 
 
-def test_a_kill_while_the_databases_change_places_leaves_a_whole_one(old, db, incident):
+@pytest.mark.extended
+def test_a_kill_while_the_databases_change_places_leaves_a_whole_one(old_database, db, incident):
     with load_reaching("restart", incident, "--db", db):
         pass
     db_start(db)
@@ -143,14 +147,15 @@ def test_a_write_that_fails_stops_the_run(db, incident, cli, limit):
     assert only_the_current_server(db)
 
 
+@pytest.mark.extended
 def test_a_disk_too_small_is_refused_with_figures_and_a_full_one_loses_nothing(
-    old, incident, tmp_path
+    old_database, incident, tmp_path
 ):
     generate(tmp_path / "large", files=1, trees=6000)
     with small_disk(tmp_path / "disk", 40) as disk, stopping(disk / "db") as db:
-        db_stop(old[0])
-        shutil.copytree(old[0], db, ignore=shutil.ignore_patterns("csv"))
-        db_start(old[0])
+        db_stop(old_database[0])
+        shutil.copytree(old_database[0], db, ignore=shutil.ignore_patterns("csv"))
+        db_start(old_database[0])
         db_prune(db)
         with pytest.raises(
             CormelError, match=r"needs about \d+ MB of disk \(store \d+ MB.* MB free"
@@ -159,4 +164,4 @@ def test_a_disk_too_small_is_refused_with_figures_and_a_full_one_loses_nothing(
         with pytest.raises((CormelError, OSError), match="No space left"):
             load(tmp_path / "large", db=db, replace=True, skip_estimate=True)
         db_start(db)
-        assert_same(database_graph(db), old[1])
+        assert_same(database_graph(db), old_database[1])

@@ -11,6 +11,7 @@ from cormel_import import CormelError
 from cormel_import.extras import require_extra
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", ["a.graphml", "a.gexf"])
 def test_an_export_to_a_full_disk(incident, tmp_path, cli, name):
     with small_disk(tmp_path / "disk", 1) as disk:

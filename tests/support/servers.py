@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from cormel_import import CormelError, Progress, db_stop, query
+from cormel_import import CormelError, Progress, db_start, db_stop, query
 from cormel_import.neo4j.runtime.download import DEFAULT_VERSION, fetch_release
 
 COMMAND = [sys.executable, "-m", "cormel_import"]
@@ -29,6 +29,15 @@ def stopping(db):
     finally:
         with suppress(CormelError):
             db_stop(db)
+
+
+@contextmanager
+def started_copy(database, folder):
+    """Copy a stopped database folder, and run the copy's server for the length of the block."""
+    shutil.copytree(database, folder)
+    with stopping(folder):
+        db_start(folder)
+        yield folder
 
 
 def emptied(db):

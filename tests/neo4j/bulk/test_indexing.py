@@ -118,6 +118,7 @@ def test_a_key_that_a_user_repeats_meanwhile_is_named_and_a_writer_finishes_the_
     assert states(db) == ALL_ONLINE
 
 
+@pytest.mark.extended
 def test_after_a_load_and_its_server_die_within_a_constraint_a_start_finishes_all(db, tmp_path):
     generate(tmp_path / "in", files=1, trees=15_000)
     filling = "SHOW INDEXES YIELD labelsOrTypes AS l, state WHERE l = ['Hsegment']"

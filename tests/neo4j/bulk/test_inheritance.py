@@ -83,6 +83,7 @@ def test_every_kind_of_index_and_the_version_go_on_and_only_the_broken_are_named
     assert after["my_vector"]["options"]["indexConfig"]["vector.dimensions"] == 3
 
 
+@pytest.mark.extended
 def test_a_plugin_works_and_goes_on_and_one_that_stops_the_server_is_named(db, tmp_path):
     load_towns(db, "id", {"id": [1]}, neo4j_version="lts")
     db_stop(db)
@@ -121,14 +122,16 @@ def test_an_index_that_cannot_be_built_fails_the_load_and_no_later_command(db, t
     assert db_dump(db, out=tmp_path / "neo4j.dump").bytes > 0
 
 
-def test_commands_wait_for_a_server_that_is_starting_or_stopping(db, tmp_path):
+@pytest.mark.extended
+def test_commands_wait_for_a_server_that_is_starting_or_stopping(one_tree_db, tmp_path):
+    db = one_tree_db
+
     def keys():
         return query("MATCH (u:Usegment) RETURN u.key AS key", db=db).rows
 
     def servers():
         return local.find_processes(DatabaseFolder(db).current())
 
-    load(write_trees(tmp_path / "a.avro", [u("a")]), db=db)
     with load_reaching("restart", write_trees(tmp_path / "b.avro", [u("b")]), "--db", db):
         conf = DatabaseFolder(db).current().conf
         aside = conf.read_text()

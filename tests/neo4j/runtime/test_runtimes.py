@@ -69,7 +69,7 @@ def listing(folder):
 @pytest.fixture(
     scope="module", params=["lts", "home", pytest.param("docker", marks=pytest.mark.extended)]
 )
-def subject(request, tmp_path_factory):
+def runtime_database(request, tmp_path_factory):
     name = "an (é), [x] {y} =$z"
     if request.param == "docker" and "Podman" in container_engine():
         # Podman cannot mount a path with a comma.
@@ -91,32 +91,32 @@ def subject(request, tmp_path_factory):
     assert listing(home.parents[2]) == before
 
 
-def test_it_loads_the_reference_graph_under_awkward_paths(subject):
-    db, files = subject
+def test_it_loads_the_reference_graph_under_awkward_paths(runtime_database):
+    db, files = runtime_database
     assert_same(database_graph(db), reference_graph(files[:1], files[1:]))
     assert {path.stat().st_uid for path in db.rglob("*")} == {files[0].stat().st_uid}
 
 
-def test_it_listens_on_loopback_alone(subject):
-    port = int(db_status(subject[0]).uri.rpartition(":")[2])
+def test_it_listens_on_loopback_alone(runtime_database):
+    port = int(db_status(runtime_database[0]).uri.rpartition(":")[2])
     listeners = [
         c.laddr.ip
         for c in psutil.net_connections()
         if c.status == "LISTEN" and c.laddr.port == port
     ]
     assert {address.removeprefix("::ffff:") for address in listeners} == {"127.0.0.1"}
-    assert (subject[0].with_name("my.conf")).read_text().endswith(f":{port}\n")
-    assert query("RETURN 1 AS x", db=subject[0]).rows == [{"x": 1}]
+    assert (runtime_database[0].with_name("my.conf")).read_text().endswith(f":{port}\n")
+    assert query("RETURN 1 AS x", db=runtime_database[0]).rows == [{"x": 1}]
 
 
-def test_it_serves_browser_and_has_the_format_that_every_edition_opens(subject):
-    assert "<title>Neo4j Browser" in requests.get(db_status(subject[0]).browser).text
-    (row,) = query("SHOW DATABASE neo4j YIELD store", db=subject[0]).rows
+def test_it_serves_browser_and_has_the_format_that_every_edition_opens(runtime_database):
+    assert "<title>Neo4j Browser" in requests.get(db_status(runtime_database[0]).browser).text
+    (row,) = query("SHOW DATABASE neo4j YIELD store", db=runtime_database[0]).rows
     assert row["store"].startswith("record-aligned")
 
 
-def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
-    db, files = subject
+def test_it_appends_and_its_dump_restores_the_graph(runtime_database, tmp_path):
+    db, files = runtime_database
     more = write_trees(tmp_path / "z.avro", [*TREES, u("deep", 2, t("1", Flags="other"))])
     append([more, files[1]], db=db)
     db_dump(db, out=tmp_path / "neo4j.dump")
@@ -131,8 +131,8 @@ def test_it_appends_and_its_dump_restores_the_graph(subject, tmp_path):
     assert_same(database_graph(db), reference_graph([files[0], more], files[1:]))
 
 
-def test_a_store_is_opened_only_by_the_version_that_made_it(subject, tmp_path):
-    db, _ = subject
+def test_a_store_is_opened_only_by_the_version_that_made_it(runtime_database, tmp_path):
+    db, _ = runtime_database
     other = "2026.08.1" if db_stop(db).neo4j_version.startswith("5.") else "5.26.30"
     before = listing(db / "stores")
     for options in ({"neo4j_version": other}, {"neo4j_home": installation(tmp_path, other)}):

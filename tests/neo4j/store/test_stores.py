@@ -35,8 +35,11 @@ def kept(db):
     return [(store.number, store.as_loaded) for store in db_status(db).kept]
 
 
-def test_a_store_that_was_written_to_is_kept_until_it_is_pruned_with_the_settings_going_on(db, cli):
-    status = load_one(db, "a")
+def test_a_store_that_was_written_to_is_kept_until_it_is_pruned_with_the_settings_going_on(
+    one_tree_db, cli
+):
+    db = one_tree_db
+    status = db_status(db)
     password = (db / "password").read_text().strip()
     with GraphDatabase.driver(status.uri, auth=("neo4j", password)) as other_client:
         other_client.execute_query("MATCH (u:Usegment) SET u.key = 'mine'")
@@ -67,8 +70,8 @@ def test_a_store_that_was_written_to_is_kept_until_it_is_pruned_with_the_setting
     assert [path.name for path in (db / "stores").iterdir()] == ["1"]
 
 
-def test_a_rollback_takes_the_new_password_along_and_keeps_other_logins(db):
-    load_one(db, "a")
+def test_a_rollback_takes_the_new_password_along_and_keeps_other_logins(one_tree_db):
+    db = one_tree_db
     query("CREATE USER colleague SET PASSWORD 'their own one'", db=db)
     load_one(db, "b", replace=True)
     old = (db / "password").read_text().strip()
@@ -97,11 +100,12 @@ def watchdog_of(server):
     return found
 
 
-def test_a_server_whose_folder_is_moved_never_writes_to_the_old_place(db, tmp_path):
-    load_one(db, "a")
-    db_stop(db)
-    shutil.copytree(db, tmp_path / "other")
-    uri = db_start(db).uri
+def test_a_server_whose_folder_is_moved_never_writes_to_the_old_place(
+    one_tree_db, _one_tree_database, tmp_path
+):
+    db = one_tree_db
+    shutil.copytree(_one_tree_database, tmp_path / "other")
+    uri = db_status(db).uri
     (server,) = local.find_processes(DatabaseFolder(db).current())
     # Our own commands must not depend on the watchdog having been quick enough.
     watchdog_of(server).kill()

@@ -1,5 +1,6 @@
 """Neo4j Browser, in a real browser: it draws a finding's trees, and asks no third party."""
 
+import pytest
 from browsers import browser_page
 from incidents import call, shop, write_incident
 from playwright.sync_api import expect
@@ -13,6 +14,7 @@ DRAWN = """nodes => nodes
 RED, BLUE = "rgb(194, 51, 0)", "rgb(185, 220, 242)"
 
 
+@pytest.mark.extended
 def test_a_findings_cypher_draws_named_calls_with_the_failed_one_red(tmp_path, scratch):
     def tree(n, failed):
         below = (
