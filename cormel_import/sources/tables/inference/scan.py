@@ -77,7 +77,7 @@ def scan_sources(
     for notice in dict.fromkeys(notice for split in splits for notice in split.chunk.notices):
         workers.progress.notify(notice)
     scans_by_source = defaultdict(list)
-    for split, scan in zip(splits, workers.map("survey", scan_split, splits), strict=True):
+    for split, scan in zip(splits, workers.map("scan", scan_split, splits), strict=True):
         scans_by_source[split.source.name].append((split, scan))
     return {
         name: _infer_table(source, scans_by_source[name], earlier_formats.get(name, {}))

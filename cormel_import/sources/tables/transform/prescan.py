@@ -64,7 +64,7 @@ def prescan_values(
 ) -> tuple[list[Rule], NamesByRule]:
     """Return the rules with the types of their outputs settled, and the names they can give."""
     tasks = _plan_tasks(rules, tables)
-    results = workers.map("survey", _prescan_split, tasks) if tasks else []
+    results = workers.map("scan", _prescan_split, tasks) if tasks else []
     findings = _Findings(defaultdict(set), set())
     for result in results:
         findings.rounding_outputs.update(result.rounding_outputs)

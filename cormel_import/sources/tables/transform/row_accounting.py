@@ -100,7 +100,7 @@ def account_for_rows(
         if index in resolved.rejected or has_rule_rejects or job.split.chunk.malformed:
             spills = resolved.rejected.get(index, [])
             tasks.append(_RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
-    results = workers.map("set aside", partial(_write_rejects, schema), tasks) if tasks else []
+    results = workers.map("write rejects", partial(_write_rejects, schema), tasks) if tasks else []
     counts = resolved.counts
     for result in results:
         counts.update(result.counts)
