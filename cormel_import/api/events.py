@@ -9,10 +9,14 @@ from cormel_import.results.diagnostics import diagnostics
 from cormel_import.results.events import ApplyStatusResult, EventSummary
 from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.events import sqlite
-from cormel_import.sources.events.accounting import EventReports, name_events
-from cormel_import.sources.events.stored_events import keep_events, kept_events, with_kept
+from cormel_import.sources.events.accounting import EventReports, describe_events
+from cormel_import.sources.events.event_table import HAS_KEY, drop_repeats
+from cormel_import.sources.events.stored_events import (
+    load_stored_events,
+    merge_events,
+    save_stored_events,
+)
 from cormel_import.sources.events.summary import write_summary
-from cormel_import.sources.events.table import HAS_KEY, distinct
 from cormel_import.sources.events.tables import fum_table, summaries, write_csv
 
 
@@ -23,7 +27,7 @@ def summarise_events(options: SummariseEvents) -> EventSummary:
     The Avro and CSV files have only these events. The SQLite table keeps earlier ones too.
     """
     inputs, all_events = read_event_inputs(options.events, options.progress)
-    events = distinct(all_events)
+    events = drop_repeats(all_events)
     tables = summaries(events)
     files = []
     added_to_sqlite = 0
@@ -41,7 +45,7 @@ def summarise_events(options: SummariseEvents) -> EventSummary:
         events=len(events),
         repeats=len(all_events) - len(events),
         without_key=len(without_key),
-        first_without_key=name_events(without_key),
+        first_without_key=describe_events(without_key),
         tables={name: rows.to_dicts() for name, rows in tables.items()},
         files=[str(file) for file in files],
         added_to_sqlite=added_to_sqlite,
@@ -54,7 +58,11 @@ def apply_status(options: ApplyStatus) -> ApplyStatusResult:
     """Label the trees in a running database with the statuses of events, in one transaction."""
     # The database driver takes a while to import, and `summarise_events` does without it.
     from cormel_import.destinations.server import open_session, store_folder
-    from cormel_import.sources.cormel.database.statuses import NOT_KEPT, account_for, label_graph
+    from cormel_import.sources.cormel.database.statuses import (
+        EVENTS_NOT_STORED,
+        account_in_database,
+        label_graph,
+    )
 
     progress = options.progress
     reports = EventReports.from_paths(options.unmatched, options.keys)
@@ -62,12 +70,12 @@ def apply_status(options: ApplyStatus) -> ApplyStatusResult:
     reports.check(events)
     with open_session(options, writing=True) as session:
         store = store_folder(options)
-        earlier_events = kept_events(store) if store and not options.replace else None
+        earlier_events = load_stored_events(store) if store and not options.replace else None
         with progress.stage("apply events"):
             matches, statuses = label_graph(session, events, options.replace)
         if store:
-            keep_events(store, with_kept(events, earlier_events))
+            save_stored_events(store, merge_events(events, earlier_events))
         else:
-            progress.notify(NOT_KEPT)
-        event_account = account_for(session, events, matches, reports)
+            progress.notify(EVENTS_NOT_STORED)
+        event_account = account_in_database(session, events, matches, reports)
     return ApplyStatusResult(events=event_account, statuses=statuses, **diagnostics(progress))

@@ -11,7 +11,7 @@ from cormel_import.options.traces import Generate
 from cormel_import.results.traces import GenerateResult, PlantedCause
 from cormel_import.sources.cormel.synthetic import traffic
 from cormel_import.sources.cormel.synthetic.causes import choose_causes
-from cormel_import.sources.cormel.synthetic.outage import outage_extract, trees_to_name
+from cormel_import.sources.cormel.synthetic.outage import build_outage_response, count_trees_to_name
 from cormel_import.sources.events.extract import read_extract
 from cormel_import.sources.events.summary import write_summary
 from cormel_import.sources.spans import synthetic as synthetic_spans
@@ -43,7 +43,7 @@ def _generate_trees(options: Generate) -> GenerateResult:
     sizes = _tree_file_sizes(options)
     lightness = MINUTE_LIGHTNESS if options.preset else FILE_LIGHTNESS
     causes = choose_causes(options.cause, options.seed, lightness)
-    named_trees = trees_to_name(sum(sizes))
+    named_trees = count_trees_to_name(sum(sizes))
     with (
         output_folder(Path(options.folder), "generate") as output,
         start_workers(options.workers, sum(sizes) * _BYTES_PER_TREE, options.progress) as workers,
@@ -56,7 +56,7 @@ def _generate_trees(options: Generate) -> GenerateResult:
                 (options.seed, number),
                 lightness,
                 causes,
-                witnesses=named_trees // len(sizes) + 1,
+                sample_size=named_trees // len(sizes) + 1,
             )
             for number, size in enumerate(sizes)
         ]
@@ -65,7 +65,7 @@ def _generate_trees(options: Generate) -> GenerateResult:
         witnesses_per_file = workers.map("generate", traffic.write_file, plans)
         witnesses = [tree for trees in witnesses_per_file for tree in trees]
         extract = output.draft / "fum.json"
-        response = outage_extract(witnesses, named_trees, options.seed)
+        response = build_outage_response(witnesses, named_trees, options.seed)
         extract.write_text(json.dumps(response, indent=1) + "\n")
         events = read_extract(extract).events
         write_summary(events, output.draft / "fum.avro")
@@ -78,7 +78,7 @@ def _generate_trees(options: Generate) -> GenerateResult:
         trees=sum(sizes),
         bytes=total_bytes,
         events=len(events),
-        causes=causes.described(),
+        causes=causes.describe(),
     )
 
 

@@ -1,16 +1,10 @@
 """Refuse Delta, Iceberg and Hudi tables, whose data files are meaningless without their logs."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from cormel_import.errors import BadFileError
-
-# What marks the top folder of each kind of table.
-_MARKERS = {
-    "_delta_log": "a Delta table",
-    ".hoodie": "a Hudi table",
-    "metadata/*.metadata.json*": "an Iceberg table",
-}
 
 
 def refuse_lake_tables(folders: Iterable[Path]) -> None:
@@ -30,11 +24,18 @@ def refuse_lake_tables(folders: Iterable[Path]) -> None:
 
 
 def _lake_table_kind(folder: Path) -> str | None:
-    for marker, kind in _MARKERS.items():
-        try:
-            if any(folder.glob(marker)):
-                return kind
-        except OSError:
-            # A folder above the input need not be readable.
-            continue
-    return None
+    """Name the kind of lake table whose top folder this is, or return None.
+
+    Several callers check the same folders, which may be large. So this looks up three names, and
+    never lists the folder.
+    """
+    if os.path.lexists(folder / "_delta_log"):
+        return "a Delta table"
+    if os.path.lexists(folder / ".hoodie"):
+        return "a Hudi table"
+    try:
+        has_iceberg_metadata = any((folder / "metadata").glob("*.metadata.json*"))
+    except OSError:
+        # A folder above the input need not be readable.
+        return None
+    return "an Iceberg table" if has_iceberg_metadata else None

@@ -1,11 +1,17 @@
 """Tell CorMel trees from distributed traces. This is the only place that asks which an input is.
 
-Each kind's modules are imported only once that kind is found, which keeps start-up short.
+Each source has a light `detection` module that recognises its own files. Its other modules are
+imported only once its kind is found, which keeps start-up short.
 """
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cormel_import.sources.spans.readers.detection import find_traces
+from cormel_import.errors import BadFileError, CormelError
+from cormel_import.files.input_paths import list_files
+from cormel_import.formats.detection import FileFormat, read_long_start
+from cormel_import.sources.cormel.detection import looks_like_trees
+from cormel_import.sources.spans.readers.detection import SpanDetector, SpanInputs
 from cormel_import.sources.trace_files import InputSettings, TraceFiles
 from cormel_import.tracing.store import TraceStore
 
@@ -15,7 +21,7 @@ if TYPE_CHECKING:
 
 def detect_files(settings: InputSettings) -> TraceFiles:
     """Look at the start of each input file, and return the reader for their kind."""
-    span_inputs = find_traces(settings.inputs, settings.columns)
+    span_inputs = _find_span_inputs(settings)
     if span_inputs:
         from cormel_import.sources.spans.files import SpanFiles
 
@@ -35,3 +41,34 @@ def detect_database(session: "Session", settings: InputSettings, wants_spans: bo
     from cormel_import.sources.cormel.database.store import TreeDatabaseStore
 
     return TreeDatabaseStore(session, settings)
+
+
+def _find_span_inputs(settings: InputSettings) -> SpanInputs | None:
+    """Ask both sources about each file. Return the files of spans, or None if there are none."""
+    spans = SpanDetector(settings.columns)
+    tree_files: list[Path] = []
+    for file in list_files(settings.inputs, spans.inputs.notices, None):
+        if not file.path.is_file():
+            spans.add_other(file)
+            continue
+        try:
+            start = read_long_start(file.path)
+        except (BadFileError, PermissionError) as error:
+            spans.add_unreadable(file, error)
+            continue
+        # With --column, the user has said that an Avro file is a table of spans.
+        is_declared_table = bool(settings.columns) and start.format == FileFormat.AVRO
+        if not is_declared_table and looks_like_trees(file.path, start):
+            tree_files.append(file.path)
+        else:
+            spans.add(file, start)
+    if not spans.span_files:
+        if settings.columns:
+            raise CormelError("--column names the columns of a table, and the input has none.")
+        return None
+    if tree_files:
+        raise CormelError(
+            f"{spans.span_files[0]} holds traces, and {tree_files[0]} CorMel trees. "
+            "One run takes either, not both."
+        )
+    return spans.finish()

@@ -15,14 +15,14 @@ from spans import otlp_json, protobuf, random_spans
 from cormel_import.formats.otlp.json_text import JsonError, transcode
 from cormel_import.formats.otlp.objects import decode, is_other_signal
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.sources.spans.assembly.batches import checked_batch
+from cormel_import.sources.spans.assembly.batches import validate_messages
 from cormel_import.sources.spans.assembly.span_frames import (
-    RECORD,
-    as_properties,
+    RECORD_ROW,
     assemble,
-    describe,
+    iter_property_maps,
+    read_properties,
 )
-from cormel_import.sources.spans.readers.file_reader import Message
+from cormel_import.sources.spans.readers.splits import OtlpMessage
 
 TOKENS = [*(bytes([n]) for n in b'{}[]",:\\\n\x00\x7f\x80\xff09e.-'), b"\\u", b"\\ud83d", b"null"]
 
@@ -39,14 +39,14 @@ def mutated(data, rng):
 def check_protobuf(data):
     is_other_signal(data)
     try:
-        batch = checked_batch([Message(0, data, str)])
+        batch = validate_messages([OtlpMessage(0, data, str)])
     except MalformedError:
         return "refused"
     if batch is None:
         return "empty"
     found = assemble(batch.records)
-    ours = [own for own, _ in as_properties(describe(found))]
-    for place in batch.records.places(0, 1)[found.spans[RECORD].to_numpy()]:
+    ours = [own for own, _ in iter_property_maps(read_properties(found))]
+    for place in batch.records.part_slices(0, 1)[found.spans[RECORD_ROW].to_numpy()]:
         decode(batch.records.data[place >> 32 :][: place & 0xFFFFFFFF].tobytes(), "Span")
     try:
         message = TracesData.FromString(data)

@@ -4,7 +4,6 @@ import codecs
 import io
 import json
 import mmap
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import Enum
@@ -15,7 +14,8 @@ from typing import IO, Any, cast
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import ZSTD_MAGIC, is_compressed, open_input
 from cormel_import.formats.codecs import CODECS, MAX_BLOCK_BYTES, DecompressionError
-from cormel_import.formats.text.json_values import MAX_JSON_BYTES
+from cormel_import.formats.detection import FileFormat
+from cormel_import.formats.text.json_values import MAX_JSON_BYTES, find_next_value
 
 SPLIT_BYTES = 32 << 20
 MAX_MESSAGE_BYTES = MAX_BLOCK_BYTES
@@ -23,15 +23,6 @@ WHOLE_FILE = range(1 << 62)
 _DECOMPRESSED_CHUNK_BYTES = 1 << 18
 
 _PREFIX_BYTES = 4
-
-# A plausible length, perhaps after an empty message, and then protobuf, JSON or zstd.
-_LENGTH_PREFIXED_START = re.compile(
-    rb"(\0{4})?[\0-\x09\x0b-\x10]...(\n|\{|%b)" % re.escape(ZSTD_MAGIC), re.DOTALL
-)
-# The tag of `resourceSpans`, its length as a varint, and the tag of its first field.
-_BARE_START = re.compile(rb"\n[\x80-\xff]{0,4}[\0-\x7f][\n\x12]")
-_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f]")
-_OPENING_LINE = re.compile(rb"\n[{\[]")
 
 
 class TruncatedError(BadFileError):
@@ -49,15 +40,12 @@ class Framing(Enum):
     BARE = "bare"
 
 
-def detect_framing(start: bytes) -> Framing | None:
-    """Detect the framing from a file's first few thousand decompressed bytes, or return None."""
-    if _CONTROL_BYTE.search(start[:256]):
-        if _LENGTH_PREFIXED_START.match(start):
-            return Framing.LENGTH_PREFIXED
-        if _BARE_START.match(start):
-            return Framing.BARE
-    text = start.decode(json.detect_encoding(start), errors="replace")
-    return Framing.JSON if text.lstrip().startswith(("{", "[")) else None
+# The framing of each file format that can hold OTLP messages.
+FRAMING_BY_FORMAT = {
+    FileFormat.JSON: Framing.JSON,
+    FileFormat.LENGTH_PREFIXED: Framing.LENGTH_PREFIXED,
+    FileFormat.PROTOBUF: Framing.BARE,
+}
 
 
 def split_file(path: Path, framing: Framing) -> list[range]:
@@ -73,7 +61,7 @@ def split_file(path: Path, framing: Framing) -> list[range]:
 def _json_split_starts(data: mmap.mmap) -> list[int]:
     starts = [0]
     if json.detect_encoding(data[:4]) == "utf-8":
-        while offset := _find_next_value(data, starts[-1] + SPLIT_BYTES):
+        while offset := find_next_value(data, starts[-1] + SPLIT_BYTES):
             starts.append(offset)
             # The pages that were read would otherwise count as this process's memory.
             data.madvise(mmap.MADV_DONTNEED)
@@ -176,7 +164,7 @@ def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, byte
                 yield offset, chunk
                 return
             pending += chunk
-            if end := _find_next_value(
+            if end := find_next_value(
                 pending, max(len(pending) - len(chunk), len(pending) - SPLIT_BYTES)
             ):
                 yield offset, bytes(pending[:end])
@@ -186,17 +174,6 @@ def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, byte
                 limit = f"the limit of {MAX_JSON_BYTES >> 30} GiB for one JSON value"
                 raise BadFileError(path, f"is over {limit}, at {describe_offset(path, offset)}")
         yield offset, bytes(pending)
-
-
-def _find_next_value(data: Any, offset: int) -> int:
-    """Return the offset of the next top-level value that starts a line, or 0 if there is none.
-
-    A nested value cannot directly follow a closing bracket, because a comma would come between.
-    """
-    for match in _OPENING_LINE.finditer(data, offset):
-        if data[max(match.start() - 16, 0) : match.start()].rstrip().endswith((b"}", b"]")):
-            return match.start() + 1
-    return 0
 
 
 class _TruncationTolerantReader(io.RawIOBase):

@@ -1,6 +1,5 @@
 """Detect a table's file format, and hand the file to that format's reader."""
 
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,55 +10,29 @@ from types import ModuleType
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.files.decompression import (
-    AVRO_MAGIC,
-    is_compressed,
-    open_input,
-    read_leading_text,
-)
-from cormel_import.files.input_paths import JSON_EXTENSIONS, extension_of
+from cormel_import.files.decompression import is_compressed
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.frames import FrameDecoder
+from cormel_import.formats.detection import EXTENSIONS, FileFormat, format_by_extension, read_start
 from cormel_import.formats.tabular.chunks import Chunk, ReadOptions
 from cormel_import.formats.tabular.json.reader import first_field_names
 
-_TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".psv", ".tbl")
-_PARQUET_ENDINGS = (".parquet", ".pq")
-_WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SQLITE_ENDINGS = (".sqlite", ".sqlite3", ".db")
 # The endings of the files in a folder that are taken for tables.
 TABLE_ENDINGS = (
-    *_TEXT_ENDINGS,
-    *JSON_EXTENSIONS,
-    *_PARQUET_ENDINGS,
-    ".avro",
+    *EXTENSIONS[FileFormat.TEXT],
+    *EXTENSIONS[FileFormat.JSON],
+    *EXTENSIONS[FileFormat.PARQUET],
+    *EXTENSIONS[FileFormat.AVRO],
     ".avro.gz",
-    *_WORKBOOK_ENDINGS,
-    *_SQLITE_ENDINGS,
+    *EXTENSIONS[FileFormat.WORKBOOK],
+    *EXTENSIONS[FileFormat.SQLITE],
 )
-_MAGIC_BYTES = 16
-_FORMAT_BY_MAGIC = {
-    b"PAR1": "parquet",
-    AVRO_MAGIC: "avro",
-    b"SQLite format 3\0": "sqlite",
-    b"PK\x03\x04": "excel",
-    b"\xd0\xcf\x11\xe0": "excel",
-}
-_HTML_TAGS = "!doctype html|html|head|meta|body|table|div|style"
-# What is often taken for a table, or saved under a table's ending, by how it starts.
-_UNSUPPORTED_FORMATS = {
-    rf"(?i)(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<({_HTML_TAGS})[\s>]": "an HTML page",
-    r"(?s)<\?xml|<!--|<!DOCTYPE|<[\w:.-]+(\s[^>]*)?>\s*<.*(</|/>)": "XML",
-    r"(--\s*)*(-- (MySQL|MariaDB|PostgreSQL database) dump|CREATE TABLE |INSERT INTO |PRAGMA )": (
-        "a script of SQL"
-    ),
-    "%PDF-": "a PDF document",
-    "ARROW1": "an Arrow file",
-    "ORC[\0-\x1f]": "an ORC file",
-    "BZh[1-9]1AY&SY": "compressed with bzip2",
-    "\ufffd7zXZ": "compressed with xz",
-    "7z\ufffd": "a 7z archive",
-    "Rar!\x1a": "a RAR archive",
+# The name that a mapping's `format` gives to each format that has magic bytes.
+_BINARY_FORMAT_NAMES = {
+    FileFormat.PARQUET: "parquet",
+    FileFormat.AVRO: "avro",
+    FileFormat.SQLITE: "sqlite",
+    FileFormat.WORKBOOK: "excel",
 }
 # Each module has `make_chunks`. It also has `column_names` if the file's start or footer has them.
 _READER_MODULES = {
@@ -83,26 +56,20 @@ def detect_format(path: Path, options: ReadOptions) -> str:
     """Return a file's format: as the user gave it, or else by its first bytes or its ending."""
     if options.format:
         return {"jsonl": "json", "tsv": "csv"}.get(options.format, options.format)
-    with open_input(path) as stream:
-        start = stream.read(_MAGIC_BYTES)
-    for magic, file_format in _FORMAT_BY_MAGIC.items():
-        if start.startswith(magic):
-            return file_format
-    ending = extension_of(path)
-    if ending in _PARQUET_ENDINGS:
-        return "parquet"
-    if ending == ".avro":
-        return "avro"
-    text = read_leading_text(path)
-    for pattern, description in _UNSUPPORTED_FORMATS.items():
-        if re.match(pattern, text):
-            raise BadFileError(
-                path,
-                f"is {description}, which is no format that tables are read from. Save the table "
-                "as CSV, Parquet, JSON or an Excel workbook",
-            )
-    looks_like_json = ending not in _TEXT_ENDINGS and text.startswith(("{", "["))
-    return "json" if looks_like_json or ending in JSON_EXTENSIONS else "csv"
+    start = read_start(path)
+    if start.format in _BINARY_FORMAT_NAMES:
+        return _BINARY_FORMAT_NAMES[start.format]
+    by_extension = format_by_extension(path)
+    if by_extension in (FileFormat.PARQUET, FileFormat.AVRO):
+        return _BINARY_FORMAT_NAMES[by_extension]
+    if description := start.describe_unsupported_format():
+        raise BadFileError(
+            path,
+            f"is {description}, which is no format that tables are read from. Save the table "
+            "as CSV, Parquet, JSON or an Excel workbook",
+        )
+    looks_like_json = start.looks_like_json and by_extension != FileFormat.TEXT
+    return "json" if looks_like_json or by_extension == FileFormat.JSON else "csv"
 
 
 def peek_columns(path: Path, options: ReadOptions) -> list[str] | None:

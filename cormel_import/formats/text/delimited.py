@@ -14,7 +14,12 @@ from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
-from cormel_import.formats.text.separators import MAX_CELL_CHARACTERS, first_lines, sniff
+from cormel_import.formats.text.separators import (
+    MAX_CELL_CHARACTERS,
+    first_lines,
+    has_header,
+    sniff,
+)
 
 # Joins a list's items in the importer's CSV, which has no way to escape it: no item may hold it.
 LIST_SEPARATOR = "\x1f"
@@ -36,7 +41,7 @@ def read_table(
     """Yield the line number and the cells of the header, and then of each row that is not blank.
 
     `expected` names the header's columns, for the error if no row satisfies `is_header`. Bytes that
-    are not UTF-8 come as surrogates: call `check_text` on the cells that are used.
+    are not UTF-8 come as surrogates: call `check_utf8` on the cells that are used.
     """
     with open_text(path) as stream:
         lines = _limited_lines(stream)
@@ -45,9 +50,9 @@ def read_table(
         rows = csv.reader(())
         try:
             head = first_lines(lines)
-            sample = sniff(head, is_header)
-            if not sample.score:
+            if not has_header(head, is_header):
                 raise NoHeaderError(path, f"has no header with {expected}" if head else "is empty")
+            sample = sniff(head, is_header)
             skipped = sample.lines_before(sample.best_row)
             rows = csv.reader(
                 chain(head[skipped:], lines),

@@ -1,10 +1,14 @@
-"""Read a file that holds one JSON value or several in a row, such as JSON Lines."""
+"""Split JSON text into its values. A file may hold one, or several in a row, as JSON Lines does.
+
+All splitting that is done in Python is here. Tables alone use a kernel instead
+(`formats.tabular.json.record_scanner`), since they must go on past an invalid record.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_input
@@ -13,6 +17,53 @@ MAX_JSON_BYTES = 1 << 30
 
 _READ_BYTES = 1 << 24
 _NON_SPACE = re.compile(r"\S")
+_ITEM_GAP = re.compile(r"[\s,]*")
+_OPENING_LINE = re.compile(rb"\n[{\[]")
+# How much white space may follow a value's closing bracket for `find_next_value` to see it.
+_LOOK_BEHIND_BYTES = 16
+# A list of objects, or an object whose first line has its brace alone.
+_MULTILINE_START = re.compile(r"\[\s*[{\]]|\{[ \t]*\r?\n")
+
+
+class JsonRecord(NamedTuple):
+    """A top-level value that is not a list, or one item of a top-level list."""
+
+    value: Any
+    # The line on which the top-level value starts.
+    line: int
+    # The item's number in its list, counted from 1, or None if it is not in a list.
+    item_number: int | None
+
+
+class JsonListReader:
+    """Decodes the items of a valid JSON list one by one, so that they are never all in memory."""
+
+    def __init__(self, text: str, position: int, decoder: json.JSONDecoder) -> None:
+        """`position` is just after the list's opening bracket."""
+        self._text = text
+        self._decoder = decoder
+        self.position = position
+
+    def has_item(self) -> bool:
+        """Move to the next item and return True, or to the closing bracket and return False."""
+        if gap := _ITEM_GAP.match(self._text, self.position):
+            self.position = gap.end()
+        return self._text[self.position] != "]"
+
+    def read_item(self) -> Any:
+        """Decode the item that `has_item` has found."""
+        item, self.position = self._decoder.raw_decode(self._text, self.position)
+        return item
+
+
+def read_json_records(path: Path) -> Iterator[JsonRecord]:
+    """Yield each top-level value, or each of its items if it is a list."""
+    for line, value in read_json_values(path):
+        if isinstance(value, list):
+            for number, item in enumerate(value, 1):
+                yield JsonRecord(item, line, number)
+        else:
+            yield JsonRecord(value, line, None)
 
 
 def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
@@ -37,6 +88,24 @@ def read_json_values(path: Path) -> Iterator[tuple[int, Any]]:
         except ValueError:
             raise BadFileError(path, f"has a number too long to read, from line {line:,}") from None
         yield line, value
+
+
+def is_multiline_json(leading_text: str) -> bool:
+    """Return True if a file starts with a list or an indented object, and so is not JSON Lines."""
+    return bool(_MULTILINE_START.match(leading_text))
+
+
+def find_next_value(data: Any, offset: int) -> int:
+    """Return the offset of the next top-level value that starts a line, or 0 if there is none.
+
+    `data` is any buffer of UTF-8, and the search may start anywhere in it, since nothing is parsed.
+    A nested value cannot directly follow a closing bracket, because a comma would come between.
+    """
+    for match in _OPENING_LINE.finditer(data, offset):
+        preceding = data[max(match.start() - _LOOK_BEHIND_BYTES, 0) : match.start()]
+        if preceding.rstrip().endswith((b"}", b"]")):
+            return match.start() + 1
+    return 0
 
 
 def _describe_syntax_error(text: str, error: json.JSONDecodeError) -> str:

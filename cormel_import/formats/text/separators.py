@@ -53,19 +53,25 @@ def sniff(
 
     Where that leaves a choice, the separator must split the most rows, and CleverCSV breaks a tie.
     """
-    text = "".join(lines)
-    present = [separator for separator in separators if separator in text] or [separators[0]]
-    samples = [_parse_sample(lines, separator, quote, score) for separator in present]
+    samples = _parse_samples(lines, separators, quote, score)
     best = max(map(_rank, samples))
     tied = {sample.separator: sample for sample in samples if _rank(sample) == best}
     if len(tied) > 1:
         # Most files leave no tie, and the import takes a tenth of a second.
         import clevercsv
 
-        dialect = clevercsv.Sniffer().sniff(text[:_DETECTOR_CHARACTERS], list(tied))
+        dialect = clevercsv.Sniffer().sniff("".join(lines)[:_DETECTOR_CHARACTERS], list(tied))
         if dialect and dialect.delimiter in tied:
             return tied[dialect.delimiter]
     return next(iter(tied.values()))
+
+
+def has_header(lines: list[str], score: HeaderScore) -> bool:
+    """Return True if some separator gives the expected header.
+
+    Unlike `sniff`, this never asks CleverCSV, so it is cheap on a file that is no table at all.
+    """
+    return any(sample.score for sample in _parse_samples(lines, SEPARATORS, '"', score))
 
 
 def find_header(rows: Sequence[list[str]], score: HeaderScore) -> int:
@@ -80,6 +86,15 @@ def find_header(rows: Sequence[list[str]], score: HeaderScore) -> int:
 def filled_width(row: Sequence[str]) -> int:
     """Count a row's cells, less the empty ones at its end."""
     return max((index for index, cell in enumerate(row, 1) if cell.strip()), default=0)
+
+
+def _parse_samples(
+    lines: list[str], separators: str, quote: str, score: HeaderScore
+) -> list[Sample]:
+    """Split the lines by each separator that occurs in them, or else by the first."""
+    text = "".join(lines)
+    present = [separator for separator in separators if separator in text] or [separators[0]]
+    return [_parse_sample(lines, separator, quote, score) for separator in present]
 
 
 def _parse_sample(lines: list[str], separator: str, quote: str, score: HeaderScore) -> Sample:

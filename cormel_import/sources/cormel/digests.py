@@ -1,7 +1,10 @@
-"""128-bit digests of segments, keys and tree shapes, all by MurmurHash3 (x64, 128 bits, seed 0).
+"""Compute 128-bit digests of segments, keys and tree shapes, by MurmurHash3 (x64, seed 0).
 
-An H's digest and a silhouette are stored in users' graphs, so neither may ever change.
-docs/graph.md defines the bytes that are hashed.
+Two of them are stored in users' graphs, and so may never change: an H's digest, which is its key,
+and a tree's *silhouette*, which is a digest of its shape. docs/graph.md defines the hashed bytes.
+
+The decoder keeps each value in a 64-bit *cell*. For text, the cell's high half is an offset into
+the table's `data`, and its low half is a length.
 """
 
 import binascii
@@ -17,124 +20,162 @@ from cormel_import.graph.tables import exact_double
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.murmur import absorb, absorb_text, finish
 from cormel_import.jit.words import u64
-from cormel_import.sources.cormel.keys import Texts
+from cormel_import.sources.cormel.keys import TextArray
 
+# Each row is one digest, as 64-bit words.
 Digests = NDArray[np.uint64]
 
-_NUMBER, _FLOAT, _TEXT = range(3)
-_FORMS = {"float": _FLOAT, "string": _TEXT, "bytes": _TEXT}
+# The ways in which the kernel hashes a cell.
+_AS_NUMBER, _AS_FLOAT, _AS_TEXT = range(3)
+_ENCODING_BY_KIND = {"float": _AS_FLOAT, "string": _AS_TEXT, "bytes": _AS_TEXT}
+# A 32-bit float is hashed with its high half set, which tells it from a double.
 _FLOAT_MARK = -1 << 32
+_FLOAT_INFINITY = 0x7F800000
+# Every NaN of a float is hashed as this one.
 _FLOAT_NAN = 0x7FC00000
+_DIGEST_BYTES = 16
+_HEX_DIGITS_PER_WORD = 16
 
 
 def field_digests(table: Table, rows: RowIndexes, names: list[str] | None = None) -> Digests:
-    """One digest per row over the named fields, or all. It depends on names and values alone."""
-    cells, fields = table.cells, []
+    """Digest the named fields, or all fields, of each of these rows.
+
+    A digest depends only on the names and values of the fields that are not null, so it is the same
+    for any order of fields in the schema.
+    """
+    cells = table.cells
+    fields = []
     for name in sorted(table.columns if names is None else names):
         column = table.columns[name]
         if column.kind == "double":
-            cells = cells.copy() if cells is table.cells else cells
-            cells[:, column.cell] = _narrowed(table.series(name))
+            if cells is table.cells:
+                cells = cells.copy()
+            cells[:, column.cell] = _canonical_double_bits(table.series(name))
         kind = column.kind.replace("double", "float")
         tag = hashlib.sha256(f"{name}:{kind}".encode()).digest()[:8]
-        form = _FORMS.get(column.kind, _NUMBER)
-        fields.append((column.cell, form, int.from_bytes(tag, "little", signed=True)))
+        encoding = _ENCODING_BY_KIND.get(column.kind, _AS_NUMBER)
+        fields.append((column.cell, encoding, int.from_bytes(tag, "little", signed=True)))
     digests = np.empty((len(rows), 2), u64)
-    plan = np.array(fields, np.int64).reshape(-1, 3)
-    _digest_fields(cells, table.present, table.data, rows, plan, digests)
+    field_array = np.array(fields, np.int64).reshape(-1, 3)
+    _digest_fields(cells, table.present, table.data, rows, field_array, digests)
     return digests
 
 
 def add_nested_digests(table: Table, digests: Digests) -> None:
-    """Make each row's digest tell its lists apart too. Such a digest is never stored."""
+    """Mix each row's lists and maps into its digest, in place. The result is never stored."""
     for nested in table.nested:
-        each = b"".join(
-            hashlib.blake2b(repr(sorted(properties.items())).encode(), digest_size=16).digest()
-            if properties
-            else bytes(16)
-            for properties in nested.values
-        )
-        digests += np.frombuffer(each, u64).reshape(-1, 2)[table.cells[:, nested.field.cell]]
+        value_digests = b"".join(map(_digest_properties, nested.values))
+        value_numbers = table.cells[:, nested.field.cell]
+        digests += np.frombuffer(value_digests, u64).reshape(-1, 2)[value_numbers]
 
 
-def stem_digests(keys: Texts) -> tuple[Digests, RowIndexes]:
-    """Digest each key less anything at its end that looks like suffixes (`~2~3`).
+def stem_digests(keys: TextArray) -> tuple[Digests, RowIndexes]:
+    """Return the digest of each key's stem, and the length of its tail in bytes.
 
-    Keys can compete for a suffix only if they share this stem. Also returns how many bytes each
-    key has after its stem.
+    A key's *tail* is any ending that looks like suffixes (`~2~3`), and its *stem* is the rest. Two
+    keys can compete for a suffix only if they have the same stem.
     """
     count = len(keys.offsets) - 1
-    digests, tails = np.empty((count, 2), u64), np.empty(count, np.int64)
-    _digest_stems(keys.data, keys.offsets, digests, tails)
-    return digests, tails
+    digests = np.empty((count, 2), u64)
+    tail_sizes = np.empty(count, np.int64)
+    _digest_stems(keys.data, keys.offsets, digests, tail_sizes)
+    return digests, tail_sizes
 
 
-def silhouettes(trees: int, transactions: Table, hops: Table) -> Digests:
-    """A 64-bit digest per tree of how its Ts nest and how many Hs each has."""
-    below = np.zeros((trees + len(transactions), 2), u64)
-    above = np.where(transactions.depth == 1, transactions.root, trees + transactions.parent)
-    _digest_shapes(above, np.bincount(hops.parent, minlength=len(transactions)), below)
-    return below[:trees, :1]
+def silhouettes(tree_count: int, transactions: Table, hops: Table) -> Digests:
+    """Return a 64-bit digest for each tree, of how its Ts nest and how many Hs each has."""
+    # There is a row for each tree, and then one for each T.
+    child_sums = np.zeros((tree_count + len(transactions), 2), u64)
+    parents = np.where(transactions.depth == 1, transactions.root, tree_count + transactions.parent)
+    hop_counts = np.bincount(hops.parent, minlength=len(transactions))
+    _digest_shapes(parents, hop_counts, child_sums)
+    return child_sums[:tree_count, :1]
 
 
 def as_hex(digests: Digests) -> pl.Series:
+    """Format each digest as hex text, with its words in little-endian byte order."""
     text = binascii.hexlify(np.ascontiguousarray(digests, "<u8").reshape(-1).data)
-    offsets = np.arange(len(digests) + 1) * 16 * digests.shape[1]
-    return Texts(np.frombuffer(text, np.uint8), offsets).series()
+    offsets = np.arange(len(digests) + 1) * _HEX_DIGITS_PER_WORD * digests.shape[1]
+    return TextArray(np.frombuffer(text, np.uint8), offsets).series()
 
 
-def _narrowed(doubles: pl.Series) -> RowIndexes:
-    """Each double's bits or, where a float gives the same property, that float's marked bits."""
+def _digest_properties(properties: dict[str, Any]) -> bytes:
+    if not properties:
+        return bytes(_DIGEST_BYTES)
+    text = repr(sorted(properties.items()))
+    return hashlib.blake2b(text.encode(), digest_size=_DIGEST_BYTES).digest()
+
+
+def _canonical_double_bits(doubles: pl.Series) -> RowIndexes:
+    """Return the bits to hash for each double.
+
+    If a 32-bit float would give the same property in the graph, they are that float's marked bits.
+    A field's digest therefore stays the same when a schema widens it from float to double.
+    """
     doubles = doubles.fill_null(0)
-    singles = doubles.cast(pl.Float32, strict=False)
-    same = pl.select(exact_double(pl.lit(singles)) == doubles).to_series().to_numpy()
-    bits = np.where(doubles.is_nan().to_numpy(), _FLOAT_NAN, singles.to_numpy().view(np.uint32))
-    return np.where(same, bits.astype(np.int64) | _FLOAT_MARK, doubles.to_numpy().view(np.int64))
+    floats = doubles.cast(pl.Float32, strict=False)
+    fits_float = pl.select(exact_double(pl.lit(floats)) == doubles).to_series().to_numpy()
+    is_nan = doubles.is_nan().to_numpy()
+    float_bits = np.where(is_nan, _FLOAT_NAN, floats.to_numpy().view(np.uint32))
+    double_bits = doubles.to_numpy().view(np.int64)
+    return np.where(fits_float, float_bits.astype(np.int64) | _FLOAT_MARK, double_bits)
 
 
 @kernel
-def _digest_fields(cells: Any, present: Any, data: Any, rows: Any, plan: Any, out: Any) -> None:
+def _digest_fields(cells: Any, present: Any, data: Any, rows: Any, fields: Any, out: Any) -> None:
+    """Fill `out`. Each row of `fields` has a cell's index, its encoding, and its name's tag."""
     for i in range(len(rows)):
-        row, h1, h2, length = u64(rows[i]), u64(0), u64(0), 0
-        for field in range(len(plan)):
-            cell, form, tag = u64(plan[field, 0]), plan[field, 1], u64(plan[field, 2])
+        row = u64(rows[i])
+        # These two words are MurmurHash3's state, and `absorb` feeds it a block of 16 bytes.
+        h1 = u64(0)
+        h2 = u64(0)
+        length = 0
+        for field in range(len(fields)):
+            cell = u64(fields[field, 0])
+            encoding = fields[field, 1]
+            tag = u64(fields[field, 2])
             if not present[row, cell]:
                 continue
             value = cells[row, cell]
-            if form == _TEXT:
+            if encoding == _AS_TEXT:
                 size = value & 0xFFFFFFFF
                 h1, h2 = absorb(h1, h2, tag, u64(size))
                 h1, h2 = absorb_text(h1, h2, data, value >> 32, size)
+                # Text is padded to whole blocks.
                 length += (size + 15) & -16
             else:
-                if form == _FLOAT:
-                    value = _FLOAT_MARK | (_FLOAT_NAN if value & 0x7FFFFFFF > 0x7F800000 else value)
+                if encoding == _AS_FLOAT:
+                    is_nan = value & 0x7FFFFFFF > _FLOAT_INFINITY
+                    value = _FLOAT_MARK | (_FLOAT_NAN if is_nan else value)
                 h1, h2 = absorb(h1, h2, tag, u64(value))
             length += 16
         out[i, 0], out[i, 1] = finish(h1, h2, length)
 
 
 @kernel
-def _digest_stems(data: Any, offsets: Any, out: Any, tails: Any) -> None:
+def _digest_stems(data: Any, offsets: Any, out: Any, tail_sizes: Any) -> None:
+    """Fill `out` and `tail_sizes`, scanning each key backwards for the end of its stem."""
     for i in range(len(out)):
-        start, end = offsets[i], offsets[i + 1]
-        for at in range(end - 1, start - 1, -1):
-            if data[at] == ord("~") and at + 1 < end:
-                end = at
-            elif not ord("0") <= data[at] <= ord("9"):
+        start = offsets[i]
+        end = offsets[i + 1]
+        for position in range(end - 1, start - 1, -1):
+            if data[position] == ord("~") and position + 1 < end:
+                end = position
+            elif not ord("0") <= data[position] <= ord("9"):
                 break
         h1, h2 = absorb_text(u64(0), u64(0), data, start, end - start)
         out[i, 0], out[i, 1] = finish(h1, h2, end - start)
-        tails[i] = offsets[i + 1] - end
+        tail_sizes[i] = offsets[i + 1] - end
 
 
 @kernel
-def _digest_shapes(above: Any, hops: Any, below: Any) -> None:
+def _digest_shapes(parents: Any, hop_counts: Any, child_sums: Any) -> None:
+    """Digest each T's hop count and its children's sum, and add that to its parent's sum."""
     # Backwards, children come before parents. A sum does not depend on the order of siblings.
-    trees = len(below) - len(above)
-    for row in range(len(above) - 1, -1, -1):
-        h1, h2 = absorb(u64(0), u64(0), u64(hops[row]), u64(0))
-        h1, h2 = absorb(h1, h2, below[trees + row, 0], below[trees + row, 1])
+    tree_count = len(child_sums) - len(parents)
+    for row in range(len(parents) - 1, -1, -1):
+        h1, h2 = absorb(u64(0), u64(0), u64(hop_counts[row]), u64(0))
+        h1, h2 = absorb(h1, h2, child_sums[tree_count + row, 0], child_sums[tree_count + row, 1])
         h1, h2 = finish(h1, h2, 32)
-        below[above[row], 0] += h1
-        below[above[row], 1] += h2
+        child_sums[parents[row], 0] += h1
+        child_sums[parents[row], 1] += h2

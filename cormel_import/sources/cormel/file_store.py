@@ -28,8 +28,8 @@ from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
 from cormel_import.sources.cormel.styles import without_messages
 from cormel_import.sources.cormel.summaries import key_hashes, summarise_trees
-from cormel_import.sources.events.accounting import EventReports, account
-from cormel_import.sources.events.table import distinct
+from cormel_import.sources.events.accounting import EventReports, account_for_events
+from cormel_import.sources.events.event_table import drop_repeats
 from cormel_import.tracing.calls import TRACE_KEY
 from cormel_import.tracing.failure_rules import ERRORS, EVENTS, FailureRule
 from cormel_import.tracing.store import Detail, ReportInput, StoreDiagnostics
@@ -105,7 +105,7 @@ class TreeFileStore:
         all_keys = partial(extraction.tree_keys, self.inputs, self.workers)
         return replace(
             self._view_of(copy),
-            event_account=account(events, matches, all_keys, self.event_reports),
+            event_account=account_for_events(events, matches, all_keys, self.event_reports),
             other_references=copy.collected if not self.is_copy else None,
         )
 
@@ -153,7 +153,7 @@ class TreeFileStore:
         hashes = roots.select(pl.col("TreeKey").alias(TRACE_KEY), key_hashes(roots)).unique()
         references = [pl.Series(dtype=pl.String), *self.other_references, *copy.collected]
         events = self.inputs.events
-        distinct_events = None if events is None else distinct(events)
+        distinct_events = None if events is None else drop_repeats(events)
         return batch.report_input(hashes, pl.concat(references), rule, distinct_events)
 
     def copy_to_file(self, path: Path) -> None:

@@ -13,13 +13,19 @@ from cormel_import.engine.workspace import workspace
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.avro.container import open_container
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
+from cormel_import.formats.detection import FileFormat
 from cormel_import.formats.text.json_values import read_json_values
 from cormel_import.results.traces import AppendResult, InspectResult
 from cormel_import.sources.cormel.avro import inspection
 from cormel_import.sources.cormel.avro.schema_check import check_tree_schema
 from cormel_import.sources.cormel.batch import TERMS
 from cormel_import.sources.cormel.file_store import WRITERS, TreeFileStore
-from cormel_import.sources.cormel.inputs import TreeInputs, format_of, input_bytes, read_tree_inputs
+from cormel_import.sources.cormel.inputs import (
+    TreeInputs,
+    detect_input_format,
+    input_bytes,
+    read_tree_inputs,
+)
 from cormel_import.sources.cormel.resolver import pipeline
 from cormel_import.sources.cormel.source import TreeSource
 from cormel_import.sources.events.accounting import EventReports
@@ -98,7 +104,7 @@ class TreeFiles:
 
 def _read_tree_schema(path: Path) -> str:
     """Return the schema in a `.avsc` file or in an Avro file's header, if it is one of trees."""
-    if format_of(path) == "json":
+    if detect_input_format(path) == FileFormat.JSON:
         _, value = next(read_json_values(path))
         schema = json.dumps(value)
     else:

@@ -1,4 +1,8 @@
-"""The natural keys of segments: what a node's key is before any suffix."""
+"""Build the *natural keys* of segments: a node's key before any suffix is added.
+
+A U's is `DcxId_TreeId`, and a T's is `DcxId_TrxNb`. An A's or an E's is the value of its one field,
+or `-` for null. An H's key is a digest, which `digests.py` computes.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,50 +18,66 @@ from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import PADDING, read_word, store, u64
 from cormel_import.sources.cormel.model import SEGMENTS, T, U
 
+# The decoder's cell for a text has its offset in the high half, and its length in the low half.
+_LENGTH_MASK = 0xFFFFFFFF
+
 
 @dataclass(frozen=True)
-class Texts:
-    """Text i is data[offsets[i]:offsets[i + 1]]."""
+class TextArray:
+    """Holds UTF-8 texts for a kernel to read. Text i is `data[offsets[i]:offsets[i + 1]]`."""
 
     data: NDArray[np.uint8]
     offsets: RowIndexes
 
     def series(self) -> pl.Series:
+        """Return the texts as a polars series."""
         buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.data)]
         return pl.Series(pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers))
 
 
-def natural_keys(batch: Batch, label: str, rows: RowIndexes) -> Texts:
-    """For every label but H, whose key is a digest. The data is padded for kernels."""
-    table, name, trees = batch.tables[label], SEGMENTS[label].key_field, batch.tables[U]
+def natural_keys(batch: Batch, label: str, rows: RowIndexes) -> TextArray:
+    """Return the keys of these rows, for any label but H. The data is padded for kernels."""
     if label == T:
-        sessions = trees.cells[:, trees.columns["DcxId"].cell][table.root[rows]]
-        numbers = table.cells[:, table.columns[name].cell][rows]
-        offsets = np.concatenate([[0], (((sessions + numbers) & 0xFFFFFFFF) + 1).cumsum()])
-        data = np.empty(offsets[-1] + PADDING, np.uint8)
-        _join(batch.data, sessions, numbers, data.ctypes.data)
-        return Texts(data, offsets)
-    keys = pl.repeat("-", len(rows), eager=True)
-    if name in table.columns:
-        keys = table.series(name, rows).cast(pl.String).fill_null("-")
+        return _transaction_keys(batch, rows)
+    table = batch.tables[label]
+    key_field = SEGMENTS[label].key_field
+    if key_field in table.columns:
+        keys = table.series(key_field, rows).cast(pl.String).fill_null("-")
+    else:
+        keys = pl.repeat("-", len(rows), eager=True)
     if label == U:
-        keys = trees.series("DcxId", rows) + "_" + keys
-    _, ends, text = keys.to_arrow(compat_level=pl.CompatLevel.oldest()).buffers()
+        keys = table.series("DcxId", rows) + "_" + keys
+    _, offsets, text = keys.to_arrow(compat_level=pl.CompatLevel.oldest()).buffers()
     data = np.concatenate([np.frombuffer(text, np.uint8), np.zeros(PADDING, np.uint8)])
-    return Texts(data, np.frombuffer(ends, np.int64)[: len(rows) + 1])
+    return TextArray(data, np.frombuffer(offsets, np.int64)[: len(rows) + 1])
+
+
+def _transaction_keys(batch: Batch, rows: RowIndexes) -> TextArray:
+    """Build the keys of Ts straight from the decoder's cells, since Ts are so many."""
+    trees = batch.tables[U]
+    transactions = batch.tables[T]
+    dcx_ids = trees.cells[:, trees.columns["DcxId"].cell][transactions.root[rows]]
+    trx_nbs = transactions.cells[:, transactions.columns[SEGMENTS[T].key_field].cell][rows]
+    key_sizes = ((dcx_ids + trx_nbs) & _LENGTH_MASK) + len("_")
+    offsets = np.concatenate([[0], key_sizes.cumsum()])
+    data = np.empty(offsets[-1] + PADDING, np.uint8)
+    _join_key_parts(batch.data, dcx_ids, trx_nbs, data.ctypes.data)
+    return TextArray(data, offsets)
 
 
 @inline
-def _copy(data: Any, cell: Any, to: Any) -> Any:
-    size = cell & 0xFFFFFFFF
-    for done in range(0, size, 8):
-        store(to + done, read_word(data, (cell >> 32) + done, 8))
-    return to + size
+def _copy_text(data: Any, cell: Any, address: Any) -> Any:
+    """Copy a cell's text in whole words, which may overshoot, and return the address after it."""
+    size = cell & _LENGTH_MASK
+    for offset in range(0, size, 8):
+        store(address + offset, read_word(data, (cell >> 32) + offset, 8))
+    return address + size
 
 
 @kernel
-def _join(data: Any, sessions: Any, numbers: Any, to: int) -> None:
-    for i in range(len(sessions)):
-        to = _copy(data, sessions[i], to)
-        store(to, u64(ord("_")))
-        to = _copy(data, numbers[i], to + 1)
+def _join_key_parts(data: Any, dcx_ids: Any, trx_nbs: Any, address: int) -> None:
+    """Write `DcxId_TrxNb` for each pair of cells, end to end from `address`."""
+    for i in range(len(dcx_ids)):
+        address = _copy_text(data, dcx_ids[i], address)
+        store(address, u64(ord("_")))
+        address = _copy_text(data, trx_nbs[i], address + 1)

@@ -1,75 +1,100 @@
-"""The CorMel graph's labels and relationships, and the fields of a tree that they come from."""
+"""Define the CorMel graph's labels and relationships, and the tree fields that they come from."""
 
 from dataclasses import dataclass
 
 from cormel_import.graph.schema import GraphSchema, Label, RelationshipType
 
-U, T, H, A, E = "Usegment", "Tsegment", "Hsegment", "Asegment", "Esegment"
+# The node label of each kind of segment: root, transaction, hop, action code and temporality.
+U = "Usegment"
+T = "Tsegment"
+H = "Hsegment"
+A = "Asegment"
+E = "Esegment"
 
 
 @dataclass(frozen=True)
 class Segment:
-    """`held_by` gives, for each label that holds this segment, the field that it is in."""
+    """Describes how one kind of segment is nested in a tree, and how it becomes a node."""
 
     label: str
-    held_by: dict[str, str]
+    # For each label that can be this segment's parent, the parent's field that holds it.
+    parent_fields: dict[str, str]
+    # The type of the relationship from the parent. A U has none.
     relationship: str = ""
     # With the tree's DcxId in front for a U or a T, this field is the key. An H has a digest.
     key_field: str = ""
-    # Properties that we add, and that a field therefore cannot be named.
-    derived: tuple[str, ...] = ()
+    # The properties that the import adds. No field of the segment may have one of these names.
+    derived_properties: tuple[str, ...] = ()
 
 
 SEGMENTS = {
-    segment.label: segment
-    for segment in (
-        Segment(U, {}, "", "TreeId", ("CormelFile", "TreeKey", "Silhouette", "TreeStatus")),
-        Segment(
-            T,
-            {U: "TSegment", T: "TSegments"},
-            "HAS_T",
-            "TrxNb",
-            ("DcxId", "CormelFile", "TransactionStatus", "AppEventFile"),
-        ),
-        Segment(H, {T: "HSegments"}, "HAS_H"),
-        Segment(A, {T: "ASegment"}, "HAS_A", "ActionCode"),
-        Segment(E, {T: "ESegment"}, "HAS_E", "Temporality"),
-    )
+    U: Segment(
+        U,
+        parent_fields={},
+        key_field="TreeId",
+        derived_properties=("CormelFile", "TreeKey", "Silhouette", "TreeStatus"),
+    ),
+    T: Segment(
+        T,
+        parent_fields={U: "TSegment", T: "TSegments"},
+        relationship="HAS_T",
+        key_field="TrxNb",
+        derived_properties=("DcxId", "CormelFile", "TransactionStatus", "AppEventFile"),
+    ),
+    H: Segment(H, parent_fields={T: "HSegments"}, relationship="HAS_H"),
+    A: Segment(A, parent_fields={T: "ASegment"}, relationship="HAS_A", key_field="ActionCode"),
+    E: Segment(E, parent_fields={T: "ESegment"}, relationship="HAS_E", key_field="Temporality"),
 }
 
-# The labels of events' messages, and the relationship from a T to each.
-MESSAGES = {"Error": "HAS_ERROR", "Warning": "HAS_WARNING"}
+# The labels of events' messages, and the type of the relationship from a T to each.
+MESSAGE_RELATIONSHIPS = {"Error": "HAS_ERROR", "Warning": "HAS_WARNING"}
 
-_INDEXES = {U: ("CormelFile", "DcxId", "TreeKey", "TreeStatus"), T: ("TransactionStatus",)}
-SCHEMA = GraphSchema(
-    labels={label: Label(indexes=_INDEXES.get(label, ())) for label in (*SEGMENTS, *MESSAGES)},
-    types={
-        segment.relationship: RelationshipType(
-            tuple((parent, segment.label) for parent in segment.held_by)
-        )
-        for segment in SEGMENTS.values()
-        if segment.relationship
+_INDEXED_PROPERTIES = {
+    U: ("CormelFile", "DcxId", "TreeKey", "TreeStatus"),
+    T: ("TransactionStatus",),
+}
+
+
+def _build_schema() -> GraphSchema:
+    labels = {
+        label: Label(indexes=_INDEXED_PROPERTIES.get(label, ()))
+        for label in (*SEGMENTS, *MESSAGE_RELATIONSHIPS)
     }
-    | {kind: RelationshipType(((T, label),)) for label, kind in MESSAGES.items()},
-)
+    types = {}
+    for segment in SEGMENTS.values():
+        if segment.relationship:
+            ends = tuple((parent, segment.label) for parent in segment.parent_fields)
+            types[segment.relationship] = RelationshipType(ends)
+    for label, type_name in MESSAGE_RELATIONSHIPS.items():
+        types[type_name] = RelationshipType(((T, label),))
+    return GraphSchema(labels=labels, types=types)
+
+
+SCHEMA = _build_schema()
 
 
 def segment_labels(skip_ae: bool) -> tuple[str, ...]:
+    """Return the labels of the segments to read: all, or all but A and E."""
     return (U, T, H) if skip_ae else tuple(SEGMENTS)
 
 
 def relationship_types(labels: tuple[str, ...]) -> list[str]:
+    """Return the types of the relationships that lead to segments with these labels."""
     return [SEGMENTS[label].relationship for label in labels if label != U]
 
 
 def child_fields(label: str) -> dict[str, str]:
-    """For each field of a segment that holds other segments, their label."""
-    return {s.held_by[label]: s.label for s in SEGMENTS.values() if label in s.held_by}
+    """Map each field of a segment that holds other segments to the label of those."""
+    return {
+        child.parent_fields[label]: child.label
+        for child in SEGMENTS.values()
+        if label in child.parent_fields
+    }
 
 
-def cormel_file(name: str) -> str:
-    """A file's name less `.gz.avro` or `.avro`."""
-    for ending in (".gz.avro", ".avro"):
-        if name.lower().endswith(ending):
-            return name[: -len(ending)]
+def cormel_file_name(name: str) -> str:
+    """Return the `CormelFile` property for a file: its name without `.gz.avro` or `.avro`."""
+    for extension in (".gz.avro", ".avro"):
+        if name.lower().endswith(extension):
+            return name[: -len(extension)]
     return name

@@ -16,8 +16,8 @@ from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SCHEMA, segment_labels
 from cormel_import.sources.cormel.resolver.pipeline import build_graph
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
-from cormel_import.sources.events.accounting import EventReports, account
-from cormel_import.sources.events.stored_events import keep_events
+from cormel_import.sources.events.accounting import EventReports, account_for_events
+from cormel_import.sources.events.stored_events import save_stored_events
 
 PartT = TypeVar("PartT")
 
@@ -78,7 +78,7 @@ class TreeSource:
         event_account = None
         if events is not None:
             all_keys = partial(tree_keys, self.inputs, workers)
-            event_account = account(events, built.matches, all_keys, self.event_reports)
+            event_account = account_for_events(events, built.matches, all_keys, self.event_reports)
         if not built.distinct_trees:
             if event_account and self.filter_first:
                 raise CormelError(
@@ -107,4 +107,4 @@ class TreeSource:
 
     def save_in_store(self, store: Path) -> None:
         """Keep the events in the store, so that trees which are appended later get statuses."""
-        keep_events(store, self.inputs.events)
+        save_stored_events(store, self.inputs.events)

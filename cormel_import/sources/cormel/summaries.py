@@ -21,12 +21,12 @@ from cormel_import.sources.cormel.avro.damage import map_splits
 from cormel_import.sources.cormel.avro.extraction import keys_of_batch
 from cormel_import.sources.cormel.avro.segments import read_tree_keys, read_trees
 from cormel_import.sources.cormel.avro.timestamps import microseconds
-from cormel_import.sources.cormel.calls import FIELDS, SERVICE_FIELDS, plausible_seconds
+from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN, SERVICE_FIELDS, plausible_seconds
 from cormel_import.sources.cormel.digests import as_hex, silhouettes
 from cormel_import.sources.cormel.inputs import TreeInputs
-from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file
-from cormel_import.sources.events.status import statuses
-from cormel_import.sources.events.table import TREE
+from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file_name
+from cormel_import.sources.events.event_table import TREE_COLUMNS
+from cormel_import.sources.events.status import compute_statuses
 from cormel_import.tracing.calls import (
     CALLER,
     EVENT_STATUS,
@@ -74,7 +74,7 @@ def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Worker
     summaries = merge_duplicates(pl.concat(parts))
     events = inputs.events
     if events is not None and EVENT_STATUS in request.columns:
-        named = statuses(events).trees
+        named = compute_statuses(events).trees
         status = pl.col(KEY_HASH).replace_strict(
             key_hashes(named), named["TreeStatus"], default=None, return_dtype=pl.Categorical
         )
@@ -84,7 +84,7 @@ def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Worker
 
 def key_hashes(trees: pl.DataFrame) -> pl.Series:
     """Return the KEY_HASH of each row's DcxId and TreeId."""
-    return pl.Series(KEY_HASH, digest_keys(trees.select(TREE))[:, 0])
+    return pl.Series(KEY_HASH, digest_keys(trees.select(TREE_COLUMNS))[:, 0])
 
 
 def _summarise_split(job: tuple[FileSplit, SummaryRequest]) -> pl.DataFrame:
@@ -115,8 +115,8 @@ def _summary_columns(batch: Batch) -> pl.DataFrame:
     return pl.select(
         key_hashes(keys_of_batch(batch)),
         microseconds(pl.lit(_field(roots, "TimeStamp", pl.Int64))).alias(START_TIME),
-        _field(roots, FIELDS[SERVICE], pl.String).alias(SERVICE),
-        _field(calls, FIELDS[OPERATION], pl.String).gather(first_call).alias(OPERATION),
+        _field(roots, FIELD_BY_COLUMN[SERVICE], pl.String).alias(SERVICE),
+        _field(calls, FIELD_BY_COLUMN[OPERATION], pl.String).gather(first_call).alias(OPERATION),
         response_times.gather(first_call).alias(RESPONSE_TIME),
         pl.Series(HAS_ERROR, np.bincount(calls.root[has_error], minlength=tree_count) > 0),
         pl.Series(CALL_COUNT, np.bincount(calls.root, minlength=tree_count)),
@@ -166,7 +166,7 @@ def _partial_call_table(batch: Batch, conditions: Sequence[Condition]) -> CallTa
     root_columns = {name for condition in conditions for name in condition.root}
     roots = keys_of_batch(batch).select(
         pl.int_range(pl.len()).alias(TRACE_KEY),
-        pl.concat_str(TREE, separator="_").alias(TRACE_NAME),
+        pl.concat_str(TREE_COLUMNS, separator="_").alias(TRACE_NAME),
         *_columns(root_table, root_columns),
     )
     if SILHOUETTE in root_columns:
@@ -189,7 +189,7 @@ def _has_value(batch: Batch, predicate: FieldEquals) -> pl.Series:
     if "silhouette" in wanted:
         candidates.append((every_tree, _silhouettes(batch)))
     if "cormelfile" in wanted:
-        file_name = cormel_file(batch.split.file.path.name)
+        file_name = cormel_file_name(batch.split.file.path.name)
         candidates.append((every_tree, pl.repeat(file_name, len(batch), eager=True)))
     if not candidates:
         return pl.repeat(None, len(batch), dtype=pl.Boolean, eager=True)
@@ -206,8 +206,8 @@ def _silhouettes(batch: Batch) -> pl.Series:
 def _columns(table: Table, names: Collection[str]) -> list[pl.Series]:
     """Return these columns of a call table. Each is one of ours, or a field under its own name."""
     return [
-        _field(table, FIELDS[name], pl.String).alias(name)
-        if name in FIELDS
+        _field(table, FIELD_BY_COLUMN[name], pl.String).alias(name)
+        if name in FIELD_BY_COLUMN
         else _field(table, name)
         for name in names
     ]

@@ -1,145 +1,186 @@
-"""One event, from an Elasticsearch hit or from the document alone."""
+"""Parse one event from an Elasticsearch hit, or from a document on its own.
+
+A *document* is the JSON object that the application logged. A *hit* wraps a document as `_source`
+or `fields`, beside metadata such as `_id`. A document's `Prefix`, `code:DcxId:TrxNb`, names its
+transaction, and the first number of the TrxNb is the TreeId. Field names match in any letter case.
+"""
 
 import re
 from typing import Any
 
 from cormel_import.formats.text.delimited import simplify_name
-from cormel_import.sources.events.table import NO_TRANSACTION
+from cormel_import.sources.events.event_table import NO_TRANSACTION
 
 _PREFIX = re.compile(r"[^:]*:(?P<DcxId>.+):(?P<TrxNb>(?P<TreeId>[0-9]{1,9})(-[^:]*)?)", re.DOTALL)
-_BARE_SESSION = re.compile(r"[^:\s]+")
+# Some events have only a DcxId in place of the Prefix.
+_BARE_DCX_ID = re.compile(r"[^:\s]+")
+# The lower-case name of each field that is read starts with one of these.
+_RELEVANT_NAME_STARTS = ("prefix", "dcxid", "transaction", "doc")
+# A Couchbase event has all its fields in an object named `doc`.
+_COUCHBASE_PATH = "doc."
 
 
 def is_hit(value: Any) -> bool:
-    return any(member(value, name) is not None for name in ("_source", "_id"))
+    """Return True if a JSON value is an Elasticsearch hit."""
+    return any(get_field(value, name) is not None for name in ("_source", "_id"))
 
 
 def is_document(value: Any) -> bool:
-    """Whether this is an event's `_source`, or its `fields`, on their own."""
+    """Return True if a JSON value is an event's `_source` or `fields`, without a hit around it."""
     names = ("Prefix", "DcxID", "TransactionStatus")
-    return any(_values(value, f"{place}{name}") for place in ("", "doc.") for name in names)
+    paths = (f"{parent}{name}" for parent in ("", _COUCHBASE_PATH) for name in names)
+    return any(_values_at(value, path) for path in paths)
 
 
-def event_of(hit: Any) -> dict[str, Any]:
-    """Raises ValueError with the cause."""
+def parse_hit(hit: Any) -> dict[str, Any]:
+    """Return the `EVENT_FIELDS` of a hit or a document. Raise ValueError if it is malformed."""
     if not isinstance(hit, dict):
         raise ValueError("there is no object")
-    documents = _documents(hit)
-
-    def text(name: str) -> str | None:
-        for document in documents:
-            if found := _text(document, name) or _text(document, f"{name}.keyword"):
-                return found
-        return None
-
-    def messages(name: str) -> list[str]:
-        found = (_messages(d, f"{place}TransactionErrors", name) for d in documents)
-        return next(filter(None, found), [])
-
-    kind, place = _text(hit, "_type"), ""
-    if not (text("Prefix") or text("DcxID")) and any(map(_has_doc, documents)):
+    documents = _find_documents(hit)
+    event_type = _text_at(hit, "_type")
+    parent = ""
+    has_key = _first_text(documents, "Prefix") or _first_text(documents, "DcxID")
+    if not has_key and any(map(_has_couchbase_fields, documents)):
         # Since Elasticsearch 7, this nesting is all that marks a Couchbase event.
-        kind, place = "couchbaseDocument" if kind in (None, "_doc") else kind, "doc."
-    prefix = text(f"{place}Prefix")
+        parent = _COUCHBASE_PATH
+        if event_type in (None, "_doc"):
+            event_type = "couchbaseDocument"
+    prefix = _first_text(documents, f"{parent}Prefix")
+    dcx_id = _first_text(documents, f"{parent}DcxID")
     return {
-        **_key((prefix or "").strip(), (text(f"{place}DcxID") or "").strip()),
-        "Status": spelt_status(text(f"{place}TransactionStatus")),
-        "Type": kind,
+        **_parse_key((prefix or "").strip(), (dcx_id or "").strip()),
+        "Status": normalise_status(_first_text(documents, f"{parent}TransactionStatus")),
+        "Type": event_type,
         "Prefix": prefix,
-        "Code": text(f"{place}TransactionCode"),
-        "SubCode": text(f"{place}TransactionSubCode"),
-        "Errors": messages("Error"),
-        "Warnings": messages("Warning"),
-        "Index": _text(hit, "_index"),
-        "Id": _text(hit, "_id"),
+        "Code": _first_text(documents, f"{parent}TransactionCode"),
+        "SubCode": _first_text(documents, f"{parent}TransactionSubCode"),
+        "Errors": _first_messages(documents, f"{parent}TransactionErrors", "Error"),
+        "Warnings": _first_messages(documents, f"{parent}TransactionErrors", "Warning"),
+        "Index": _text_at(hit, "_index"),
+        "Id": _text_at(hit, "_id"),
     }
 
 
-def spelt_status(text: str | None) -> str:
-    """Any other spelling of OK would count as a failure."""
+def normalise_status(text: str | None) -> str:
+    """Return `OK` or `KO` for any spelling of those, since every status but `OK` is a failure."""
     status = (text or "").strip()
     return {"ok": "OK", "ko": "KO"}.get(simplify_name(status), status)
 
 
-def member(holder: Any, name: str) -> Any:
-    """A field, whatever its letter case; None if there is none."""
-    if not isinstance(holder, dict):
+def get_field(parent: Any, name: str) -> Any:
+    """Return an object's field in any letter case, or None if there is no such object or field."""
+    if not isinstance(parent, dict):
         return None
-    if name in holder:
-        return holder[name]
-    folded = name.lower()
-    return next((value for key, value in holder.items() if key.lower() == folded), None)
+    if name in parent:
+        return parent[name]
+    lower_name = name.lower()
+    return next((value for key, value in parent.items() if key.lower() == lower_name), None)
 
 
-def _documents(hit: dict[str, Any]) -> list[dict[str, Any]]:
-    """Where the hit's fields are, by names in lower case."""
-    source, fields = member(hit, "_source"), member(hit, "fields")
+def _find_documents(hit: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the objects that may hold the event's fields, with their names in lower case."""
+    source = get_field(hit, "_source")
+    fields = get_field(hit, "fields")
     if not isinstance(source, dict | None):
         raise ValueError("_source is not an object")
-    found = [place for place in (source, fields) if isinstance(place, dict)]
+    documents = [document for document in (source, fields) if isinstance(document, dict)]
     if source is None and (is_document(hit) or not is_hit(hit)):
-        found.append(hit)
-    if not found:
+        documents.append(hit)
+    if not documents:
         raise ValueError("there is neither _source nor fields: ask Elasticsearch for one of them")
-    # An event has hundreds of fields, and each look-up would go through them all.
-    ours = ("prefix", "dcxid", "transaction", "doc")
-    return [{n: v for k, v in d.items() if (n := k.lower()).startswith(ours)} for d in found]
+    return [_relevant_fields(document) for document in documents]
 
 
-def _has_doc(document: dict[str, Any]) -> bool:
-    return isinstance(document.get("doc"), dict) or any(n.startswith("doc.") for n in document)
+def _relevant_fields(document: dict[str, Any]) -> dict[str, Any]:
+    """Drop the fields that are never read. There are hundreds, and each look-up scans them all."""
+    relevant = {}
+    for name, value in document.items():
+        lower_name = name.lower()
+        if lower_name.startswith(_RELEVANT_NAME_STARTS):
+            relevant[lower_name] = value
+    return relevant
 
 
-def _key(prefix: str, session: str) -> dict[str, Any]:
-    if named := _PREFIX.fullmatch(prefix):
-        return named.groupdict() | {"TreeId": int(named["TreeId"])}
-    if not session and _BARE_SESSION.fullmatch(prefix):
-        session = prefix
-    return {"DcxId": session, "TrxNb": NO_TRANSACTION, "TreeId": 0}
+def _has_couchbase_fields(document: dict[str, Any]) -> bool:
+    is_nested = isinstance(document.get("doc"), dict)
+    return is_nested or any(name.startswith(_COUCHBASE_PATH) for name in document)
 
 
-def _messages(document: Any, place: str, name: str) -> list[str]:
-    if not any("transactionerrors" in key or key == "doc" for key in document):
+def _parse_key(prefix: str, dcx_id: str) -> dict[str, Any]:
+    """Return the DcxId, TrxNb and TreeId from the prefix, or else the session alone."""
+    if match := _PREFIX.fullmatch(prefix):
+        return match.groupdict() | {"TreeId": int(match["TreeId"])}
+    if not dcx_id and _BARE_DCX_ID.fullmatch(prefix):
+        dcx_id = prefix
+    return {"DcxId": dcx_id, "TrxNb": NO_TRANSACTION, "TreeId": 0}
+
+
+def _first_text(documents: list[dict[str, Any]], path: str) -> str | None:
+    """Return a field's text, or that of its `.keyword` variant, from the first document with it."""
+    for document in documents:
+        text = _text_at(document, path) or _text_at(document, f"{path}.keyword")
+        if text:
+            return text
+    return None
+
+
+def _first_messages(documents: list[dict[str, Any]], path: str, kind: str) -> list[str]:
+    """Return the messages of a kind, `Error` or `Warning`, from the first document with any."""
+    for document in documents:
+        if messages := _read_messages(document, path, kind):
+            return messages
+    return []
+
+
+def _read_messages(document: dict[str, Any], path: str, kind: str) -> list[str]:
+    """Read a list such as `Errors`, whose items are texts or objects like `{"Error": text}`."""
+    if not any("transactionerrors" in name or name == "doc" for name in document):
         return []
-    if not all(isinstance(holder, dict) for holder in _values(document, place)):
+    if not all(isinstance(value, dict) for value in _values_at(document, path)):
         raise ValueError("TransactionErrors is not an object")
-    items = _values(document, f"{place}.{name}s")
+    items = _values_at(document, f"{path}.{kind}s")
     for item in items:
-        names = {key.lower().partition(".")[0] for key in item} if isinstance(item, dict) else ()
-        if names and name.lower() not in names:
-            raise ValueError(f"an item of {name}s has no {name}")
-    path = f"{place}.{name}s.{name}"
-    texts = [item for item in items if not isinstance(item, dict)]
-    texts += _values(document, path) or _values(document, f"{path}.keyword")
-    return [text for value in texts if (text := _as_text(value, name))]
+        if isinstance(item, dict) and item:
+            field_names = {name.lower().partition(".")[0] for name in item}
+            if kind.lower() not in field_names:
+                raise ValueError(f"an item of {kind}s has no {kind}")
+    text_path = f"{path}.{kind}s.{kind}"
+    values = [item for item in items if not isinstance(item, dict)]
+    values += _values_at(document, text_path) or _values_at(document, f"{text_path}.keyword")
+    texts = [_as_text(value, kind) for value in values]
+    return [text for text in texts if text]
 
 
-def _values(holder: Any, path: str) -> list[Any]:
-    """All that a path leads to, in any letter case.
+def _values_at(parent: Any, path: str) -> list[Any]:
+    """Return every value that a dotted path leads to, other than null and empty text.
 
     Elasticsearch makes no difference between nested objects and dotted names, nor between a value
     and a list of that one value.
     """
-    found, wanted = [], path.lower()
-    for key, value in holder.items() if isinstance(holder, dict) else ():
+    if not isinstance(parent, dict):
+        return []
+    values = []
+    lower_path = path.lower()
+    for key, value in parent.items():
         name = key.lower()
-        if not wanted.startswith(name):
+        if not lower_path.startswith(name):
             continue
-        if name == wanted:
-            found += _listed(value)
-        elif wanted[len(name)] == ".":
-            for inner in _listed(value):
-                found += _values(inner, wanted[len(name) + 1 :])
-    return found
+        if name == lower_path:
+            values += _as_list(value)
+        elif lower_path[len(name)] == ".":
+            for child in _as_list(value):
+                values += _values_at(child, lower_path[len(name) + 1 :])
+    return values
 
 
-def _listed(value: Any) -> list[Any]:
-    values = value if isinstance(value, list) else [value]
-    return [value for value in values if value not in (None, "")]
+def _as_list(value: Any) -> list[Any]:
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item not in (None, "")]
 
 
-def _text(holder: Any, path: str) -> str | None:
-    values = _values(holder, path)
+def _text_at(parent: Any, path: str) -> str | None:
+    """Return the one text at a dotted path, or None. Raise ValueError if there are several."""
+    values = _values_at(parent, path)
     if len(values) > 1 and any(value != values[0] for value in values):
         raise ValueError(f"{path} is not a single text")
     return _as_text(values[0], path) if values else None
@@ -148,5 +189,6 @@ def _text(holder: Any, path: str) -> str | None:
 def _as_text(value: Any, name: str) -> str:
     if isinstance(value, dict | list | bool):
         raise ValueError(f"{name} is not a single text")
+    text = str(value)
     # Text copied from a web page can have all its spaces turned into no-break ones.
-    return text if " " in (text := str(value)) else text.replace("\xa0", " ")
+    return text if " " in text else text.replace("\xa0", " ")

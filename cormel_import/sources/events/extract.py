@@ -1,4 +1,8 @@
-"""Events as JSON: Elasticsearch's answers in any wrapping, hits, or documents."""
+"""Read an *extract*: a JSON file of events, as saved from Elasticsearch or Kibana.
+
+Its top-level values may be search responses, hits, bare documents, or lists of those. A response
+may be enclosed in *wrappers*, which are the objects and lists that some APIs put around it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,101 +13,122 @@ import polars as pl
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.text.json_values import read_json_values
-from cormel_import.sources.events.completeness import Page, faults_of, page_of
-from cormel_import.sources.events.documents import event_of, is_document, is_hit, member
-from cormel_import.sources.events.summary import event_of_record, is_record
-from cormel_import.sources.events.table import event_table
+from cormel_import.sources.events.completeness import (
+    ResponsePage,
+    describe_search_faults,
+    read_page,
+)
+from cormel_import.sources.events.documents import get_field, is_document, is_hit, parse_hit
+from cormel_import.sources.events.event_table import build_event_table
+from cormel_import.sources.events.summary import is_summary_record, parse_summary_record
 
-# Kibana's inspector, an async search and a multi-search each put answers under one of these.
-_WRAPPERS = ("rawResponse", "response", "responses")
-_DEEPEST_WRAPPING = 8
+# Kibana's inspector, an async search and a multi-search each put responses under one of these.
+_WRAPPER_FIELDS = ("rawResponse", "response", "responses")
+_MAX_WRAPPER_DEPTH = 8
 
 
 class NotEventsError(BadFileError):
-    """The file is well formed, and of some other kind."""
+    """The file is well formed, but holds something other than events."""
 
 
 @dataclass(frozen=True)
 class Extract:
-    """`faults` says what went wrong with its searches, and `pages` how many hits they gave."""
+    """Holds the events of one file, and what is needed to tell whether any are missing."""
 
     events: pl.DataFrame
+    # A phrase for each thing that went wrong with the file's searches.
     faults: list[str]
-    pages: list[Page]
+    pages: list[ResponsePage]
 
 
 def read_extract(path: Path) -> Extract:
+    """Read all the events in a JSON file."""
     events: list[dict[str, Any]] = []
     faults: list[str] = []
-    pages: list[Page] = []
-    errors: list[str] = []
-    parts = 0
-    for line, value in read_json_values(path):
-        for part, wrappers in _unwrap(value, ()):
-            parts += 1
-            hits = _hits(part)
-            if hits is None and (reason := _error(part)):
-                errors.append(reason)
-                faults.append(f"search {parts:,} in it failed ({reason})")
+    pages: list[ResponsePage] = []
+    search_errors: list[str] = []
+    value_count = 0
+    for line, top_level_value in read_json_values(path):
+        for value, wrappers in _unwrap(top_level_value, ()):
+            value_count += 1
+            hits = _find_hits(value)
+            is_response = get_field(value, "hits") is not None
+            if hits is None and (reason := _error_reason(value)):
+                search_errors.append(reason)
+                faults.append(f"search {value_count:,} in it failed ({reason})")
                 continue
             if hits is None:
-                is_ours = parts > 1 or member(part, "hits") is not None
-                raise (BadFileError if is_ours else NotEventsError)(
+                # A file that started as an extract is damaged, and not merely of another kind.
+                error_type = BadFileError if value_count > 1 or is_response else NotEventsError
+                raise error_type(
                     path,
-                    f"is not an Elasticsearch extract: the value at line {line:,} is neither an "
-                    "answer with `hits`, nor a hit with `_source`, nor an event with a `Prefix`",
+                    f"is not an Elasticsearch extract: the value at line {line:,} is neither a "
+                    "response with `hits`, nor a hit with `_source`, nor an event with a `Prefix`",
                 )
             for hit in hits:
-                try:
-                    events.append(event_of_record(hit) if is_record(hit) else event_of(hit))
-                except ValueError as error:
-                    place = f"hit {len(events) + 1:,} (in the value from line {line:,})"
-                    raise BadFileError(path, f"is malformed: in {place}, {error}") from None
-            if member(part, "hits") is not None:
-                faults += faults_of(part, wrappers, len(hits))
-                pages.append(page_of(part, wrappers, hits))
-    if len(errors) == parts:
-        raise BadFileError(path, f"holds an error from Elasticsearch and no events: {errors[0]}")
-    return Extract(event_table(path, events), list(dict.fromkeys(faults)), pages)
+                events.append(_parse_event(path, hit, len(events) + 1, line))
+            if is_response:
+                faults += describe_search_faults(value, wrappers, len(hits))
+                pages.append(read_page(value, wrappers, hits))
+    if len(search_errors) == value_count:
+        raise BadFileError(
+            path, f"holds an error from Elasticsearch and no events: {search_errors[0]}"
+        )
+    return Extract(build_event_table(path, events), list(dict.fromkeys(faults)), pages)
+
+
+def _parse_event(path: Path, hit: Any, position: int, line: int) -> dict[str, Any]:
+    try:
+        return parse_summary_record(hit) if is_summary_record(hit) else parse_hit(hit)
+    except ValueError as error:
+        location = f"hit {position:,} (in the value from line {line:,})"
+        raise BadFileError(path, f"is malformed: in {location}, {error}") from None
 
 
 def _unwrap(value: Any, wrappers: tuple[Any, ...]) -> Iterator[tuple[Any, tuple[Any, ...]]]:
-    """Each answer in a value, or else the value; with the objects that it stands in."""
-    inner = [v for name in _WRAPPERS if isinstance(v := member(value, name), dict | list)]
-    if len(wrappers) > _DEEPEST_WRAPPING or _is_event(value):
+    """Yield each response within a value, or else the value itself, with its wrappers."""
+    fields = (get_field(value, name) for name in _WRAPPER_FIELDS)
+    wrapped = [field for field in fields if isinstance(field, dict | list)]
+    if len(wrappers) > _MAX_WRAPPER_DEPTH or _is_event(value):
         yield value, wrappers
-    elif inner:
-        yield from _unwrap(inner[0], (*wrappers, value))
-    elif isinstance(value, list) and any(map(_is_answer, value)):
+    elif wrapped:
+        yield from _unwrap(wrapped[0], (*wrappers, value))
+    elif isinstance(value, list) and any(map(_is_response, value)):
         for item in value:
             yield from _unwrap(item, (*wrappers, value))
     else:
         yield value, wrappers
 
 
-def _is_answer(value: Any) -> bool:
+def _is_response(value: Any) -> bool:
+    """Return True for a search response, an error response, or a wrapper around one."""
     if _is_event(value):
         return False
-    return bool(_error(value)) or any(member(value, name) for name in ("hits", *_WRAPPERS))
+    if _error_reason(value):
+        return True
+    return any(get_field(value, name) for name in ("hits", *_WRAPPER_FIELDS))
 
 
 def _is_event(value: Any) -> bool:
     return is_hit(value) or is_document(value)
 
 
-def _hits(value: Any) -> list[Any] | None:
+def _find_hits(value: Any) -> list[Any] | None:
+    """Return the hits of a response, a list or a single event, or None for any other value."""
     if _is_event(value):
         return [value]
     if isinstance(value, list):
         return value if not value or any(map(_is_event, value)) else None
-    hits = member(value, "hits")
+    hits = get_field(value, "hits")
     if isinstance(hits, dict):
-        hits = member(hits, "hits") or []
+        hits = get_field(hits, "hits") or []
     return hits if isinstance(hits, list) else None
 
 
-def _error(value: Any) -> str | None:
-    error = member(value, "error")
-    if member(error, "reason") or member(error, "type") or (error and member(value, "status")):
-        return str(member(error, "reason") or member(error, "type") or error)
-    return None
+def _error_reason(value: Any) -> str | None:
+    """Return the reason that an error response gives, or None for any other value."""
+    error = get_field(value, "error")
+    reason = get_field(error, "reason") or get_field(error, "type")
+    if reason:
+        return str(reason)
+    return str(error) if error and get_field(value, "status") else None

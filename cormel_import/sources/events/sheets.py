@@ -1,7 +1,13 @@
-"""Events as a table: an export from Kibana's Discover, a summary's fields, or our `fum.csv`."""
+"""Read a *sheet*: events in a CSV or TSV file, with one event in each row.
+
+There are two layouts. In a *document sheet* the columns are the fields of an Elasticsearch
+document, as Kibana's Discover exports them and as our `fum.csv` has them. In a *summary sheet* they
+are the fields of an event summary, of which DcxId, TrxNb and Status are required.
+"""
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -11,32 +17,55 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
 from cormel_import.formats.text.formula_escaping import unescape_formula
-from cormel_import.sources.events.documents import event_of, spelt_status
-from cormel_import.sources.events.summary import event_of_record
-from cormel_import.sources.events.table import FIELDS, event_table
+from cormel_import.sources.events.documents import normalise_status, parse_hit
+from cormel_import.sources.events.event_table import EVENT_FIELDS, build_event_table
+from cormel_import.sources.events.summary import parse_summary_record
 from cormel_import.sources.events.tables import MESSAGE_SEPARATOR
 
-_EXPECTED = "Prefix and TransactionStatus, or DcxId, TrxNb and Status"
-_MESSAGES = {name: f"TransactionErrors.{name}s.{name}" for name in ("Error", "Warning")}
-_PATHS = (
-    *("Prefix", "DcxID", "TransactionStatus", "TransactionCode", "TransactionSubCode"),
-    *("TransactionErrors", "TransactionErrors.Errors", "TransactionErrors.Warnings"),
-    *_MESSAGES.values(),
+_EXPECTED_COLUMNS = "Prefix and TransactionStatus, or DcxId, TrxNb and Status"
+_MESSAGE_PATHS = {
+    "Errors": "TransactionErrors.Errors.Error",
+    "Warnings": "TransactionErrors.Warnings.Warning",
+}
+_DOCUMENT_PATHS = (
+    "Prefix",
+    "DcxID",
+    "TransactionStatus",
+    "TransactionCode",
+    "TransactionSubCode",
+    "TransactionErrors",
+    "TransactionErrors.Errors",
+    "TransactionErrors.Warnings",
+    *_MESSAGE_PATHS.values(),
 )
-# Columns by their simplified names: a document's fields, and a summary's.
-_DOCUMENT = {simplify_name(p): p for path in _PATHS for p in (path, f"doc.{path}")}
-_SUMMARY = {simplify_name(name): name for name in FIELDS} | {"transactionstatus": "Status"}
-_NO_VALUE = ("", "-", "(empty)", "(null)")
+_HIT_METADATA = ("_id", "_index", "_type")
+
+# These three map a column's simplified name to the field that it holds.
+_DOCUMENT_FIELDS = {
+    simplify_name(variant): variant for path in _DOCUMENT_PATHS for variant in (path, f"doc.{path}")
+}
+_FUM_CSV_FIELDS = {"type": "_type", "errors": "Errors", "warnings": "Warnings"}
+_SUMMARY_FIELDS = {simplify_name(name): name for name in EVENT_FIELDS}
+_SUMMARY_FIELDS["transactionstatus"] = "Status"
+
+# What exports add to a field's name, as in `_source.Prefix` and `Prefix.keyword`.
+_NAME_AFFIX = re.compile(r"^(source|fields)(?=.)|keyword$")
+_EMPTY_CELLS = ("", "-", "(empty)", "(null)")
+_JSON_START = re.compile(r'\[\s*["{\]]|\{\s*"')
 # Discover joins a field's values by a comma, which a message may hold too; a code starts the next.
-_NEXT_MESSAGE = re.compile(r", (?=\S+ - )")
-# What a spreadsheet makes of 2-3 or 2-3-4.
+_MESSAGE_BOUNDARY = re.compile(r", (?=\S+ - )")
+# What a spreadsheet makes of a TrxNb such as 2-3 or 2-3-4.
 _DATE = re.compile(r"\d+[/.]\d+[/.]\d+|\d+-[A-Za-z]{3}|[A-Za-z]{3}-\d+|\d{4}-\d\d-\d\d.*")
+_DECIMAL = re.compile(r"[0-9]+[.,][0-9]+(e[+-]?[0-9]+)?", re.IGNORECASE)
 
 
 def read_sheet(path: Path) -> pl.DataFrame:
-    rows = read_table(path, lambda cells: bool(_columns(cells)), _EXPECTED)
+    """Read all the events in a sheet. A row that repeats the header is skipped."""
+    rows = _read_rows(path)
     _, header = next(rows)
-    columns, events = _columns(header), []
+    fields = _fields_by_position(header)
+    parse_row = _parse_summary_row if "TrxNb" in fields.values() else _parse_document_row
+    events = []
     for line, cells in rows:
         if cells == header:
             continue
@@ -44,70 +73,90 @@ def read_sheet(path: Path) -> pl.DataFrame:
             if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
                 raise ValueError(f"there are {len(cells)} fields, and the header has {len(header)}")
             values: dict[str, str] = {}
-            for position, name in columns.items():
+            for position, name in fields.items():
                 check_utf8(path, line, cells[position])
-                if (text := unescape_formula(cells[position]).strip()) not in _NO_VALUE:
+                text = unescape_formula(cells[position]).strip()
+                if text not in _EMPTY_CELLS:
                     values.setdefault(name, text)
-            is_summary = "TrxNb" in columns.values()
-            events.append(_from_summary(values) if is_summary else _from_document(values))
+            events.append(parse_row(values))
         except ValueError as error:
             raise BadFileError(path, f"is malformed: at line {line:,}, {error}") from None
-    return event_table(path, events)
+    return build_event_table(path, events)
 
 
-def header_of(path: Path) -> list[str]:
-    return next(read_table(path, lambda cells: bool(_columns(cells)), _EXPECTED))[1]
+def read_sheet_header(path: Path) -> list[str]:
+    """Return the sheet's column names. Raise NoHeaderError if the file is no sheet of events."""
+    _, header = next(_read_rows(path))
+    return header
 
 
-def _columns(header: list[str]) -> dict[int, str]:
-    """Each column that we read, by position; none if this is no header of events."""
-    names = [re.sub(r"^(source|fields)(?=.)|keyword$", "", simplify_name(cell)) for cell in header]
-    summary = {n: _SUMMARY[name] for n, name in enumerate(names) if name in _SUMMARY}
-    if {"DcxId", "TrxNb", "Status"} <= set(summary.values()):
-        return summary
-    known = dict(_DOCUMENT)
-    if "extractname" in names:
-        known |= {"type": "_type", "errors": "Errors", "warnings": "Warnings"}
-    columns = {n: known[name] for n, name in enumerate(names) if name in known}
-    fields = {name.removeprefix("doc.") for name in columns.values()}
-    if len(fields & {"Prefix", "DcxID", "TransactionStatus"}) < 2:
+def _read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line number and cells of the header, and then of each row."""
+    return read_table(path, lambda cells: bool(_fields_by_position(cells)), _EXPECTED_COLUMNS)
+
+
+def _fields_by_position(header: list[str]) -> dict[int, str]:
+    """Return the field of each column that is read, or nothing if this is no header of events."""
+    names = [_NAME_AFFIX.sub("", simplify_name(cell)) for cell in header]
+    summary_fields = _look_up(names, _SUMMARY_FIELDS)
+    if {"DcxId", "TrxNb", "Status"} <= set(summary_fields.values()):
+        return summary_fields
+    is_fum_csv = "extractname" in names
+    fields = _look_up(names, _DOCUMENT_FIELDS | _FUM_CSV_FIELDS if is_fum_csv else _DOCUMENT_FIELDS)
+    unnested_fields = {name.removeprefix("doc.") for name in fields.values()}
+    if len(unnested_fields & {"Prefix", "DcxID", "TransactionStatus"}) < 2:
         return {}
-    hit = ("_id", "_index", "_type")
-    return columns | {n: name for n, c in enumerate(header) if (name := c.strip().lower()) in hit}
+    for position, cell in enumerate(header):
+        name = cell.strip().lower()
+        if name in _HIT_METADATA:
+            fields[position] = name
+    return fields
 
 
-def _from_document(values: dict[str, str]) -> dict[str, Any]:
-    hit: dict[str, Any] = {name: values.pop(name) for name in list(values) if name[0] == "_"}
-    source: dict[str, Any] = dict(values)
+def _look_up(names: list[str], fields: dict[str, str]) -> dict[int, str]:
+    return {position: fields[name] for position, name in enumerate(names) if name in fields}
+
+
+def _parse_document_row(values: dict[str, str]) -> dict[str, Any]:
+    """Rebuild the hit that a row was exported from, and parse that."""
+    hit: dict[str, Any] = {name: text for name, text in values.items() if name in _HIT_METADATA}
+    source: dict[str, Any] = {name: text for name, text in values.items() if name not in hit}
     for name, text in values.items():
-        if name in ("Errors", "Warnings"):
-            source[_MESSAGES[name[:-1]]] = text.split(MESSAGE_SEPARATOR)
+        if name in _MESSAGE_PATHS:
+            source[_MESSAGE_PATHS[name]] = text.split(MESSAGE_SEPARATOR)
         elif "TransactionErrors" in name:
-            source[name] = _several(text)
-    return event_of(hit | {"_source": source})
+            source[name] = _parse_message_list(text)
+    return parse_hit(hit | {"_source": source})
 
 
-def _several(text: str) -> Any:
-    if not re.match(r'\[\s*["{\]]|\{\s*"', text):
-        return _NEXT_MESSAGE.split(text)
+def _parse_message_list(text: str) -> Any:
+    """Parse a cell with several messages, which are either JSON or joined by commas."""
+    if not _JSON_START.match(text):
+        return _MESSAGE_BOUNDARY.split(text)
     try:
         return json.loads(text if text[0] == "[" else f"[{text}]")
     except (ValueError, RecursionError):
         raise ValueError(f"{text[:40]!r} starts like JSON, and is not") from None
 
 
-def _from_summary(values: dict[str, str]) -> dict[str, Any]:
-    record: dict[str, Any] = values | {"Status": spelt_status(values.get("Status"))}
-    record["TrxNb"] = number = normalize("NFKC", values.get("TrxNb", "0")).removesuffix(".0")
-    if _DATE.fullmatch(number):
-        raise ValueError(f"TrxNb is {number}: a spreadsheet has made it a date. Import it as text")
-    if re.fullmatch(r"[0-9]+[.,][0-9]+(e[+-]?[0-9]+)?", number, re.IGNORECASE):
+def _parse_summary_row(values: dict[str, str]) -> dict[str, Any]:
+    """Parse a row of a summary sheet, and refuse a TrxNb that a spreadsheet has altered."""
+    trx_nb = normalize("NFKC", values.get("TrxNb", "0")).removesuffix(".0")
+    if _DATE.fullmatch(trx_nb):
+        raise ValueError(f"TrxNb is {trx_nb}: a spreadsheet has made it a date. Import it as text")
+    if _DECIMAL.fullmatch(trx_nb):
         raise ValueError(
-            f"TrxNb is {number}: a spreadsheet has made it a number. Import it as text"
+            f"TrxNb is {trx_nb}: a spreadsheet has made it a number. Import it as text"
         )
-    tree = values.get("TreeId", number.partition("-")[0]).removesuffix(".0")
-    if not re.fullmatch(r"-?[0-9]{1,18}", tree):
-        raise ValueError(f"TreeId is {tree[:40]!r}, and must be an integer")
+    tree_id = values.get("TreeId", trx_nb.partition("-")[0]).removesuffix(".0")
+    if not re.fullmatch(r"-?[0-9]{1,18}", tree_id):
+        raise ValueError(f"TreeId is {tree_id[:40]!r}, and must be an integer")
+    record: dict[str, Any] = {
+        **values,
+        "Status": normalise_status(values.get("Status")),
+        "TrxNb": trx_nb,
+        "TreeId": int(tree_id),
+    }
     for name in ("Errors", "Warnings"):
         record[name] = values[name].split(MESSAGE_SEPARATOR) if name in values else []
-    return event_of_record(record | {"TreeId": int(tree)})
+    return parse_summary_record(record)

@@ -1,5 +1,8 @@
-"""Distributed traces: OpenTelemetry's, Jaeger's, Zipkin's, and tables of spans.
+"""Turn distributed traces into graph tables: OpenTelemetry's, Jaeger's, Zipkin's, and span tables.
 
-Every form is first made OTLP's protobuf. Spans are then sorted by trace on disk, and each range of
-traces is assembled on its own.
+A *span* records one operation in one service, and a *trace* is all the spans with one trace id. A
+span's *resource* describes the process that made it, and its *scope* the instrumenting library.
+
+`readers/` converts every *form* of input to protobuf of OTLP, the OpenTelemetry protocol.
+`assembly/` then partitions the spans by trace on disk, and assembles each partition on its own.
 """

@@ -1,4 +1,12 @@
-"""Traces as the table of calls: each span is a call."""
+"""Convert traces to the `CallTable` that filters and the report work on. Each span is a call.
+
+Two kinds of span get special treatment, so that a fault is blamed on the right service:
+
+- An *unanswered* span is a client span without children. A service that is down reports nothing,
+  so the span counts as a call to its *peer*: the service that its attributes name.
+- A *waiting* span has only one child, which is in another service. Its self time counts as that
+  child's time on the network. Its error counts for the child too, since it may have given up on it.
+"""
 
 from collections.abc import Mapping
 
@@ -6,107 +14,144 @@ import polars as pl
 
 from cormel_import.formats.column_names import name_of, typed_column
 from cormel_import.formats.otlp.wire import Int64Array
-from cormel_import.graph.tables import ID
-from cormel_import.graph.tables import START as FROM
-from cormel_import.sources.spans.assembly.resources import is_of_resource
+from cormel_import.graph.tables import ID, START
+from cormel_import.sources.spans.assembly.resources import is_resource_column
 from cormel_import.sources.spans.assembly.structure import (
     PARENT_ROW,
-    RAN_ON,
-    START,
+    RESOURCE_DIGEST,
+    START_NS,
     TRACE_ROW,
-    depths,
+    compute_depths,
 )
 from cormel_import.sources.spans.trace_frames import TraceFrames
-from cormel_import.tracing import calls as c
-from cormel_import.tracing.calls import TRACE_KEY, CallTable
+from cormel_import.tracing.calls import (
+    CALLER,
+    COMPLETE,
+    DEPTH,
+    ERROR_TEXT,
+    FAILED,
+    HAS_ERROR,
+    HOP_COUNT,
+    HOP_TIME,
+    ONLY_WAITS,
+    OPERATION,
+    PARENT,
+    RESPONSE_TIME,
+    SELF_TIME,
+    SERVICE,
+    SILHOUETTE,
+    START_OFFSET,
+    START_TIME,
+    TRACE_KEY,
+    TRACE_NAME,
+    UNANSWERED,
+    CallTable,
+)
 
-# What a client says of the service that it calls, the most telling first.
 RPC_METHOD = "rpc.method"
-PEERS = ["peer.service", "service.peer.name", "rpc.service", RPC_METHOD, "db.system"]
-PEERS += ["db.system.name", "server.address", "net.peer.name", "upstream_cluster"]
-PEERS += ["peer.hostname", "http.host"]
+# The attributes in which a client names the service that it calls, the most reliable first.
+PEER_ATTRIBUTES = [
+    "peer.service",
+    "service.peer.name",
+    "rpc.service",
+    RPC_METHOD,
+    "db.system",
+    "db.system.name",
+    "server.address",
+    "net.peer.name",
+    "upstream_cluster",
+    "peer.hostname",
+    "http.host",
+]
 # In newer conventions the method has its service in front, as in `shop.Stock/Reserve`.
-FULL_METHOD = "/?([^/]+)/[^/]+"
+FULL_METHOD_PATTERN = "/?([^/]+)/[^/]+"
 # The kinds of span that may do nothing but wait for another service. Tables often have no kinds.
-WAITING = ("client", "producer", "")
-# A span's status message, as an attribute.
-MESSAGE = "statusMessage"
-# For a span that failed without a message: its attributes with a code, and what they are codes of.
-CODES = {"http.response.status_code": "HTTP", "http.status_code": "HTTP"}
-CODES |= {"rpc.grpc.status_code": "gRPC status", "rpc.response.status_code": "RPC status"}
-CODES |= {"db.response.status_code": "database status"}
-# And its attributes that name the error, or describe it.
-ERROR_TYPES = ("error.type", "exception.type", "error.kind")
-ERROR_MESSAGES = ("error.message", "exception.message", "error.msg")
+WAITING_KINDS = ("client", "producer", "")
 # The column for the name of a trace's root span.
 ROOT_SPAN = "root span"
 
-_COMPARABLE = (pl.String, pl.Int64, pl.Boolean)
+_STATUS_MESSAGE = "statusMessage"
+# If a failed span has no status message, these attributes describe its error. The first have a
+# code, and are listed with the words that go before it.
+_CODE_ATTRIBUTES = {
+    "http.response.status_code": "HTTP",
+    "http.status_code": "HTTP",
+    "rpc.grpc.status_code": "gRPC status",
+    "rpc.response.status_code": "RPC status",
+    "db.response.status_code": "database status",
+}
+_ERROR_TYPE_ATTRIBUTES = ("error.type", "exception.type", "error.kind")
+_ERROR_MESSAGE_ATTRIBUTES = ("error.message", "exception.message", "error.msg")
+# Other columns of the call table already say what these attributes do.
+_REDUNDANT_ATTRIBUTES = {*PEER_ATTRIBUTES, _STATUS_MESSAGE, "service.name"} - {RPC_METHOD}
+# Only attributes of these types are compared between calls.
+_COMPARABLE_TYPES = (pl.String, pl.Int64, pl.Boolean)
 
 
 def peer_fields(frames: TraceFrames) -> list[str]:
-    return [name for name in PEERS if typed_column(name, "string") in frames.spans]
+    """Return those of the PEER_ATTRIBUTES that these spans have."""
+    return [name for name in PEER_ATTRIBUTES if typed_column(name, "string") in frames.spans]
 
 
 def rpc_service(method: pl.Expr) -> pl.Expr:
     """Return the service in a full RPC method, or null if the method names none."""
-    return method.str.extract(f"^{FULL_METHOD}$")
+    return method.str.extract(f"^{FULL_METHOD_PATTERN}$")
 
 
 def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> CallTable:
-    """A client span that nothing answers is a call to its peer: a service that is down is silent.
+    """Build the call table of some traces.
 
-    Of a span that only waits for another service, the own time is that call's time on the network,
-    and the error is that call's too: its caller may have given up on it. Unless `peers` are given,
-    these spans tell which service answers to each name.
+    `peers` maps the names that clients use, such as host names, to services. By default it is
+    inferred from the calls in these traces that were answered.
     """
-    spans = _with_callees(frames)
+    spans = _add_peers_and_children(frames)
     if frames.resources is not None:
-        spans = spans.join(frames.resources, RAN_ON, "left", maintain_order="left")
-    peers = _answering(spans) if peers is None else peers
-    is_unanswered = (pl.col("kind") == "client") & (pl.col("children") == 0)
+        spans = spans.join(frames.resources, RESOURCE_DIGEST, "left", maintain_order="left")
+    if peers is None:
+        peers = _infer_peer_services(spans)
+    parents = spans[PARENT_ROW].to_numpy()
+    parent_row = pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW)
+
+    is_childless_client = (pl.col("kind") == "client") & (pl.col("children") == 0)
     peer = pl.col("peer").replace(peers) if peers else pl.col("peer")
-    service = pl.coalesce(pl.when(is_unanswered).then(peer), "service")
-    is_own, failed = service == pl.col("service"), pl.col("failed")
-    seconds, parents = pl.col("selfMs") / 1000, spans[PARENT_ROW].to_numpy()
-    may_wait = pl.col("kind").fill_null("").is_in(WAITING)
-    waits = may_wait & (pl.col("children") == 1) & (pl.col("callee") != pl.col("service"))
-    above = pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW)
-    caller = pl.when(is_own).then(pl.col("service").gather(above)).otherwise("service")
-    erred = failed | (waits & failed).gather(above).fill_null(False)
-    attributes = [
-        pl.when(is_own).then(name).alias(name) if is_of_resource(name) else pl.col(name)
-        for name, dtype in spans.schema.items()
-        if name.startswith("%") and dtype in _COMPARABLE
-        if name_of(name) == RPC_METHOD or name_of(name) not in (*PEERS, MESSAGE, "service.name")
-    ]
+    service = pl.coalesce(pl.when(is_childless_client).then(peer), "service")
+    is_in_span_service = service == pl.col("service")
+    parent_service = pl.col("service").gather(parent_row)
+    caller = pl.when(is_in_span_service).then(parent_service).otherwise("service")
+
+    may_wait = pl.col("kind").fill_null("").is_in(WAITING_KINDS)
+    is_waiting = may_wait & (pl.col("children") == 1) & (pl.col("callee") != pl.col("service"))
+    failed = pl.col("failed")
+    has_error = failed | (is_waiting & failed).gather(parent_row).fill_null(False)
+    self_seconds = pl.col("selfMs") / 1000
+
     calls = spans.select(
         ID,
         "spanId",
-        *attributes,
+        *_attribute_columns(spans, is_in_span_service),
         (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY),
-        frames.edges()["HAS_SPAN"][FROM].alias(c.PARENT),
-        pl.Series(c.DEPTH, depths(parents)),
-        caller.alias(c.CALLER),
-        service.alias(c.SERVICE),
-        pl.col("name").alias(c.OPERATION),
-        pl.when(failed).then(_error_in_words(spans)).alias(c.ERROR_TEXT),
-        _with_ancestors(spans.select(erred).to_series(), parents).alias(c.HAS_ERROR),
-        pl.col(START).alias(c.START_TIME),
-        ((pl.col(START) - pl.col(START).min().over(TRACE_ROW)) / 1e9).alias(c.START_OFFSET),
-        pl.lit(0).alias(c.HOP_COUNT),
-        (pl.col("durationMs") / 1000).alias(c.RESPONSE_TIME),
-        pl.when(waits).then(seconds).gather(above).alias(c.HOP_TIME),
-        pl.when(waits).then(0.0).otherwise(seconds).alias(c.SELF_TIME),
-        waits.alias(c.ONLY_WAITS),
-        (~is_own).alias(c.UNANSWERED),
-    ).sort(TRACE_KEY, c.DEPTH, ID)
+        frames.edges()["HAS_SPAN"][START].alias(PARENT),
+        pl.Series(DEPTH, compute_depths(parents)),
+        caller.alias(CALLER),
+        service.alias(SERVICE),
+        pl.col("name").alias(OPERATION),
+        pl.when(failed).then(_error_text(spans)).alias(ERROR_TEXT),
+        _propagate_to_ancestors(spans.select(has_error).to_series(), parents).alias(HAS_ERROR),
+        pl.col(START_NS).alias(START_TIME),
+        ((pl.col(START_NS) - pl.col(START_NS).min().over(TRACE_ROW)) / 1e9).alias(START_OFFSET),
+        pl.lit(0).alias(HOP_COUNT),
+        (pl.col("durationMs") / 1000).alias(RESPONSE_TIME),
+        pl.when(is_waiting).then(self_seconds).gather(parent_row).alias(HOP_TIME),
+        pl.when(is_waiting).then(0.0).otherwise(self_seconds).alias(SELF_TIME),
+        is_waiting.alias(ONLY_WAITS),
+        (~is_in_span_service).alias(UNANSWERED),
+    ).sort(TRACE_KEY, DEPTH, ID)
     return CallTable(
-        roots=_roots(frames, calls),
+        roots=_root_rows(frames, calls),
         calls=calls,
-        links=calls.select(TRACE_KEY, c.PARENT, ID),
-        hops=calls.select(TRACE_KEY, ID)[:0],
-        column_titles={c.SERVICE: "root service"},
+        links=calls.select(TRACE_KEY, PARENT, ID),
+        hops=calls.select(TRACE_KEY, ID).clear(),
+        column_titles={SERVICE: "root service"},
         trace_id_columns=("traceId",),
         call_id_columns=("spanId",),
         noun="trace",
@@ -114,78 +159,110 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
     )
 
 
-def _with_callees(frames: TraceFrames) -> pl.DataFrame:
-    """Each one's `peer`, its number of `children`, and as `callee` the service of the first."""
-    spans = frames.spans
-    columns = {name: pl.col(typed_column(name, "string")) for name in peer_fields(frames)}
-    named = (rpc_service(value) if name == RPC_METHOD else value for name, value in columns.items())
-    peer = pl.coalesce(*named, pl.lit(None, pl.String))
-    below = spans.group_by(row=PARENT_ROW).agg(children=pl.len(), callee=pl.col("service").first())
-    spans = spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
-    spans = spans.join(below, on="row", how="left", maintain_order="left")
+def _add_peers_and_children(frames: TraceFrames) -> pl.DataFrame:
+    """Add each span's `peer`, its number of `children`, and as `callee` the first one's service."""
+    peer_names = []
+    for attribute in peer_fields(frames):
+        value = pl.col(typed_column(attribute, "string"))
+        peer_names.append(rpc_service(value) if attribute == RPC_METHOD else value)
+    peer = pl.coalesce(*peer_names, pl.lit(None, pl.String))
+    children = frames.spans.group_by(row=PARENT_ROW).agg(
+        children=pl.len(), callee=pl.col("service").first()
+    )
+    spans = frames.spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
+    spans = spans.join(children, on="row", how="left", maintain_order="left")
     return spans.with_columns(pl.col("children").fill_null(0))
 
 
-def _answering(spans: pl.DataFrame) -> dict[str, str]:
-    """The service that most often answers to each name which is no service's own."""
+def _infer_peer_services(spans: pl.DataFrame) -> dict[str, str]:
+    """Map each peer name that is not itself a service to the service that most often answers it."""
     answered = spans.filter(
         pl.col("kind") == "client",
         pl.col("callee") != pl.col("service"),
         ~pl.col("peer").is_in(spans["service"].unique().implode()),
     )
-    answers = answered.group_by("peer", "callee").len()
-    return dict(answers.sort("peer", "len", "callee").drop("len").rows())
+    counts = answered.group_by("peer", "callee").len()
+    # Each peer's commonest callee sorts last, and so wins in the dictionary.
+    return dict(counts.sort("peer", "len", "callee").drop("len").rows())
 
 
-def _error_in_words(spans: pl.DataFrame) -> pl.Expr:
+def _attribute_columns(spans: pl.DataFrame, is_in_span_service: pl.Expr) -> list[pl.Expr]:
+    """Select the attributes to compare. A call to a peer does not get its client's resource."""
+    columns = []
+    for column, dtype in spans.schema.items():
+        is_comparable_attribute = column.startswith("%") and dtype in _COMPARABLE_TYPES
+        if not is_comparable_attribute or name_of(column) in _REDUNDANT_ATTRIBUTES:
+            continue
+        if is_resource_column(column):
+            columns.append(pl.when(is_in_span_service).then(column).alias(column))
+        else:
+            columns.append(pl.col(column))
+    return columns
+
+
+def _error_text(spans: pl.DataFrame) -> pl.Expr:
     """Return a span's status message, or else what its attributes say of the error."""
 
-    def first_of(*attributes: str) -> pl.Expr:
+    def first_value(*attributes: str) -> pl.Expr:
         values = (
-            pl.col(name).cast(pl.String).replace(["", "_OTHER"], None)
+            pl.col(column).cast(pl.String).replace(["", "_OTHER"], None)
             for attribute in attributes
-            for name, dtype in spans.schema.items()
-            if name_of(name) == attribute and dtype in (pl.String, pl.Int64)
+            for column, dtype in spans.schema.items()
+            if name_of(column) == attribute and dtype in (pl.String, pl.Int64)
         )
         return pl.coalesce(*values, pl.lit(None, pl.String))
 
     code = pl.coalesce(
-        pl.format("{} {}", pl.lit(words), first_of(name)) for name, words in CODES.items()
+        pl.format("{} {}", pl.lit(words), first_value(attribute))
+        for attribute, words in _CODE_ATTRIBUTES.items()
     )
-    error_type = first_of(*ERROR_TYPES)
+    error_type = first_value(*_ERROR_TYPE_ATTRIBUTES)
     # The conventions repeat the code as the error's type.
-    error_type = pl.when(error_type.ne_missing(first_of(*CODES))).then(error_type)
-    parts = pl.concat_str(
-        error_type, first_of(*ERROR_MESSAGES), code, separator=", ", ignore_nulls=True
+    error_type = pl.when(error_type.ne_missing(first_value(*_CODE_ATTRIBUTES))).then(error_type)
+    description = pl.concat_str(
+        error_type, first_value(*_ERROR_MESSAGE_ATTRIBUTES), code, separator=", ", ignore_nulls=True
     )
-    return pl.coalesce(first_of(MESSAGE), parts.replace("", None), pl.lit("error"))
+    return pl.coalesce(first_value(_STATUS_MESSAGE), description.replace("", None), pl.lit("error"))
 
 
-def _with_ancestors(erred: pl.Series, parents: Int64Array) -> pl.Series:
-    """An error may pass through spans that do not record it, and is then not the deepest twice."""
-    found, rows = erred.to_numpy().copy(), erred.arg_true().to_numpy()
-    while len(rows := parents[rows[parents[rows] >= 0]]):
-        rows = rows[~found[rows]]
-        found[rows] = True
-    return pl.Series(found)
+def _propagate_to_ancestors(has_error: pl.Series, parents: Int64Array) -> pl.Series:
+    """Mark every ancestor of a span that has an error.
+
+    An error may pass through spans that do not record it. Without this, the span above such a gap
+    would look like a second deepest error.
+    """
+    is_marked = has_error.to_numpy().copy()
+    rows = has_error.arg_true().to_numpy()
+    while len(rows):
+        rows = parents[rows]
+        rows = rows[rows >= 0]
+        rows = rows[~is_marked[rows]]
+        is_marked[rows] = True
+    return pl.Series(is_marked)
 
 
-def _roots(frames: TraceFrames, calls: pl.DataFrame) -> pl.DataFrame:
-    """A trace with gaps has no silhouette. The others' are numbered, the commonest first."""
-    step = pl.struct(c.DEPTH, c.CALLER, c.SERVICE, c.OPERATION).rank("dense")
-    shapes = calls.select(TRACE_KEY, shape=step).group_by(TRACE_KEY).agg(pl.col("shape").sort())
+def _root_rows(frames: TraceFrames, calls: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each trace.
+
+    Its *silhouette* stands for the calls that it makes at each depth. Silhouettes are numbered with
+    the commonest first, and an incomplete trace has none.
+    """
+    call_number = pl.struct(DEPTH, CALLER, SERVICE, OPERATION).rank("dense")
+    shapes = (
+        calls.select(TRACE_KEY, shape=call_number).group_by(TRACE_KEY).agg(pl.col("shape").sort())
+    )
     roots = frames.traces.with_columns((pl.col(ID) + 1).alias(TRACE_KEY))
     roots = roots.join(shapes, on=TRACE_KEY, maintain_order="left")
-    counted = roots.filter("complete").group_by("shape", "complete", maintain_order=True).len()
-    numbers = counted.sort("len", descending=True, maintain_order=True).with_row_index(offset=1)
-    return roots.join(numbers, on=("shape", "complete"), how="left", maintain_order="left").select(
+    counts = roots.filter("complete").group_by("shape", "complete", maintain_order=True).len()
+    ranks = counts.sort("len", descending=True, maintain_order=True).with_row_index(offset=1)
+    return roots.join(ranks, on=("shape", "complete"), how="left", maintain_order="left").select(
         ID,
         TRACE_KEY,
         "traceId",
         pl.col("name").alias(ROOT_SPAN),
-        pl.col("traceId").alias(c.TRACE_NAME),
-        pl.col("service").alias(c.SERVICE),
-        pl.format("no. {}", "index").alias(c.SILHOUETTE),
-        pl.col("failed").alias(c.FAILED),
-        pl.col("complete").alias(c.COMPLETE),
+        pl.col("traceId").alias(TRACE_NAME),
+        pl.col("service").alias(SERVICE),
+        pl.format("no. {}", "index").alias(SILHOUETTE),
+        pl.col("failed").alias(FAILED),
+        pl.col("complete").alias(COMPLETE),
     )

@@ -14,11 +14,16 @@ import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.table import detach_text
-from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion
-from cormel_import.sources.spans.assembly.resources import resources_of
-from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW, assemble, describe, outlines
-from cormel_import.sources.spans.assembly.structure import OUTLINE, START
+from cormel_import.sources.spans.assembly.resources import read_resource_columns
+from cormel_import.sources.spans.assembly.span_frames import (
+    SPAN_ROW,
+    assemble,
+    read_headers,
+    read_properties,
+)
+from cormel_import.sources.spans.assembly.structure import OUTLINE, START_NS
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
 from cormel_import.sources.spans.otlp_writer import write_traces
 from cormel_import.sources.spans.summaries import summarise_portions
@@ -108,7 +113,7 @@ class SpanFileStore:
         parts = self.workers.map("assemble", partial(_read_frames, spills, detail), self.portions)
         spans = pl.concat([spans for spans, _ in parts], how="diagonal")
         events = pl.concat([events for _, events in parts], how="diagonal")
-        resources = resources_of(spills, lambda _: detail.attributes)
+        resources = read_resource_columns(spills, lambda _: detail.attributes)
         return SpanBatch(TraceFrames.from_spans(spans, events, resources))
 
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:
@@ -140,7 +145,7 @@ class SpanFileStore:
     def _service_files(self) -> dict[str, frozenset[int]]:
         """Return the numbers of the files that hold each service's spans."""
         spills = self.partitions.spills
-        origins = map(spills.origins, range(len(spills.stems)))
+        origins = map(spills.origins, range(len(spills.prefixes)))
         pairs = pl.concat(rows.select("service", "file").unique() for rows in origins)
         by_service = pairs.group_by("service").agg("file")
         return {service: frozenset(files) for service, files in by_service.rows()}
@@ -151,11 +156,11 @@ def _size_of(summaries: pl.DataFrame) -> _Size:
 
 
 def _read_frames(
-    spills: Spills, detail: Detail, portion: Portion
+    spills: SpanSpills, detail: Detail, portion: Portion
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return a portion's spans and its span events, with as much detail as is wanted."""
     assembled = assemble(read_portion(spills, portion))
-    properties = describe(assembled)
+    properties = read_properties(assembled)
     spans = assembled.spans.select(*OUTLINE)
     if detail.attributes:
         spans = spans.hstack([c for c in properties.spans if c.name not in assembled.spans])
@@ -164,6 +169,6 @@ def _read_frames(
     return detach_text(spans), detach_text(event_span_keys.hstack(events.drop(SPAN_ROW)))
 
 
-def _activity_in_range(spills: Spills, buckets: range) -> pl.DataFrame:
-    spans = detach_text(outlines(spills.read(buckets)).select("service", START))
-    return service_activity(spans.rename({"service": SERVICE, START: START_TIME}))
+def _activity_in_range(spills: SpanSpills, buckets: range) -> pl.DataFrame:
+    spans = detach_text(read_headers(spills.read(buckets)).select("service", START_NS))
+    return service_activity(spans.rename({"service": SERVICE, START_NS: START_TIME}))

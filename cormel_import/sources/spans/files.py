@@ -17,7 +17,7 @@ from cormel_import.sources.spans.assembly.partitions import SpanPartitions, part
 from cormel_import.sources.spans.assembly.portions import Portion
 from cormel_import.sources.spans.batch import TERMS
 from cormel_import.sources.spans.file_store import SpanFileStore
-from cormel_import.sources.spans.otlp_writer import FORMS, as_otlp
+from cormel_import.sources.spans.otlp_writer import FORM_BY_EXTENSION, read_as_otlp
 from cormel_import.sources.spans.readers.detection import SpanInputs
 from cormel_import.sources.spans.statistics import span_statistics
 from cormel_import.sources.trace_files import AppendTarget, InputSettings
@@ -31,7 +31,7 @@ class SpanFiles:
     settings: InputSettings
 
     terms = TERMS
-    copy_extensions = tuple(FORMS)
+    copy_extensions = tuple(FORM_BY_EXTENSION)
 
     @contextmanager
     def open_store(self) -> Iterator[SpanFileStore]:
@@ -51,7 +51,9 @@ class SpanFiles:
         """Return the opener of the source that runs the keyed engine."""
 
         def open_source(scratch: Path, workers: Workers) -> KeyedSource:
-            return source.trace_source(self._partition(scratch, workers), self.inputs.naming)
+            return source.create_span_source(
+                self._partition(scratch, workers), self.inputs.column_mapping
+            )
 
         return SourceOpener(open_source, self.inputs.size, source.__name__)
 
@@ -84,7 +86,7 @@ class SpanFiles:
         """Yield each trace as an object of OTLP JSON."""
         with self.open_store() as store:
             for portion in store.portions:
-                yield from as_otlp(store.partitions.spills, portion)
+                yield from read_as_otlp(store.partitions.spills, portion)
 
     def _partition(self, scratch: Path, workers: Workers) -> SpanPartitions:
         return partition_spans(self.inputs, self.settings.skip_damaged, workers, scratch)

@@ -1,8 +1,11 @@
-"""The graph of traces: its labels, its types, and the names that attributes get in it."""
+"""Define the graph of traces: its labels, its relationship types, and the names of attributes.
+
+An attribute's *owner* is what it describes: a label, or LINKS_TO for the attributes of a span link.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,17 +14,21 @@ from cormel_import.formats.otlp.attributes import AttributeName
 from cormel_import.graph.schema import GraphSchema, Label, MergeRule, Property, RelationshipType
 from cormel_import.graph.values import neo4j_type
 
-TRACE, SPAN, EVENT, RESOURCE, SERVICE = "Trace", "Span", "SpanEvent", "Resource", "Service"
+TRACE = "Trace"
+SPAN = "Span"
+EVENT = "SpanEvent"
+RESOURCE = "Resource"
+SERVICE = "Service"
 LINKS_TO = "LINKS_TO"
-# Every link of a span as JSON, since the span that it leads to may not be loaded; and their number.
-LINKS, LINK_COUNT = "otel.links", "otel.link_count"
-# An event has no key in the graph.
+# A span keeps all its links as JSON, and their number, since a link's target may not be loaded.
+LINKS = "otel.links"
+LINK_COUNT = "otel.link_count"
+# An event has no key in the graph. This one serves only while the graph is built.
 EVENT_KEY = ":event"
 UNKNOWN_SERVICE = "unknown_service"
 TIME = pl.Datetime("ns", "UTC")
 
-_TIMED: dict[str, Any] = {"start": TIME, "durationMs": pl.Float64}
-_NAMED: dict[str, Any] = {"service": pl.String, "name": pl.String}
+# The types of each owner's key properties, and of its other built-in properties.
 KEYS: dict[str, dict[str, Any]] = {
     TRACE: {"traceId": pl.String},
     SPAN: {"traceId": pl.String, "spanId": pl.String},
@@ -31,52 +38,83 @@ KEYS: dict[str, dict[str, Any]] = {
     LINKS_TO: {},
 }
 PROPERTIES: dict[str, dict[str, Any]] = {
-    TRACE: _NAMED | _TIMED | {"spans": pl.Int64, "failed": pl.Boolean, "complete": pl.Boolean},
-    SPAN: {"parentSpanId": pl.String, **_NAMED, "kind": pl.String, **_TIMED, "selfMs": pl.Float64}
-    | {"failed": pl.Boolean, "statusMessage": pl.String}
-    | {LINKS: pl.List(pl.String), LINK_COUNT: pl.Int64},
+    TRACE: {
+        "service": pl.String,
+        "name": pl.String,
+        "start": TIME,
+        "durationMs": pl.Float64,
+        "spans": pl.Int64,
+        "failed": pl.Boolean,
+        "complete": pl.Boolean,
+    },
+    SPAN: {
+        "parentSpanId": pl.String,
+        "service": pl.String,
+        "name": pl.String,
+        "kind": pl.String,
+        "start": TIME,
+        "durationMs": pl.Float64,
+        "selfMs": pl.Float64,
+        "failed": pl.Boolean,
+        "statusMessage": pl.String,
+        LINKS: pl.List(pl.String),
+        LINK_COUNT: pl.Int64,
+    },
     EVENT: {"name": pl.String, "time": TIME},
     RESOURCE: {},
     SERVICE: {},
     LINKS_TO: {},
 }
-_LOOKED_UP = ("service", "failed", "start")
-_INDEXES = {TRACE: _LOOKED_UP, SPAN: ("traceId", "spanId", *_LOOKED_UP, LINK_COUNT)}
+_INDEXED_PROPERTIES = {
+    TRACE: ("service", "failed", "start"),
+    SPAN: ("traceId", "spanId", "service", "failed", "start", LINK_COUNT),
+}
 
-# A label, or LINKS_TO; the column of one of its attributes; and that column's type.
-Attribute = tuple[str, str, Any]
+
+class AttributeColumn(NamedTuple):
+    """One column of attributes. An attribute whose values have several types has one for each."""
+
+    owner: str
+    column: str
+    dtype: Any
 
 
-def column_of(owner: str, name: AttributeName, dtype: Any) -> str:
-    """No two attributes get the same name, whatever they are called."""
-    text, bare = name.text, re.sub(r"^(attr\.)+", "", name.text)
-    if not bare or bare in KEYS[owner] or bare in PROPERTIES[owner]:
+def attribute_column_name(owner: str, name: AttributeName, dtype: Any) -> str:
+    """Return the column for an attribute, such that no two attributes ever get the same name.
+
+    A name that is empty or that a built-in property has gets `attr.` in front. The second value of
+    one name gets `~2` behind. A name that already looks like either is escaped in the same way.
+    """
+    text = name.text
+    unprefixed = re.sub(r"^(attr\.)+", "", text)
+    if not unprefixed or unprefixed in KEYS[owner] or unprefixed in PROPERTIES[owner]:
         text = f"attr.{text}"
     if name.occurrence > 1 or re.search(r"~[0-9]+\Z", text):
         text = f"{text}~{name.occurrence}"
     return typed_column(text, neo4j_type(dtype))
 
 
-def schema_with(attributes: Iterable[Attribute] = ()) -> GraphSchema:
-    dtypes = {owner: dict(own) for owner, own in PROPERTIES.items()}
-    for owner, column, dtype in sorted(attributes, key=lambda own: own[1]):
+def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:
+    """Return the graph's schema, with a property for each of these attribute columns."""
+    dtypes = {owner: dict(properties) for owner, properties in PROPERTIES.items()}
+    for owner, column, dtype in sorted(attributes, key=lambda attribute: attribute.column):
         dtypes[owner][column] = dtype
     labels = {
-        label: Label(_properties(dtypes[label]), _INDEXES.get(label, ()), key=key)
+        label: Label(_as_properties(dtypes[label]), _INDEXED_PROPERTIES.get(label, ()), key=key)
         for label, key in KEYS.items()
         if label != LINKS_TO
     }
-    counted = Property(pl.Int64, MergeRule.SUM)
+    count = Property(pl.Int64, MergeRule.SUM)
     types = {
         "HAS_SPAN": RelationshipType(((TRACE, SPAN), (SPAN, SPAN)), merged=False),
         "HAS_EVENT": RelationshipType(((SPAN, EVENT),), merged=False),
-        LINKS_TO: RelationshipType(((SPAN, SPAN),), _properties(dtypes[LINKS_TO]), merged=False),
+        LINKS_TO: RelationshipType(((SPAN, SPAN),), _as_properties(dtypes[LINKS_TO]), merged=False),
         "RAN_ON": RelationshipType(((SPAN, RESOURCE),), merged=False),
         "OF": RelationshipType(((RESOURCE, SERVICE),)),
-        "CALLS": RelationshipType(((SERVICE, SERVICE),), {"calls": counted, "failed": counted}),
+        "CALLS": RelationshipType(((SERVICE, SERVICE),), {"calls": count, "failed": count}),
     }
     return GraphSchema(labels, types)
 
 
-def _properties(dtypes: Mapping[str, Any]) -> dict[str, Property]:
+def _as_properties(dtypes: Mapping[str, Any]) -> dict[str, Property]:
     return {name: Property(dtype) for name, dtype in dtypes.items()}

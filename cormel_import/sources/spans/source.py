@@ -1,11 +1,18 @@
-"""A capture as a source for the keyed engine."""
+"""Present partitioned spans as a `KeyedSource`, from which the keyed engine builds the graph.
+
+There are two kinds of split. A partition of spans gives traces, spans, events and nearly all
+relationships. A range of spills gives the resources and services that those spills mention.
+
+The engine first needs only the keys of nodes. So a partition is read twice, and its attributes are
+decoded only the second time, when its nodes are written.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,24 +31,24 @@ from cormel_import.engine.spill import read_spill, split_range, write_spill
 from cormel_import.graph.schema import GraphSize, RelationshipPattern
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.results.manifest import SourceDetails
-from cormel_import.sources.spans.assembly.origins import described_resources
-from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
+from cormel_import.sources.spans.assembly.origins import resource_nodes
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
 from cormel_import.sources.spans.assembly.span_frames import (
-    EVENTS_HELD,
-    LINKS_HELD,
-    RECORD,
+    NUM_EVENTS,
+    NUM_LINKS,
+    RECORD_ROW,
     SPAN_ROW,
-    Assembled,
+    AssembledSpans,
     assemble,
-    describe,
-    links_of,
+    read_links,
+    read_properties,
 )
 from cormel_import.sources.spans.assembly.structure import (
     PARENT_ROW,
-    RAN_ON,
+    RESOURCE_DIGEST,
     TRACE_ROW,
-    calls_of,
-    traces_of,
+    aggregate_traces,
+    count_service_calls,
 )
 from cormel_import.sources.spans.model import (
     EVENT,
@@ -51,19 +58,32 @@ from cormel_import.sources.spans.model import (
     SERVICE,
     SPAN,
     TRACE,
-    schema_with,
+    build_schema,
 )
-from cormel_import.sources.spans.readers.table_columns import Naming
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 
-_SPILLS_PER_PART = 16
-# Their keys, or their rows among the part's own nodes.
+_SPILLS_PER_SPLIT = 16
+# One end of some relationships: a frame of node keys, or a series of rows among the part's nodes.
 _Ends = pl.DataFrame | pl.Series
 
 
-class _TraceSource(KeyedSource):
-    """Lists an unfinished file among the inputs, although it is also reported as damaged."""
+class _PartitionSplit(NamedTuple):
+    """A partition, with the files that keep its linked spans and its traces between the reads."""
+
+    buckets: range
+    spans_path: Path
+    traces_path: Path
+
+
+class _ResourceSplit(NamedTuple):
+    spill_numbers: range
+
+
+class _SpanSource(KeyedSource):
+    """A keyed source that also counts repeated spans, and lists truncated files as inputs."""
 
     def build(self, *arguments: Any, **options: Any) -> BuildOutput[Any]:
+        """Build the graph. A truncated file is both an input and a damaged file."""
         built = super().build(*arguments, **options)
         return replace(
             built,
@@ -72,116 +92,173 @@ class _TraceSource(KeyedSource):
         )
 
 
-def trace_source(capture: SpanPartitions, naming: Naming) -> KeyedSource:
-    """Its manifest has `counts`, as `tally` names them."""
-    spans, events = capture.sizes["spans"], capture.sizes["events"]
-    size = GraphSize(
-        nodes=spans + spans // 4 + events,
-        relationships=2 * spans + events,
-        values=capture.sizes["values"] + 12 * spans + 2 * events,
-        text_bytes=capture.sizes["bytes"] // 2,
-        scratch_bytes=200 * spans,
-    )
+def create_span_source(partitions: SpanPartitions, column_mapping: ColumnMapping) -> KeyedSource:
+    """Return the source of these spans. Its manifest has the `counts` from `count_spans`."""
 
-    def plan(_: Any, scratch: Path) -> list[tuple[range, Path | None]]:
-        spills = range(len(capture.spills.stems))
-        origins = split_range(spills, len(spills) // _SPILLS_PER_PART + 1)
-        traces = [(own, scratch / f"outlines-{own.start}") for own in capture.ranges]
-        return [*traces, *((own, None) for own in origins)]
+    def plan_splits(_: Any, scratch: Path) -> list[_PartitionSplit | _ResourceSplit]:
+        partition_splits = [
+            _PartitionSplit(
+                buckets, scratch / f"headers-{buckets.start}", scratch / f"traces-{buckets.start}"
+            )
+            for buckets in partitions.ranges
+        ]
+        spill_count = len(partitions.spills.prefixes)
+        spill_ranges = split_range(range(spill_count), spill_count // _SPILLS_PER_SPLIT + 1)
+        return [*partition_splits, *map(_ResourceSplit, spill_ranges)]
 
-    def finish(_: Any, done: ResolvedGraph[Any]) -> SourceDetails:
-        loose = sum(len(read_spill(path)) for paths in done.rejected.values() for path in paths)
-        done.counts.update(other_signals=capture.other_signals, loose_links=loose)
+    def finish(_: Any, graph: ResolvedGraph[Any]) -> SourceDetails:
+        # The only rows that the engine can reject are links whose target is not in the input.
+        rejects = [path for paths in graph.rejected.values() for path in paths]
+        loose_links = sum(len(read_spill(path)) for path in rejects)
+        graph.counts.update(other_signals=partitions.other_signals, loose_links=loose_links)
         return {}
 
-    return _TraceSource(
-        schema_with(capture.attributes),
-        [file.path for file in capture.files],
-        {"columns": {field: list(column) for field, column in naming.items()}},
-        lambda: size,
-        plan,
-        partial(_read, capture.spills),
+    return _SpanSource(
+        build_schema(partitions.attributes),
+        [file.path for file in partitions.files],
+        {"columns": {field: list(column) for field, column in column_mapping.items()}},
+        partial(_estimate_size, partitions.sizes),
+        plan_splits,
+        partial(_read_split, partitions.spills),
         finish,
-        capture.damaged,
+        partitions.damaged,
     )
 
 
-def count_spans(found: Assembled, traces: pl.DataFrame) -> Counter[str]:
+def count_spans(assembled: AssembledSpans, traces: pl.DataFrame) -> Counter[str]:
+    """Count the traces and spans of one partition, for a command's result."""
     return Counter(
         traces=len(traces),
         failed=int(traces["failed"].sum()),
         incomplete=len(traces) - int(traces["complete"].sum()),
-        spans=len(found.spans),
-        repeats=found.repeats,
-        id_clashes=int(found.spans["spanId"].str.contains("~", literal=True).sum()),
+        spans=len(assembled.spans),
+        repeats=assembled.repeats,
+        id_clashes=int(assembled.spans["spanId"].str.contains("~", literal=True).sum()),
     )
 
 
-def _read(spills: Spills, split: tuple[range, Path | None]) -> Iterator[KeyedPart]:
-    numbers, outlines = split
-    if outlines is None:
-        yield _resources(pl.concat(map(spills.origins, numbers)))
-    elif len(records := spills.read(numbers)):
-        yield _traces(assemble(records), spills, numbers, outlines)
+def _estimate_size(sizes: Counter[str]) -> GraphSize:
+    """Estimate the graph, with about four spans to a trace and a dozen built-in values to each."""
+    spans = sizes["spans"]
+    events = sizes["events"]
+    return GraphSize(
+        nodes=spans + spans // 4 + events,
+        relationships=2 * spans + events,
+        values=sizes["values"] + 12 * spans + 2 * events,
+        text_bytes=sizes["bytes"] // 2,
+        scratch_bytes=200 * spans,
+    )
 
 
-def _resources(origins: pl.DataFrame) -> KeyedPart:
-    named = origins.select("digest", name="service").unique(maintain_order=True)
-    nodes = {RESOURCE: described_resources(origins), SERVICE: named.select("name")}
-    return KeyedPart(nodes, [_links(RESOURCE, "OF", SERVICE, named[:, :1], named[:, 1:])])
+def _read_split(spills: SpanSpills, split: _PartitionSplit | _ResourceSplit) -> Iterator[KeyedPart]:
+    if isinstance(split, _ResourceSplit):
+        yield _resource_part(pl.concat(map(spills.origins, split.spill_numbers)))
+        return
+    records = spills.read(split.buckets)
+    if len(records):
+        yield _partition_part(assemble(records), spills, split)
 
 
-def _traces(found: Assembled, spills: Spills, buckets: range, outlines: Path) -> KeyedPart:
-    """Only the keys. The attributes are read when the nodes are written."""
-    spans, linking = found.spans, found.only(found.spans.filter(pl.col(LINKS_HELD) > 0))
-    traces, calls, links = traces_of(spans), calls_of(spans), links_of(linking.messages())
-    rows, is_top = pl.int_range(len(spans), eager=True), spans[PARENT_ROW] < 0
-    owners = pl.Series(np.repeat(rows, spans[EVENTS_HELD].to_numpy()))
-    linkers = rows.filter(spans[LINKS_HELD] > 0)[links[SPAN_ROW]]
-    events = _event_keys(buckets, len(owners)).to_frame()
-    said = links.drop(SPAN_ROW, "traceId", "spanId", "traceState").get_columns()
-    numbered = [pl.int_range(len(links), eager=True).alias(name) for name in (ROW, ENTRY)]
+def _resource_part(origins: pl.DataFrame) -> KeyedPart:
+    pairs = origins.select("digest", name="service").unique(maintain_order=True)
+    services = pairs.select("name")
+    return KeyedPart(
+        {RESOURCE: resource_nodes(origins), SERVICE: services},
+        [_relationships(RESOURCE, "OF", SERVICE, pairs.select("digest"), services)],
+    )
+
+
+def _partition_part(
+    assembled: AssembledSpans, spills: SpanSpills, split: _PartitionSplit
+) -> KeyedPart:
+    """Return a partition's relationships and node keys, and save what the second read needs."""
+    spans = assembled.spans
+    traces = aggregate_traces(spans)
+    span_rows = _row_numbers(len(spans))
+    is_top = spans[PARENT_ROW] < 0
+    top_rows = span_rows.filter(is_top)
+    child_rows = span_rows.filter(~is_top)
+    event_span_rows = pl.Series(np.repeat(span_rows, spans[NUM_EVENTS].to_numpy()))
+    event_count = len(event_span_rows)
     relationships = [
-        _links(TRACE, "HAS_SPAN", SPAN, spans[TRACE_ROW].filter(is_top), rows.filter(is_top)),
-        _links(SPAN, "HAS_SPAN", SPAN, spans[PARENT_ROW].filter(~is_top), rows.filter(~is_top)),
-        _links(SPAN, "HAS_EVENT", EVENT, owners, pl.int_range(len(owners), eager=True)),
-        _links(SPAN, "RAN_ON", RESOURCE, rows, spans.select(RAN_ON)),
-        _links(SPAN, LINKS_TO, SPAN, linkers, links[:, 1:3], *said, *numbered),
-        _links(SERVICE, "CALLS", SERVICE, calls[:, :1], calls[:, 1:2], *calls[:, 2:]),
+        _relationships(TRACE, "HAS_SPAN", SPAN, spans[TRACE_ROW].filter(is_top), top_rows),
+        _relationships(SPAN, "HAS_SPAN", SPAN, spans[PARENT_ROW].filter(~is_top), child_rows),
+        _relationships(SPAN, "HAS_EVENT", EVENT, event_span_rows, _row_numbers(event_count)),
+        _relationships(SPAN, "RAN_ON", RESOURCE, span_rows, spans.select(RESOURCE_DIGEST)),
+        _span_links(assembled),
+        _service_calls(spans),
     ]
-    write_spill(
-        spans.select(RECORD, *(n for n in spans.columns if not n.startswith(":"))), outlines
-    )
-    write_spill(traces, Path(f"{outlines}-traces"))
-    nodes = {
+    property_columns = [name for name in spans.columns if not name.startswith(":")]
+    write_spill(spans.select(RECORD_ROW, *property_columns), split.spans_path)
+    write_spill(traces, split.traces_path)
+    node_keys = {
         TRACE: traces.select("traceId"),
         SPAN: spans.select("traceId", "spanId"),
-        EVENT: events,
+        EVENT: _event_keys(split.buckets, event_count).to_frame(),
     }
-    again = partial(_nodes, spills, buckets, outlines)
-    return KeyedPart(nodes, relationships, count_spans(found, traces), reread_nodes=again)
+    counts = count_spans(assembled, traces)
+    return KeyedPart(
+        node_keys, relationships, counts, reread_nodes=partial(_reread_nodes, spills, split)
+    )
 
 
-def _nodes(spills: Spills, buckets: range, outlines: Path) -> dict[str, pl.DataFrame]:
-    found = describe(Assembled(spills.read(buckets), read_spill(outlines)))
-    events = found.events.with_columns(_event_keys(buckets, len(found.events)))
-    return {TRACE: read_spill(Path(f"{outlines}-traces")), SPAN: found.spans, EVENT: events}
+def _span_links(assembled: AssembledSpans) -> KeyedRelationships:
+    has_links = assembled.spans[NUM_LINKS] > 0
+    links = read_links(assembled.with_spans(assembled.spans.filter(has_links)).messages())
+    start_rows = _row_numbers(len(has_links)).filter(has_links)[links[SPAN_ROW]]
+    targets = links.select("traceId", "spanId")
+    attributes = links.drop(SPAN_ROW, "traceId", "spanId", "traceState").get_columns()
+    # With these two columns, the engine reports each link whose target it cannot find.
+    numbering = [_row_numbers(len(links)).alias(name) for name in (ROW, ENTRY)]
+    return _relationships(SPAN, LINKS_TO, SPAN, start_rows, targets, *attributes, *numbering)
+
+
+def _service_calls(spans: pl.DataFrame) -> KeyedRelationships:
+    calls = count_service_calls(spans)
+    callers = calls.select("caller")
+    callees = calls.select("service")
+    return _relationships(
+        SERVICE, "CALLS", SERVICE, callers, callees, calls["calls"], calls["failed"]
+    )
+
+
+def _reread_nodes(spills: SpanSpills, split: _PartitionSplit) -> dict[str, pl.DataFrame]:
+    """Read a partition's nodes again, now with all their properties."""
+    assembled = AssembledSpans(spills.read(split.buckets), read_spill(split.spans_path))
+    properties = read_properties(assembled)
+    events = properties.events.with_columns(_event_keys(split.buckets, len(properties.events)))
+    return {TRACE: read_spill(split.traces_path), SPAN: properties.spans, EVENT: events}
 
 
 def _event_keys(buckets: range, count: int) -> pl.Series:
-    return (pl.int_range(count, eager=True) + (buckets.start << 32)).alias(EVENT_KEY)
+    """Return keys for a partition's events. Its first bucket makes them unique among all."""
+    return (_row_numbers(count) + (buckets.start << 32)).alias(EVENT_KEY)
 
 
-def _links(
-    start: str, kind: str, end: str, starts: _Ends, ends: _Ends, *more: pl.Series
+def _row_numbers(count: int) -> pl.Series:
+    return pl.int_range(count, eager=True)
+
+
+def _relationships(
+    start_label: str,
+    type_name: str,
+    end_label: str,
+    starts: _Ends,
+    ends: _Ends,
+    *other_columns: pl.Series,
 ) -> KeyedRelationships:
-    columns = [*_named(starts, START_KEY, START_ROW), *_named(ends, END_KEY, END_ROW), *more]
-    return KeyedRelationships(
-        RelationshipPattern(start, kind, end), pl.DataFrame(columns), creates_nodes=False
-    )
+    columns = [
+        *_end_columns(starts, START_KEY, START_ROW),
+        *_end_columns(ends, END_KEY, END_ROW),
+        *other_columns,
+    ]
+    pattern = RelationshipPattern(start_label, type_name, end_label)
+    return KeyedRelationships(pattern, pl.DataFrame(columns), creates_nodes=False)
 
 
-def _named(ends: _Ends, as_keys: str, as_rows: str) -> list[pl.Series]:
+def _end_columns(ends: _Ends, key_name: str, row_name: str) -> list[pl.Series]:
+    """Give one end's columns the names by which the engine tells keys from rows."""
     if isinstance(ends, pl.Series):
-        return [ends.alias(as_rows)]
-    return list(map(pl.Series.alias, ends, key_columns(as_keys, ends.width)))
+        return [ends.alias(row_name)]
+    names = key_columns(key_name, ends.width)
+    return [column.alias(name) for column, name in zip(ends, names, strict=True)]

@@ -9,9 +9,9 @@ import polars as pl
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.values import as_text
 from cormel_import.results.traces import InspectResult, SpanFileStatistics, span_count_fields
-from cormel_import.sources.spans.assembly.partitions import SpanPartitions, Spills
-from cormel_import.sources.spans.assembly.span_frames import assemble, outlines
-from cormel_import.sources.spans.assembly.structure import START, traces_of
+from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
+from cormel_import.sources.spans.assembly.span_frames import assemble, read_headers
+from cormel_import.sources.spans.assembly.structure import START_NS, aggregate_traces
 from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.source import count_spans
 
@@ -54,18 +54,18 @@ def span_statistics(partitions: SpanPartitions, workers: Workers) -> InspectResu
     return InspectResult(kind="trace", files=files, services=services, **span_count_fields(totals))
 
 
-def _count_range(spills: Spills, buckets: range) -> _RangeCounts:
+def _count_range(spills: SpanSpills, buckets: range) -> _RangeCounts:
     records = spills.read(buckets)
     assembled = assemble(records)
     per_file = (
-        outlines(records)
-        .group_by(file=pl.Series(records.heads["file"].copy()))
+        read_headers(records)
+        .group_by(file=pl.Series(records.metadata["file"].copy()))
         .agg(
             spans=pl.len().cast(pl.Int64),
             traces=pl.col("traceId").n_unique().cast(pl.Int64),
-            first=pl.col(START).min(),
-            last=pl.col(START).max(),
+            first=pl.col(START_NS).min(),
+            last=pl.col(START_NS).max(),
         )
     )
-    totals = count_spans(assembled, traces_of(assembled.spans))
+    totals = count_spans(assembled, aggregate_traces(assembled.spans))
     return _RangeCounts(per_file, totals, assembled.spans["service"].unique().to_list())

@@ -13,12 +13,22 @@ from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.avro.table import detach_text
 from cormel_import.formats.column_names import name_of
-from cormel_import.sources.spans.assembly.partitions import Spills
+from cormel_import.sources.spans.assembly.partitions import SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion, trace_ids_of
-from cormel_import.sources.spans.assembly.resources import resources_of
-from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW, Described, assemble, describe
-from cormel_import.sources.spans.assembly.structure import OUTLINE, RAN_ON, TRACE_ROW, traces_of
-from cormel_import.sources.spans.calls import PEERS, RPC_METHOD, call_table, rpc_service
+from cormel_import.sources.spans.assembly.resources import read_resource_columns
+from cormel_import.sources.spans.assembly.span_frames import (
+    SPAN_ROW,
+    SpanProperties,
+    assemble,
+    read_properties,
+)
+from cormel_import.sources.spans.assembly.structure import (
+    OUTLINE,
+    RESOURCE_DIGEST,
+    TRACE_ROW,
+    aggregate_traces,
+)
+from cormel_import.sources.spans.calls import PEER_ATTRIBUTES, RPC_METHOD, call_table, rpc_service
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.calls import (
     COMPLETE,
@@ -36,11 +46,11 @@ from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, SummaryRequest
 from cormel_import.tracing.visitors import map_predicates
 
 # The properties whose value can be the name of a service.
-SERVICE_FIELDS = ("service", *(name for name in PEERS if name != RPC_METHOD))
+SERVICE_FIELDS = ("service", *(name for name in PEER_ATTRIBUTES if name != RPC_METHOD))
 
 
 def summarise_portions(
-    spills: Spills, portions: list[Portion], request: SummaryRequest, workers: Workers
+    spills: SpanSpills, portions: list[Portion], request: SummaryRequest, workers: Workers
 ) -> list[pl.DataFrame]:
     """Return the summaries of each portion's traces."""
     if request.needs_only_keys:
@@ -48,7 +58,7 @@ def summarise_portions(
     resources = pl.DataFrame()
     if request.predicates:
         fields = _fields_needed(request.predicates)
-        resources = resources_of(spills, lambda name: name.lower() in fields)
+        resources = read_resource_columns(spills, lambda name: name.lower() in fields)
     summarise = partial(_summarise_portion, spills, request.predicates, resources)
     return workers.map("summarise", summarise, portions)
 
@@ -73,7 +83,7 @@ def key_hashes(traces: pl.DataFrame) -> pl.Series:
     return pl.Series(KEY_HASH, digest_keys(traces.select("traceId"))[:, 0])
 
 
-def _count_spans(spills: Spills, portion: Portion) -> pl.DataFrame:
+def _count_spans(spills: SpanSpills, portion: Portion) -> pl.DataFrame:
     """Return each trace's key and its number of span records, without assembling it."""
     trace_ids = trace_ids_of(read_portion(spills, portion))
     traces = trace_ids.to_frame().group_by("traceId", maintain_order=True).len(CALL_COUNT)
@@ -84,20 +94,20 @@ def _fields_needed(predicates: Sequence[Predicate]) -> set[str]:
     """Return the names of the properties that these predicates look at, in lower case."""
     names = map_predicates(
         predicates,
-        on_condition=lambda condition: [*PEERS, *map(name_of, condition.call)],
+        on_condition=lambda condition: [*PEER_ATTRIBUTES, *map(name_of, condition.call)],
         on_field_equals=lambda predicate: list(predicate.fields((*SERVICE_FIELDS, RPC_METHOD))),
     )
     return {name.lower() for names_of_one in names for name in names_of_one}
 
 
 def _summarise_portion(
-    spills: Spills, predicates: Sequence[Predicate], resources: pl.DataFrame, portion: Portion
+    spills: SpanSpills, predicates: Sequence[Predicate], resources: pl.DataFrame, portion: Portion
 ) -> pl.DataFrame:
     assembled = assemble(read_portion(spills, portion))
-    traces = traces_of(assembled.spans)
+    traces = aggregate_traces(assembled.spans)
     if not predicates or traces.is_empty():
         return summaries_of(traces, [pl.Series()] * len(predicates))
-    properties = describe(assembled)
+    properties = read_properties(assembled)
     conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
     table = cache(partial(_partial_call_table, assembled.spans, properties, resources, conditions))
     answers = map_predicates(
@@ -110,7 +120,7 @@ def _summarise_portion(
 
 def _partial_call_table(
     spans: pl.DataFrame,
-    properties: Described,
+    properties: SpanProperties,
     resources: pl.DataFrame,
     conditions: Sequence[Condition],
 ) -> CallTable:
@@ -127,7 +137,7 @@ def _partial_call_table(
 
 
 def _has_value(
-    spans: pl.DataFrame, properties: Described, resources: pl.DataFrame, predicate: FieldEquals
+    spans: pl.DataFrame, properties: SpanProperties, resources: pl.DataFrame, predicate: FieldEquals
 ) -> pl.Series:
     """Return whether each trace has the value in a span, an event or a resource.
 
@@ -135,7 +145,9 @@ def _has_value(
     """
     fields = _fields_needed([predicate])
     span_traces = spans[TRACE_ROW].to_numpy()
-    span_resources = spans.select(RAN_ON).join(resources, RAN_ON, "left", maintain_order="left")
+    span_resources = spans.select(RESOURCE_DIGEST).join(
+        resources, RESOURCE_DIGEST, "left", maintain_order="left"
+    )
     # Each frame comes with the trace that each of its rows belongs to.
     frames = (
         (span_traces, properties.spans),

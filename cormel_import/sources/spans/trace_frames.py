@@ -9,7 +9,12 @@ from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.graph.tables import END, ID, START, GraphPart, without_empty_columns
 from cormel_import.graph.values import as_display_text
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
-from cormel_import.sources.spans.assembly.structure import PARENT_ROW, TRACE_ROW, linked, traces_of
+from cormel_import.sources.spans.assembly.structure import (
+    PARENT_ROW,
+    TRACE_ROW,
+    aggregate_traces,
+    link_spans,
+)
 from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
 from cormel_import.tracing.calls import TRACE_KEY
 
@@ -36,8 +41,8 @@ class TraceFrames:
         resources: pl.DataFrame | None = None,
     ) -> "TraceFrames":
         """Link spans into traces, and number the nodes. Each event needs its span's SPAN_KEY."""
-        spans = linked(spans)
-        traces = traces_of(spans)
+        spans = link_spans(spans)
+        traces = aggregate_traces(spans)
         if events is None:
             events = spans.select(SPAN_KEY).clear()
         span_rows = spans.select(SPAN_KEY).with_row_index(SPAN_ROW)

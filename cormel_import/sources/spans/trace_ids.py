@@ -6,7 +6,7 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.progress import Progress
-from cormel_import.sources.spans.readers.otlp_json import hex_id
+from cormel_import.sources.spans.readers.otlp_json import parse_hex_id
 from cormel_import.tracing.calls import TRACE_NAME
 
 _TRACE_ID_DIGITS = 32
@@ -15,7 +15,7 @@ _TRACE_ID_DIGITS = 32
 def normalise_ids(typed_ids: Sequence[str]) -> list[str]:
     """Return the ids as the graph has them: 32 hex digits in lower case."""
     try:
-        return [hex_id(typed.strip(), _TRACE_ID_DIGITS, "value") for typed in typed_ids]
+        return [parse_hex_id(typed.strip(), _TRACE_ID_DIGITS, "value") for typed in typed_ids]
     except ValueError as error:
         raise CormelError(f"--trace-id cannot be used: {error}.") from None
 

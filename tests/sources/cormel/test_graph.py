@@ -13,8 +13,7 @@ from trees import chain, event, h, t, u, write_summary, write_trees
 from cormel_import import build_csv
 from cormel_import.formats.avro import container, decoder
 from cormel_import.graph.tables import END, START
-from cormel_import.sources.cormel.resolver import pipeline as build
-from cormel_import.sources.cormel.resolver import resolve
+from cormel_import.sources.cormel.resolver import pipeline, resolve
 from cormel_import.sources.cormel.resolver.sharing import shared_relationships
 
 
@@ -49,7 +48,7 @@ def test_the_graph_is_the_same_however_finely_the_work_is_cut(tmp_path, incident
     monkeypatch.setattr(container, "SPLIT_BYTES", 60_000)
     monkeypatch.setattr(decoder, "BATCH_BYTES", 70_000)
     monkeypatch.setattr(resolve, "ENTRIES_PER_STEP", 1_000)
-    monkeypatch.setattr(build, "LINKS_PER_STEP", 60)
+    monkeypatch.setattr(pipeline, "LINKS_PER_STEP", 60)
     monkeypatch.setattr("cormel_import.neo4j.bulk.csv.SMALL_FILE_BYTES", 0)
     files = sorted(incident.glob("par_*"))
     (tmp_path / "z.avro").write_bytes(files[0].read_bytes())

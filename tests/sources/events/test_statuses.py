@@ -9,7 +9,7 @@ from trees import event, h, t, u, write_summary, write_trees
 
 from cormel_import import append, apply_status, build_csv, select
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.sources.cormel.database.statuses import FIND
+from cormel_import.sources.cormel.database.statuses import FIND_NODES_QUERY
 
 TREES = [
     u("s", 1, t("1", t("1-1", hops=[h()]), t("1-1", Flags="retry"), t("1-1~x"), t("7-7"))),
@@ -95,7 +95,7 @@ def test_events_find_their_nodes_by_index_seeks(loaded):
         ]
 
     with connect(loaded, None) as session:
-        for cypher in FIND.values():
+        for cypher in FIND_NODES_QUERY.values():
             used = " ".join(
                 operators(session.run(f"EXPLAIN {cypher}", rows=[["a", "1"]]).consume().plan)
             )

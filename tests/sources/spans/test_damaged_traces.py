@@ -12,7 +12,7 @@ from trace_graphs import built, csv_lines, reference
 import cormel_import
 from cormel_import import BadFileError, CormelError
 from cormel_import.files.decompression import zstd
-from cormel_import.formats.otlp import framing as wrappings
+from cormel_import.formats.otlp import framing
 from cormel_import.formats.otlp.attributes import MAX_NAMES
 from cormel_import.formats.otlp.framing import MAX_MESSAGE_BYTES
 from cormel_import.formats.otlp.json_text import UnfinishedJsonError, transcode
@@ -32,7 +32,7 @@ IN_MESSAGES += ["bare Jaeger", "ClickHouse JSON"]
 
 @pytest.mark.parametrize("form", IN_MESSAGES)
 def test_an_unfinished_file_stops_the_run_or_keeps_its_whole_messages(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(wrappings, "SPLIT_BYTES", 1_000)
+    monkeypatch.setattr(framing, "SPLIT_BYTES", 1_000)
     spans = [span(1, trace=number) for number in range(1, 22)]
     path = write(tmp_path / "in.pb", spans, form)
     if form == "zstd stream":
@@ -64,7 +64,7 @@ def test_the_summary_names_the_cut_and_counts_the_file(tmp_path, cli):
 
 
 def test_a_cut_in_the_middle_of_a_file_is_not_taken_for_its_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(wrappings, "SPLIT_BYTES", 100)
+    monkeypatch.setattr(framing, "SPLIT_BYTES", 100)
     (tmp_path / "bad.jsonl").write_bytes(LINE + LINE[:-3] + b"\n" + LINE * 3)
     good = write(tmp_path / "good", spans := [span(1, trace=2)])
     assert csv_lines(tmp_path, tmp_path / "bad.jsonl", good, skip_damaged=True) == reference(spans)
@@ -72,7 +72,7 @@ def test_a_cut_in_the_middle_of_a_file_is_not_taken_for_its_end(tmp_path, monkey
 
 @pytest.mark.parametrize("form", [f for f in FORMS if f not in (*IN_MESSAGES, "ClickHouse CSV")])
 def test_a_cut_file_of_one_message_stops_the_run_or_is_left_out_whole(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(wrappings, "SPLIT_BYTES", 1_000)
+    monkeypatch.setattr(framing, "SPLIT_BYTES", 1_000)
     bad = write(tmp_path / "in" / "bad.pb", random_spans(1, plain=True), form)
     bad.write_bytes(bad.read_bytes()[:-8])
     write(tmp_path / "in" / "good", good := [span(1, service="other")])

@@ -15,8 +15,8 @@ from spans import FORMS, MS, OTLP_FORMS, T0, message, pairs, random_spans, span,
 from trace_graphs import built, csv_lines, reference, spans_in
 
 import cormel_import
-from cormel_import.formats.otlp import framing as wrappings
-from cormel_import.sources.spans.assembly import partitions as capture
+from cormel_import.formats.otlp import framing
+from cormel_import.sources.spans.assembly import partitions
 
 
 @pytest.mark.parametrize("form", OTLP_FORMS)
@@ -32,8 +32,8 @@ def test_equal_traces_in_other_forms_give_the_same_graph(tmp_path, form):
 
 
 def test_a_trace_is_assembled_across_files_forms_and_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(wrappings, "SPLIT_BYTES", 2_000)
-    monkeypatch.setattr(capture, "STEP_BYTES", 5_000)
+    monkeypatch.setattr(framing, "SPLIT_BYTES", 2_000)
+    monkeypatch.setattr(partitions, "STEP_BYTES", 5_000)
     spans = random_spans(5, traces=60, plain=True)
     for number, form in enumerate(forms := ["framed", "lines", "Jaeger", "Zipkin", "zstd stream"]):
         write(tmp_path / "in" / str(number), spans[number :: len(forms)] + spans[:9], form)

@@ -1,4 +1,4 @@
-"""Trees from JSON to Avro, from Avro to JSON, and from several Avro files to one."""
+"""Convert trees from JSON to Avro and from Avro to JSON, and join several Avro files into one."""
 
 import hashlib
 import json
@@ -18,59 +18,71 @@ from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError, parse_schema
 from cormel_import.formats.avro.writer import write_blocks, write_header
 from cormel_import.formats.recursion import run_with_deep_stack
-from cormel_import.formats.text.json_values import read_json_values
+from cormel_import.formats.text.json_values import read_json_records
 from cormel_import.sources.cormel.avro.standard_schema import TREE_SCHEMA
+
+_SYNC_MARKER_BYTES = 16
+# An event may have a DcxId and a TreeId as a tree does, but then it also has one of these.
+_EVENT_FIELD_NAMES = {"prefix", "transactionstatus", "trxnb", "_id"}
 
 
 def holds_json_trees(path: Path) -> bool:
-    """Whether the file's first value is meant as a tree, and not as events."""
+    """Return True if the first value in a JSON file is meant as a tree, and not as an event."""
     if not re.search('"(DcxId|TreeId|TSegment)"', read_leading_text(path)):
         return False
-    _, value = run_with_deep_stack(lambda: next(_json_trees(path), (0, None)))
-    names = {name.lower() for name in value} if isinstance(value, dict) else set()
-    of_events = {"prefix", "transactionstatus", "trxnb", "_id"}
-    return "tsegment" in names or (bool(names & {"dcxid", "treeid"}) and not names & of_events)
+    first = run_with_deep_stack(lambda: next(read_json_records(path), None))
+    if first is None or not isinstance(first.value, dict):
+        return False
+    names = {name.lower() for name in first.value}
+    has_tree_key = bool(names & {"dcxid", "treeid"})
+    return "tsegment" in names or (has_tree_key and not names & _EVENT_FIELD_NAMES)
 
 
 def json_to_avro(path: Path, schema: str | None, scratch: Path) -> Container:
-    """A working copy, in Avro, of trees in JSON Lines, in a JSON list or in avro-tools' JSON."""
-    places = ((f"the tree at line {line:,}", value) for line, value in _json_trees(path))
+    """Write a working copy of JSON trees as Avro, with this schema or else the standard one.
+
+    The trees may be JSON Lines, a JSON list, or the JSON that avro-tools prints.
+    """
+    trees = ((f"the tree at line {tree.line:,}", tree.value) for tree in read_json_records(path))
     with path.open("rb") as stream:
-        sync = hashlib.file_digest(stream, "sha256").digest()[:16]
-    used = schema or json.dumps(TREE_SCHEMA)
-    with NamedTemporaryFile(dir=scratch, prefix="json-", delete=False) as out:
-        write_header(out, used, sync)
+        sync = hashlib.file_digest(stream, "sha256").digest()[:_SYNC_MARKER_BYTES]
+    schema_text = schema or json.dumps(TREE_SCHEMA)
+    with NamedTemporaryFile(dir=scratch, prefix="json-", delete=False) as copy:
+        write_header(copy, schema_text, sync)
+        records = _encode_trees(path, trees, schema_text)
         try:
-            run_with_deep_stack(lambda: write_blocks(out, _encoded(path, places, used), sync))
+            run_with_deep_stack(lambda: write_blocks(copy, records, sync))
         except BadFileError as error:
-            if not schema and error.cause.endswith(" lacks"):
+            has_unknown_field = error.cause.endswith(" lacks")
+            if has_unknown_field and not schema:
                 error.add_note(
                     "If it is a new field, convert the file with `cormel-import select --schema`."
                 )
             raise
-    return open_copy(Path(out.name), path)
+    return open_copy(Path(copy.name), path)
 
 
 def write_json_lines(files: list[Container], target: Path) -> None:
+    """Write the trees as JSON Lines."""
     with target.open("w", encoding="utf-8") as stream:
-        stream.writelines(f"{tree}\n" for tree in _as_json(files))
+        stream.writelines(f"{tree}\n" for tree in _trees_as_json(files))
 
 
 def write_json_list(files: list[Container], target: Path) -> None:
     """Write the trees as one JSON list, with a tree on each line."""
     with target.open("w", encoding="utf-8") as stream:
         stream.write("[")
-        for number, tree in enumerate(_as_json(files)):
+        for number, tree in enumerate(_trees_as_json(files)):
             stream.write(f"{',' if number else ''}\n{tree}")
         stream.write("\n]\n")
 
 
-def _as_json(files: list[Container]) -> Iterator[str]:
-    return (json.dumps(tree, ensure_ascii=False) for file in files for tree in read_records(file))
-
-
 def join_avro(files: list[Container], target: Path) -> None:
-    """For copies made by one selection. Those in the schema of the result are copied as bytes."""
+    """Write the trees of several files as one Avro file, with a schema that fits them all.
+
+    The files must share a sync marker, as the copies from one selection do. A file that already has
+    the resulting schema is then copied as bytes, and only the others are encoded again.
+    """
     schemas = [file.schema for file in files if file.size > file.body_start] or [files[0].schema]
     try:
         schema = schemas[0] if len(set(schemas)) == 1 else merge_schemas(schemas)
@@ -86,22 +98,26 @@ def join_avro(files: list[Container], target: Path) -> None:
                     source.seek(file.body_start)
                     shutil.copyfileobj(source, stream)
             else:
-                places = ((f"tree {n:,}", r) for n, r in enumerate(read_records(file), 1))
-                write_blocks(stream, _encoded(file.path, places, schema), file.sync)
+                numbered_trees = enumerate(read_records(file), 1)
+                trees = ((f"tree {number:,}", tree) for number, tree in numbered_trees)
+                write_blocks(stream, _encode_trees(file.path, trees, schema), file.sync)
 
 
-def _json_trees(path: Path) -> Iterator[tuple[int, Any]]:
-    for line, value in read_json_values(path):
-        yield from ((line, tree) for tree in (value if isinstance(value, list) else [value]))
+def _trees_as_json(files: list[Container]) -> Iterator[str]:
+    for file in files:
+        for tree in read_records(file):
+            yield json.dumps(tree, ensure_ascii=False)
 
 
-def _encoded(path: Path, trees: Iterable[tuple[str, Any]], schema: str) -> Iterator[bytearray]:
-    parsed = parse_schema(schema)
-    for place, tree in trees:
+def _encode_trees(path: Path, trees: Iterable[tuple[str, Any]], schema: str) -> Iterator[bytearray]:
+    """Yield each tree in Avro's binary form. A tree comes with its location, for error messages."""
+    parsed_schema = parse_schema(schema)
+    for location, tree in trees:
+        record = bytearray()
         try:
-            encode_json(tree, parsed, record := bytearray())
+            encode_json(tree, parsed_schema, record)
         except MismatchError as error:
-            raise BadFileError(path, f"does not fit the schema: in {place}, {error}") from None
+            raise BadFileError(path, f"does not fit the schema: in {location}, {error}") from None
         except RecursionError:
-            raise BadFileError(path, f"is refused: {place} nests too deep") from None
+            raise BadFileError(path, f"is refused: {location} nests too deep") from None
         yield record

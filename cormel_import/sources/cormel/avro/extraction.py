@@ -22,9 +22,9 @@ from cormel_import.sources.cormel.avro.damage import map_splits
 from cormel_import.sources.cormel.avro.segments import read_tree_keys, read_trees
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import T, U
-from cormel_import.sources.cormel.resolver.statuses import NO_MATCHES, all_matches
-from cormel_import.sources.events.status import Matches
-from cormel_import.sources.events.table import NAMES_TREE, TRANSACTION, TREE
+from cormel_import.sources.cormel.resolver.statuses import NO_MATCHES, concat_matches
+from cormel_import.sources.events.event_table import NAMES_TREE, TRANSACTION_COLUMNS, TREE_COLUMNS
+from cormel_import.sources.events.status import EventMatches
 
 # The trees to copy from a split: a frame of their keys, their record numbers, or None for all.
 _Wanted = pl.DataFrame | RowIndexes | None
@@ -54,7 +54,7 @@ class _CopiedSplit(NamedTuple):
 
 def named_trees(events: pl.DataFrame) -> pl.DataFrame:
     """Return the DcxId and TreeId of each tree that the events name."""
-    return events.filter(NAMES_TREE).select(TREE).unique()
+    return events.filter(NAMES_TREE).select(TREE_COLUMNS).unique()
 
 
 def copy_matching(
@@ -101,19 +101,19 @@ def tree_keys(inputs: TreeInputs, workers: Workers) -> pl.DataFrame:
     """Return the DcxId and TreeId of every tree."""
     jobs = [(split, None) for split in inputs.splits()]
     frames = map_splits("read keys", _keys_of_split, jobs, inputs, workers)
-    return pl.concat([NO_MATCHES.trees.select(TREE), *frames])
+    return pl.concat([NO_MATCHES.trees.select(TREE_COLUMNS), *frames])
 
 
 def keys_of_batch(batch: Batch) -> pl.DataFrame:
     """Return the DcxId and TreeId of each tree in a decoded batch."""
-    return batch.tables[U].frame(np.arange(len(batch)), list(TREE))
+    return batch.tables[U].frame(np.arange(len(batch)), list(TREE_COLUMNS))
 
 
-def find_matches(inputs: TreeInputs, events: pl.DataFrame, workers: Workers) -> Matches:
+def find_matches(inputs: TreeInputs, events: pl.DataFrame, workers: Workers) -> EventMatches:
     """Return the transactions and trees that events name. No graph is built, so ids are null."""
-    event_keys = events.filter(NAMES_TREE).select(*TRANSACTION, "TreeId")
+    event_keys = events.filter(NAMES_TREE).select(*TRANSACTION_COLUMNS, "TreeId")
     match_split = partial(_match_split, event_keys=event_keys)
-    return all_matches(workers.map("match", match_split, inputs.splits()))
+    return concat_matches(workers.map("match", match_split, inputs.splits()))
 
 
 def _copy(
@@ -194,7 +194,7 @@ def _keys_of_split(job: tuple[FileSplit, None]) -> pl.DataFrame:
     return pl.concat(detach_text(keys_of_batch(batch)) for batch in read_tree_keys(split))
 
 
-def _match_split(split: FileSplit, event_keys: pl.DataFrame) -> Matches:
+def _match_split(split: FileSplit, event_keys: pl.DataFrame) -> EventMatches:
     no_id = pl.lit(None, pl.Int64)
     matches = []
     for batch in read_trees(split, (U, T)):
@@ -203,12 +203,12 @@ def _match_split(split: FileSplit, event_keys: pl.DataFrame) -> Matches:
         transactions = NO_MATCHES.transactions
         if len(calls):
             transactions = pl.DataFrame([trees["DcxId"].gather(calls.root), calls.series("TrxNb")])
-        matched_transactions = event_keys.join(transactions, on=TRANSACTION, how="semi")
-        matched_trees = event_keys.join(trees, on=TREE, how="semi")
+        matched_transactions = event_keys.join(transactions, on=TRANSACTION_COLUMNS, how="semi")
+        matched_trees = event_keys.join(trees, on=TREE_COLUMNS, how="semi")
         matches.append(
-            Matches(
-                matched_transactions.select(no_id.alias(ID), *TRANSACTION),
-                matched_trees.select(*TREE, TreeKey=no_id),
+            EventMatches(
+                matched_transactions.select(no_id.alias(ID), *TRANSACTION_COLUMNS),
+                matched_trees.select(*TREE_COLUMNS, TreeKey=no_id),
             )
         )
-    return all_matches(matches)
+    return concat_matches(matches)

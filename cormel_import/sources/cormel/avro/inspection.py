@@ -17,12 +17,13 @@ from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.avro.container import Container, open_container, split_file
 from cormel_import.formats.avro.records import read_records
 from cormel_import.formats.avro.schema import SchemaError
+from cormel_import.formats.detection import FileFormat
 from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.results.traces import AvroFileStatistics, InspectResult
 from cormel_import.sources.cormel.avro.conversion import holds_json_trees, json_to_avro
 from cormel_import.sources.cormel.avro.schema_check import check_tree_schema, holds_trees
 from cormel_import.sources.cormel.avro.statistics import BatchCounts, count_split, total_statistics
-from cormel_import.sources.cormel.inputs import format_of, read_schema
+from cormel_import.sources.cormel.inputs import detect_input_format, read_schema
 from cormel_import.sources.trace_files import InputSettings
 
 # Records are decoded on a thread with a deep stack, this many at a time.
@@ -84,7 +85,7 @@ def _open_avro_files(settings: InputSettings) -> Iterator[list[Container]]:
     with working_folder() as scratch:
         for listed in list_files(settings.inputs, notices, (".avro", *JSON_EXTENSIONS)):
             path = listed.path
-            if format_of(path) != "json":
+            if detect_input_format(path) != FileFormat.JSON:
                 files.append(open_container(path))
             elif _is_tree_json(path, listed.is_explicit):
                 files.append(json_to_avro(path, None, scratch))

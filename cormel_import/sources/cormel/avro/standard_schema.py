@@ -1,18 +1,26 @@
-"""The Avro schema of CorMel trees. Its record and field names are those of cormel2neo."""
+"""Define the standard Avro schema of CorMel trees, with the names that cormel2neo uses.
+
+An Avro file is always read by its own schema. This one is for trees in JSON, and synthetic trees.
+"""
 
 from typing import Any
 
-
-def _optional(kind: Any, names: str) -> list[dict[str, Any]]:
-    return [{"name": name, "type": ["null", kind], "default": None} for name in names.split()]
+_Fields = list[dict[str, Any]]
 
 
-def _required(kind: Any, names: str) -> list[dict[str, Any]]:
-    return [{"name": name, "type": kind} for name in names.split()]
+def _optional(avro_type: Any, names: str) -> _Fields:
+    """Return a nullable field of this type for each of the space-separated names."""
+    return [{"name": name, "type": ["null", avro_type], "default": None} for name in names.split()]
 
 
-def _record(name: str, *fields: list[dict[str, Any]]) -> dict[str, Any]:
-    return {"type": "record", "name": name, "fields": [f for group in fields for f in group]}
+def _required(avro_type: Any, names: str) -> _Fields:
+    """Return a field of this type for each of the space-separated names."""
+    return [{"name": name, "type": avro_type} for name in names.split()]
+
+
+def _record(name: str, *field_groups: _Fields) -> dict[str, Any]:
+    fields = [field for group in field_groups for field in group]
+    return {"type": "record", "name": name, "fields": fields}
 
 
 _HOP = _record(

@@ -14,15 +14,19 @@ from cormel_import.results.events import StatusCounts
 from cormel_import.results.traces import AppendResult
 from cormel_import.sources.cormel.database.batches import append_trees, write_rejects
 from cormel_import.sources.cormel.database.statuses import (
-    NOT_KEPT,
-    account_for,
+    EVENTS_NOT_STORED,
+    account_in_database,
     has_statuses,
     label_graph,
 )
 from cormel_import.sources.cormel.inputs import read_tree_inputs
 from cormel_import.sources.cormel.model import relationship_types, segment_labels
 from cormel_import.sources.events.accounting import EventReports
-from cormel_import.sources.events.stored_events import keep_events, kept_events, with_kept
+from cormel_import.sources.events.stored_events import (
+    load_stored_events,
+    merge_events,
+    save_stored_events,
+)
 from cormel_import.sources.trace_files import AppendTarget, InputSettings
 
 
@@ -41,7 +45,7 @@ def append_files(settings: InputSettings, target: AppendTarget) -> AppendResult:
         )
         rejects_file.check(inputs.paths)
         earlier_events = _earlier_events(session, target.store_folder, progress)
-        all_events = with_kept(inputs.events, earlier_events)
+        all_events = merge_events(inputs.events, earlier_events)
         tree_count, added, rejected = append_trees(
             session, inputs, labels, target.batch_size, scratch, progress
         )
@@ -56,15 +60,15 @@ def append_files(settings: InputSettings, target: AppendTarget) -> AppendResult:
             matches, statuses = label_graph(session, all_events, replace=False)
         if inputs.events is not None:
             if target.store_folder:
-                keep_events(target.store_folder, all_events)
-            event_account = account_for(session, inputs.events, matches, EventReports())
+                save_stored_events(target.store_folder, all_events)
+            event_account = account_in_database(session, inputs.events, matches, EventReports())
     return AppendResult(
         kind="tree",
         trees=tree_count - len(rejected),
         nodes=count_rows(added.items(), labels),
         relationships=count_rows(added.items(), relationship_types(labels)),
         rejected=[
-            {"DcxId": tree.session, "TreeId": tree.tree_id, "reason": reason}
+            {"DcxId": tree.dcx_id, "TreeId": tree.tree_id, "reason": reason}
             for tree, reason in rejected
         ],
         rejects_file=rejects_path,
@@ -79,9 +83,9 @@ def _earlier_events(
 ) -> pl.DataFrame | None:
     """Return the events that the store keeps. Tell the user if some may be missing."""
     if store is None:
-        progress.notify(NOT_KEPT)
+        progress.notify(EVENTS_NOT_STORED)
         return None
-    events = kept_events(store)
+    events = load_stored_events(store)
     if events is None and has_statuses(session):
         progress.notify(
             "This database has no record of the events that gave its statuses. Pass them again, "

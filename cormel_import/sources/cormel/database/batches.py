@@ -1,5 +1,10 @@
-"""Append files of trees a batch at a time, and set aside the trees that the database refuses."""
+"""Append files of trees one batch at a time, and collect the trees that the database rejects.
 
+Each batch is one transaction. If the database refuses a batch, its halves are tried in turn, until
+the trees at fault are found.
+"""
+
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from neo4j import Session
 
@@ -24,17 +30,30 @@ from cormel_import.sources.cormel.avro.conversion import join_avro
 from cormel_import.sources.cormel.avro.segments import read_tree_keys
 from cormel_import.sources.cormel.database.appender import add_graph
 from cormel_import.sources.cormel.inputs import TreeInputs
-from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file
+from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file_name
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.resolver.scan import scan_inputs
 
 
 @dataclass(frozen=True)
-class Tree:
+class EncodedTree:
+    """Holds one tree's Avro bytes, with its key and the file whose schema they follow."""
+
     file: Container
-    session: str
+    dcx_id: str
     tree_id: int
     encoded: bytes
+
+
+class AppendedTrees(NamedTuple):
+    """The outcome of `append_trees`."""
+
+    # This includes the rejected trees.
+    tree_count: int
+    # The numbers of new nodes by label, and of new relationships by type.
+    added: Counter[str]
+    # Each rejected tree, with the database's reason.
+    rejected: list[tuple[EncodedTree, str]]
 
 
 def append_trees(
@@ -44,90 +63,105 @@ def append_trees(
     batch_size: int,
     scratch: Path,
     progress: Progress,
-) -> tuple[int, Counter[str], list[tuple[Tree, str]]]:
-    """Return the number of trees, that of new nodes and relationships, and the refused trees.
-
-    Every tree is read before the database changes.
-    """
-    with start_workers(None, inputs.size, progress) as pool:
-        trees = sum(batch.spills[U].rows for batch in scan_inputs(inputs, labels, pool, scratch))
+) -> AppendedTrees:
+    """Append all the trees. They are all decoded first, so that a damaged file changes nothing."""
+    with start_workers(None, inputs.size, progress) as workers:
+        scanned = scan_inputs(inputs, labels, workers, scratch)
+    tree_count = sum(batch.spills[U].rows for batch in scanned)
     with progress.stage("indexes"):
         create_indexes(session, SCHEMA, progress)
-    _note_order(session, inputs, progress)
+    _warn_if_out_of_order(session, inputs, progress)
     added: Counter[str] = Counter()
-    refused: list[tuple[Tree, str]] = []
+    rejected: list[tuple[EncodedTree, str]] = []
 
-    def graph_of(batch: Sequence[Tree]) -> GraphPart:
+    def build_graph(trees: Sequence[EncodedTree]) -> GraphPart:
         with TemporaryDirectory(dir=scratch) as folder:
-            return whole_graph(TreeInputs(trees=[_copy(batch, Path(folder, "batch"))]), labels)
+            copy = _write_trees(trees, Path(folder, "batch"))
+            return whole_graph(TreeInputs(trees=[copy]), labels)
 
-    def attempt(whole: Sequence[Tree], ready: GraphPart, batch: Sequence[Tree]) -> str | None:
-        graph = ready if batch is whole else graph_of(batch)
-        return try_write(lambda: added.update(session.execute_write(add_graph, graph)), len(batch))
+    def try_append(
+        batch: Sequence[EncodedTree], batch_graph: GraphPart, trees: Sequence[EncodedTree]
+    ) -> str | None:
+        """Append a batch or some of its trees, and return the reason if the database refuses."""
+        graph = batch_graph if trees is batch else build_graph(trees)
+        return try_write(lambda: added.update(session.execute_write(add_graph, graph)), len(trees))
 
-    with progress.stage("append", -(-trees // batch_size)):
-        for batch, graph in _one_ahead(_batches(inputs, batch_size), graph_of):
+    with progress.stage("append", math.ceil(tree_count / batch_size)):
+        for batch, graph in _prefetch_graphs(_read_batches(inputs, batch_size), build_graph):
             try:
-                refused += apply_with_bisection(batch, partial(attempt, batch, graph))
+                rejected += apply_with_bisection(batch, partial(try_append, batch, graph))
             except Exception as error:
                 error.add_note(
                     f"{added[U]:,} new trees are in. Run again to add the rest and the events."
                 )
                 raise
             progress.advance()
-    return trees, added, refused
+    return AppendedTrees(tree_count, added, rejected)
 
 
-def write_rejects(trees: list[Tree], target: RejectsFile, scratch: Path) -> str:
+def write_rejects(trees: list[EncodedTree], target: RejectsFile, scratch: Path) -> str:
+    """Write the rejected trees as one Avro file, and return its path."""
+    trees_by_file: dict[Container, list[EncodedTree]] = {}
+    for tree in trees:
+        trees_by_file.setdefault(tree.file, []).append(tree)
+    # `join_avro` needs one sync marker for all the copies.
+    sync = trees[0].file.sync
     copies = [
-        _copy([t for t in trees if t.file == file], scratch / f"rejects-{n}", trees[0].file.sync)
-        for n, file in enumerate(dict.fromkeys(tree.file for tree in trees))
+        _write_trees(file_trees, scratch / f"rejects-{number}", sync)
+        for number, file_trees in enumerate(trees_by_file.values())
     ]
     return str(target.write(lambda path: run_with_deep_stack(partial(join_avro, copies, path))))
 
 
-def _note_order(session: Session, inputs: TreeInputs, progress: Progress) -> None:
+def _warn_if_out_of_order(session: Session, inputs: TreeInputs, progress: Progress) -> None:
+    """Tell the user if one load of all the files would have read the new ones earlier."""
     name = inputs.trees[0].path.name
-    known, later = (
-        session.run(
-            f"MATCH (u:{U}) WHERE u.CormelFile {test} $name RETURN u.CormelFile LIMIT 1",
-            name=cormel_file(name),
-        ).value()
-        for test in ("=", ">")
-    )
-    if later and not known:
+
+    def find_loaded_file(operator: str) -> list[str]:
+        query = f"MATCH (u:{U}) WHERE u.CormelFile {operator} $name RETURN u.CormelFile LIMIT 1"
+        return session.run(query, name=cormel_file_name(name)).value()
+
+    is_loaded = bool(find_loaded_file("="))
+    later_files = find_loaded_file(">")
+    if later_files and not is_loaded:
         progress.notify(
-            f"{name} sorts before {later[0]}, which is loaded. It counts as later, so TreeKeys, "
-            "suffixes and CormelFile may differ from those of one load of all the files.",
+            f"{name} sorts before {later_files[0]}, which is loaded. It counts as later, so "
+            "TreeKeys, suffixes and CormelFile may differ from those of one load of all the files.",
         )
 
 
-def _batches(inputs: TreeInputs, size: int) -> Iterator[list[Tree]]:
-    for span in inputs.splits():
-        for batch in read_tree_keys(span):
-            sessions, tree_ids = (batch.tables[U].series(n).to_list() for n in ("DcxId", "TreeId"))
-            for first in range(0, len(batch), size):
-                rows = range(first, min(first + size, len(batch)))
-                yield [Tree(span.file, sessions[i], tree_ids[i], batch.encoded(i)) for i in rows]
+def _read_batches(inputs: TreeInputs, batch_size: int) -> Iterator[list[EncodedTree]]:
+    """Yield lists of at most `batch_size` trees, each from a single file."""
+    for split in inputs.splits():
+        for decoded in read_tree_keys(split):
+            dcx_ids = decoded.tables[U].series("DcxId").to_list()
+            tree_ids = decoded.tables[U].series("TreeId").to_list()
+            for first in range(0, len(decoded), batch_size):
+                yield [
+                    EncodedTree(split.file, dcx_ids[row], tree_ids[row], decoded.encoded(row))
+                    for row in range(first, min(first + batch_size, len(decoded)))
+                ]
 
 
-def _one_ahead(
-    batches: Iterable[list[Tree]], graph_of: Callable[[list[Tree]], GraphPart]
-) -> Iterator[tuple[list[Tree], GraphPart]]:
-    """Each batch with its graph. The next one's is built while the database works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        started: deque[Future[tuple[list[Tree], GraphPart]]] = deque()
+def _prefetch_graphs(
+    batches: Iterable[list[EncodedTree]], build_graph: Callable[[list[EncodedTree]], GraphPart]
+) -> Iterator[tuple[list[EncodedTree], GraphPart]]:
+    """Yield each batch with its graph. A thread builds the next graph while the database works."""
+    with ThreadPoolExecutor(1) as executor:
+        pending: deque[Future[tuple[list[EncodedTree], GraphPart]]] = deque()
         for batch in batches:
-            started.append(thread.submit(lambda trees: (trees, graph_of(trees)), batch))
-            if len(started) > 1:
-                yield started.popleft().result()
-        if started:
-            yield started.popleft().result()
+            pending.append(executor.submit(lambda trees: (trees, build_graph(trees)), batch))
+            if len(pending) > 1:
+                yield pending.popleft().result()
+        if pending:
+            yield pending.popleft().result()
 
 
-def _copy(trees: Sequence[Tree], path: Path, sync: bytes = b"") -> Container:
+def _write_trees(trees: Sequence[EncodedTree], path: Path, sync: bytes = b"") -> Container:
+    """Write trees from one file as a copy of that file, by default with the same sync marker."""
     file = trees[0].file
+    sync = sync or file.sync
     with path.open("wb") as stream:
-        write_header(stream, file.schema, sync or file.sync)
-        write_blocks(stream, (tree.encoded for tree in trees), sync or file.sync)
+        write_header(stream, file.schema, sync)
+        write_blocks(stream, (tree.encoded for tree in trees), sync)
     return open_copy(path, file.path)

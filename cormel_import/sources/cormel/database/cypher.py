@@ -12,7 +12,7 @@ from cormel_import.neo4j.bolt.cypher_text import (
     literal,
     quote_if_needed,
 )
-from cormel_import.sources.cormel.calls import FIELDS
+from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN
 from cormel_import.tracing.calls import HOP_TIME
 from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
@@ -118,7 +118,9 @@ def _equals(variable: str, values: ColumnValues) -> list[str]:
     tests = []
     for column, value in values.items():
         comparison = "IS NULL" if value is None else f"= {literal(value)}"
-        tests.append(f"{variable}.{quote_if_needed(FIELDS.get(column, column))} {comparison}")
+        tests.append(
+            f"{variable}.{quote_if_needed(FIELD_BY_COLUMN.get(column, column))} {comparison}"
+        )
     return tests
 
 

@@ -1,4 +1,11 @@
-"""Merge CorMel's relationships, which are one per tree, into a running database."""
+"""Merge links into a running database as CorMel's relationships, of which each tree has its own.
+
+A *link* is one occurrence of a child under a parent in one tree. All the relationships between two
+nodes say how many trees share that pair (`card`) and which (`Rel_TreeList`). So a new link can
+change stored relationships as well as create one.
+"""
+
+from typing import Any
 
 import polars as pl
 from neo4j import ManagedTransaction
@@ -8,70 +15,91 @@ from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.write_statements import create_relationships, unwind
 from cormel_import.sources.cormel.resolver.sharing import (
-    POSITION,
-    TREE,
+    POSITIONS,
+    TREE_ID_PROPERTIES,
     TREE_LIST,
     shared_relationships,
 )
 
-LINK = {START: pl.String, END: pl.String, TREE[0]: pl.String, TREE[1]: pl.Int64, TREE[2]: pl.Int64}
+# START and END are element ids. A link to a hop also has POSITIONS.
+LINK_SCHEMA = {
+    START: pl.String,
+    END: pl.String,
+    "Rel_DcxId": pl.String,
+    "Rel_TreeId": pl.Int64,
+    "Rel_TreeKey": pl.Int64,
+}
+_ELEMENT_ID = "id"
 
 
-def match_variants(label: str, stem: str) -> str:
-    """Cypher that binds `n` to each node whose key is `stem`, with or without a suffix."""
+def match_key_variants(label: str, natural_key: str) -> str:
+    """Return Cypher that binds `n` to each node that has a natural key, with or without a suffix.
+
+    `natural_key` is a Cypher expression, which may use the variable `row`.
+    """
     return (
-        f"CALL (row) {{ MATCH (n:{quote_name(label)} {{{KEY}: {stem}}}) RETURN n UNION ALL "
-        f"MATCH (n:{quote_name(label)}) WHERE n.{KEY} STARTS WITH {stem} + '~' RETURN n }}"
+        f"CALL (row) {{ MATCH (n:{quote_name(label)} {{{KEY}: {natural_key}}}) RETURN n UNION ALL "
+        f"MATCH (n:{quote_name(label)}) WHERE n.{KEY} STARTS WITH {natural_key} + '~' RETURN n }}"
     )
 
 
 def merge_links(
     transaction: ManagedTransaction,
-    kind: str,
+    type_name: str,
     links: pl.DataFrame,
-    childless: pl.Series | None = None,
+    new_nodes: pl.Series | None = None,
 ) -> int:
-    """Add links whose ends are element ids; count the new relationships.
+    """Create and update relationships for the links, and return how many were created.
 
-    The relationships that are already between the same nodes get their new `card` and list.
-    `childless` are starts known to have none.
+    `new_nodes` has the element ids of nodes that were just created, and so need no look-up.
     """
     if links.is_empty():
         return 0
-    has_positions = POSITION in links.columns
-    may_exist = (
-        links if childless is None else links.filter(~pl.col(START).is_in(childless.implode()))
-    )
-    pairs = may_exist.group_by(START).agg(pl.col(END).unique()).rows()
-    # Starting from the parent matters: an Error, an A or a degenerate H may have millions.
-    cypher = (
+    may_exist = links
+    if new_nodes is not None:
+        may_exist = links.filter(~pl.col(START).is_in(new_nodes.implode()))
+    stored = _read_relationships(transaction, type_name, may_exist)
+    stored_links = stored
+    if POSITIONS in links.columns:
+        stored_links = stored.explode(POSITIONS, empty_as_null=False)
+    all_links = pl.concat([links, stored_links.select(links.columns)])
+    # A message's link has no TreeKey for as long as its tree is not loaded.
+    tree_key = pl.col("Rel_TreeKey").max().over(TREE_ID_PROPERTIES)
+    merged = shared_relationships(all_links.with_columns(tree_key))
+
+    identity = (START, END, *TREE_ID_PROPERTIES)
+    differing = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
+    differing = differing.join(stored.select(*identity, _ELEMENT_ID), on=identity, how="left")
+    new = differing.filter(pl.col(_ELEMENT_ID).is_null())
+    changed = differing.drop_nulls(_ELEMENT_ID)
+    create_relationships(transaction, type_name, new.drop(_ELEMENT_ID))
+    if len(changed):
+        properties = pl.struct(name for name in merged.columns if name not in (START, END))
+        update = "MATCH ()-[r]->() WHERE elementId(r) = row[0] SET r += row[1]"
+        unwind(transaction, changed.select(_ELEMENT_ID, properties).rows(), update).consume()
+    return len(new)
+
+
+def _read_relationships(
+    transaction: ManagedTransaction, type_name: str, links: pl.DataFrame
+) -> pl.DataFrame:
+    """Return the stored relationships of a type between the pairs of nodes that the links join."""
+    ends_by_start = links.group_by(START).agg(pl.col(END).unique()).rows()
+    # Starting from the parent matters: an Error, an A or an empty H may have millions of parents.
+    query = (
         "MATCH (a) WHERE elementId(a) = row[0] "
-        f"CALL (a) {{ MATCH (a)-[r:{quote_name(kind)}]->(b) RETURN r, b }} "
+        f"CALL (a) {{ MATCH (a)-[r:{quote_name(type_name)}]->(b) RETURN r, b }} "
         "WITH row, r, elementId(b) AS b WHERE b IN row[1] "
-        f"RETURN row[0], b, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITION}, "
+        f"RETURN row[0], b, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITIONS}, "
         f"r.card, r.{TREE_LIST}, elementId(r)"
     )
-    found = unwind(transaction, pairs, cypher).values() if pairs else []
-    numbers = pl.List(pl.Int64)
-    stored = pl.DataFrame(
-        found,
-        LINK | {POSITION: numbers, "card": pl.Int64, TREE_LIST: numbers, "id": pl.String},
-        orient="row",
-    )
-    earlier = stored.explode(POSITION, empty_as_null=False) if has_positions else stored
-    # A message's link has no TreeKey for as long as its tree is not loaded.
-    tree_key = pl.col(TREE[2]).max().over(TREE[:2])
-    merged = shared_relationships(
-        pl.concat([links, earlier.select(links.columns)]).with_columns(tree_key)
-    )
-    names = [name for name in merged.columns if name not in (START, END)]
-    differing = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
-    changes = differing.join(
-        stored.select(START, END, *TREE[:2], "id"), on=(START, END, *TREE[:2]), how="left"
-    )
-    new, changed = changes.filter(pl.col("id").is_null()), changes.drop_nulls("id")
-    create_relationships(transaction, kind, new.drop("id"))
-    if len(changed):
-        update = "MATCH ()-[r]->() WHERE elementId(r) = row[0] SET r += row[1]"
-        unwind(transaction, changed.select("id", pl.struct(names)).rows(), update).consume()
-    return len(new)
+    rows = unwind(transaction, ends_by_start, query).values() if ends_by_start else []
+    integers = pl.List(pl.Int64)
+    schema: dict[str, Any] = {
+        **LINK_SCHEMA,
+        POSITIONS: integers,
+        "card": pl.Int64,
+        TREE_LIST: integers,
+        _ELEMENT_ID: pl.String,
+    }
+    return pl.DataFrame(rows, schema, orient="row")

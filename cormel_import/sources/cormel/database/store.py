@@ -14,7 +14,12 @@ from cormel_import.sources.cormel.database.statuses import has_statuses
 from cormel_import.sources.cormel.database.subgraph import read_subgraph
 from cormel_import.sources.cormel.database.summaries import summarise_stored_trees
 from cormel_import.sources.cormel.inputs import read_event_inputs
-from cormel_import.sources.cormel.model import MESSAGES, U, relationship_types, segment_labels
+from cormel_import.sources.cormel.model import (
+    MESSAGE_RELATIONSHIPS,
+    U,
+    relationship_types,
+    segment_labels,
+)
 from cormel_import.sources.cormel.redaction import BOOKING_FIELD
 from cormel_import.sources.trace_files import InputSettings
 from cormel_import.tracing.calls import TRACE_KEY
@@ -136,6 +141,6 @@ class TreeDatabaseStore:
     def _read_graph(self, tree_keys: Sequence[int], detail: Detail) -> GraphPart:
         types = relationship_types(segment_labels(skip_ae=not detail.ae_segments))
         if detail.messages:
-            types += MESSAGES.values()
+            types += MESSAGE_RELATIONSHIPS.values()
         with self.settings.progress.stage(_STAGE):
             return read_subgraph(self.session, tree_keys, types)

@@ -47,7 +47,7 @@ def read_subgraph(session: Session, tree_keys: Sequence[int], types: list[str]) 
 def _as_graph(
     nodes: dict[str, dict[str, _Properties]], relationships: dict[str, list[_Properties]]
 ) -> GraphPart:
-    """Number the nodes from 0, and put those numbers in place of the element ids."""
+    """Give the nodes numbers from 0, and put those in place of the element ids."""
     graph = GraphPart()
     ids: dict[str, int] = {}
     for label in SCHEMA.labels:

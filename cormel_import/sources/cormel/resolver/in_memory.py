@@ -1,4 +1,4 @@
-"""The whole graph of a few trees, as one table per label and type."""
+"""Build the graph of a few trees in memory, for a picture, a report or a batch to append."""
 
 from cormel_import.engine.workers import Workers
 from cormel_import.files.working_folders import working_folder
@@ -9,6 +9,7 @@ from cormel_import.sources.cormel.resolver.pipeline import build_graph
 
 
 def whole_graph(inputs: TreeInputs, labels: tuple[str, ...]) -> GraphPart:
+    """Run the resolver in this process, and return one table for each label and each type."""
     with working_folder() as scratch:
         built = build_graph(inputs, labels, Workers(Progress()), scratch, lambda _, part: part)
     return combine_parts(built.parts)

@@ -1,4 +1,8 @@
-"""First pass: decode a span, find its distinct segments, and spill their digests to disk."""
+"""Run the first pass: decode each batch, find its distinct segments, and spill their digests.
+
+Each distinct segment gets two digests. One covers all its fields, and finds equal segments. The
+other, its *key group*, covers the stem of its key, and finds the segments whose keys may clash.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -30,91 +34,109 @@ from cormel_import.sources.cormel.resolver.spill import Spill, write_spill
 
 
 @dataclass(frozen=True)
-class Scanned:
-    """What the first pass learnt of one batch."""
+class ScannedBatch:
+    """Holds the split from which a batch can be decoded again, and its spill for each label."""
 
-    span: FileSplit
+    split: FileSplit
     spills: dict[str, Spill]
 
 
 def scan_inputs(
     inputs: TreeInputs, labels: tuple[str, ...], workers: Workers, scratch: Path
-) -> list[Scanned]:
-    """Every batch of every file, in input order."""
-    jobs = [(span, scratch / f"spill-{number}") for number, span in enumerate(inputs.splits())]
-    scans = map_splits("scan", partial(scan_span, labels=labels), jobs, inputs, workers)
-    return [batch for scan in scans for batch in scan]
+) -> list[ScannedBatch]:
+    """Scan every batch of every file, and return them in input order."""
+    jobs = [(split, scratch / f"spill-{number}") for number, split in enumerate(inputs.splits())]
+    results = map_splits("scan", partial(_scan_split, labels=labels), jobs, inputs, workers)
+    return [batch for batches in results for batch in batches]
 
 
-def scan_span(job: tuple[FileSplit, Path], labels: tuple[str, ...]) -> list[Scanned]:
-    """Spill files are named by adding to the job's path."""
-    span, stem = job
-    return [
-        Scanned(
-            batch.split,
-            {label: _scan(batch, label, Path(f"{stem}-{number}-{label}")) for label in labels},
-        )
-        for number, batch in enumerate(read_trees(span, labels))
-    ]
+def _scan_split(job: tuple[FileSplit, Path], labels: tuple[str, ...]) -> list[ScannedBatch]:
+    split, spill_prefix = job
+    scanned = []
+    for number, batch in enumerate(read_trees(split, labels)):
+        spills = {
+            label: _scan_label(batch, label, Path(f"{spill_prefix}-{number}-{label}"))
+            for label in labels
+        }
+        scanned.append(ScannedBatch(batch.split, spills))
+    return scanned
 
 
-def _scan(batch: Batch, label: str, path: Path) -> Spill:
+def _scan_label(batch: Batch, label: str, path: Path) -> Spill:
+    """Digest the batch's segments of one label, and write their spill to `path`."""
     table = batch.tables[label]
     digests = field_digests(table, np.arange(len(table)))
     add_nested_digests(table, digests)
     if label == T:
+        # Ts with equal fields are one node only within a session.
         trees = batch.tables[U]
         digests += field_digests(trees, np.arange(len(trees)), ["DcxId"]).take(table.root, axis=0)
-    distinct, firsts = _number_distinct(digests)
+    distinct_numbers, first_rows = _number_distinct(digests)
+    key_groups: Digests | None
+    tails: dict[int, str] = {}
     if label == H:
-        # An H's key covers its own scalar fields alone, so Hs with nested ones can clash.
-        own = [name for name in table.columns if "." not in name]
-        can_clash = table.nested or len(own) < len(table.columns)
-        keys_of_hops = field_digests(table, firsts, own) if can_clash else None
-        return write_spill(path, distinct, firsts, digests, keys_of_hops, {})
-    if not len(table):
-        return write_spill(path, distinct, firsts, digests, digests, {})
-    keys = natural_keys(batch, label, firsts)
-    _check_length(batch, label, np.diff(keys.offsets), firsts)
-    stems, tail_sizes = stem_digests(keys)
+        # An H's key covers only its top-level scalar fields, so Hs with nested ones can clash.
+        scalar_fields = [name for name in table.columns if "." not in name]
+        can_clash = table.nested or len(scalar_fields) < len(table.columns)
+        key_groups = field_digests(table, first_rows, scalar_fields) if can_clash else None
+    elif len(table):
+        key_groups, tails = _digest_keys(batch, label, first_rows)
+    else:
+        key_groups = digests
+    return write_spill(path, distinct_numbers, first_rows, digests, key_groups, tails)
+
+
+def _digest_keys(batch: Batch, label: str, rows: RowIndexes) -> tuple[Digests, dict[int, str]]:
+    """Return the key group of each row, and by index any key's ending that looks like a suffix."""
+    keys = natural_keys(batch, label, rows)
+    _check_key_sizes(batch, label, np.diff(keys.offsets), rows)
+    key_groups, tail_sizes = stem_digests(keys)
     ends = keys.offsets[1:]
     tails = {
         int(i): keys.data[ends[i] - tail_sizes[i] : ends[i]].tobytes().decode()
         for i in np.flatnonzero(tail_sizes)
     }
-    return write_spill(path, distinct, firsts, digests, stems, tails)
+    return key_groups, tails
 
 
-def _check_length(batch: Batch, label: str, sizes: RowIndexes, rows: RowIndexes) -> None:
+def _check_key_sizes(batch: Batch, label: str, sizes: RowIndexes, rows: RowIndexes) -> None:
     if sizes.max() > MAX_INDEXED_BYTES:
-        place = batch.describe_position(batch.tables[label].root[rows[sizes.argmax()]])
+        location = batch.describe_position(batch.tables[label].root[rows[sizes.argmax()]])
         raise BadFileError(
             batch.split.file.path,
-            f"is refused: {place} gives a {label} a key of {sizes.max():,} bytes, and the limit "
+            f"is refused: {location} gives a {label} a key of {sizes.max():,} bytes, and the limit "
             f"for a value that Neo4j indexes is {MAX_INDEXED_BYTES:,}",
         )
 
 
 def _number_distinct(digests: Digests) -> tuple[RowIndexes, RowIndexes]:
-    """For each row its number among the distinct digests, and for each of those its first row."""
+    """Return each row's number among the distinct digests, and each number's first row."""
+    # The hash table's size is a power of two, and it is never more than half full.
     slots = np.zeros(2 << len(digests).bit_length(), np.int32)
-    distinct, firsts = np.empty(len(digests), np.int64), np.empty(len(digests), np.int64)
-    return distinct, firsts[: _probe(digests, slots, distinct, firsts)]
+    distinct_numbers = np.empty(len(digests), np.int64)
+    first_rows = np.empty(len(digests), np.int64)
+    distinct_count = _insert_digests(digests, slots, distinct_numbers, first_rows)
+    return distinct_numbers, first_rows[:distinct_count]
 
 
 @kernel
-def _probe(digests: Any, slots: Any, distinct: Any, firsts: Any) -> int:
-    count, mask = 0, u64(len(slots) - 1)
+def _insert_digests(digests: Any, slots: Any, distinct_numbers: Any, first_rows: Any) -> int:
+    """Fill a hash table by linear probing, and return the number of distinct digests.
+
+    A slot holds a distinct number plus one, or 0 if it is empty.
+    """
+    count = 0
+    mask = u64(len(slots) - 1)
     for row in range(len(digests)):
         slot = digests[row, 0] & mask
         while slots[slot]:
-            first = u64(firsts[u64(slots[slot] - 1)])
+            first = u64(first_rows[u64(slots[slot] - 1)])
             if digests[first, 0] == digests[row, 0] and digests[first, 1] == digests[row, 1]:
                 break
             slot = (slot + u64(1)) & mask
         else:
-            firsts[count] = row
+            first_rows[count] = row
             count += 1
             slots[slot] = count
-        distinct[row] = slots[slot] - 1
+        distinct_numbers[row] = slots[slot] - 1
     return count

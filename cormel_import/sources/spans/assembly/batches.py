@@ -1,4 +1,9 @@
-"""Check some messages through, and spill their spans in the order of their traces' buckets."""
+"""Validate a batch of OTLP messages, and turn their spans into records that are ready to spill.
+
+A message nests its spans: it has resources, each resource has scopes, and each scope has spans. The
+wire reader parses one level of all messages at once. It gives the nested items as `slices` of the
+data, and says in `owners` which item of the level above each belongs to.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.engine.spill import write_spill
-from cormel_import.formats.otlp.attributes import Attributes, read_attributes
+from cormel_import.formats.otlp.attributes import read_attributes
 from cormel_import.formats.otlp.schema import OK, MalformedError
 from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
@@ -19,120 +24,187 @@ from cormel_import.formats.otlp.wire import (
     join_padded,
     read_messages,
 )
-from cormel_import.sources.spans.assembly import records
 from cormel_import.sources.spans.assembly.origins import (
-    SAID,
-    as_further_attributes,
-    identify,
-    resource_attributes,
+    ATTRIBUTE_BY_SPAN_FIELD,
+    encode_extra_attributes,
+    identify_resource,
+    read_resource_attributes,
 )
-from cormel_import.sources.spans.assembly.records import HEAD, MAX_STEP_BYTES, Records
-from cormel_import.sources.spans.model import EVENT, LINKS_TO, RESOURCE, SPAN, Attribute, column_of
-from cormel_import.sources.spans.readers.file_reader import Message
+from cormel_import.sources.spans.assembly.records import (
+    MAX_STEP_BYTES,
+    METADATA_DTYPE,
+    SpanRecords,
+    gather_records,
+    save_spill,
+    trace_buckets,
+)
+from cormel_import.sources.spans.model import (
+    EVENT,
+    LINKS_TO,
+    RESOURCE,
+    SPAN,
+    AttributeColumn,
+    attribute_column_name,
+)
+from cormel_import.sources.spans.readers.splits import OtlpMessage
+
+# The lengths of ids in 64-bit words.
+_TRACE_ID_WORDS = 2
+_SPAN_ID_WORDS = 1
+# Each record has a copy of its scope, so the records can be far larger than their messages.
+_MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
 
 
 @dataclass(frozen=True)
-class Batch:
-    """`sizes` counts `spans`, `events`, `values` and `bytes`."""
+class ValidatedBatch:
+    """Holds the records of some spans, and what the graph's schema and size depend on."""
 
-    records: Records
+    records: SpanRecords
     buckets: Int64Array
+    # A row for each distinct file, resource and scope. See `origins.py`.
     origins: pl.DataFrame
-    attributes: set[Attribute]
+    attributes: set[AttributeColumn]
+    # The numbers of `spans`, `events`, attribute `values` and `bytes`.
     sizes: Counter[str]
 
-    def save(self, stem: Path) -> None:
-        records.save(self.records, self.buckets, stem)
-        write_spill(self.origins, origins_file(stem))
+    def save(self, prefix: Path) -> None:
+        """Write the batch as a spill, in files whose paths start with `prefix`."""
+        save_spill(self.records, self.buckets, prefix)
+        write_spill(self.origins, origins_path(prefix))
 
 
-def origins_file(stem: Path) -> Path:
-    """Each distinct pair of a resource and a scope in a file, as its protobuf."""
-    return Path(f"{stem}-origins")
+def origins_path(prefix: Path) -> Path:
+    """Return the file that has the origins of a spill."""
+    return Path(f"{prefix}-origins")
 
 
-def checked_batch(messages: list[Message]) -> Batch | None:
-    """None if they have no spans. What passes here raises no MalformedError in a later step."""
+def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
+    """Check every field, and return the messages' spans, or None if there are none.
+
+    This raises MalformedError for anything that a later step could not read.
+    """
     data = join_padded(message.protobuf for message in messages)
-    whole = read_messages(
-        data, consecutive_slices([len(own.protobuf) for own in messages]), "Traces"
-    )
-    in_message = whole.items["resourceSpans"]
-    resources = read_messages(data, in_message.slices, "ResourceSpans")
-    in_resource = resources.items["scopeSpans"]
-    scopes = read_messages(data, in_resource.slices, "ScopeSpans")
-    if not len((in_scope := scopes.items["spans"]).slices):
+    message_slices = consecutive_slices([len(message.protobuf) for message in messages])
+    resource_items = read_messages(data, message_slices, "Traces").items["resourceSpans"]
+    resources = read_messages(data, resource_items.slices, "ResourceSpans")
+    scope_items = resources.items["scopeSpans"]
+    scopes = read_messages(data, scope_items.slices, "ScopeSpans")
+    span_items = scopes.items["spans"]
+    if not len(span_items.slices):
         return None
-    spans = read_messages(data, in_scope.slices, "Span")
-    files = np.array([message.number for message in messages])[in_message.owners]
-    groups = pl.DataFrame(
-        {"file": files, "resource": resources.bytes("resource"), "url": resources.text("schemaUrl")}
-    )[in_resource.owners].with_columns(scopes.bytes("scope"), scope_url=scopes.text("schemaUrl"))
-    used, group = np.unique(in_scope.owners, return_inverse=True)
-    origins, origin = _distinct(groups[used])
-    origin = origin[group]
-    origins = origins.hstack(pl.DataFrame(list(map(identify, origins["resource"])), orient="row"))
+    spans = read_messages(data, span_items.slices, "Span")
 
-    said, saying = _distinct(_said(spans).with_columns(origin=origin))
-    further = as_further_attributes(said.with_columns(origins["scope"][said["origin"]]).to_dicts())
-    added = [*further, *(name.encode() for name in origins["service"])]
-    places = consecutive_slices([len(data), *map(len, added)])[1:]
-    parts = np.column_stack([in_scope.slices, places[saying], places[len(further) + origin]])
-    if (parts & SIZE_MASK).sum() > 1.5 * MAX_STEP_BYTES:
+    file_numbers = np.array([message.file_number for message in messages])
+    origins, span_origins = _find_origins(file_numbers[resource_items.owners], resources, scopes)
+    extra_attributes, span_extras = _extra_attributes(spans, origins, span_origins)
+    # The second and third parts of the bodies are appended to the data, each distinct one once.
+    appended = [*extra_attributes, *(service.encode() for service in origins["service"])]
+    appended_slices = consecutive_slices([len(data), *map(len, appended)])[1:]
+    extra_slices = appended_slices[span_extras]
+    service_slices = appended_slices[len(extra_attributes) + span_origins]
+    part_slices = np.column_stack([span_items.slices, extra_slices, service_slices])
+    if (part_slices & SIZE_MASK).sum() > _MAX_BATCH_BYTES:
         raise MalformedError("has scopes so large that its spans are over the limit for one step")
-    heads = np.zeros(len(origin), HEAD)
+
+    metadata = np.zeros(len(span_origins), METADATA_DTYPE)
     digests = np.frombuffer(bytes.fromhex("".join(origins["digest"])), ">u8").reshape(-1, 2)
-    heads["resource"], heads["origin"] = digests[origin], origin
-    heads["file"] = origins["file"].to_numpy()[origin]
-    buckets = records.bucket_of(_checked_ids(spans))
-    found = records.in_buckets(join_padded([data, *added]), parts, heads, buckets)
-    return _described(found, buckets, origins)
+    metadata["resource"] = digests[span_origins]
+    metadata["origin"] = span_origins
+    metadata["file"] = origins["file"].to_numpy()[span_origins]
+    buckets = trace_buckets(_validate_ids(spans))
+    records = gather_records(join_padded([data, *appended]), part_slices, metadata, buckets)
+    return _validate_contents(records, buckets, origins)
 
 
-def _distinct(rows: pl.DataFrame) -> tuple[pl.DataFrame, Int64Array]:
-    """Those, and which of them each row is."""
+def _find_origins(
+    resource_files: Int64Array, resources: Messages, scopes: Messages
+) -> tuple[pl.DataFrame, Int64Array]:
+    """Return the distinct origins that have spans, and each span's row among them."""
+    resource_rows = pl.DataFrame(
+        {
+            "file": resource_files,
+            "resource": resources.bytes("resource"),
+            "url": resources.text("schemaUrl"),
+        }
+    )
+    scope_rows = resource_rows[resources.items["scopeSpans"].owners].with_columns(
+        scopes.bytes("scope"), scope_url=scopes.text("schemaUrl")
+    )
+    used_scopes, span_scopes = np.unique(scopes.items["spans"].owners, return_inverse=True)
+    origins, scope_origins = _factorise(scope_rows[used_scopes])
+    identities = [identify_resource(resource) for resource in origins["resource"]]
+    return origins.hstack(pl.DataFrame(identities, orient="row")), scope_origins[span_scopes]
+
+
+def _extra_attributes(
+    spans: Messages, origins: pl.DataFrame, span_origins: Int64Array
+) -> tuple[list[bytes], Int64Array]:
+    """Return the distinct sets of extra attributes as protobuf, and each span's index in them."""
+    status_codes = read_messages(spans.data, spans.fields["status"], "Status").fields["code"]
+    # The graph's `failed` cannot tell an explicit OK from no status, so an attribute does.
+    status = pl.when(pl.Series(status_codes == OK)).then(pl.lit("OK")).otherwise(pl.lit(""))
+    dropped_counts = {
+        name: spans.fields[name] for name in ATTRIBUTE_BY_SPAN_FIELD if name.startswith("dropped")
+    }
+    fields = pl.DataFrame(dropped_counts).with_columns(
+        spans.text("traceState"), status=status, origin=span_origins
+    )
+    distinct_fields, span_indexes = _factorise(fields)
+    with_scopes = distinct_fields.with_columns(origins["scope"][distinct_fields["origin"]])
+    return encode_extra_attributes(with_scopes.to_dicts()), span_indexes
+
+
+def _factorise(rows: pl.DataFrame) -> tuple[pl.DataFrame, Int64Array]:
+    """Return the distinct rows, and each row's index among them."""
     distinct = rows.unique(maintain_order=True)
     numbered = rows.join(distinct.with_row_index(), on=rows.columns, maintain_order="left")
     return distinct, numbered["index"].to_numpy().astype(np.int64)
 
 
-def _said(spans: Messages) -> pl.DataFrame:
-    code = read_messages(spans.data, spans.fields["status"], "Status").fields["code"]
-    counts = {name: spans.fields[name] for name in SAID if name.startswith("dropped")}
-    status = pl.when(pl.Series(code == OK)).then(pl.lit("OK")).otherwise(pl.lit(""))
-    return pl.DataFrame(counts).with_columns(spans.text("traceState"), status=status)
-
-
-def _checked_ids(spans: Messages) -> Any:
-    """Return those of the traces."""
+def _validate_ids(spans: Messages) -> Any:
+    """Raise if an id is missing or has the wrong length, and return the trace ids."""
     for name in ("traceId", "spanId"):
         if not (spans.fields[name] & SIZE_MASK).all():
             raise MalformedError(f"has a span without a {name}")
     for name in ("spanId", "parentSpanId"):
-        spans.id_slices(name, 1)
-    return spans.ids("traceId", 2)
+        spans.id_slices(name, _SPAN_ID_WORDS)
+    return spans.ids("traceId", _TRACE_ID_WORDS)
 
 
-def _described(found: Records, buckets: Int64Array, origins: pl.DataFrame) -> Batch:
-    spans = found.spans()
-    events = read_messages(found.data, spans.items["events"].slices, "Event")
-    links = read_messages(found.data, spans.items["links"].slices, "Link")
-    for name, words in (("traceId", 2), ("spanId", 1)):
-        links.id_slices(name, words)
-    times = [spans.fields[f"{end}TimeUnixNano"] for end in ("start", "end")]
-    if any((own < 0).any() for own in (*times, events.fields["timeUnixNano"])):
+def _validate_contents(
+    records: SpanRecords, buckets: Int64Array, origins: pl.DataFrame
+) -> ValidatedBatch:
+    """Check the spans' times, events, links and attributes, and note the attributes' columns."""
+    spans = records.spans()
+    events = read_messages(records.data, spans.items["events"].slices, "Event")
+    links = read_messages(records.data, spans.items["links"].slices, "Link")
+    # These calls raise if an id has the wrong length.
+    links.id_slices("traceId", _TRACE_ID_WORDS)
+    links.id_slices("spanId", _SPAN_ID_WORDS)
+    all_times = (
+        spans.fields["startTimeUnixNano"],
+        spans.fields["endTimeUnixNano"],
+        events.fields["timeUnixNano"],
+    )
+    # Times are unsigned in OTLP, so one that reads as negative has overflowed.
+    if any((times < 0).any() for times in all_times):
         raise MalformedError("has a time past the year 2262")
-    owners = {SPAN: spans, EVENT: events, LINKS_TO: links}
-    attributes: dict[str, Attributes] = {
-        owner: read_attributes(found.data, own.items["attributes"]) for owner, own in owners.items()
+    attributes_by_owner = {
+        SPAN: read_attributes(records.data, spans.items["attributes"]),
+        EVENT: read_attributes(records.data, events.items["attributes"]),
+        LINKS_TO: read_attributes(records.data, links.items["attributes"]),
+        RESOURCE: read_resource_attributes(origins["resource"]),
     }
-    attributes[RESOURCE] = resource_attributes(origins["resource"])
-    found.heads["says_error"][attributes[SPAN].owners_of_true("error")] = 1
-    types = {
-        (owner, column_of(owner, name, dtype), dtype)
-        for owner, own in attributes.items()
-        for name, dtype in own.types()
+    records.metadata["has_error_attribute"][attributes_by_owner[SPAN].owners_of_true("error")] = 1
+    columns = {
+        AttributeColumn(owner, attribute_column_name(owner, name, dtype), dtype)
+        for owner, attributes in attributes_by_owner.items()
+        for name, dtype in attributes.types()
     }
-    sizes = Counter(spans=len(found), events=len(events.fields["name"]), bytes=len(found.data))
-    sizes["values"] = sum(len(own.codes) for own in attributes.values())
-    return Batch(found, buckets, origins, types, sizes)
+    sizes = Counter(
+        spans=len(records),
+        events=len(events.fields["name"]),
+        bytes=len(records.data),
+        values=sum(len(attributes.codes) for attributes in attributes_by_owner.values()),
+    )
+    return ValidatedBatch(records, buckets, origins, columns, sizes)

@@ -1,4 +1,9 @@
-"""Where spans come from: their resources, and the scopes of the libraries that made them."""
+"""Read the *origin* of spans: the resource they ran on, and the library (scope) that made them.
+
+A frame of origins has the `file` number, the `resource` and the `scope` as protobuf, their schema
+URLs (`url` and `scope_url`), and the resource's `digest` and `service`. A resource becomes a node.
+A scope has no node, and becomes *extra attributes* of each of its spans.
+"""
 
 import hashlib
 import json
@@ -13,60 +18,71 @@ from cormel_import.formats.otlp.objects import JsonObject, as_attributes, decode
 from cormel_import.formats.otlp.schema import MalformedError
 from cormel_import.formats.otlp.wire import consecutive_slices, join_padded, read_messages
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
-from cormel_import.sources.spans.model import RESOURCE, UNKNOWN_SERVICE, column_of
+from cormel_import.sources.spans.model import RESOURCE, UNKNOWN_SERVICE, attribute_column_name
 
-# What a span says in fields that the graph has no property for, with the names that
-# OpenTelemetry gives them in other formats.
-SAID = {
+# The graph has no property for these fields of a span. They become extra attributes, under the
+# names that OpenTelemetry gives them in other formats.
+ATTRIBUTE_BY_SPAN_FIELD = {
     "traceState": "w3c.tracestate",
     "droppedAttributesCount": "otel.dropped_attributes_count",
     "droppedEventsCount": "otel.dropped_events_count",
     "droppedLinksCount": "otel.dropped_links_count",
     "status": "otel.status_code",
 }
+_DIGEST_DIGITS = 32
 
 
-class Identity(NamedTuple):
+class ResourceIdentity(NamedTuple):
+    """The key of a Resource node, and the name of its service."""
+
     digest: str
     service: str
 
 
 @lru_cache(maxsize=1 << 12)
-def identify(resource: bytes) -> Identity:
-    """Databases hold this digest, so it must not change. It ignores the order of attributes."""
+def identify_resource(resource: bytes) -> ResourceIdentity:
+    """Digest a resource's attributes, in whatever order they come, and find its service.
+
+    Databases hold this digest, so it must never change.
+    """
     pairs = [
-        (own.get("key", ""), own.get("value") or {"stringValue": ""})
-        for own in decode(resource, "Resource").get("attributes", ())
+        (attribute.get("key", ""), attribute.get("value") or {"stringValue": ""})
+        for attribute in decode(resource, "Resource").get("attributes", ())
     ]
-    texts = sorted({json.dumps(pair, sort_keys=True) for pair in pairs})
-    named = next((to_python(value) for key, value in pairs if key == "service.name"), None)
-    service = UNKNOWN_SERVICE if named in (None, "") else str(named)
+    service_name = next((to_python(value) for key, value in pairs if key == "service.name"), None)
+    service = UNKNOWN_SERVICE if service_name in (None, "") else str(service_name)
     if len(service.encode()) > MAX_INDEXED_BYTES:
         raise MalformedError(f"has a service name over the limit of {MAX_INDEXED_BYTES:,} bytes")
-    return Identity(hashlib.sha256("\n".join(texts).encode()).hexdigest()[:32], service)
+    lines = sorted({json.dumps(pair, sort_keys=True) for pair in pairs})
+    digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()[:_DIGEST_DIGITS]
+    return ResourceIdentity(digest, service)
 
 
-def as_further_attributes(rows: list[JsonObject]) -> list[bytes]:
-    """Each has a `scope`, and what its spans have of SAID. The result may follow their protobuf."""
+def encode_extra_attributes(rows: list[JsonObject]) -> list[bytes]:
+    """Encode each row as a span that has only attributes, to be appended to a span's protobuf.
+
+    A row has a `scope` as protobuf, and the fields in ATTRIBUTE_BY_SPAN_FIELD.
+    """
     spans = []
     for row in rows:
         scope = decode(row["scope"], "Scope")
-        pairs = [(f"otel.scope.{name}", scope.get(name)) for name in ("name", "version")]
-        pairs += [(name, row[field]) for field, name in SAID.items()]
-        said = as_attributes(pair for pair in pairs if pair[1])
-        spans.append({"attributes": [*said, *scope.get("attributes", ())]})
+        pairs = [(f"otel.scope.{field}", scope.get(field)) for field in ("name", "version")]
+        pairs += [(name, row[field]) for field, name in ATTRIBUTE_BY_SPAN_FIELD.items()]
+        attributes = as_attributes((name, value) for name, value in pairs if value)
+        spans.append({"attributes": [*attributes, *scope.get("attributes", ())]})
     return encode(spans, "Span")
 
 
-def resource_attributes(resources: pl.Series) -> Attributes:
+def read_resource_attributes(resources: pl.Series) -> Attributes:
+    """Parse the attributes of resources that are given as protobuf."""
     data = join_padded(resources)
-    found = read_messages(data, consecutive_slices(resources.bin.size()), "Resource")
-    return read_attributes(data, found.items["attributes"])
+    messages = read_messages(data, consecutive_slices(resources.bin.size()), "Resource")
+    return read_attributes(data, messages.items["attributes"])
 
 
-def described_resources(origins: pl.DataFrame) -> pl.DataFrame:
-    """Each distinct one, as a node."""
+def resource_nodes(origins: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each distinct resource, with its digest and its attributes."""
     origins = origins.unique("digest", keep="first", maintain_order=True)
-    attributes = resource_attributes(origins["resource"])
-    columns = attributes.columns(len(origins), partial(column_of, RESOURCE))
+    attributes = read_resource_attributes(origins["resource"])
+    columns = attributes.columns(len(origins), partial(attribute_column_name, RESOURCE))
     return origins.select("digest").hstack(columns)

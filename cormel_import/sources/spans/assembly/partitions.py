@@ -1,4 +1,9 @@
-"""All the input's spans, sorted on disk so that any range of whole traces can be read alone."""
+"""Partition all the input's spans by trace on disk, so that whole traces can be read in steps.
+
+Workers *shuffle* the spans into spill files, in buckets by a hash of their trace id. A *partition*
+is a range of those buckets, read from all the spills. Files are identified by their number in the
+input.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -13,186 +18,292 @@ from cormel_import.engine.spill import HASHES, read_spill, split_range
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.otlp import framing as wrappings
+from cormel_import.formats.otlp import framing
 from cormel_import.formats.otlp.attributes import MAX_NAMES, TOO_MANY_NAMES
 from cormel_import.formats.secrets.masking import redact
 from cormel_import.results.diagnostics import DamagedFile
-from cormel_import.sources.events.completeness import Page, missing_hits
-from cormel_import.sources.spans.assembly import records
-from cormel_import.sources.spans.assembly.batches import origins_file
-from cormel_import.sources.spans.assembly.records import BUCKETS, Records
-from cormel_import.sources.spans.assembly.shuffle import Scattered, scatter, scatter_zipkin
-from cormel_import.sources.spans.model import Attribute
+from cormel_import.sources.events.completeness import ResponsePage, find_missing_hits
+from cormel_import.sources.spans.assembly.batches import origins_path
+from cormel_import.sources.spans.assembly.records import BUCKETS, SpanRecords, load_spills
+from cormel_import.sources.spans.assembly.shuffle import (
+    FileFailure,
+    ShuffleJob,
+    ShuffleOutput,
+    shuffle_splits,
+    shuffle_zipkin_rows,
+)
+from cormel_import.sources.spans.model import AttributeColumn
 from cormel_import.sources.spans.readers.detection import SpanFile, SpanInputs
-from cormel_import.sources.spans.readers.file_reader import NoSpansError, Share, shares_of
-from cormel_import.sources.spans.readers.table_columns import Naming
+from cormel_import.sources.spans.readers.splits import SpanSplit, split_span_file
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 
-# A step has about so many bytes of spans, or so many cells if each had every attribute.
-STEP_BYTES, STEP_CELLS = 48 << 20, 8 << 20
+# A partition has about so many bytes of spans, or so many cells if each span had every attribute.
+STEP_BYTES = 48 << 20
+STEP_CELLS = 8 << 20
 # What it costs to open a file, in bytes that could be read meanwhile.
-_FILE_BYTES = 1 << 14
+_FILE_OVERHEAD_BYTES = 1 << 14
+_MAX_EXPLAINED_FILES = 10
 
 
 @dataclass(frozen=True)
-class Spills:
-    """What a worker needs to read a range. The files with the numbers in `left_out` are damaged."""
+class SpanSpills:
+    """Holds all that a worker needs to read a partition."""
 
-    stems: list[Path]
-    left_out: list[int]
+    # How the paths of each spill's files start. A spill's number is its index here.
+    prefixes: list[Path]
+    # The numbers of the files that failed. Some of their spans may be in the spills all the same.
+    skipped_files: list[int]
 
-    def read(self, buckets: range) -> Records:
-        found = records.load(self.stems, buckets)
-        if not self.left_out:
-            return found
-        return found.take(np.flatnonzero(~np.isin(found.heads["file"], self.left_out)))
+    def read(self, buckets: range) -> SpanRecords:
+        """Read the spans in a range of buckets."""
+        records = load_spills(self.prefixes, buckets)
+        if not self.skipped_files:
+            return records
+        is_skipped = np.isin(records.metadata["file"], self.skipped_files)
+        return records.take(np.flatnonzero(~is_skipped))
 
-    def origins(self, spill: int) -> pl.DataFrame:
-        """With the number of each as `origin`."""
-        origins = read_spill(origins_file(self.stems[spill])).with_row_index("origin")
-        return origins.filter(~pl.col("file").is_in(self.left_out))
+    def origins(self, spill_number: int) -> pl.DataFrame:
+        """Read a spill's resources and scopes, each with its row number as `origin`."""
+        origins = read_spill(origins_path(self.prefixes[spill_number])).with_row_index("origin")
+        return origins.filter(~pl.col("file").is_in(self.skipped_files))
 
 
 @dataclass(frozen=True)
-class ReadFile:
+class FileSummary:
+    """Describes a file that was read."""
+
     number: int
     path: Path
+    # The names of the forms of spans in it, such as `OTLP JSON`.
     forms: list[str]
+    # The number of its messages that have logs or metrics in place of spans.
     other_signals: int
 
 
 @dataclass(frozen=True)
 class SpanPartitions:
-    spills: Spills
+    """Describes the partitioned input."""
+
+    spills: SpanSpills
+    # The buckets of each partition.
     ranges: list[range]
-    attributes: set[Attribute]
+    attributes: set[AttributeColumn]
+    # The numbers of `spans`, `events`, attribute `values` and `bytes`.
     sizes: Counter[str]
-    files: list[ReadFile]
-    # An unfinished file is among both `files` and `damaged`.
+    files: list[FileSummary]
+    # The cause for each damaged file. A truncated file is both here and in `files`.
     damaged: dict[Path, str]
-    notices: list[str]
-    # The notices about what files admit to lack, without their folders.
+    # Sentences about what files say that they lack, without folder names, for the report's page.
     warnings: list[str]
 
     @property
     def other_signals(self) -> int:
+        """Return the number of messages with logs or metrics in all files."""
         return sum(file.other_signals for file in self.files)
 
     def damage_report(self) -> list[DamagedFile]:
+        """List the damaged files for a command's result."""
         return [{"name": path.name, "cause": cause} for path, cause in self.damaged.items()]
+
+
+class _FailedFiles:
+    """Collects the first failure of each file, and stops the run if damage may not be skipped."""
+
+    def __init__(self, inputs: SpanInputs, skip_damaged: bool) -> None:
+        self._inputs = inputs
+        self._skip_damaged = skip_damaged
+        self.by_number: dict[int, FileFailure] = {}
+
+    def add_from(self, outputs: list[ShuffleOutput]) -> None:
+        """Record the failures that a step of the shuffle has found."""
+        for output in outputs:
+            for number, failure in output.failures.items():
+                self.by_number.setdefault(number, failure)
+
+    def damaged(self) -> dict[Path, str]:
+        """Return the cause for each damaged file."""
+        return self._inputs.damaged | {
+            self._inputs.files[number].path: failure.cause
+            for number, failure in sorted(self.by_number.items())
+            if failure.is_damage
+        }
+
+    def without_spans(self) -> list[Path]:
+        """Return the files that are intact, but hold something other than spans."""
+        return [
+            self._inputs.files[number].path
+            for number, failure in self.by_number.items()
+            if not failure.is_damage
+        ]
+
+    def raise_unless_skipping(self) -> None:
+        """Raise for the first damaged file, unless damaged files are skipped."""
+        damaged = self.damaged()
+        if damaged and not self._skip_damaged:
+            path, cause = next(iter(damaged.items()))
+            raise BadFileError(path, cause)
 
 
 def partition_spans(
     inputs: SpanInputs, skip_damaged: bool, workers: Workers, scratch: Path
 ) -> SpanPartitions:
-    """A damaged file stops the run or, with `skip_damaged`, is left out whole.
+    """Read and validate every span, and spill them all to `scratch`.
 
-    Of a file that only ends in mid-message, `skip_damaged` keeps the messages before the cut.
+    A damaged file stops the run or, with `skip_damaged`, is skipped whole. But if it is only
+    truncated, `skip_damaged` keeps its messages up to there.
     """
-    files, faults = inputs.files, dict[int, tuple[str, type[BadFileError]]]()
-
-    def damaged() -> dict[Path, str]:
-        own = {files[n].path: c for n, (c, kind) in sorted(faults.items()) if kind is BadFileError}
-        if (found := inputs.damaged | own) and not skip_damaged:
-            raise BadFileError(*next(iter(found.items())))
-        return found
-
-    def gather(results: list[Scattered]) -> list[Scattered]:
-        for number, fault in (item for result in results for item in result.damaged.items()):
-            faults.setdefault(number, fault)
-        damaged()
-        return results
-
-    damaged()
-    jobs = [(number, file, scratch / f"table-{number}") for number, file in enumerate(files)]
-    shares: list[Share] = []
-    for number, cut in enumerate(workers.map("open", partial(_shares, inputs.naming), jobs)):
-        if isinstance(cut, BadFileError):
-            faults[number] = cut.cause, BadFileError
-        else:
-            shares += cut
-    damaged()
-    groups = [(own, scratch / f"spans-{n}") for n, own in enumerate(_grouped(shares))]
-    names = [own[0].file.path.name for own, _ in groups]
-    sorting = partial(scatter, inputs.naming, skip_damaged)
-    done = gather(workers.map("sort spans", sorting, groups, names))
-    if rows := list(enumerate(spilled for own in done for spilled in own.zipkin_rows)):
-        ranges = plan_range_jobs({"": rows}, {"": HASHES}, scratch / "joined")
-        done += gather(workers.map("join rows", partial(scatter_zipkin, frozenset(faults)), ranges))
+    failed = _FailedFiles(inputs, skip_damaged)
+    failed.raise_unless_skipping()
+    splits = _split_files(inputs, workers, scratch, failed)
+    outputs = _shuffle(splits, inputs.column_mapping, skip_damaged, workers, scratch, failed)
+    truncated = _keep_truncated_files(outputs, inputs.files, failed)
+    usable_paths = {
+        number: file.path
+        for number, file in enumerate(inputs.files)
+        if number not in failed.by_number
+    }
 
     notices = list(inputs.notices)
-    if others := [str(files[n].path) for n, (_, kind) in faults.items() if kind is NoSpansError]:
-        notices.append(f"Skipped, with no spans to add: {', '.join(others)}.")
-    unfinished = {}
-    with_spans = {number for result in done for number, forms in result.forms.items() if forms}
-    for number, cause in (item for result in done for item in result.unfinished.items()):
-        if number not in with_spans:
-            faults.setdefault(number, (cause, BadFileError))
-        elif number not in faults:
-            unfinished[files[number].path] = f"{cause}. The messages before it are kept"
-    warnings = _warnings(done, {n: file.path for n, file in enumerate(files) if n not in faults})
-    notices += warnings
-    for notice in notices:
+    if skipped := failed.without_spans():
+        notices.append(f"Skipped, with no spans to add: {', '.join(map(str, skipped))}.")
+    warnings = _collect_warnings(outputs, usable_paths)
+    for notice in notices + warnings:
         workers.progress.notify(notice)
-    return _captured(done, files, sorted(faults), damaged() | unfinished, notices, warnings)
+    failed.raise_unless_skipping()
+
+    prefixes = [prefix for output in outputs for prefix in output.spill_prefixes]
+    spills = SpanSpills(prefixes, skipped_files=sorted(failed.by_number))
+    files = _summarise_files(outputs, usable_paths)
+    damaged = failed.damaged() | truncated
+    _require_spans(spills, files, damaged)
+    attributes = {attribute for output in outputs for attribute in output.attributes}
+    if len({name_of(attribute.column) for attribute in attributes}) > MAX_NAMES:
+        raise CormelError(f"The input has {TOO_MANY_NAMES}.")
+    sizes = sum((output.sizes for output in outputs), Counter[str]())
+    ranges = _plan_partitions(sizes, len(attributes))
+    return SpanPartitions(spills, ranges, attributes, sizes, files, damaged, warnings)
 
 
-def _warnings(results: list[Scattered], paths: dict[int, Path]) -> list[str]:
-    """Return a sentence for each thing that one of these files admits to lack."""
-    pages: dict[Path, list[Page]] = defaultdict(list)
+def _split_files(
+    inputs: SpanInputs, workers: Workers, scratch: Path, failed: _FailedFiles
+) -> list[SpanSplit]:
+    """Divide all files into splits, and record the files that cannot be opened."""
+    try_split = partial(_try_split_file, inputs.column_mapping, scratch)
+    splits: list[SpanSplit] = []
+    for number, result in enumerate(workers.map("open", try_split, list(enumerate(inputs.files)))):
+        if isinstance(result, FileFailure):
+            failed.by_number[number] = result
+        else:
+            splits += result
+    failed.raise_unless_skipping()
+    return splits
+
+
+def _try_split_file(
+    column_mapping: ColumnMapping, scratch: Path, job: tuple[int, SpanFile]
+) -> list[SpanSplit] | FileFailure:
+    number, file = job
+    try:
+        return split_span_file(number, file, column_mapping, scratch / f"table-{number}")
+    except BadFileError as error:
+        return FileFailure(error.cause)
+
+
+def _shuffle(
+    splits: list[SpanSplit],
+    column_mapping: ColumnMapping,
+    skip_damaged: bool,
+    workers: Workers,
+    scratch: Path,
+    failed: _FailedFiles,
+) -> list[ShuffleOutput]:
+    """Shuffle all splits, and then any of Zipkin's rows."""
+    jobs = [
+        ShuffleJob(group, scratch / f"spans-{number}")
+        for number, group in enumerate(_group_small_splits(splits))
+    ]
+    file_names = [job.splits[0].file.path.name for job in jobs]
+    shuffle = partial(shuffle_splits, column_mapping, skip_damaged)
+    outputs = workers.map("sort spans", shuffle, jobs, file_names)
+    failed.add_from(outputs)
+    failed.raise_unless_skipping()
+    zipkin_spills = [spill for output in outputs for spill in output.zipkin_spills]
+    if zipkin_spills:
+        # There is only one table of rows, so it needs no name.
+        tables = {"": list(enumerate(zipkin_spills))}
+        range_jobs = plan_range_jobs(tables, {"": HASHES}, scratch / "joined")
+        shuffle_rows = partial(shuffle_zipkin_rows, frozenset(failed.by_number))
+        outputs += workers.map("join rows", shuffle_rows, range_jobs)
+        failed.add_from(outputs)
+        failed.raise_unless_skipping()
+    return outputs
+
+
+def _group_small_splits(splits: list[SpanSplit]) -> list[list[SpanSplit]]:
+    """Group splits into jobs. Small files go together, since Jaeger saves one for each trace."""
+    groups: list[list[SpanSplit]] = []
+    group_size = 0
+    for split in splits:
+        group_size += split.size + _FILE_OVERHEAD_BYTES
+        if not groups or group_size > framing.SPLIT_BYTES // 2:
+            groups.append([])
+            group_size = split.size
+        groups[-1].append(split)
+    return groups
+
+
+def _keep_truncated_files(
+    outputs: list[ShuffleOutput], files: list[SpanFile], failed: _FailedFiles
+) -> dict[Path, str]:
+    """Return the cause for each truncated file that has spans. One without any has failed."""
+    with_spans = {number for output in outputs for number, forms in output.forms.items() if forms}
+    kept = {}
+    for output in outputs:
+        for number, cause in output.truncated.items():
+            if number not in with_spans:
+                failed.by_number.setdefault(number, FileFailure(cause))
+            elif number not in failed.by_number:
+                kept[files[number].path] = f"{cause}. The messages before it are kept"
+    return kept
+
+
+def _collect_warnings(outputs: list[ShuffleOutput], paths: dict[int, Path]) -> list[str]:
+    """Return a sentence for each thing that one of these files says that it lacks."""
+    pages: dict[Path, list[ResponsePage]] = defaultdict(list)
     warnings: list[tuple[Path, str]] = []
-    for result in results:
-        warnings += [(paths[number], text) for number, text in result.warnings if number in paths]
-        for number, page in result.pages:
+    for output in outputs:
+        warnings += [(paths[number], text) for number, text in output.warnings if number in paths]
+        for number, page in output.pages:
             if number in paths:
                 pages[paths[number]].append(page)
-    warnings += [(path, text) for path, texts in missing_hits(pages).items() for text in texts]
+    for path, texts in find_missing_hits(pages).items():
+        warnings += [(path, text) for text in texts]
+    # A warning may quote a backend's message, which may hold a secret.
     return [redact(f"{path.name}: {text}.") for path, text in dict.fromkeys(warnings)]
 
 
-def _captured(
-    done: list[Scattered],
-    files: list[SpanFile],
-    left_out: list[int],
-    damaged: dict[Path, str],
-    notices: list[str],
-    warnings: list[str],
-) -> SpanPartitions:
-    spills = Spills([stem for own in done for stem in own.spills], left_out)
-    forms: dict[int, set[str]] = {n: set() for n in sorted({*range(len(files))} - {*left_out})}
-    signals: Counter[int] = Counter()
-    for own in done:
-        signals.update(own.other_signals)
-        for number in own.forms.keys() & forms.keys():
-            forms[number] |= own.forms[number]
-    read = [ReadFile(n, files[n].path, sorted(own), signals[n]) for n, own in forms.items()]
-    if not any(len(spills.origins(number)) for number in range(len(spills.stems))):
-        said = [f"{path} {cause}." for path, cause in damaged.items()]
-        said += [f"{own.path} has only logs or metrics." for own in read if own.other_signals]
-        raise CormelError(" ".join(["The input has no spans.", *said[:10]]))
-    attributes = {attribute for own in done for attribute in own.attributes}
-    if len({name_of(column) for _, column, _ in attributes}) > MAX_NAMES:
-        raise CormelError(f"The input has {TOO_MANY_NAMES}.")
-    sizes = sum((own.sizes for own in done), Counter[str]())
-    cells = max(sizes["spans"], sizes["events"]) * len(attributes)
-    steps = max(sizes["bytes"] // STEP_BYTES, cells // STEP_CELLS) + 1
-    ranges = split_range(BUCKETS, steps)
-    return SpanPartitions(spills, ranges, attributes, sizes, read, damaged, notices, warnings)
+def _summarise_files(outputs: list[ShuffleOutput], paths: dict[int, Path]) -> list[FileSummary]:
+    forms: dict[int, set[str]] = defaultdict(set)
+    other_signals: Counter[int] = Counter()
+    for output in outputs:
+        other_signals.update(output.other_signals)
+        for number, file_forms in output.forms.items():
+            forms[number] |= file_forms
+    return [
+        FileSummary(number, path, sorted(forms[number]), other_signals[number])
+        for number, path in paths.items()
+    ]
 
 
-def _shares(naming: Naming, job: tuple[int, SpanFile, Path]) -> list[Share] | BadFileError:
-    try:
-        return shares_of(naming, job)
-    except BadFileError as error:
-        return error
+def _require_spans(spills: SpanSpills, files: list[FileSummary], damaged: dict[Path, str]) -> None:
+    if any(len(spills.origins(number)) for number in range(len(spills.prefixes))):
+        return
+    reasons = [f"{path} {cause}." for path, cause in damaged.items()]
+    reasons += [f"{file.path} has only logs or metrics." for file in files if file.other_signals]
+    raise CormelError(" ".join(["The input has no spans.", *reasons[:_MAX_EXPLAINED_FILES]]))
 
 
-def _grouped(shares: list[Share]) -> list[list[Share]]:
-    """Small files are read together: Jaeger saves one for each trace."""
-    groups: list[list[Share]] = []
-    size = 0
-    for share in shares:
-        if not groups or (size := size + share.size + _FILE_BYTES) > wrappings.SPLIT_BYTES // 2:
-            groups.append([])
-            size = share.size
-        groups[-1].append(share)
-    return groups
+def _plan_partitions(sizes: Counter[str], column_count: int) -> list[range]:
+    cells = max(sizes["spans"], sizes["events"]) * column_count
+    partition_count = max(sizes["bytes"] // STEP_BYTES, cells // STEP_CELLS) + 1
+    return split_range(BUCKETS, partition_count)

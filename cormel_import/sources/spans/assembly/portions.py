@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cormel_import.sources.spans.assembly.partitions import Spills
-from cormel_import.sources.spans.assembly.records import Records
+from cormel_import.sources.spans.assembly.partitions import SpanSpills
+from cormel_import.sources.spans.assembly.records import SpanRecords
 from cormel_import.sources.spans.assembly.span_frames import as_hex
 
 
@@ -17,7 +17,7 @@ class Portion(NamedTuple):
     trace_ids: pl.Series | None = None
 
 
-def read_portion(spills: Spills, portion: Portion) -> Records:
+def read_portion(spills: SpanSpills, portion: Portion) -> SpanRecords:
     """Return the span records of a portion's traces."""
     records = spills.read(portion.buckets)
     if portion.trace_ids is None:
@@ -26,6 +26,6 @@ def read_portion(spills: Spills, portion: Portion) -> Records:
     return records.take(is_wanted.arg_true().to_numpy())
 
 
-def trace_ids_of(records: Records) -> pl.Series:
+def trace_ids_of(records: SpanRecords) -> pl.Series:
     """Return the trace id of each span record, in hex."""
     return as_hex(records.spans().ids("traceId", 2)).alias("traceId")

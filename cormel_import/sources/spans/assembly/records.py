@@ -1,4 +1,14 @@
-"""Spans as they are sorted by trace on disk: the protobuf of each, and a head of fixed size."""
+"""Store spans on disk in buckets by trace, and read a range of buckets back.
+
+A span's *record* has metadata of a fixed size, and a *body* in three parts:
+
+1. The span's protobuf, as it was read.
+2. The protobuf of extra attributes, such as its scope. Together, the first two parse as one span.
+3. Its service's name.
+
+A *spill* is the files that hold one batch of records. A *slice* is an int64 that has an offset in
+its high half and a length in its low half.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,87 +33,116 @@ from cormel_import.formats.otlp.wire import (
 )
 from cormel_import.jit.words import PADDING
 
-BUCKETS = range(1 << 14)
+_BUCKET_BITS = 14
+BUCKETS = range(1 << _BUCKET_BITS)
 # The spans of one step have 32-bit offsets, and a trace is never split.
 MAX_STEP_BYTES = 1 << 30
 
-# A span's body has three parts, with these `sizes`: its own protobuf; attributes that say the rest,
-# such as its scope; and its service's name. `origin` is a row in the origins of its spill.
-HEAD = np.dtype(
+METADATA_DTYPE = np.dtype(
     [
+        # The digest of the span's resource.
         ("resource", "u8", 2),
+        # The lengths of the body's three parts.
         ("sizes", "u4", 3),
+        # The number of the input file, and that of the spill.
         ("file", "u4"),
         ("spill", "u4"),
+        # The row of the span's resource and scope among the spill's origins.
         ("origin", "u4"),
-        ("says_error", "u8"),
+        # 1 if the span has the attribute `error` with the value true.
+        ("has_error_attribute", "u8"),
     ]
 )
 
 
 @dataclass(frozen=True)
-class Records:
-    """`starts` has the offset of each one's body in `data`."""
+class SpanRecords:
+    """Holds the records of some spans in memory. `starts` has each body's offset in `data`."""
 
     data: ByteArray
-    heads: NDArray[Any]
+    metadata: NDArray[Any]
     starts: Int64Array
 
     @classmethod
-    def in_a_row(cls, data: ByteArray, heads: NDArray[Any]) -> "Records":
-        return cls(data, heads, consecutive_slices(sum(heads["sizes"].T)) >> 32)
+    def from_consecutive_bodies(cls, data: ByteArray, metadata: NDArray[Any]) -> "SpanRecords":
+        """Build the records of bodies that lie end to end in `data`."""
+        return cls(data, metadata, consecutive_slices(_body_sizes(metadata)) >> 32)
 
     def __len__(self) -> int:
-        return len(self.heads)
+        return len(self.metadata)
 
-    def take(self, rows: Any) -> "Records":
-        return Records(self.data, self.heads.take(rows), self.starts[rows])
+    def take(self, rows: Any) -> "SpanRecords":
+        """Return the records at these rows, without copying their bodies."""
+        return SpanRecords(self.data, self.metadata.take(rows), self.starts[rows])
 
-    def places(self, first: int, stop: int) -> Int64Array:
-        """Of these parts of each body."""
-        sizes = self.heads["sizes"].T
-        return np.asarray(sum(sizes[:first], self.starts) << 32 | sum(sizes[first:stop]), np.int64)
+    def part_slices(self, first_part: int, stop_part: int) -> Int64Array:
+        """Return the slice of each body that covers a range of its parts, counted from 0."""
+        sizes = self.metadata["sizes"].T
+        offsets = sum(sizes[:first_part], self.starts)
+        return np.asarray(offsets << 32 | sum(sizes[first_part:stop_part]), np.int64)
 
     def spans(self) -> Messages:
-        return read_messages(self.data, self.places(0, 2), "Span")
+        """Parse the spans, with their extra attributes."""
+        return read_messages(self.data, self.part_slices(0, 2), "Span")
 
     def services(self) -> pl.Series:
-        return view_slices(self.data, self.places(2, 3), pa.string_view())
+        """Return the name of each span's service."""
+        return view_slices(self.data, self.part_slices(2, 3), pa.string_view())
 
 
-def bucket_of(trace_ids: NDArray[np.uint64]) -> Int64Array:
-    """Ids may be counted up, or have a time in their first bytes."""
+def trace_buckets(trace_ids: NDArray[np.uint64]) -> Int64Array:
+    """Return each trace id's bucket. Ids are hashed, as they may count up or start with a time."""
     mixed = trace_ids[:, 0] * np.uint64(0x9E3779B97F4A7C15) + trace_ids[:, 1]
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed >> np.uint64(50), np.int64)
+    return np.asarray(mixed >> np.uint64(64 - _BUCKET_BITS), np.int64)
 
 
-def in_buckets(
-    data: ByteArray, parts: Int64Array, heads: NDArray[Any], buckets: Int64Array
-) -> Records:
-    """`parts` has the three places of each span in `data`."""
+def gather_records(
+    data: ByteArray, part_slices: Int64Array, metadata: NDArray[Any], buckets: Int64Array
+) -> SpanRecords:
+    """Copy spans into records in bucket order. `part_slices` has three slices for each span."""
     order = np.argsort(buckets.astype(np.uint16), kind="stable")
-    heads["sizes"] = parts & SIZE_MASK
-    return Records.in_a_row(gather_slices(data, parts[order].ravel()), heads.take(order))
+    metadata["sizes"] = part_slices & SIZE_MASK
+    bodies = gather_slices(data, part_slices[order].ravel())
+    return SpanRecords.from_consecutive_bodies(bodies, metadata.take(order))
 
 
-def save(records: Records, buckets: Int64Array, stem: Path) -> None:
-    """`buckets` has that of each record, in any order."""
-    save_records(Path(f"{stem}-heads"), records.heads, np.bincount(buckets, minlength=len(BUCKETS)))
-    sizes = np.bincount(np.sort(buckets), sum(records.heads["sizes"].T), len(BUCKETS))
-    save_records(Path(f"{stem}-bodies"), records.data[:-PADDING], sizes.astype(np.int64))
+def save_spill(records: SpanRecords, buckets: Int64Array, prefix: Path) -> None:
+    """Write records that are in bucket order. `buckets` has their buckets, in any order."""
+    records_per_bucket = np.bincount(buckets, minlength=len(BUCKETS))
+    bytes_per_bucket = np.bincount(np.sort(buckets), _body_sizes(records.metadata), len(BUCKETS))
+    save_records(_metadata_path(prefix), records.metadata, records_per_bucket)
+    save_records(_bodies_path(prefix), records.data[:-PADDING], bytes_per_bucket.astype(np.int64))
 
 
-def load(stems: list[Path], buckets: range) -> Records:
-    some = [load_records(Path(f"{stem}-heads"), HEAD, buckets) for stem in stems]
-    heads = concat_records(some)
-    heads["spill"] = np.repeat(np.arange(len(some)), [len(own) for own in some])
-    if heads["sizes"].sum() > MAX_STEP_BYTES:
+def load_spills(prefixes: list[Path], buckets: range) -> SpanRecords:
+    """Read a range of buckets from all these spills."""
+    metadata_by_spill = [
+        load_records(_metadata_path(prefix), METADATA_DTYPE, buckets) for prefix in prefixes
+    ]
+    record_counts = [len(rows) for rows in metadata_by_spill]
+    metadata = concat_records(metadata_by_spill)
+    metadata["spill"] = np.repeat(np.arange(len(prefixes)), record_counts)
+    total_bytes = int(metadata["sizes"].sum())
+    if total_bytes > MAX_STEP_BYTES:
         raise CormelError(
             f"One trace has more than the limit of {MAX_STEP_BYTES >> 30} GiB of spans."
         )
-    data, at = np.empty(int(heads["sizes"].sum()) + PADDING, np.uint8), 0
-    for stem, own in zip(stems, some, strict=True):
-        if len(own):
-            at += load_into(Path(f"{stem}-bodies"), buckets, data[at:])
-    return Records.in_a_row(data, heads)
+    data = np.empty(total_bytes + PADDING, np.uint8)
+    filled = 0
+    for prefix, record_count in zip(prefixes, record_counts, strict=True):
+        if record_count:
+            filled += load_into(_bodies_path(prefix), buckets, data[filled:])
+    return SpanRecords.from_consecutive_bodies(data, metadata)
+
+
+def _body_sizes(metadata: NDArray[Any]) -> Any:
+    return sum(metadata["sizes"].T)
+
+
+def _metadata_path(prefix: Path) -> Path:
+    return Path(f"{prefix}-metadata")
+
+
+def _bodies_path(prefix: Path) -> Path:
+    return Path(f"{prefix}-bodies")

@@ -1,9 +1,14 @@
-"""The first step, in a worker: read some shares of files, and spill their spans by trace."""
+"""Run the shuffle in a worker: read some splits, and spill their spans in buckets by trace.
+
+Zipkin's rows need a second shuffle. They are first spilled as they are, so that the rows of each
+trace meet, and only then are they merged into spans and spilled like any others.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,128 +16,178 @@ import polars as pl
 from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.formats.otlp import framing as wrappings
+from cormel_import.formats.otlp import framing
 from cormel_import.formats.otlp.json_text import JsonError, encode
+from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import MalformedError
-from cormel_import.sources.events.completeness import Page
-from cormel_import.sources.spans.assembly.batches import checked_batch
-from cormel_import.sources.spans.model import Attribute
-from cormel_import.sources.spans.readers.file_reader import Message, Reader, Share, ZipkinRow
-from cormel_import.sources.spans.readers.table_columns import Naming
+from cormel_import.sources.events.completeness import ResponsePage
+from cormel_import.sources.spans.assembly.batches import validate_messages
+from cormel_import.sources.spans.model import AttributeColumn
+from cormel_import.sources.spans.readers.file_reader import NoSpansError, SplitReader
+from cormel_import.sources.spans.readers.splits import OtlpMessage, SpanItem, SpanSplit, ZipkinRow
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 from cormel_import.sources.spans.readers.zipkin import from_zipkin
 
 _SPANS_PER_MESSAGE = 2_000
 
 
-@dataclass
-class Scattered:
-    """Files go by their numbers. The spills may hold some spans of those that proved `damaged`."""
+class FileFailure(NamedTuple):
+    """Says why a file's spans are not used."""
 
-    stem: Path
-    spills: list[Path] = field(default_factory=list)
-    zipkin_rows: list[SpilledTable] = field(default_factory=list)
-    attributes: set[Attribute] = field(default_factory=set)
+    cause: str
+    # False if the file is intact, and merely holds something other than spans.
+    is_damage: bool = True
+
+
+class ShuffleJob(NamedTuple):
+    """The splits for one worker to read, and how the paths of its spill files start."""
+
+    splits: list[SpanSplit]
+    prefix: Path
+
+
+@dataclass
+class ShuffleOutput:
+    """Writes one job's spills, and collects what the job learns. Files are given by number."""
+
+    prefix: Path
+    # A spill may hold spans of a file that failed later. Readers must filter those out.
+    spill_prefixes: list[Path] = field(default_factory=list)
+    zipkin_spills: list[SpilledTable] = field(default_factory=list)
+    attributes: set[AttributeColumn] = field(default_factory=set)
     sizes: Counter[str] = field(default_factory=Counter)
     forms: dict[int, set[str]] = field(default_factory=dict)
     other_signals: Counter[int] = field(default_factory=Counter)
-    # The cause of each, and whether it is only a file of another kind.
-    damaged: dict[int, tuple[str, type[BadFileError]]] = field(default_factory=dict)
-    # Where each unfinished file is cut. The messages before the cut are in the spills.
-    unfinished: dict[int, str] = field(default_factory=dict)
+    failures: dict[int, FileFailure] = field(default_factory=dict)
+    # Says where each truncated file ends. The messages before that are in the spills.
+    truncated: dict[int, str] = field(default_factory=dict)
     warnings: list[tuple[int, str]] = field(default_factory=list)
-    pages: list[tuple[int, Page]] = field(default_factory=list)
+    pages: list[tuple[int, ResponsePage]] = field(default_factory=list)
 
-    def add(self, items: Iterable[Message | ZipkinRow]) -> None:
-        held: list[Message | ZipkinRow] = []
+    def spill_all(self, items: Iterable[SpanItem]) -> None:
+        """Spill the items, in batches of about the size of a split."""
+        batch: list[SpanItem] = []
         size = 0
         for item in items:
-            held.append(item)
-            size += len(item.protobuf) if isinstance(item, Message) else 2 * len(item.text)
-            if size >= wrappings.SPLIT_BYTES:
-                self._spill(held)
-                held, size = [], 0
-        self._spill(held)
+            batch.append(item)
+            size += len(item.protobuf) if isinstance(item, OtlpMessage) else 2 * len(item.text)
+            if size >= framing.SPLIT_BYTES:
+                self._spill_batch(batch)
+                batch = []
+                size = 0
+        self._spill_batch(batch)
 
-    def _spill(self, items: list[Message | ZipkinRow]) -> None:
-        if rows := [vars(item) for item in items if isinstance(item, ZipkinRow)]:
-            frame = pl.DataFrame(rows)
-            at = digest_keys(frame.select("trace_id"))[:, 0] >> np.uint64(32)
-            path = Path(f"{self.stem}-rows-{len(self.zipkin_rows)}")
-            self.zipkin_rows.append(spill_table(frame.drop("trace_id"), path, at))
-        messages = [item for item in items if isinstance(item, Message)]
-        while messages := [own for own in messages if own.number not in self.damaged]:
-            try:
-                batch = checked_batch(messages)
-            except MalformedError as error:
-                self._blame(messages, error)
-                continue
-            if batch:
-                self.spills.append(Path(f"{self.stem}-{len(self.spills)}"))
-                batch.save(self.spills[-1])
-                self.attributes |= batch.attributes
-                self.sizes += batch.sizes
+    def _spill_batch(self, items: list[SpanItem]) -> None:
+        self._spill_zipkin_rows([item for item in items if isinstance(item, ZipkinRow)])
+        self._spill_messages([item for item in items if isinstance(item, OtlpMessage)])
+
+    def _spill_zipkin_rows(self, rows: list[ZipkinRow]) -> None:
+        if not rows:
             return
+        frame = pl.DataFrame([vars(row) for row in rows])
+        hashes = digest_keys(frame.select("trace_id"))[:, 0] >> np.uint64(32)
+        path = Path(f"{self.prefix}-rows-{len(self.zipkin_spills)}")
+        self.zipkin_spills.append(spill_table(frame.drop("trace_id"), path, hashes))
 
-    def _blame(self, messages: list[Message], error: MalformedError) -> None:
-        """Find the first that is at fault."""
-        for half in (messages[: len(messages) // 2], messages[len(messages) // 2 :]):
+    def _spill_messages(self, messages: list[OtlpMessage]) -> None:
+        """Validate and spill messages. If one is malformed, try again without its file."""
+        while True:
+            messages = [message for message in messages if message.file_number not in self.failures]
+            if not messages:
+                return
             try:
-                if 0 < len(half) < len(messages):
-                    checked_batch(half)
-            except MalformedError as own:
-                return self._blame(half, own)
-        if messages[0].number != messages[-1].number:
-            raise CormelError(f"The input {error}.")
-        self.damaged[messages[-1].number] = f"{error}, at {messages[-1].where()}", BadFileError
+                batch = validate_messages(messages)
+                break
+            except MalformedError as error:
+                self._record_malformed(messages, error)
+        if batch:
+            prefix = Path(f"{self.prefix}-{len(self.spill_prefixes)}")
+            batch.save(prefix)
+            self.spill_prefixes.append(prefix)
+            self.attributes |= batch.attributes
+            self.sizes += batch.sizes
 
-
-def scatter(naming: Naming, skip_damaged: bool, job: tuple[list[Share], Path]) -> Scattered:
-    shares, found = job[0], Scattered(job[1])
-
-    def items() -> Iterable[Message | ZipkinRow]:
-        for share in shares:
-            reader = Reader(share, naming)
-            try:
-                for item in reader.read():
-                    if share.number in found.damaged:
-                        break
-                    yield item
-            except wrappings.TruncatedError as error:
-                found.unfinished[share.number] = error.cause
-            except BadFileError as error:
-                found.damaged.setdefault(share.number, (error.cause, type(error)))
-            found.warnings += [(share.number, warning) for warning in reader.warnings]
-            found.pages += [(share.number, page) for page in reader.pages]
-            found.forms.setdefault(share.number, set()).update(reader.forms)
-            found.other_signals[share.number] += reader.other_signals
-
-    found.add(items())
-    for share in shares:
-        cause, kind = found.damaged.get(share.number, ("", None))
-        if kind is BadFileError and not skip_damaged:
-            raise BadFileError(share.file.path, cause)
-        if share.number in found.unfinished and not skip_damaged:
-            advice = "With --skip-damaged, any whole messages before the cut are read"
-            raise BadFileError(share.file.path, f"{found.unfinished[share.number]}. {advice}")
-    return found
-
-
-def scatter_zipkin(damaged: frozenset[int], job: RangeJob[str]) -> Scattered:
-    """Make spans of the rows of a range of traces."""
-    rows = pl.concat(read_range(job)).filter(~pl.col("number").is_in(damaged))
-    found, by_file = Scattered(job.stem), defaultdict(list)
-    for number, span in from_zipkin(rows.select("number", "text").iter_rows()):
-        by_file[number].append(span)
-
-    def messages() -> Iterable[Message]:
-        for number, spans in by_file.items():
-            for at in range(0, len(spans), _SPANS_PER_MESSAGE):
+    def _record_malformed(self, messages: list[OtlpMessage], error: MalformedError) -> None:
+        """Find the first malformed message by bisection, and record its file as damaged."""
+        if len(messages) > 1:
+            middle = len(messages) // 2
+            for half in (messages[:middle], messages[middle:]):
                 try:
-                    (own,) = encode([{"resourceSpans": spans[at : at + _SPANS_PER_MESSAGE]}])
-                except JsonError as error:
-                    found.damaged[number] = f"has a Zipkin span that {error.cause}", BadFileError
-                    break
-                yield Message(number, own, lambda: "one of its spans")
+                    validate_messages(half)
+                except MalformedError as error_in_half:
+                    self._record_malformed(half, error_in_half)
+                    return
+        # Either one message is left, or the messages break a limit only together.
+        last = messages[-1]
+        if messages[0].file_number != last.file_number:
+            raise CormelError(f"The input {error}.")
+        self.failures[last.file_number] = FileFailure(f"{error}, at {last.locate()}")
 
-    found.add(messages())
-    return found
+
+def shuffle_splits(
+    column_mapping: ColumnMapping, skip_damaged: bool, job: ShuffleJob
+) -> ShuffleOutput:
+    """Read the job's splits and spill their spans. Without `skip_damaged`, any damage raises."""
+    output = ShuffleOutput(job.prefix)
+    output.spill_all(
+        item for split in job.splits for item in _read_split(split, column_mapping, output)
+    )
+    if skip_damaged:
+        return output
+    for split in job.splits:
+        failure = output.failures.get(split.file_number)
+        if failure and failure.is_damage:
+            raise BadFileError(split.file.path, failure.cause)
+        if split.file_number in output.truncated:
+            advice = "With --skip-damaged, any whole messages before the cut are read"
+            raise BadFileError(split.file.path, f"{output.truncated[split.file_number]}. {advice}")
+    return output
+
+
+def shuffle_zipkin_rows(failed_files: frozenset[int], job: RangeJob[str]) -> ShuffleOutput:
+    """Merge the Zipkin rows of a range of traces into spans, and spill those."""
+    rows = pl.concat(read_range(job)).filter(~pl.col("file_number").is_in(failed_files))
+    spans_by_file = defaultdict(list)
+    for file_number, span in from_zipkin(rows.select("file_number", "text").iter_rows()):
+        spans_by_file[file_number].append(span)
+    output = ShuffleOutput(job.stem)
+    output.spill_all(
+        message
+        for file_number, spans in spans_by_file.items()
+        for message in _encode_zipkin_spans(file_number, spans, output)
+    )
+    return output
+
+
+def _read_split(
+    split: SpanSplit, column_mapping: ColumnMapping, output: ShuffleOutput
+) -> Iterator[SpanItem]:
+    """Yield a split's items until its file fails, and record all else about it in `output`."""
+    file_number = split.file_number
+    reader = SplitReader(split, column_mapping)
+    try:
+        for item in reader.read():
+            if file_number in output.failures:
+                break
+            yield item
+    except framing.TruncatedError as error:
+        output.truncated[file_number] = error.cause
+    except BadFileError as error:
+        failure = FileFailure(error.cause, is_damage=not isinstance(error, NoSpansError))
+        output.failures.setdefault(file_number, failure)
+    output.warnings += [(file_number, warning) for warning in reader.warnings]
+    output.pages += [(file_number, page) for page in reader.pages]
+    output.forms.setdefault(file_number, set()).update(reader.forms)
+    output.other_signals[file_number] += reader.other_signals
+
+
+def _encode_zipkin_spans(
+    file_number: int, spans: list[JsonObject], output: ShuffleOutput
+) -> Iterator[OtlpMessage]:
+    for first in range(0, len(spans), _SPANS_PER_MESSAGE):
+        try:
+            (protobuf,) = encode([{"resourceSpans": spans[first : first + _SPANS_PER_MESSAGE]}])
+        except JsonError as error:
+            output.failures[file_number] = FileFailure(f"has a Zipkin span that {error.cause}")
+            return
+        yield OtlpMessage(file_number, protobuf, lambda: "one of its spans")

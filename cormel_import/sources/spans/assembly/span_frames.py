@@ -1,4 +1,9 @@
-"""The spans of a range of traces as frames: each once, with its parent and all its properties."""
+"""Decode span records into data frames: first their headers, and then all their properties.
+
+A span's *header* is the few fields that place it in its trace (`SPAN_HEADER` in `structure.py`).
+Headers are cheap to read, and are enough to drop repeated spans and to find parents. Attributes,
+events and links are decoded only for the spans that need them.
+"""
 
 import json
 from collections.abc import Iterator
@@ -14,8 +19,13 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.attributes import read_attributes
 from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS
 from cormel_import.formats.otlp.wire import Messages, read_messages, view_slices
-from cormel_import.sources.spans.assembly.records import Records
-from cormel_import.sources.spans.assembly.structure import DURATION, RAN_ON, START, linked
+from cormel_import.sources.spans.assembly.records import SpanRecords
+from cormel_import.sources.spans.assembly.structure import (
+    DURATION_NS,
+    RESOURCE_DIGEST,
+    START_NS,
+    link_spans,
+)
 from cormel_import.sources.spans.model import (
     EVENT,
     KEYS,
@@ -25,204 +35,255 @@ from cormel_import.sources.spans.model import (
     PROPERTIES,
     SPAN,
     TIME,
-    column_of,
+    attribute_column_name,
 )
-from cormel_import.sources.spans.readers.otlp_json import LONGEST_WITHOUT_START
+from cormel_import.sources.spans.readers.otlp_json import MAX_DURATION_WITHOUT_START
 
-# A span's row among the records; and for an event or a link, the row of its span.
-RECORD, SPAN_ROW = ":record", ":span row"
-# How many of each a span has.
-EVENTS_HELD, LINKS_HELD = ":events", ":links"
-# These follow from a span's place in its trace, and not from the span alone.
-PLACED = ("spanId", "parentSpanId", "selfMs")
+# A column whose name starts with a colon is a working column, and never becomes a property.
+# A span's row among the records.
+RECORD_ROW = ":record"
+# For an event or a link, the row of its span.
+SPAN_ROW = ":span row"
+# How many events and links a span has.
+NUM_EVENTS = ":events"
+NUM_LINKS = ":links"
 
 _CONTENT = ":content"
-_ID = ("traceId", "spanId")
-_KINDS = pl.Series([None, *SPAN_KINDS[1:], None], dtype=pl.String)
+_SPAN_KEY = ("traceId", "spanId")
+# A fingerprint omits these. They are in the header, or depend on the rest of the trace.
+_NOT_IN_FINGERPRINT = ("spanId", "parentSpanId", "selfMs", "start", "durationMs")
+# The name of each kind by its number. An unspecified kind is null, and so is any unknown one.
+_KIND_NAMES = pl.Series([None, *SPAN_KINDS[1:], None], dtype=pl.String)
+_HEX_DIGITS_PER_WORD = 16
+
+# A node's or a relationship's properties by name.
+PropertyMap = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Assembled:
-    """`spans` has an OUTLINE and a RECORD for each. `repeats` counts the records left out."""
+class AssembledSpans:
+    """Holds distinct spans, with the records from which the rest of them can be decoded."""
 
-    records: Records
+    records: SpanRecords
+    # The header and the RECORD_ROW of each span.
     spans: pl.DataFrame
+    # The number of records that were dropped as repeats.
     repeats: int = 0
 
     def messages(self) -> Messages:
-        return self.records.take(self.spans[RECORD].to_numpy()).spans()
+        """Parse the protobuf of the spans, in their order in `spans`."""
+        return self.records.take(self.spans[RECORD_ROW].to_numpy()).spans()
 
-    def only(self, spans: pl.DataFrame) -> "Assembled":
+    def with_spans(self, spans: pl.DataFrame) -> "AssembledSpans":
+        """Return the same records with another frame of spans, such as a subset."""
         return replace(self, spans=spans)
 
 
 @dataclass(frozen=True)
-class Described:
-    """The properties of some spans, and of their events and links, which have a SPAN_ROW."""
+class SpanProperties:
+    """Holds the properties of some spans, and of their events and links, which have a SPAN_ROW."""
 
     spans: pl.DataFrame
     events: pl.DataFrame
     links: pl.DataFrame
 
 
-def assemble(records: Records) -> Assembled:
-    """The spans are `linked`."""
-    found = distinct(records)
-    return found.only(linked(found.spans))
+def assemble(records: SpanRecords) -> AssembledSpans:
+    """Drop repeated spans, and link each of the others to its parent and its trace."""
+    distinct = deduplicate(records)
+    return distinct.with_spans(link_spans(distinct.spans))
 
 
-def distinct(records: Records) -> Assembled:
-    """Of different spans with one id, the later ones get a suffix; a client comes first."""
-    spans = outlines(records)
-    is_twin = spans.select(pl.struct(_ID).is_duplicated()).to_series()
-    if not is_twin.any():
-        return Assembled(records, spans)
-    bodies = view_slices(records.data, records.places(0, 2), pa.binary_view())
-    twins = spans.with_columns(bodies.alias(_CONTENT)).filter(is_twin)
-    twins = twins.unique([_CONTENT, RAN_ON], keep="first", maintain_order=True).drop(_CONTENT)
-    # Other bytes may still say the same, in another order.
-    alike = pl.struct(pl.exclude(RECORD)).is_duplicated()
-    doubtful = Assembled(records, twins.filter(alike))
-    contents = [content(*own) for own in as_properties(describe(doubtful))]
-    twins = pl.concat(
-        [
-            twins.filter(~alike).with_columns(pl.lit("").alias(_CONTENT)),
-            doubtful.spans.with_columns(pl.Series(_CONTENT, contents, pl.String)),
-        ]
+def deduplicate(records: SpanRecords) -> AssembledSpans:
+    """Drop repeated spans. Of different spans with one id, all but the first get a suffix.
+
+    A client comes first, and then the earliest span.
+    """
+    spans = read_headers(records)
+    shares_id = spans.select(pl.struct(_SPAN_KEY).is_duplicated()).to_series()
+    if not shares_id.any():
+        return AssembledSpans(records, spans)
+    # Most repeats have exactly the same bytes.
+    bodies = view_slices(records.data, records.part_slices(0, 2), pa.binary_view())
+    clashing = spans.with_columns(bodies.alias(_CONTENT)).filter(shares_id)
+    clashing = clashing.unique([_CONTENT, RESOURCE_DIGEST], keep="first", maintain_order=True)
+    # Different bytes may still say the same in another order, which a fingerprint shows.
+    clashing = _add_fingerprints(records, clashing.drop(_CONTENT))
+    clashing = clashing.unique(pl.selectors.exclude(RECORD_ROW), keep="first", maintain_order=True)
+    # All other columns break ties, so that suffixes do not depend on the order of the input.
+    order = [pl.col("kind").ne_missing("client"), START_NS, pl.exclude(RECORD_ROW, START_NS)]
+    clashing = clashing.sort(order, nulls_last=True).drop(_CONTENT)
+    occurrence = pl.col(RECORD_ROW).cum_count().over(_SPAN_KEY)
+    clashing = clashing.with_columns(spanId=suffixed_span_id(occurrence))
+    kept = pl.concat([spans.filter(~shares_id), clashing])
+    return AssembledSpans(records, kept, repeats=len(spans) - len(kept))
+
+
+def suffixed_span_id(occurrence: pl.Expr) -> pl.Expr:
+    """Return `spanId` with `~2` for the second span that has the id, `~3` for the third, etc."""
+    return (
+        pl.when(occurrence > 1).then(pl.format("{}~{}", "spanId", occurrence)).otherwise("spanId")
     )
-    order = [pl.col("kind").ne_missing("client"), START, pl.exclude(RECORD, START)]
-    twins = twins.unique(pl.selectors.exclude(RECORD), keep="first", maintain_order=True)
-    twins = twins.sort(order, nulls_last=True).drop(_CONTENT)
-    twins = twins.with_columns(spanId=with_suffix(pl.col(RECORD).cum_count().over(_ID)))
-    kept = pl.concat([spans.filter(~is_twin), twins])
-    return Assembled(records, kept, len(spans) - len(kept))
 
 
-def with_suffix(turn: pl.Expr) -> pl.Expr:
-    return pl.when(turn > 1).then(pl.format("{}~{}", "spanId", turn)).otherwise("spanId")
-
-
-def outlines(records: Records) -> pl.DataFrame:
+def read_headers(records: SpanRecords) -> pl.DataFrame:
+    """Return each record's header, with its RECORD_ROW and its numbers of events and links."""
     spans = records.spans()
     status = read_messages(records.data, spans.fields["status"], "Status")
-    start, end = (spans.fields[f"{own}TimeUnixNano"] for own in ("start", "end"))
-    has_duration = (end > 0) & ((start > 0) | (end < LONGEST_WITHOUT_START))
-    parents = spans.ids("parentSpanId", 1)
-    is_failed = (status.fields["code"] == ERROR) | (records.heads["says_error"] > 0)
+    start = spans.fields["startTimeUnixNano"]
+    end = spans.fields["endTimeUnixNano"]
+    has_duration = (end > 0) & ((start > 0) | (end < MAX_DURATION_WITHOUT_START))
+    parent_ids = spans.ids("parentSpanId", 1)
+    is_failed = (status.fields["code"] == ERROR) | (records.metadata["has_error_attribute"] > 0)
     return pl.select(
         as_hex(spans.ids("traceId", 2)).alias("traceId"),
         as_hex(spans.ids("spanId", 1)).alias("spanId"),
-        _where(parents[:, 0] > 0, as_hex(parents)).alias("parentSpanId"),
+        _null_unless(parent_ids[:, 0] > 0, as_hex(parent_ids)).alias("parentSpanId"),
         records.services().alias("service"),
         spans.text("name"),
-        _KINDS.gather(np.clip(spans.fields["kind"], 0, len(SPAN_KINDS))).alias("kind"),
-        as_hex(records.heads["resource"]).alias(RAN_ON),
-        _where(start > 0, pl.Series(start)).alias(START),
-        _where(has_duration, pl.Series(end - start)).alias(DURATION),
+        _KIND_NAMES.gather(np.clip(spans.fields["kind"], 0, len(SPAN_KINDS))).alias("kind"),
+        as_hex(records.metadata["resource"]).alias(RESOURCE_DIGEST),
+        _null_unless(start > 0, pl.Series(start)).alias(START_NS),
+        _null_unless(has_duration, pl.Series(end - start)).alias(DURATION_NS),
         pl.Series("failed", is_failed),
-        pl.Series(RECORD, np.arange(len(records))),
-        *(
-            pl.Series(column, np.bincount(spans.items[name].owners, minlength=len(records)))
-            for name, column in (("events", EVENTS_HELD), ("links", LINKS_HELD))
-        ),
+        pl.Series(RECORD_ROW, np.arange(len(records))),
+        pl.Series(NUM_EVENTS, np.bincount(spans.items["events"].owners, minlength=len(records))),
+        pl.Series(NUM_LINKS, np.bincount(spans.items["links"].owners, minlength=len(records))),
     )
 
 
-def describe(found: Assembled) -> Described:
-    spans = found.messages()
+def read_properties(assembled: AssembledSpans) -> SpanProperties:
+    """Decode all the properties of the spans, and of their events and links."""
+    spans = assembled.messages()
     message = read_messages(spans.data, spans.fields["status"], "Status").text("message")
-    own = found.spans.with_columns(statusMessage=pl.when(message != "").then(message))
-    own = own.select(name for name in (*KEYS[SPAN], *PROPERTIES[SPAN]) if name in own)
-    events = read_messages(spans.data, spans.items["events"].slices, "Event")
-    time = events.fields["timeUnixNano"]
-    event_rows = pl.select(
-        pl.Series(SPAN_ROW, spans.items["events"].owners),
-        name=pl.when(events.text("name") != "").then(events.text("name")),
-        time=_where(time > 0, pl.Series(time)).cast(TIME),
-    )
-    links = links_of(spans)
-    return Described(
-        pl.DataFrame([*own, *_listed(links, len(own)), *_attributes(spans, SPAN)]),
-        event_rows.hstack(_attributes(events, EVENT)),
-        links,
-    )
+    headers = assembled.spans.with_columns(statusMessage=pl.when(message != "").then(message))
+    built_in = headers.select(name for name in (*KEYS[SPAN], *PROPERTIES[SPAN]) if name in headers)
+    links = read_links(spans)
+    span_columns = [
+        *built_in,
+        *_link_columns(links, len(built_in)),
+        *_attribute_columns(spans, SPAN),
+    ]
+    return SpanProperties(pl.DataFrame(span_columns), _read_events(spans), links)
 
 
-def links_of(spans: Messages) -> pl.DataFrame:
+def read_links(spans: Messages) -> pl.DataFrame:
+    """Return the spans' links: SPAN_ROW, the target's ids, the trace state and the attributes."""
     links = read_messages(spans.data, spans.items["links"].slices, "Link")
-    ends = {"traceId": as_hex(links.ids("traceId", 2)), "spanId": as_hex(links.ids("spanId", 1))}
-    rows = pl.DataFrame({SPAN_ROW: spans.items["links"].owners, **ends})
-    return rows.hstack([links.text("traceState"), *_attributes(links, LINKS_TO)])
+    rows = pl.DataFrame(
+        {
+            SPAN_ROW: spans.items["links"].owners,
+            "traceId": as_hex(links.ids("traceId", 2)),
+            "spanId": as_hex(links.ids("spanId", 1)),
+        }
+    )
+    return rows.hstack([links.text("traceState"), *_attribute_columns(links, LINKS_TO)])
 
 
-def as_properties(found: Described) -> Iterator[tuple[dict[str, Any], list[dict[str, Any]]]]:
-    """Those of each span, with those of its events. Times are nanoseconds."""
-    events: list[list[dict[str, Any]]] = [[] for _ in range(len(found.spans))]
-    for row, own in zip(found.events[SPAN_ROW], as_dicts(found.events.drop(SPAN_ROW)), strict=True):
-        events[row].append(own)
-    return zip(as_dicts(found.spans), events, strict=True)
+def iter_property_maps(
+    properties: SpanProperties,
+) -> Iterator[tuple[PropertyMap, list[PropertyMap]]]:
+    """Yield the properties of each span, with those of its events. Times are nanoseconds."""
+    events_by_span: list[list[PropertyMap]] = [[] for _ in range(len(properties.spans))]
+    events = as_property_maps(properties.events.drop(SPAN_ROW))
+    for span_row, event in zip(properties.events[SPAN_ROW], events, strict=True):
+        events_by_span[span_row].append(event)
+    return zip(as_property_maps(properties.spans), events_by_span, strict=True)
 
 
-def content(span: dict[str, Any], events: list[dict[str, Any]]) -> str:
-    """With their outlines, this tells whether two spans would be the same in the graph."""
+def as_property_maps(rows: pl.DataFrame) -> list[PropertyMap]:
+    """Return each row's values that are not null, by property name. Times are nanoseconds."""
+    maps: list[PropertyMap] = [{} for _ in range(len(rows))]
+    for column in rows:
+        name = name_of(column.name)
+        values = column.drop_nulls()
+        if column.dtype == TIME:
+            values = values.to_physical()
+        for row, value in zip(column.is_not_null().arg_true(), values.to_list(), strict=True):
+            maps[row][name] = value
+    return maps
 
-    def spelt(values: dict[str, Any]) -> str:
-        return json.dumps(values, sort_keys=True, default=_from_bytes)
 
-    own = {n: v for n, v in span.items() if n not in (*PLACED, "start", "durationMs")}
-    return "\n".join([spelt(own), *sorted(map(spelt, events))])
+def fingerprint(span: PropertyMap, events: list[PropertyMap]) -> str:
+    """Return text that is equal for two spans with equal headers if they are one in the graph."""
+
+    def as_json(properties: PropertyMap) -> str:
+        return json.dumps(properties, sort_keys=True, default=_bytes_as_json)
+
+    content = {name: value for name, value in span.items() if name not in _NOT_IN_FINGERPRINT}
+    return "\n".join([as_json(content), *sorted(map(as_json, events))])
+
+
+def parse_link_attributes(link_json: str) -> PropertyMap:
+    """Return the attributes in one item of a span's LINKS property."""
+    attributes = json.loads(link_json).get("attributes", {})
+    return {
+        name: bytes.fromhex(value["hex"]) if isinstance(value, dict) else value
+        for name, value in attributes.items()
+    }
 
 
 def as_hex(words: Any) -> pl.Series:
-    text, width = words.astype(">u8").tobytes().hex().encode(), 16 * words.shape[1]
-    buffers = [None, pa.py_buffer(np.arange(len(words) + 1) * width), pa.py_buffer(text)]
+    """Format each row of 64-bit words as hex text, with the most significant digit first."""
+    text = words.astype(">u8").tobytes().hex().encode()
+    offsets = np.arange(len(words) + 1) * (_HEX_DIGITS_PER_WORD * words.shape[1])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(text)]
     return pl.Series(pa.Array.from_buffers(pa.large_string(), len(words), buffers))
 
 
-def link_properties(text: str) -> dict[str, Any]:
-    """Of an item of LINKS."""
-    attributes = json.loads(text).get("attributes", {})
-    return {n: bytes.fromhex(v["hex"]) if isinstance(v, dict) else v for n, v in attributes.items()}
+def _add_fingerprints(records: SpanRecords, spans: pl.DataFrame) -> pl.DataFrame:
+    """Add the column _CONTENT. It is empty for a span that its header already tells apart."""
+    shares_header = pl.struct(pl.exclude(RECORD_ROW)).is_duplicated()
+    ambiguous = spans.filter(shares_header)
+    properties = read_properties(AssembledSpans(records, ambiguous))
+    fingerprints = [fingerprint(span, events) for span, events in iter_property_maps(properties)]
+    return pl.concat(
+        [
+            spans.filter(~shares_header).with_columns(pl.lit("").alias(_CONTENT)),
+            ambiguous.with_columns(pl.Series(_CONTENT, fingerprints, pl.String)),
+        ]
+    )
 
 
-def _from_bytes(value: Any) -> dict[str, str]:
+def _read_events(spans: Messages) -> pl.DataFrame:
+    events = read_messages(spans.data, spans.items["events"].slices, "Event")
+    names = events.text("name")
+    times = events.fields["timeUnixNano"]
+    rows = pl.select(
+        pl.Series(SPAN_ROW, spans.items["events"].owners),
+        name=pl.when(names != "").then(names),
+        time=_null_unless(times > 0, pl.Series(times)).cast(TIME),
+    )
+    return rows.hstack(_attribute_columns(events, EVENT))
+
+
+def _attribute_columns(messages: Messages, owner: str) -> list[pl.Series]:
+    attributes = read_attributes(messages.data, messages.items["attributes"])
+    # Spans, events and links all have this field, so its length is their number.
+    row_count = len(messages.fields["droppedAttributesCount"])
+    return attributes.columns(row_count, partial(attribute_column_name, owner))
+
+
+def _link_columns(links: pl.DataFrame, span_count: int) -> list[pl.Series]:
+    """Return the spans' LINKS and LINK_COUNT properties, or no columns if there are no links."""
+    if links.is_empty():
+        return []
+    targets = links.select("traceId", "spanId", "traceState")
+    attribute_maps = as_property_maps(links.drop(SPAN_ROW, *targets.columns))
+    texts = []
+    for target, attributes in zip(targets.to_dicts(), attribute_maps, strict=True):
+        fields = target | {"attributes": attributes}
+        non_empty = {name: value for name, value in fields.items() if value}
+        texts.append(json.dumps(non_empty, ensure_ascii=False, default=_bytes_as_json))
+    texts_by_span = links.select(SPAN_ROW, pl.Series(LINKS, texts)).group_by(SPAN_ROW).agg(LINKS)
+    all_spans = pl.DataFrame({SPAN_ROW: np.arange(span_count)})
+    column = all_spans.join(texts_by_span, on=SPAN_ROW, how="left", maintain_order="left")[LINKS]
+    return [column, column.list.len().cast(pl.Int64).alias(LINK_COUNT)]
+
+
+def _bytes_as_json(value: Any) -> dict[str, str]:
     return {"hex": bytes(value).hex()}
 
 
-def _where(is_given: Any, values: pl.Series) -> pl.Expr:
-    return pl.when(pl.Series(is_given)).then(values)
-
-
-def _attributes(owners: Messages, label: str) -> list[pl.Series]:
-    found = read_attributes(owners.data, owners.items["attributes"])
-    return found.columns(len(owners.fields["droppedAttributesCount"]), partial(column_of, label))
-
-
-def as_dicts(rows: pl.DataFrame) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = [{} for _ in range(len(rows))]
-    for column in rows:
-        name, values = name_of(column.name), column.drop_nulls()
-        values = values.to_physical() if column.dtype == TIME else values
-        for row, value in zip(column.is_not_null().arg_true(), values.to_list(), strict=True):
-            found[row][name] = value
-    return found
-
-
-def _listed(links: pl.DataFrame, count: int) -> list[pl.Series]:
-    if links.is_empty():
-        return []
-    ends = links.select("traceId", "spanId", "traceState")
-    texts = [
-        json.dumps(
-            {name: value for name, value in (own | {"attributes": attributes}).items() if value},
-            ensure_ascii=False,
-            default=_from_bytes,
-        )
-        for own, attributes in zip(
-            ends.to_dicts(), as_dicts(links.drop(SPAN_ROW, *ends.columns)), strict=True
-        )
-    ]
-    lists = links.select(SPAN_ROW, pl.Series(LINKS, texts)).group_by(SPAN_ROW).agg(LINKS)
-    rows = pl.DataFrame({SPAN_ROW: np.arange(count)})
-    own = rows.join(lists, on=SPAN_ROW, how="left", maintain_order="left")[LINKS]
-    return [own, own.list.len().cast(pl.Int64).alias(LINK_COUNT)]
+def _null_unless(condition: Any, values: pl.Series) -> pl.Expr:
+    return pl.when(pl.Series(condition)).then(values)

@@ -1,6 +1,9 @@
-"""What follows from a trace's spans: each one's parent and own time, the trace, and its calls.
+"""Derive the structure of traces from span headers: parents, self times, totals and service calls.
 
-A load and an append both go through here, so they give the same graph.
+A span's *self time* is its duration, less the time in which any of its children runs. Different
+spans may have been reported with the same id. All but one of those have a *suffix* such as `~2`.
+
+A load and an append both go through this module, so they give the same graph.
 """
 
 from typing import Any
@@ -13,151 +16,223 @@ from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 from cormel_import.sources.spans.model import TIME
 
-# Nanoseconds; the digest of a span's resource; and the rows of its parent, or -1, and of its trace.
-START, DURATION = ":start", ":duration"
-RAN_ON, PARENT_ROW, TRACE_ROW = ":resource", ":parent row", ":trace row"
-# All that is needed of a span here. Its `spanId` may have a suffix.
+# A column whose name starts with a colon is a working column, and never becomes a property.
+START_NS = ":start"
+DURATION_NS = ":duration"
+RESOURCE_DIGEST = ":resource"
+# The row of a span's parent, or -1 if that is not loaded; and the number of its trace.
+PARENT_ROW = ":parent row"
+TRACE_ROW = ":trace row"
+
+# A span's header is all that this module needs of it.
 OUTLINE = pl.Schema(
-    dict.fromkeys(("traceId", "spanId", "parentSpanId", "service", "name", "kind"), pl.String())
-    | {RAN_ON: pl.String(), START: pl.Int64(), DURATION: pl.Int64(), "failed": pl.Boolean()}
+    {
+        "traceId": pl.String(),
+        "spanId": pl.String(),
+        "parentSpanId": pl.String(),
+        "service": pl.String(),
+        "name": pl.String(),
+        "kind": pl.String(),
+        RESOURCE_DIGEST: pl.String(),
+        START_NS: pl.Int64(),
+        DURATION_NS: pl.Int64(),
+        "failed": pl.Boolean(),
+    }
 )
 
-_ROW, _OWN, _ASKED = ":own row", ":own id", ":asked id"
+_ROW = ":row"
+# A span's id and its parent's id as they were reported, without any suffix.
+_BASE_ID = ":base id"
+_BASE_PARENT_ID = ":base parent id"
+_SPAN_ID_DIGITS = 16
 
 
-def written_id(ids: pl.Expr) -> pl.Expr:
-    return ids.str.head(16)
+def strip_suffix(span_ids: pl.Expr) -> pl.Expr:
+    """Return span ids as they were reported."""
+    return span_ids.str.head(_SPAN_ID_DIGITS)
 
 
-def linked(spans: pl.DataFrame) -> pl.DataFrame:
-    """By trace and start, with their rows, times and `selfMs`. `parentSpanId` gets its suffix."""
-    spans = spans.sort("traceId", START, "spanId", nulls_last=True)
-    parents = _without_cycles(_parents(spans))
-    own, has_parent = spans[DURATION].fill_null(0).to_numpy().copy(), pl.Series(parents >= 0)
-    starts = spans[START].fill_null(0).to_numpy()
-    _subtract_children(parents, starts, starts + np.where(starts > 0, own, 0), starts.copy(), own)
-    parent_ids = pl.when(has_parent).then(spans["spanId"].gather(np.maximum(parents, 0)))
+def link_spans(spans: pl.DataFrame) -> pl.DataFrame:
+    """Sort spans by trace and start, and add PARENT_ROW, TRACE_ROW and the properties for times.
+
+    A `parentSpanId` gets the suffix that the parent has.
+    """
+    spans = spans.sort("traceId", START_NS, "spanId", nulls_last=True)
+    parents = _break_cycles(_find_parents(spans))
+    self_times = _self_times(spans, parents)
+    parent_ids = spans["spanId"].gather(np.maximum(parents, 0))
     return spans.with_columns(
         pl.Series(PARENT_ROW, parents),
         pl.col("traceId").rle_id().cast(pl.Int64).alias(TRACE_ROW),
-        parentSpanId=parent_ids.otherwise("parentSpanId"),
-        start=pl.col(START).cast(TIME),
-        durationMs=_milliseconds(spans[DURATION]),
-        selfMs=pl.when(pl.col(DURATION).is_not_null()).then(_milliseconds(pl.Series(own))),
+        parentSpanId=pl.when(pl.Series(parents >= 0)).then(parent_ids).otherwise("parentSpanId"),
+        start=pl.col(START_NS).cast(TIME),
+        durationMs=_to_milliseconds(spans[DURATION_NS]),
+        selfMs=pl.when(pl.col(DURATION_NS).is_not_null()).then(_to_milliseconds(self_times)),
     )
 
 
-def traces_of(spans: pl.DataFrame) -> pl.DataFrame:
-    """A row for each TRACE_ROW. Of several roots, the first gives the service and the name."""
-    is_top, is_root = pl.col(PARENT_ROW) < 0, pl.col("parentSpanId").is_null()
+def aggregate_traces(spans: pl.DataFrame) -> pl.DataFrame:
+    """Return the properties of each trace of these linked spans, in the order of TRACE_ROW.
+
+    The first root gives a trace its service and name. A trace is complete if it has no *orphan*,
+    which is a span that names a parent that is not loaded.
+    """
+    is_root = pl.col("parentSpanId").is_null()
+    row = pl.int_range(pl.len())
     rows = spans.select(
-        *(TRACE_ROW, "failed", START),
-        row=pl.int_range(pl.len()),
-        root=pl.when(is_root).then(pl.int_range(pl.len())),
-        is_loose=is_top & ~is_root,
-        end=pl.col(START) + pl.col(DURATION),
+        TRACE_ROW,
+        "failed",
+        START_NS,
+        first_row=row,
+        root_row=pl.when(is_root).then(row),
+        has_orphan=(pl.col(PARENT_ROW) < 0) & ~is_root,
+        end=pl.col(START_NS) + pl.col(DURATION_NS),
     )
-    found = rows.group_by(TRACE_ROW, maintain_order=True).agg(
-        pl.col("row", "root", START).min(),
-        pl.col("end", "failed", "is_loose").max(),
+    traces = rows.group_by(TRACE_ROW, maintain_order=True).agg(
+        pl.col("first_row", "root_row", START_NS).min(),
+        pl.col("end", "failed", "has_orphan").max(),
         spans=pl.len().cast(pl.Int64),
     )
-    return found.select(
-        spans["traceId"].gather(found["row"]),
-        *(spans[name].gather(found["root"]) for name in ("service", "name")),
-        pl.col(START).cast(TIME).alias("start"),
-        _milliseconds(found["end"] - found[START]).alias("durationMs"),
+    return traces.select(
+        spans["traceId"].gather(traces["first_row"]),
+        spans["service"].gather(traces["root_row"]),
+        spans["name"].gather(traces["root_row"]),
+        pl.col(START_NS).cast(TIME).alias("start"),
+        _to_milliseconds(traces["end"] - traces[START_NS]).alias("durationMs"),
         "spans",
         "failed",
-        complete=~pl.col("is_loose"),
+        complete=~pl.col("has_orphan"),
     )
 
 
-def calls_of(spans: pl.DataFrame) -> pl.DataFrame:
-    """For each `caller` and other `service`: the spans there that have a parent in the caller."""
-    below = spans.select(PARENT_ROW, "service", "failed").filter(pl.col(PARENT_ROW) >= 0)
-    calls = below.with_columns(caller=spans["service"].gather(below[PARENT_ROW]))
+def count_service_calls(spans: pl.DataFrame) -> pl.DataFrame:
+    """Count the `calls` from each `caller` to each other `service`, and those that `failed`.
+
+    A call is a linked span whose parent is in another service.
+    """
+    children = spans.select(PARENT_ROW, "service", "failed").filter(pl.col(PARENT_ROW) >= 0)
+    children = children.with_columns(caller=spans["service"].gather(children[PARENT_ROW]))
     return (
-        calls.filter(pl.col("caller") != pl.col("service"))
+        children.filter(pl.col("caller") != pl.col("service"))
         .group_by("caller", "service", maintain_order=True)
         .agg(calls=pl.len().cast(pl.Int64), failed=pl.col("failed").sum().cast(pl.Int64))
     )
 
 
-def depths(parents: Int64Array) -> Int64Array:
-    """1 for a span without a loaded parent."""
-    found, above = np.ones(len(parents), np.int64), parents.copy()
-    while len(rows := np.flatnonzero(above >= 0)):
-        found[rows], above[rows] = found[rows] + found[above[rows]], above[above[rows]]
-    return found
+def compute_depths(parents: Int64Array) -> Int64Array:
+    """Return each span's depth, which is 1 for a span without a loaded parent."""
+    depths = np.ones(len(parents), np.int64)
+    # This is pointer jumping: each round doubles the distance from a span to its `ancestors` entry.
+    ancestors = parents.copy()
+    rows = np.flatnonzero(ancestors >= 0)
+    while len(rows):
+        depths[rows] += depths[ancestors[rows]]
+        ancestors[rows] = ancestors[ancestors[rows]]
+        rows = np.flatnonzero(ancestors >= 0)
+    return depths
 
 
-def _milliseconds(nanoseconds: pl.Series) -> pl.Series:
+def _to_milliseconds(nanoseconds: pl.Series) -> pl.Series:
     # polars would multiply by the inverse, which is not always the nearest double.
     return pl.Series(nanoseconds.to_numpy() / 1e6, nan_to_null=True)
 
 
-def _parents(spans: pl.DataFrame) -> Int64Array:
-    """Of spans with one id, a child takes that on its own resource, else in its own service, a
-    server first; or else the first.
-
-    A server with a client's id and parent is that client's child, as Zipkin's libraries mean it.
-    """
-    ids = spans.select("traceId", "spanId", "kind", "service", RAN_ON).with_row_index(_ROW)
+def _find_parents(spans: pl.DataFrame) -> Int64Array:
+    """Return the row of each span's parent, or -1."""
+    ids = spans.select("traceId", "spanId", "kind", "service", RESOURCE_DIGEST).with_row_index(_ROW)
     ids = ids.with_columns(
-        written_id(pl.col("spanId")).alias(_OWN),
-        written_id(pl.lit(spans["parentSpanId"])).alias(_ASKED),
+        strip_suffix(pl.col("spanId")).alias(_BASE_ID),
+        strip_suffix(pl.lit(spans["parentSpanId"])).alias(_BASE_PARENT_ID),
     )
+    has_suffixes = (ids["spanId"] != ids[_BASE_ID]).any()
+    if has_suffixes:
+        parents = _choose_among_shared_ids(ids)
+    else:
+        parents = _look_up(ids, _BASE_PARENT_ID, ids.select("traceId", _BASE_ID, _ROW))[_ROW]
+    return parents.cast(pl.Int64).fill_null(-1).to_numpy().copy()
 
-    def found(among: pl.DataFrame, by: str, *more: str) -> pl.DataFrame:
-        return ids.select("traceId", pl.col(by).alias(_OWN), *more).join(
-            among, on=["traceId", _OWN, *more], how="left", maintain_order="left"
-        )
 
-    def firsts(among: pl.DataFrame, kind: str, *more: str) -> pl.DataFrame:
-        ordered = among.sort(
-            pl.col("kind").ne_missing(kind), pl.col("spanId").str.len_bytes(), "spanId"
-        )
-        return ordered.unique(["traceId", _OWN, *more], keep="first")
+def _choose_among_shared_ids(ids: pl.DataFrame) -> pl.Series:
+    """Return the row of each span's parent, where several spans may have the parent's id.
 
-    if not (ids["spanId"] != ids[_OWN]).any():
-        parents = found(ids.select("traceId", _OWN, _ROW), _ASKED)[_ROW]
-        return parents.cast(pl.Int64).fill_null(-1).to_numpy().copy()
-    first = firsts(ids, "client")
-    twin = found(first, _OWN)
-    is_shared = (
-        (ids["kind"] == "server")
-        & (twin["kind"] == "client")
-        & (
-            ids[_ASKED].eq_missing(twin[_ASKED])
-            | ids[_ASKED].is_null()
-            | (ids[_ASKED] == ids[_OWN])
-        )
+    A server that has a client's id and parent is that client's child, as Zipkin's libraries mean
+    it. Any other span prefers a parent on its own resource, and then one in its own service, with
+    a server first in both cases. Failing that, it takes the first span with the id.
+    """
+    first_by_id = _first_by_id(ids, "client")
+    first_with_same_id = _look_up(ids, _BASE_ID, first_by_id)
+    parent_id = ids[_BASE_PARENT_ID]
+    has_no_other_parent = (
+        parent_id.eq_missing(first_with_same_id[_BASE_PARENT_ID])
+        | parent_id.is_null()
+        | (parent_id == ids[_BASE_ID])
     )
-    local = [found(firsts(ids, "server", by), _ASKED, by)[_ROW] for by in (RAN_ON, "service")]
-    chosen = pl.coalesce(pl.when(is_shared).then(twin[_ROW]), *local, found(first, _ASKED)[_ROW])
-    return pl.select(chosen.cast(pl.Int64).fill_null(-1)).to_series().to_numpy().copy()
+    is_server_of_client = (
+        (ids["kind"] == "server") & (first_with_same_id["kind"] == "client") & has_no_other_parent
+    )
+    nearby_parents = [
+        _look_up(ids, _BASE_PARENT_ID, _first_by_id(ids, "server", column), column)[_ROW]
+        for column in (RESOURCE_DIGEST, "service")
+    ]
+    parent = pl.coalesce(
+        pl.when(is_server_of_client).then(first_with_same_id[_ROW]),
+        *nearby_parents,
+        _look_up(ids, _BASE_PARENT_ID, first_by_id)[_ROW],
+    )
+    return pl.select(parent).to_series()
 
 
-def _without_cycles(parents: Int64Array) -> Int64Array:
-    """The earliest span of a cycle loses its parent, so that its trace leads to every span."""
-    least = np.arange(len(parents))
-    above = np.where(parents < 0, least, parents)
+def _first_by_id(ids: pl.DataFrame, preferred_kind: str, *extra_keys: str) -> pl.DataFrame:
+    """Keep one span for each id and extra key: of the preferred kind, with the lowest suffix."""
+    is_other_kind = pl.col("kind").ne_missing(preferred_kind)
+    ordered = ids.sort(is_other_kind, pl.col("spanId").str.len_bytes(), "spanId")
+    return ordered.unique(["traceId", _BASE_ID, *extra_keys], keep="first")
+
+
+def _look_up(
+    ids: pl.DataFrame, id_column: str, candidates: pl.DataFrame, *extra_keys: str
+) -> pl.DataFrame:
+    """Return for each span the candidate in its trace that has the id in `id_column`, or nulls."""
+    keys = ids.select("traceId", pl.col(id_column).alias(_BASE_ID), *extra_keys)
+    return keys.join(candidates, on=keys.columns, how="left", maintain_order="left")
+
+
+def _break_cycles(parents: Int64Array) -> Int64Array:
+    """Remove the parent of the earliest span in each cycle, so that a trace reaches every span."""
+    # Pointer jumping takes each span to its root, or into its cycle. `earliest` has the lowest row
+    # on the way.
+    earliest = np.arange(len(parents))
+    ancestors = np.where(parents < 0, earliest, parents)
     for _ in range(len(parents).bit_length() + 1):
-        if (parents[above] < 0).all():
+        if (parents[ancestors] < 0).all():
             return parents
-        least, above = np.minimum(least, least[above]), above[above]
-    parents[least[above[parents[above] >= 0]]] = -1
+        earliest = np.minimum(earliest, earliest[ancestors])
+        ancestors = ancestors[ancestors]
+    in_cycles = ancestors[parents[ancestors] >= 0]
+    parents[earliest[in_cycles]] = -1
     return parents
 
 
+def _self_times(spans: pl.DataFrame, parents: Int64Array) -> pl.Series:
+    """Return self times in nanoseconds. The spans of each trace must be sorted by start."""
+    times = spans[DURATION_NS].fill_null(0).to_numpy().copy()
+    starts = spans[START_NS].fill_null(0).to_numpy()
+    # A span without a start covers no time, so it neither loses any nor takes any from its parent.
+    ends = starts + np.where(starts > 0, times, 0)
+    _subtract_children(parents, starts, ends, starts.copy(), times)
+    return pl.Series(times)
+
+
 @kernel
-def _subtract_children(parents: Any, starts: Any, ends: Any, reached: Any, own: Any) -> None:
-    """Children come in the order of their starts. `reached` is how far they cover each parent."""
+def _subtract_children(
+    parents: Any, starts: Any, ends: Any, covered_until: Any, times: Any
+) -> None:
+    """Subtract from each parent's time the union of its children's intervals within its own."""
     for row in range(len(parents)):
         if parents[row] >= 0:
             parent = u64(parents[row])
-            start, end = max(starts[row], reached[parent]), min(ends[row], ends[parent])
+            start = max(starts[row], covered_until[parent])
+            end = min(ends[row], ends[parent])
             if end > start:
-                own[parent] -= end - start
-                reached[parent] = end
+                times[parent] -= end - start
+                covered_until[parent] = end

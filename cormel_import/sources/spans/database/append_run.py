@@ -8,10 +8,10 @@ from cormel_import.progress import Progress
 from cormel_import.results.diagnostics import diagnostics
 from cormel_import.results.traces import AppendResult, span_count_fields
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions
-from cormel_import.sources.spans.assembly.span_frames import distinct
-from cormel_import.sources.spans.assembly.structure import linked, traces_of
+from cormel_import.sources.spans.assembly.span_frames import deduplicate
+from cormel_import.sources.spans.assembly.structure import aggregate_traces, link_spans
 from cormel_import.sources.spans.database.appender import add_links, add_resources, add_traces
-from cormel_import.sources.spans.model import schema_with
+from cormel_import.sources.spans.model import build_schema
 from cormel_import.sources.spans.source import count_spans
 from cormel_import.sources.trace_files import AppendTarget
 
@@ -21,7 +21,7 @@ def append_partitions(
 ) -> AppendResult:
     """Add the spans that the database lacks. A run that is cut short can be repeated."""
     session = target.session
-    schema = schema_with()
+    schema = build_schema()
     with progress.stage("indexes"):
         create_indexes(session, schema, progress)
     nodes_before, relationships_before = count_graph(session, schema.labels, schema.types)
@@ -29,11 +29,11 @@ def append_partitions(
     new_spans = 0
     try:
         with progress.stage("append", len(partitions.ranges)):
-            for spill_number in range(len(partitions.spills.stems)):
+            for spill_number in range(len(partitions.spills.prefixes)):
                 add_resources(session, partitions.spills.origins(spill_number))
             for buckets in partitions.ranges:
-                assembled = distinct(partitions.spills.read(buckets))
-                counts += count_spans(assembled, traces_of(linked(assembled.spans)))
+                assembled = deduplicate(partitions.spills.read(buckets))
+                counts += count_spans(assembled, aggregate_traces(link_spans(assembled.spans)))
                 new_spans += add_traces(session, assembled, target.batch_size)
                 progress.advance()
             loose_links = add_links(session)

@@ -1,61 +1,70 @@
-"""Add traces to a running database, which may hold some of their spans already.
+"""Add traces to a running database, which may already hold some of their spans.
 
-A transaction takes whole traces, and works out again all that follows from their spans.
+A transaction takes whole traces. It links each trace's stored spans with and without the new ones,
+and writes the difference: a new span can be a stored span's parent, or change its self time.
 """
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import polars as pl
 from neo4j import ManagedTransaction, Session
 
-from cormel_import.graph.tables import END
-from cormel_import.graph.tables import START as FROM
+from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.write_statements import create_relationships, property_maps, unwind
-from cormel_import.sources.spans.assembly.origins import described_resources
+from cormel_import.sources.spans.assembly.origins import resource_nodes
 from cormel_import.sources.spans.assembly.span_frames import (
-    Assembled,
-    as_dicts,
-    as_properties,
-    content,
-    describe,
-    link_properties,
-    with_suffix,
+    AssembledSpans,
+    PropertyMap,
+    as_property_maps,
+    fingerprint,
+    iter_property_maps,
+    parse_link_attributes,
+    read_properties,
+    suffixed_span_id,
 )
 from cormel_import.sources.spans.assembly.structure import (
-    DURATION,
+    DURATION_NS,
     OUTLINE,
     PARENT_ROW,
-    RAN_ON,
-    START,
-    calls_of,
-    linked,
-    traces_of,
-    written_id,
+    RESOURCE_DIGEST,
+    START_NS,
+    aggregate_traces,
+    count_service_calls,
+    link_spans,
+    strip_suffix,
 )
 from cormel_import.sources.spans.database.stored_spans import (
     ELEMENT,
-    Properties,
     read_span_headers,
     read_stored_spans,
 )
 from cormel_import.sources.spans.model import LINK_COUNT, LINKS
 
 # Each span's properties, with those of its events.
-Contents = list[tuple[Properties, list[Properties]]]
+_Contents = list[tuple[PropertyMap, list[PropertyMap]]]
 
 SPANS_PER_TRANSACTION = 10_000
-_NUMBER, _ABOVE, _OWN = ":number", ":above", ":written id"
-_PLACED = ("spanId", "parentSpanId", "durationMs", "selfMs")
-_BY_ELEMENT = "MATCH (s) WHERE elementId(s) = row[0]"
+
+# Working columns: a new span's index in its _Contents; the element id of a span's parent, or of its
+# trace; and a span's id without any suffix.
+_CONTENT_INDEX = ":content index"
+_PARENT_ELEMENT = ":parent element"
+_BASE_ID = ":base id"
+# These properties are known only once a span is linked with the rest of its trace.
+_LINKED_PROPERTIES = ("spanId", "parentSpanId", "durationMs", "selfMs")
+_MATCH_BY_ELEMENT_ID = "MATCH (s) WHERE elementId(s) = row[0]"
 
 
 def add_resources(session: Session, origins: pl.DataFrame) -> None:
-    services = dict(origins.select("digest", "service").rows())
-    rows = [(own, services[own["digest"]]) for own in as_dicts(described_resources(origins))]
+    """Merge the Resource nodes of these origins, and their Service nodes."""
+    service_by_digest = dict(origins.select("digest", "service").rows())
+    rows = [
+        (resource, service_by_digest[resource["digest"]])
+        for resource in as_property_maps(resource_nodes(origins))
+    ]
     cypher = (
         "MERGE (r:Resource {digest: row[0].digest}) ON CREATE SET r += row[0] "
         "MERGE (s:Service {name: row[1]}) MERGE (r)-[:OF]->(s)"
@@ -63,139 +72,186 @@ def add_resources(session: Session, origins: pl.DataFrame) -> None:
     session.execute_write(lambda transaction: unwind(transaction, rows, cypher).consume())
 
 
-def add_traces(session: Session, found: Assembled, batch_size: int) -> int:
-    """`found` is `distinct`, and its resources are there. Return how many spans were new."""
-    spans = found.spans.sort("traceId", pl.col("spanId").str.len_bytes(), "spanId")
-    by_count = pl.col("traceId").rle_id() // batch_size
-    by_size = pl.int_range(pl.len()).min().over("traceId") // SPANS_PER_TRANSACTION
+def add_traces(session: Session, assembled: AssembledSpans, batch_size: int) -> int:
+    """Add deduplicated spans whose resources are already stored, and return how many were new.
+
+    A transaction has at most `batch_size` traces, and about SPANS_PER_TRANSACTION spans.
+    """
+    spans = assembled.spans.sort("traceId", pl.col("spanId").str.len_bytes(), "spanId")
+    batch_by_traces = pl.col("traceId").rle_id() // batch_size
+    batch_by_spans = pl.int_range(pl.len()).min().over("traceId") // SPANS_PER_TRANSACTION
     added = 0
-    for _, some in spans.group_by(count=by_count, size=by_size, maintain_order=True):
-        contents = list(as_properties(describe(found.only(some))))
-        added += session.execute_write(_add, some.select(*OUTLINE), contents)
+    for _, batch in spans.group_by(count=batch_by_traces, size=batch_by_spans, maintain_order=True):
+        contents = list(iter_property_maps(read_properties(assembled.with_spans(batch))))
+        added += session.execute_write(_add_batch, batch.select(*OUTLINE), contents)
     return added
 
 
 def add_links(session: Session) -> int:
-    """Of all spans in the database. Return how many still lead to no span."""
-    lacking = f"s.`{LINK_COUNT}` - COUNT {{ (s)-[:LINKS_TO]->() }}"
-    unfinished = f"MATCH (s:Span) WHERE s.`{LINK_COUNT}` > 0 AND {lacking} > 0"
-    rows = iter(session.run(f"{unfinished} RETURN s.traceId, s.spanId, s.`{LINKS}`").values())
-    while some := list(islice(rows, SPANS_PER_TRANSACTION)):
-        session.execute_write(_link, some)
-    return int(session.run(f"{unfinished} RETURN sum({lacking})").value()[0])
+    """Create every missing LINKS_TO whose target is now stored. Return how many still lack one."""
+    missing = f"s.`{LINK_COUNT}` - COUNT {{ (s)-[:LINKS_TO]->() }}"
+    match_spans = f"MATCH (s:Span) WHERE s.`{LINK_COUNT}` > 0 AND {missing} > 0"
+    spans = iter(session.run(f"{match_spans} RETURN s.traceId, s.spanId, s.`{LINKS}`").values())
+    while batch := list(islice(spans, SPANS_PER_TRANSACTION)):
+        session.execute_write(_recreate_links, batch)
+    return int(session.run(f"{match_spans} RETURN sum({missing})").value()[0])
 
 
-def _link(transaction: ManagedTransaction, spans: list[list[Any]]) -> None:
-    def ends(texts: list[str]) -> Iterator[list[Any]]:
-        for text in texts:
-            yield [json.loads(text)["traceId"], json.loads(text)["spanId"], link_properties(text)]
-
-    unwind(
-        transaction,
-        [(trace, span, list(ends(texts))) for trace, span, texts in spans],
+def _recreate_links(transaction: ManagedTransaction, spans: list[list[Any]]) -> None:
+    """Replace the LINKS_TO of spans, each of which is given as its two ids and its LINKS."""
+    rows = [
+        (trace_id, span_id, [_parse_link(link_json) for link_json in links])
+        for trace_id, span_id, links in spans
+    ]
+    cypher = (
         f"MATCH (s:Span {{traceId: row[0], spanId: row[1]}}) SET s.`{LINK_COUNT}` = size(row[2]) "
-        "FOREACH (old IN [(s)-[l:LINKS_TO]->() | l] | DELETE old) WITH s, row UNWIND row[2] AS own "
-        "MATCH (o:Span {traceId: own[0], spanId: own[1]}) "
-        "CREATE (s)-[l:LINKS_TO]->(o) SET l = own[2]",
-    ).consume()
+        "FOREACH (old IN [(s)-[l:LINKS_TO]->() | l] | DELETE old) "
+        "WITH s, row UNWIND row[2] AS link "
+        "MATCH (target:Span {traceId: link[0], spanId: link[1]}) "
+        "CREATE (s)-[l:LINKS_TO]->(target) SET l = link[2]"
+    )
+    unwind(transaction, rows, cypher).consume()
 
 
-def _add(transaction: ManagedTransaction, spans: pl.DataFrame, contents: Contents) -> int:
-    ids = spans["traceId"].unique(maintain_order=True).to_list()
+def _parse_link(link_json: str) -> list[Any]:
+    link = json.loads(link_json)
+    return [link["traceId"], link["spanId"], parse_link_attributes(link_json)]
+
+
+def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents: _Contents) -> int:
+    """Add the spans of some traces, and return how many were new."""
+    trace_ids = headers["traceId"].unique(maintain_order=True).to_list()
     # Setting a property takes the trace's lock, before its spans are read.
-    locking = "MERGE (t:Trace {traceId: row}) SET t.spans = coalesce(t.spans, 0)"
-    traces = dict(unwind(transaction, ids, f"{locking} RETURN row, elementId(t)").values())
-    stored = read_span_headers(transaction, ids)
-    new = _unseen(transaction, spans.with_row_index(_NUMBER), contents, stored)
+    lock = (
+        "MERGE (t:Trace {traceId: row}) SET t.spans = coalesce(t.spans, 0) RETURN row, elementId(t)"
+    )
+    trace_elements = dict(unwind(transaction, trace_ids, lock).values())
+    stored = read_span_headers(transaction, trace_ids)
+    new = _find_new_spans(transaction, headers.with_row_index(_CONTENT_INDEX), contents, stored)
     if new.is_empty():
         return 0
-    before, after = linked(stored), linked(pl.concat([stored, new], how="diagonal"))
-    is_new = after[_NUMBER].is_not_null()
-    made = _create(transaction, after.filter(is_new), contents)
-    after = after.with_columns(after[ELEMENT].scatter(is_new.arg_true(), made))
-
-    def placed(own: pl.DataFrame) -> pl.DataFrame:
-        parent = pl.col(ELEMENT).gather(pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW))
-        above = pl.coalesce(parent, pl.col("traceId").replace(traces)).alias(_ABOVE)
-        return own.select(ELEMENT, "parentSpanId", "selfMs", above)
-
-    changed = placed(after).join(
-        placed(before), on=placed(before).columns, how="anti", nulls_equal=True
-    )
-    if moved := changed.join(before, on=ELEMENT, how="semi").rows():
-        cypher = "SET s.parentSpanId = row[1], s.selfMs = row[2] WITH s MATCH ()-[h:HAS_SPAN]->(s)"
-        unwind(transaction, moved, f"{_BY_ELEMENT} {cypher} DELETE h").consume()
-    create_relationships(transaction, "HAS_SPAN", changed.select(**{FROM: _ABOVE, END: ELEMENT}))
-    rows = [(traces[own["traceId"]], own) for own in as_dicts(traces_of(after))]
-    setting = f"SET s = row[1], s.start = {_moment('row[1].start')}"
-    unwind(transaction, rows, f"{_BY_ELEMENT} {setting}").consume()
-    _count_calls(transaction, calls_of(before), calls_of(after))
+    before = link_spans(stored)
+    after = link_spans(pl.concat([stored, new], how="diagonal"))
+    is_new = after[_CONTENT_INDEX].is_not_null()
+    new_elements = _create_spans(transaction, after.filter(is_new), contents)
+    after = after.with_columns(after[ELEMENT].scatter(is_new.arg_true(), new_elements))
+    _update_parents(transaction, before, after, trace_elements)
+    _update_traces(transaction, after, trace_elements)
+    _count_calls(transaction, count_service_calls(before), count_service_calls(after))
     return len(new)
 
 
-def _unseen(
-    transaction: ManagedTransaction, spans: pl.DataFrame, contents: Contents, stored: pl.DataFrame
+def _find_new_spans(
+    transaction: ManagedTransaction, spans: pl.DataFrame, contents: _Contents, stored: pl.DataFrame
 ) -> pl.DataFrame:
-    """Those that the database lacks. Their suffixes follow those that it has."""
+    """Return the spans that the database lacks, with suffixes that follow the stored ones."""
     if stored.is_empty():
         return spans
-    spans, stored = (
-        own.with_columns(written_id(pl.col("spanId")).alias(_OWN)) for own in (spans, stored)
+    base_id = strip_suffix(pl.col("spanId")).alias(_BASE_ID)
+    span_key = ("traceId", _BASE_ID)
+    spans = spans.with_columns(base_id)
+    stored_with_same_id = stored.with_columns(base_id).join(spans, on=span_key, how="semi")
+    compared = (
+        *span_key,
+        START_NS,
+        DURATION_NS,
+        RESOURCE_DIGEST,
+        strip_suffix(pl.col("parentSpanId")),
     )
-    twins = stored.join(spans, on=("traceId", _OWN), how="semi")
-    alike = ("traceId", _OWN, START, DURATION, RAN_ON, written_id(pl.col("parentSpanId")))
-    parents = defaultdict(set)
-    known = read_stored_spans(transaction, twins[ELEMENT])
-    for (*outline, parent), own in zip(twins.select(alike).rows(), known, strict=True):
-        parents[*outline, content(*own)].add(parent)
-    # A server that shares its client's id is stored with that id for its parent's.
-    is_new = [
-        not parents.get((*outline, content(*own)), set()) & {parent, outline[1]}
-        for (*outline, parent), own in zip(spans.select(alike).rows(), contents, strict=True)
-    ]
-    taken = twins.group_by("traceId", _OWN).len()
-    new = spans.filter(is_new).join(taken, on=("traceId", _OWN), how="left", maintain_order="left")
-    turn = pl.col("len").fill_null(0) + pl.col(_NUMBER).cum_count().over("traceId", _OWN)
-    return new.with_columns(spanId=_OWN).with_columns(spanId=with_suffix(turn)).drop(_OWN, "len")
+
+    stored_parents = defaultdict(set)
+    stored_headers = stored_with_same_id.select(compared).rows()
+    stored_contents = read_stored_spans(transaction, stored_with_same_id[ELEMENT])
+    for (*header, parent_id), stored_span in zip(stored_headers, stored_contents, strict=True):
+        stored_parents[*header, fingerprint(*stored_span)].add(parent_id)
+    is_new = []
+    for (*header, parent_id), content in zip(spans.select(compared).rows(), contents, strict=True):
+        _, span_id, *_ = header
+        parent_ids = stored_parents.get((*header, fingerprint(*content)), set())
+        # A server that shares its client's id is stored with that id as its parent's.
+        is_new.append(parent_ids.isdisjoint({parent_id, span_id}))
+
+    stored_counts = stored_with_same_id.group_by(span_key).len()
+    new = spans.filter(is_new).join(stored_counts, on=span_key, how="left", maintain_order="left")
+    occurrence = pl.col("len").fill_null(0) + pl.col(_CONTENT_INDEX).cum_count().over(span_key)
+    new = new.with_columns(spanId=_BASE_ID).with_columns(spanId=suffixed_span_id(occurrence))
+    return new.drop(_BASE_ID, "len")
 
 
-def _create(transaction: ManagedTransaction, spans: pl.DataFrame, contents: Contents) -> list[str]:
-    """Return their element ids."""
-    rows = [
-        (contents[number][0] | placed, contents[number][1], start, resource)
-        for (number, start, resource), placed in zip(
-            spans.select(_NUMBER, START, RAN_ON).rows(),
-            property_maps(spans.select(_PLACED)),
-            strict=True,
-        )
-    ]
+def _create_spans(
+    transaction: ManagedTransaction, spans: pl.DataFrame, contents: _Contents
+) -> list[str]:
+    """Create linked spans with their events and their RAN_ON, and return their element ids."""
+    headers = spans.select(_CONTENT_INDEX, START_NS, RESOURCE_DIGEST).rows()
+    linked_maps = property_maps(spans.select(_LINKED_PROPERTIES))
+    rows = []
+    for (index, start, resource), linked_properties in zip(headers, linked_maps, strict=True):
+        properties, events = contents[index]
+        rows.append((properties | linked_properties, events, start, resource))
     cypher = (
         "MATCH (r:Resource {digest: row[3]}) CREATE (s:Span)-[:RAN_ON]->(r) "
-        f"SET s = row[0], s.start = {_moment('row[2]')} "
-        "FOREACH (own IN row[1] | CREATE (s)-[:HAS_EVENT]->(e:SpanEvent) "
-        f"SET e = own, e.time = {_moment('own.time')}) RETURN collect(elementId(s))"
+        f"SET s = row[0], s.start = {_as_datetime('row[2]')} "
+        "FOREACH (event IN row[1] | CREATE (s)-[:HAS_EVENT]->(e:SpanEvent) "
+        f"SET e = event, e.time = {_as_datetime('event.time')}) RETURN collect(elementId(s))"
     )
-    made: list[str] = unwind(transaction, rows, cypher).value()[0]
-    return made
+    element_ids: list[str] = unwind(transaction, rows, cypher).value()[0]
+    return element_ids
+
+
+def _update_parents(
+    transaction: ManagedTransaction,
+    before: pl.DataFrame,
+    after: pl.DataFrame,
+    trace_elements: dict[str, str],
+) -> None:
+    """Attach the new spans, and re-attach each stored one whose parent or self time has changed."""
+    parent_row = pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW)
+    parent_element = pl.coalesce(
+        pl.col(ELEMENT).gather(parent_row), pl.col("traceId").replace(trace_elements)
+    )
+    columns = (ELEMENT, "parentSpanId", "selfMs", parent_element.alias(_PARENT_ELEMENT))
+    old_state = before.select(columns)
+    new_state = after.select(columns)
+    changed = new_state.join(old_state, on=old_state.columns, how="anti", nulls_equal=True)
+    changed_stored_spans = changed.join(before, on=ELEMENT, how="semi").rows()
+    if changed_stored_spans:
+        update_and_detach = (
+            f"{_MATCH_BY_ELEMENT_ID} SET s.parentSpanId = row[1], s.selfMs = row[2] "
+            "WITH s MATCH ()-[h:HAS_SPAN]->(s) DELETE h"
+        )
+        unwind(transaction, changed_stored_spans, update_and_detach).consume()
+    ends = changed.select(pl.col(_PARENT_ELEMENT).alias(START), pl.col(ELEMENT).alias(END))
+    create_relationships(transaction, "HAS_SPAN", ends)
+
+
+def _update_traces(
+    transaction: ManagedTransaction, spans: pl.DataFrame, trace_elements: dict[str, str]
+) -> None:
+    traces = as_property_maps(aggregate_traces(spans))
+    rows = [(trace_elements[trace["traceId"]], trace) for trace in traces]
+    cypher = f"{_MATCH_BY_ELEMENT_ID} SET s = row[1], s.start = {_as_datetime('row[1].start')}"
+    unwind(transaction, rows, cypher).consume()
 
 
 def _count_calls(
     transaction: ManagedTransaction, before: pl.DataFrame, after: pl.DataFrame
 ) -> None:
+    """Add the change in these traces' calls to the totals on the CALLS between services."""
     changes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for sign, rows in ((-1, before), (1, after)):
-        for caller, service, calls, failed in rows.iter_rows():
+    for sign, counts in ((-1, before), (1, after)):
+        for caller, service, calls, failed in counts.iter_rows():
             changes[caller, service].update(calls=sign * calls, failed=sign * failed)
-    unwind(
-        transaction,
-        [(*pair, own["calls"], own["failed"]) for pair, own in sorted(changes.items())],
+    rows = [(*pair, change["calls"], change["failed"]) for pair, change in sorted(changes.items())]
+    cypher = (
         "MATCH (a:Service {name: row[0]}) MATCH (b:Service {name: row[1]}) "
         "MERGE (a)-[c:CALLS]->(b) "
         "SET c.calls = coalesce(c.calls, 0) + row[2], c.failed = coalesce(c.failed, 0) + row[3] "
-        "WITH c WHERE c.calls = 0 DELETE c",
-    ).consume()
+        "WITH c WHERE c.calls = 0 DELETE c"
+    )
+    unwind(transaction, rows, cypher).consume()
 
 
-def _moment(nanoseconds: str) -> str:
+def _as_datetime(nanoseconds: str) -> str:
+    """Return Cypher that converts an expression of nanoseconds since 1970 to a datetime."""
     parts = f"epochSeconds: {nanoseconds} / 1000000000, nanosecond: {nanoseconds} % 1000000000"
     return f"CASE WHEN {nanoseconds} IS NOT NULL THEN datetime({{{parts}}}) END"

@@ -14,8 +14,13 @@ from cormel_import.neo4j.bolt.cypher_text import (
     literal,
     quote_if_needed,
 )
-from cormel_import.sources.spans.assembly.resources import is_of_resource
-from cormel_import.sources.spans.calls import FULL_METHOD, ROOT_SPAN, RPC_METHOD, WAITING
+from cormel_import.sources.spans.assembly.resources import is_resource_column
+from cormel_import.sources.spans.calls import (
+    FULL_METHOD_PATTERN,
+    ROOT_SPAN,
+    RPC_METHOD,
+    WAITING_KINDS,
+)
 from cormel_import.tracing.calls import CALLER, HOP_TIME, OPERATION, SERVICE
 from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
@@ -124,7 +129,7 @@ class _SpanVisitor(ConditionVisitor[str, str]):
                 tests.append(f"{span}.name = {literal(value)}")
             elif column == CALLER:
                 tests.append(f"{self._caller(span, service)} = {literal(value)}")
-            elif is_of_resource(column):
+            elif is_resource_column(column):
                 # An unanswered call has its caller's resource, which says nothing of the service.
                 tests.append(f"{span}.service = {literal(service)}")
                 tests.append(f"[({span})-[:RAN_ON]->(r) | r.{name}][0] = {literal(value)}")
@@ -170,7 +175,7 @@ def _peer_in_field(span: str, field: str) -> str:
     value = f"{span}.{quote_if_needed(field)}"
     if field != RPC_METHOD:
         return value
-    return f"CASE WHEN {value} =~ {literal(FULL_METHOD)} THEN split({value}, '/')[-2] END"
+    return f"CASE WHEN {value} =~ {literal(FULL_METHOD_PATTERN)} THEN split({value}, '/')[-2] END"
 
 
 def _milliseconds(measure: str) -> str:
@@ -191,7 +196,7 @@ def _has_error(span: str) -> str:
 def _only_waits(span: str) -> str:
     """Return the test that a span's only child is a span of another service."""
     return (
-        f"coalesce({span}.kind, '') IN {list(WAITING)}\n"
+        f"coalesce({span}.kind, '') IN {list(WAITING_KINDS)}\n"
         f"AND [({span})-[:HAS_SPAN]->(b) | b.service <> {span}.service] = [true]"
     )
 

@@ -11,7 +11,7 @@ from neo4j import Session
 from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.progress import Progress
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
-from cormel_import.sources.spans.calls import PEERS, RPC_METHOD
+from cormel_import.sources.spans.calls import PEER_ATTRIBUTES, RPC_METHOD
 from cormel_import.sources.spans.database import cypher
 from cormel_import.sources.spans.database.stored_spans import nanoseconds, read_traces
 from cormel_import.sources.spans.model import PROPERTIES, TIME, TRACE
@@ -117,7 +117,7 @@ class SpanDatabaseStore:
 
     def _tests(self, predicates: Sequence[Predicate]) -> list[str]:
         """Return the Cypher expression that answers each predicate."""
-        peer_fields = find_property_names(self.session, PEERS) if predicates else []
+        peer_fields = find_property_names(self.session, PEER_ATTRIBUTES) if predicates else []
 
         def condition_test(condition: Condition) -> str:
             return f"coalesce({cypher.condition_test(condition, peer_fields)}, false)"

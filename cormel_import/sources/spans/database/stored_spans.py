@@ -8,8 +8,8 @@ from neo4j import ManagedTransaction
 
 from cormel_import.formats.column_names import typed_column
 from cormel_import.neo4j.bolt.write_statements import unwind
-from cormel_import.sources.spans.assembly.resources import beside_spans
-from cormel_import.sources.spans.assembly.structure import OUTLINE, RAN_ON
+from cormel_import.sources.spans.assembly.resources import as_span_columns
+from cormel_import.sources.spans.assembly.structure import OUTLINE, RESOURCE_DIGEST
 from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.store import Detail
@@ -67,7 +67,7 @@ def read_traces(
     attributes = _as_columns([span.properties for span in stored], exclude={*OUTLINE, *_DERIVED})
     resources = None
     if detail.attributes:
-        resources = _read_resources(transaction, headers[RAN_ON].unique().to_list())
+        resources = _read_resources(transaction, headers[RESOURCE_DIGEST].unique().to_list())
     events = _event_frame(stored if detail.messages else [])
     return TraceFrames.from_spans(headers.drop(ELEMENT).hstack(attributes), events, resources)
 
@@ -95,7 +95,7 @@ def _read_resources(transaction: ManagedTransaction, digests: list[str]) -> pl.D
     resources = unwind(transaction, digests, cypher).value()
     digest_column = pl.Series("digest", [resource["digest"] for resource in resources])
     frame = pl.DataFrame([digest_column, *_as_columns(resources, exclude={"digest"})])
-    return beside_spans(frame, lambda _: True)
+    return as_span_columns(frame, lambda _: True)
 
 
 def _without_nulls(properties: Properties) -> Properties:

@@ -1,164 +1,170 @@
-"""Tell files of traces from all others by their content. Every run of trees passes here too."""
+"""Recognise files of spans by their first bytes, and collect them as the input of a run.
+
+Every command that takes trees or traces imports this module, so heavy imports are deferred.
+"""
 
 import io
-import json
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from io import BufferedIOBase
 from pathlib import Path
-from typing import cast
 
-from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files import Paths
-from cormel_import.files.decompression import AVRO_MAGIC, is_compressed, open_input
-from cormel_import.files.input_paths import JSON_EXTENSIONS, InputFile, extension_of, list_files
+from cormel_import.errors import BadFileError
+from cormel_import.files.decompression import is_compressed
+from cormel_import.files.input_paths import InputFile
 from cormel_import.formats.avro.container import open_container
-from cormel_import.formats.otlp.framing import Framing, detect_framing
-from cormel_import.formats.text.delimited import simplify_name
-from cormel_import.formats.text.separators import first_lines, sniff
+from cormel_import.formats.detection import (
+    FileFormat,
+    FileStart,
+    JsonNames,
+    first_json_names,
+    format_by_extension,
+)
+from cormel_import.formats.otlp.framing import FRAMING_BY_FORMAT, Framing
+from cormel_import.formats.text.separators import first_lines, has_header
+from cormel_import.sources.events.detection import has_event_fields
 from cormel_import.sources.spans.readers.table_columns import (
-    ONLY_OF_SPANS,
-    Naming,
+    SPAN_ONLY_NAMES,
+    ColumnMapping,
     is_span_table,
-    parse_naming,
+    parse_column_mapping,
 )
 
-_START_BYTES = 1 << 16
-_PROTOBUF_ENDINGS = (".binpb", ".pb")
-_TOKENS = re.compile(r'"((?:[^"\\]|\\.)*+)"?\s*(:)?|([{}])')
-_OF_OTLP = {"resourcespans", "batches", "resourcelogs", "resourcemetrics", "resourceprofiles"}
-_OF_JAEGER = {"spans", "processes"}
+# Field names are compared in lower case, and without punctuation.
+_OTLP_NAMES = {"resourcespans", "batches", "resourcelogs", "resourcemetrics", "resourceprofiles"}
+_JAEGER_NAMES = {"spans", "processes"}
 _HIT_SOURCE = re.compile(r'"_source"\s*:\s*(?=\{)')
-# About what zstd makes of spans.
-_PACKING = 10
+# A file that has such an extension and other content is damaged, and not just of another kind.
+_EXPECTED_CONTENT = {FileFormat.JSON: "valid JSON", FileFormat.PROTOBUF: "OTLP's protobuf"}
+# This is about what zstd achieves on spans.
+_COMPRESSION_RATIO = 10
 
 
 @dataclass(frozen=True)
 class SpanFile:
-    """A table has no wrapping, unless it is JSON. One that is not `certain` may be anything."""
+    """Describes a file that is to be read for spans."""
 
     path: Path
-    wrapping: Framing | None
-    certain: bool
+    # How its messages are delimited. This is None for a table, unless the table is JSON.
+    framing: Framing | None
+    # If this is False, the file is JSON of an unknown kind, and is skipped if it has no spans.
+    must_have_spans: bool
 
 
 @dataclass
 class SpanInputs:
+    """Holds the files that are to be read for spans, and what is known about the others."""
+
     files: list[SpanFile]
-    naming: Naming
+    column_mapping: ColumnMapping
+    # Sentences about skipped files, which are shown once the spans have been read.
     notices: list[str] = field(default_factory=list)
-    # With their causes.
+    # The cause for each file that is already known to be damaged.
     damaged: dict[Path, str] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
-        paths = [file.path for file in self.files]
-        return sum(path.stat().st_size * (_PACKING if is_compressed(path) else 1) for path in paths)
-
-
-def find_traces(paths: Paths, columns: Sequence[str] = ()) -> SpanInputs | None:
-    """None if these are no traces. `columns` names those of a table, as `--column` does."""
-    found = SpanInputs([], parse_naming(columns))
-    listed = list_files(paths, found.notices, None)
-    kinds = {file.path: _kind(file, found) for file in listed}
-    if "traces" not in kinds.values():
-        if columns:
-            raise CormelError("--column names the columns of a table, and the input has none.")
-        return None
-    if trees := [path for path, kind in kinds.items() if kind == "trees"]:
-        traces = next(path for path, kind in kinds.items() if kind == "traces")
-        raise CormelError(
-            f"{traces} holds traces, and {trees[0]} CorMel trees. One run takes either, not both."
+        """Estimate the total size of the files in bytes, after decompression."""
+        return sum(
+            file.path.stat().st_size * (_COMPRESSION_RATIO if is_compressed(file.path) else 1)
+            for file in self.files
         )
-    others = [file for file in listed if kinds[file.path] == "other"]
-    for file in others:
-        if file.is_explicit:
-            found.damaged[file.path] = "is not OTLP, Jaeger's or Zipkin's JSON, or a table of spans"
-    if passed := [str(file.path) for file in others if not file.is_explicit]:
-        found.notices.append(f"Skipped, with no spans to add: {', '.join(passed)}.")
-    return found
 
 
-def _kind(file: InputFile, found: SpanInputs) -> str:
-    """`traces`, `trees`, `other`, or `doubtful`. What is to be read is added to `found`."""
-    path, ending = file.path, extension_of(file.path)
-    if not path.is_file():
-        return "other"
+class SpanDetector:
+    """Sorts input files, one at a time, into files of spans, damaged files and others."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        """`columns` has the values of `--column`, which name the columns of a table."""
+        self.inputs = SpanInputs([], parse_column_mapping(columns))
+        # The files that show that the input is one of spans. Unknown JSON does not show that.
+        self.span_files: list[Path] = []
+        self._other_files: list[InputFile] = []
+
+    def add(self, file: InputFile, start: FileStart) -> None:
+        """Classify a file by its first bytes."""
+        path = file.path
+        has_mapping = bool(self.inputs.column_mapping)
+        framing = FRAMING_BY_FORMAT.get(start.format)
+        expected_content = _EXPECTED_CONTENT.get(format_by_extension(path))
+        if framing == Framing.JSON:
+            has_spans = has_mapping or _is_span_json(start.json_names) or _has_span_hits(start.text)
+            self.inputs.files.append(SpanFile(path, framing, has_spans or file.is_explicit))
+            if has_spans:
+                self.span_files.append(path)
+        elif start.format == FileFormat.AVRO and not has_mapping and _has_avro_header(path):
+            self.add_other(file)
+        elif framing or _is_span_table_file(file, start, has_mapping):
+            self.inputs.files.append(SpanFile(path, framing, must_have_spans=True))
+            self.span_files.append(path)
+        elif expected_content:
+            cause = f"is not {expected_content}, from its first bytes on"
+            self._add_damaged(path, cause if start.data else "is empty")
+        else:
+            self.add_other(file)
+
+    def add_unreadable(self, file: InputFile, error: BadFileError | PermissionError) -> None:
+        """Classify a file whose first bytes cannot be read."""
+        if not (file.is_explicit or format_by_extension(file.path) in _EXPECTED_CONTENT):
+            self.add_other(file)
+        elif isinstance(error, BadFileError):
+            self._add_damaged(file.path, error.cause)
+        else:
+            self._add_damaged(file.path, "cannot be read: permission is denied")
+
+    def add_other(self, file: InputFile) -> None:
+        """Record a file that holds no spans."""
+        self._other_files.append(file)
+
+    def finish(self) -> SpanInputs:
+        """Return the inputs. A file of another kind is skipped, unless the user named it."""
+        skipped = []
+        for file in self._other_files:
+            if file.is_explicit:
+                cause = "is not OTLP, Jaeger's or Zipkin's JSON, or a table of spans"
+                self.inputs.damaged[file.path] = cause
+            else:
+                skipped.append(str(file.path))
+        if skipped:
+            self.inputs.notices.append(f"Skipped, with no spans to add: {', '.join(skipped)}.")
+        return self.inputs
+
+    def _add_damaged(self, path: Path, cause: str) -> None:
+        self.inputs.damaged[path] = cause
+        # Nothing but spans comes as protobuf, whereas JSON may be meant as trees or events.
+        if format_by_extension(path) == FileFormat.PROTOBUF:
+            self.span_files.append(path)
+
+
+def _has_avro_header(path: Path) -> bool:
     try:
-        start = _start_of(path)
-    except (BadFileError, PermissionError) as error:
-        if not (file.is_explicit or ending in (*JSON_EXTENSIONS, *_PROTOBUF_ENDINGS)):
-            return "other"
-        found.damaged[path] = getattr(error, "cause", "cannot be read: permission is denied")
-        return "traces" if ending in _PROTOBUF_ENDINGS else "doubtful"
-    wrapping, text = detect_framing(start), start.decode(json.detect_encoding(start), "replace")
-    if wrapping == Framing.JSON:
-        outer, inner = _first_names(text)
-        if {"dcxid", "tsegment"} <= outer or {"dcxid", "treeid", "tsegments"} <= outer | inner:
-            return "trees"
-        is_traces = bool(found.naming) or _is_trace_json(outer, inner) or _has_span_hits(text)
-        found.files.append(SpanFile(path, wrapping, certain=is_traces or file.is_explicit))
-        return "traces" if is_traces else "doubtful"
-    if start.startswith(AVRO_MAGIC) and not found.naming:
-        with suppress(BadFileError):
-            return "trees" if "TSegment" in open_container(path).schema else "other"
-    if wrapping or _is_table(file, start, text, found.naming):
-        found.files.append(SpanFile(path, wrapping, certain=True))
-        return "traces"
-    if ending in (*JSON_EXTENSIONS, *_PROTOBUF_ENDINGS):
-        expected = "valid JSON" if ending in JSON_EXTENSIONS else "OTLP's protobuf"
-        found.damaged[path] = f"is not {expected}, from its first bytes on" if start else "is empty"
-        return "traces" if ending in _PROTOBUF_ENDINGS else "doubtful"
-    return "other"
-
-
-def _start_of(path: Path) -> bytes:
-    """As much as can be unpacked: a file that is cut short still tells what it is."""
-    start = b""
-    try:
-        with open_input(path) as stream:
-            while len(start) < _START_BYTES and (
-                more := cast(BufferedIOBase, stream).read1(1 << 12)
-            ):
-                start += more
+        open_container(path)
     except BadFileError:
-        if not start:
-            raise
-    return start
-
-
-def _first_names(text: str) -> tuple[set[str], set[str]]:
-    """Those of the first object, and those of the objects within it."""
-    depth, names = 0, defaultdict[int, set[str]](set)
-    for name, colon, brace in (token.groups() for token in _TOKENS.finditer(text)):
-        if colon and depth <= 2:
-            names[depth].add(simplify_name(name))
-        elif brace:
-            depth += 1 if brace == "{" else -1
-            if not depth and names[1]:
-                break
-    return names[1], names[2]
-
-
-def _is_trace_json(outer: set[str], inner: set[str]) -> bool:
-    if "dcxid" in outer:
         return False
+    return True
+
+
+def _is_span_json(names: JsonNames) -> bool:
+    """Return True if a file's first object has the field names of any form of spans."""
+    outer, inner = names
+    if has_event_fields(outer):
+        return False
+    is_otlp = outer & _OTLP_NAMES or (outer & {"trace", "result"} and inner & _OTLP_NAMES)
+    is_query_response = outer & {"data", "traces"} and inner & {"traceid", *_JAEGER_NAMES}
+    is_empty_jaeger_response = {"data", "total", "errors"} <= outer
+    is_jaeger_trace = outer & _JAEGER_NAMES and "traceid" in outer | inner
+    is_zipkin = {"traceid", "id"} <= outer
+    is_console_output = (
+        outer & {"parentid", "parent"} and outer & {"context", "spancontext"} and "traceid" in inner
+    )
     return bool(
-        outer & _OF_OTLP
-        or (outer & {"trace", "result"} and inner & _OF_OTLP)
-        or (outer & {"data", "traces"} and inner & {"traceid", *_OF_JAEGER})
-        or {"data", "total", "errors"} <= outer
-        or (outer & _OF_JAEGER and "traceid" in outer | inner)
-        or ("traceid" in outer and "id" in outer)
+        is_otlp
+        or is_query_response
+        or is_empty_jaeger_response
+        or is_jaeger_trace
+        or is_zipkin
+        or is_console_output
         or is_span_table(outer)
-        or (
-            outer & {"parentid", "parent"}
-            and outer & {"context", "spancontext"}
-            and "traceid" in inner
-        )
     )
 
 
@@ -167,21 +173,28 @@ def _has_span_hits(text: str) -> bool:
     source = _HIT_SOURCE.search(text)
     if not source:
         return False
-    outer, inner = _first_names(text[source.end() :])
-    return "traceid" in outer and bool(outer & ONLY_OF_SPANS) and "dcxid" not in outer | inner
+    outer, inner = first_json_names(text[source.end() :])
+    is_span = "traceid" in outer and bool(outer & SPAN_ONLY_NAMES)
+    return is_span and not has_event_fields(outer | inner)
 
 
-def _is_table(file: InputFile, start: bytes, text: str, naming: Naming) -> bool:
-    is_parquet = start.startswith(b"PAR1")
-    if not (naming or is_parquet):
-        return bool(sniff(first_lines(io.StringIO(text, newline="")), is_span_table).score)
+def _is_span_table_file(file: InputFile, start: FileStart, has_mapping: bool) -> bool:
+    """Return True for a table with the columns of spans, or one that the user says has them."""
+    if has_mapping:
+        is_table = format_by_extension(file.path) not in (FileFormat.PROTOBUF, FileFormat.UNKNOWN)
+        return file.is_explicit or is_table
+    if start.format == FileFormat.PARQUET:
+        return file.is_explicit or _is_span_parquet(file.path)
+    return has_header(first_lines(io.StringIO(start.text, newline="")), is_span_table)
+
+
+def _is_span_parquet(path: Path) -> bool:
     from cormel_import.formats.tabular.chunks import ReadOptions
-    from cormel_import.formats.tabular.readers import TABLE_ENDINGS, peek_columns
+    from cormel_import.formats.tabular.readers import peek_columns
 
-    if file.is_explicit or naming:
-        return file.is_explicit or extension_of(file.path) in TABLE_ENDINGS
     try:
-        return is_span_table(peek_columns(file.path, ReadOptions()) or ())
+        return is_span_table(peek_columns(path, ReadOptions()) or ())
     except BadFileError:
-        # Its names are at its end. Without that, the first page is all there is to go by.
-        return not any(file.path.parent.glob("*.avro"))
+        # The column names are in the footer, which is damaged. So assume spans, and let their
+        # reader report the damage, unless Avro files beside it suggest an input of another kind.
+        return not any(path.parent.glob("*.avro"))

@@ -1,4 +1,9 @@
-"""Read a piece of a file, in any form, as messages of OTLP's protobuf."""
+"""Read one split of a span file, in any form, as messages of OTLP protobuf.
+
+OTLP's protobuf passes through unchanged, and a kernel transcodes OTLP's JSON. Any other JSON, and
+the rows of tables, become Python objects, which the other modules of this package translate.
+OTLP's *other signals*, such as logs and metrics, are only counted.
+"""
 
 import json
 import re
@@ -9,8 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.framing import (
@@ -19,7 +22,6 @@ from cormel_import.formats.otlp.framing import (
     TruncatedError,
     describe_offset,
     read_messages,
-    split_file,
 )
 from cormel_import.formats.otlp.json_text import (
     HAS_OTHER_SIGNAL,
@@ -31,274 +33,274 @@ from cormel_import.formats.otlp.json_text import (
 )
 from cormel_import.formats.otlp.objects import JsonObject, is_other_signal
 from cormel_import.formats.tabular.chunks import Chunk
-from cormel_import.sources.events.completeness import Page, faults_of, page_of
+from cormel_import.formats.text.json_values import JsonListReader
+from cormel_import.sources.events.completeness import (
+    ResponsePage,
+    describe_search_faults,
+    read_page,
+)
 from cormel_import.sources.spans.readers import responses
-from cormel_import.sources.spans.readers.detection import SpanFile
 from cormel_import.sources.spans.readers.jaeger import from_jaeger, is_jaeger_span, is_jaeger_trace
-from cormel_import.sources.spans.readers.otlp_json import low_bits
+from cormel_import.sources.spans.readers.otlp_json import low_64_bits
 from cormel_import.sources.spans.readers.python_console import (
     from_console,
     is_console_log,
     is_console_span,
 )
-from cormel_import.sources.spans.readers.table_columns import Naming, is_span_table
-from cormel_import.sources.spans.readers.table_files import NULL_TEXT, table_pieces
-from cormel_import.sources.spans.readers.table_maps import JSON_DECODER
-from cormel_import.sources.spans.readers.table_rows import SpanRows
-from cormel_import.sources.spans.readers.zipkin import checked_row, is_zipkin_row
+from cormel_import.sources.spans.readers.splits import (
+    Locator,
+    OtlpMessage,
+    SpanItem,
+    SpanSplit,
+    ZipkinRow,
+)
+from cormel_import.sources.spans.readers.table_cells import JSON_DECODER
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping, is_span_table
+from cormel_import.sources.spans.readers.table_files import read_chunk
+from cormel_import.sources.spans.readers.table_rows import RowConverter
+from cormel_import.sources.spans.readers.zipkin import is_zipkin_row, validate_row
 
-# Gives the words for a place in a file. That may take a pass over the file.
-Where = Callable[[], str]
+# Describes the location of a byte offset within some JSON text.
+_OffsetLocator = Callable[[int], str]
 
 _ROWS_PER_MESSAGE = 2_000
-_LIST = re.compile(r'\s*(\{\s*"data"\s*:\s*)?\[')
-_BETWEEN = re.compile(r"[\s,]*")
+# The start of a list, which may be the `data` of a response from Jaeger or ClickHouse.
+_LIST_START = re.compile(r'\s*(?P<response>\{\s*"data"\s*:\s*)?\[')
 
 
 class NoSpansError(BadFileError):
-    """The file is sound, and of some other kind."""
-
-
-@dataclass(frozen=True)
-class Share:
-    """Some of the file that has this number in the input: a range of bytes, or rows of a table."""
-
-    number: int
-    file: SpanFile
-    within: range | Chunk
-    size: int
-
-
-@dataclass(frozen=True)
-class Message:
-    number: int
-    protobuf: bytes
-    where: Where
-
-
-@dataclass(frozen=True)
-class ZipkinRow:
-    """It must meet the other rows of its trace before it can become a span.
-
-    `trace_id` has only the low 64 bits, which are all that some services report.
-    """
-
-    number: int
-    trace_id: str
-    text: str
-
-
-def shares_of(naming: Naming, job: tuple[int, SpanFile, Path]) -> list[Share]:
-    number, file, stem = job
-    if file.wrapping:
-        size, ranges = file.path.stat().st_size, split_file(file.path, file.wrapping)
-        return [Share(number, file, own, min(own.stop, size) - own.start) for own in ranges]
-    pieces = table_pieces(file.path, naming, stem)
-    return [Share(number, file, piece, piece.bytes) for piece in pieces]
+    """The file is well formed, but holds something other than spans."""
 
 
 @dataclass
-class Reader:
-    """Of one share. `forms` are those that it has found so far.
+class SplitReader:
+    """Reads one split. Its public fields collect what `read` learns about the file."""
 
-    `warnings` say what the file admits to lack, and `pages` are its Elasticsearch responses.
-    """
-
-    share: Share
-    naming: Naming
+    split: SpanSplit
+    column_mapping: ColumnMapping
+    # The names of the forms of spans that the split has, such as `Jaeger`.
     forms: set[str] = field(default_factory=set)
     other_signals: int = 0
+    # Phrases about what the file itself says that it lacks.
     warnings: list[str] = field(default_factory=list)
-    pages: list[Page] = field(default_factory=list)
-    _tables: dict[tuple[str, ...], SpanRows] = field(default_factory=dict)
-    # The `resourceSpans` of spans that stand alone, which are encoded together.
+    # The file's Elasticsearch responses, which may be pages of a longer search.
+    pages: list[ResponsePage] = field(default_factory=list)
+    # Rows of JSON may differ in their fields, so there is a converter for each header.
+    _converters: dict[tuple[str, ...], RowConverter] = field(default_factory=dict)
+    # The `resourceSpans` of single spans, which wait to be encoded as one message.
     _pending: list[JsonObject] = field(default_factory=list)
 
-    def read(self) -> Iterator[Message | ZipkinRow]:
-        file, within = self.share.file, self.share.within
-        if isinstance(within, Chunk):
-            yield from self._table(within)
+    def read(self) -> Iterator[SpanItem]:
+        """Yield the split's spans. Raise TruncatedError if the file ends within a message."""
+        extent = self.split.extent
+        if isinstance(extent, Chunk):
+            yield from self._read_table(extent)
         else:
-            assert file.wrapping
-            messages = read_messages(file.path, file.wrapping, within)
+            yield from self._read_byte_range(extent)
+        for converter in self._converters.values():
+            self.warnings += converter.warnings()
             try:
-                yield from self._messages(messages)
-            except TruncatedError as error:
-                # A cut that more data follows is damage, and no unfinished end.
-                if within.stop != WHOLE_FILE.stop or _has_more(messages):
-                    raise self._error(error.cause) from None
-                raise
-        for table in self._tables.values():
-            self.warnings += table.warnings()
-            try:
-                table.check()
+                converter.check()
             except ValueError as error:
-                raise self._error(str(error)) from None
+                raise self._file_error(str(error)) from None
 
-    def _messages(self, messages: Iterator[tuple[int, bytes]]) -> Iterator[Message | ZipkinRow]:
-        file = self.share.file
-        for at, data in messages:
-            where = partial("the message at byte {:,}".format, at)
-            if file.wrapping == Framing.JSON:
-                yield from self._json(data, partial(_line, file.path, at))
-            elif data.startswith(b"{"):
-                yield from self._json(data, partial(_same, where()))
-            elif is_other_signal(data):
-                self.other_signals += 1
-            else:
-                self.forms.add("OTLP protobuf")
-                yield Message(self.share.number, data, where)
+    def _read_byte_range(self, byte_range: range) -> Iterator[SpanItem]:
+        file = self.split.file
+        assert file.framing
+        messages = read_messages(file.path, file.framing, byte_range)
+        try:
+            for offset, data in messages:
+                yield from self._read_message(offset, data)
+        except TruncatedError as error:
+            # If more data follows the truncated value, the file is damaged and not just unfinished.
+            if byte_range.stop != WHOLE_FILE.stop or _has_more_data(messages):
+                raise self._file_error(error.cause) from None
+            raise
 
-    def _json(self, text: bytes, place: Callable[[int], str]) -> Iterator[Message | ZipkinRow]:
+    def _read_message(self, offset: int, data: bytes) -> Iterator[SpanItem]:
+        file = self.split.file
+        locate = partial("the message at byte {:,}".format, offset)
+        if file.framing == Framing.JSON:
+            yield from self._read_json(data, partial(_describe_json_offset, file.path, offset))
+        elif data.startswith(b"{"):
+            yield from self._read_json(data, lambda _: locate())
+        elif is_other_signal(data):
+            self.other_signals += 1
+        else:
+            self.forms.add("OTLP protobuf")
+            yield OtlpMessage(self.split.file_number, data, locate)
+
+    def _read_json(self, text: bytes, locate_offset: _OffsetLocator) -> Iterator[SpanItem]:
+        """Read text that holds JSON values, of OTLP or of any other form."""
         try:
             values = transcode(text)
         except UnfinishedJsonError as error:
-            yield from self._json(text[: error.start], place)
+            yield from self._read_json(text[: error.start], locate_offset)
             cause = (
-                f"is cut short, at {place(error.offset)}, in the value from {place(error.start)}"
+                f"is cut short, at {locate_offset(error.offset)}, "
+                f"in the value from {locate_offset(error.start)}"
             )
-            raise TruncatedError(self.share.file.path, cause) from None
+            raise TruncatedError(self.split.file.path, cause) from None
         except JsonError as error:
-            raise self._error(f"{error.cause}, at {place(error.offset)}") from None
+            raise self._file_error(f"{error.cause}, at {locate_offset(error.offset)}") from None
         for number, value in enumerate(values, 1):
-            where = partial(place, value.text.start)
-            self.warnings += responses.tempo_warnings(text, value.text) if value.flags else ()
+            locate = partial(locate_offset, value.text.start)
+            if value.flags:
+                self.warnings += responses.tempo_warnings(text, value.text)
             if value.flags & HAS_SPANS:
                 self.forms.add("OTLP JSON")
-                yield Message(self.share.number, value.protobuf, where)
+                yield OtlpMessage(self.split.file_number, value.protobuf, locate)
             elif value.flags & HAS_OTHER_SIGNAL:
                 self.other_signals += 1
             else:
-                yield from self._foreign(text[value.text.start : value.text.stop].decode(), where)
+                value_text = text[value.text.start : value.text.stop].decode()
+                yield from self._read_non_otlp_json(value_text, locate)
             if number % _ROWS_PER_MESSAGE == 0 or number == len(values):
-                yield from self._rows_so_far(partial(_up_to, where))
+                yield from self._flush(locate)
 
-    def _foreign(self, text: str, where: Where) -> Iterator[Message | ZipkinRow]:
-        """A list is parsed item by item, so that a large one is never held as objects."""
-        if not (start := _LIST.match(text)):
-            with self._blaming("value", where):
+    def _read_non_otlp_json(self, text: str, locate: Locator) -> Iterator[SpanItem]:
+        """Read one value. A list is decoded item by item, so that it is never all in memory."""
+        list_start = _LIST_START.match(text)
+        if not list_start:
+            with self._reporting_errors("value", locate):
                 value = JSON_DECODER.decode(text)
-            yield from self._object(value, where)
+            yield from self._read_value(value, locate)
             return
-        at, number = start.end(), 0
-        while text[(at := _past_gap(text, at))] != "]":
-            place = partial(_item, number := number + 1, where)
-            with self._blaming("value", place):
-                item, at = JSON_DECODER.raw_decode(text, at)
-            yield from self._object(item, place)
-            if number % _ROWS_PER_MESSAGE == 0:
-                yield from self._rows_so_far(partial(_up_to, place))
-        if start[1]:
-            with self._blaming("value", where):
-                response = json.loads(start[0] + text[at:])
-            self._check_response(response, has_data=number > 0)
+        items = JsonListReader(text, list_start.end(), JSON_DECODER)
+        item_count = 0
+        while items.has_item():
+            item_count += 1
+            locate_item = partial(_describe_item, item_count, locate)
+            with self._reporting_errors("value", locate_item):
+                item = items.read_item()
+            yield from self._read_value(item, locate_item)
+            if item_count % _ROWS_PER_MESSAGE == 0:
+                yield from self._flush(locate_item)
+        if list_start["response"]:
+            with self._reporting_errors("value", locate):
+                response_without_items = json.loads(list_start[0] + text[items.position :])
+            self._check_response(response_without_items, has_data=item_count > 0)
 
     def _check_response(self, response: JsonObject, has_data: bool) -> None:
-        """Note the errors that stand beside `data`, or raise if they stand in its place."""
-        if failure := responses.failure_of(response, has_data):
-            raise self._error(failure)
+        """Record the errors that stand beside `data`, or raise if they stand in its place."""
+        if failure := responses.describe_failure(response, has_data):
+            raise self._file_error(failure)
         self.warnings += responses.jaeger_warnings(response)
 
-    def _object(self, value: Any, where: Where) -> Iterator[Message | ZipkinRow]:
+    def _read_value(self, value: Any, locate: Locator) -> Iterator[SpanItem]:
+        """Recognise the form of a decoded JSON value, and read the spans in it."""
         if isinstance(value, list):
             for item in value:
-                yield from self._object(item, where)
+                yield from self._read_value(item, locate)
         elif not isinstance(value, dict):
-            raise self._no_spans(where)
+            raise self._no_spans_error(locate)
         elif is_jaeger_trace(value):
             self.forms.add("Jaeger")
-            with self._blaming("Jaeger trace", where):
-                yield self._message(from_jaeger(value), where)
+            with self._reporting_errors("Jaeger trace", locate):
+                yield self._encode_message(from_jaeger(value), locate)
         elif is_jaeger_span(value):
             self.forms.add("Jaeger")
-            with self._blaming("Jaeger span", where):
+            with self._reporting_errors("Jaeger span", locate):
                 self._pending += from_jaeger({"spans": [value]})
         elif is_console_span(value):
             self.forms.add("Python console")
-            with self._blaming("span", where):
+            with self._reporting_errors("span", locate):
                 self._pending.append(from_console(value))
-        elif is_console_log(value) and not self.naming:
+        elif is_console_log(value) and not self.column_mapping:
             self.other_signals += 1
         elif (hits := responses.search_hits(value)) is not None:
             for number, hit in enumerate(hits, 1):
-                yield from self._hit(hit, partial(_item, number, where))
-            self.warnings += faults_of(value, (), len(hits))
-            self.pages.append(page_of(value, (), hits))
+                yield from self._read_hit(hit, partial(_describe_item, number, locate))
+            self.warnings += describe_search_faults(value, (), len(hits))
+            self.pages.append(read_page(value, (), hits))
         elif "_source" in value:
-            yield from self._hit(value, where)
+            yield from self._read_hit(value, locate)
         elif isinstance(value.get("responses"), list):
-            yield from self._object(value["responses"], where)
+            yield from self._read_value(value["responses"], locate)
         elif "SpanContext" in value:
-            raise self._error(responses.GO_CONSOLE)
-        elif is_zipkin_row(value) and not self.naming:
-            self.forms.add("Zipkin")
-            with self._blaming("Zipkin span", where):
-                row = checked_row(value)
-            text = json.dumps(row, sort_keys=True)
-            yield ZipkinRow(self.share.number, low_bits(row["traceId"]), text)
+            raise self._file_error(responses.GO_CONSOLE_ERROR)
+        elif is_zipkin_row(value) and not self.column_mapping:
+            yield self._read_zipkin_row(value, locate)
         elif "data" in value and not is_span_table(value):
             self._check_response(value, has_data=bool(value["data"]))
-            yield from self._object(value["data"] or [], where)
+            yield from self._read_value(value["data"] or [], locate)
         elif isinstance(value.get("traces"), list):
-            raise self._error(responses.TEMPO_SEARCH)
-        elif is_span_table(value) or self.naming:
-            self._add_rows(list(value), [(value, where)])
+            raise self._file_error(responses.TEMPO_SEARCH_ERROR)
+        elif is_span_table(value) or self.column_mapping:
+            self._add_rows(list(value), [(value, locate)])
         elif value:
-            with self._blaming("value", where):
-                (own,) = transcode(json.dumps(value).encode())
-            if not own.flags:
-                raise self._no_spans(where)
-            yield from self._json(json.dumps(value).encode(), lambda _: where())
+            yield from self._read_nested_otlp(value, locate)
 
-    def _hit(self, hit: Any, where: Where) -> Iterator[Message | ZipkinRow]:
+    def _read_hit(self, hit: Any, locate: Locator) -> Iterator[SpanItem]:
         document = hit.get("_source") if isinstance(hit, dict) else None
-        if not (self.naming or responses.is_span_document(document)):
-            raise self._no_spans(where)
-        yield from self._object(document, where)
+        if not (self.column_mapping or responses.is_span_document(document)):
+            raise self._no_spans_error(locate)
+        yield from self._read_value(document, locate)
 
-    def _table(self, piece: Chunk) -> Iterator[Message]:
-        from cormel_import.formats.tabular.readers import reporting_read_errors
+    def _read_zipkin_row(self, value: JsonObject, locate: Locator) -> ZipkinRow:
+        self.forms.add("Zipkin")
+        with self._reporting_errors("Zipkin span", locate):
+            row = validate_row(value)
+        text = json.dumps(row, sort_keys=True)
+        return ZipkinRow(self.split.file_number, low_64_bits(row["traceId"]), text)
 
-        with reporting_read_errors(piece.file):
-            frame = piece.read(lambda _: True)
-        frame = frame.cast({name: _without_times(dtype) for name, dtype in frame.schema.items()})
-        if piece.schema is None:
-            frame = frame.with_columns(pl.col(pl.String).replace(NULL_TEXT, None))
+    def _read_nested_otlp(self, value: JsonObject, locate: Locator) -> Iterator[SpanItem]:
+        """Read OTLP's JSON that was inside another value, and raise for any other object."""
+        with self._reporting_errors("value", locate):
+            text = json.dumps(value).encode()
+            (transcoded,) = transcode(text)
+        if not transcoded.flags:
+            raise self._no_spans_error(locate)
+        yield from self._read_json(text, lambda _: locate())
+
+    def _read_table(self, chunk: Chunk) -> Iterator[OtlpMessage]:
+        frame = read_chunk(chunk)
+        # The last column has each row's line number.
         header = [name_of(column) for column in frame.columns[:-1]]
+        # This checks the header even if there are no rows.
         self._add_rows(header, [])
-        for some in frame.iter_slices(_ROWS_PER_MESSAGE):
-            rows = [
-                (dict(zip(header, row, strict=True)), partial("{} {:,}".format, piece.unit, line))
-                for *row, line in some.iter_rows()
-            ]
+        for batch in frame.iter_slices(_ROWS_PER_MESSAGE):
+            rows = []
+            for *cells, line in batch.iter_rows():
+                locate = partial("{} {:,}".format, chunk.unit, line)
+                rows.append((dict(zip(header, cells, strict=True)), locate))
             self._add_rows(header, rows)
-            yield from self._rows_so_far(partial(_up_to, rows[-1][1]))
+            yield from self._flush(locate)
 
-    def _add_rows(self, header: list[str], rows: Iterable[tuple[JsonObject, Where]]) -> None:
-        if (table := self._tables.get(tuple(header))) is None:
-            is_json = not isinstance(self.share.within, Chunk)
+    def _add_rows(self, header: list[str], rows: Iterable[tuple[JsonObject, Locator]]) -> None:
+        converter = self._converters.get(tuple(header))
+        if converter is None:
+            is_json = not isinstance(self.split.extent, Chunk)
             try:
-                table = self._tables[tuple(header)] = SpanRows(header, self.naming, is_json)
+                converter = RowConverter(header, self.column_mapping, is_json)
             except ValueError as error:
-                raise self._error(str(error)) from None
-        for row, where in rows:
-            with self._blaming("span", where):
-                table.add(row)
+                raise self._file_error(str(error)) from None
+            self._converters[tuple(header)] = converter
+        for row, locate in rows:
+            with self._reporting_errors("span", locate):
+                converter.add(row)
 
-    def _rows_so_far(self, where: Where) -> Iterator[Message]:
-        if rows := [own for table in self._tables.values() for own in table.take()]:
+    def _flush(self, locate_last: Locator) -> Iterator[OtlpMessage]:
+        """Yield one message with all the rows and single spans since the last flush, if any."""
+        resource_spans = [
+            entry for converter in self._converters.values() for entry in converter.take()
+        ]
+        if resource_spans:
             self.forms.add("table")
-        resources = rows + self._pending
+        resource_spans += self._pending
         self._pending = []
-        if resources:
-            with self._blaming("span", where):
-                yield self._message(resources, where)
+        if resource_spans:
+            locate = partial(_describe_up_to, locate_last)
+            with self._reporting_errors("span", locate):
+                yield self._encode_message(resource_spans, locate)
 
-    def _message(self, resources: list[JsonObject], where: Where) -> Message:
-        return Message(self.share.number, encode([{"resourceSpans": resources}])[0], where)
+    def _encode_message(self, resource_spans: list[JsonObject], locate: Locator) -> OtlpMessage:
+        (protobuf,) = encode([{"resourceSpans": resource_spans}])
+        return OtlpMessage(self.split.file_number, protobuf, locate)
 
     @contextmanager
-    def _blaming(self, noun: str, where: Where) -> Iterator[None]:
+    def _reporting_errors(self, noun: str, locate: Locator) -> Iterator[None]:
+        """Turn an error in translating a value into one that names the file and the location."""
         try:
             yield
         except JsonError as error:
@@ -311,47 +313,32 @@ class Reader:
             cause = "it is not of a shape that we know"
         else:
             return
-        raise self._error(f"has a {noun} that cannot be read, at {where()}: {cause}")
+        raise self._file_error(f"has a {noun} that cannot be read, at {locate()}: {cause}")
 
-    def _error(self, cause: str) -> BadFileError:
-        return BadFileError(self.share.file.path, cause)
+    def _file_error(self, cause: str) -> BadFileError:
+        return BadFileError(self.split.file.path, cause)
 
-    def _no_spans(self, where: Where) -> BadFileError:
-        cause = f"has JSON at {where()} that is not OTLP, Jaeger's, Zipkin's or a row of spans"
-        is_stranger = not (self.share.file.certain or self.forms)
-        return (NoSpansError if is_stranger else BadFileError)(self.share.file.path, cause)
+    def _no_spans_error(self, locate: Locator) -> BadFileError:
+        cause = f"has JSON at {locate()} that is not OTLP, Jaeger's, Zipkin's or a row of spans"
+        is_damaged = self.split.file.must_have_spans or self.forms
+        return (BadFileError if is_damaged else NoSpansError)(self.split.file.path, cause)
 
 
-def _has_more(messages: Iterator[tuple[int, bytes]]) -> bool:
+def _has_more_data(messages: Iterator[tuple[int, bytes]]) -> bool:
     try:
         return any(data for _, data in messages)
     except TruncatedError:
         return False
 
 
-def _line(path: Path, start: int, at: int) -> str:
-    return describe_offset(path, start + at)
+def _describe_json_offset(path: Path, text_start: int, offset: int) -> str:
+    return describe_offset(path, text_start + offset)
 
 
-def _same(words: str, _: int) -> str:
-    return words
+def _describe_item(number: int, locate_list: Locator) -> str:
+    return f"item {number:,} of the list at {locate_list()}"
 
 
-def _item(number: int, where: Where) -> str:
-    return f"item {number:,} of the list at {where()}"
-
-
-def _up_to(where: Where) -> str:
-    return f"or before {where()}"
-
-
-def _past_gap(text: str, at: int) -> int:
-    gap = _BETWEEN.match(text, at)
-    return gap.end() if gap else at
-
-
-def _without_times(dtype: Any) -> Any:
-    """Python's times have no nanoseconds, and their text has."""
-    if dtype == pl.List:
-        return pl.List(_without_times(dtype.inner))
-    return pl.String if dtype == pl.Datetime else dtype
+def _describe_up_to(locate_last: Locator) -> str:
+    """Continue the word `at`, for a message that holds everything up to a location."""
+    return f"or before {locate_last()}"

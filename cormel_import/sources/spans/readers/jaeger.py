@@ -1,25 +1,41 @@
-"""A trace in Jaeger's JSON, as OTLP's."""
+"""Translate a trace in Jaeger's JSON into OTLP's JSON.
+
+Jaeger's *process* is OTLP's resource, its *tags* are attributes, and its *logs* are events. One of
+a span's *references* names its parent, and the others become links.
+"""
 
 import base64
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from cormel_import.formats.otlp.objects import JsonObject, as_attributes
 from cormel_import.sources.spans.readers.otlp_json import (
-    Pairs,
+    SPAN_ID_DIGITS,
+    TRACE_ID_DIGITS,
+    AttributePairs,
+    apply_tags,
     from_microseconds,
-    hex_id,
     kind_number,
     long_trace_ids,
-    on_resource,
-    timed,
-    with_tags,
+    parse_hex_id,
+    resource_spans,
+    time_fields,
 )
 
-_PARENTS = ("CHILD_OF", "FOLLOWS_FROM")
+# The types of reference that can name a parent, the preferred one first.
+_PARENT_REFERENCE_TYPES = ("CHILD_OF", "FOLLOWS_FROM")
+# In nanoseconds, this is where a 64-bit count of microseconds wraps around.
+_WRAP_AROUND = 1000 << 64
+
+
+class _Reference(NamedTuple):
+    type: str
+    # The `traceId` and `spanId` that it refers to.
+    ids: JsonObject
 
 
 def is_jaeger_trace(value: JsonObject) -> bool:
+    """Return True for a whole trace, as Jaeger's API and its download button give it."""
     return isinstance(value.get("spans"), list)
 
 
@@ -29,95 +45,118 @@ def is_jaeger_span(value: JsonObject) -> bool:
 
 
 def from_jaeger(trace: JsonObject) -> list[JsonObject]:
-    """Its `resourceSpans`. A `processID` holds within its trace only."""
-    processes, own_processes = trace.get("processes") or {}, []
-    written_ids = {span["traceID"] for span in trace["spans"] if "traceID" in span}
-    long_ids = long_trace_ids(hex_id(written, 32, "traceID") for written in written_ids)
-    spans = defaultdict(list)
+    """Return the trace's `resourceSpans`. A `processID` has a meaning only within its trace."""
+    processes = trace.get("processes") or {}
+    trace_ids = {span["traceID"] for span in trace["spans"] if "traceID" in span}
+    long_ids = long_trace_ids(parse_hex_id(text, TRACE_ID_DIGITS, "traceID") for text in trace_ids)
+    spans_by_process = defaultdict(list)
+    with_inline_process = []
     for span in trace["spans"]:
         if span.get("processID") in processes:
-            spans[span["processID"]].append(_span(span, long_ids))
+            spans_by_process[span["processID"]].append(_translate_span(span, long_ids))
         elif span.get("process"):
-            own_processes.append(on_resource(_resource(span["process"]), [_span(span, long_ids)]))
+            resource = _resource_attributes(span["process"])
+            with_inline_process.append(resource_spans(resource, [_translate_span(span, long_ids)]))
         else:
             raise ValueError(f"it has no process {span.get('processID')} for {span['spanID']}")
-    return [on_resource(_resource(processes[p]), own) for p, own in spans.items()] + own_processes
+    with_process_id = [
+        resource_spans(_resource_attributes(processes[process_id]), spans)
+        for process_id, spans in spans_by_process.items()
+    ]
+    return with_process_id + with_inline_process
 
 
-def _resource(process: JsonObject) -> Pairs:
+def _resource_attributes(process: JsonObject) -> AttributePairs:
     return [("service.name", process["serviceName"]), *_all_tags(process)]
 
 
-def _all_tags(owner: JsonObject) -> Pairs:
-    """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
-    fields = (owner.get("tag") or {}).items()
-    return _tags(owner.get("tags")) + [(name.replace("@", "."), value) for name, value in fields]
-
-
-def _span(span: JsonObject, long_ids: dict[str, str]) -> JsonObject:
-    ids = _context(span, long_ids)
-    trace_id = ids["traceId"]
+def _translate_span(span: JsonObject, long_ids: dict[str, str]) -> JsonObject:
+    ids = _parse_ids(span, long_ids)
     references = [
-        (own.get("refType", _PARENTS[0]), _context(own, long_ids))
-        for own in span.get("references") or ()
+        _Reference(reference.get("refType", "CHILD_OF"), _parse_ids(reference, long_ids))
+        for reference in span.get("references") or ()
     ]
-    parents = (
-        (kind, context)
-        for wanted in _PARENTS
-        for kind, context in references
-        if kind == wanted and context["traceId"] == trace_id
-    )
-    parent = next(parents, None)
+    parent = _find_parent(references, ids["traceId"])
     tags = _all_tags(span)
     kind = kind_number(dict(tags).get("span.kind", "internal"))
-    found = {
+    if kind is not None:
+        tags = [(name, value) for name, value in tags if name != "span.kind"]
+    start = max(_signed_nanoseconds(span, "startTime") or 0, 0)
+    translated = {
         **ids,
-        "parentSpanId": parent[1]["spanId"] if parent else span.get("parentSpanID") or None,
+        "parentSpanId": parent.ids["spanId"] if parent else span.get("parentSpanID") or None,
         "name": span.get("operationName"),
         "kind": kind,
-        **timed(max(_signed(span, "startTime") or 0, 0), _signed(span, "duration")),
-        "events": [_event(log) for log in span.get("logs") or ()],
-        "links": [own[1] for own in references if own != parent],
+        **time_fields(start, _signed_nanoseconds(span, "duration")),
+        "events": [_translate_log(log) for log in span.get("logs") or ()],
+        "links": [reference.ids for reference in references if reference != parent],
     }
-    return with_tags(found, [tag for tag in tags if kind is None or tag[0] != "span.kind"])
+    return apply_tags(translated, tags)
 
 
-def _signed(span: JsonObject, field: str) -> int | None:
-    """In nanoseconds. Jaeger writes what is negative as unsigned, as for a span with no end."""
+def _find_parent(references: list[_Reference], trace_id: str) -> _Reference | None:
+    for reference_type in _PARENT_REFERENCE_TYPES:
+        for reference in references:
+            if reference.type == reference_type and reference.ids["traceId"] == trace_id:
+                return reference
+    return None
+
+
+def _signed_nanoseconds(span: JsonObject, field: str) -> int | None:
+    """Read a time. Jaeger writes a negative one as unsigned, as for a span that never ended."""
     time = from_microseconds(span.get(field), field)
-    return time - (1000 << 64) if time and time >= 1000 << 63 else time
+    return time - _WRAP_AROUND if time and time >= _WRAP_AROUND // 2 else time
 
 
-def _context(given: JsonObject, long_ids: dict[str, str]) -> JsonObject:
-    trace_id = hex_id(given["traceID"], 32, "traceID")
+def _parse_ids(span_or_reference: JsonObject, long_ids: dict[str, str]) -> JsonObject:
+    trace_id = parse_hex_id(span_or_reference["traceID"], TRACE_ID_DIGITS, "traceID")
     return {
         "traceId": long_ids.get(trace_id, trace_id),
-        "spanId": hex_id(given["spanID"], 16, "spanID"),
+        "spanId": parse_hex_id(span_or_reference["spanID"], SPAN_ID_DIGITS, "spanID"),
     }
 
 
-def _event(log: JsonObject) -> JsonObject:
-    fields = _tags(log.get("fields"))
-    named = next((own for own in fields if own[0] == "event" and isinstance(own[1], str)), None)
+def _translate_log(log: JsonObject) -> JsonObject:
+    """Return a span event, whose name is the text of the log's first field called `event`."""
+    fields = _tag_pairs(log.get("fields"))
+    event_name = None
+    for index, (name, value) in enumerate(fields):
+        if name == "event" and isinstance(value, str):
+            event_name = value
+            del fields[index]
+            break
     return {
         "timeUnixNano": from_microseconds(log.get("timestamp"), "timestamp"),
-        "name": named and named[1],
-        "attributes": as_attributes(own for own in fields if own is not named),
+        "name": event_name,
+        "attributes": as_attributes(fields),
     }
 
 
-def _tags(tags: list[JsonObject] | None) -> Pairs:
+def _all_tags(owner: JsonObject) -> AttributePairs:
+    """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
+    tag_fields = (owner.get("tag") or {}).items()
+    from_object = [(name.replace("@", "."), value) for name, value in tag_fields]
+    return _tag_pairs(owner.get("tags")) + from_object
+
+
+def _tag_pairs(tags: list[JsonObject] | None) -> AttributePairs:
     return [
-        (tag["key"], _typed(tag.get("value"), str(tag.get("type")).lower())) for tag in tags or ()
+        (tag["key"], _convert_value(tag.get("value"), str(tag.get("type")).lower()))
+        for tag in tags or ()
     ]
 
 
-def _typed(value: Any, kind: str) -> Any:
-    """JSON writes a whole double as an integer, and some versions write every value as text."""
-    if kind == "float64" and value is not None:
+def _convert_value(value: Any, declared_type: str) -> Any:
+    """Give a tag's value its declared type.
+
+    JSON writes a whole double as an integer, and some versions of Jaeger write every value as text.
+    """
+    if declared_type == "float64" and value is not None:
         return float(value)
     if not isinstance(value, str):
         return value
-    if kind == "bool":
+    if declared_type == "bool":
         return value.lower() == "true"
-    return int(value) if kind == "int64" else base64.b64decode(value) if kind == "binary" else value
+    if declared_type == "int64":
+        return int(value)
+    return base64.b64decode(value) if declared_type == "binary" else value

@@ -8,43 +8,45 @@ from typing import Any
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span
-from cormel_import.sources.spans.readers.table_columns import ONLY_OF_SPANS, is_span_table
+from cormel_import.sources.spans.readers.table_columns import SPAN_ONLY_NAMES, is_span_table
 from cormel_import.sources.spans.readers.zipkin import is_zipkin_row
 
-TEMPO_SEARCH = (
-    "is an answer to a search in Tempo, whose spans have no parents. Fetch each trace by its id, "
+# These two explain files that look like spans but cannot be read. They follow a file's name.
+TEMPO_SEARCH_ERROR = (
+    "is a response to a search in Tempo, whose spans have no parents. Fetch each trace by its id, "
     "from /api/v2/traces/ID"
 )
-GO_CONSOLE = (
+GO_CONSOLE_ERROR = (
     "is from the Go SDK's stdouttrace exporter, which is not read. Export OTLP to a collector "
     "with the file exporter instead"
 )
 
+# Plain OTLP starts like this. Tempo wraps it in an object that may also have a status.
 _UNWRAPPED_OTLP = re.compile(rb'\{\s*"(resourceSpans|resource_spans)"')
 # A span's status is an object, so this matches only the status of Tempo's response.
-_PARTIAL = re.compile(rb'"status"\s*:\s*("PARTIAL"|1\b)')
-_LONGEST_QUOTE = 300
-_MOST_ERRORS = 20
+_PARTIAL_STATUS = re.compile(rb'"status"\s*:\s*("PARTIAL"|1\b)')
+_MAX_QUOTED_CHARACTERS = 300
+_MAX_LISTED_ERRORS = 20
 
 
-def tempo_warnings(text: bytes, within: range) -> Iterator[str]:
+def tempo_warnings(text: bytes, value_range: range) -> Iterator[str]:
     """Yield a warning if the OTLP value in this range is a trace that Tempo calls partial."""
-    if _UNWRAPPED_OTLP.match(text, within.start):
+    if _UNWRAPPED_OTLP.match(text, value_range.start):
         return
-    if not _PARTIAL.search(text, within.start, within.stop):
+    if not _PARTIAL_STATUS.search(text, value_range.start, value_range.stop):
         return
-    response = json.loads(text[within.start : within.stop], parse_int=str)
+    response = json.loads(text[value_range.start : value_range.stop], parse_int=str)
     if response.get("status") in ("PARTIAL", "1"):
-        message = f" ({_quoted(response['message'])})" if response.get("message") else ""
+        message = f" ({_excerpt(response['message'])})" if response.get("message") else ""
         yield f"Tempo calls its trace partial{message}"
 
 
-def failure_of(response: JsonObject, has_data: bool) -> str | None:
+def describe_failure(response: JsonObject, has_data: bool) -> str | None:
     """Return why a response with `data` cannot be used, in words that continue its file's name."""
     if response.get("exception"):
-        return f"ends with ClickHouse's error: {_quoted(response['exception'])}"
+        return f"ends with ClickHouse's error: {_excerpt(response['exception'])}"
     if response.get("errors") and not has_data:
-        return f"has Jaeger's error in place of traces: {_quoted(response['errors'])}"
+        return f"has Jaeger's error in place of traces: {_excerpt(response['errors'])}"
     return None
 
 
@@ -52,12 +54,12 @@ def jaeger_warnings(response: JsonObject) -> Iterator[str]:
     """Yield a warning for each error that Jaeger reports beside its traces."""
     errors = response.get("errors") or []
     errors = errors if isinstance(errors, list) else [errors]
-    for error in errors[:_MOST_ERRORS]:
+    for error in errors[:_MAX_LISTED_ERRORS]:
         fields = error if isinstance(error, dict) else {}
-        subject = f" for the trace {_quoted(fields['traceID'])}" if fields.get("traceID") else ""
-        yield f"Jaeger reports an error{subject} ({_quoted(fields.get('msg') or error)})"
-    if len(errors) > _MOST_ERRORS:
-        yield f"Jaeger reports {len(errors) - _MOST_ERRORS:,} more errors"
+        subject = f" for the trace {_excerpt(fields['traceID'])}" if fields.get("traceID") else ""
+        yield f"Jaeger reports an error{subject} ({_excerpt(fields.get('msg') or error)})"
+    if len(errors) > _MAX_LISTED_ERRORS:
+        yield f"Jaeger reports {len(errors) - _MAX_LISTED_ERRORS:,} more errors"
 
 
 def search_hits(response: JsonObject) -> list[Any] | None:
@@ -73,8 +75,9 @@ def is_span_document(document: Any) -> bool:
         return False
     if is_jaeger_span(document) or is_zipkin_row(document):
         return True
-    return is_span_table(document) and not ONLY_OF_SPANS.isdisjoint(map(simplify_name, document))
+    return is_span_table(document) and not SPAN_ONLY_NAMES.isdisjoint(map(simplify_name, document))
 
 
-def _quoted(value: Any) -> str:
-    return " ".join(str(value).split())[:_LONGEST_QUOTE]
+def _excerpt(value: Any) -> str:
+    """Shorten a backend's message to one line, for quoting in ours."""
+    return " ".join(str(value).split())[:_MAX_QUOTED_CHARACTERS]

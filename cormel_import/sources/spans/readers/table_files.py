@@ -1,6 +1,10 @@
-"""Cut a file that holds a table of spans into pieces, or say why it cannot be read."""
+"""Divide a file that holds a table of spans into chunks, and read a chunk as a data frame.
+
+The readers of tables take a while to import, so that is put off until there is a table to read.
+"""
 
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,27 +17,46 @@ from cormel_import.formats.tabular.chunks import (
     SettingNeededError,
     fold_name,
 )
-from cormel_import.sources.spans.readers.table_columns import Naming
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 
 # What ClickHouse, MySQL and PostgreSQL write as text for no value.
-NULL_TEXT = r"\N"
+_NULL_TEXT = r"\N"
 
 
-def table_pieces(path: Path, naming: Naming, stem: Path) -> list[Chunk]:
-    """Return the table's pieces. Any row that is malformed, or that reads in two ways, raises."""
-    from cormel_import.formats.tabular import readers as files
+def table_chunks(path: Path, column_mapping: ColumnMapping, scratch_prefix: Path) -> list[Chunk]:
+    """Return the table's chunks. Raise if any row is malformed, or could be read in two ways."""
+    from cormel_import.formats.tabular.readers import make_chunks
 
-    expected = {"traceid", "trace_id", *(fold_name(column.name) for column in naming.values())}
-    reading = ReadOptions(expected_names=frozenset(expected), escape=None, nulls=(NULL_TEXT,))
+    user_names = (fold_name(column.name) for column in column_mapping.values())
+    expected_names = frozenset({"traceid", "trace_id", *user_names})
+    options = ReadOptions(expected_names=expected_names, escape=None, nulls=(_NULL_TEXT,))
     try:
-        pieces = files.make_chunks(path, reading, stem)
+        chunks = make_chunks(path, options, scratch_prefix)
     except SettingNeededError as error:
         # The cause goes on to name a key of a mapping, which a table of spans does not have.
         cause = error.cause.partition(". ")[0]
         advice = "Export the table as Parquet, as JSON Lines, or as CSV with quotes"
         raise BadFileError(path, f"{cause}. {advice}") from None
-    for piece in pieces:
-        if piece.malformed:
-            line, reason = pl.read_parquet(piece.malformed).select(LINE, REASON).row(0)
+    for chunk in chunks:
+        if chunk.malformed:
+            line, reason = pl.read_parquet(chunk.malformed).select(LINE, REASON).row(0)
             raise BadFileError(path, f"cannot be read at line {line:,}: {reason}")
-    return pieces
+    return chunks
+
+
+def read_chunk(chunk: Chunk) -> pl.DataFrame:
+    """Read all columns of a chunk, ready to be turned into Python values."""
+    from cormel_import.formats.tabular.readers import reporting_read_errors
+
+    with reporting_read_errors(chunk.file):
+        frame = chunk.read(lambda _: True)
+    frame = frame.cast({name: _timestamps_as_text(dtype) for name, dtype in frame.schema.items()})
+    is_untyped = chunk.schema is None
+    return frame.with_columns(pl.col(pl.String).replace(_NULL_TEXT, None)) if is_untyped else frame
+
+
+def _timestamps_as_text(dtype: Any) -> Any:
+    """Replace timestamps in a type with text, since Python's `datetime` has no nanoseconds."""
+    if dtype == pl.List:
+        return pl.List(_timestamps_as_text(dtype.inner))
+    return pl.String if dtype == pl.Datetime else dtype

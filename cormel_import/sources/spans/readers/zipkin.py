@@ -1,4 +1,9 @@
-"""Zipkin's JSON, version 2, as OTLP's. Its rows are not spans: several may make one."""
+"""Translate version 2 of Zipkin's JSON into OTLP's JSON.
+
+A *row* is one object in Zipkin's list. It is not always a whole span: a span may be reported in
+several *fragments*, and a client and its server may share one span id. So the rows with one id are
+grouped by their *side* (client, server and so on) and local endpoint, and each group is one span.
+"""
 
 import json
 from collections import defaultdict
@@ -9,157 +14,182 @@ from typing import Any
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import ERROR
 from cormel_import.sources.spans.readers.otlp_json import (
-    Pairs,
+    SPAN_ID_DIGITS,
+    TRACE_ID_DIGITS,
+    AttributePairs,
+    apply_tags,
     from_microseconds,
-    hex_id,
     kind_number,
     long_trace_ids,
-    on_resource,
-    timed,
-    with_tags,
+    parse_hex_id,
+    resource_spans,
+    time_fields,
 )
 
-_LOCAL = {
+# OpenTelemetry's attribute for each field of an endpoint.
+_LOCAL_ENDPOINT_ATTRIBUTES = {
     "serviceName": "service.name",
     "ipv4": "net.host.ip",
     "ipv6": "net.host.ipv6",
     "port": "net.host.port",
 }
-_REMOTE = {
+_REMOTE_ENDPOINT_ATTRIBUTES = {
     "serviceName": "peer.service",
     "ipv4": "net.peer.ip",
     "ipv6": "net.peer.ipv6",
     "port": "net.peer.port",
 }
 # A row is compared with at most this many spans of its id, so that time stays linear.
-_MOST_COMPARED = 50
+_MAX_COMPARED_SPANS = 50
 
 
 @dataclass
-class _Fragments:
-    """Holds the rows of one span, and all that they say of its side and its endpoint."""
+class _FragmentGroup:
+    """Holds the rows of one span as JSON text, and all that they say of its side and endpoint."""
 
     identity: JsonObject = field(default_factory=dict)
     texts: list[str] = field(default_factory=list)
 
     def agrees_with(self, identity: JsonObject) -> bool:
+        """Return True unless the group has another value for one of these fields."""
         return all(self.identity.get(name, value) == value for name, value in identity.items())
 
 
 def is_zipkin_row(value: JsonObject) -> bool:
+    """Return True if an object has its ids under Zipkin's names."""
     return "traceId" in value and "id" in value and "spanId" not in value
 
 
-def checked_row(row: JsonObject) -> JsonObject:
-    """With its ids in full. Raises for a row that could not become a span."""
-    if "binaryAnnotations" in row or any("endpoint" in a for a in row.get("annotations") or ()):
+def validate_row(row: JsonObject) -> JsonObject:
+    """Return the row with its ids padded to full length. Raise if it could not become a span."""
+    annotations = row.get("annotations") or ()
+    if "binaryAnnotations" in row or any("endpoint" in annotation for annotation in annotations):
         raise ValueError("it is of Zipkin's version 1. Ask Zipkin for it under /api/v2")
     if row.get("kind") and kind_number(row["kind"]) is None:
         raise ValueError(f"its kind is {row['kind']!r:.50}")
-    ids = {"traceId": hex_id(row["traceId"], 32, "traceId"), "id": hex_id(row["id"], 16, "id")}
-    ids |= {"parentId": hex_id(row["parentId"], 16, "parentId")} if row.get("parentId") else {}
-    _joined([row := row | ids], None)
+    row = row | {
+        "traceId": parse_hex_id(row["traceId"], TRACE_ID_DIGITS, "traceId"),
+        "id": parse_hex_id(row["id"], SPAN_ID_DIGITS, "id"),
+    }
+    if row.get("parentId"):
+        row["parentId"] = parse_hex_id(row["parentId"], SPAN_ID_DIGITS, "parentId")
+    # A trial conversion raises any other error now, while the row's location is still known.
+    _merge_fragments([row], None)
     return row
 
 
 def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, JsonObject]]:
-    """Each row is JSON, with its file. Yield `resourceSpans` of a span each, with a file.
+    """Take file numbers with rows as JSON text, and yield file numbers with one span each.
 
-    All rows whose trace ids have the same low 64 bits must be among them. A row that comes again
-    gives its span again.
+    A span is an entry of `resourceSpans`. All rows whose trace ids have the same low 64 bits must
+    be passed together. A repeated row yields its span again, so that repeats can be counted.
     """
-    files: dict[str, list[int]] = defaultdict(list)
-    for file, text in rows:
-        files[text].append(file)
-    parsed = {text: json.loads(text) for text in files}
-    long_ids = long_trace_ids({row["traceId"] for row in parsed.values()})
-    by_id: dict[tuple[str, str], dict[str, JsonObject]] = defaultdict(dict)
-    for text, row in parsed.items():
+    files_by_text: dict[str, list[int]] = defaultdict(list)
+    for file_number, text in rows:
+        files_by_text[text].append(file_number)
+    row_by_text = {text: json.loads(text) for text in files_by_text}
+    long_ids = long_trace_ids({row["traceId"] for row in row_by_text.values()})
+    rows_by_id: dict[tuple[str, str], dict[str, JsonObject]] = defaultdict(dict)
+    for text, row in row_by_text.items():
         row["traceId"] = long_ids.get(row["traceId"], row["traceId"])
-        by_id[row["traceId"], row["id"]][text] = row
-    for same_id in by_id.values():
-        spans = [list(same_id)] if len(same_id) == 1 else _group_fragments(same_id)
-        firsts = (parsed[texts[0]] for texts in spans)
-        client = next((row for row in firsts if _side(row) == "CLIENT"), None)
-        for texts in spans:
-            span = _joined([parsed[text] for text in texts], client)
-            yield from ((file, span) for file in max((files[text] for text in texts), key=len))
+        rows_by_id[row["traceId"], row["id"]][text] = row
+    for same_id in rows_by_id.values():
+        groups = [list(same_id)] if len(same_id) == 1 else _group_fragments(same_id)
+        first_rows = (row_by_text[texts[0]] for texts in groups)
+        client = next((row for row in first_rows if _side(row) == "CLIENT"), None)
+        for texts in groups:
+            span = _merge_fragments([row_by_text[text] for text in texts], client)
+            # The span occurs as often as its most repeated fragment.
+            for file_number in max((files_by_text[text] for text in texts), key=len):
+                yield file_number, span
 
 
-def _group_fragments(rows: dict[str, JsonObject]) -> list[list[str]]:
+def _group_fragments(row_by_text: dict[str, JsonObject]) -> list[list[str]]:
     """Group the rows of one id into spans. Rows are one span unless side or endpoint conflict."""
-    identities = {text: _identity(row) for text, row in rows.items()}
-    spans: list[_Fragments] = []
-    by_identity: dict[str, _Fragments] = {}
-    # The rows that say most about which span they are come first.
-    for text in sorted(rows, key=lambda t: (not _side(rows[t]), -len(identities[t]), t)):
+    identities = {text: _identity(row) for text, row in row_by_text.items()}
+
+    def most_specific_first(text: str) -> tuple[bool, int, str]:
+        return not _side(row_by_text[text]), -len(identities[text]), text
+
+    groups: list[_FragmentGroup] = []
+    group_by_identity: dict[str, _FragmentGroup] = {}
+    for text in sorted(row_by_text, key=most_specific_first):
         identity = identities[text]
         key = json.dumps(identity, sort_keys=True)
-        if key not in by_identity:
-            span = next((s for s in spans[:_MOST_COMPARED] if s.agrees_with(identity)), None)
-            if span is None:
-                span = _Fragments()
-                spans.append(span)
-            span.identity |= identity
-            by_identity[key] = span
-        by_identity[key].texts.append(text)
-    return [span.texts for span in spans]
+        if key not in group_by_identity:
+            candidates = groups[:_MAX_COMPARED_SPANS]
+            group = next((group for group in candidates if group.agrees_with(identity)), None)
+            if group is None:
+                group = _FragmentGroup()
+                groups.append(group)
+            group.identity |= identity
+            group_by_identity[key] = group
+        group_by_identity[key].texts.append(text)
+    return [group.texts for group in groups]
 
 
 def _side(row: JsonObject) -> str:
+    """Return the row's kind in upper case, or empty text. Only a server marks its id `shared`."""
     return str(row.get("kind") or ("SERVER" if row.get("shared") else "")).upper()
 
 
-def _endpoint(row: JsonObject) -> JsonObject:
+def _local_endpoint(row: JsonObject) -> JsonObject:
     return {name: value for name, value in (row.get("localEndpoint") or {}).items() if value}
 
 
 def _identity(row: JsonObject) -> JsonObject:
-    return _endpoint(row) | ({"side": _side(row)} if _side(row) else {})
+    """Return the fields that tell which of the spans with its id a row belongs to."""
+    side = _side(row)
+    return _local_endpoint(row) | ({"side": side} if side else {})
 
 
-def _joined(fragments: list[JsonObject], client: JsonObject | None) -> JsonObject:
-    """The times are those of the longest fragment, or else of the earliest."""
+def _merge_fragments(fragments: list[JsonObject], client: JsonObject | None) -> JsonObject:
+    """Merge rows into one span. `client` is the client's row with the same id, if there is one.
 
-    def nanoseconds(row: JsonObject, name: str) -> int | None:
-        return from_microseconds(row.get(name), name)
-
+    The span's times are those of the longest fragment, or else of the earliest.
+    """
     side = _side(fragments[0])
-    endpoint = {name: value for row in fragments for name, value in _endpoint(row).items()}
-    rows = sorted(
-        fragments,
-        key=lambda row: (-(nanoseconds(row, "duration") or 0), nanoseconds(row, "timestamp") or 0),
-    )
+    endpoint = {name: value for row in fragments for name, value in _local_endpoint(row).items()}
+    rows = sorted(fragments, key=_longest_then_earliest)
 
-    def first(name: str) -> Any:
+    def first_value(name: str) -> Any:
         return next((row[name] for row in rows if row.get(name)), None)
 
     tags = [pair for row in rows for pair in (row.get("tags") or {}).items()]
-    tags += [pair for row in rows for pair in _named(row.get("remoteEndpoint"), _REMOTE)]
+    for row in rows:
+        tags += _endpoint_attributes(row.get("remoteEndpoint"), _REMOTE_ENDPOINT_ATTRIBUTES)
     events = {
-        (nanoseconds(own, "timestamp") or 0, str(own["value"]))
+        (_nanoseconds(annotation, "timestamp") or 0, str(annotation["value"]))
         for row in rows
-        for own in row.get("annotations") or ()
+        for annotation in row.get("annotations") or ()
     }
+    # A server that has its client's id and parent is later placed under that client.
+    parent_id = client.get("parentId") if client and side == "SERVER" else first_value("parentId")
+    start = from_microseconds(first_value("timestamp"), "timestamp")
     span = {
-        "traceId": first("traceId"),
-        "spanId": first("id"),
-        # A server with its client's id and parent goes under that client.
-        "parentSpanId": client.get("parentId")
-        if client and side == "SERVER"
-        else first("parentId"),
-        "name": str(first("name") or ""),
+        "traceId": first_value("traceId"),
+        "spanId": first_value("id"),
+        "parentSpanId": parent_id,
+        "name": str(first_value("name") or ""),
         "kind": kind_number(side or "internal"),
-        **timed(
-            from_microseconds(first("timestamp"), "timestamp"), nanoseconds(rows[0], "duration")
-        ),
+        **time_fields(start, _nanoseconds(rows[0], "duration")),
         "events": [{"timeUnixNano": time, "name": name} for time, name in sorted(events)],
     }
-    if "error" in (given := dict(tags)):
-        message = "" if str(given["error"]).lower() == "true" else str(given["error"])
-        span["status"] = {"code": ERROR, "message": message}
-    return on_resource(_named(endpoint, _LOCAL), [with_tags(span, tags)])
+    tag_values = dict(tags)
+    if "error" in tag_values:
+        error = str(tag_values["error"])
+        span["status"] = {"code": ERROR, "message": "" if error.lower() == "true" else error}
+    resource = _endpoint_attributes(endpoint, _LOCAL_ENDPOINT_ATTRIBUTES)
+    return resource_spans(resource, [apply_tags(span, tags)])
 
 
-def _named(endpoint: JsonObject | None, names: dict[str, str]) -> Pairs:
+def _longest_then_earliest(row: JsonObject) -> tuple[int, int]:
+    return -(_nanoseconds(row, "duration") or 0), _nanoseconds(row, "timestamp") or 0
+
+
+def _nanoseconds(owner: JsonObject, name: str) -> int | None:
+    return from_microseconds(owner.get(name), name)
+
+
+def _endpoint_attributes(endpoint: JsonObject | None, names: dict[str, str]) -> AttributePairs:
     return [(names.get(name, name), value) for name, value in (endpoint or {}).items() if value]
