@@ -79,7 +79,7 @@ class _Pod(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Span:
     """Holds a finished span. Its `error` is empty if it succeeded."""
 
