@@ -40,23 +40,23 @@ def gkg_build_csv(options: GkgBuildCsv) -> GkgResult[WrittenGraph]:
 def gkg_rdf(options: GkgRdf) -> GkgResult[WrittenRdf]:
     """Write GKG 2.1 files as N-Triples (.nt) or Turtle (.ttl), or load them at `endpoint`."""
     require_extra("rdf", "gkg rdf", "pyoxigraph")
-    from cormel_import.drawing.export.rdf import FORMATS, Statements, send_rdf, write_rdf
+    from cormel_import.drawing.export.rdf import RDF_FORMATS, TripleStream, send_rdf, write_rdf
 
     out = options.out
-    if out and Path(out).suffix.lower() not in FORMATS:
-        raise CormelError(f"{out} must end in {' or '.join(FORMATS)}.")
+    if out and Path(out).suffix.lower() not in RDF_FORMATS:
+        raise CormelError(f"{out} must end in {' or '.join(RDF_FORMATS)}.")
     with (
         _open_source(options) as (source, rejects),
         spilled_graph(source, options) as built,
         options.progress.stage("export"),
     ):
-        statements = Statements((part.read() for part in built.parts), BASE_IRI)
+        triples = TripleStream((part.read() for part in built.parts), BASE_IRI)
         if out:
             with output_file(Path(out), "gkg rdf") as draft:
-                write_rdf(statements, draft)
+                write_rdf(triples, draft)
         else:
-            send_rdf(statements, str(options.endpoint), options.graph, options.graph_store)
-    written = WrittenRdf(statements.count, str(out or options.endpoint))
+            send_rdf(triples, str(options.endpoint), options.graph, options.graph_store)
+    written = WrittenRdf(triples.count, str(out or options.endpoint))
     return _result(source, built.details, written, rejects, options.progress)
 
 

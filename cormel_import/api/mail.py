@@ -101,7 +101,7 @@ def mail_export(options: MailExport) -> MailGraphResult:
     """Write a period's mail as GEXF or GraphML, by the extension of `out`."""
     require_extra("draw", "mail export", "lxml")
     from cormel_import.drawing.export.formats import find_writer
-    from cormel_import.drawing.export.network import drawn_network
+    from cormel_import.drawing.export.network import style_network
 
     out = Path(options.out)
     progress = options.progress
@@ -115,7 +115,7 @@ def mail_export(options: MailExport) -> MailGraphResult:
         graph = combine_parts([part.read() for part in built.parts])
         people = graph.nodes[PERSON]
         emails = graph.relationships[EMAILED.type]
-        write(drawn_network(people, emails, EMAILED.type, "domain", not options.undirected), draft)
+        write(style_network(people, emails, EMAILED.type, "domain", not options.undirected), draft)
     written = WrittenGraph({PERSON: len(people)}, {EMAILED.type: len(emails)})
     return _result(Delivery(written, built.details), directory_date, str(out), progress)
 

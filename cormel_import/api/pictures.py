@@ -14,11 +14,11 @@ from cormel_import.api.inputs import (
     read_saved_finding,
 )
 from cormel_import.drawing.layout.forest import Forest, lay_out
-from cormel_import.drawing.layout.highlights import mark
-from cormel_import.drawing.layout.waterfall import shortened, waterfall
+from cormel_import.drawing.layout.highlights import highlight_finding
+from cormel_import.drawing.layout.waterfall import build_waterfall, shorten_for_display
 from cormel_import.drawing.render.shapes import Picture
-from cormel_import.drawing.render.tree_picture import compose, page_unit
-from cormel_import.drawing.render.waterfall_picture import waterfall_picture
+from cormel_import.drawing.render.tree_picture import draw_forest
+from cormel_import.drawing.render.waterfall_picture import draw_waterfalls
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.files.outputs import output_file
@@ -78,7 +78,7 @@ def draw(options: Draw) -> DrawResult:
             selected = _read_selection(options, MAX_NODES, with_attributes=False)
             with options.progress.stage("draw"):
                 forest = lay_out(selected.styled, options.layout)
-                picture = compose(forest, page_unit(forest), _highlights(forest, options.highlight))
+                picture = draw_forest(forest, _highlights(forest, options.highlight))
                 write(picture, draft)
     return DrawResult(
         kind=selected.styled.noun,
@@ -94,7 +94,8 @@ def draw(options: Draw) -> DrawResult:
 def export(options: Export) -> ExportResult:
     """Write the selected traces or trees, laid out and coloured, as GraphML or GEXF."""
     require_extra("draw", "export", "lxml")
-    from cormel_import.drawing.export.formats import drawn_trees, find_writer
+    from cormel_import.drawing.export.formats import find_writer
+    from cormel_import.drawing.export.traces import style_traces
 
     out = Path(options.out)
     write = find_writer(out, options.tool)
@@ -103,8 +104,8 @@ def export(options: Export) -> ExportResult:
         with options.progress.stage("lay out"):
             forest = lay_out(selected.styled, options.layout, with_names=True)
         with options.progress.stage("write"):
-            highlight = forest.find_tree(options.highlight) if options.highlight else None
-            write(drawn_trees(selected.batch.export_graph(), forest, highlight), draft)
+            highlight = forest.find_trace(options.highlight) if options.highlight else None
+            write(style_traces(selected.batch.export_graph(), forest, highlight), draft)
     return ExportResult(
         kind=selected.styled.noun,
         out=str(out),
@@ -158,7 +159,7 @@ def _highlights(forest: Forest, highlight: str | None) -> list[int]:
     """Return the keys of the traces that each get a page on which they are highlighted."""
     if highlight == "each":
         return forest.roots.sort("y", "x")[TRACE_KEY].unique(maintain_order=True).to_list()
-    return [forest.find_tree(highlight)] if highlight else []
+    return [forest.find_trace(highlight)] if highlight else []
 
 
 def _waterfalls(selected: _Selected, options: Draw, only_examples: bool, paged: bool) -> Picture:
@@ -169,13 +170,13 @@ def _waterfalls(selected: _Selected, options: Draw, only_examples: bool, paged: 
     if finding and only_examples:
         key_by_name = dict(roots.select(KEY, TRACE_KEY).rows())
         titles = {
-            key_by_name[name]: f"{side}: {shortened(name)}"
+            key_by_name[name]: f"{side}: {shorten_for_display(name)}"
             for name, side in zip(finding.examples, ("failed", "healthy"), strict=False)
             if name in key_by_name
         }
     else:
         titles = {
-            key: f"{status or 'no status'}: {shortened(name)}"
+            key: f"{status or 'no status'}: {shorten_for_display(name)}"
             for key, name, status in roots.select(TRACE_KEY, KEY, "status").iter_rows()
         }
     # Two traces that both have a finding are no contrast, so they are not paired.
@@ -188,8 +189,8 @@ def _waterfalls(selected: _Selected, options: Draw, only_examples: bool, paged: 
     redacted = replace(table, calls=table.calls.with_columns(shown_texts))
     charts = []
     for keys in groups:
-        chart = waterfall(redacted, keys)
+        chart = build_waterfall(redacted, keys)
         if finding:
-            mark(chart, table, finding.condition)
+            highlight_finding(chart, table, finding.condition)
         charts.append((chart, [titles[key] for key in keys]))
-    return waterfall_picture(charts, PALETTES[options.palette], paged)
+    return draw_waterfalls(charts, PALETTES[options.palette], paged)

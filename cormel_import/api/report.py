@@ -30,9 +30,9 @@ def incident_report(options: IncidentReport) -> ReportResult:
     """Compare the failed traces or trees with the healthy ones, and write the page `out`."""
     require_extra("report", "report", "jinja2", "lxml", "rustworkx", "scipy")
     from cormel_import.report.analysis import analyse
-    from cormel_import.report.html.page import render
+    from cormel_import.report.html.page import render_page
     from cormel_import.report.incident import prepare_incident
-    from cormel_import.report.statistics.centrality import transaction_centrality
+    from cormel_import.report.statistics.centrality import call_centrality
 
     rule = None if options.failed is None else FailureRule.parse(options.failed)
     ignores_events = rule is not None and rule.kind != EVENTS
@@ -48,10 +48,10 @@ def incident_report(options: IncidentReport) -> ReportResult:
             analysis = analyse(incident, options.seed, options.progress)
             result = _result(analysis, options)
         with options.progress.stage("write the page"):
-            html = render(result, analysis, _page_context(incident, options))
+            html = render_page(result, analysis, _page_context(incident, options))
             page.write_text(html, encoding="utf-8")
             if scores:
-                write_csv(transaction_centrality(incident.calls), scores)
+                write_csv(call_centrality(incident.calls), scores)
     return result
 
 

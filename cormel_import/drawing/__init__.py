@@ -1,1 +1,1 @@
-"""Pictures and exports of graphs: one layout, then writers for pages and for yEd and Gephi."""
+"""Draw graphs: `layout` positions them, `render` makes pictures, and `export` feeds other tools."""

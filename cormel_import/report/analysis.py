@@ -7,16 +7,17 @@ import polars as pl
 from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_iso
 from cormel_import.progress import Progress
-from cormel_import.report.conclusion import commonest_origins, conclusion
+from cormel_import.report.conclusion import most_common_error_origins, write_conclusion
 from cormel_import.report.features import features_of
-from cormel_import.report.features.model import FEWEST_TREES, Feature
+from cormel_import.report.features.model import MIN_TRACES, Feature
 from cormel_import.report.features.values import uncompared_attributes
-from cormel_import.report.findings import Census, findings_of
+from cormel_import.report.findings import build_findings
 from cormel_import.report.incident import Incident
+from cormel_import.report.input_counts import InputCounts
 from cormel_import.report.statistics.centrality import service_centrality
-from cormel_import.report.statistics.coverage import gap_notes, outside_gaps
-from cormel_import.report.statistics.latency import latency
-from cormel_import.report.statistics.search import Found, search
+from cormel_import.report.statistics.coverage import exclude_gaps, gap_warnings
+from cormel_import.report.statistics.latency import latency_tables
+from cormel_import.report.statistics.search import SearchResult, search
 from cormel_import.results.report import Comparison
 from cormel_import.tracing.calls import FAILED, TRACE_NAME, CallTable
 from cormel_import.tracing.failure_rules import ERRORS
@@ -36,10 +37,10 @@ class Analysis:
     incident: Incident
     # The sampled traces that are known to be failed or healthy.
     traces: CallTable
-    # What the search found, and for each of those the condition that other commands are given.
-    found: list[Found]
+    # The results of the search, and for each the condition that other commands are given.
+    results: list[SearchResult]
     conditions: list[Condition]
-    census: Census
+    counts: InputCounts
     comparison: Comparison
     # Masked sentences on what the input lacks, and on what was not compared.
     warnings: list[str]
@@ -49,20 +50,22 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     """Search the sample for findings, and count each of them in the whole input."""
     table = incident.calls.labelled()
     with progress.stage("compare"):
-        features = outside_gaps(features_of(table), incident.gaps, table)
-        found = search(table, features, seed, incident.rule.kind)
-        latency_tables = latency(table)
+        features = exclude_gaps(features_of(table), incident.gaps, table)
+        results = search(table, features, seed, incident.rule.kind)
+        latency = latency_tables(table)
         centrality = service_centrality(table)
         # Where errors start can be told without any healthy trace to compare with.
         can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
-        origins = commonest_origins(table, features) if can_describe_errors and not found else []
+        origins = []
+        if can_describe_errors and not results:
+            origins = most_common_error_origins(table, features)
 
-    census = Census(
-        found, table.peers, incident.summarise, [origin.condition for origin in origins]
+    counts = InputCounts(
+        results, table.peers, incident.summarise, [origin.condition for origin in origins]
     )
-    conditions = [_shareable_condition(incident, census, result.feature) for result in found]
+    conditions = [_shareable_condition(incident, counts, result.feature) for result in results]
     queries = [incident.source.cypher(condition) for condition in conditions]
-    findings = list(findings_of(found, census, table.noun, queries))
+    findings = list(build_findings(results, counts, table.noun, queries))
     for finding, condition in zip(findings, conditions, strict=True):
         if 0 < len(condition.named) < finding.trees_in_input:
             finding.details.append(
@@ -70,27 +73,27 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
                 f"{len(condition.named):,} of these {table.noun}s, by name."
             )
 
-    failed = census.count(pl.col(FAILED))
+    failed = counts.count(pl.col(FAILED))
     sampled_failed = int(table.traces[FAILED].sum())
-    times = time_range(census.outline)
+    times = time_range(counts.summaries)
     comparison = Comparison(
         findings=findings,
-        conclusion=conclusion(table, census, found, origins, incident.gaps),
+        conclusion=write_conclusion(table, counts, results, origins, incident.gaps),
         failed_by=incident.rule.kind,
         failed=failed,
-        healthy=census.count(~pl.col(FAILED)),
+        healthy=counts.count(~pl.col(FAILED)),
         compared={"failed": sampled_failed, "healthy": len(table.traces) - sampled_failed},
         unexplained=failed - sum(finding.newly_covered for finding in findings),
         first_time=format_iso(times[0]) if times else None,
         last_time=format_iso(times[1]) if times else None,
-        latency=latency_tables,
+        latency=latency,
         centrality=centrality,
     )
     warnings = _warnings(incident, comparison)
-    return Analysis(incident, table, found, conditions, census, comparison, warnings)
+    return Analysis(incident, table, results, conditions, counts, comparison, warnings)
 
 
-def _shareable_condition(incident: Incident, census: Census, feature: Feature) -> Condition:
+def _shareable_condition(incident: Incident, counts: InputCounts, feature: Feature) -> Condition:
     """Return the condition that other commands get. One about a secret lists its traces."""
     table = incident.calls
     services = feature.condition.services()
@@ -98,18 +101,18 @@ def _shareable_condition(incident: Incident, census: Census, feature: Feature) -
     condition = replace(feature.condition, peers=peers)
     if not incident.is_masked(condition):
         return condition
-    if TRACE_NAME not in census.outline:
+    if TRACE_NAME not in counts.summaries:
         # This store's summaries have no names, so only the sampled traces can be listed.
         names = table.roots.filter(matching_traces(table, condition))[TRACE_NAME]
         return Condition(named=names.unique(maintain_order=True).to_list())
-    matching = census.outline.filter(census.meets(feature.condition))
+    matching = counts.summaries.filter(counts.matches(feature.condition))
     names = matching.sort(~pl.col(FAILED), TRACE_NAME)[TRACE_NAME]
     return Condition(named=names[:MAX_LISTED_TRACES].to_list())
 
 
 def _warnings(incident: Incident, comparison: Comparison) -> list[str]:
     warnings = list(incident.diagnostics.warnings)
-    if comparison.healthy and comparison.unexplained >= FEWEST_TREES:
+    if comparison.healthy and comparison.unexplained >= MIN_TRACES:
         # "Nothing stands out" must not seem to cover the attributes that were not searched.
         names = uncompared_attributes(incident.source.attribute_tables)
         if names:
@@ -117,4 +120,4 @@ def _warnings(incident: Incident, comparison: Comparison) -> list[str]:
             warnings.append(
                 f"Lists, fractions and long texts were not compared: those of {listed}."
             )
-    return [*gap_notes(incident.gaps), *map(incident.masker.redact, warnings)]
+    return [*gap_warnings(incident.gaps), *map(incident.masker.redact, warnings)]

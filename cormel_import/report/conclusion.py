@@ -1,71 +1,82 @@
-"""Say what became of the failed trees that no finding covers. Claim only what was searched."""
+"""Write the report's conclusion, which is about the failed traces that no finding covers.
+
+It says that nothing stands out only if those traces were really searched.
+"""
 
 from collections.abc import Sequence
 
 import polars as pl
 
-from cormel_import.report.features.model import FEWEST_TREES, Feature
-from cormel_import.report.findings import Census
-from cormel_import.report.statistics.coverage import Gap
-from cormel_import.report.statistics.search import MOST_FINDINGS, Found
+from cormel_import.report.features.model import MIN_TRACES, Feature
+from cormel_import.report.input_counts import InputCounts
+from cormel_import.report.statistics.gaps import Gap
+from cormel_import.report.statistics.search import MAX_FINDINGS, SearchResult
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
 
-_MOST_ORIGINS = 3
+_MAX_ERROR_ORIGINS = 3
 
 
-def commonest_origins(traces: CallTable, features: Sequence[Feature]) -> list[Feature]:
-    """Return the places where most failed trees have their deepest error, each for other trees."""
-    remaining = set(traces.traces.filter(FAILED)[TRACE_KEY])
-    # On a tie, the call to a service says more than the service.
-    errors = [f for kind in ("link error", "error") for f in features if f.kind == kind]
+def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> list[Feature]:
+    """Return the deepest errors that most failed traces have. Each covers further traces."""
+    uncovered = set(table.traces.filter(FAILED)[TRACE_KEY])
+    # The first wins a tie, and the call to a service says more than the service.
+    errors = [feature for feature in features if feature.kind == "link error"]
+    errors += [feature for feature in features if feature.kind == "error"]
+
+    def count_uncovered(feature: Feature) -> int:
+        return len(uncovered.intersection(feature.trees))
+
     origins: list[Feature] = []
-    while errors and len(origins) < _MOST_ORIGINS:
-        best = max(errors, key=lambda feature: len(remaining.intersection(feature.trees)))
-        if len(remaining.intersection(best.trees)) < FEWEST_TREES:
+    while errors and len(origins) < _MAX_ERROR_ORIGINS:
+        best = max(errors, key=count_uncovered)
+        if count_uncovered(best) < MIN_TRACES:
             break
         origins.append(best)
-        remaining.difference_update(best.trees)
+        uncovered.difference_update(best.trees)
     return origins
 
 
-def conclusion(
-    traces: CallTable,
-    census: Census,
-    found: Sequence[Found],
-    origins: Sequence[Feature],
+def write_conclusion(
+    sample: CallTable,
+    counts: InputCounts,
+    results: Sequence[SearchResult],
+    error_origins: Sequence[Feature],
     gaps: Sequence[Gap],
 ) -> str:
-    """Return the report's last sentences. `origins` are described where there is no finding."""
-    noun = traces.noun
+    """Return the report's last sentences. `error_origins` stand in if there is no finding."""
+    noun = sample.noun
     is_failed = pl.col(FAILED)
-    failed = census.count(is_failed)
+    failed = counts.count(is_failed)
     if not failed:
         return f"Nothing stands out: none of these {noun}s failed."
-    failures = f"{failed:,} failed {noun}{'s' * (failed != 1)}"
-    uncovered = [~census.meets(finding.feature.condition) for finding in found]
-    unexplained = census.count(is_failed, *uncovered)
+    failures = f"{failed:,} failed {noun}{'' if failed == 1 else 's'}"
+    lacks_findings = [~counts.matches(result.feature.condition) for result in results]
+    unexplained = counts.count(is_failed, *lacks_findings)
     if not unexplained:
         return f"That covers all {failures}."
-    rest = f"the other {unexplained:,} of the {failures}" if found else f"the {failures}"
-    covered = [int(tree) for finding in found for tree in finding.feature.trees]
-    remaining = traces.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered))[TRACE_KEY]
-    searched = len(remaining)
-    in_gaps = remaining.is_in([int(tree) for gap in gaps for tree in gap.trees]).sum()
-    if not census.count(~is_failed):
+
+    covered_keys = [int(key) for result in results for key in result.feature.trees]
+    gap_keys = [int(key) for gap in gaps for key in gap.trace_keys]
+    sampled_unexplained = sample.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered_keys))
+    searched = len(sampled_unexplained)
+    in_gaps = sampled_unexplained[TRACE_KEY].is_in(gap_keys).sum()
+    rest = f"the other {unexplained:,} of the {failures}" if results else f"the {failures}"
+    if not counts.count(~is_failed):
         verdict = f"There is no healthy {noun} to compare with."
-    elif len(found) == MOST_FINDINGS and searched >= FEWEST_TREES:
-        verdict = f"The search stopped at {MOST_FINDINGS} findings, and did not look at {rest}."
-    elif unexplained < FEWEST_TREES:
-        verdict = f"A finding needs {FEWEST_TREES} {noun}s, so {rest} could not be searched."
-    elif searched < FEWEST_TREES:
+    elif len(results) == MAX_FINDINGS and searched >= MIN_TRACES:
+        verdict = f"The search stopped at {MAX_FINDINGS} findings, and did not look at {rest}."
+    elif unexplained < MIN_TRACES:
+        verdict = f"A finding needs {MIN_TRACES} {noun}s, so {rest} could not be searched."
+    elif searched < MIN_TRACES:
         verdict = f"The sample has too few of {rest} to search them."
-    elif searched - in_gaps < FEWEST_TREES:
+    elif searched - in_gaps < MIN_TRACES:
         verdict = f"A service's record is cut, so {rest} could not be searched in full."
     else:
         verdict = f"Nothing stands out among {rest}."
+
     sentences = [verdict]
-    for origin in origins:
-        count = census.count(is_failed, census.meets(origin.condition))
+    for origin in error_origins:
+        count = counts.count(is_failed, counts.matches(origin.condition))
         subject = "All" if count == failed else f"{count:,} of the"
         sentences.append(f"{subject} {failures} {origin.words}.")
     return " ".join(sentences)

@@ -1,12 +1,11 @@
-"""Choose a finding's two examples: a typical failed tree, and the healthy one most like it."""
+"""Choose a finding's two examples: a typical failed trace, and the healthy one most like it."""
 
 from collections import Counter
-from typing import Any
 
 import polars as pl
 
-from cormel_import.drawing.layout.highlights import faulty_call
-from cormel_import.drawing.layout.waterfall import WRITER
+from cormel_import.drawing.layout.highlights import find_faulty_call
+from cormel_import.drawing.layout.waterfall import RECORDING_SERVICE
 from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import Feature
 from cormel_import.tracing.calls import (
@@ -22,47 +21,64 @@ from cormel_import.tracing.calls import (
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition
 
-# So many healthy trees are looked at.
-_CANDIDATES = 3000
-# These findings are that a tree comes somewhere at all.
-_OF_COMING = ("route", "call")
+_MAX_HEALTHY_CANDIDATES = 3000
+# These kinds of finding say that a trace makes a call at all, so no contrasting trace makes it.
+_REACHING_KINDS = ("route", "call")
+# A failure cuts a trace short, so a call that only the failed trace has counts this many times as
+# much as one that only the healthy trace has.
+_UNMATCHED_FAILED_CALL_WEIGHT = 4
 
 
-def examples(traces: CallTable, feature: Feature) -> list[int]:
-    """The healthy tree comes to the same place. If none does, the failed one stands alone."""
-    trees, condition = traces.traces, feature.condition
-    has_it = pl.col(TRACE_KEY).is_in(pl.Series(feature.trees).implode())
-    alike = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
-    failed = int(trees.filter(pl.col(FAILED), has_it).sort(-alike, TRACE_KEY)[TRACE_KEY][0])
-    places = [condition.call_site(), Condition(call={SERVICE: condition.call.get(SERVICE)})]
-    if feature.kind in _OF_COMING or not condition.call:
-        places = [Condition()]
-    for place in places:
-        healthy = traces.roots.filter(matching_traces(traces, place), ~pl.col(FAILED), ~has_it)
+def choose_examples(table: CallTable, feature: Feature) -> list[int]:
+    """Return the key of a failed trace with the feature, and of a healthy one without it.
+
+    The healthy trace makes the same call, or at least reaches the same service. If none does, only
+    the failed trace is returned.
+    """
+    condition = feature.condition
+    has_feature = pl.col(TRACE_KEY).is_in(pl.Series(feature.trees).implode())
+    shape_frequency = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
+    failed_traces = table.traces.filter(pl.col(FAILED), has_feature)
+    failed_key = int(failed_traces.sort(-shape_frequency, TRACE_KEY)[TRACE_KEY][0])
+
+    if feature.kind in _REACHING_KINDS or not condition.call:
+        requirements = [Condition()]
+    else:
+        same_service = Condition(call={SERVICE: condition.call.get(SERVICE)})
+        requirements = [condition.call_site(), same_service]
+    for requirement in requirements:
+        meets_requirement = matching_traces(table, requirement)
+        healthy = table.roots.filter(meets_requirement, ~pl.col(FAILED), ~has_feature)
         if COMPLETE in healthy and healthy[COMPLETE].any():
             healthy = healthy.filter(COMPLETE)
         if len(healthy):
-            return [failed, _most_like(traces, failed, healthy[TRACE_KEY][:_CANDIDATES], condition)]
-    return [failed]
+            candidates = healthy[TRACE_KEY][:_MAX_HEALTHY_CANDIDATES]
+            return [failed_key, _most_similar(table, failed_key, candidates, condition)]
+    return [failed_key]
 
 
-def _most_like(traces: CallTable, failed: int, healthy: pl.Series, condition: Condition) -> int:
-    # Each call's path from the root is numbered, so that equal paths have equal numbers.
-    numbers: dict[Any, int] = {}
-    path_of: dict[tuple[int, int | None], int] = {}
-    paths: dict[int, Counter[int]] = {tree: Counter() for tree in (failed, *healthy)}
-    calls = traces.calls.filter(pl.col(TRACE_KEY).is_in(list(paths)))
-    for tree, node, parent, *step in calls.select(
-        TRACE_KEY, ID, PARENT, WRITER, OPERATION
-    ).iter_rows():
-        path = numbers.setdefault((path_of.get((tree, parent)), *step), len(numbers))
-        path_of[tree, node] = path
-        paths[tree][path] += 1
-    faulty = path_of.get((failed, faulty_call(traces, failed, condition)))
+def _most_similar(
+    table: CallTable, failed_key: int, candidates: pl.Series, condition: Condition
+) -> int:
+    """Return the candidate whose calls match best. One that has the faulty call comes first."""
+    # A call's path is the chain of operations from the root to it. Equal paths get equal ids.
+    path_ids: dict[tuple[int | None, str, str], int] = {}
+    path_by_call: dict[tuple[int, int | None], int] = {}
+    paths_by_trace: dict[int, Counter[int]] = {key: Counter() for key in (failed_key, *candidates)}
+    calls = table.calls.filter(pl.col(TRACE_KEY).is_in(list(paths_by_trace)))
+    calls = calls.select(TRACE_KEY, ID, PARENT, RECORDING_SERVICE, OPERATION)
+    for trace_key, call_id, parent_id, service, operation in calls.iter_rows():
+        parent_path = path_by_call.get((trace_key, parent_id))
+        path = path_ids.setdefault((parent_path, service, operation), len(path_ids))
+        path_by_call[trace_key, call_id] = path
+        paths_by_trace[trace_key][path] += 1
+    failed_paths = paths_by_trace[failed_key]
+    faulty_path = path_by_call.get((failed_key, find_faulty_call(table, failed_key, condition)))
 
-    def distance(tree: int) -> tuple[bool, int]:
-        # A failure cuts a tree short, so calls that only the healthy tree has count for little.
-        lacks, adds = paths[failed] - paths[tree], paths[tree] - paths[failed]
-        return faulty not in paths[tree], 4 * lacks.total() + adds.total()
+    def distance(trace_key: int) -> tuple[bool, int]:
+        paths = paths_by_trace[trace_key]
+        only_failed = (failed_paths - paths).total()
+        only_healthy = (paths - failed_paths).total()
+        return faulty_path not in paths, _UNMATCHED_FAILED_CALL_WEIGHT * only_failed + only_healthy
 
-    return int(min(healthy, key=distance))
+    return int(min(candidates, key=distance))

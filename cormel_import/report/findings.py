@@ -1,185 +1,191 @@
-"""Findings: what the search found in the compared trees, counted again in the whole input."""
+"""Turn the results of the search into findings: sentences, with counts from the whole input.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+Throughout, `noun` is the user's word for a trace: "trace" or "tree".
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
 from cormel_import.formats.text.timestamps import format_iso, format_time_range, format_timestamp
-from cormel_import.report.features.model import Feature, named
-from cormel_import.report.statistics.onset import Onset, onset
-from cormel_import.report.statistics.search import Found
+from cormel_import.report.features.model import Feature, format_operation
+from cormel_import.report.input_counts import InputCounts
+from cormel_import.report.statistics.search import SearchResult
 from cormel_import.results.report import AffectedGroup, Finding
-from cormel_import.tracing.calls import FAILED, START_TIME
-from cormel_import.tracing.predicates import Condition
-from cormel_import.tracing.summaries import REQUEST_KIND, predicate_column, time_range
+from cormel_import.tracing.calls import FAILED, SERVICE
+from cormel_import.tracing.summaries import REQUEST_KIND, time_range
 
-_MOST_KINDS = 2
-# A value that this share of a finding's failed trees have is part of its description.
-_NEARLY_ALL = 0.9
-
-
-class Census:
-    """The whole input's outline, with FAILED, and with the answers to what was found."""
-
-    def __init__(
-        self,
-        found: Sequence[Found],
-        peers: Mapping[str, str],
-        survey: Callable[[Sequence[Condition]], pl.DataFrame],
-        further: Sequence[Condition] = (),
-    ) -> None:
-        conditions = [condition for each in found for condition in _conditions(each)]
-        asked = {condition.as_json(): condition for condition in (*conditions, *further)}
-        self._columns = {key: predicate_column(number) for number, key in enumerate(asked)}
-        self.outline = survey([replace(own, peers=peers) for own in asked.values()])
-        self.onsets = {own.feature: self._onset(own.feature) for own in found}
-
-    def meets(self, condition: Condition) -> pl.Expr:
-        return pl.col(self._columns[condition.as_json()])
-
-    def in_scope(self, feature: Feature) -> pl.Expr:
-        return self.meets(feature.scope.condition if feature.scope else Condition())
-
-    def count(self, *tests: pl.Expr) -> int:
-        return int(self.outline.select(pl.all_horizontal(tests).sum()).item())
-
-    def _onset(self, feature: Feature) -> Onset | None:
-        hit = self.meets(feature.condition)
-        rows = self.outline.filter(self.in_scope(feature) | hit)
-        rows = rows.select(START_TIME, hit, pl.col(FAILED).fill_null(False)).drop_nulls()
-        return onset(*(column.to_numpy() for column in rows))
+_MAX_REQUEST_KINDS = 2
+# A value that this share of a finding's failed traces have becomes part of its description.
+_DOMINANT_GROUP_SHARE = 0.9
+_IS_FAILED = pl.col(FAILED)
 
 
-def findings_of(
-    found: Sequence[Found], census: Census, noun: str, queries: Sequence[str]
+class _ScopeCounts(NamedTuple):
+    """The failed and the other traces in a feature's scope, and how many of each have it."""
+
+    failed_with: int
+    failed: int
+    others_with: int
+    others: int
+
+
+def build_findings(
+    results: Sequence[SearchResult], counts: InputCounts, noun: str, queries: Sequence[str]
 ) -> Iterator[Finding]:
-    is_open = pl.col(FAILED)
-    failures = f"the {census.count(is_open):,} failed {noun}s"
-    for number, (own, cypher) in enumerate(zip(found, queries, strict=True)):
-        feature, hit = own.feature, census.meets(own.feature.condition)
-        newly, began = census.count(hit, is_open), census.onsets[feature]
-        is_open &= ~hit
-        counts, details = _counts(census, feature), []
-        if number:
-            details.append(f"That is {newly:,} more of {failures}, not covered above.")
-        elif counts["failed"] < census.count(pl.col(FAILED)):
-            details.append(f"That is {newly:,} of {failures}.")
-        reach = _part(census.count(hit), len(census.outline), noun)
-        details += [f"In the whole input, {reach} have it.", *_when(census, feature, began, noun)]
-        if own.origin:
-            erring = census.count(hit, census.meets(own.origin.condition))
-            details.append(f"Of them, {erring:,} {own.origin.words}.")
+    """Yield a finding for each result. `queries` has the Cypher of each."""
+    total_failed = counts.count(_IS_FAILED)
+    all_failures = f"the {total_failed:,} failed {noun}s"
+    is_unexplained = _IS_FAILED
+    for position, (result, cypher) in enumerate(zip(results, queries, strict=True)):
+        feature = result.feature
+        has_feature = counts.matches(feature.condition)
+        in_scope = _count_in_scope(counts, feature)
+        newly_covered = counts.count(has_feature, is_unexplained)
+        is_unexplained &= ~has_feature
+
+        details = []
+        if position:
+            details.append(f"That is {newly_covered:,} more of {all_failures}, not covered above.")
+        elif in_scope.failed < total_failed:
+            details.append(f"That is {newly_covered:,} of {all_failures}.")
+        details += _detail_sentences(counts, result, noun)
+        description = [
+            _comparison_sentence(counts, feature, noun),
+            *_qualifying_sentences(counts, result, noun),
+        ]
+        onset = counts.onsets[feature]
         yield Finding(
-            service=own.service,
+            service=result.service,
             kind=feature.kind,
-            description=" ".join([_sentence(census, feature, noun), *_marks(census, own, noun)]),
-            **counts,
-            scope=_scope_words(feature),
-            newly_covered=newly,
-            trees_in_input=census.count(hit),
-            began=None if began is None else format_iso(began.time),
-            whom=[*_victims(census, own, noun), *_kinds(census, feature, noun)],
+            description=" ".join(description),
+            **in_scope._asdict(),
+            scope=_scope_description(feature),
+            newly_covered=newly_covered,
+            trees_in_input=counts.count(has_feature),
+            began=None if onset is None else format_iso(onset.time),
+            whom=[
+                *_affected_value_groups(counts, result, noun),
+                *_affected_request_kinds(counts, feature, noun),
+            ],
             details=details,
-            p_value=own.p_value,
-            related=[_sentence(census, other, noun) for other in own.related],
+            p_value=result.p_value,
+            related=[_comparison_sentence(counts, related, noun) for related in result.related],
             cypher=cypher,
         )
 
 
-def percent(share: float) -> str:
-    """Neither none nor all, unless it is."""
-    if 0 < share < 0.001 or 0.999 < share < 1:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+def format_percent(share: float) -> str:
+    """Format a share, without ever rounding it to 0% or to 100%."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    needs_decimal = 0 < share < 0.1 or 0.99 < share < 1
+    return f"{share:.1%}" if needs_decimal else f"{share:.0%}"
 
 
-def _conditions(found: Found) -> Iterator[Condition]:
-    yield found.feature.condition.call_site()
-    for feature in (found.feature, *found.related):
-        yield feature.condition
-        yield feature.scope.condition if feature.scope else Condition()
-    yield from (own.condition for own in (*found.victims, found.origin) if own)
+def _format_fraction(count: int, total: int, noun: str) -> str:
+    return f"{count:,} of {total:,} {noun}s ({format_percent(count / max(total, 1))})"
 
 
-def _counts(census: Census, feature: Feature) -> dict[str, int]:
-    hit, in_scope, failed = (
-        census.meets(feature.condition),
-        census.in_scope(feature),
-        pl.col(FAILED),
+def _count_in_scope(counts: InputCounts, feature: Feature) -> _ScopeCounts:
+    has_feature = counts.matches(feature.condition)
+    in_scope = counts.in_scope(feature)
+    return _ScopeCounts(
+        failed_with=counts.count(_IS_FAILED, has_feature),
+        failed=counts.count(_IS_FAILED, in_scope),
+        others_with=counts.count(~_IS_FAILED, has_feature),
+        others=counts.count(~_IS_FAILED, in_scope),
     )
-    return {
-        "failed_with": census.count(failed, hit),
-        "failed": census.count(failed, in_scope | hit),
-        "others_with": census.count(~failed, hit),
-        "others": census.count(~failed, in_scope | hit),
-    }
 
 
-def _sentence(census: Census, feature: Feature, noun: str) -> str:
-    claim = (
-        "{failed_with:,} of {failed:,} failed {}s {}, against {others_with:,} of {others:,} others."
+def _scope_description(feature: Feature) -> str | None:
+    return feature.scope.description if feature.scope and feature.scope.description else None
+
+
+def _comparison_sentence(counts: InputCounts, feature: Feature, noun: str) -> str:
+    """Say how many failed traces have the feature, against how many others."""
+    failed_with, failed, others_with, others = _count_in_scope(counts, feature)
+    comparison = (
+        f"{failed_with:,} of {failed:,} failed {noun}s {feature.words}, "
+        f"against {others_with:,} of {others:,} others."
     )
-    claim = claim.format(noun, feature.words, **_counts(census, feature))
-    scope = _scope_words(feature)
-    return f"Among the {noun}s that {scope}, {claim}" if scope else claim
+    scope = _scope_description(feature)
+    return f"Among the {noun}s that {scope}, {comparison}" if scope else comparison
 
 
-def _scope_words(feature: Feature) -> str | None:
-    return feature.scope.words if feature.scope and feature.scope.words else None
+def _qualifying_sentences(counts: InputCounts, result: SearchResult, noun: str) -> Iterator[str]:
+    """Yield what belongs in the headline too: a stalled caller, or a value that nearly all have."""
+    if result.stalled_caller:
+        caller, services = result.stalled_caller
+        yield (
+            f"The hops from {caller} to {len(services) - 1} more services are slow in the same "
+            f"{noun}s, which points to {caller}."
+        )
+    if result.affected_groups:
+        group = result.affected_groups[0]
+        is_covered = counts.matches(result.feature.condition) & _IS_FAILED
+        covered = counts.count(is_covered)
+        in_group = counts.count(is_covered, counts.matches(group.condition))
+        if in_group >= _DOMINANT_GROUP_SHARE * covered:
+            subject = "All" if in_group == covered else f"{in_group:,} of the"
+            yield f"{subject} {covered:,} {group.words}."
 
 
-def _marks(census: Census, found: Found, noun: str) -> Iterator[str]:
-    """What else a finding's description must say."""
-    if found.stalled:
-        caller, services = found.stalled
-        hops = f"The hops from {caller} to {len(services) - 1} more services"
-        yield f"{hops} are slow in the same {noun}s, which points to {caller}."
-    hit = census.meets(found.feature.condition) & pl.col(FAILED)
-    for victim in found.victims[:1]:
-        some, of = census.count(hit, census.meets(victim.condition)), census.count(hit)
-        if some >= _NEARLY_ALL * of:
-            yield f"{'All' if some == of else f'{some:,} of the'} {of:,} {victim.words}."
+def _detail_sentences(counts: InputCounts, result: SearchResult, noun: str) -> Iterator[str]:
+    """Yield how common the feature is, when it began, and where its traces' errors start."""
+    has_feature = counts.matches(result.feature.condition)
+    fraction = _format_fraction(counts.count(has_feature), len(counts.summaries), noun)
+    yield f"In the whole input, {fraction} have it."
+
+    if onset := counts.onsets[result.feature]:
+        change = f"no {noun} has it before"
+        if onset.share_before:
+            before = format_percent(onset.share_before)
+            change = f"its share rose from {before} to {format_percent(onset.share_after)}"
+        yield f"It began at {format_timestamp(onset.time)}: {change}."
+    elif period := time_range(counts.summaries.filter(has_feature)):
+        yield f"No onset stands out: it is seen {format_time_range(*period)}."
+
+    if origin := result.error_origin:
+        with_error = counts.count(has_feature, counts.matches(origin.condition))
+        yield f"Of them, {with_error:,} {origin.words}."
 
 
-def _part(some: int, of: int, noun: str) -> str:
-    return f"{some:,} of {of:,} {noun}s ({percent(some / max(of, 1))})"
+def _affected_value_groups(
+    counts: InputCounts, result: SearchResult, noun: str
+) -> Iterator[AffectedGroup]:
+    """Compare how often the feature occurs in each affected group, and outside it."""
+    condition = result.feature.condition
+    has_feature = counts.matches(condition)
+    reaches_call = counts.matches(condition.call_site())
+    connective = "that get there and" if condition.call else "that"
+    for group in result.affected_groups:
+        in_group = counts.matches(group.condition)
+        affected = counts.count(has_feature, in_group)
+        group_size = counts.count(reaches_call, in_group)
+        others_affected = counts.count(has_feature, ~in_group)
+        others = counts.count(reaches_call, ~in_group)
+        description = (
+            f"{_format_fraction(affected, group_size, noun)} {connective} {group.words}, "
+            f"against {format_percent(others_affected / max(others, 1))} of the rest"
+        )
+        yield AffectedGroup(description=description, trees=affected, of=group_size)
 
 
-def _when(census: Census, feature: Feature, began: Onset | None, noun: str) -> Iterator[str]:
-    hit = census.meets(feature.condition)
-    if began:
-        change = f"its share rose from {percent(began.before)} to {percent(began.after)}"
-        said = change if began.before else f"no {noun} has it before"
-        yield f"It began at {format_timestamp(began.time)}: {said}."
-    elif span := time_range(census.outline.filter(hit)):
-        yield f"No onset stands out: it is seen {format_time_range(*span)}."
-
-
-def _victims(census: Census, found: Found, noun: str) -> Iterator[AffectedGroup]:
-    condition = found.feature.condition
-    hit, there = census.meets(condition), census.meets(condition.call_site())
-    that = "that get there and" if condition.call else "that"
-    for victim in found.victims:
-        is_one = census.meets(victim.condition)
-        trees, of = census.count(hit, is_one), census.count(there, is_one)
-        rest = percent(census.count(hit, ~is_one) / max(census.count(there, ~is_one), 1))
-        said = f"{_part(trees, of, noun)} {that} {victim.words}, against {rest} of the rest"
-        yield {"description": said, "trees": trees, "of": of}
-
-
-def _kinds(census: Census, feature: Feature, noun: str) -> Iterator[AffectedGroup]:
-    """The kinds of request that have it most often."""
-    kinds = census.outline.group_by(REQUEST_KIND).agg(
-        trees=census.meets(feature.condition).sum(), of=pl.len()
+def _affected_request_kinds(
+    counts: InputCounts, feature: Feature, noun: str
+) -> Iterator[AffectedGroup]:
+    """Yield the root operations that have the most traces with the feature."""
+    kinds = counts.summaries.group_by(REQUEST_KIND).agg(
+        affected=counts.matches(feature.condition).sum(), total=pl.len()
     )
-    kinds = (
-        kinds.cast(dict.fromkeys(REQUEST_KIND, pl.String))
-        .drop_nulls(REQUEST_KIND[0])
-        .filter(pl.col("trees") > 0)
-    )
-    for *kind, trees, of in kinds.sort("trees", *REQUEST_KIND, descending=True)[
-        :_MOST_KINDS
-    ].rows():
-        said = f"{_part(trees, of, noun)} that start at {named(*kind)}"
-        yield {"description": said, "trees": trees, "of": of}
+    kinds = kinds.cast(dict.fromkeys(REQUEST_KIND, pl.String))
+    kinds = kinds.drop_nulls(SERVICE).filter(pl.col("affected") > 0)
+    most_affected = kinds.sort("affected", *REQUEST_KIND, descending=True)[:_MAX_REQUEST_KINDS]
+    for service, operation, affected, total in most_affected.rows():
+        fraction = _format_fraction(affected, total, noun)
+        description = f"{fraction} that start at {format_operation(service, operation)}"
+        yield AffectedGroup(description=description, trees=affected, of=total)

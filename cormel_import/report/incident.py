@@ -12,7 +12,7 @@ import polars as pl
 
 from cormel_import.errors import CormelError
 from cormel_import.report.redaction import Redactor
-from cormel_import.report.statistics.coverage import Gap, find_gaps
+from cormel_import.report.statistics.gaps import Gap, find_gaps
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, WEIGHT, CallTable
 from cormel_import.tracing.failure_rules import EVENTS, FailureRule, has_ok_status
 from cormel_import.tracing.predicates import Condition
@@ -124,9 +124,9 @@ def prepare_incident(
 
     event_tables = [] if source.events is None else [source.events.select(event_columns)]
     redactor = Redactor(calls, [*source.attribute_tables, *event_tables])
-    masked_gaps = [gap.renamed(redactor.mask) for gap in gaps]
+    masked_gaps = [gap.rename_services(redactor.mask) for gap in gaps]
     return Incident(
-        calls=redactor.mask_traces(calls),
+        calls=redactor.mask_calls(calls),
         rule=rule,
         masker=MaskerChain([*source.maskers, redactor]),
         gaps=masked_gaps,

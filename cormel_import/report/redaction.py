@@ -1,6 +1,10 @@
 """Keep credentials and e-mail addresses out of a report, without changing what it finds.
 
 Each secret becomes `[secret 1]` or `[e-mail 1]`, numbered so that different values stay different.
+
+A secret is recognised by its form (`password=...`), or by the name of its attribute. Once it is
+recognised anywhere, it is also masked in other texts: where it is a whole token, and, if it is
+distinctive enough, where it is embedded in a longer word.
 """
 
 import re
@@ -24,119 +28,139 @@ from cormel_import.tracing.calls import CALLER, SERVICE, CallTable
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import REQUEST_KIND
 
-# A credential that one field gives away is also masked where it is a whole token of another text.
-_TOKEN = r"[\w+~!$*^-]+(?:\.[\w+~!$*^-]+)*"
-_TOKENS = re.compile(_TOKEN)
-_SHORTEST_KNOWN = 6
-# A credential of this length that is no plain word or number is masked within a longer word too.
-_EMBEDDED_LENGTHS = (8, 64)
-_LIST = pl.List(pl.String)
+_TOKEN = re.compile(r"[\w+~!$*^-]+(?:\.[\w+~!$*^-]+)*")
+_MIN_TOKEN_LENGTH = 6
+# A credential of such a length, if it is no plain word or number, is masked within longer words.
+_MIN_EMBEDDED_LENGTH = 8
+_MAX_EMBEDDED_LENGTH = 64
 # A cookie's pairs also hold settings, such as a region. Only a long value is secret by any name.
-_PAIR = r"([\w.-]+)=([^;\s=][^;\s]*)"
-_SHORTEST_UNNAMED = 16
+_NAME_VALUE_PAIR = r"([\w.-]+)=([^;\s=][^;\s]*)"
+_MIN_UNNAMED_SECRET_LENGTH = 16
+_TEXT_LIST = pl.List(pl.String)
 
 
 class Redactor:
     """Masks the texts of one report, and remembers what each masked text stands for."""
 
-    def __init__(self, traces: CallTable, sources: Iterable[pl.DataFrame] = ()) -> None:
-        """Learn the credentials in the traces, and in the frames that they were made from."""
+    def __init__(self, table: CallTable, source_frames: Iterable[pl.DataFrame] = ()) -> None:
+        """Learn the credentials in a call table, and in the frames that it was made from."""
+        # The mask of each kind and secret, and the number of masks of each kind.
         self._masks: dict[tuple[str, str], str] = {}
-        self._counts: Counter[str] = Counter()
+        self._mask_counts: Counter[str] = Counter()
         self._originals: dict[str, str] = {}
-        self._matches: dict[str, list[SecretMatch]] = {}
-        tables = (traces.roots, traces.calls, traces.hops)
-        columns = [column for table in (*tables, *sources) for column in table]
-        # The sources add only their lists, such as a command's arguments, to the tables' texts.
-        texts = [_texts(column) for table in tables for column in table if column.dtype != _LIST]
-        texts += [column.list.join(" ").drop_nulls() for column in columns if column.dtype == _LIST]
-        every_text = pl.concat([pl.Series(dtype=pl.String), *texts]).unique()
-        named = [_texts(column) for column in columns if is_secret_name(name_of(column.name))]
-        secrets = _without_settings(pl.concat([self._quoted_credentials(every_text), *named]))
-        # A secret that equals the name of a service, or of a tree, must not hide that name.
-        names = [traces.calls[SERVICE], traces.calls[CALLER]]
-        names += [traces.roots[name] for name in traces.trace_id_columns]
-        public = pl.concat(map(_texts, names))
-        known = _distinctive_tokens(secrets)
-        self._known_tokens = known.filter(~known.is_in(public.implode()))
-        self._known = set(self._known_tokens)
-        self._embedded = _embedded_secrets(every_text, secrets, public)
+        self._cached_matches: dict[str, list[SecretMatch]] = {}
 
-    def mask_traces(self, traces: CallTable) -> CallTable:
-        """Return the traces with every secret masked, in values and in the names of fields."""
-        peers = {self.mask(peer): self.mask(service) for peer, service in traces.peers.items()}
+        table_columns = [*table.roots, *table.calls, *table.hops]
+        all_columns = table_columns + [column for frame in source_frames for column in frame]
+        # The source frames add only their lists, such as a command's arguments, to the texts.
+        texts = [_distinct_texts(column) for column in table_columns if column.dtype != _TEXT_LIST]
+        for column in all_columns:
+            if column.dtype == _TEXT_LIST:
+                texts.append(column.list.join(" ").drop_nulls())
+        all_texts = pl.concat([pl.Series(dtype=pl.String), *texts]).unique()
+
+        secrets_by_form = self._extract_credentials(all_texts)
+        secrets_by_name = [
+            _distinct_texts(column)
+            for column in all_columns
+            if is_secret_name(name_of(column.name))
+        ]
+        secrets = _split_cookies(pl.concat([secrets_by_form, *secrets_by_name]))
+
+        # A secret that equals the name of a service, or of a trace, must not hide that name.
+        name_columns = [table.calls[SERVICE], table.calls[CALLER]]
+        name_columns += [table.roots[name] for name in table.trace_id_columns]
+        public_names = pl.concat(map(_distinct_texts, name_columns))
+        tokens = _distinctive_tokens(secrets)
+        self._secret_token_series = tokens.filter(~tokens.is_in(public_names.implode()))
+        self._secret_tokens = set(self._secret_token_series)
+        self._embedded_matches = _find_embedded_secrets(all_texts, secrets, public_names)
+
+    def mask_calls(self, table: CallTable) -> CallTable:
+        """Return the call table with every secret masked, in values and in attribute names."""
+        peers = {self.mask(peer): self.mask(service) for peer, service in table.peers.items()}
         return replace(
-            traces,
-            roots=self._mask_table(traces.roots),
-            calls=self._mask_table(traces.calls),
-            hops=self._mask_table(traces.hops),
+            table,
+            roots=self._mask_frame(table.roots),
+            calls=self._mask_frame(table.calls),
+            hops=self._mask_frame(table.hops),
             peers=peers,
         )
 
-    def mask_summaries(self, outline: pl.DataFrame) -> pl.DataFrame:
-        """Return the outline with the secrets in its root services and operations masked."""
-        masked = (self._mask_column(outline[name].cast(pl.String)) for name in REQUEST_KIND)
-        return outline.with_columns(column.cast(pl.Categorical) for column in masked)
+    def mask_summaries(self, summaries: pl.DataFrame) -> pl.DataFrame:
+        """Return trace summaries with the secrets in their root services and operations masked."""
+        masked = (self._mask_column(summaries[name].cast(pl.String)) for name in REQUEST_KIND)
+        return summaries.with_columns(column.cast(pl.Categorical) for column in masked)
 
     def mask(self, text: str) -> str:
         """Return the text with a numbered mask in place of each secret."""
-        masked = replace_matches(text, self._find(text), self._numbered)
+        masked = replace_matches(text, self._find_all_secrets(text), self._numbered_mask)
         if masked != text:
             self._originals[masked] = text
         return masked
 
     def redact(self, text: str) -> str:
         """Mask a text that takes no part in the search, and so needs no numbers."""
-        return replace_matches(text, self._find(text), lambda kind, _: f"[{kind}]")
+        return replace_matches(text, self._find_all_secrets(text), lambda kind, _: f"[{kind}]")
 
     def redact_table(self, table: pl.DataFrame) -> pl.DataFrame:
         """Mask a table without numbers, so that texts which differ only in a secret are equal."""
         for column in table:
-            masks = {text: self.redact(text) for text in self._suspects(_texts(column))}
-            if masks and column.dtype == pl.String:
-                table = table.with_columns(column.replace(masks))
-            elif masks:
-                table = table.with_columns(column.list.eval(pl.element().replace(masks)))
+            suspects = self._select_suspects(_distinct_texts(column))
+            replacements = {text: self.redact(text) for text in suspects}
+            if replacements and column.dtype == pl.String:
+                table = table.with_columns(column.replace(replacements))
+            elif replacements:
+                table = table.with_columns(column.list.eval(pl.element().replace(replacements)))
         return table
 
     def unmask(self, condition: Condition) -> Condition:
         """Return the condition with the names and values that the input has."""
-        parts: dict[str, Any] = {
-            part: {self._original(name): self._original(value) for name, value in values.items()}
-            for part, values in vars(condition).items()
-            if isinstance(values, Mapping)
-        }
-        return replace(condition, **parts)
+        unmasked_fields: dict[str, Any] = {}
+        for field_name, values in vars(condition).items():
+            if isinstance(values, Mapping):
+                unmasked_fields[field_name] = {
+                    self._original(name): self._original(value) for name, value in values.items()
+                }
+        return replace(condition, **unmasked_fields)
 
     def _original(self, value: Any) -> Any:
         return self._originals.get(value, value)
 
-    def _quoted_credentials(self, texts: pl.Series) -> pl.Series:
+    def _extract_credentials(self, texts: pl.Series) -> pl.Series:
+        """Return the credentials that their form gives away, and cache each text's matches."""
         credentials = []
         for text in texts.filter(texts.str.contains(PREFILTER)):
-            matches = self._matches[text] = find_secrets(text)
+            matches = find_secrets(text)
+            self._cached_matches[text] = matches
             credentials += [text[start:end] for start, end, kind in matches if kind == SECRET]
         return pl.Series(credentials, dtype=pl.String)
 
-    def _find(self, text: str) -> list[SecretMatch]:
-        matches = self._matches[text] if text in self._matches else find_secrets(text)
-        matches = matches + self._embedded.get(text, [])
-        tokens = _TOKENS.finditer(text) if self._known else ()
-        return matches + [SecretMatch(*t.span(), SECRET) for t in tokens if t[0] in self._known]
+    def _find_all_secrets(self, text: str) -> list[SecretMatch]:
+        """Find the secrets in a text by their form, and those that were learned elsewhere."""
+        by_form = self._cached_matches[text] if text in self._cached_matches else find_secrets(text)
+        matches = by_form + self._embedded_matches.get(text, [])
+        if self._secret_tokens:
+            for token in _TOKEN.finditer(text):
+                if token[0] in self._secret_tokens:
+                    matches.append(SecretMatch(*token.span(), SECRET))
+        return matches
 
-    def _suspects(self, texts: pl.Series) -> pl.Series:
+    def _select_suspects(self, texts: pl.Series) -> pl.Series:
         """Return the texts that may hold a secret. polars rules out most, far faster than `re`."""
         is_suspect = texts.str.contains(PREFILTER)
-        if self._embedded:
-            is_suspect |= texts.is_in(list(self._embedded))
-        if self._known:
-            is_known = pl.element().is_in(self._known_tokens.implode())
-            is_suspect |= texts.str.extract_all(_TOKEN).list.eval(is_known).list.any()
+        if self._embedded_matches:
+            is_suspect |= texts.is_in(list(self._embedded_matches))
+        if self._secret_tokens:
+            is_secret = pl.element().is_in(self._secret_token_series.implode())
+            is_suspect |= texts.str.extract_all(_TOKEN.pattern).list.eval(is_secret).list.any()
+        # Masks are numbered in this order, so it must be the same in every run.
         return texts.filter(is_suspect).sort()
 
-    def _mask_table(self, table: pl.DataFrame) -> pl.DataFrame:
+    def _mask_frame(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Mask a frame's texts and column names, and drop the columns that cannot be masked."""
         columns = []
-        for column in table:
+        for column in frame:
             if not may_be_shown(name_of(column.name)):
                 continue
             is_secret = is_secret_name(name_of(column.name))
@@ -144,83 +168,89 @@ class Redactor:
                 column = self._mask_column(column, is_secret)
             elif is_secret and column.dtype != pl.Boolean:
                 continue
-            columns.append(column.alias(self._mask_name(column.name)))
+            columns.append(column.alias(self._mask_column_name(column.name)))
         return pl.DataFrame(columns)
 
-    def _mask_name(self, column: str) -> str:
+    def _mask_column_name(self, column: str) -> str:
         name = name_of(column)
-        if column.startswith(":") or not (matches := find_secrets(name)):
+        matches = [] if column.startswith(":") else find_secrets(name)
+        if not matches:
             return column
-        masked = column.replace(name, replace_matches(name, matches, self._numbered), 1)
+        masked = column.replace(name, replace_matches(name, matches, self._numbered_mask), 1)
         self._originals[masked] = column
         return masked
 
     def _mask_column(self, column: pl.Series, is_secret: bool = False) -> pl.Series:
-        texts = _texts(column)
+        """Mask the secrets within a column's texts or, if it `is_secret`, each whole text."""
+        texts = _distinct_texts(column)
         if is_secret:
             secrets = (text for text in texts.sort() if not is_placeholder(text))
-            masks = {text: self._numbered(SECRET, text) for text in secrets}
+            masks = {text: self._numbered_mask(SECRET, text) for text in secrets}
             self._originals |= {mask: text for text, mask in masks.items()}
         else:
-            masks = {text: self.mask(text) for text in self._suspects(texts)}
+            masks = {text: self.mask(text) for text in self._select_suspects(texts)}
         return column.replace(masks) if masks else column
 
-    def _numbered(self, kind: str, secret: str) -> str:
+    def _numbered_mask(self, kind: str, secret: str) -> str:
         if (kind, secret) not in self._masks:
-            self._counts[kind] += 1
-            self._masks[kind, secret] = f"[{kind} {self._counts[kind]}]"
+            self._mask_counts[kind] += 1
+            self._masks[kind, secret] = f"[{kind} {self._mask_counts[kind]}]"
         return self._masks[kind, secret]
 
 
-def _texts(column: pl.Series) -> pl.Series:
-    """Return the distinct texts in a column of texts or of lists of them, and none of any other."""
-    if column.dtype == _LIST:
+def _distinct_texts(column: pl.Series) -> pl.Series:
+    """Return the distinct texts in a column of texts or of lists of them. Other types have none."""
+    if column.dtype == _TEXT_LIST:
         column = column.explode(empty_as_null=False)
     return column.drop_nulls().unique() if column.dtype == pl.String else pl.Series(dtype=pl.String)
 
 
 def _distinctive_tokens(secrets: pl.Series) -> pl.Series:
-    """Return the tokens of these secrets that would not stand in another text by chance.
+    """Return the tokens of these secrets that would not occur in another text by chance.
 
     A plain word counts only if it ends its secret, unlike `Bearer` or the user in `user:password`.
     """
-    tokens = secrets.str.extract_all(_TOKEN)
-    every = tokens.explode(empty_as_null=False)
-    candidates = pl.concat([every.filter(every.str.contains(r"[0-9]")), tokens.list.last()])
-    candidates = candidates.filter(candidates.str.len_chars() >= _SHORTEST_KNOWN).unique()
+    tokens_by_secret = secrets.str.extract_all(_TOKEN.pattern)
+    tokens = tokens_by_secret.explode(empty_as_null=False)
+    with_digits = tokens.filter(tokens.str.contains(r"[0-9]"))
+    candidates = pl.concat([with_digits, tokens_by_secret.list.last()])
+    candidates = candidates.filter(candidates.str.len_chars() >= _MIN_TOKEN_LENGTH).unique()
     return pl.Series([token for token in candidates if not is_placeholder(token)], dtype=pl.String)
 
 
-def _without_settings(secrets: pl.Series) -> pl.Series:
-    """Replace each secret that is a list of pairs, as a cookie is, with its secret values."""
-    has_pairs = secrets.str.contains(_PAIR)
-    pairs = secrets.filter(has_pairs).str.extract_all(_PAIR).explode(empty_as_null=False)
-    names = pairs.str.extract(_PAIR, 1)
-    values = pairs.str.extract(_PAIR, 2)
-    is_named = names.is_in([name for name in names.unique() if is_secret_name(name)])
-    is_long = values.str.len_chars() >= _SHORTEST_UNNAMED
-    return pl.concat([secrets.filter(~has_pairs), values.filter(is_named | is_long)]).unique()
+def _split_cookies(secrets: pl.Series) -> pl.Series:
+    """Replace each secret that is a list of `name=value` pairs with its secret values."""
+    has_pairs = secrets.str.contains(_NAME_VALUE_PAIR)
+    pairs = secrets.filter(has_pairs).str.extract_all(_NAME_VALUE_PAIR).explode(empty_as_null=False)
+    names = pairs.str.extract(_NAME_VALUE_PAIR, 1)
+    values = pairs.str.extract(_NAME_VALUE_PAIR, 2)
+    has_secret_name = names.is_in([name for name in names.unique() if is_secret_name(name)])
+    is_long = values.str.len_chars() >= _MIN_UNNAMED_SECRET_LENGTH
+    secret_values = values.filter(has_secret_name | is_long)
+    return pl.concat([secrets.filter(~has_pairs), secret_values]).unique()
 
 
-def _embedded_secrets(
-    texts: pl.Series, secrets: pl.Series, public: pl.Series
+def _find_embedded_secrets(
+    texts: pl.Series, secrets: pl.Series, public_names: pl.Series
 ) -> dict[str, list[SecretMatch]]:
-    """Return the places of the secrets in each text that has one. `public` texts are no secrets."""
-    is_plain = secrets.str.contains(r"^([A-Za-z]+|[0-9]+)$") | secrets.is_in(public.implode())
-    secrets = secrets.filter(secrets.str.len_chars().is_between(*_EMBEDDED_LENGTHS) & ~is_plain)
+    """Return, for each text that contains a distinctive secret, where it does."""
+    is_plain = secrets.str.contains(r"^([A-Za-z]+|[0-9]+)$") | secrets.is_in(public_names.implode())
+    has_length = secrets.str.len_chars().is_between(_MIN_EMBEDDED_LENGTH, _MAX_EMBEDDED_LENGTH)
+    secrets = secrets.filter(has_length & ~is_plain)
     patterns = [secret for secret in secrets if not is_placeholder(secret)]
     if not patterns:
         return {}
     texts = texts.filter(~texts.is_in(secrets.implode()))
-    hits = texts.str.extract_many(patterns, overlapping=True)
-    has_hits = hits.list.len() > 0
-    places = {}
-    for text, quoted in zip(texts.filter(has_hits), hits.filter(has_hits).to_list(), strict=True):
-        places[text] = [match for secret in set(quoted) for match in _occurrences(secret, text)]
-    return places
+    secrets_by_text = texts.str.extract_many(patterns, overlapping=True)
+    has_secret = secrets_by_text.list.len() > 0
+    rows = zip(texts.filter(has_secret), secrets_by_text.filter(has_secret).to_list(), strict=True)
+    return {
+        text: [match for secret in set(embedded) for match in _find_occurrences(secret, text)]
+        for text, embedded in rows
+    }
 
 
-def _occurrences(secret: str, text: str) -> Iterator[SecretMatch]:
+def _find_occurrences(secret: str, text: str) -> Iterator[SecretMatch]:
     end = 0
     while (start := text.find(secret, end)) >= 0:
         end = start + len(secret)

@@ -13,15 +13,15 @@ from trees import chain, event, h, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, draw
 from cormel_import.api import pictures as draw_command
-from cormel_import.drawing.layout.forest import NAME_PITCH, lay_out
-from cormel_import.drawing.layout.tree_layouts import APART, LAYOUTS
+from cormel_import.drawing.layout.forest import NAMED_NODE_WIDTH, lay_out
+from cormel_import.drawing.layout.tree_layouts import LAYOUTS, MIN_DISTANCE
 from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
 from cormel_import.sources.cormel.resolver.in_memory import whole_graph
 from cormel_import.sources.cormel.styles import FAILED_T, node_styles, styled_trees
 from cormel_import.tracing.styles import PALETTES
 
-LOOKS = node_styles(PALETTES["default"])
+STYLES = node_styles(PALETTES["default"])
 
 
 def assert_apart(points, sizes):
@@ -39,10 +39,10 @@ def shapes(draw_one):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@given(shape=shapes(), pitch=st.sampled_from([APART, NAME_PITCH]))
-def test_no_nodes_of_any_tree_overlap_even_if_all_failed(layout, shape, pitch):
-    sizes = [LOOKS["Esegment" if small else FAILED_T].size for _, small in shape]
-    assert_apart(LAYOUTS[layout](shape, pitch), sizes)
+@given(shape=shapes(), node_width=st.sampled_from([MIN_DISTANCE, NAMED_NODE_WIDTH]))
+def test_no_nodes_of_any_tree_overlap_even_if_all_failed(layout, shape, node_width):
+    sizes = [STYLES["Esegment" if small else FAILED_T].size for _, small in shape]
+    assert_apart(LAYOUTS[layout](shape, node_width), sizes)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -54,7 +54,7 @@ def test_fans_cycles_and_shared_segments_are_packed_without_overlap(tmp_path, la
         read_inputs(write_trees(tmp_path / "t.avro", trees)), segment_labels(skip_ae=False)
     )
     nodes = lay_out(styled_trees(graph), layout).nodes
-    assert_apart(nodes.select("x", "y").to_numpy(), [LOOKS[role].size for role in nodes["role"]])
+    assert_apart(nodes.select("x", "y").to_numpy(), [STYLES[role].size for role in nodes["role"]])
 
 
 def test_each_page_differs_from_the_others_only_in_its_highlight(incident, tmp_path):
@@ -87,7 +87,7 @@ def test_an_svg_has_names_as_text_and_marks_the_failure(tmp_path):
     assert {"A", "<b>é␀</b>", "failed transaction"} <= {
         text.text for text in document.iter("{*}text")
     }
-    assert document.xpath(f"//*[@fill='{LOOKS[FAILED_T].colour}']")
+    assert document.xpath(f"//*[@fill='{STYLES[FAILED_T].colour}']")
 
 
 def test_the_command_draws_a_png_of_a_tree_a_thousand_deep(tmp_path, cli):

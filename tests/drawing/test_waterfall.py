@@ -10,7 +10,7 @@ from lxml import etree
 from spans import write
 
 from cormel_import import CormelError, draw, export, incident_report
-from cormel_import.drawing.layout.waterfall import waterfall
+from cormel_import.drawing.layout.waterfall import build_waterfall
 from cormel_import.graph.tables import ID
 from cormel_import.tracing import calls as c
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
@@ -66,7 +66,7 @@ def test_of_calls_in_parallel_only_the_one_that_ends_last_is_critical():
 def test_two_trees_keep_all_their_calls_and_share_a_row_only_for_equal_ones(one, other):
     calls = table(one, other, one)
     traces = CallTable(calls, calls, calls, calls)
-    rows = waterfall(traces, [0, 1]).rows
+    rows = build_waterfall(traces, [0, 1]).rows
     for side, tree in enumerate((one, other)):
         own = [row for row in rows if row.bars[side]]
         assert sorted(row.bars[side].call[ID] for row in own) == list(range(len(tree)))
@@ -76,7 +76,7 @@ def test_two_trees_keep_all_their_calls_and_share_a_row_only_for_equal_ones(one,
             if row.parent
         )
     assert all(len({bar.call[c.SERVICE] for bar in row.bars if bar}) == 1 for row in rows)
-    assert len(waterfall(traces, [0, 2]).rows) == len(one)
+    assert len(build_waterfall(traces, [0, 2]).rows) == len(one)
 
 
 def test_a_findings_waterfall_is_that_of_the_page(tmp_path):
@@ -122,5 +122,5 @@ def test_many_waterfalls_run_over_pages(tmp_path):
     ]
     assert result.pages == len(pages) > 1
     assert sum(page.count("store") for page in pages) == result.trees == 33
-    with pytest.raises(CormelError, match="or balloon, not .waterfall."):
+    with pytest.raises(CormelError, match=r"or balloon, not .waterfall."):
         export(path, layout="waterfall", out=tmp_path / "w.graphml")

@@ -10,7 +10,7 @@ from trees import event, t, u, write_summary, write_trees
 
 from cormel_import import CormelError, incident_report
 from cormel_import.report import incident as incident_module
-from cormel_import.report.statistics.onset import onset
+from cormel_import.report.statistics.onset import find_onset
 
 START = 1_700_000_000
 
@@ -149,9 +149,9 @@ def test_a_steady_share_has_no_onset_and_an_episode_has_its_own():
     times = np.arange(50_000)
     for seed in range(40):
         steady = np.random.default_rng(seed).random(len(times)) < 0.3 / (1 + seed)
-        assert onset(times, steady, steady) is None
+        assert find_onset(times, steady, steady) is None
     early, late = (
         (times >= start) & (times < start + size) for start, size in ((9000, 500), (30_000, 4000))
     )
-    assert onset(times, early | late, early).time == 9000
-    assert onset(times, early | late, late).time == 30_000
+    assert find_onset(times, early | late, early).time == 9000
+    assert find_onset(times, early | late, late).time == 30_000

@@ -18,9 +18,9 @@ from cormel_import import Progress, append, generate, incident_report, query
 from cormel_import.engine.workers import Workers
 from cormel_import.report.features import features_of
 from cormel_import.report.statistics.centrality import (
-    service_calls,
     service_centrality,
-    tree_scores,
+    service_links,
+    tree_centrality,
 )
 from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.database.cypher import finding_query
@@ -127,7 +127,7 @@ def test_a_trees_scores_are_those_of_networkx(choices):
     paths = graph.to_undirected()
     ranks = nx.pagerank(graph, tol=1e-12, max_iter=1000)
     measures = (ranks, nx.betweenness_centrality(paths), nx.closeness_centrality(paths))
-    for node, scores in enumerate(tree_scores(parents)):
+    for node, scores in enumerate(tree_centrality(parents)):
         assert scores == pytest.approx([measure[node] for measure in measures])
 
 
@@ -135,7 +135,7 @@ def test_the_services_scores_are_those_of_networkx(incident):
     traces = call_table(whole_graph(read_inputs(incident), segment_labels(skip_ae=True))).labelled()
     traces = replace(traces, roots=traces.roots.with_columns(pl.lit(1.0).alias(WEIGHT)))
     graph = nx.DiGraph()
-    calls = service_calls(traces).filter(pl.col("failed") > 0)
+    calls = service_links(traces).filter(pl.col("failed") > 0)
     graph.add_weighted_edges_from(calls.drop("trees").rows())
     rows = {row["service"]: row for row in service_centrality(traces)}
     for name, measure in {

@@ -1,98 +1,81 @@
-"""A graph made ready for GraphML or GEXF: typed, declared properties, and how it all looks."""
+"""Define the styled graph that the GraphML and GEXF writers take, and what both need to write it.
 
-from collections.abc import Callable, Iterator
+A graph is a list of node tables and a list of edge tables. Their columns are the properties, and
+the *style columns* below, whose names start with a colon, as no property's does.
+"""
+
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
-from cormel_import.formats.text.xml_characters import make_xml_safe
-from cormel_import.graph.tables import END, ID, START
+NAME = ":name"
+X = ":x"
+# It points down.
+Y = ":y"
+SIZE = ":size"
+COLOUR = ":colour"
+SHAPE = ":shape"
+WEIGHT = ":weight"
+# An edge that must not be seen has the width 0.
+WIDTH = ":width"
 
-# Columns that say how to draw. Their names start with a colon, as no property's does.
-NAME, X, Y, SIZE, COLOUR, SHAPE = ":name", ":x", ":y", ":size", ":colour", ":shape"
-WEIGHT, WIDTH = ":weight", ":width"
+ElementKind = Literal["node", "edge"]
 
 # Gephi takes a property of one of these names for part of the drawing, or for a column of its own.
-_RESERVED = {
+_RESERVED_NAMES = {
     *("id", "label", "nodelabel", "edgelabel", "timeset", "weight", "color", "size"),
     *("x", "y", "z", "xpos", "ypos", "zpos", "r", "g", "b"),
 }
-_TYPES: dict[Any, str] = {pl.Int64: "long", pl.Float64: "double", pl.Boolean: "boolean"}
+_XML_TYPES: dict[Any, str] = {pl.Int64: "long", pl.Float64: "double", pl.Boolean: "boolean"}
 
 
 @dataclass(frozen=True)
-class Drawn:
-    """Plain tables. Nodes have NAME, X, Y (down), SIZE, COLOUR and SHAPE.
+class ExportGraph:
+    """A graph with its properties and its styles."""
 
-    Edges have NAME, COLOUR, WEIGHT and WIDTH, which is 0 for one that must not be seen.
-    """
-
+    # Each table has ID, NAME, X, Y, SIZE, COLOUR and SHAPE.
     nodes: list[pl.DataFrame]
+    # Each table has START, END, NAME, COLOUR, WEIGHT and WIDTH.
     edges: list[pl.DataFrame]
     directed: bool = True
 
+    @property
+    def tables(self) -> dict[ElementKind, list[pl.DataFrame]]:
+        """Return the tables by the name of their XML element, nodes first."""
+        return {"node": self.nodes, "edge": self.edges}
 
-def declared(frames: list[pl.DataFrame]) -> dict[str, str]:
-    """The type of each property. One that tables disagree on is text, and so is a list."""
+    @property
+    def edge_default(self) -> str:
+        """Return the word by which both formats say whether edges have a direction."""
+        return "directed" if self.directed else "undirected"
+
+
+def property_types(tables: list[pl.DataFrame]) -> dict[str, str]:
+    """Return each property's XML type. Lists, and types that the tables disagree on, are text."""
     types: dict[str, str] = {}
-    for frame in frames:
-        for name, dtype in frame.schema.items():
-            if not name.startswith(":"):
-                kind = _TYPES.get(dtype, "string")
-                types[name] = kind if types.setdefault(name, kind) == kind else "string"
+    for table in tables:
+        for name, dtype in table.schema.items():
+            if is_style_column(name):
+                continue
+            xml_type = _XML_TYPES.get(dtype, "string")
+            types[name] = xml_type if types.get(name, xml_type) == xml_type else "string"
     return types
 
 
-def title(name: str) -> str:
-    return f"data_{name}" if name.lower() in _RESERVED else name
+def is_style_column(column: str) -> bool:
+    """Return True if a column is an id or a style, and no property."""
+    return column.startswith(":")
 
 
-def channels() -> dict[str, pl.Expr]:
+def property_title(name: str) -> str:
+    """Return the name under which a property is exported, which avoids Gephi's reserved names."""
+    return f"data_{name}" if name.lower() in _RESERVED_NAMES else name
+
+
+def colour_channels() -> dict[str, pl.Expr]:
+    """Split COLOUR, which is `#rrggbb`, into the integers `r`, `g` and `b`."""
     return {
-        c: pl.col(COLOUR).str.slice(1 + 2 * i, 2).str.to_integer(base=16)
-        for i, c in enumerate("rgb")
+        channel: pl.col(COLOUR).str.slice(1 + 2 * i, 2).str.to_integer(base=16)
+        for i, channel in enumerate("rgb")
     }
-
-
-def as_texts(frame: pl.DataFrame) -> pl.DataFrame:
-    def spelt(name: str, dtype: Any) -> pl.Expr:
-        column = pl.col(name)
-        if dtype == pl.List:
-            return make_xml_safe(column.cast(pl.List(pl.String)).list.join(","))
-        if dtype.is_float():
-            return column.cast(pl.String).str.replace("inf", "Infinity", literal=True)
-        return make_xml_safe(column) if dtype == pl.String else column.cast(pl.String)
-
-    ids = [pl.format("n{}", name).alias(name) for name in (ID, START, END) if name in frame.columns]
-    return frame.select(spelt(*column) for column in frame.schema.items()).with_columns(ids)
-
-
-# A place in an element that a column fills: the element, and an attribute, or None for its text.
-Slot = tuple[Any, str | None]
-Template = Callable[[list[str]], tuple[Any, list[Slot]]]
-
-
-def filled(frame: pl.DataFrame, template: Template) -> Iterator[Any]:
-    """An element per row. `template` makes one, with a slot for each of the columns it is given.
-
-    Rows with the same nulls share an element, refilled each time: five times as quick as new ones.
-    """
-    made: dict[str, tuple[Any, list[tuple[int, Any, str | None]]]] = {}
-    for part in frame.iter_slices(20_000):
-        nulls = part.select(pl.concat_str(pl.all().is_null().cast(pl.UInt8))).to_series()
-        for pattern, row in zip(nulls, as_texts(part).rows(), strict=True):
-            if pattern not in made:
-                present = [i for i, value in enumerate(row) if value is not None]
-                element, slots = template([frame.columns[i] for i in present])
-                made[pattern] = (
-                    element,
-                    [(i, *slot) for i, slot in zip(present, slots, strict=True)],
-                )
-            element, places = made[pattern]
-            for column, holder, attribute in places:
-                if attribute:
-                    holder.set(attribute, row[column])
-                else:
-                    holder.text = row[column]
-            yield element

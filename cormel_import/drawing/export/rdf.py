@@ -1,4 +1,9 @@
-"""Graph tables as RDF: to a file, or in batches to a triple store."""
+"""Convert a graph to RDF, and write it to a file or send it to a triple store.
+
+A node's IRI is `<base>Label:key`. That of a label, a relationship type or a property is
+`<base>term:name`. A relationship is one triple. If it has properties, a reified statement holds
+them.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -9,7 +14,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-import polars as pl
 import requests
 from pyoxigraph import Literal, NamedNode, RdfFormat, Triple, serialize
 from requests.auth import HTTPBasicAuth, HTTPDigestAuth
@@ -18,129 +22,147 @@ from cormel_import.errors import CormelError
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, GraphPart
 
-FORMATS = {".nt": RdfFormat.N_TRIPLES, ".ttl": RdfFormat.TURTLE}
-# Virtuoso turns an update into SQL, which it refuses beyond a size.
-UPDATE_BATCH, UPLOAD_BATCH = 1_000, 50_000
+RDF_FORMATS = {".nt": RdfFormat.N_TRIPLES, ".ttl": RdfFormat.TURTLE}
+# Virtuoso turns a SPARQL update into SQL, which it refuses beyond a size.
+TRIPLES_PER_UPDATE = 1_000
+TRIPLES_PER_UPLOAD = 50_000
+_TIMEOUT_SECONDS = 600
+_MAX_QUOTED_RESPONSE = 200
+_CACHED_NODE_NAMES = 1 << 16
 
-_RDF = {
-    n: NamedNode(f"http://www.w3.org/1999/02/22-rdf-syntax-ns#{n}")
-    for n in ("type", "subject", "predicate", "object")
-}
-_DATE_TIME = NamedNode("http://www.w3.org/2001/XMLSchema#dateTime")
+_RDF_NAMESPACE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_RDF_TYPE = NamedNode(f"{_RDF_NAMESPACE}type")
+_RDF_SUBJECT = NamedNode(f"{_RDF_NAMESPACE}subject")
+_RDF_PREDICATE = NamedNode(f"{_RDF_NAMESPACE}predicate")
+_RDF_OBJECT = NamedNode(f"{_RDF_NAMESPACE}object")
+_XSD_DATE_TIME = NamedNode("http://www.w3.org/2001/XMLSchema#dateTime")
 
 
-class Statements:
-    """A node is `<base>Label:key`; labels, types and properties are `<base>term:name`.
+class TripleStream:
+    """Yields the triples of some graph parts, and keeps their `count` as it goes."""
 
-    A relationship is one statement. If it has properties, a reified statement holds them.
-    """
-
-    def __init__(self, parts: Iterable[GraphPart], base: str) -> None:
-        """The parts' relationships have their ends' keys."""
-        self._parts, self.base, self.count = parts, base, 0
-        self._name = lru_cache(maxsize=1 << 16)(lambda label, key: f"{label}:{quote(key, safe='')}")
+    def __init__(self, parts: Iterable[GraphPart], base_iri: str) -> None:
+        """Take parts whose relationships have the keys of their ends."""
+        self._parts = parts
+        self.base_iri = base_iri
+        self.count = 0
+        self._node_name = lru_cache(maxsize=_CACHED_NODE_NAMES)(_node_name)
 
     def __iter__(self) -> Iterator[Triple]:
         for part in self._parts:
-            for statement in chain(self._of_nodes(part), self._of_relationships(part)):
+            for triple in chain(self._node_triples(part), self._relationship_triples(part)):
                 self.count += 1
-                yield statement
+                yield triple
 
-    def _of_nodes(self, part: GraphPart) -> Iterator[Triple]:
-        for label, frame in part.nodes.items():
-            kind, terms = self._term(label), [self._term(name) for name in frame.drop(ID).columns]
-            for key, row in zip(frame[KEY], frame.drop(ID).iter_rows(), strict=True):
-                node = NamedNode(self.base + self._name(label, key))
-                yield Triple(node, _RDF["type"], kind)
-                yield from _properties(node, terms, row)
+    def _node_triples(self, part: GraphPart) -> Iterator[Triple]:
+        for label, table in part.nodes.items():
+            node_class = self._term(label)
+            properties = table.drop(ID)
+            predicates = [self._term(name) for name in properties.columns]
+            for key, values in zip(table[KEY], properties.iter_rows(), strict=True):
+                node = NamedNode(self.base_iri + self._node_name(label, key))
+                yield Triple(node, _RDF_TYPE, node_class)
+                yield from _property_triples(node, predicates, values)
 
-    def _of_relationships(self, part: GraphPart) -> Iterator[Triple]:
-        for name, frame in part.relationships.items():
+    def _relationship_triples(self, part: GraphPart) -> Iterator[Triple]:
+        for type_name, table in part.relationships.items():
             assert part.pattern
-            rows = frame.drop(START, END).select(START_KEY, END_KEY, pl.exclude(START_KEY, END_KEY))
-            kind, terms = self._term(name), [self._term(column) for column in rows.columns[2:]]
+            predicate = self._term(type_name)
+            property_names = table.drop(START, END, START_KEY, END_KEY).columns
+            property_predicates = [self._term(name) for name in property_names]
+            rows = table.select(START_KEY, END_KEY, *property_names)
             for start_key, end_key, *values in rows.iter_rows():
-                first = self._name(part.pattern.start, start_key)
-                second = self._name(part.pattern.end, end_key)
-                start, end = NamedNode(self.base + first), NamedNode(self.base + second)
-                yield Triple(start, kind, end)
-                if terms:
-                    statement = NamedNode(f"{self.base}{first}:{name}:{second}")
-                    yield Triple(statement, _RDF["subject"], start)
-                    yield Triple(statement, _RDF["predicate"], kind)
-                    yield Triple(statement, _RDF["object"], end)
-                    yield from _properties(statement, terms, values)
+                start_name = self._node_name(part.pattern.start, start_key)
+                end_name = self._node_name(part.pattern.end, end_key)
+                start = NamedNode(self.base_iri + start_name)
+                end = NamedNode(self.base_iri + end_name)
+                yield Triple(start, predicate, end)
+                if property_predicates:
+                    statement = NamedNode(f"{self.base_iri}{start_name}:{type_name}:{end_name}")
+                    yield Triple(statement, _RDF_SUBJECT, start)
+                    yield Triple(statement, _RDF_PREDICATE, predicate)
+                    yield Triple(statement, _RDF_OBJECT, end)
+                    yield from _property_triples(statement, property_predicates, values)
 
     def _term(self, name: str) -> NamedNode:
-        return NamedNode(f"{self.base}term:{quote(name, safe='')}")
+        return NamedNode(f"{self.base_iri}term:{quote(name, safe='')}")
 
 
-def write_rdf(statements: Statements, path: Path) -> None:
-    prefixes = {"term": f"{statements.base}term:"}
-    serialize(iter(statements), path, FORMATS[path.suffix.lower()], prefixes=prefixes)
+def write_rdf(triples: TripleStream, path: Path) -> None:
+    """Write the triples in the format that the file's extension names."""
+    prefixes = {"term": f"{triples.base_iri}term:"}
+    serialize(iter(triples), path, RDF_FORMATS[path.suffix.lower()], prefixes=prefixes)
 
 
-def send_rdf(statements: Statements, url: str, graph: str, graph_store: bool) -> None:
-    """By SPARQL Update or the Graph Store Protocol. Sending a statement again changes nothing."""
+def send_rdf(triples: TripleStream, url: str, graph: str, graph_store: bool) -> None:
+    """Send the triples in batches, by SPARQL Update or else by the Graph Store Protocol.
+
+    Sending a triple again changes nothing, so a run that fails can be repeated.
+    """
     if "@" in urlsplit(url).netloc:
         raise CormelError(
             "--endpoint cannot hold a login. Set SPARQL_USERNAME and SPARQL_PASSWORD."
         )
     try:
-        target = NamedNode(graph)
+        graph_iri = NamedNode(graph)
     except ValueError:
         raise CormelError(f"--graph {graph} is not an IRI.") from None
-    waiting, sent = iter(statements), 0
+    batch_size = TRIPLES_PER_UPLOAD if graph_store else TRIPLES_PER_UPDATE
+    unsent = iter(triples)
+    sent_count = 0
     with requests.Session() as session:
-        while batch := list(islice(waiting, UPLOAD_BATCH if graph_store else UPDATE_BATCH)):
+        while batch := list(islice(unsent, batch_size)):
             text = serialize(batch, format=RdfFormat.N_TRIPLES) or b""
-            request: dict[str, Any] = {
-                "data": {"update": f"INSERT DATA {{ GRAPH {target} {{\n{text.decode()}}} }}"}
-            }
-            if graph_store:
-                request = {
-                    "data": text,
-                    "params": {"graph": graph},
-                    "headers": {"Content-Type": "text/turtle"},
-                }
             try:
-                _post(session, url, request)
+                if graph_store:
+                    headers = {"Content-Type": "text/turtle"}
+                    _post(session, url, data=text, params={"graph": graph}, headers=headers)
+                else:
+                    update = f"INSERT DATA {{ GRAPH {graph_iri} {{\n{text.decode()}}} }}"
+                    _post(session, url, data={"update": update})
             except requests.RequestException as error:
-                answer = error.response
-                cause = (
-                    type(error).__name__
-                    if answer is None
-                    else f"HTTP {answer.status_code} {answer.text.strip()[:200]}"
-                )
                 raise CormelError(
-                    f"{url} failed after {sent:,} statements: {cause}. It is safe to run again."
+                    f"{url} failed after {sent_count:,} statements: {_describe_failure(error)}. "
+                    "It is safe to run again."
                 ) from None
-            sent += len(batch)
+            sent_count += len(batch)
 
 
-def _post(session: requests.Session, url: str, request: dict[str, Any]) -> None:
-    response = session.post(url, timeout=600, allow_redirects=False, **request)
-    if response.status_code == 401 and not session.auth and "SPARQL_USERNAME" in os.environ:
-        digest = response.headers.get("WWW-Authenticate", "").lower().startswith("digest")
-        login = os.environ["SPARQL_USERNAME"], os.environ.get("SPARQL_PASSWORD", "")
-        session.auth = (HTTPDigestAuth if digest else HTTPBasicAuth)(*login)
-        response = session.post(url, timeout=600, allow_redirects=False, **request)
+def _post(session: requests.Session, url: str, **request: Any) -> None:
+    """Post a request. Log in only once the server has asked for it, in the way that it asks."""
+    response = session.post(url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, **request)
+    needs_login = response.status_code == requests.codes.unauthorized and not session.auth
+    if needs_login and "SPARQL_USERNAME" in os.environ:
+        wants_digest = response.headers.get("WWW-Authenticate", "").lower().startswith("digest")
+        scheme = HTTPDigestAuth if wants_digest else HTTPBasicAuth
+        session.auth = scheme(os.environ["SPARQL_USERNAME"], os.environ.get("SPARQL_PASSWORD", ""))
+        response = session.post(url, timeout=_TIMEOUT_SECONDS, allow_redirects=False, **request)
+    # A redirect is a failure too, since it is not followed.
     if response.status_code >= 300:
         raise requests.HTTPError(response=response)
 
 
-def _properties(
-    subject: NamedNode, terms: list[NamedNode], values: Iterable[Any]
+def _describe_failure(error: requests.RequestException) -> str:
+    response = error.response
+    if response is None:
+        return type(error).__name__
+    return f"HTTP {response.status_code} {response.text.strip()[:_MAX_QUOTED_RESPONSE]}"
+
+
+def _node_name(label: str, key: str) -> str:
+    return f"{label}:{quote(key, safe='')}"
+
+
+def _property_triples(
+    subject: NamedNode, predicates: list[NamedNode], values: Iterable[Any]
 ) -> Iterator[Triple]:
-    for term, value in zip(terms, values, strict=True):
+    for predicate, value in zip(predicates, values, strict=True):
         if value is not None:
-            yield Triple(subject, term, _literal(value))
+            yield Triple(subject, predicate, _to_literal(value))
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _literal(value: Any) -> Literal:
-    return (
-        Literal(value.isoformat(), datatype=_DATE_TIME)
-        if isinstance(value, datetime)
-        else Literal(value)
-    )
+def _to_literal(value: Any) -> Literal:
+    if isinstance(value, datetime):
+        return Literal(value.isoformat(), datatype=_XSD_DATE_TIME)
+    return Literal(value)

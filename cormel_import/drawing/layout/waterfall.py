@@ -1,6 +1,9 @@
-"""Trees as a waterfall: a row for each call, in which the calls of two trees stand side by side."""
+"""Lay out one trace, or two side by side, as a waterfall: a row for each call, with a time bar.
 
-from collections.abc import Sequence
+With two traces, calls to the same operation under the same parent row share a row.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
@@ -22,134 +25,156 @@ from cormel_import.tracing.calls import (
 )
 from cormel_import.tracing.critical_path import TimedCall, critical_path, timed_traces
 
-LONGEST_TEXT = 160
-# A secret is found before the text is cut, because a part of it would not be recognised.
-_LONGEST_SEARCHED = 10_000
-# The service that recorded a call. So a call that got no answer is paired with one that did.
-WRITER, _WRITER = pl.when(UNANSWERED).then(CALLER).otherwise(SERVICE), ":writer"
-# Past this many children on both sides, calls are paired in their order, with no search.
-_MOST_MATCHED = 500
+MAX_TEXT_LENGTH = 160
+# Secrets are masked before a text is cut, because a part of one would not be recognised.
+_MAX_SCANNED_LENGTH = 10_000
+# The service that recorded a call. By this, an unanswered call pairs up with an answered one.
+RECORDING_SERVICE = pl.when(UNANSWERED).then(CALLER).otherwise(SERVICE)
+_RECORDED_BY = ":recorded by"
+# If both traces have more children than this under one row, no best alignment is sought.
+_MAX_ALIGNED_CHILDREN = 500
+# The length of the time axis if no call has a time.
+_DEFAULT_AXIS_SECONDS = 1e-3
+
+# One row of `CallTable.calls`, by column. Which attributes it has depends on the input.
+CallRow = Mapping[str, Any]
+# Each trace's call in one row, or None for a trace that does not make it.
+_PairedCalls = Sequence[TimedCall | None]
+# The recording service and the operation of a call.
+_Signature = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
 class Bar:
-    """`call` is a row of the table of calls. `critical` has stretches of the critical path."""
+    """One trace's call, with its times in seconds from the start of the trace."""
 
-    call: dict[str, Any]
+    call: CallRow
     start: float
     end: float
-    critical: list[tuple[float, float]]
+    # The start and the end of each period in which the critical path runs through it.
+    critical_periods: list[tuple[float, float]]
 
     @property
-    def time(self) -> str:
-        return (
-            "no time"
-            if self.call[RESPONSE_TIME] is None
-            else format_duration(self.call[RESPONSE_TIME])
-        )
+    def duration_text(self) -> str:
+        """Return the call's response time, for display."""
+        seconds = self.call[RESPONSE_TIME]
+        return "no time" if seconds is None else format_duration(seconds)
 
     @property
     def error(self) -> str | None:
-        return self.call[ERROR_TEXT] and shortened(self.call[ERROR_TEXT])
+        """Return the error that the call recorded, for display."""
+        text: str | None = self.call[ERROR_TEXT]
+        return text and shorten_for_display(text)
 
 
 @dataclass
-class Row:
-    """It has a bar for each tree that makes this call. If it is marked, also a value for each."""
+class WaterfallRow:
+    """A call, with a bar for each trace, or None for a trace that does not make it."""
 
     depth: int
     bars: list[Bar | None]
-    parent: "Row | None"
-    values: list[str] = field(default_factory=list)
+    parent: "WaterfallRow | None"
+    # A highlighted row has a text for each trace (see `highlights`). Other rows have none.
+    annotations: list[str] = field(default_factory=list)
 
     @property
-    def call(self) -> dict[str, Any]:
+    def call(self) -> CallRow:
+        """Return the call of the first trace that makes it."""
         return next(bar.call for bar in self.bars if bar)
 
     @property
     def service(self) -> str:
-        """A call that only its caller recorded has both names."""
-        call, name = self.call, shortened(self.call[SERVICE] or "(no service)")
-        return f"{shortened(call[CALLER])} → {name}" if call[UNANSWERED] else name
+        """Return the service for display, after its caller if only the caller recorded the call."""
+        call = self.call
+        name = shorten_for_display(call[SERVICE] or "(no service)")
+        return f"{shorten_for_display(call[CALLER])} → {name}" if call[UNANSWERED] else name
 
     @property
     def operation(self) -> str:
-        return shortened(self.call[OPERATION] or "")
+        """Return the operation, for display."""
+        return shorten_for_display(self.call[OPERATION] or "")
 
 
 @dataclass(frozen=True)
 class Waterfall:
-    """All bars have one scale, from 0 to `seconds`."""
+    """The rows of one or two traces, depth first. All bars share an axis from 0 to `seconds`."""
 
-    trees: Sequence[int]
-    rows: list[Row]
+    trace_keys: Sequence[int]
+    rows: list[WaterfallRow]
     seconds: float
 
 
-def waterfall(traces: CallTable, trees: Sequence[int]) -> Waterfall:
-    """Of one tree, or of two."""
-    calls = traces.calls.filter(pl.col(TRACE_KEY).is_in(trees))
-    described, tops = (
-        calls.with_columns(WRITER.alias(_WRITER)).to_dicts(),
-        dict(timed_traces(calls)),
-    )
-    critical: dict[int, list[tuple[float, float]]] = {}
-    for stretch in (own for top in tops.values() for own in critical_path(top)):
-        critical.setdefault(stretch.row, []).append((stretch.start, stretch.end))
+def build_waterfall(table: CallTable, trace_keys: Sequence[int]) -> Waterfall:
+    """Lay out one trace, or two."""
+    frame = table.calls.filter(pl.col(TRACE_KEY).is_in(trace_keys))
+    calls = frame.with_columns(RECORDING_SERVICE.alias(_RECORDED_BY)).to_dicts()
+    roots = dict(timed_traces(frame))
+    critical_periods: dict[int, list[tuple[float, float]]] = {}
+    for root in roots.values():
+        for segment in critical_path(root):
+            critical_periods.setdefault(segment.row, []).append((segment.start, segment.end))
 
-    def bar(step: TimedCall) -> Bar:
-        return Bar(described[step.row], step.start, step.end, critical.get(step.row, []))
+    def to_bar(call: TimedCall) -> Bar:
+        return Bar(calls[call.row], call.start, call.end, critical_periods.get(call.row, []))
 
-    rows: list[Row] = []
-    todo: list[tuple[Row | None, Sequence[TimedCall | None]]] = [
-        (None, pair) for pair in reversed(_children([tops.get(tree) for tree in trees], described))
-    ]
-    while todo:
-        parent, steps = todo.pop()
-        rows.append(
-            Row(
-                parent.depth + 1 if parent else 0,
-                [bar(own) if own else None for own in steps],
-                parent,
-            )
-        )
-        todo += [(rows[-1], pair) for pair in reversed(_children(steps, described))]
-    ends = (own.end for row in rows for own in row.bars if own)
-    return Waterfall(trees, rows, max(ends, default=0) or 1e-3)
+    rows: list[WaterfallRow] = []
+    # A trace can be deeper than Python's recursion limit, so the walk has its own stack.
+    top_level = _pair_children([roots.get(key) for key in trace_keys], calls)
+    stack: list[tuple[WaterfallRow | None, _PairedCalls]]
+    stack = [(None, paired) for paired in reversed(top_level)]
+    while stack:
+        parent, paired = stack.pop()
+        depth = parent.depth + 1 if parent else 0
+        row = WaterfallRow(depth, [to_bar(call) if call else None for call in paired], parent)
+        rows.append(row)
+        stack += [(row, children) for children in reversed(_pair_children(paired, calls))]
+    last_end = max((bar.end for row in rows for bar in row.bars if bar), default=0)
+    return Waterfall(trace_keys, rows, last_end or _DEFAULT_AXIS_SECONDS)
 
 
-def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
+def shorten_for_display(text: str, max_length: int = MAX_TEXT_LENGTH) -> str:
     """Return one line of at most this length, without credentials or e-mail addresses."""
-    text = redact(text[:_LONGEST_SEARCHED])
-    text = to_single_line(" ".join(text[: 2 * longest].split()))
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+    text = redact(text[:_MAX_SCANNED_LENGTH])
+    text = to_single_line(" ".join(text[: 2 * max_length].split()))
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def _children(
-    steps: Sequence[TimedCall | None], calls: list[dict[str, Any]]
-) -> list[Sequence[TimedCall | None]]:
-    """Calls to the same operation are paired: in their order if they can be, or else out of it."""
-    sides = [step.children if step else [] for step in steps]
-    if len(sides) == 1:
-        return [[child] for child in sides[0]]
-    left, right = sides
-    names = [
-        [(calls[own.row][_WRITER], calls[own.row][OPERATION]) for own in side] for side in sides
-    ]
+def _pair_children(parents: _PairedCalls, calls: Sequence[CallRow]) -> list[_PairedCalls]:
+    """Return the rows below one row. They follow the order of the first trace's calls."""
+    children = [parent.children if parent else [] for parent in parents]
+    if len(children) == 1:
+        return [[child] for child in children[0]]
+
+    def signature(child: TimedCall) -> _Signature:
+        return calls[child.row][_RECORDED_BY], calls[child.row][OPERATION]
+
+    left, right = children
+    partners = _align(list(map(signature, left)), list(map(signature, right)))
+    unpaired = sorted(set(range(len(right))) - set(partners.values()), reverse=True)
+    rows: list[_PairedCalls] = []
+    for position, child in enumerate(left):
+        partner = partners.get(position)
+        if partner is None:
+            rows.append((child, None))
+            continue
+        while unpaired and unpaired[-1] < partner:
+            rows.append((None, right[unpaired.pop()]))
+        rows.append((child, right[partner]))
+    return rows + [(None, right[position]) for position in reversed(unpaired)]
+
+
+def _align(left: list[_Signature], right: list[_Signature]) -> dict[int, int]:
+    """Map positions in `left` to those of equal calls in `right`: in order, or else out of it."""
     partners: dict[int, int] = {}
-    if min(len(left), len(right)) <= _MOST_MATCHED:
-        for a, b, size in SequenceMatcher(None, names[0], names[1], False).get_matching_blocks():
-            partners |= {a + n: b + n for n in range(size)}
-    spare: dict[Any, list[int]] = {}
-    for b in sorted({*range(len(right))} - {*partners.values()}, reverse=True):
-        spare.setdefault(names[1][b], []).append(b)
-    for a in range(len(left)):
-        if a not in partners and spare.get(names[0][a]):
-            partners[a] = spare[names[0][a]].pop()
-    unpaired = sorted((b for own in spare.values() for b in own), reverse=True)
-    pairs: list[Sequence[TimedCall | None]] = []
-    for a, child in enumerate(left):
-        while unpaired and unpaired[-1] < partners.get(a, 0):
-            pairs.append((None, right[unpaired.pop()]))
-        pairs.append((child, right[partners[a]] if a in partners else None))
-    return [*pairs, *((None, right[b]) for b in reversed(unpaired))]
+    if min(len(left), len(right)) <= _MAX_ALIGNED_CHILDREN:
+        blocks = SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
+        for left_start, right_start, length in blocks:
+            partners |= {left_start + i: right_start + i for i in range(length)}
+    # Each list is in descending order, so that `pop` gives the earliest call.
+    available: dict[_Signature, list[int]] = {}
+    for position in sorted(set(range(len(right))) - set(partners.values()), reverse=True):
+        available.setdefault(right[position], []).append(position)
+    for position, signature in enumerate(left):
+        if position not in partners and available.get(signature):
+            partners[position] = available[signature].pop()
+    return partners

@@ -1,10 +1,11 @@
-"""Round ticks for an axis."""
+"""Choose round values for the ticks of an axis."""
 
 import math
 
 
-def ticks(extent: float, most: int) -> list[float]:
-    """From 0, in steps of 1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(extent / most))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= extent / most)
-    return [number * step for number in range(int(extent / step) + 1)]
+def round_ticks(length: float, max_steps: int) -> list[float]:
+    """Return ticks from 0 up to `length`, in steps of 1, 2 or 5 times a power of ten."""
+    min_step = length / max_steps
+    power = 10.0 ** math.floor(math.log10(min_step))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= min_step)
+    return [i * step for i in range(int(length / step) + 1)]

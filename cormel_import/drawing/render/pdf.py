@@ -1,90 +1,120 @@
-"""Write a picture as a PDF, in which the pages share their common layers; or as a PNG of that."""
+"""Write a picture as a PDF, or its first page as a PNG."""
 
 import io
 from pathlib import Path
-from typing import Any
 
 from reportlab.pdfgen.canvas import Canvas
+from reportlab.pdfgen.pathobject import PDFPathObject
 
-from cormel_import.drawing.render.shapes import Box, Layer, Lines, Marks, Picture, corners, font
+from cormel_import.drawing.render.shapes import (
+    Box,
+    Layer,
+    Lines,
+    Markers,
+    Picture,
+    Point,
+    Text,
+    register_font,
+)
 
 # PDF readers refuse a larger page.
 MAX_PAGE_POINTS = 14_400
-_PNG_SCALE, _MAX_PIXELS = 2.5, 60e6
+_PIXELS_PER_POINT = 2.5
+_MAX_PIXELS = 60e6
+# The shared layers are stored once, as PDF forms of these names.
+_BACKGROUND_FORM = "under"
+_FOREGROUND_FORM = "over"
+# With this fill rule, markers that overlap leave no holes.
+_NON_ZERO_WINDING = 1
 
 
 def write_pdf(picture: Picture, target: Path | io.BytesIO) -> None:
-    shrink = min(1, MAX_PAGE_POINTS / max(picture.width, picture.height))
-    size = (picture.width * shrink, picture.height * shrink)
-    canvas = Canvas(str(target) if isinstance(target, Path) else target, size, invariant=True)
+    """Write every page of a picture. The same picture always gives the same bytes."""
+    scale = min(1, MAX_PAGE_POINTS / max(picture.width, picture.height))
+    page_width = picture.width * scale
+    page_height = picture.height * scale
+    file = str(target) if isinstance(target, Path) else target
+    canvas = Canvas(file, (page_width, page_height), invariant=True)
     canvas.setTitle("Trees of calls")
-    for name, layer in (("under", picture.under), ("over", picture.over)):
+    forms = {_BACKGROUND_FORM: picture.background, _FOREGROUND_FORM: picture.foreground}
+    for name, layer in forms.items():
         canvas.beginForm(name, 0, 0, picture.width, picture.height)
-        _draw(canvas, layer)
+        _draw_layer(canvas, layer)
         canvas.endForm()
     for page in picture.pages:
-        canvas.transform(shrink, 0, 0, -shrink, 0, size[1])
-        canvas.doForm("under")
-        _draw(canvas, page)
-        canvas.doForm("over")
+        # In a PDF, y points up.
+        canvas.transform(scale, 0, 0, -scale, 0, page_height)
+        canvas.doForm(_BACKGROUND_FORM)
+        _draw_layer(canvas, page)
+        canvas.doForm(_FOREGROUND_FORM)
         canvas.showPage()
     canvas.save()
 
 
 def write_png(picture: Picture, target: Path) -> None:
+    """Write the first page of a picture, by rasterising its PDF."""
     import pypdfium2
 
-    write_pdf(picture, pdf := io.BytesIO())
+    pdf = io.BytesIO()
+    write_pdf(picture, pdf)
     with pypdfium2.PdfDocument(pdf.getvalue()) as document:
         width, height = document[0].get_size()
-        scale = min(_PNG_SCALE, (_MAX_PIXELS / (width * height)) ** 0.5)
+        scale = min(_PIXELS_PER_POINT, (_MAX_PIXELS / (width * height)) ** 0.5)
         document[0].render(scale=scale).to_pil().save(target, "PNG")
 
 
-def _draw(canvas: Any, layer: Layer) -> None:
-    for item in layer:
+def _draw_layer(canvas: Canvas, layer: Layer) -> None:
+    for shape in layer:
         canvas.saveState()
-        if isinstance(item, Lines):
-            canvas.setStrokeColor(item.colour)
-            canvas.setLineWidth(item.width)
-            if item.paths:
-                canvas.drawPath(_path(canvas, item.paths, closed=False))
-        elif isinstance(item, Marks):
-            _draw_marks(canvas, item)
-        elif isinstance(item, Box):
-            canvas.setFillColor(item.fill)
-            canvas.rect(item.x, item.y, item.width, item.height, stroke=0, fill=1)
+        if isinstance(shape, Lines):
+            _draw_lines(canvas, shape)
+        elif isinstance(shape, Markers):
+            _draw_markers(canvas, shape)
+        elif isinstance(shape, Box):
+            canvas.setFillColor(shape.fill)
+            canvas.rect(shape.x, shape.y, shape.width, shape.height, stroke=0, fill=1)
         else:
-            canvas.translate(*item.at)
-            canvas.rotate(item.angle)
-            canvas.scale(1, -1)
-            canvas.setFillColor(item.colour)
-            canvas.setFont(font(item.bold), item.size)
-            canvas.drawString(0, 0, item.text)
+            _draw_text(canvas, shape)
         canvas.restoreState()
 
 
-def _draw_marks(canvas: Any, marks: Marks) -> None:
-    if not marks.centres:
+def _draw_lines(canvas: Canvas, lines: Lines) -> None:
+    canvas.setStrokeColor(lines.colour)
+    canvas.setLineWidth(lines.width)
+    if lines.paths:
+        path = canvas.beginPath()
+        for points in lines.paths:
+            _add_polyline(path, points)
+        canvas.drawPath(path)
+
+
+def _draw_markers(canvas: Canvas, markers: Markers) -> None:
+    if not markers.centres:
         return
-    outlines = [
-        corners(marks.shape, c, marks.size) for c in marks.centres if marks.shape != "ellipse"
-    ]
-    path = _path(canvas, outlines, closed=True)
-    for x, y in marks.centres if marks.shape == "ellipse" else ():
-        path.circle(x, y, marks.size / 2)
-    canvas.setFillColor(marks.fill)
-    canvas.setStrokeColor(marks.outline or marks.fill)
-    canvas.setLineWidth(marks.size / 20)
-    canvas.drawPath(path, stroke=bool(marks.outline), fill=1, fillMode=1)
-
-
-def _path(canvas: Any, lines: list[list[tuple[float, float]]], closed: bool) -> Any:
     path = canvas.beginPath()
-    for first, *rest in lines:
-        path.moveTo(*first)
-        for point in rest:
-            path.lineTo(*point)
-        if closed:
+    for centre in markers.centres:
+        if markers.shape == "ellipse":
+            path.circle(*centre, markers.size / 2)
+        else:
+            _add_polyline(path, markers.corners(centre))
             path.close()
-    return path
+    canvas.setFillColor(markers.fill)
+    canvas.setStrokeColor(markers.outline or markers.fill)
+    canvas.setLineWidth(markers.outline_width)
+    canvas.drawPath(path, stroke=bool(markers.outline), fill=1, fillMode=_NON_ZERO_WINDING)
+
+
+def _draw_text(canvas: Canvas, text: Text) -> None:
+    canvas.translate(*text.origin)
+    canvas.rotate(text.angle)
+    # The page is flipped, so the letters must be flipped back.
+    canvas.scale(1, -1)
+    canvas.setFillColor(text.colour)
+    canvas.setFont(register_font(text.bold), text.size)
+    canvas.drawString(0, 0, text.text)
+
+
+def _add_polyline(path: PDFPathObject, points: list[Point]) -> None:
+    path.moveTo(*points[0])
+    for point in points[1:]:
+        path.lineTo(*point)

@@ -1,117 +1,210 @@
-"""Waterfalls as a picture: one below the other, on pages or on one long sheet."""
+"""Draw waterfalls one below the other, on pages or on one long sheet.
 
-from collections.abc import Iterator, Sequence
+A waterfall is drawn as horizontal strips: a header with the time axis, and one strip for each row.
+A row has its names on the left, and then a column for each trace. Lengths are in points.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from cormel_import.drawing.layout.waterfall import Bar, Row, Waterfall
-from cormel_import.drawing.render.axes import ticks
-from cormel_import.drawing.render.shapes import Box, Layer, Lines, Picture, Text, text_width
+from cormel_import.drawing.layout.waterfall import Bar, Waterfall, WaterfallRow
+from cormel_import.drawing.render.axes import round_ticks
+from cormel_import.drawing.render.shapes import (
+    TEXT_COLOUR,
+    Box,
+    Layer,
+    Lines,
+    Picture,
+    Text,
+    text_width,
+)
 from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.tracing.styles import Palette
 
-# A4, lying, in points.
-WIDTH, PAGE_HEIGHT = 842, 595
-_MARGIN, _NAMES, _TIME, _LINE, _TEXT, _INDENT, _DEEPEST = 18, 330, 52, 13, 8.0, 6, 16
-_MARK, _RULE, _GREY, _RED = "#fff3b8", "#e4e8ec", "#56616e", "#a82c00"
-_KEY = "Red: an error. Black line: the critical path. Yellow: the finding's call."
+# The page is A4 in landscape.
+PAGE_WIDTH = 842
+PAGE_HEIGHT = 595
+_MARGIN = 18
+_NAMES_WIDTH = 330
+# A trace's column ends with the duration, as text.
+_DURATION_WIDTH = 52
+_COLUMN_GAP = 6
+_INDENT = 6
+_MAX_INDENTED_DEPTH = 16
+_MIN_TICK_SPACING = 45
 
-# Its height, and what is on it, from y = 0.
-Strip = tuple[float, Layer]
+_FONT_SIZE = 8.0
+_TICK_FONT_SIZE = 7
+_ROW_HEIGHT = 13
+_EXTRA_LINE_HEIGHT = 10
+# These are distances from the top of a strip.
+_BASELINE = 9.5
+_TITLE_BASELINE = 9
+_TICK_TOP = 17
+_TICK_BASELINE = 24
+_AXIS_Y = 28
+_BAR_TOP = 2.5
+_CRITICAL_LINE_TOP = 5.7
+_BAR_HEIGHT = 8
+_CRITICAL_LINE_HEIGHT = 1.6
+_MIN_BAR_WIDTH = 1.2
+# A waterfall starts on a new page unless there is space for this many rows after its first.
+_MIN_FOLLOWING_ROWS = 3
+
+_HIGHLIGHT_FILL = "#fff3b8"
+_SEPARATOR_COLOUR = "#e4e8ec"
+_MUTED_COLOUR = "#56616e"
+_ERROR_COLOUR = "#a82c00"
+_CRITICAL_COLOUR = "#000000"
+_LEGEND = "Red: an error. Black line: the critical path. Yellow: the finding's call."
 
 
-def waterfall_picture(
-    falls: Sequence[tuple[Waterfall, list[str]]], palette: Palette, paged: bool
+class _Strip(NamedTuple):
+    """A horizontal band of the page, with its shapes drawn as if it began at y = 0."""
+
+    height: float
+    layer: Layer
+
+
+class _Column(NamedTuple):
+    """The part of a strip that belongs to one trace."""
+
+    left: float
+    axis_width: float
+
+    @property
+    def text_width(self) -> float:
+        return self.axis_width + _DURATION_WIDTH - _COLUMN_GAP
+
+
+def draw_waterfalls(
+    waterfalls: Sequence[tuple[Waterfall, list[str]]], palette: Palette, paged: bool
 ) -> Picture:
-    """Each waterfall comes with a title for each of its trees."""
+    """Draw waterfalls, each given with a title for each of its traces."""
     pages: list[Layer] = [[]]
     y: float = _MARGIN
-    for fall, titles in falls:
-        head = _head(fall, titles)
-        for number, strip in enumerate(
-            [_row(fall, row, palette) for row in fall.rows] or [(0, [])]
-        ):
-            needed = strip[0] + (0 if number else head[0] + 3 * _LINE)
-            turns = paged and y + needed > PAGE_HEIGHT - 2 * _MARGIN
-            if turns:
+    for waterfall, titles in waterfalls:
+        header = _header_strip(waterfall, titles)
+        strips = [_row_strip(waterfall, row, palette) for row in waterfall.rows]
+        for position, strip in enumerate(strips or [_Strip(0, [])]):
+            is_first = position == 0
+            needed_height = strip.height
+            if is_first:
+                needed_height += header.height + _MIN_FOLLOWING_ROWS * _ROW_HEIGHT
+            starts_page = paged and y + needed_height > PAGE_HEIGHT - 2 * _MARGIN
+            if starts_page:
                 pages.append([])
                 y = _MARGIN
-            for height, layer in [head, strip] if turns or not number else [strip]:
-                pages[-1] += _lowered(layer, y)
+            for height, layer in [header, strip] if is_first or starts_page else [strip]:
+                pages[-1] += _move_down(layer, y)
                 y += height
-        y += _LINE
-    height = PAGE_HEIGHT if len(pages) > 1 else y + _MARGIN
-    return Picture(WIDTH, height, [], pages, [Text((_MARGIN, height - 12), _KEY, _TEXT, _GREY)])
+        y += _ROW_HEIGHT
+    page_height = PAGE_HEIGHT if len(pages) > 1 else y + _MARGIN
+    legend = Text((_MARGIN, page_height - 12), _LEGEND, _FONT_SIZE, _MUTED_COLOUR)
+    return Picture(PAGE_WIDTH, page_height, background=[], pages=pages, foreground=[legend])
 
 
-def _columns(fall: Waterfall) -> Iterator[tuple[float, float]]:
-    """Where each tree's bars start, and their room."""
-    width = (WIDTH - 2 * _MARGIN - _NAMES) / len(fall.trees)
-    return ((_MARGIN + _NAMES + side * width, width - _TIME) for side in range(len(fall.trees)))
-
-
-def _head(fall: Waterfall, titles: list[str]) -> Strip:
-    layer: Layer = [Lines([[(_MARGIN, 28), (WIDTH - _MARGIN, 28)]], _GREY, 0.6)]
-    for (left, room), title in zip(_columns(fall), titles, strict=True):
-        layer.append(Text((left, 9), _fitted(title, room + _TIME - 6), _TEXT))
-        for seconds in ticks(fall.seconds, int(room / 45)):
-            x = left + room * seconds / fall.seconds
-            layer.append(Lines([[(x, 17), (x, 28)]], _GREY, 0.5))
-            layer.append(Text((x + 2, 24), format_duration(seconds), 7, _GREY))
-    return 29, layer
-
-
-def _row(fall: Waterfall, row: Row, palette: Palette) -> Strip:
-    left = _MARGIN + 2 + _INDENT * min(row.depth, _DEEPEST)
-    service = _fitted(row.service, _MARGIN + _NAMES - 6 - left, True)
-    after = left + text_width(service, _TEXT, True) + 4
-    layer: Layer = [Text((left, 9.5), service, _TEXT, bold=True)]
-    lines = 1
-    if text_width(row.operation, _TEXT) > _MARGIN + _NAMES - 6 - after:
-        after, lines = left, 2
-    operation = _fitted(row.operation, _MARGIN + _NAMES - 6 - after)
-    layer.append(Text((after, 9.5 + (lines - 1) * 10), operation, _TEXT, _GREY))
-    for side, (x, room) in enumerate(_columns(fall)):
-        bar, value = row.bars[side], row.values[side] if row.values else ""
-        if bar:
-            layer += _bar(bar, x, room / fall.seconds, palette)
-            layer.append(Text((x + room + 4, 9.5), bar.time, _TEXT))
-        notes = [(value, True)] if value else []
-        if bar and bar.error and bar.error != value:
-            notes.append((bar.error, False))
-        for line, (note, bold) in enumerate(notes, 1):
-            colour = "#222222" if bold else _RED
-            text = _fitted(note, room + _TIME - 6, bold)
-            layer.append(Text((x, 9.5 + line * 10), text, _TEXT, colour, bold))
-        lines = max(lines, len(notes) + 1)
-    height = _LINE + (lines - 1) * 10
-    under: Layer = [Lines([[(_MARGIN, height), (WIDTH - _MARGIN, height)]], _RULE, 0.4)]
-    if row.values:
-        under.append(Box(_MARGIN, 0, WIDTH - 2 * _MARGIN, height, _MARK))
-    return height, under + layer
-
-
-def _bar(bar: Bar, left: float, scale: float, palette: Palette) -> Layer:
-    colour = palette.failed if bar.error else palette.ok
+def _columns(waterfall: Waterfall) -> list[_Column]:
+    count = len(waterfall.trace_keys)
+    width = (PAGE_WIDTH - 2 * _MARGIN - _NAMES_WIDTH) / count
     return [
-        Box(left + bar.start * scale, 2.5, max((bar.end - bar.start) * scale, 1.2), 8, colour),
-        *(Box(left + a * scale, 5.7, (b - a) * scale, 1.6, "#000000") for a, b in bar.critical),
+        _Column(_MARGIN + _NAMES_WIDTH + i * width, width - _DURATION_WIDTH) for i in range(count)
     ]
 
 
-def _fitted(text: str, room: float, bold: bool = False) -> str:
-    kept = len(text)
-    while kept and text_width(text[:kept], _TEXT, bold) > room:
-        kept -= 1
-    return text if kept == len(text) else f"{text[: max(kept - 2, 0)]}…"
+def _header_strip(waterfall: Waterfall, titles: list[str]) -> _Strip:
+    layer: Layer = [_horizontal_line(_AXIS_Y, _MUTED_COLOUR, 0.6)]
+    for column, title in zip(_columns(waterfall), titles, strict=True):
+        title = _truncate(title, column.text_width)
+        layer.append(Text((column.left, _TITLE_BASELINE), title, _FONT_SIZE))
+        for seconds in round_ticks(waterfall.seconds, int(column.axis_width / _MIN_TICK_SPACING)):
+            x = column.left + column.axis_width * seconds / waterfall.seconds
+            label = format_duration(seconds)
+            layer.append(Lines([[(x, _TICK_TOP), (x, _AXIS_Y)]], _MUTED_COLOUR, 0.5))
+            layer.append(Text((x + 2, _TICK_BASELINE), label, _TICK_FONT_SIZE, _MUTED_COLOUR))
+    return _Strip(_AXIS_Y + 1, layer)
 
 
-def _lowered(layer: Layer, by: float) -> Layer:
-    found: Layer = []
-    for item in layer:
-        if isinstance(item, Box):
-            found.append(replace(item, y=item.y + by))
-        elif isinstance(item, Text):
-            found.append(replace(item, at=(item.at[0], item.at[1] + by)))
-        elif isinstance(item, Lines):
-            found.append(replace(item, paths=[[(x, y + by) for x, y in own] for own in item.paths]))
-    return found
+def _row_strip(waterfall: Waterfall, row: WaterfallRow, palette: Palette) -> _Strip:
+    layer, line_count = _row_names(row)
+    for side, column in enumerate(_columns(waterfall)):
+        bar = row.bars[side]
+        if bar:
+            layer += _bar_shapes(bar, column.left, column.axis_width / waterfall.seconds, palette)
+            duration_x = column.left + column.axis_width + 4
+            layer.append(Text((duration_x, _BASELINE), bar.duration_text, _FONT_SIZE))
+        # Below the bar come the finding's annotation, in bold, and the call's error.
+        annotation = row.annotations[side] if row.annotations else ""
+        notes = [(annotation, TEXT_COLOUR, True)] if annotation else []
+        if bar and bar.error and bar.error != annotation:
+            notes.append((bar.error, _ERROR_COLOUR, False))
+        for line, (note, colour, bold) in enumerate(notes, 1):
+            origin = (column.left, _BASELINE + line * _EXTRA_LINE_HEIGHT)
+            text = _truncate(note, column.text_width, bold)
+            layer.append(Text(origin, text, _FONT_SIZE, colour, bold))
+        line_count = max(line_count, len(notes) + 1)
+
+    height = _ROW_HEIGHT + (line_count - 1) * _EXTRA_LINE_HEIGHT
+    backdrop: Layer = [_horizontal_line(height, _SEPARATOR_COLOUR, 0.4)]
+    if row.annotations:
+        backdrop.append(Box(_MARGIN, 0, PAGE_WIDTH - 2 * _MARGIN, height, _HIGHLIGHT_FILL))
+    return _Strip(height, backdrop + layer)
+
+
+def _row_names(row: WaterfallRow) -> tuple[Layer, int]:
+    """Return a row's service and operation, and whether they take one line or two."""
+    left = _MARGIN + 2 + _INDENT * min(row.depth, _MAX_INDENTED_DEPTH)
+    right = _MARGIN + _NAMES_WIDTH - _COLUMN_GAP
+    service = _truncate(row.service, right - left, bold=True)
+    operation_x = left + text_width(service, _FONT_SIZE, bold=True) + 4
+    line_count = 1
+    if text_width(row.operation, _FONT_SIZE) > right - operation_x:
+        operation_x = left
+        line_count = 2
+    operation = _truncate(row.operation, right - operation_x)
+    operation_y = _BASELINE + (line_count - 1) * _EXTRA_LINE_HEIGHT
+    layer: Layer = [
+        Text((left, _BASELINE), service, _FONT_SIZE, bold=True),
+        Text((operation_x, operation_y), operation, _FONT_SIZE, _MUTED_COLOUR),
+    ]
+    return layer, line_count
+
+
+def _bar_shapes(bar: Bar, left: float, points_per_second: float, palette: Palette) -> Layer:
+    """Return a call's bar, with a line over it where the critical path runs through it."""
+    colour = palette.failed if bar.error else palette.ok
+    x = left + bar.start * points_per_second
+    width = max((bar.end - bar.start) * points_per_second, _MIN_BAR_WIDTH)
+    layer: Layer = [Box(x, _BAR_TOP, width, _BAR_HEIGHT, colour)]
+    for start, end in bar.critical_periods:
+        x = left + start * points_per_second
+        width = (end - start) * points_per_second
+        layer.append(Box(x, _CRITICAL_LINE_TOP, width, _CRITICAL_LINE_HEIGHT, _CRITICAL_COLOUR))
+    return layer
+
+
+def _horizontal_line(y: float, colour: str, width: float) -> Lines:
+    return Lines([[(_MARGIN, y), (PAGE_WIDTH - _MARGIN, y)]], colour, width)
+
+
+def _truncate(text: str, max_width: float, bold: bool = False) -> str:
+    """Return the text, cut with an ellipsis if it is wider than this."""
+    length = len(text)
+    while length and text_width(text[:length], _FONT_SIZE, bold) > max_width:
+        length -= 1
+    return text if length == len(text) else f"{text[: max(length - 2, 0)]}…"
+
+
+def _move_down(layer: Layer, distance: float) -> Layer:
+    moved: Layer = []
+    for shape in layer:
+        if isinstance(shape, Box):
+            moved.append(replace(shape, y=shape.y + distance))
+        elif isinstance(shape, Text):
+            x, y = shape.origin
+            moved.append(replace(shape, origin=(x, y + distance)))
+        elif isinstance(shape, Lines):
+            paths = [[(x, y + distance) for x, y in path] for path in shape.paths]
+            moved.append(replace(shape, paths=paths))
+    return moved

@@ -1,21 +1,29 @@
-"""Yes-or-no features of trees. None looks at the labels, or at the events that gave them."""
+"""Extract features: yes-or-no facts about a trace, such as "it has a call from A to B".
+
+No feature looks at whether a trace failed, or at the events that say so.
+"""
 
 from cormel_import.report.features import structure, timings, values
-from cormel_import.report.features.model import Feature, Places
+from cormel_import.report.features.model import Feature, ServiceCalls
 from cormel_import.tracing.calls import CallTable
 
 
-def features_of(traces: CallTable) -> list[Feature]:
-    places, whole = Places.of(traces), traces.only_complete()
-    # A gap in the record is no call that was left out.
-    complete = places if len(whole.roots) == len(traces.roots) else Places.of(whole, complete=True)
+def features_of(table: CallTable) -> list[Feature]:
+    """Return every feature that enough of the traces have."""
+    all_calls = ServiceCalls.from_table(table)
+    # A call that was not recorded must not look like a call that was not made, so the features
+    # that depend on a trace's whole shape are taken from complete traces only.
+    complete_table = table.only_complete()
+    complete_calls = all_calls
+    if len(complete_table.roots) < len(table.roots):
+        complete_calls = ServiceCalls.from_table(complete_table, only_complete=True)
     return [
-        *values.of_roots(complete),
-        *structure.routes(places),
-        *structure.calls_made(places, is_last=False),
-        *structure.calls_made(complete, is_last=True),
-        *values.of_calls(places),
-        *structure.errors(places),
-        *structure.missing_calls(complete),
-        *timings.over_and_under(places),
+        *values.root_value_features(complete_calls),
+        *structure.route_features(all_calls),
+        *structure.call_features(all_calls, is_last=False),
+        *structure.call_features(complete_calls, is_last=True),
+        *values.call_value_features(all_calls),
+        *structure.error_features(all_calls),
+        *structure.missing_call_features(complete_calls),
+        *timings.timing_features(all_calls),
     ]

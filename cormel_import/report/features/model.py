@@ -1,8 +1,12 @@
-"""What a feature is, and among which trees it is tested."""
+"""Define a feature, which is a yes-or-no fact about a trace, and the scope in which it is tested.
+
+A feature's *scope* is the set of traces that could have it. For example, only a trace that reaches
+a service can be slow there, so that feature is compared among those traces alone.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,82 +15,103 @@ from numpy.typing import NDArray
 from cormel_import.tracing.calls import DEPTH, OPERATION, SERVICE, TRACE_KEY, CallTable
 from cormel_import.tracing.predicates import Condition
 
-# Fewer trees than this cannot stand out, and would only raise the bar for the rest.
-FEWEST_TREES = 3
-AN_OPERATION = (SERVICE, OPERATION)
+# A feature of fewer traces cannot be significant, and testing it would raise the bar for the rest.
+MIN_TRACES = 3
+# The columns that together identify an operation.
+OPERATION_COLUMNS = (SERVICE, OPERATION)
 
-# Ascending.
-TreeNumbers = NDArray[np.int64]
+# Values of TRACE_KEY, in ascending order.
+TraceKeys = NDArray[np.int64]
+# Features are corrected for multiple testing group by group, so that the few features that are
+# likely causes do not pay for the many others.
+TestGroup = Literal["error", "missing", "delay", "other"]
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The trees among which a feature is tested; `words` completes "the trees that".
+    """The traces among which a feature is tested."""
 
-    Without `words`, they are all the trees. `without_gaps` numbers the gaps that are left out.
-    """
-
-    words: str
-    trees: TreeNumbers = field(compare=False, repr=False)
+    # It completes "the traces that ...". It is empty for the scope of all traces.
+    description: str
+    trace_keys: TraceKeys = field(compare=False, repr=False)
     condition: Condition = field(compare=False, default_factory=Condition)
-    without_gaps: tuple[int, ...] = ()
+    # The positions of the recording gaps whose traces were removed (see `statistics.coverage`).
+    excluded_gaps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """`words` completes "12 of 40 failed trees"."""
+    """A yes-or-no fact about a trace, with the sampled traces that have it."""
 
+    # What sort of fact it is, such as "slow" or "missing call". Users see it as a finding's kind.
     kind: str
     service: str | None
+    # It completes "12 of 40 failed traces ...".
     words: str
+    # It selects the same traces from any store.
     condition: Condition
-    trees: TreeNumbers
+    trees: TraceKeys
+    # None means all traces.
     scope: Scope | None = None
+    # The mean depth of the calls that it is about.
     depth: float = 0
-    # Features are tested in groups, so that the few telling ones do not pay for the many others.
-    group: str = "other"
+    group: TestGroup = "other"
+
+    @property
+    def scope_condition(self) -> Condition:
+        """Return the condition that selects the traces in the feature's scope."""
+        return self.scope.condition if self.scope else Condition()
 
 
 @dataclass(frozen=True)
-class Places:
-    """The calls that have a service, and a scope for each service and each of its operations."""
+class ServiceCalls:
+    """Holds the calls that name their service, and the traces that reach each service."""
 
-    traces: CallTable
+    table: CallTable
     calls: pl.DataFrame
+    # The scope of each `(service,)` and of each `(service, operation)`.
     scopes: dict[tuple[str, ...], Scope]
-    # Only complete trees are here, and the input may have others.
-    complete: bool
+    # True if the input has incomplete traces, which were removed from this table.
+    only_complete: bool
 
     @classmethod
-    def of(cls, traces: CallTable, complete: bool = False) -> "Places":
-        calls, verb = (
-            traces.calls.drop_nulls(SERVICE),
-            "are complete and reach" if complete else "reach",
-        )
-        scopes = {
-            place: Scope(
-                f"{verb} {named(*place)}",
-                trees,
-                Condition(call=dict(zip(by, place, strict=True)), complete=complete),
-            )
-            for by in ((SERVICE,), AN_OPERATION)
-            for place, trees, _ in groups(calls.drop_nulls(by), *by)
-        }
-        return cls(traces, calls, scopes, complete)
+    def from_table(cls, table: CallTable, only_complete: bool = False) -> "ServiceCalls":
+        """Find the scope of each service and operation in a table."""
+        calls = table.calls.drop_nulls(SERVICE)
+        verb = "are complete and reach" if only_complete else "reach"
+        scopes = {}
+        for columns in ((SERVICE,), OPERATION_COLUMNS):
+            for site, trace_keys, _ in group_traces(calls.drop_nulls(columns), *columns):
+                call = dict(zip(columns, site, strict=True))
+                condition = Condition(call=call, complete=only_complete)
+                scopes[site] = Scope(f"{verb} {format_operation(*site)}", trace_keys, condition)
+        return cls(table, calls, scopes, only_complete)
 
 
-def groups(rows: pl.DataFrame, *by: str) -> Iterator[tuple[tuple[Any, ...], TreeNumbers, float]]:
-    """Each combination of values that enough trees have, with those trees and its mean depth."""
+class TraceGroup(NamedTuple):
+    """The traces that have a row with one combination of values."""
+
+    values: tuple[Any, ...]
+    trace_keys: TraceKeys
+    mean_depth: float
+
+
+def group_traces(rows: pl.DataFrame, *columns: str) -> Iterator[TraceGroup]:
+    """Yield each combination of values in these columns that at least MIN_TRACES traces have."""
     depth = pl.col(DEPTH).mean() if DEPTH in rows.columns else pl.lit(0.0).alias(DEPTH)
-    found = rows.group_by(by).agg(pl.col(TRACE_KEY).unique().sort(), depth)
-    found = found.filter(pl.col(TRACE_KEY).list.len() >= FEWEST_TREES).sort(by)
-    return zip(found.select(by).rows(), arrays(found[TRACE_KEY]), found[DEPTH], strict=True)
+    groups = rows.group_by(columns).agg(pl.col(TRACE_KEY).unique().sort(), depth)
+    groups = groups.filter(pl.col(TRACE_KEY).list.len() >= MIN_TRACES).sort(columns)
+    values = groups.select(columns).rows()
+    return map(TraceGroup, values, to_arrays(groups[TRACE_KEY]), groups[DEPTH])
 
 
-def arrays(lists: pl.Series) -> list[Any]:
+def to_arrays(lists: pl.Series) -> list[NDArray[Any]]:
+    """Convert a column of lists to one NumPy array for each row."""
     values = lists.explode(empty_as_null=False).to_numpy()
-    return np.split(values, lists.list.len().cum_sum().to_numpy())[:-1]
+    ends = lists.list.len().cum_sum().to_numpy()
+    return np.split(values, ends)[:-1]
 
 
-def named(service: str, operation: str | None = None) -> str:
+def format_operation(service: str, operation: str | None = None) -> str:
+    """Return `service (operation)`, or only the service if there is no operation."""
     return f"{service} ({operation})" if operation else service

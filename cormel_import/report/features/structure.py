@@ -1,4 +1,4 @@
-"""Features of a tree's calls: which are made, which are missing, and where an error starts."""
+"""Extract the features of a trace's shape: calls made, calls missing, and where errors start."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,13 @@ import numpy as np
 import polars as pl
 
 from cormel_import.graph.tables import ID
-from cormel_import.report.features.model import AN_OPERATION, Feature, Places, groups, named
+from cormel_import.report.features.model import (
+    OPERATION_COLUMNS,
+    Feature,
+    ServiceCalls,
+    format_operation,
+    group_traces,
+)
 from cormel_import.tracing.calls import (
     CALLER,
     DEPTH,
@@ -20,87 +26,114 @@ from cormel_import.tracing.calls import (
 from cormel_import.tracing.matching import matching_calls
 from cormel_import.tracing.predicates import Condition
 
-# A call is usual if at least this share of an operation's runs make it.
-USUAL = 0.5
-# A service is down if errors start there in more than this share of the trees that reach it.
-DOWN = 0.9
-_BETWEEN_SERVICES = pl.col(CALLER) != pl.col(SERVICE)
+# A child call is usual if at least this share of the calls to an operation make it.
+USUAL_CALL_SHARE = 0.5
+# A service is down if errors start there in more than this share of the traces that reach it.
+OUTAGE_SHARE = 0.9
+_IS_BETWEEN_SERVICES = pl.col(CALLER) != pl.col(SERVICE)
+_CHILD_COLUMNS = ("child_service", "child_operation")
 
 
-def routes(places: Places) -> Iterator[Feature]:
-    for (service,), trees, depth in groups(places.calls, SERVICE):
+def route_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "the trace reaches this service" for each service."""
+    for (service,), trace_keys, depth in group_traces(source.calls, SERVICE):
         condition = Condition(call={SERVICE: service})
-        yield Feature("route", service, f"reach {service}", condition, trees, None, depth)
+        yield Feature("route", service, f"reach {service}", condition, trace_keys, depth=depth)
 
 
-def calls_made(places: Places, is_last: bool) -> Iterator[Feature]:
-    rows, kind, words = (
-        places.calls.filter(_BETWEEN_SERVICES),
-        "call",
-        "have a call from {0} to {1}",
-    )
+def call_features(source: ServiceCalls, is_last: bool) -> Iterator[Feature]:
+    """Yield "A calls B" for each pair of services, or with `is_last`, "A's last call is to B"."""
+    calls = source.calls.filter(_IS_BETWEEN_SERVICES)
     if is_last:
-        rows = rows.filter(pl.col(START_TIME) == pl.col(START_TIME).max().over(TRACE_KEY, CALLER))
-        kind, words = "last call", "have a call to {1} as the last one that {0} makes"
-    for (caller, service), trees, depth in groups(rows, CALLER, SERVICE):
+        latest_start = pl.col(START_TIME).max().over(TRACE_KEY, CALLER)
+        calls = calls.filter(pl.col(START_TIME) == latest_start)
+    for (caller, service), trace_keys, depth in group_traces(calls, CALLER, SERVICE):
+        if is_last:
+            kind = "last call"
+            description = f"have a call to {service} as the last one that {caller} makes"
+        else:
+            kind = "call"
+            description = f"have a call from {caller} to {service}"
         call = {CALLER: caller, SERVICE: service}
-        condition = Condition(call=call, is_last=is_last, complete=places.complete)
-        scope = places.scopes.get((caller,))
-        if scope and not np.isin(trees, scope.trees).all():
+        condition = Condition(call=call, is_last=is_last, complete=source.only_complete)
+        # A scope must contain the feature's traces, but a caller need not have been called itself.
+        scope = source.scopes.get((caller,))
+        if scope and not np.isin(trace_keys, scope.trace_keys).all():
             scope = None
-        yield Feature(kind, service, words.format(caller, service), condition, trees, scope, depth)
+        yield Feature(kind, service, description, condition, trace_keys, scope, depth)
 
 
-def errors(places: Places) -> Iterator[Feature]:
-    """Calls that end in an error while none of their own calls does."""
-    deepest = matching_calls(places.traces, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
-    for kind, rows, by, place in (
-        (
-            "link error",
-            deepest.filter(_BETWEEN_SERVICES),
-            (CALLER, SERVICE),
-            "on the call from {} to {}",
-        ),
-        ("error", deepest, (SERVICE,), "at {}"),
-    ):
-        heard = set(rows.filter(~pl.col(UNANSWERED)).select(by).unique().rows())
-        for values, trees, depth in groups(rows, *by):
-            call = dict(zip(by, values, strict=True))
-            condition, service = Condition(call=call, is_deepest_error=True), call[SERVICE]
-            words = f"have their deepest error {place.format(*values)}"
-            if values not in heard:
-                words += ", which wrote no span for it"
-            # Where a service is down, hardly a tree gets past it, so all are compared.
-            reaching = places.scopes[service,]
-            scope = reaching if len(trees) <= DOWN * len(reaching.trees) else None
-            yield Feature(kind, service, words, condition, trees, scope, depth, "error")
+def error_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "the deepest error is here" for each call between two services, and each service.
+
+    A call has a deepest error if it ends in an error while none of its child calls does.
+    """
+    deepest = matching_calls(source.table, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
+    on_links = deepest.filter(_IS_BETWEEN_SERVICES)
+    yield from _errors_by(
+        source, on_links, (CALLER, SERVICE), "link error", "on the call from {} to {}"
+    )
+    yield from _errors_by(source, deepest, (SERVICE,), "error", "at {}")
 
 
-def missing_calls(places: Places) -> Iterator[Feature]:
-    calls = places.calls
-    runs = calls.drop_nulls(OPERATION).select(TRACE_KEY, ID, DEPTH, *AN_OPERATION)
-    callees = calls.select(TRACE_KEY, ID, callee=SERVICE, query=OPERATION)
-    made = (
-        places.traces.links.join(callees, on=(TRACE_KEY, ID))
-        .select(TRACE_KEY, pl.col(PARENT).alias(ID), "callee", "query")
-        .unique()
-    )
-    counts = (
-        runs.join(made, on=(TRACE_KEY, ID)).group_by(*AN_OPERATION, "callee", "query").len("made")
-    )
-    usual = counts.join(runs.group_by(AN_OPERATION).len(), on=AN_OPERATION).filter(
-        pl.col("made") >= USUAL * pl.col("len")
-    )
-    lacking = runs.join(usual, on=AN_OPERATION).join(
-        made, on=(TRACE_KEY, ID, "callee", "query"), how="anti", nulls_equal=True
-    )
-    for values, trees, depth in groups(lacking, *AN_OPERATION, "callee", "query"):
-        service, operation, callee, query = values
+def _errors_by(
+    source: ServiceCalls, errors: pl.DataFrame, columns: tuple[str, ...], kind: str, location: str
+) -> Iterator[Feature]:
+    """Yield a feature for each group of errors. `location` is formatted with the group's values."""
+    answered = set(errors.filter(~pl.col(UNANSWERED)).select(columns).unique().rows())
+    for values, trace_keys, depth in group_traces(errors, *columns):
+        call = dict(zip(columns, values, strict=True))
+        service = call[SERVICE]
+        condition = Condition(call=call, is_deepest_error=True)
+        description = f"have their deepest error {location.format(*values)}"
+        if values not in answered:
+            description += ", which wrote no span for it"
+        # Hardly a trace gets past a service that is down, so then all traces are compared.
+        reaching = source.scopes[service,]
+        is_down = len(trace_keys) > OUTAGE_SHARE * len(reaching.trace_keys)
+        scope = None if is_down else reaching
+        yield Feature(kind, service, description, condition, trace_keys, scope, depth, "error")
+
+
+def missing_call_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "the trace lacks this call" for each child call that an operation usually makes."""
+    missing = _find_missing_calls(source)
+    for values, trace_keys, depth in group_traces(missing, *OPERATION_COLUMNS, *_CHILD_COLUMNS):
+        service, operation, child_service, child_operation = values
         condition = Condition(
             call={SERVICE: service, OPERATION: operation},
-            without_child={SERVICE: callee, OPERATION: query},
-            complete=places.complete,
+            without_child={SERVICE: child_service, OPERATION: child_operation},
+            complete=source.only_complete,
         )
-        call = f"from {named(service, operation)} to {named(callee, query)}"
-        words, scope = f"lack the usual call {call}", places.scopes[service, operation]
-        yield Feature("missing call", service, words, condition, trees, scope, depth, "missing")
+        parent = format_operation(service, operation)
+        child = format_operation(child_service, child_operation)
+        description = f"lack the usual call from {parent} to {child}"
+        scope = source.scopes[service, operation]
+        yield Feature(
+            "missing call", service, description, condition, trace_keys, scope, depth, "missing"
+        )
+
+
+def _find_missing_calls(source: ServiceCalls) -> pl.DataFrame:
+    """Return a row for each call and each usual child of its operation that it does not have."""
+    call_key = (TRACE_KEY, ID)
+    parents = source.calls.drop_nulls(OPERATION).select(*call_key, DEPTH, *OPERATION_COLUMNS)
+    children = source.calls.select(*call_key, child_service=SERVICE, child_operation=OPERATION)
+    children_by_parent = (
+        source.table.links.join(children, on=call_key)
+        .select(TRACE_KEY, pl.col(PARENT).alias(ID), *_CHILD_COLUMNS)
+        .unique()
+    )
+    child_counts = (
+        parents.join(children_by_parent, on=call_key)
+        .group_by(*OPERATION_COLUMNS, *_CHILD_COLUMNS)
+        .len("with_child")
+    )
+    parent_counts = parents.group_by(OPERATION_COLUMNS).len("total")
+    usual_children = child_counts.join(parent_counts, on=OPERATION_COLUMNS).filter(
+        pl.col("with_child") >= USUAL_CALL_SHARE * pl.col("total")
+    )
+    expected = parents.join(usual_children, on=OPERATION_COLUMNS)
+    return expected.join(
+        children_by_parent, on=(*call_key, *_CHILD_COLUMNS), how="anti", nulls_equal=True
+    )

@@ -1,77 +1,132 @@
-"""Features that are a time over or under a cut: in a service itself, or on the hop to it."""
+"""Extract timing features: a trace spends more, or less, than a threshold at some service.
+
+Two times are measured: a call's self time, and its time on the network hop. If a trace calls a
+service several times, its longest time counts.
+"""
 
 from collections.abc import Iterator
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.report.features.model import (
-    AN_OPERATION,
-    FEWEST_TREES,
+    MIN_TRACES,
+    OPERATION_COLUMNS,
     Feature,
-    Places,
-    arrays,
-    named,
+    ServiceCalls,
+    TestGroup,
+    TraceKeys,
+    format_operation,
+    to_arrays,
 )
 from cormel_import.tracing.calls import DEPTH, HOP_TIME, SELF_TIME, SERVICE, TRACE_KEY
 from cormel_import.tracing.predicates import Condition, Timing
 
-# A cut must part times that differ by this share of the response time of their trees.
-NOTICEABLE = 0.1
-# Times stand apart if they are this many times as long as all the others.
-APART = 4
+# The median times on the two sides of a threshold must differ by this share of the response time.
+MIN_RESPONSE_SHARE = 0.1
+# The times over a threshold are outliers if they are this many times as long as all the others.
+OUTLIER_FACTOR = 4
 _QUANTILES = (0.1, 0.25, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98)
+_MIN_THRESHOLD_SECONDS = 1e-6
 
 
-def over_and_under(places: Places) -> Iterator[Feature]:
-    """By service and by operation: whether a tree's longest such time is over a cut, or under."""
-    responses = places.traces.response_times()
-    for measure, by in product((SELF_TIME, HOP_TIME), ((SERVICE,), AN_OPERATION)):
-        timed = places.calls.drop_nulls([measure, *by]).group_by(TRACE_KEY, *by)
-        longest = timed.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TRACE_KEY)
-        found = longest.group_by(by).agg(TRACE_KEY, measure, pl.col(DEPTH).mean()).sort(by)
-        found = found.filter(pl.col(TRACE_KEY).list.len() > FEWEST_TREES)
-        columns = (
-            found.select(by).rows(),
-            arrays(found[TRACE_KEY]),
-            arrays(found[measure]),
-            found[DEPTH],
+class _SiteTimes(NamedTuple):
+    """The longest time that each trace spends at one service, or in one of its operations."""
+
+    site: tuple[str, ...]
+    trace_keys: TraceKeys
+    seconds: NDArray[np.float64]
+    mean_depth: float
+
+
+class _Threshold(NamedTuple):
+    seconds: float
+    separates_outliers: bool
+
+
+def timing_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "slow" and "fast" features at a few thresholds, for each service and operation."""
+    response_times = source.table.response_times()
+    for measure, columns in product((SELF_TIME, HOP_TIME), ((SERVICE,), OPERATION_COLUMNS)):
+        for times in _longest_times(source.calls, measure, columns):
+            median_response = float(np.median(np.nan_to_num(response_times[times.trace_keys])))
+            call = dict(zip(columns, times.site, strict=True))
+            for threshold in _thresholds(times.seconds, MIN_RESPONSE_SHARE * median_response):
+                yield from _threshold_features(source, times, call, measure, threshold)
+
+
+def _longest_times(
+    calls: pl.DataFrame, measure: str, columns: tuple[str, ...]
+) -> Iterator[_SiteTimes]:
+    timed_calls = calls.drop_nulls([measure, *columns])
+    by_trace = timed_calls.group_by(TRACE_KEY, *columns)
+    longest = by_trace.agg(pl.col(measure).max(), pl.col(DEPTH).mean()).sort(TRACE_KEY)
+    sites = longest.group_by(columns).agg(TRACE_KEY, measure, pl.col(DEPTH).mean()).sort(columns)
+    sites = sites.filter(pl.col(TRACE_KEY).list.len() > MIN_TRACES)
+    return map(
+        _SiteTimes,
+        sites.select(columns).rows(),
+        to_arrays(sites[TRACE_KEY]),
+        to_arrays(sites[measure]),
+        sites[DEPTH],
+    )
+
+
+def _threshold_features(
+    source: ServiceCalls,
+    times: _SiteTimes,
+    call: dict[str, str],
+    measure: str,
+    threshold: _Threshold,
+) -> Iterator[Feature]:
+    """Yield the feature of the traces over a threshold, and that of the others."""
+    name = format_operation(*times.site)
+    location = f"in {name} itself" if measure == SELF_TIME else f"on the hop to {name}"
+    for is_over in (True, False):
+        trace_keys = times.trace_keys[(times.seconds > threshold.seconds) == is_over]
+        if len(trace_keys) < MIN_TRACES:
+            continue
+        comparison = "more than" if is_over else "at most"
+        group: TestGroup = "delay" if is_over and threshold.separates_outliers else "other"
+        yield Feature(
+            "slow" if is_over else "fast",
+            call[SERVICE],
+            f"spend {comparison} {format_duration(threshold.seconds)} {location}",
+            Condition(call=call, timing=Timing(measure, threshold.seconds, is_over)),
+            trace_keys,
+            source.scopes[times.site],
+            times.mean_depth,
+            group,
         )
-        for place, trees, times, depth in zip(*columns, strict=True):
-            call, scope = dict(zip(by, place, strict=True)), places.scopes[place]
-            where = (
-                f"in {named(*place)} itself"
-                if measure == SELF_TIME
-                else f"on the hop to {named(*place)}"
-            )
-            least = NOTICEABLE * float(np.median(np.nan_to_num(responses[trees])))
-            for (cut, apart), over in product(_cuts(times, least).items(), (True, False)):
-                if len(own := trees[(times > cut) == over]) < FEWEST_TREES:
-                    continue
-                kind, amount = ("slow", "more than") if over else ("fast", "at most")
-                words = f"spend {amount} {format_duration(cut)} {where}"
-                condition = Condition(call=call, timing=Timing(measure, cut, over))
-                group = "delay" if over and apart else "other"
-                yield Feature(kind, call[SERVICE], words, condition, own, scope, depth, group)
 
 
-def _cuts(times: np.ndarray, least: float) -> dict[float, bool]:
-    """Quantiles and the widest gap, to two digits; and whether the times above each stand apart."""
-    ordered = np.sort(times)
-    cuts = list(np.quantile(ordered, _QUANTILES))
-    upper = ordered[len(ordered) // 4 : 1 - FEWEST_TREES]
-    if len(upper := upper[upper > 0]) > 1:
-        at = np.diff(np.log(upper)).argmax()
-        cuts.append((upper[at] * upper[at + 1]) ** 0.5)
-    found: dict[int, tuple[float, bool]] = {}
-    for cut in (float(f"{cut:.2g}") for cut in reversed(cuts)):
-        below, above = ordered[ordered <= cut], ordered[ordered > cut]
-        if cut > 1e-6 and len(below) and len(above) and _middle(above) - _middle(below) >= least:
-            found.setdefault(len(below), (cut, bool(above[0] >= APART * below[-1])))
-    return dict(found.values())
+def _thresholds(seconds: NDArray[np.float64], min_difference: float) -> list[_Threshold]:
+    """Return the thresholds to test: some quantiles and the widest gap, rounded to two digits."""
+    ordered = np.sort(seconds)
+    candidates = list(np.quantile(ordered, _QUANTILES))
+    # The gap is sought above the first quartile, and must leave MIN_TRACES times above it.
+    upper = ordered[len(ordered) // 4 : 1 - MIN_TRACES]
+    upper = upper[upper > 0]
+    if len(upper) > 1:
+        widest_gap = np.diff(np.log(upper)).argmax()
+        candidates.append((upper[widest_gap] * upper[widest_gap + 1]) ** 0.5)
+
+    # Of the thresholds that split the times in the same way, one is kept.
+    by_count_below: dict[int, _Threshold] = {}
+    for candidate in reversed(candidates):
+        threshold = float(f"{candidate:.2g}")
+        below = ordered[ordered <= threshold]
+        above = ordered[ordered > threshold]
+        splits = threshold > _MIN_THRESHOLD_SECONDS and len(below) and len(above)
+        if splits and _sorted_median(above) - _sorted_median(below) >= min_difference:
+            separates_outliers = bool(above[0] >= OUTLIER_FACTOR * below[-1])
+            by_count_below.setdefault(len(below), _Threshold(threshold, separates_outliers))
+    return list(by_count_below.values())
 
 
-def _middle(ordered: np.ndarray) -> float:
+def _sorted_median(ordered: NDArray[np.float64]) -> float:
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2

@@ -1,9 +1,8 @@
-"""Features that are a field's value: on a root, or on a service's calls or hops."""
+"""Extract value features: an attribute has some value, on a trace's root or at a service."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ import polars as pl
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.names import may_be_shown
 from cormel_import.graph.tables import ID
-from cormel_import.report.features.model import Feature, Places, Scope, groups
+from cormel_import.report.features.model import Feature, Scope, ServiceCalls, group_traces
 from cormel_import.tracing.calls import (
     DEPTH,
     HAS_ERROR,
@@ -23,116 +22,140 @@ from cormel_import.tracing.calls import (
 )
 from cormel_import.tracing.predicates import Condition
 
-# Of a field at a service, only the commonest values are tested, and no long text.
-MOST_VALUES, LONGEST_VALUE = 200, 200
-# These come and go with connections and threads, and so differ between any two times.
-_PASSING = re.compile(r"[._]port$|[._]pid$|^thread\.", re.I)
-# These say how a call ended. A value that mostly comes with an error only restates it.
-_OUTCOME = re.compile(
+# Of an attribute at a service, only the most common values are tested, and no long text.
+MAX_VALUES = 200
+MAX_VALUE_LENGTH = 200
+# These attributes change with connections and threads, so they differ between any two periods.
+_TRANSIENT_NAME = re.compile(r"[._]port$|[._]pid$|^thread\.", re.I)
+# These attributes say how a call ended. A value that mostly comes with an error only restates it.
+_OUTCOME_NAME = re.compile(
     r"error|(\b|_)(err|ok\b|fault)|exception|fail|status|outcome|result|success|respon|reply|stack",
     re.I,
 )
-# As does a value such as this, if nearly all its trees have an error.
+_MAX_OUTCOME_ERROR_SHARE = 0.5
+# A value with such a word also restates the error, if nearly all of its traces have one.
 _ERROR_WORD = re.compile(r"error|exception", re.I)
-# A pod has a name, a uid, an address and more. Of fields that part the trees alike, one is kept.
-_TELLING = ("version", "pod.name", "host.name", "route", "name")
+_MAX_ERROR_WORD_SHARE = 0.9
+# A pod has a name, a uid, an address and more. Of the attributes that select the same traces, only
+# one is kept: the one whose name has the earliest of these endings.
+_PREFERRED_SUFFIXES = ("version", "pod.name", "host.name", "route", "name")
 
 
-def spelt(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def root_value_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "the root has this value" for each common value of each attribute of the roots."""
+    table = source.table
+    scope = None
+    if source.only_complete:
+        complete_keys = table.traces[TRACE_KEY].sort().to_numpy()
+        scope = Scope("are complete", complete_keys, Condition(complete=True))
+    for column in _comparable_columns(table, table.roots, *table.column_titles):
+        kind = "silhouette" if column == SILHOUETTE else "origin"
+        title = table.column_titles.get(column, column)
+        roots = _keep_common_values(table.roots, column)
+        for (value,), trace_keys, _ in group_traces(roots, column):
+            service = value if column == SERVICE else None
+            description = f"have the {title} {_format_value(value)}"
+            condition = Condition(root={column: value}, complete=source.only_complete)
+            yield Feature(kind, service, description, condition, trace_keys, scope)
 
 
-def of_roots(places: Places) -> Iterator[Feature]:
-    traces, scope = places.traces, None
-    if places.complete:
-        scope = Scope(
-            "are complete", traces.traces[TRACE_KEY].sort().to_numpy(), Condition(complete=True)
-        )
-    for name in _attributes(traces, traces.roots, *traces.column_titles):
-        kind = "silhouette" if name == SILHOUETTE else "origin"
-        for (value,), trees, _ in groups(_commonest(traces.roots, name), name):
-            words = f"have the {traces.column_titles.get(name, name)} {spelt(value)}"
-            condition = Condition(root={name: value}, complete=places.complete)
-            yield Feature(kind, value if name == SERVICE else None, words, condition, trees, scope)
-
-
-def of_calls(places: Places) -> Iterator[Feature]:
-    traces, calls = places.traces, places.calls
-    hops = traces.hops.join(
-        calls.select(TRACE_KEY, ID, SERVICE, DEPTH, HAS_ERROR, UNANSWERED), on=(TRACE_KEY, ID)
-    )
-    seen, heard = set(), calls.filter(~pl.col(UNANSWERED))[SERVICE].unique().implode()
-    erring = traces.calls.filter(HAS_ERROR)[TRACE_KEY].unique().to_numpy()
-    for rows in (calls, hops):
-        for name in sorted(_attributes(traces, rows), key=_rank):
-            kind = "host" if name == traces.host_column else "value"
-            own = _commonest(
-                rows.select(TRACE_KEY, SERVICE, DEPTH, HAS_ERROR, UNANSWERED, name), name, SERVICE
-            )
-            # What only a caller's span has would merely say that the service did not answer.
-            own = own.filter(
-                ~(pl.col(UNANSWERED).all().over(SERVICE, name) & pl.col(SERVICE).is_in(heard))
-            )
-            if _OUTCOME.search(name_of(name)):
-                own = own.filter(
-                    pl.col(HAS_ERROR).fill_null(False).mean().over(SERVICE, name) < 0.5
-                )
-            for (service, value), trees, depth in groups(own, SERVICE, name):
-                if (parting := (service, trees.tobytes())) in seen:
+def call_value_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield "a call to this service has this value", for the attributes of calls and of hops."""
+    table = source.table
+    call_columns = source.calls.select(TRACE_KEY, ID, SERVICE, DEPTH, HAS_ERROR, UNANSWERED)
+    hops = table.hops.join(call_columns, on=(TRACE_KEY, ID))
+    answering_services = source.calls.filter(~pl.col(UNANSWERED))[SERVICE].unique()
+    traces_with_error = table.calls.filter(HAS_ERROR)[TRACE_KEY].unique().to_numpy()
+    seen_selections: set[tuple[str, bytes]] = set()
+    for rows in (source.calls, hops):
+        for column in sorted(_comparable_columns(table, rows), key=_preference):
+            kind = "host" if column == table.host_column else "value"
+            candidates = _candidate_rows(rows, column, answering_services)
+            for (service, value), trace_keys, depth in group_traces(candidates, SERVICE, column):
+                selection = (service, trace_keys.tobytes())
+                if selection in seen_selections:
                     continue
-                seen.add(parting)
-                if _ERROR_WORD.search(str(value)) and np.isin(trees, erring).mean() > 0.9:
+                seen_selections.add(selection)
+                if (
+                    _ERROR_WORD.search(str(value))
+                    and np.isin(trace_keys, traces_with_error).mean() > _MAX_ERROR_WORD_SHARE
+                ):
                     continue
                 if rows is hops:
-                    condition = Condition(call={SERVICE: service}, with_hop={name: value})
+                    condition = Condition(call={SERVICE: service}, with_hop={column: value})
                 else:
-                    condition = Condition(call={SERVICE: service, name: value})
-                words = f"have the {name_of(name)} {spelt(value)} at {service}"
-                yield Feature(
-                    kind, service, words, condition, trees, places.scopes[service,], depth
-                )
-
-
-def _attributes(traces: CallTable, rows: pl.DataFrame, *ours: str) -> list[str]:
-    """The columns whose values trees can have in common, with these of `ours`."""
-    identifiers = traces.trace_id_columns + traces.call_id_columns
-    return [
-        name
-        for name, dtype in rows.schema.items()
-        if dtype in (pl.String, pl.Int64, pl.Boolean) and name not in identifiers
-        if name in ours or not name.startswith(":")
-        if may_be_shown(name_of(name)) and not _PASSING.search(name_of(name))
-    ]
-
-
-def _commonest(rows: pl.DataFrame, name: str, *within: str) -> pl.DataFrame:
-    rows = rows.drop_nulls(name)
-    if rows.schema[name] == pl.String:
-        rows = rows.filter(pl.col(name).str.len_chars() <= LONGEST_VALUE)
-    if rows[name].n_unique() <= MOST_VALUES:
-        return rows
-    counts = rows.group_by(*within, name).agg(pl.col(TRACE_KEY).n_unique())
-    rank = pl.int_range(pl.len()).over(*within, pl.lit(0))
-    kept = counts.sort(TRACE_KEY, name, descending=True).filter(rank < MOST_VALUES)
-    return rows.join(kept, on=[*within, name], how="semi")
-
-
-def _rank(column: str) -> int:
-    name = name_of(column).lower()
-    return next((n for n, end in enumerate(_TELLING) if name.endswith(end)), len(_TELLING))
+                    condition = Condition(call={SERVICE: service, column: value})
+                description = f"have the {name_of(column)} {_format_value(value)} at {service}"
+                scope = source.scopes[service,]
+                yield Feature(kind, service, description, condition, trace_keys, scope, depth)
 
 
 def uncompared_attributes(frames: Iterable[pl.DataFrame]) -> list[str]:
     """Return the names of the attributes that vary, and whose type or length the search skips."""
     names = set()
-    for column in (column for frame in frames for column in frame):
-        is_attribute = column.name.startswith("%") and may_be_shown(name_of(column.name))
-        if is_attribute and not _is_comparable(column) and column.drop_nulls().n_unique() > 1:
-            names.add(name_of(column.name))
+    for frame in frames:
+        for column in frame:
+            is_attribute = column.name.startswith("%") and may_be_shown(name_of(column.name))
+            if is_attribute and not _is_comparable(column) and column.drop_nulls().n_unique() > 1:
+                names.add(name_of(column.name))
     return sorted(names)
+
+
+def _candidate_rows(rows: pl.DataFrame, column: str, answering_services: pl.Series) -> pl.DataFrame:
+    """Return the calls or hops whose value in this column is worth testing."""
+    rows = rows.select(TRACE_KEY, SERVICE, DEPTH, HAS_ERROR, UNANSWERED, column)
+    rows = _keep_common_values(rows, column, SERVICE)
+    # A value that only callers' spans have would merely say that the service did not respond.
+    only_on_callers = pl.col(UNANSWERED).all().over(SERVICE, column)
+    rows = rows.filter(~(only_on_callers & pl.col(SERVICE).is_in(answering_services.implode())))
+    if _OUTCOME_NAME.search(name_of(column)):
+        error_share = pl.col(HAS_ERROR).fill_null(False).mean().over(SERVICE, column)
+        rows = rows.filter(error_share < _MAX_OUTCOME_ERROR_SHARE)
+    return rows
+
+
+def _comparable_columns(table: CallTable, rows: pl.DataFrame, *built_in: str) -> list[str]:
+    """Return the attributes whose values traces can share, and the `built_in` columns."""
+    identifiers = table.trace_id_columns + table.call_id_columns
+    columns = []
+    for column, dtype in rows.schema.items():
+        if dtype not in (pl.String, pl.Int64, pl.Boolean) or column in identifiers:
+            continue
+        if column.startswith(":") and column not in built_in:
+            continue
+        if may_be_shown(name_of(column)) and not _TRANSIENT_NAME.search(name_of(column)):
+            columns.append(column)
+    return columns
+
+
+def _keep_common_values(rows: pl.DataFrame, column: str, *per: str) -> pl.DataFrame:
+    """Keep the rows that have one of the MAX_VALUES most common short values of their group."""
+    rows = rows.drop_nulls(column)
+    if rows.schema[column] == pl.String:
+        rows = rows.filter(pl.col(column).str.len_chars() <= MAX_VALUE_LENGTH)
+    if rows[column].n_unique() <= MAX_VALUES:
+        return rows
+    trace_counts = rows.group_by(*per, column).agg(pl.col(TRACE_KEY).n_unique())
+    # The constant makes all rows one group if `per` is empty.
+    rank = pl.int_range(pl.len()).over(*per, pl.lit(0))
+    most_common = trace_counts.sort(TRACE_KEY, column, descending=True).filter(rank < MAX_VALUES)
+    return rows.join(most_common, on=[*per, column], how="semi")
+
+
+def _preference(column: str) -> int:
+    """Return a sort key that puts the attributes with the most informative names first."""
+    name = name_of(column).lower()
+    for rank, suffix in enumerate(_PREFERRED_SUFFIXES):
+        if name.endswith(suffix):
+            return rank
+    return len(_PREFERRED_SUFFIXES)
 
 
 def _is_comparable(column: pl.Series) -> bool:
     if column.dtype == pl.String:
-        return not (column.str.len_chars() > LONGEST_VALUE).any()
+        return not (column.str.len_chars() > MAX_VALUE_LENGTH).any()
     return column.dtype in (pl.Int64, pl.Boolean)
+
+
+def _format_value(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

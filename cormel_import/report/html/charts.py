@@ -1,132 +1,197 @@
-"""The report's histograms: trees over time, and a timing in the failed and the healthy trees.
+"""Compute the report's histograms: traces over time, and one timing in failed and healthy traces.
 
-Places on an axis, and heights, run from 0 to 1.
+Positions on an axis, and the heights of bars, run from 0 to 1. Timestamps are in microseconds.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cormel_import.formats.text.timestamps import as_datetime, format_duration, format_timestamp
-from cormel_import.report.findings import percent
+from cormel_import.report.findings import format_percent
 from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
 from cormel_import.tracing.matching import matching_calls
 from cormel_import.tracing.predicates import Condition
 
-_MOST_BARS, _MOST_TICKS, _TIMING_BARS = 70, 4, 40
-_SECOND, _DAY = 10**6, 86_400
-_STEPS = [
-    *(10**power * factor for power in (3, 4, 5) for factor in (1, 2, 5)),
-    *(_SECOND * unit * factor for unit in (1, 60) for factor in (1, 2, 5, 10, 15, 30)),
-    *(_SECOND * 3600 * factor for factor in (1, 2, 6, 12)),
-    *(_SECOND * _DAY * 10**power * factor for power in range(7) for factor in (1, 2, 5)),
+_MAX_TIMELINE_BARS = 70
+_MAX_TIMELINE_TICKS = 4
+# The timeline drops outliers if they make it this many times as long as 98% of the traces need.
+_MAX_OUTLIER_STRETCH = 10
+_TIMING_BARS = 40
+_MAX_TIMING_TICKS = 6
+# A logarithmic axis has no zero, so shorter times are drawn as this.
+_MIN_SECONDS = 1e-6
+# This share of a decade keeps the extreme values off the ends of that axis.
+_LOG_MARGIN = 0.01
+
+_MILLISECOND = 1_000
+_SECOND = 1_000 * _MILLISECOND
+_MINUTE = 60 * _SECOND
+_HOUR = 60 * _MINUTE
+_DAY = 24 * _HOUR
+# The round lengths of time that a bar, or the distance between two ticks, may have.
+_ROUND_INTERVALS = [
+    *(_MILLISECOND * 10**power * factor for power in range(3) for factor in (1, 2, 5)),
+    *(unit * factor for unit in (_SECOND, _MINUTE) for factor in (1, 2, 5, 10, 15, 30)),
+    *(_HOUR * factor for factor in (1, 2, 6, 12)),
+    *(_DAY * 10**power * factor for power in range(7) for factor in (1, 2, 5)),
 ]
+
+
+class AxisLabel(NamedTuple):
+    """A text at a position on the horizontal axis."""
+
+    position: float
+    text: str
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`top` says what a full bar stands for. `rule` is a place on the axis, with its words."""
+    """One histogram of a chart."""
 
     title: str
-    style: str
+    css_class: str
     heights: list[float]
-    top: str
-    rule: tuple[float, str] | None = None
+    # What a bar of full height stands for.
+    max_label: str
+    # A vertical line, at an onset or a threshold.
+    marker: AxisLabel | None = None
 
 
 @dataclass(frozen=True)
 class Chart:
+    """Several histograms, one above the other, with the same horizontal axis."""
+
     panels: list[Panel]
-    ticks: list[tuple[float, str]]
-    note: str
+    ticks: list[AxisLabel]
+    caption: str
 
 
 @dataclass(frozen=True)
-class Series:
+class TimelineSeries:
+    """The traces that one panel of the timeline counts."""
+
     title: str
-    style: str
-    trees: pl.Expr
+    css_class: str
+    is_included: pl.Expr
     onset: int | None = None
 
 
-def timeline(outline: pl.DataFrame, series: Sequence[Series], noun: str) -> Chart | None:
-    times = outline[START_TIME].drop_nulls().to_numpy()
+def timeline_chart(
+    summaries: pl.DataFrame, all_series: Sequence[TimelineSeries], noun: str
+) -> Chart | None:
+    """Chart each series by its traces' start times. Return None if those do not vary."""
+    times = summaries[START_TIME].drop_nulls().to_numpy()
     if len(times) < 2 or times.min() == times.max():
         return None
-    first, last = int(times.min()), int(times.max())
-    # A few clocks that are far out would leave all other trees in one bar.
-    low, high = (int(end) for end in np.quantile(times, (0.01, 0.99), method="nearest"))
-    if 0 < 10 * (high - low) < last - first:
-        inner = times[(times >= 2 * low - high) & (times <= 2 * high - low)]
-        first, last = int(inner.min()), int(inner.max())
-    step = next(own for own in _STEPS if own * _MOST_BARS >= last - first)
-    start, end = first // step * step, (last // step + 1) * step
-    panels = []
-    for own in series:
-        theirs = outline.select(pl.col(START_TIME).filter(own.trees).drop_nulls()).to_series()
-        bars = (theirs.filter(theirs.is_between(start, end, "left")).to_numpy() - start) // step
-        counts = np.bincount(bars, minlength=(end - start) // step)
-        rule = None
-        if own.onset is not None and start <= own.onset < end:
-            rule = (
-                (own.onset - start) / (end - start),
-                f"began {_clock(own.onset, min(step, _SECOND))}",
-            )
-        if top := counts.max():
-            panels.append(Panel(own.title, own.style, (counts / top).tolist(), f"{top:,}", rule))
-    every = next(own for own in _STEPS if own % step == 0 and own * _MOST_TICKS >= end - start)
-    marks = range(-(-start // every) * every, end + 1, every)
-    ticks = [((at - start) / (end - start), _clock(at, every, end - start)) for at in marks]
-    note = (
-        f"{noun.capitalize()}s by their start, from {format_timestamp(start)}. "
-        f"A bar is {_length(step)}."
+    first, last = _range_without_outliers(times)
+    bar_width = next(
+        interval for interval in _ROUND_INTERVALS if interval * _MAX_TIMELINE_BARS >= last - first
     )
-    if outside := int(((times < start) | (times >= end)).sum()):
-        note += f" {outside:,} lie far outside these times."
-    return Chart(panels, ticks, note)
+    start = first // bar_width * bar_width
+    end = (last // bar_width + 1) * bar_width
 
-
-def distributions(traces: CallTable, condition: Condition) -> Chart | None:
-    """Of the time that the condition cuts, on a logarithmic axis."""
-    if not (timing := condition.timing):
-        return None
-    calls = matching_calls(traces, condition.call_site()).drop_nulls(timing.measure)
-    times = calls.group_by(TRACE_KEY).agg(log=pl.col(timing.measure).max().clip(1e-6).log10())
-    times = times.join(traces.traces.select(TRACE_KEY, FAILED), on=TRACE_KEY)
-    cut, logs = math.log10(timing.seconds), times["log"].to_numpy()
-    low, high = math.floor(logs.min(initial=cut) - 0.01), math.ceil(logs.max(initial=cut) + 0.01)
-    sides = {
-        name: logs[times[FAILED].to_numpy() == (name == "failed")] for name in ("failed", "healthy")
-    }
     panels = []
-    for name, own in sides.items():
-        if len(own):
-            counts = np.histogram(own, _TIMING_BARS, (low, high))[0]
-            title = f"{len(own):,} {name}, median {format_duration(10 ** float(np.median(own)))}"
-            rule = (cut - low) / (high - low), format_duration(timing.seconds)
-            heights = (counts / counts.max()).tolist()
-            panels.append(Panel(title, name, heights, percent(counts.max() / len(own)), rule))
-    powers = range(low, high + 1, (high - low) // 6 + 1)
-    ticks = [((power - low) / (high - low), format_duration(10.0**power)) for power in powers]
-    return Chart(panels, ticks, f"Each compared {traces.noun}'s longest such time.")
+    for series in all_series:
+        starts = summaries.select(pl.col(START_TIME).filter(series.is_included)).to_series()
+        starts = starts.drop_nulls()
+        shown_starts = starts.filter(starts.is_between(start, end, "left")).to_numpy()
+        counts = np.bincount(
+            (shown_starts - start) // bar_width, minlength=(end - start) // bar_width
+        )
+        marker = None
+        if series.onset is not None and start <= series.onset < end:
+            onset_time = _format_clock(series.onset, min(bar_width, _SECOND))
+            marker = AxisLabel((series.onset - start) / (end - start), f"began {onset_time}")
+        if max_count := counts.max():
+            heights = (counts / max_count).tolist()
+            panels.append(Panel(series.title, series.css_class, heights, f"{max_count:,}", marker))
+
+    caption = (
+        f"{noun.capitalize()}s by their start, from {format_timestamp(start)}. "
+        f"A bar is {_format_interval(bar_width)}."
+    )
+    if outlier_count := int(((times < start) | (times >= end)).sum()):
+        caption += f" {outlier_count:,} lie far outside these times."
+    return Chart(panels, _timeline_ticks(start, end, bar_width), caption)
 
 
-def _clock(time: int, step: int, extent: int = 0) -> str:
-    moment = as_datetime(time)
-    if step >= _DAY * _SECOND:
-        return f"{moment:%Y-%m-%d}"
-    if extent >= _DAY * _SECOND:
-        return f"{moment:%m-%d %H:%M}"
-    if step < _SECOND:
-        return f"{moment:%H:%M:%S.%f}"[:-3]
-    return f"{moment:%H:%M:%S}" if step < 60 * _SECOND else f"{moment:%H:%M}"
+def timing_chart(table: CallTable, condition: Condition) -> Chart | None:
+    """Chart the time that a condition tests, on a logarithmic axis. Return None if it has none."""
+    timing = condition.timing
+    if not timing:
+        return None
+    calls = matching_calls(table, condition.call_site()).drop_nulls(timing.measure)
+    longest_time = pl.col(timing.measure).max().clip(_MIN_SECONDS)
+    traces = calls.group_by(TRACE_KEY).agg(log_time=longest_time.log10())
+    traces = traces.join(table.traces.select(TRACE_KEY, FAILED), on=TRACE_KEY)
+    log_times = traces["log_time"].to_numpy()
+    is_failed = traces[FAILED].to_numpy()
+
+    # The axis runs from one power of ten to another, and includes the threshold.
+    log_threshold = math.log10(timing.seconds)
+    low = math.floor(log_times.min(initial=log_threshold) - _LOG_MARGIN)
+    high = math.ceil(log_times.max(initial=log_threshold) + _LOG_MARGIN)
+    marker = AxisLabel((log_threshold - low) / (high - low), format_duration(timing.seconds))
+    panels = []
+    for status, values in (("failed", log_times[is_failed]), ("healthy", log_times[~is_failed])):
+        if not len(values):
+            continue
+        counts, _ = np.histogram(values, _TIMING_BARS, (low, high))
+        median = format_duration(10 ** float(np.median(values)))
+        title = f"{len(values):,} {status}, median {median}"
+        heights = (counts / counts.max()).tolist()
+        max_label = format_percent(counts.max() / len(values))
+        panels.append(Panel(title, status, heights, max_label, marker))
+    powers = range(low, high + 1, (high - low) // _MAX_TIMING_TICKS + 1)
+    ticks = [
+        AxisLabel((power - low) / (high - low), format_duration(10.0**power)) for power in powers
+    ]
+    return Chart(panels, ticks, f"Each compared {table.noun}'s longest such time.")
 
 
-def _length(step: int) -> str:
-    for unit, seconds in (("d", _DAY), ("h", 3600), ("min", 60)):
-        if step >= seconds * _SECOND:
-            return f"{step // (seconds * _SECOND):,} {unit}"
-    return format_duration(step / _SECOND)
+def _range_without_outliers(times: NDArray[np.int64]) -> tuple[int, int]:
+    """Return the first and last time to show. A few wrong clocks must not squeeze all the rest."""
+    low, high = map(int, np.quantile(times, (0.01, 0.99), method="nearest"))
+    spread = high - low
+    if 0 < _MAX_OUTLIER_STRETCH * spread < int(times.max()) - int(times.min()):
+        times = times[(times >= low - spread) & (times <= high + spread)]
+    return int(times.min()), int(times.max())
+
+
+def _timeline_ticks(start: int, end: int, bar_width: int) -> list[AxisLabel]:
+    length = end - start
+    step = next(
+        interval
+        for interval in _ROUND_INTERVALS
+        if interval % bar_width == 0 and interval * _MAX_TIMELINE_TICKS >= length
+    )
+    first_tick = -(-start // step) * step
+    return [
+        AxisLabel((time - start) / length, _format_clock(time, step, length))
+        for time in range(first_tick, end + 1, step)
+    ]
+
+
+def _format_clock(timestamp: int, precision: int, axis_length: int = 0) -> str:
+    """Format a timestamp with only the fields that this precision and this axis need."""
+    time = as_datetime(timestamp)
+    if precision >= _DAY:
+        return f"{time:%Y-%m-%d}"
+    if axis_length >= _DAY:
+        return f"{time:%m-%d %H:%M}"
+    if precision < _SECOND:
+        return f"{time:%H:%M:%S}.{time.microsecond // _MILLISECOND:03}"
+    return f"{time:%H:%M:%S}" if precision < _MINUTE else f"{time:%H:%M}"
+
+
+def _format_interval(interval: int) -> str:
+    for symbol, unit in (("d", _DAY), ("h", _HOUR), ("min", _MINUTE)):
+        if interval >= unit:
+            return f"{interval // unit:,} {symbol}"
+    return format_duration(interval / _SECOND)

@@ -1,4 +1,4 @@
-"""A page carries its findings, so that other commands can choose trees by one."""
+"""Store a report's findings in a `<meta>` tag of its page, so that `--finding` can read them."""
 
 import html
 import json
@@ -15,26 +15,32 @@ META_NAME = "cormel-import findings"
 
 @dataclass(frozen=True)
 class SavedFinding:
-    """`examples` names the failed tree that the page shows, and any healthy one."""
+    """What other commands need of a finding, to select its traces."""
 
+    # "trace" or "tree", for the kind of input that the report was about.
     noun: str
     condition: Condition
+    # The name of the failed trace that the page shows, and of the healthy one if it has one.
     examples: list[str]
 
 
-def as_text(findings: Sequence[SavedFinding]) -> str:
-    return json.dumps([[own.noun, own.condition.as_json(), own.examples] for own in findings])
+def encode_findings(findings: Sequence[SavedFinding]) -> str:
+    """Return the content of the `<meta>` tag, as JSON."""
+    rows = [[finding.noun, finding.condition.as_json(), finding.examples] for finding in findings]
+    return json.dumps(rows)
 
 
 def read_finding(page: Path, number: int) -> SavedFinding:
+    """Read one finding from a report's page. Findings are numbered from 1."""
     if not page.is_file():
         raise CormelError(f"--finding needs the report, and {page} is none. Name it with --report.")
     text = page.read_text(encoding="utf-8", errors="replace")
-    found = re.search(f'<meta name="{META_NAME}" content="([^"]*)"', text)
+    tag = re.search(f'<meta name="{META_NAME}" content="([^"]*)"', text)
+    content = html.unescape(tag[1]) if tag else ""
     try:
         findings = [
             SavedFinding(noun, Condition.from_json(condition), list(examples))
-            for noun, condition, examples in json.loads(html.unescape(found[1] if found else ""))
+            for noun, condition, examples in json.loads(content)
         ]
     except (ValueError, TypeError, AttributeError):
         raise BadFileError(page, "is no page that this version's `report` wrote") from None

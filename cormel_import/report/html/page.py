@@ -1,41 +1,61 @@
-"""Fill the report's template. Every value is escaped; the sketches are SVG that lxml wrote."""
+"""Fill the report's template.
+
+Every value is escaped, except the sketches of trace shapes, which are SVG that lxml wrote.
+"""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from typing import Literal
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cormel_import.drawing.layout.highlights import mark
-from cormel_import.drawing.layout.waterfall import Row, Waterfall, shortened, waterfall
-from cormel_import.drawing.render.axes import ticks
+from cormel_import.drawing.layout.highlights import highlight_finding
+from cormel_import.drawing.layout.waterfall import (
+    Waterfall,
+    WaterfallRow,
+    build_waterfall,
+    shorten_for_display,
+)
+from cormel_import.drawing.render.axes import round_ticks
 from cormel_import.drawing.render.shapes import Picture
-from cormel_import.drawing.render.svg import as_svg
+from cormel_import.drawing.render.svg import to_svg
 from cormel_import.formats.secrets.masking import redact
 from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_duration, format_time_range
 from cormel_import.report.analysis import Analysis
-from cormel_import.report.examples import examples
-from cormel_import.report.findings import percent
-from cormel_import.report.html import charts, service_map
-from cormel_import.report.html import embedded_findings as saved
-from cormel_import.report.html.shape_sketches import silhouettes
+from cormel_import.report.examples import choose_examples
+from cormel_import.report.features.model import Feature
+from cormel_import.report.findings import format_percent
+from cormel_import.report.html.charts import Chart, TimelineSeries, timeline_chart, timing_chart
+from cormel_import.report.html.embedded_findings import META_NAME, SavedFinding, encode_findings
+from cormel_import.report.html.service_map import FAILURE_COLOURS, build_service_map
+from cormel_import.report.html.shape_sketches import sketch_silhouettes
 from cormel_import.report.html.shell_paths import is_shortened, shell_path, shell_paths
 from cormel_import.report.statistics.latency import error_origins
 from cormel_import.results.events import EventTableRow
 from cormel_import.results.report import ReportResult
-from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME, CallTable
+from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import time_range
 
-# Of a longer waterfall, so many rows are open around the marked one; and so many are on the page.
-OPEN_ROWS, MOST_ROWS = 24, 2000
-# Browser is asked for about so many nodes.
-_DRAWN_NODES = 80
-_MOST_NAMED = 3
+# A long waterfall shows this many rows around a highlighted one, and folds the others.
+VISIBLE_ROWS = 24
+# Rows after this many are omitted from the page, unless they are visible.
+MAX_ROWS = 2000
+# Folding fewer rows than this would save no space.
+_MIN_FOLDED_ROWS = 3
+_WATERFALL_TICKS = 3
+# A finding's Cypher gets a LIMIT that gives Neo4j Browser about this many nodes to draw.
+_BROWSER_NODES = 80
+_MAX_BROWSER_TRACES = 5
+_MAX_NAMED_INPUTS = 3
+
+_Visibility = Literal["visible", "folded", "omitted"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +71,7 @@ class PageContext:
     page: Path
     # The tables that count the events, by title.
     event_tables: dict[str, list[EventTableRow]]
-    # A sentence on what the source has left out.
+    # A sentence on what the source has skipped.
     footnote: str
 
     @property
@@ -60,54 +80,89 @@ class PageContext:
         return [self.database_folder] if self.database_folder else self.inputs
 
 
-def render(result: ReportResult, analysis: Analysis, setting: PageContext) -> str:
-    traces, outline = analysis.traces, analysis.census.outline
-    names = dict(traces.traces.select(TRACE_KEY, TRACE_NAME).rows())
-    shown, kept = [], []
-    for found, condition in zip(analysis.found, analysis.conditions, strict=True):
-        trees = examples(traces, found.feature)
-        fall = waterfall(traces, trees)
-        mark(fall, traces, found.feature.condition)
-        kept.append(saved.SavedFinding(traces.noun, condition, [names[tree] for tree in trees]))
-        shown.append(
-            {
-                "waterfall": fall,
-                "is_listed": bool(condition.named),
-                "names": kept[-1].examples,
-                "distributions": charts.distributions(traces, found.feature.condition),
-                "limit": min(max(_DRAWN_NODES // (len(fall.rows) + 1), 1), 5),
-            }
-        )
-    span = time_range(outline)
-    return (
-        _environment(result.is_sample)
-        .get_template("report.html")
-        .render(
-            result=result,
-            tree=traces.noun,
-            setting=setting,
-            input_names=_names(setting.input_paths) or "The database",
-            arguments=_arguments(setting),
-            quoted_page=shell_path(setting.page),
-            has_short_paths=any(
-                map(is_shortened, (*setting.input_paths, *setting.events, setting.page))
-            ),
-            total=len(outline),
-            span=span and format_time_range(*span),
-            rule=analysis.incident.rule.describe(outline),
-            is_sample=result.is_sample,
-            meta=(saved.META_NAME, saved.as_text(kept)),
-            shown=shown,
-            timeline=charts.timeline(outline, list(_series(analysis)), traces.noun),
-            map=service_map.service_map(traces, analysis.found),
-            scale=service_map.SCALE,
-            origins=error_origins(traces),
-            silhouettes=silhouettes(traces),
-        )
+@dataclass(frozen=True)
+class _Illustration:
+    """Holds what the page shows of one finding, besides its sentences."""
+
+    saved: SavedFinding
+    waterfall: Waterfall
+    timing_chart: Chart | None
+    cypher_limit: int
+
+
+def render_page(result: ReportResult, analysis: Analysis, context: PageContext) -> str:
+    """Return the report as one HTML page that needs no other file."""
+    table = analysis.traces
+    summaries = analysis.counts.summaries
+    illustrations = [
+        _illustrate(table, search_result.feature, condition)
+        for search_result, condition in zip(analysis.results, analysis.conditions, strict=True)
+    ]
+    period = time_range(summaries)
+    input_names = (redact(path.resolve().name) for path in context.input_paths)
+    input_arguments = _input_arguments(context)
+    event_arguments = [f"--events {shell_path(path)}" for path in context.events]
+    shown_paths = (*context.input_paths, *context.events, context.page)
+    template = _create_environment(result.is_sample).get_template("report.html")
+    return template.render(
+        result=result,
+        noun=table.noun,
+        context=context,
+        input_names=join_first(input_names, _MAX_NAMED_INPUTS) or "The database",
+        draw_arguments=" ".join(input_arguments),
+        load_arguments=" ".join(input_arguments + event_arguments),
+        quoted_page=shell_path(context.page),
+        has_short_paths=any(map(is_shortened, shown_paths)),
+        total=len(summaries),
+        period=period and format_time_range(*period),
+        failure_rule=analysis.incident.rule.describe(summaries),
+        meta_name=META_NAME,
+        meta_content=encode_findings([illustration.saved for illustration in illustrations]),
+        illustrations=illustrations,
+        timeline=timeline_chart(summaries, list(_timeline_series(analysis)), table.noun),
+        service_map=build_service_map(table, analysis.results),
+        failure_colours=FAILURE_COLOURS,
+        error_origins=error_origins(table),
+        silhouettes=sketch_silhouettes(table),
     )
 
 
-def _environment(is_sample: bool) -> Environment:
+def _illustrate(table: CallTable, feature: Feature, shareable: Condition) -> _Illustration:
+    """Choose and draw a finding's examples. Other commands get its `shareable` condition."""
+    trace_keys = choose_examples(table, feature)
+    waterfall = build_waterfall(table, trace_keys)
+    highlight_finding(waterfall, table, feature.condition)
+    names = dict(table.traces.select(TRACE_KEY, TRACE_NAME).rows())
+    nodes_per_trace = len(waterfall.rows) + 1
+    return _Illustration(
+        saved=SavedFinding(table.noun, shareable, [names[key] for key in trace_keys]),
+        waterfall=waterfall,
+        timing_chart=timing_chart(table, feature.condition),
+        cypher_limit=min(max(_BROWSER_NODES // nodes_per_trace, 1), _MAX_BROWSER_TRACES),
+    )
+
+
+def _timeline_series(analysis: Analysis) -> Iterator[TimelineSeries]:
+    counts = analysis.counts
+    for number, result in enumerate(analysis.results, 1):
+        has_feature = counts.matches(result.feature.condition)
+        onset = counts.onsets[result.feature]
+        onset_time = onset.time if onset else None
+        yield TimelineSeries(f"With finding {number}", "finding", has_feature, onset_time)
+    noun = analysis.traces.noun
+    yield TimelineSeries(f"Failed {noun}s", "failed", pl.col(FAILED))
+    yield TimelineSeries(f"All {noun}s", "all", pl.lit(True))
+
+
+def _input_arguments(context: PageContext) -> list[str]:
+    """Return the quoted shell words with which another command reads the same traces."""
+    arguments = shell_paths(context.inputs)
+    if context.database_folder:
+        arguments += ["--db", shell_path(context.database_folder)]
+    return arguments + [shlex.quote(option) for option in context.options]
+
+
+def _create_environment(is_sample: bool) -> Environment:
     environment = Environment(
         loader=PackageLoader("cormel_import.report.html"),
         autoescape=True,
@@ -116,66 +171,52 @@ def _environment(is_sample: bool) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "n": "{:,}".format,
-        "estimate": _roughly if is_sample else "{:,}".format,
-        "svg": _inline,
-        "time": lambda seconds, digits=3: (
-            "-" if seconds is None else format_duration(seconds, digits)
-        ),
-        "share": lambda share: "-" if share is None else percent(share),
-        "css": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
-        "short": shortened,
-        "ticks": lambda seconds: ticks(seconds, 3),
-        "folded": _folded,
+        "number": "{:,}".format,
+        "estimate": _format_estimate if is_sample else "{:,}".format,
+        "duration": _format_optional_duration,
+        "percent": lambda share: "-" if share is None else format_percent(share),
+        "css_percent": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
+        "shorten": shorten_for_display,
+        "ticks": lambda seconds: round_ticks(seconds, _WATERFALL_TICKS),
+        "fold_rows": _fold_rows,
+        "svg": _inline_svg,
     }
     return environment
 
 
-def _series(analysis: Analysis) -> Iterator[charts.Series]:
-    census, noun = analysis.census, analysis.traces.noun
-    for number, found in enumerate(analysis.found, 1):
-        title, trees = f"With finding {number}", census.meets(found.feature.condition)
-        began = census.onsets[found.feature]
-        yield charts.Series(title, "finding", trees, began.time if began else None)
-    yield charts.Series(f"Failed {noun}s", "failed", pl.col(FAILED))
-    yield charts.Series(f"All {noun}s", "all", pl.lit(True))
+def _fold_rows(waterfall: Waterfall) -> Iterator[tuple[_Visibility, list[WaterfallRow]]]:
+    """Yield runs of rows with the same visibility. A highlighted row's ancestors are visible."""
+    rows = waterfall.rows
+    highlighted = [position for position, row in enumerate(rows) if row.annotations]
+    nearby_positions: set[int] = set()
+    ancestor_ids = set()
+    for position in highlighted or [0]:
+        nearby_positions.update(range(position - VISIBLE_ROWS // 2, position + VISIBLE_ROWS // 2))
+        ancestor = rows[position].parent if rows else None
+        while ancestor:
+            ancestor_ids.add(id(ancestor))
+            ancestor = ancestor.parent
+    is_short = len(rows) <= 2 * VISIBLE_ROWS
+
+    def visibility_of(position: int) -> _Visibility:
+        if is_short or position in nearby_positions or id(rows[position]) in ancestor_ids:
+            return "visible"
+        return "folded" if position < MAX_ROWS else "omitted"
+
+    for visibility, positions in groupby(range(len(rows)), visibility_of):
+        run = [rows[position] for position in positions]
+        yield "visible" if len(run) < _MIN_FOLDED_ROWS else visibility, run
 
 
-def _folded(fall: Waterfall) -> Iterator[tuple[str, list[Row]]]:
-    """Runs of rows that are `open`, `folded` or `left out`. The way to a marked row is open."""
-    rows, near, above = fall.rows, set[int](), set[int]()
-    for number in [number for number, row in enumerate(rows) if row.values] or [0]:
-        near.update(range(number - OPEN_ROWS // 2, number + OPEN_ROWS // 2))
-        parent = rows[number].parent if rows else None
-        while parent:
-            above.add(id(parent))
-            parent = parent.parent
-
-    def state(numbered: tuple[int, Row]) -> str:
-        number, row = numbered
-        if number in near or id(row) in above or len(rows) <= 2 * OPEN_ROWS:
-            return "open"
-        return "folded" if number < MOST_ROWS else "left out"
-
-    for name, run in groupby(enumerate(rows), state):
-        own = [row for _, row in run]
-        yield "open" if len(own) <= 2 else name, own
+def _format_estimate(count: int) -> str:
+    """Round a count that was estimated from a sample to two significant digits."""
+    rounded = float(f"{count:.2g}")
+    return f"~{rounded:,.0f}" if count else "0"
 
 
-def _names(paths: Sequence[Path]) -> str:
-    return join_first((redact(path.resolve().name) for path in paths), _MOST_NAMED)
+def _format_optional_duration(seconds: float | None, digits: int = 3) -> str:
+    return "-" if seconds is None else format_duration(seconds, digits)
 
 
-def _arguments(setting: PageContext) -> dict[str, str]:
-    folder = ["--db", shell_path(setting.database_folder)] if setting.database_folder else []
-    given = [*shell_paths(setting.inputs), *folder, *map(shlex.quote, setting.options)]
-    events = [f"--events {shell_path(path)}" for path in setting.events]
-    return {"choose": " ".join(given), "load": " ".join([*given, *events])}
-
-
-def _roughly(count: int) -> str:
-    return f"~{float(f'{count:.2g}'):,.0f}" if count else "0"
-
-
-def _inline(picture: Picture, title: str) -> Markup:
-    return Markup(as_svg(picture, title))
+def _inline_svg(picture: Picture, title: str) -> Markup:
+    return Markup(to_svg(picture, title))

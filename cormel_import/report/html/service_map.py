@@ -1,111 +1,126 @@
-"""The map of services: a row for each, callers first, and an arc for each call between two."""
+"""Lay out the map of services: a row for each, callers first, and an arc for each link.
+
+A *link* is a pair of a caller and another service that it calls.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
-from cormel_import.drawing.layout.waterfall import shortened
-from cormel_import.report.statistics.centrality import failure_counts, service_calls
-from cormel_import.report.statistics.search import Found
+from cormel_import.drawing.layout.waterfall import shorten_for_display
+from cormel_import.report.statistics.centrality import count_failures, service_links
+from cormel_import.report.statistics.search import SearchResult
 from cormel_import.tracing.calls import CALLER, DEPTH, SERVICE, CallTable
 from cormel_import.tracing.matching import matching_calls
 from cormel_import.tracing.predicates import Condition
 
-# The least share of failed trees for each colour, from light to dark.
-SCALE = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
-MOST_SERVICES = 25
-_LONGEST_NAME = 32
+# The smallest share of failed traces that gets each colour, from light to dark.
+FAILURE_COLOURS = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
+MAX_SERVICES = 25
+_MAX_NAME_LENGTH = 32
+# An exponent under 1 widens the arcs between nearby rows, which would otherwise be hard to see.
+_BULGE_EXPONENT = 0.7
 
 
 @dataclass(frozen=True)
-class Stop:
-    """`findings` has the numbers of those that name this service."""
+class ServiceRow:
+    """A service, with the traces that reach it and the failed ones among them."""
 
     name: str
-    trees: int
+    traces: int
     failed: int
     colour: str
+    # The numbers of the findings that name this service.
     findings: list[int]
 
 
 @dataclass(frozen=True)
 class Arc:
-    """From one row to another. `reach` is how far out it swings, from 0 to 1."""
+    """A link, drawn from the caller's row to the service's."""
 
-    start: int
-    end: int
-    reach: float
+    start_row: int
+    end_row: int
+    # How far out it swings, from 0 to 1.
+    bulge: float
     colour: str
-    is_marked: bool
+    is_highlighted: bool
 
 
 @dataclass(frozen=True)
 class ServiceMap:
-    stops: list[Stop]
+    """The services that are shown, their links, and the number of services in all."""
+
+    rows: list[ServiceRow]
     arcs: list[Arc]
-    services: int
+    service_count: int
 
 
-def service_map(traces: CallTable, found: Sequence[Found]) -> ServiceMap:
-    """Of many services, those that the findings name and those with most failures."""
-    calls = traces.calls.drop_nulls(SERVICE)
-    named = [own.service for own in found]
-    marked = {link for own in found for link in _links(traces, own.feature.condition)}
-    is_wanted = pl.col(SERVICE).is_in([name for name in (*named, *sum(marked, ())) if name])
-    services = failure_counts(traces, calls, SERVICE)
-    services = services.join(calls.group_by(SERVICE).agg(pl.col(DEPTH).mean()), on=SERVICE)
-    drawn = services.top_k(MOST_SERVICES, by=[is_wanted, "failed", "trees", SERVICE])
-    links = service_calls(traces).sort(pl.col("failed") / pl.col("trees"), maintain_order=True)
-    rows = _callers_first(drawn.sort(DEPTH, SERVICE).drop(DEPTH).rows(), links)
-    stops = [
-        Stop(
-            shortened(name, _LONGEST_NAME),
-            trees,
-            failed,
-            _colour(failed / trees),
-            [number for number, own in enumerate(named, 1) if own == name],
-        )
-        for name, trees, failed in rows
-    ]
-    row_of = {name: row for row, (name, _, _) in enumerate(rows)}
-    arcs = [
-        Arc(
-            row_of[caller],
-            row_of[service],
-            (abs(row_of[caller] - row_of[service]) / len(rows)) ** 0.7,
-            _colour(failed / trees),
-            (caller, service) in marked,
-        )
-        for caller, service, trees, failed in links.rows()
-        if caller in row_of and service in row_of
-    ]
-    return ServiceMap(stops, sorted(arcs, key=lambda arc: arc.is_marked), len(services))
+def build_service_map(table: CallTable, results: Sequence[SearchResult]) -> ServiceMap:
+    """Map the services. Of many, keep those that findings are about and those that fail most."""
+    finding_services = [result.service for result in results]
+    finding_links = {
+        link for result in results if (link := _main_link(table, result.feature.condition))
+    }
+    linked_services = [service for link in finding_links for service in link]
+    required = [service for service in (*finding_services, *linked_services) if service]
+
+    calls = table.calls.drop_nulls(SERVICE)
+    mean_depths = calls.group_by(SERVICE).agg(pl.col(DEPTH).mean())
+    services = count_failures(table, calls, SERVICE).join(mean_depths, on=SERVICE)
+    priority: list[pl.Expr | str] = [pl.col(SERVICE).is_in(required), "failed", "traces", SERVICE]
+    shown = services.top_k(MAX_SERVICES, by=priority).sort(DEPTH, SERVICE)
+    # Later arcs are drawn on top, so those that fail most come last.
+    links = service_links(table).sort(pl.col("failed") / pl.col("traces"), maintain_order=True)
+    names = _order_callers_first(shown[SERVICE].to_list(), links)
+
+    counts = shown.select(SERVICE, "traces", "failed").rows_by_key(SERVICE, unique=True)
+    rows = []
+    for name in names:
+        traces, failed = counts[name]
+        findings = [number for number, service in enumerate(finding_services, 1) if service == name]
+        label = shorten_for_display(name, _MAX_NAME_LENGTH)
+        rows.append(ServiceRow(label, traces, failed, _failure_colour(failed / traces), findings))
+
+    positions = {name: position for position, name in enumerate(names)}
+    arcs = []
+    for caller, service, traces, failed in links.rows():
+        if caller in positions and service in positions:
+            start_row = positions[caller]
+            end_row = positions[service]
+            bulge = (abs(start_row - end_row) / len(rows)) ** _BULGE_EXPONENT
+            colour = _failure_colour(failed / traces)
+            arcs.append(Arc(start_row, end_row, bulge, colour, (caller, service) in finding_links))
+    arcs.sort(key=lambda arc: arc.is_highlighted)
+    return ServiceMap(rows, arcs, len(services))
 
 
-def _callers_first(left: list[tuple[Any, ...]], links: pl.DataFrame) -> list[tuple[Any, ...]]:
-    """Next is always the service that those still left call least."""
-    weights = {(caller, service): trees for caller, service, trees, _ in links.rows()}
+def _order_callers_first(services: list[str], links: pl.DataFrame) -> list[str]:
+    """Order services by always taking next the one that the remaining ones call least."""
+    trace_counts = {(caller, service): traces for caller, service, traces, _ in links.rows()}
+    remaining = services.copy()
+
+    def count_incoming(service: str) -> int:
+        return sum(trace_counts.get((caller, service), 0) for caller in remaining)
+
     ordered = []
-    while left:
-        ordered.append(
-            min(left, key=lambda row: sum(weights.get((own[0], row[0]), 0) for own in left))
-        )
-        left.remove(ordered[-1])
+    while remaining:
+        least_called = min(remaining, key=count_incoming)
+        ordered.append(least_called)
+        remaining.remove(least_called)
     return ordered
 
 
-def _links(traces: CallTable, condition: Condition) -> list[tuple[str, str]]:
-    """The commonest call between services that a condition is about."""
+def _main_link(table: CallTable, condition: Condition) -> tuple[str, str] | None:
+    """Return the most common link that a condition is about, if it is about any."""
     if condition.without_child:
-        return [(condition.call[SERVICE], condition.without_child[SERVICE])]
+        return condition.call[SERVICE], condition.without_child[SERVICE]
     if not condition.call:
-        return []
-    calls = matching_calls(traces, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
+        return None
+    calls = matching_calls(table, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
     counts = calls.group_by(CALLER, SERVICE).len().sort("len", CALLER, descending=True)
-    return counts.drop("len")[:1].rows()
+    return counts.select(CALLER, SERVICE).row(0) if len(counts) else None
 
 
-def _colour(share: float) -> str:
-    return SCALE[max(least for least in SCALE if share >= least)]
+def _failure_colour(share: float) -> str:
+    return FAILURE_COLOURS[max(threshold for threshold in FAILURE_COLOURS if share >= threshold)]

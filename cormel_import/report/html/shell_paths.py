@@ -1,6 +1,7 @@
-"""Write paths into the commands on the page, so that they run in the report's working folder.
+"""Write paths into the page's shell commands, so that those run in the report's working folder.
 
-A page is passed on, so no path names a folder outside the working folder.
+A page gets shared, so no path may reveal a folder outside the working folder. Such a path is
+shortened to its last name.
 """
 
 import os
@@ -10,57 +11,63 @@ from pathlib import Path
 
 from cormel_import.formats.secrets.masking import redact
 
-# More files than this are written as a pattern, if one matches just them.
-_MOST_LISTED = 10
+# More files than this are written as a glob pattern, if one matches exactly those files.
+_MAX_LISTED_PATHS = 10
 
 
 def shell_path(path: Path) -> str:
-    """Return the path as one quoted word."""
-    text = redact(str(_shareable(path) or path.name))
+    """Return a path as one quoted shell word."""
+    text = redact(str(_shareable_path(path) or path.name))
+    # A leading dash would make it an option.
     return shlex.quote(f"./{text}" if text.startswith("-") else text)
 
 
 def shell_paths(paths: Sequence[Path]) -> list[str]:
-    """Return the quoted words that name these paths."""
-    pattern = _pattern(paths) if len(paths) > _MOST_LISTED else None
+    """Return the quoted shell words that name these paths."""
+    pattern = _glob_pattern(paths) if len(paths) > _MAX_LISTED_PATHS else None
     return [pattern] if pattern else [shell_path(path) for path in paths]
 
 
 def is_shortened(path: Path) -> bool:
-    """Return True if the page's word for the path does not lead to it."""
-    shareable = _shareable(path)
+    """Return True if the page shows the path shortened or masked, so that it will not work."""
+    shareable = _shareable_path(path)
     return shareable is None or redact(str(shareable)) != str(shareable)
 
 
-def _shareable(path: Path) -> Path | None:
-    """Return the path from the working folder, or None if that would tell more than its name."""
+def _shareable_path(path: Path) -> Path | None:
+    """Return the path from the working folder, or None if that would reveal a folder outside it."""
     if not path.is_absolute():
         return path
-    for spelling in (path, path.parent.resolve() / path.name):
-        relative = Path(os.path.relpath(spelling))
+    # The working folder may be reached through a symbolic link, so both forms are tried.
+    for candidate in (path, path.parent.resolve() / path.name):
+        relative = Path(os.path.relpath(candidate))
         names = [part for part in relative.parts if part != os.pardir]
-        is_private = os.pardir in relative.parts and len(names) > 1
-        if not is_private and relative.resolve() == path.resolve():
+        reveals_folder = os.pardir in relative.parts and len(names) > 1
+        if not reveals_folder and relative.resolve() == path.resolve():
             return relative
     return None
 
 
-def _pattern(paths: Sequence[Path]) -> str | None:
+def _glob_pattern(paths: Sequence[Path]) -> str | None:
+    """Return a quoted `folder/prefix*suffix` that matches exactly these files, if there is one."""
     folder = paths[0].parent
-    names = [path.name for path in paths]
-    first = _shareable(paths[0])
-    if first is None or is_shortened(paths[0]) or any(path.parent != folder for path in paths):
+    first_path = _shareable_path(paths[0])
+    if first_path is None or is_shortened(paths[0]) or any(path.parent != folder for path in paths):
         return None
+    names = [path.name for path in paths]
     prefix = os.path.commonprefix(names)  # noqa: RUF071
-    reversed_rests = [name[len(prefix) :][::-1] for name in names]
-    suffix = os.path.commonprefix(reversed_rests)[::-1]  # noqa: RUF071
-    matching = {
+    reversed_endings = [name[len(prefix) :][::-1] for name in names]
+    suffix = os.path.commonprefix(reversed_endings)[::-1]  # noqa: RUF071
+    # A bare `*` would also match the page, and no `*` matches a hidden file.
+    if not (prefix or suffix) or any(name.startswith(".") for name in names):
+        return None
+    matching_names = {
         entry.name
         for entry in folder.iterdir()
         if entry.name.startswith(prefix) and entry.name[len(prefix) :].endswith(suffix)
     }
-    # Without either, the pattern would also match the page. A shell's `*` skips hidden files.
-    if matching != set(names) or not (prefix or suffix) or any(n.startswith(".") for n in names):
+    if matching_names != set(names):
         return None
-    start = shlex.quote(f"{first.parent}/{prefix}")
-    return f"{start}*{shlex.quote(suffix) if suffix else ''}"
+    quoted_start = shlex.quote(f"{first_path.parent}/{prefix}")
+    quoted_suffix = shlex.quote(suffix) if suffix else ""
+    return f"{quoted_start}*{quoted_suffix}"

@@ -1,4 +1,8 @@
-"""Whom a finding hits: values that set its trees apart from others that come to the same place."""
+"""Find the groups of traces that a finding mostly affects, such as those of one client version.
+
+Among the traces that reach the finding's call, those with the finding are compared with those
+without it. A group is a value feature that sets the first apart from the second.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -6,58 +10,76 @@ from dataclasses import replace
 import numpy as np
 
 from cormel_import.report.features.model import Feature, Scope
-from cormel_import.report.statistics.contrast import SAME_TREES, Contrast
-from cormel_import.report.statistics.significance import LEVEL, least_difference
+from cormel_import.report.statistics.feature_matrix import FeatureMatrix
+from cormel_import.report.statistics.significance import SIGNIFICANCE_LEVEL, difference_lower_bound
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
-MOST_VALUES = 2
-# A value's share of the finding's trees must exceed its share of the others by this much.
-MARGIN = 0.2
-_OF_VALUES = ("origin", "value", "host")
+MAX_GROUPS = 2
+# A value's share of the finding's traces must exceed its share of the others by this much.
+MIN_SHARE_DIFFERENCE = 0.2
+_VALUE_KINDS = ("origin", "value", "host")
 
 
-def victims(traces: CallTable, whole: Contrast, row: int, seed: int) -> list[Feature]:
-    """For the feature in this row."""
-    condition = whole.features[row].condition
-    reaching = traces.roots.filter(matching_traces(traces, condition.call_site()))[
-        TRACE_KEY
-    ].to_numpy()
-    there = np.isin(whole.trees, reaching)
-    view = Contrast.of(_candidates(whole.features, condition), whole.trees).narrowed(there)
-    hit = whole.having(row)[there]
-    if hit.all() or not view.features:
+def find_affected_groups(
+    table: CallTable, matrix: FeatureMatrix, row: int, seed: int
+) -> list[Feature]:
+    """Return the values that the traces of the feature in this row mostly have, best first."""
+    finding = matrix.features[row]
+    reaching = table.roots.filter(matching_traces(table, finding.condition.call_site()))
+    reaches_call = np.isin(matrix.trace_keys, reaching[TRACE_KEY].to_numpy())
+    candidates = _candidate_values(matrix.features, finding.condition)
+    values = FeatureMatrix.build(candidates, matrix.trace_keys).select_traces(reaches_call)
+    has_finding = matrix.feature_mask(row)[reaches_call]
+    if has_finding.all() or not values.features:
         return []
-    now = view.tables(hit)
-    score = least_difference(now.failed_with, now.failed, now.others_with, now.others)
-    score[now.failed_with < MARGIN * hit.sum()] = 0
-    if whole.features[row].kind in _OF_VALUES:
-        # Another field's name for the same trees says nothing new.
-        score[view.overlaps(hit, np.ones_like(hit)) >= SAME_TREES] = 0
-    if score.max() >= MARGIN:
-        score[view.p_values(hit, seed) > LEVEL] = 0
-    found: list[Feature] = []
-    while score.max() >= MARGIN and len(found) < MOST_VALUES:
-        found.append(view.features[best := int(score.argmax())])
-        score[view.overlaps(view.having(best), np.ones_like(hit)) >= SAME_TREES] = 0
-    return found
+
+    # In these tables, "failed" stands for the traces that have the finding.
+    tables = values.contingency_tables(has_finding)
+    scores = difference_lower_bound(
+        tables.failed_with, tables.failed, tables.others_with, tables.others
+    )
+    scores[tables.failed_with < MIN_SHARE_DIFFERENCE * has_finding.sum()] = 0
+    if finding.kind in _VALUE_KINDS:
+        # Another attribute that selects the same traces says nothing new.
+        scores[values.has_same_traces(has_finding)] = 0
+    # The permutation test is slow, so it runs only if some value could pass.
+    if scores.max() >= MIN_SHARE_DIFFERENCE:
+        scores[values.p_values(has_finding, seed) > SIGNIFICANCE_LEVEL] = 0
+
+    groups: list[Feature] = []
+    while scores.max() >= MIN_SHARE_DIFFERENCE and len(groups) < MAX_GROUPS:
+        best = int(scores.argmax())
+        groups.append(values.features[best])
+        scores[values.has_same_traces(values.feature_mask(best))] = 0
+    return groups
 
 
-def _candidates(features: list[Feature], finding: Condition) -> list[Feature]:
-    """A value is compared with its field's other values, if there are any."""
-    by_field: dict[tuple[str | None, str], list[Feature]] = defaultdict(list)
+def _candidate_values(features: list[Feature], finding: Condition) -> list[Feature]:
+    """Return the value features of other attributes than the finding's.
+
+    If an attribute has several values, each is compared among the traces that have any of them.
+    """
+    by_attribute: dict[tuple[str | None, str], list[Feature]] = defaultdict(list)
     for feature in features:
-        if feature.kind in _OF_VALUES and _field(feature.condition) != _field(finding):
-            place = None if feature.condition.root else feature.service
-            by_field[place, _field(feature.condition)].append(feature)
-    found = []
-    for key, values in by_field.items():
-        scope = Scope(repr(key), np.unique(np.concatenate([own.trees for own in values])))
-        found += [replace(own, scope=scope) for own in values] if len(values) > 1 else values
-    return found
+        attribute = _attribute_of(feature.condition)
+        if feature.kind in _VALUE_KINDS and attribute != _attribute_of(finding):
+            service = None if feature.condition.root else feature.service
+            by_attribute[service, attribute].append(feature)
+    candidates = []
+    for service_and_attribute, values in by_attribute.items():
+        if len(values) == 1:
+            candidates += values
+            continue
+        trace_keys = np.unique(np.concatenate([value.trees for value in values]))
+        # Scopes are told apart by their descriptions. This one is never shown.
+        scope = Scope(repr(service_and_attribute), trace_keys)
+        candidates += [replace(value, scope=scope) for value in values]
+    return candidates
 
 
-def _field(condition: Condition) -> str:
-    of_call = (name for name in condition.call if name not in CALL_SITE)
-    return " ".join([*condition.root, *of_call, *condition.with_hop])
+def _attribute_of(condition: Condition) -> str:
+    """Return the name of the attribute that a condition tests, or "" if it tests none."""
+    call_attributes = (name for name in condition.call if name not in CALL_SITE)
+    return " ".join([*condition.root, *call_attributes, *condition.with_hop])

@@ -1,8 +1,8 @@
-"""PageRank, betweenness and closeness: of services, and of calls in their trees."""
+"""Compute PageRank, betweenness and closeness: of services, and of each call in its trace."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
-from typing import Any, cast
+from typing import NamedTuple
 
 import polars as pl
 import rustworkx
@@ -19,109 +19,138 @@ from cormel_import.tracing.calls import (
     CallTable,
 )
 
-MEASURES = ("pagerank", "betweenness", "closeness")
-# The work grows with the number of services times that of their calls.
-MOST_SERVICES = 10_000
-_DAMPING = 0.85
+# The work grows with the number of services times the number of their links, so more are skipped.
+MAX_SERVICES = 10_000
+_PAGERANK_DAMPING = 0.85
+_NO_PARENT = -1
 
 
-def service_calls(traces: CallTable) -> pl.DataFrame:
-    """For each pair of a service and another that it calls: in how many trees, and failed ones."""
-    calls = traces.calls.filter(pl.col(CALLER) != pl.col(SERVICE))
-    return failure_counts(traces, calls, CALLER, SERVICE)
+class Centrality(NamedTuple):
+    """The three measures of one node. A node that is not in the graph has zeros."""
+
+    pagerank: float = 0.0
+    betweenness: float = 0.0
+    closeness: float = 0.0
 
 
-def failure_counts(traces: CallTable, rows: pl.DataFrame, *by: str) -> pl.DataFrame:
-    """The trees with each combination of values, and the failed ones. From a sample, estimates."""
-    trees = (
-        rows.select(TRACE_KEY, *by)
-        .unique()
-        .join(traces.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
-    )
+def count_failures(table: CallTable, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Count the `traces`, and the `failed` ones, that have each combination of values in `rows`.
+
+    The counts are weighted, so those of a sample are estimates for the whole input.
+    """
+    labels = table.traces.select(TRACE_KEY, FAILED, WEIGHT)
+    traces = rows.select(TRACE_KEY, *columns).unique().join(labels, on=TRACE_KEY)
     weight = pl.col(WEIGHT)
-    counts = trees.group_by(by).agg(trees=weight.sum(), failed=weight.filter(FAILED).sum())
-    return counts.with_columns(pl.col("trees", "failed").round().cast(pl.Int64)).sort(by)
+    counts = traces.group_by(columns).agg(traces=weight.sum(), failed=weight.filter(FAILED).sum())
+    return counts.with_columns(pl.col("traces", "failed").round().cast(pl.Int64)).sort(columns)
 
 
-def service_centrality(traces: CallTable) -> list[ServiceCentrality]:
-    """Each measure in the calls of failed and of healthy trees, largest PageRank gain first."""
-    calls = service_calls(traces).with_columns(healthy=pl.col("trees") - pl.col("failed"))
-    services = sorted({*calls[CALLER], *calls[SERVICE]})
-    if len(services) > MOST_SERVICES:
+def service_links(table: CallTable) -> pl.DataFrame:
+    """Count the `traces`, and the `failed` ones, in which each CALLER calls another SERVICE."""
+    calls = table.calls.filter(pl.col(CALLER) != pl.col(SERVICE))
+    return count_failures(table, calls, CALLER, SERVICE)
+
+
+def service_centrality(table: CallTable) -> list[ServiceCentrality]:
+    """Measure each service in the call graphs of the failed and of the healthy traces.
+
+    The service whose PageRank rises most in the failed traces comes first.
+    """
+    links = service_links(table).with_columns(healthy=pl.col("traces") - pl.col("failed"))
+    services = sorted({*links[CALLER], *links[SERVICE]})
+    if len(services) > MAX_SERVICES:
         return []
-    sides = {
-        side: _scores(calls.filter(pl.col(side) > 0).select(CALLER, SERVICE, side))
-        for side in ("failed", "healthy")
-    }
-    rows: list[dict[str, Any]] = [
-        {"service": service}
-        | {
-            f"{m}_{side}": scores[m].get(service, 0.0)
-            for m in MEASURES
-            for side, scores in sides.items()
-        }
+    in_failed = _graph_centrality(links, weight_column="failed")
+    in_healthy = _graph_centrality(links, weight_column="healthy")
+    rows = [
+        ServiceCentrality(
+            service=service,
+            pagerank_failed=in_failed[service].pagerank,
+            pagerank_healthy=in_healthy[service].pagerank,
+            betweenness_failed=in_failed[service].betweenness,
+            betweenness_healthy=in_healthy[service].betweenness,
+            closeness_failed=in_failed[service].closeness,
+            closeness_healthy=in_healthy[service].closeness,
+        )
         for service in services
     ]
-    rows.sort(key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
-    return cast(list[ServiceCentrality], rows)
+    return sorted(rows, key=lambda row: row["pagerank_healthy"] - row["pagerank_failed"])
 
 
-def transaction_centrality(traces: CallTable) -> pl.DataFrame:
-    """A row per call and tree. Distances in a tree ignore the direction of calls."""
-    of_shape = cache(tree_scores)
+def call_centrality(table: CallTable) -> pl.DataFrame:
+    """Return a row for each call of each trace, with its identifiers and its three measures."""
+    # Many traces have the same shape.
+    centrality_of_shape = cache(tree_centrality)
+    by_trace = table.calls.group_by(TRACE_KEY, maintain_order=True).agg(ID, PARENT)
     rows = []
-    for ids, parents in (
-        traces.calls.group_by(TRACE_KEY, maintain_order=True).agg(ID, PARENT).drop(TRACE_KEY).rows()
-    ):
-        position = {node: number for number, node in enumerate(ids)}
-        rows += of_shape(tuple(position.get(parent, -1) for parent in parents))
-    calls = traces.calls.select(TRACE_KEY, *traces.call_id_columns, service=SERVICE)
-    trees = traces.traces.select(TRACE_KEY, *traces.trace_id_columns)
-    scores = pl.DataFrame(rows, dict.fromkeys(MEASURES, pl.Float64), orient="row")
-    return trees.join(calls.hstack(scores), on=TRACE_KEY, maintain_order="right").drop(TRACE_KEY)
+    for call_ids, parent_ids in by_trace.drop(TRACE_KEY).rows():
+        positions = {call_id: position for position, call_id in enumerate(call_ids)}
+        parents = tuple(positions.get(parent_id, _NO_PARENT) for parent_id in parent_ids)
+        rows += centrality_of_shape(parents)
+    measures = pl.DataFrame(rows, dict.fromkeys(Centrality._fields, pl.Float64), orient="row")
+    calls = table.calls.select(TRACE_KEY, *table.call_id_columns, service=SERVICE).hstack(measures)
+    traces = table.traces.select(TRACE_KEY, *table.trace_id_columns)
+    return traces.join(calls, on=TRACE_KEY, maintain_order="right").drop(TRACE_KEY)
 
 
-def tree_scores(parents: tuple[int, ...]) -> list[tuple[float, float, float]]:
-    """The three measures for each node of a forest, in which a parent comes before its children.
+def tree_centrality(parents: tuple[int, ...]) -> list[Centrality]:
+    """Measure each node of a forest, given as the position of each node's parent, or -1.
 
-    A tree has one path between two nodes, so all follows from the sizes of its subtrees.
+    Parents must come before their children. A tree has one path between any two nodes, so all
+    follows from the sizes of its subtrees. Distances ignore the direction of calls.
     """
-    count, children = len(parents), Counter(parents)
-    below, squares, distances = [1] * count, [0] * count, [0] * count
-    for node in reversed(range(count)):
-        if (parent := parents[node]) >= 0:
-            below[parent] += below[node]
-            squares[parent] += below[node] ** 2
-            distances[parent] += distances[node] + below[node]
-    sizes, ranks = below.copy(), [1.0] * count
+    node_count = len(parents)
+    child_counts = Counter(parents)
+
+    # The first pass goes up, and sums over each node's subtree.
+    subtree_sizes = [1] * node_count
+    squared_child_sizes = [0] * node_count
+    distance_sums = [0] * node_count
+    for node in reversed(range(node_count)):
+        parent = parents[node]
+        if parent != _NO_PARENT:
+            subtree_sizes[parent] += subtree_sizes[node]
+            squared_child_sizes[parent] += subtree_sizes[node] ** 2
+            distance_sums[parent] += distance_sums[node] + subtree_sizes[node]
+
+    # The second goes down. A child is nearer to its own subtree, and further from the rest.
+    tree_sizes = subtree_sizes.copy()
+    ranks = [1.0] * node_count
     for node, parent in enumerate(parents):
-        if parent >= 0:
-            sizes[node] = sizes[parent]
-            distances[node] = distances[parent] + sizes[node] - 2 * below[node]
-            ranks[node] += _DAMPING * ranks[parent] / children[parent]
-    scores, all_ranks = [], sum(ranks)
-    for node in range(count):
-        others, above = sizes[node] - 1, sizes[node] - below[node]
-        paths_through = others**2 - squares[node] - above**2
-        betweenness = paths_through / ((count - 1) * (count - 2)) if paths_through else 0.0
-        closeness = others / distances[node] * others / (count - 1) if others else 0.0
-        scores.append((ranks[node] / all_ranks, betweenness, closeness))
-    return scores
+        if parent != _NO_PARENT:
+            tree_sizes[node] = tree_sizes[parent]
+            distance_sums[node] = distance_sums[parent] + tree_sizes[node] - 2 * subtree_sizes[node]
+            ranks[node] += _PAGERANK_DAMPING * ranks[parent] / child_counts[parent]
+
+    total_rank = sum(ranks)
+    pair_count = (node_count - 1) * (node_count - 2)
+    measures = []
+    for node in range(node_count):
+        others = tree_sizes[node] - 1
+        outside_subtree = tree_sizes[node] - subtree_sizes[node]
+        paths_through = others**2 - squared_child_sizes[node] - outside_subtree**2
+        betweenness = paths_through / pair_count if paths_through else 0.0
+        closeness = others / distance_sums[node] * others / (node_count - 1) if others else 0.0
+        measures.append(Centrality(ranks[node] / total_rank, betweenness, closeness))
+    return measures
 
 
-def _scores(calls: pl.DataFrame) -> dict[str, dict[str, float]]:
-    """Each measure by service. A row is a caller, a service, and a weight for PageRank."""
+def _graph_centrality(links: pl.DataFrame, weight_column: str) -> defaultdict[str, Centrality]:
+    """Measure each service in the graph of the links that have a weight. Only PageRank uses it."""
+    links = links.filter(pl.col(weight_column) > 0).select(CALLER, SERVICE, weight_column)
+    services = sorted({*links[CALLER], *links[SERVICE]})
     graph: rustworkx.PyDiGraph[str, int] = rustworkx.PyDiGraph()
-    services = sorted({*calls[CALLER], *calls[SERVICE]})
-    number = dict(zip(services, graph.add_nodes_from(services), strict=True))
-    graph.add_edges_from([(number[a], number[b], weight) for a, b, weight in calls.iter_rows()])
-    found = (
-        rustworkx.pagerank(graph, _DAMPING, float, max_iter=1000),
-        # On one thread, the sums are made in one order, and so are the same in every run.
-        rustworkx.digraph_betweenness_centrality(graph, parallel_threshold=MOST_SERVICES + 1),
-        rustworkx.digraph_closeness_centrality(graph),
+    nodes = dict(zip(services, graph.add_nodes_from(services), strict=True))
+    graph.add_edges_from(
+        [(nodes[caller], nodes[service], weight) for caller, service, weight in links.iter_rows()]
     )
-    return {
-        measure: {services[node]: score for node, score in scores.items()}
-        for measure, scores in zip(MEASURES, found, strict=True)
-    }
+    pagerank = rustworkx.pagerank(graph, _PAGERANK_DAMPING, float, max_iter=1000)
+    # On one thread the sums are made in one order, so they are the same in every run.
+    betweenness = rustworkx.digraph_betweenness_centrality(
+        graph, parallel_threshold=MAX_SERVICES + 1
+    )
+    closeness = rustworkx.digraph_closeness_centrality(graph)
+    measures: defaultdict[str, Centrality] = defaultdict(Centrality)
+    for service, node in nodes.items():
+        measures[service] = Centrality(pagerank[node], betweenness[node], closeness[node])
+    return measures

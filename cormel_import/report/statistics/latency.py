@@ -1,12 +1,16 @@
-"""Where time goes and errors start, in the failed trees and in the healthy ones. All in seconds."""
+"""Tabulate where time goes and where errors start, in failed and in healthy traces.
 
-from collections import Counter
-from typing import Any, cast
+All times are in seconds.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import cast
 
 import polars as pl
 
 from cormel_import.graph.tables import ID
-from cormel_import.report.statistics.centrality import failure_counts
+from cormel_import.report.statistics.centrality import count_failures
 from cormel_import.results.report import CriticalPathRow, Latency, LatencyRow
 from cormel_import.tracing.calls import (
     CALLER,
@@ -26,87 +30,108 @@ from cormel_import.tracing.critical_path import critical_path, timed_traces
 from cormel_import.tracing.matching import matching_calls
 from cormel_import.tracing.predicates import Condition
 
-SIDES = {"failed": True, "healthy": False}
 PERCENTILES = (50, 95, 99)
-_NAMES = {CALLER: "caller", SERVICE: "service", OPERATION: "operation"}
+_RESULT_KEYS = {CALLER: "caller", SERVICE: "service", OPERATION: "operation"}
+_ENTERS_SERVICE = pl.col(CALLER).ne_missing(pl.col(SERVICE))
+_NANOSECOND_DIGITS = 9
 
-Rows = list[dict[str, Any]]
+
+@dataclass(frozen=True)
+class ErrorOrigin:
+    """A call between two services, and the traces that have their deepest error on it."""
+
+    caller: str | None
+    service: str | None
+    traces: int
+    failed: int
 
 
-def latency(traces: CallTable) -> Latency:
-    """A call here is one that enters a service."""
-    enters = pl.col(CALLER).ne_missing(pl.col(SERVICE))
-    calls = traces.calls.with_columns(_with_inner_errors(traces.calls, enters).alias(HAS_ERROR))
-    calls = calls.filter(enters, pl.col(SERVICE).is_not_null())
-    calls = calls.join(traces.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
+def latency_tables(table: CallTable) -> Latency:
+    """Compare the calls that enter each service, and the critical paths."""
+    calls = table.calls.with_columns(_has_error_within_service(table.calls).alias(HAS_ERROR))
+    calls = calls.filter(_ENTERS_SERVICE, pl.col(SERVICE).is_not_null())
+    calls = calls.join(table.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
     return {
-        "services": cast(list[LatencyRow], _compared(calls, SERVICE)),
-        "calls": cast(list[LatencyRow], _compared(calls, CALLER, SERVICE, OPERATION)),
-        "critical_path": cast(list[CriticalPathRow], _critical(traces)),
+        "services": _compare_calls(calls, SERVICE),
+        "calls": _compare_calls(calls, CALLER, SERVICE, OPERATION),
+        "critical_path": _compare_critical_paths(table),
     }
 
 
-def error_origins(traces: CallTable) -> Rows:
-    """The calls in which an error is the deepest, with the numbers of their trees."""
-    deepest = matching_calls(traces, Condition(is_deepest_error=True))
-    counts = failure_counts(traces, deepest, CALLER, SERVICE).rename(_NAMES, strict=False)
-    return counts.sort("failed", "trees", descending=True, maintain_order=True).to_dicts()
+def error_origins(table: CallTable) -> list[ErrorOrigin]:
+    """Return the calls that have deepest errors, starting with the one of most failed traces."""
+    deepest = matching_calls(table, Condition(is_deepest_error=True))
+    counts = count_failures(table, deepest, CALLER, SERVICE)
+    counts = counts.sort("failed", "traces", descending=True, maintain_order=True)
+    return [ErrorOrigin(*row) for row in counts.select(CALLER, SERVICE, "traces", "failed").rows()]
 
 
-def _with_inner_errors(calls: pl.DataFrame, enters: pl.Expr) -> pl.Series:
-    """Whether each call recorded an error, or one of the steps that it takes within its service."""
-    own = (pl.col(HAS_ERROR) & pl.col(ERROR_TEXT).is_not_null()).fill_null(False)
-    erring, found = set[tuple[int, int]](), []
-    for tree, node, parent, is_entry, erred in (
-        calls.select(TRACE_KEY, ID, PARENT, enters, own).reverse().iter_rows()
-    ):
-        found.append(erred or (tree, node) in erring)
-        if found[-1] and not is_entry:
-            erring.add((tree, parent))
-    return pl.Series(found[::-1], dtype=pl.Boolean)
+def _has_error_within_service(calls: pl.DataFrame) -> pl.Series:
+    """Test whether each call, or any call below it in the same service, recorded an error."""
+    recorded_error = (pl.col(HAS_ERROR) & pl.col(ERROR_TEXT).is_not_null()).fill_null(False)
+    children_first = calls.select(TRACE_KEY, ID, PARENT, _ENTERS_SERVICE, recorded_error).reverse()
+    parents_of_errors: set[tuple[int, int]] = set()
+    results = []
+    for trace_key, call_id, parent_id, enters_service, has_own_error in children_first.iter_rows():
+        has_error = has_own_error or (trace_key, call_id) in parents_of_errors
+        results.append(has_error)
+        if has_error and not enters_service:
+            parents_of_errors.add((trace_key, parent_id))
+    return pl.Series(results[::-1], dtype=pl.Boolean)
 
 
-def _compared(calls: pl.DataFrame, *by: str) -> Rows:
-    """First those that add most errors to the failed trees, and then most time."""
+def _compare_calls(calls: pl.DataFrame, *columns: str) -> list[LatencyRow]:
+    """Return a row for each group of calls.
 
-    def side(name: str) -> pl.Expr:
-        own = pl.col(FAILED) == SIDES[name]
-        times = pl.col(RESPONSE_TIME).filter(own)
-        return pl.struct(
-            pl.col(WEIGHT).filter(own).sum().round().cast(pl.Int64).alias("calls"),
-            *(times.quantile(p / 100, "higher").alias(f"p{p}") for p in PERCENTILES),
-            pl.col(HAS_ERROR).filter(own).mean().alias("error_share"),
-        ).alias(name)
-
-    def gain(name: str) -> pl.Expr:
-        failed, healthy = (pl.col(own).struct[name] for own in SIDES)
-        return failed - healthy.fill_null(0)
-
-    rows = calls.group_by(by).agg(map(side, SIDES)).sort(by)
-    weight = pl.col("failed").struct["calls"] / pl.col("failed").struct["calls"].max()
-    order = ((gain("error_share") * weight).clip(0).round(1), gain("p95") * weight)
-    rows = rows.sort(order, descending=True, nulls_last=True, maintain_order=True)
-    return rows.rename(_NAMES, strict=False).to_dicts()
-
-
-def _critical(traces: CallTable) -> Rows:
-    """Each side's mean time per tree, in a service itself or on the hops to it; the gains first."""
-    is_failed, services = (
-        dict(traces.traces.select(TRACE_KEY, FAILED).rows()),
-        traces.calls[SERVICE].to_list(),
+    The groups that add most errors to the failed traces come first, then those that add most time.
+    """
+    rows = calls.group_by(columns).agg(
+        failed=_call_statistics(pl.col(FAILED)), healthy=_call_statistics(~pl.col(FAILED))
     )
-    spent: dict[bool, Counter[tuple[str, str]]] = {True: Counter(), False: Counter()}
-    for tree, top in timed_traces(traces.calls):
-        own: Any = spent[is_failed[tree]]
-        for _, row, measure, start, end in critical_path(top):
-            own[services[row] or "", measure] += end - start
-    trees = Counter(is_failed.values())
-    rows: Rows = [
-        {"service": service or None, "part": "own" if measure == SELF_TIME else "hop"}
-        | {
-            name: round(spent[side][service, measure] / max(trees[side], 1), 9)
-            for name, side in SIDES.items()
-        }
-        for service, measure in sorted({*spent[True], *spent[False]})
+    failed = pl.col("failed").struct
+    healthy = pl.col("healthy").struct
+    frequency = failed["calls"] / failed["calls"].max()
+    added_errors = (failed["error_share"] - healthy["error_share"].fill_null(0)) * frequency
+    added_time = (failed["p95"] - healthy["p95"].fill_null(0)) * frequency
+    # Rounding makes small differences in errors a tie, which the time then decides.
+    order = (added_errors.clip(0).round(1), added_time)
+    rows = rows.sort(columns).sort(order, descending=True, nulls_last=True, maintain_order=True)
+    return cast(list[LatencyRow], rows.rename(_RESULT_KEYS, strict=False).to_dicts())
+
+
+def _call_statistics(is_included: pl.Expr) -> pl.Expr:
+    """Aggregate some of a group's calls to the fields of `CallStatistics`."""
+    times = pl.col(RESPONSE_TIME).filter(is_included)
+    percentiles = [times.quantile(rank / 100, "higher").alias(f"p{rank}") for rank in PERCENTILES]
+    return pl.struct(
+        pl.col(WEIGHT).filter(is_included).sum().round().cast(pl.Int64).alias("calls"),
+        *percentiles,
+        pl.col(HAS_ERROR).filter(is_included).mean().alias("error_share"),
+    )
+
+
+def _compare_critical_paths(table: CallTable) -> list[CriticalPathRow]:
+    """Return the mean critical time in each service and on the hops to it, largest rise first."""
+    is_failed = dict(table.traces.select(TRACE_KEY, FAILED).rows())
+    services = table.calls[SERVICE].to_list()
+    # For each service and measure, the seconds in the failed (True) and healthy (False) traces.
+    totals: dict[tuple[str, str], dict[bool, float]] = defaultdict(lambda: {True: 0, False: 0})
+    for trace_key, root in timed_traces(table.calls):
+        for segment in critical_path(root):
+            service = services[segment.owner] or ""
+            totals[service, segment.measure][is_failed[trace_key]] += segment.end - segment.start
+    trace_counts = Counter(is_failed.values())
+
+    def mean(seconds: dict[bool, float], failed: bool) -> float:
+        return round(seconds[failed] / max(trace_counts[failed], 1), _NANOSECOND_DIGITS)
+
+    rows = [
+        CriticalPathRow(
+            service=service or None,
+            part="own" if measure == SELF_TIME else "hop",
+            failed=mean(seconds, failed=True),
+            healthy=mean(seconds, failed=False),
+        )
+        for (service, measure), seconds in sorted(totals.items())
     ]
     return sorted(rows, key=lambda row: row["healthy"] - row["failed"])

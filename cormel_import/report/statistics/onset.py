@@ -1,4 +1,8 @@
-"""When something began: the time from which it hits a far greater share of the trees."""
+"""Find when a feature began: the time from which a far greater share of the traces have it.
+
+This is a change-point search. Each trace with the feature is tried as the first one after the
+change, and the split that best fits two constant shares wins.
+"""
 
 from typing import NamedTuple
 
@@ -6,42 +10,63 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
-# Two shares, before and after, must be this many times as likely as one, for each place that the
-# change could have. And the share after must be this many times that before.
-EVIDENCE, RISE = 30, 2
+# Two shares must be this many times as likely as one, for each position that the change could have.
+MIN_LIKELIHOOD_RATIO = 30
+# The share after the onset must be this many times the share before it.
+MIN_RISE = 2
 
 
 class Onset(NamedTuple):
-    """The time of the first tree that is hit from then on, and the shares that are hit."""
+    """The start time of the first trace after the change, and the feature's share on each side."""
 
     time: int
-    before: float
-    after: float
+    share_before: float
+    share_after: float
 
 
-def onset(
-    times: NDArray[np.int64], hit: NDArray[np.bool_], failed: NDArray[np.bool_]
+def find_onset(
+    times: NDArray[np.int64], has_feature: NDArray[np.bool_], is_failed: NDArray[np.bool_]
 ) -> Onset | None:
-    """None if no change stands out.
+    """Return the feature's onset, or None if no change is significant.
 
-    An input may hold several episodes, and one may have ended. So the onset is sought before most
-    of the failed trees that are hit, and what comes after them has no say.
+    An input may hold several episodes, and one may have ended. So the onset is sought before the
+    median failed trace with the feature, and all that follows nine tenths of those is ignored.
     """
     order = np.argsort(times, kind="stable")
-    times, rows = times[order], np.flatnonzero(hit[order])
-    if not len(ours := np.flatnonzero(failed[order][rows])):
+    # A hit is a trace with the feature, and its position is the number of traces before it.
+    hit_positions = np.flatnonzero(has_feature[order])
+    failed_hits = np.flatnonzero(is_failed[order][hit_positions])
+    if not len(failed_hits):
         return None
-    middle, last = ours[len(ours) // 2], ours[len(ours) * 9 // 10]
-    hits, total, rows = last + 1, rows[last] + 1, rows[: middle + 1]
-    earlier = np.arange(len(rows))
-    before, after = earlier / np.maximum(rows, 1), (hits - earlier) / (total - rows)
-    gain = _fit(earlier, rows) + _fit(hits - earlier, total - rows) - _fit(hits, total)
-    gain[after < RISE * before] = 0
-    if gain[best := gain.argmax()] < np.log(EVIDENCE * total):
+    median_hit = failed_hits[len(failed_hits) // 2]
+    last_hit = failed_hits[len(failed_hits) * 9 // 10]
+    hit_count = last_hit + 1
+    trace_count = hit_positions[last_hit] + 1
+
+    # Each of these has a value for every candidate onset.
+    traces_before = hit_positions[: median_hit + 1]
+    traces_after = trace_count - traces_before
+    hits_before = np.arange(len(traces_before))
+    hits_after = hit_count - hits_before
+    share_before = hits_before / np.maximum(traces_before, 1)
+    share_after = hits_after / traces_after
+    gains = (
+        _log_likelihood(hits_before, traces_before)
+        + _log_likelihood(hits_after, traces_after)
+        - _log_likelihood(hit_count, trace_count)
+    )
+    gains[share_after < MIN_RISE * share_before] = 0
+
+    best = gains.argmax()
+    if gains[best] < np.log(MIN_LIKELIHOOD_RATIO * trace_count):
         return None
-    return Onset(int(times[rows[best]]), float(before[best]), float(after[best]))
+    time = int(times[order[traces_before[best]]])
+    return Onset(time, float(share_before[best]), float(share_after[best]))
 
 
-def _fit(hits: NDArray[np.int64] | int, trees: NDArray[np.int64] | int) -> NDArray[np.float64]:
-    share = hits / np.maximum(trees, 1)
-    return np.asarray(xlogy(hits, share) + xlogy(trees - hits, 1 - share))
+def _log_likelihood(
+    hits: NDArray[np.int64] | int, traces: NDArray[np.int64] | int
+) -> NDArray[np.float64]:
+    """Return the log-likelihood of so many hits, if every trace has the same chance of one."""
+    share = hits / np.maximum(traces, 1)
+    return np.asarray(xlogy(hits, share) + xlogy(traces - hits, 1 - share))

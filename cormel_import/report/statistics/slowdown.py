@@ -1,4 +1,4 @@
-"""How much of a change in response time a service accounts for."""
+"""Measure how much of a change in response time a service accounts for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.report.features.model import Feature, TreeNumbers
+from cormel_import.report.features.model import Feature, TraceKeys
 from cormel_import.tracing.calls import (
     CALLER,
     DEPTH,
@@ -22,83 +22,103 @@ from cormel_import.tracing.calls import (
 )
 from cormel_import.tracing.matching import matching_calls
 
-# A timing's service must account for this share of the change in its trees' response time.
-MATERIAL = 0.25
-# A caller has stalled if its hops to so many services are slow in the same trees.
-STALLED_HOPS = 3
+# A timing feature's service must account for this share of the change in its traces' response time.
+MIN_EXPLAINED_SHARE = 0.25
+# A caller has stalled if its hops to this many services are slow in the same traces.
+MIN_STALLED_HOPS = 3
 
 
-class Stalled(NamedTuple):
+class StalledCaller(NamedTuple):
+    """A service whose hops to several other services are slow at once."""
+
     caller: str
     services: list[str]
 
 
 class Slowdowns:
-    def __init__(self, traces: CallTable) -> None:
-        self._traces, self._responses = traces, _beyond_usual(traces)
-        self._failed = traces.by_trace(traces.traces[TRACE_KEY], traces.traces[FAILED], np.nan)
-        spent = traces.calls.group_by(SERVICE, TRACE_KEY).agg(
-            pl.col(SELF_TIME).sum() + pl.col(HOP_TIME).sum()
-        )
-        self._spent = spent.partition_by(SERVICE, as_dict=True)
+    """Compares the time that failed and healthy traces spend at each service."""
 
-    def explained(self, feature: Feature) -> float:
-        """The extra seconds in the feature's service and on the hops to it, in its failed trees."""
-        failed, healthy = self._sides(feature)
+    def __init__(self, table: CallTable) -> None:
+        self._table = table
+        # Both arrays are indexed by TRACE_KEY.
+        self._excess_response = _excess_response_times(table)
+        self._is_failed = table.by_trace(table.traces[TRACE_KEY], table.traces[FAILED], np.nan)
+        seconds = pl.col(SELF_TIME).sum() + pl.col(HOP_TIME).sum()
+        totals = table.calls.group_by(SERVICE, TRACE_KEY).agg(seconds=seconds)
+        self._totals_by_service = totals.partition_by(SERVICE, as_dict=True)
+
+    def explained_seconds(self, feature: Feature) -> float:
+        """Return the mean time that a timing feature's failed traces lose, or gain if it is "fast".
+
+        That counts the time in the feature's service and on the hops to it.
+        """
+        failed, healthy = self._compared_traces(feature)
         if not len(failed) or not len(healthy):
             return 0
-        own = self._spent[feature.service,]
-        spent = self._traces.by_trace(own[TRACE_KEY], own[SELF_TIME], 0)
-        extra = float(spent[failed].mean() - spent[healthy].mean())
-        return extra if feature.kind == "slow" else -extra
+        totals = self._totals_by_service[feature.service,]
+        seconds = self._table.by_trace(totals[TRACE_KEY], totals["seconds"], 0)
+        extra_seconds = float(seconds[failed].mean() - seconds[healthy].mean())
+        return extra_seconds if feature.kind == "slow" else -extra_seconds
 
     def is_material(self, feature: Feature) -> bool:
-        """A drift of milliseconds can be significant, and still be no part of an incident."""
+        """Return False for a timing feature that explains little of the change in response time.
+
+        A drift of milliseconds can be significant, and still be no part of an incident.
+        """
         if feature.kind not in ("slow", "fast"):
             return True
-        sides = (self._responses[side] for side in self._sides(feature))
-        failed, healthy = (times[~np.isnan(times)] for times in sides)
+        failed, healthy = map(self._excess_times_of, self._compared_traces(feature))
         change = np.median(failed) - np.median(healthy) if len(failed) and len(healthy) else 0
-        return self.explained(feature) > MATERIAL * abs(change)
+        return self.explained_seconds(feature) > MIN_EXPLAINED_SHARE * abs(change)
 
-    def _sides(self, feature: Feature) -> tuple[TreeNumbers, TreeNumbers]:
-        """The failed trees that have the feature, and all the healthy ones of its scope."""
-        scope = feature.scope.trees if feature.scope else np.arange(len(self._failed))
-        return feature.trees[self._failed[feature.trees] == 1], scope[self._failed[scope] == 0]
+    def _excess_times_of(self, trace_keys: TraceKeys) -> NDArray[np.float64]:
+        times = self._excess_response[trace_keys]
+        return times[~np.isnan(times)]
 
-
-def _beyond_usual(traces: CallTable) -> NDArray[np.float64]:
-    """By TREE: its response time less the median of the healthy trees that begin with that call."""
-    firsts = traces.calls.filter(pl.col(DEPTH) == 1).join(
-        traces.traces.select(TRACE_KEY, FAILED), on=TRACE_KEY, maintain_order="left"
-    )
-    usual = pl.col(RESPONSE_TIME).filter(~pl.col(FAILED)).median()
-    beyond = firsts.select(
-        TRACE_KEY, pl.col(RESPONSE_TIME) - usual.over(SERVICE, OPERATION).fill_null(usual)
-    ).drop_nulls()
-    return traces.by_trace(beyond[TRACE_KEY], beyond[RESPONSE_TIME], np.nan)
+    def _compared_traces(self, feature: Feature) -> tuple[TraceKeys, TraceKeys]:
+        """Return the failed traces that have the feature, and all healthy ones in its scope."""
+        scope = feature.scope.trace_keys if feature.scope else np.arange(len(self._is_failed))
+        failed = feature.trees[self._is_failed[feature.trees] == 1]
+        healthy = scope[self._is_failed[scope] == 0]
+        return failed, healthy
 
 
-def stalled_caller(traces: CallTable, feature: Feature, alike: Sequence[Feature]) -> Stalled | None:
-    """Several services seldom slow down at once. Their one caller does, when it is short of CPU.
+def find_stalled_caller(
+    table: CallTable, feature: Feature, accompanying: Sequence[Feature]
+) -> StalledCaller | None:
+    """Return the caller that is to blame for a slow hop, if its other hops are slow too.
 
-    `alike` are the features that stand out, mostly within the feature's trees.
+    Several services seldom slow down at once, but their one caller does when it is short of CPU.
+    `accompanying` are the significant features that lie mostly within the feature's traces.
     """
-
-    def caller_of(own: Feature) -> str | None:
-        if (
-            own.kind != "slow"
-            or not own.condition.timing
-            or own.condition.timing.measure != HOP_TIME
-        ):
-            return None
-        callers = matching_calls(traces, own.condition)[CALLER].drop_nulls().mode().sort()
-        return str(callers[0]) if len(callers) else None
-
-    if not (caller := caller_of(feature)):
+    caller = _slow_hop_caller(table, feature)
+    if not caller:
         return None
-    services: dict[str, None] = {}
-    for own in alike:
-        if own.service and own.service not in (caller, *services) and caller_of(own) == caller:
-            services[own.service] = None
-    return Stalled(caller, list(services)) if len(services) >= STALLED_HOPS else None
+    services: list[str] = []
+    for other in accompanying:
+        if not other.service or other.service in (caller, *services):
+            continue
+        if _slow_hop_caller(table, other) == caller:
+            services.append(other.service)
+    return StalledCaller(caller, services) if len(services) >= MIN_STALLED_HOPS else None
+
+
+def _slow_hop_caller(table: CallTable, feature: Feature) -> str | None:
+    """Return the most common caller on a slow hop, or None for any other feature."""
+    timing = feature.condition.timing
+    if feature.kind != "slow" or not timing or timing.measure != HOP_TIME:
+        return None
+    callers = matching_calls(table, feature.condition)[CALLER].drop_nulls().mode().sort()
+    return str(callers[0]) if len(callers) else None
+
+
+def _excess_response_times(table: CallTable) -> NDArray[np.float64]:
+    """Return each trace's response time less the healthy median for the same first operation."""
+    labels = table.traces.select(TRACE_KEY, FAILED)
+    first_calls = table.calls.filter(pl.col(DEPTH) == 1)
+    first_calls = first_calls.join(labels, on=TRACE_KEY, maintain_order="left")
+    healthy_median = pl.col(RESPONSE_TIME).filter(~pl.col(FAILED)).median()
+    # An operation without healthy traces is compared with the median of all operations.
+    usual_time = healthy_median.over(SERVICE, OPERATION).fill_null(healthy_median)
+    excess = first_calls.select(TRACE_KEY, pl.col(RESPONSE_TIME) - usual_time).drop_nulls()
+    return table.by_trace(excess[TRACE_KEY], excess[RESPONSE_TIME], np.nan)
