@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cormel_import.api.command import command
 from cormel_import.destinations.building import Delivery, spilled_graph
 from cormel_import.destinations.protocol import open_destination
-from cormel_import.engine.source import KeyedSource, SourceOpener
+from cormel_import.engine.source import SourceOpener
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.files.input_paths import require_files
@@ -32,8 +32,9 @@ from cormel_import.results.feeds import (
     WrittenGraph,
 )
 from cormel_import.sources.feeds.mail.directory import read_directory
-from cormel_import.sources.feeds.mail.graph import EMAILED, PERSON, View, mail_source
-from cormel_import.sources.feeds.mail.logs import Counts, read_log
+from cormel_import.sources.feeds.mail.graph import open_mail_source
+from cormel_import.sources.feeds.mail.logs import LogCounts, read_log
+from cormel_import.sources.feeds.mail.schema import EMAILED, PERSON, MailSelection
 from cormel_import.sources.feeds.mail.store import add_rows, add_snapshot, open_store
 
 
@@ -48,7 +49,7 @@ def mail_add(options: MailAdd) -> MailAddResult:
             f"--timezone {options.timezone} is not a name such as Europe/Dublin."
         ) from None
     paths = require_files(options.logs, (".log", ".csv"), progress)
-    counts = Counts()
+    counts = LogCounts()
     new_deliveries = 0
     with open_store(Path(options.store), writing=True) as store, progress.stage("add", len(paths)):
         for path in paths:
@@ -81,19 +82,13 @@ def mail_directory(options: MailDirectory) -> MailDirectoryResult:
 @command
 def mail_load(options: MailLoad) -> MailGraphResult:
     """Load a period's mail as a new database or, with `append` or `uri`, add it to one."""
-    with open_destination(options) as destination:
-        source, directory_date = _open_source(options)
-        delivery = destination.write(SourceOpener.of(source))
-    return _result(delivery, directory_date, None, options.progress)
+    return _write_graph(options, out=None)
 
 
 @command
 def mail_build_csv(options: MailBuildCsv) -> MailGraphResult:
     """Write a period's mail as CSVs, with `import.args` and `manifest.json`."""
-    with open_destination(options) as destination:
-        source, directory_date = _open_source(options)
-        delivery = destination.write(SourceOpener.of(source))
-    return _result(delivery, directory_date, str(options.out), options.progress)
+    return _write_graph(options, out=str(options.out))
 
 
 @command
@@ -106,10 +101,10 @@ def mail_export(options: MailExport) -> MailGraphResult:
     out = Path(options.out)
     progress = options.progress
     write = find_writer(out, options.tool)
-    source, directory_date = _open_source(options)
+    mail = open_mail_source(Path(options.store), _selection(options), None, progress)
     with (
         output_file(out, "mail export") as draft,
-        spilled_graph(source, ClusterOptions(progress=progress)) as built,
+        spilled_graph(mail.source, ClusterOptions(progress=progress)) as built,
         progress.stage("export"),
     ):
         graph = combine_parts([part.read() for part in built.parts])
@@ -117,19 +112,26 @@ def mail_export(options: MailExport) -> MailGraphResult:
         emails = graph.relationships[EMAILED.type]
         write(style_network(people, emails, EMAILED.type, "domain", not options.undirected), draft)
     written = WrittenGraph({PERSON: len(people)}, {EMAILED.type: len(emails)})
-    return _result(Delivery(written, built.details), directory_date, str(out), progress)
+    return _result(Delivery(written, built.details), mail.directory_date, str(out), progress)
 
 
-def _open_source(options: MailGraphOptions) -> tuple[KeyedSource, str | None]:
-    """Return the source of the period's graph, and the date of the directory that it uses."""
-    view = View(
+def _write_graph(options: MailLoad | MailBuildCsv, out: str | None) -> MailGraphResult:
+    selection = _selection(options)
+    progress = options.progress
+    with open_destination(options) as destination:
+        mail = open_mail_source(Path(options.store), selection, destination.session, progress)
+        delivery = destination.write(SourceOpener.of(mail.source))
+    return _result(delivery, mail.directory_date, out, progress)
+
+
+def _selection(options: MailGraphOptions) -> MailSelection:
+    return MailSelection(
         _parse_day(options.since or datetime.date.min, "--since"),
         _parse_day(options.until or datetime.date.max, "--until"),
         options.undirected,
         options.min_weight,
         [domain.lower().lstrip("@") for domain in options.domains],
     )
-    return mail_source(Path(options.store), view)
 
 
 def _result(
@@ -138,7 +140,7 @@ def _result(
     unexpanded = delivery.details["counts"].get("unexpanded")
     if unexpanded:
         progress.notify(
-            f"{unexpanded:,} emails to lists are left out, because no log says who was on the "
+            f"{unexpanded:,} emails to lists are skipped, because no log says who was on the "
             "list. Add the logs of the server that expands them."
         )
     return MailGraphResult(

@@ -28,9 +28,9 @@ from cormel_import.results.feeds import (
     MessagesPublishResult,
     MessagesPurgeResult,
 )
-from cormel_import.sources.feeds.messages.applying import BATCH_SIZE, Applier
+from cormel_import.sources.feeds.messages.applier import BATCH_SIZE, MessageApplier
 from cormel_import.sources.feeds.messages.files import check_messages, read_messages
-from cormel_import.sources.feeds.messages.synthetic import SOURCE, synthetic_message
+from cormel_import.sources.feeds.messages.synthetic import TEST_SOURCE_SYSTEM, synthetic_message
 
 _DEFAULT_METRICS_PORT = 8081
 _DEFAULT_BOLT_PORT = 7687
@@ -49,7 +49,7 @@ def messages_load(options: MessagesLoad) -> MessagesLoadResult:
         _connect(options) as session,
         progress.stage("apply"),
     ):
-        applier = Applier(session)
+        applier = MessageApplier(session)
         for path in paths:
             messages = read_messages(path)
             while batch := list(islice(messages, options.batch_size)):
@@ -73,28 +73,35 @@ def messages_load(options: MessagesLoad) -> MessagesLoadResult:
 def messages_consume(options: MessagesConsume) -> MessagesConsumeResult:
     """Apply messages from RabbitMQ until `stop` is set. The environment describes the broker."""
     require_extra("rabbitmq", "messages consume", "pika", "prometheus_client")
-    from cormel_import.sources.feeds.messages.broker import Broker, setting
-    from cormel_import.sources.feeds.messages.consumer import Consumer, Database, Tally
-    from cormel_import.sources.feeds.messages.monitoring import monitoring
+    from cormel_import.sources.feeds.messages.broker import Broker, read_integer_setting
+    from cormel_import.sources.feeds.messages.consumer import (
+        Consumer,
+        ConsumerStatistics,
+        ReconnectingApplier,
+    )
+    from cormel_import.sources.feeds.messages.monitoring import serve_metrics
 
     broker = Broker.from_environment()
-    batch_size = setting("RABBITMQ_BATCH_SIZE", BATCH_SIZE)
-    counts = Tally()
+    batch_size = read_integer_setting("RABBITMQ_BATCH_SIZE", BATCH_SIZE)
+    statistics = ConsumerStatistics()
     metrics_server: AbstractContextManager[object] = nullcontext()
     if options.metrics or _is_switched_on("ENABLE_METRICS"):
-        metrics_server = monitoring(counts, setting("HTTP_SERVER_PORT", _DEFAULT_METRICS_PORT))
-    with metrics_server, closing(Database(partial(_connect, options))) as database:
+        port = read_integer_setting("HTTP_SERVER_PORT", _DEFAULT_METRICS_PORT)
+        metrics_server = serve_metrics(statistics, port)
+    with metrics_server, closing(ReconnectingApplier(partial(_connect, options))) as applier:
         consumer = Consumer(
             broker,
-            database,
+            applier,
             batch_size,
             options.until_empty,
             options.stop,
-            counts,
+            statistics,
             options.progress,
         )
         consumer.run()
-    return MessagesConsumeResult(counts.applied, counts.dead_lettered, broker.dead_letters)
+    return MessagesConsumeResult(
+        statistics.applied, statistics.dead_lettered, broker.dead_letter_queue
+    )
 
 
 @command
@@ -118,7 +125,7 @@ def messages_purge(options: MessagesPurge) -> MessagesPurgeResult:
     """Delete the nodes that synthetic test messages made."""
     cypher = "MATCH (n {SourceSystem: $source}) CALL (n) { DETACH DELETE n } IN TRANSACTIONS"
     with _connect(options) as session, options.progress.stage("purge"):
-        counters = session.run(cypher, source=SOURCE).consume().counters
+        counters = session.run(cypher, source=TEST_SOURCE_SYSTEM).consume().counters
     return MessagesPurgeResult(counters.nodes_deleted)
 
 

@@ -12,6 +12,8 @@ from cormel_import.files.rejects import collect_rejects
 from cormel_import.options.feeds import TwitterBuildCsv, TwitterFileOptions, TwitterLoad
 from cormel_import.results.diagnostics import diagnostics
 from cormel_import.results.feeds import AccountList, ListState, TwitterResult
+from cormel_import.sources.feeds.twitter.append import TwitterAppend
+from cormel_import.sources.feeds.twitter.pages import ListId
 from cormel_import.sources.feeds.twitter.reader import twitter_source
 
 # The state of a list, by the first of these states that any of its pages has.
@@ -36,13 +38,17 @@ def twitter_build_csv(options: TwitterBuildCsv) -> TwitterResult:
 
 
 def _run(options: TwitterFileOptions) -> TwitterResult:
-    owner = _list_owner(options)
+    default_list = _default_list(options)
     paths = require_files(options.files, JSON_EXTENSIONS, options.progress)
     with (
         collect_rejects(options.rejects, ".jsonl", paths) as rejects,
         open_destination(options) as destination,
     ):
-        written, details = destination.write(SourceOpener.of(twitter_source(paths, owner, rejects)))
+        append = TwitterAppend(destination.session) if destination.session else None
+        source = twitter_source(paths, default_list, rejects, append)
+        written, details = destination.write(SourceOpener.of(source))
+        if append:
+            append.complete()
     counts = details["counts"]
     return TwitterResult(
         pages=counts.get("pages", 0),
@@ -54,16 +60,18 @@ def _run(options: TwitterFileOptions) -> TwitterResult:
     )
 
 
-def _list_owner(options: TwitterFileOptions) -> tuple[str, str] | None:
-    """Return the kind of list and the account id for the pages that do not say whose they are."""
+def _default_list(options: TwitterFileOptions) -> ListId | None:
+    """Return the list that is assumed for the pages that do not say whose they are."""
     accounts = {"followers": options.followers_of, "following": options.following_of}
-    owners = [(kind, str(account)) for kind, account in accounts.items() if account is not None]
-    are_ids = all(account.isascii() and account.isdecimal() for _, account in owners)
-    if len(owners) > 1 or not are_ids:
+    list_ids = [
+        ListId(kind, str(account)) for kind, account in accounts.items() if account is not None
+    ]
+    are_ids = all(account.isascii() and account.isdecimal() for _, account in list_ids)
+    if len(list_ids) > 1 or not are_ids:
         raise CormelError(
             "Pass --followers-of or --following-of, with the account's id, not its name."
         )
-    return owners[0] if owners else None
+    return list_ids[0] if list_ids else None
 
 
 def _account_lists(counts: Mapping[str, int]) -> list[AccountList]:

@@ -136,7 +136,7 @@ def test_the_services_scores_are_those_of_networkx(incident):
     traces = replace(traces, roots=traces.roots.with_columns(pl.lit(1.0).alias(WEIGHT)))
     graph = nx.DiGraph()
     calls = service_links(traces).filter(pl.col("failed") > 0)
-    graph.add_weighted_edges_from(calls.drop("trees").rows())
+    graph.add_weighted_edges_from(calls.drop("traces").rows())
     rows = {row["service"]: row for row in service_centrality(traces)}
     for name, measure in {
         "pagerank": nx.pagerank,

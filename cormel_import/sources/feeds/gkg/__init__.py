@@ -1,1 +1,1 @@
-"""The GDELT Global Knowledge Graph, version 2.1."""
+"""Build a graph from GDELT's Global Knowledge Graph (GKG) 2.1, which annotates news articles."""

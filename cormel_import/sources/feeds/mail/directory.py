@@ -1,4 +1,4 @@
-"""A snapshot of the organisation's directory: addresses, their managers, and other columns."""
+"""Read a snapshot of the organisation's directory: addresses, managers, and any other columns."""
 
 import re
 from dataclasses import dataclass
@@ -7,93 +7,114 @@ from unicodedata import normalize
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
-from cormel_import.sources.feeds.mail.addresses import addresses
+from cormel_import.sources.feeds.mail.addresses import parse_addresses
 
-_ADDRESS = ("address", "email", "emailaddress", "mail", "primarysmtpaddress")
-_MANAGER = ("manager", "manageraddress", "manageremail", "reportsto")
-# Properties that a Person has from us.
-_TAKEN = ("key", "address", "domain", "manager", "rank", "span")
+# The simplified names that the two required columns may have.
+_ADDRESS_HEADINGS = ("address", "email", "emailaddress", "mail", "primarysmtpaddress")
+_MANAGER_HEADINGS = ("manager", "manageraddress", "manageremail", "reportsto")
+# Every Person gets these properties from us, so a column of such a name gets a prefix.
+_RESERVED_PROPERTIES = ("key", "address", "domain", "manager", "rank", "span")
+_EMPTY_MARKERS = ("-", "n/a", "na", "null", "none")
+_MAX_LISTED_MANAGERS = 9
 
 
 @dataclass(frozen=True)
-class Entry:
+class DirectoryEntry:
+    """One person's row."""
+
     manager: str | None
+    # The other columns that are not empty, by property name.
     details: dict[str, str]
 
 
-def read_directory(path: Path) -> dict[str, Entry]:
-    rows = read_table(path, lambda cells: -1 not in _positions(cells), "address and manager")
-    first, header = next(rows)
-    own, boss = _positions(header)
-    check_utf8(path, first, "".join(header))
-    names = {
-        n: _property(cell)
-        for n, cell in enumerate(header)
-        if n not in (own, boss) and simplify_name(cell)
+# The entries by address.
+Directory = dict[str, DirectoryEntry]
+
+
+def read_directory(path: Path) -> Directory:
+    """Read and check a directory file."""
+    rows = read_table(path, lambda cells: bool(_find_columns(cells)), "address and manager")
+    header_line, header = next(rows)
+    required_columns = _find_columns(header)
+    assert required_columns
+    address_column, manager_column = required_columns
+    check_utf8(path, header_line, "".join(header))
+    properties = {
+        column: _property_name(heading)
+        for column, heading in enumerate(header)
+        if column not in required_columns and simplify_name(heading)
     }
-    if len(set(names.values())) < len(names):
-        raise BadFileError(path, f"has two columns of the same name at line {first:,}")
-    entries: dict[str, Entry] = {}
+    if len(set(properties.values())) < len(properties):
+        raise BadFileError(path, f"has two columns of the same name at line {header_line:,}")
+
+    directory: Directory = {}
     for line, cells in rows:
+        # Files that were joined repeat their header.
         if cells == header:
             continue
         check_utf8(path, line, "".join(cells))
         if any(map(str.strip, cells[len(header) :])):
             raise BadFileError(path, f"is malformed: line {line:,} has more fields than its header")
-        cells = [normalize("NFC", cell).strip() for cell in cells] + [""] * (
-            len(header) - len(cells)
-        )
-        address, manager = _address(path, line, cells[own]), _address(path, line, cells[boss])
+        cells = [normalize("NFC", cell).strip() for cell in cells]
+        cells += [""] * (len(header) - len(cells))
+        address = _parse_one_address(path, line, cells[address_column])
+        manager = _parse_one_address(path, line, cells[manager_column])
         if address is None:
             raise BadFileError(path, f"has no address at line {line:,}")
-        details = {name: cells[n] for n, name in names.items() if cells[n]}
-        entry = Entry(None if manager == address else manager, details)
-        if entries.setdefault(address, entry) != entry:
+        details = {name: cells[column] for column, name in properties.items() if cells[column]}
+        entry = DirectoryEntry(None if manager == address else manager, details)
+        if directory.setdefault(address, entry) != entry:
             raise BadFileError(path, f"has {address} again at line {line:,}, with other values")
-    if not entries:
+    if not directory:
         raise BadFileError(path, "has a header and no rows")
     try:
-        ranks(entries)
+        compute_ranks(directory)
     except ValueError as error:
         raise BadFileError(path, f"has managers in a circle: {error}") from None
-    return entries
+    return directory
 
 
-def ranks(entries: dict[str, Entry]) -> dict[str, int]:
-    """Steps from the top, for everyone listed and for their managers."""
-    known: dict[str, int] = {}
-    for start in entries:
+def compute_ranks(directory: Directory) -> dict[str, int]:
+    """Return the steps from the top, for everyone who is listed or is a manager.
+
+    Raise ValueError, with the people involved, if managers form a cycle.
+    """
+    ranks: dict[str, int] = {}
+    for address in directory:
+        # Walk up to the top, or to someone with a rank. The dict serves as an ordered set.
         chain: dict[str, None] = {}
-        person: str | None = start
-        while person is not None and person not in known:
+        person: str | None = address
+        while person is not None and person not in ranks:
             if person in chain:
-                raise ValueError(
-                    " > ".join([*list(chain)[list(chain).index(person) :][:9], person])
-                )
+                people = list(chain)
+                cycle = people[people.index(person) :]
+                raise ValueError(" > ".join([*cycle[:_MAX_LISTED_MANAGERS], person]))
             chain[person] = None
-            person = entries[person].manager if person in entries else None
-        top = 0 if person is None else known[person] + 1
-        known |= {member: top + steps for steps, member in enumerate(reversed(chain))}
-    return known
+            person = directory[person].manager if person in directory else None
+        first_rank = 0 if person is None else ranks[person] + 1
+        ranks |= {member: rank for rank, member in enumerate(reversed(chain), first_rank)}
+    return ranks
 
 
-def _positions(cells: list[str]) -> list[int]:
-    names = [simplify_name(cell) for cell in cells]
-    return [
-        next((names.index(n) for n in aliases if n in names), -1)
-        for aliases in (_ADDRESS, _MANAGER)
-    ]
+def _find_columns(header: list[str]) -> tuple[int, int] | None:
+    """Return the positions of the address and of the manager, or None if either is missing."""
+    names = [simplify_name(heading) for heading in header]
+    address_columns = [names.index(name) for name in _ADDRESS_HEADINGS if name in names]
+    manager_columns = [names.index(name) for name in _MANAGER_HEADINGS if name in names]
+    if address_columns and manager_columns:
+        return address_columns[0], manager_columns[0]
+    return None
 
 
-def _property(column: str) -> str:
-    name = re.sub(r"\W+", "_", column.casefold()).strip("_")
-    return f"directory_{name}" if name in _TAKEN else name
+def _property_name(heading: str) -> str:
+    name = re.sub(r"\W+", "_", heading.casefold()).strip("_")
+    return f"directory_{name}" if name in _RESERVED_PROPERTIES else name
 
 
-def _address(path: Path, line: int, cell: str) -> str | None:
-    found = (
-        [] if cell.lower() in ("-", "n/a", "na", "null", "none") else addresses(path, line, cell)
-    )
-    if len(found) > 1 or (found and not re.fullmatch(r"[^\s<]+@\S+", found[0])):
+def _parse_one_address(path: Path, line: int, cell: str) -> str | None:
+    addresses = [] if cell.lower() in _EMPTY_MARKERS else parse_addresses(path, line, cell)
+    if not addresses:
+        return None
+    if len(addresses) > 1 or not re.fullmatch(r"[^\s<]+@\S+", addresses[0]):
         raise BadFileError(path, f"has {cell[:80]!r} at line {line:,}, where one address is needed")
-    return found[0] if found else None
+    return addresses[0]

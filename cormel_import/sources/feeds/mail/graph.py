@@ -1,115 +1,141 @@
-"""A period's mail, with the directory of that time, as a keyed source."""
+"""Provide one period's mail, with the directory of that time, as a keyed source."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from datetime import date
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from cormel_import.engine.keyed.parts import KeyedPart, KeyedRelationships
+from cormel_import.engine.keyed.pipeline import ResolvedGraph
 from cormel_import.engine.source import KeyedSource
+from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
-from cormel_import.graph.schema import (
-    KEY,
-    GraphSchema,
-    GraphSize,
-    Label,
-    Property,
-    RelationshipPattern,
-    RelationshipType,
-)
+from cormel_import.graph.schema import KEY, GraphSize, Label
 from cormel_import.graph.tables import END_KEY, START_KEY
-from cormel_import.sources.feeds.mail import deliveries, store
-from cormel_import.sources.feeds.mail.directory import Entry, ranks
-
-PERSON = "Person"
-EMAILED, REPORTS_TO = (
-    RelationshipPattern(PERSON, "EMAILED", PERSON),
-    RelationshipPattern(PERSON, "REPORTS_TO", PERSON),
+from cormel_import.progress import Progress
+from cormel_import.results.manifest import SourceDetails
+from cormel_import.sources.feeds.load_record import new_record
+from cormel_import.sources.feeds.mail.append import RECORD_KEY, MailAppend, MailRecord
+from cormel_import.sources.feeds.mail.deliveries import count_emails
+from cormel_import.sources.feeds.mail.directory import Directory, DirectoryEntry, compute_ranks
+from cormel_import.sources.feeds.mail.schema import (
+    EMAILED,
+    PERSON,
+    REPORTS_TO,
+    MailSelection,
+    mail_schema,
 )
-PAIRS_PER_PART = 500_000
+from cormel_import.sources.feeds.mail.store import (
+    count_addresses,
+    fingerprint_store,
+    open_store,
+    read_snapshot,
+)
 
-_ENDS = {START_KEY: pl.String, END_KEY: pl.String}
-_DOMAIN = pl.col(KEY).str.split("@").list.last()
+if TYPE_CHECKING:
+    from neo4j import Session
+
+PAIRS_PER_PART = 500_000
+# The size estimate assumes that a person writes to at most this many others, on average.
+_MAX_CONTACTS = 200
+_END_COLUMNS = {START_KEY: pl.String, END_KEY: pl.String}
+_NO_MAIL = "The store has no mail for this period, these domains and this weight."
 
 
 @dataclass(frozen=True)
-class View:
-    """Both days are included. With `domains`, only addresses in one of them count."""
+class MailSource:
+    """The source of a mail graph, and the date of the directory snapshot that it uses."""
 
-    since: date
-    until: date
-    undirected: bool
-    min_weight: int
-    domains: list[str]
-
-    def allows(self, address: str) -> bool:
-        return not self.domains or address.rpartition("@")[2] in self.domains
+    source: KeyedSource
+    directory_date: str | None
 
 
-def mail_source(path: Path, view: View) -> tuple[KeyedSource, str | None]:
-    """The source, and the date of the directory that it uses."""
-    with store.open_store(path, writing=False) as database:
-        day, entries = store.snapshot(database, view.until)
-        people, pairs = store.sizes(database)
-    details = dict.fromkeys(name for entry in entries.values() for name in entry.details)
-    properties = {"manager": Property(pl.String)}
-    properties |= dict.fromkeys(("rank", "span"), Property(pl.Int64))
-    properties |= dict.fromkeys(details, Property(pl.String))
-    person = Label(properties, ("address",), derived={"address": pl.col(KEY), "domain": _DOMAIN})
-    among_people = ((PERSON, PERSON),)
-    types = {
-        EMAILED.type: RelationshipType(among_people, {"weight": Property(pl.Int64)}),
-        REPORTS_TO.type: RelationshipType(among_people),
-    }
-    size = GraphSize(people, min(pairs, 200 * people), values=8 * people, text_bytes=150 * people)
+def open_mail_source(
+    store_path: Path, selection: MailSelection, session: "Session | None", progress: Progress
+) -> MailSource:
+    """Open the graph of the selected mail.
+
+    An append passes its `session`. The source then covers the database's period too, and prepares
+    the database before the graph is written to it (see `append`).
+    """
+    append = None
+    with open_store(store_path, writing=False) as store:
+        if selection.since > selection.until:
+            raise CormelError(_NO_MAIL)
+        if session:
+            append = MailAppend(session, progress)
+            append.check_store(store, store_path)
+            selection = append.extend_selection(selection)
+        directory_date, directory = read_snapshot(store, selection.until)
+        people = count_addresses(store)
+        fingerprint = fingerprint_store(store)
+    details = list(dict.fromkeys(name for entry in directory.values() for name in entry.details))
+    schema = mail_schema(details)
+    record = MailRecord(selection=selection.to_json(), directory_columns=details, store=fingerprint)
+
+    def finish(_workers: Workers, graph: ResolvedGraph[Any]) -> SourceDetails:
+        if append:
+            append.prepare_database(graph.parts, record)
+        return {"load_record": new_record(RECORD_KEY, record)}
+
+    pairs = min(fingerprint["row_counts"]["recipient"], _MAX_CONTACTS * people)
+    size = GraphSize(people, pairs, values=8 * people, text_bytes=150 * people)
     source = KeyedSource(
-        GraphSchema({PERSON: person}, types),
-        [path],
-        options=asdict(view) | {"since": str(view.since), "until": str(view.until)},
+        schema,
+        [store_path],
+        options={**selection.to_json()},
         estimate=lambda: size,
-        plan=lambda *_: [path.absolute()],
-        read=partial(_read, view, entries, person),
+        plan=lambda *_: [store_path.absolute()],
+        read=partial(_read_parts, selection, directory, schema.labels[PERSON]),
+        finish=finish,
     )
-    return source, day
+    return MailSource(source, directory_date)
 
 
-def _read(view: View, entries: dict[str, Entry], person: Label, path: Path) -> Iterator[KeyedPart]:
-    with store.open_store(path, writing=False) as database:
-        counted = deliveries.weights(database, view.since, view.until)
+def _read_parts(
+    selection: MailSelection, directory: Directory, person: Label, store_path: Path
+) -> Iterator[KeyedPart]:
+    """Yield the directory's people, and then the emails. The engine adds the other people."""
+    with open_store(store_path, writing=False) as store:
+        emails = count_emails(store, selection.since, selection.until)
     weights: Counter[tuple[str, str]] = Counter()
-    for (sender, recipient), weight in counted.emails.items():
-        if view.allows(sender) and view.allows(recipient):
-            swap = view.undirected and recipient < sender
-            weights[(recipient, sender) if swap else (sender, recipient)] += weight
-    heavy = sorted((*pair, weight) for pair, weight in weights.items() if weight >= view.min_weight)
-    if not heavy:
-        raise CormelError("The store has no mail for this period, these domains and this weight.")
-    yield _directory(view, entries, person, Counter(unexpanded=counted.unexpanded))
-    emailed = pl.DataFrame(heavy, _ENDS | {"weight": pl.Int64}, orient="row")
+    for (sender, recipient), count in emails.by_pair.items():
+        if selection.includes(sender) and selection.includes(recipient):
+            is_reversed = selection.undirected and recipient < sender
+            weights[(recipient, sender) if is_reversed else (sender, recipient)] += count
+    rows = sorted(
+        (*pair, weight) for pair, weight in weights.items() if weight >= selection.min_weight
+    )
+    if not rows:
+        raise CormelError(_NO_MAIL)
+    yield _directory_part(selection, directory, person, Counter(unexpanded=emails.unexpanded))
+    emailed = pl.DataFrame(rows, _END_COLUMNS | {"weight": pl.Int64}, orient="row")
     for pairs in emailed.iter_slices(PAIRS_PER_PART):
         yield KeyedPart(relationships=[KeyedRelationships(EMAILED, pairs)])
 
 
-def _directory(
-    view: View, entries: dict[str, Entry], person: Label, counts: Counter[str]
+def _directory_part(
+    selection: MailSelection, directory: Directory, person: Label, counts: Counter[str]
 ) -> KeyedPart:
-    span = Counter(entry.manager for entry in entries.values())
+    direct_reports = Counter(entry.manager for entry in directory.values())
     people: list[dict[str, object]] = []
-    reports = []
-    for address, rank in sorted(ranks(entries).items()):
-        entry = entries.get(address, Entry(None, {}))
-        if view.allows(address):
-            place = {"manager": entry.manager, "rank": rank, "span": span[address]}
-            people.append({KEY: address, **place, **entry.details})
-            if entry.manager and view.allows(entry.manager):
-                reports.append((address, entry.manager))
-    nodes = pl.DataFrame(people, person.dtypes)
+    reporting_lines = []
+    for address, rank in sorted(compute_ranks(directory).items()):
+        if not selection.includes(address):
+            continue
+        # A manager need not have a row.
+        entry = directory.get(address, DirectoryEntry(None, {}))
+        hierarchy = {"manager": entry.manager, "rank": rank, "span": direct_reports[address]}
+        people.append({KEY: address, **hierarchy, **entry.details})
+        if entry.manager and selection.includes(entry.manager):
+            reporting_lines.append((address, entry.manager))
+    reports_to = pl.DataFrame(reporting_lines, _END_COLUMNS, orient="row")
     return KeyedPart(
-        {PERSON: nodes},
-        [KeyedRelationships(REPORTS_TO, pl.DataFrame(reports, _ENDS, orient="row"))],
+        {PERSON: pl.DataFrame(people, person.dtypes)},
+        [KeyedRelationships(REPORTS_TO, reports_to)],
         counts,
     )

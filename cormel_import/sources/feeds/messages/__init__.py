@@ -1,1 +1,1 @@
-"""Graph messages: JSON objects that each describe a node and its connections."""
+"""Apply graph messages, which are JSON objects that each describe a node and its connections."""

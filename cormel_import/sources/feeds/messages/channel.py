@@ -1,4 +1,7 @@
-"""A channel to RabbitMQ on which our exchange and queues exist, with its errors made ours."""
+"""Open a RabbitMQ channel on which our exchange and queues exist, and translate pika's errors.
+
+An error that may pass, such as a lost connection, becomes an `UnavailableError`.
+"""
 
 import logging
 import queue
@@ -15,46 +18,61 @@ from pika.adapters.utils.connection_workflow import AMQPConnectorException
 from cormel_import.errors import CormelError, UnavailableError
 from cormel_import.sources.feeds.messages.broker import Broker
 
-_NOT_FOUND, _POLL_SECONDS, _ANSWER_SECONDS = 404, 0.2, 120
-# What the methods of a Channel raise when it is lost.
-LOST = (exceptions.AMQPError, TimeoutError)
+# The methods of a Channel raise these when its connection is lost.
+CONNECTION_ERRORS = (exceptions.AMQPError, TimeoutError)
+_POLL_SECONDS = 0.2
+_RESPONSE_TIMEOUT_SECONDS = 120
+# These two are defined by AMQP.
+_NOT_FOUND = 404
+_PERSISTENT_DELIVERY = 2
 
+# Without a handler, pika would print the errors that we report ourselves.
 logging.getLogger("pika").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """`returns` counts how often a quorum queue has had this message back unacknowledged."""
+    """A message that the broker has delivered, and that awaits our acknowledgement."""
 
     tag: int
     body: bytes
-    returns: int
+    # How often it has gone back to a quorum queue unacknowledged. Other queues do not count.
+    redeliveries: int
 
 
 class Channel:
-    """pika calls back on threads of its own, which also keep the connection alive while we wait."""
+    """Offers blocking calls over pika's callbacks.
+
+    pika calls back on threads of its own, which also keep the connection alive while we wait.
+    """
 
     def __init__(self, broker: Broker, channel: Any) -> None:
-        self._broker, self._channel = broker, channel
-        # None stands for the end of our subscription, and for a message that was not taken.
+        self._broker = broker
+        self._channel = channel
+        # None means that the broker has cancelled our subscription.
         self._deliveries: queue.SimpleQueue[Delivery | None] = queue.SimpleQueue()
+        # The broker's responses to what we publish. None means that no queue took a message.
         self._confirms: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._published, self._unconfirmed = 0, set[int]()
+        # Published messages are numbered from 1, as the broker's confirms number them.
+        self._published_count = 0
+        self._unconfirmed: set[int] = set()
         channel.confirm_delivery(lambda frame: self._confirms.put(frame.method))
         channel.add_on_return_callback(lambda *_: self._confirms.put(None))
         channel.add_on_cancel_callback(lambda *_: self._deliveries.put(None))
 
-    def subscribe(self, most_unacknowledged: int) -> None:
-        def deliver(_: Any, method: Any, properties: Any, body: bytes) -> None:
-            returns = (properties.headers or {}).get("x-delivery-count")
-            count = returns if method.redelivered and isinstance(returns, int) else 0
-            self._deliveries.put(Delivery(method.delivery_tag, body, count))
+    def subscribe(self, max_unacknowledged: int) -> None:
+        """Start to receive the queue's messages."""
 
-        self._channel.basic_qos(prefetch_count=most_unacknowledged)
-        self._channel.basic_consume(self._broker.queue, deliver)
+        def on_message(_channel: Any, method: Any, properties: Any, body: bytes) -> None:
+            count = (properties.headers or {}).get("x-delivery-count")
+            redeliveries = count if method.redelivered and isinstance(count, int) else 0
+            self._deliveries.put(Delivery(method.delivery_tag, body, redeliveries))
+
+        self._channel.basic_qos(prefetch_count=max_unacknowledged)
+        self._channel.basic_consume(self._broker.queue, on_message)
 
     def receive(self) -> Delivery | None:
-        """The next message, or None if none comes at once."""
+        """Return the next message, or None if none comes within a short wait."""
         try:
             if delivery := self._deliveries.get(timeout=_POLL_SECONDS):
                 return delivery
@@ -64,41 +82,46 @@ class Channel:
         raise UnavailableError(f"RabbitMQ has ended our subscription to {self._broker.queue}.")
 
     def publish(
-        self, exchange: str, key: str, body: bytes, headers: dict[str, str] | None = None
+        self, exchange: str, routing_key: str, body: bytes, headers: dict[str, str] | None = None
     ) -> None:
-        """The message outlives a restart of the broker, once `await_confirms` has returned."""
-        durable = pika.BasicProperties(
-            content_type="application/json", delivery_mode=2, headers=headers
+        """Send a message. It survives a restart of the broker once `await_confirms` returns."""
+        properties = pika.BasicProperties(
+            content_type="application/json", delivery_mode=_PERSISTENT_DELIVERY, headers=headers
         )
-        self._channel.basic_publish(exchange, key, body, durable, mandatory=True)
-        self._published += 1
-        self._unconfirmed.add(self._published)
+        self._channel.basic_publish(exchange, routing_key, body, properties, mandatory=True)
+        self._published_count += 1
+        self._unconfirmed.add(self._published_count)
 
     def await_confirms(self) -> None:
+        """Wait until the broker has taken every published message, or raise if it refuses one."""
         while self._unconfirmed:
             try:
-                answer = self._confirms.get(timeout=_POLL_SECONDS)
+                confirm = self._confirms.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                self._round_trip()
+                self._ping()
                 continue
-            if not isinstance(answer, pika.spec.Basic.Ack):
+            if not isinstance(confirm, pika.spec.Basic.Ack):
                 raise CormelError("RabbitMQ did not take a message: no queue has room for it.")
-            last = answer.delivery_tag
-            if answer.multiple:
-                self._unconfirmed = {number for number in self._unconfirmed if number > last}
-            self._unconfirmed.discard(last)
+            tag = confirm.delivery_tag
+            if confirm.multiple:
+                self._unconfirmed = {number for number in self._unconfirmed if number > tag}
+            self._unconfirmed.discard(tag)
 
     def acknowledge(self, tag: int, and_earlier: bool) -> None:
+        """Acknowledge a delivery, and wait until the broker has seen that."""
         self._channel.basic_ack(tag, multiple=and_earlier)
-        self._round_trip()
+        self._ping()
 
-    def _round_trip(self) -> None:
-        """Raises if the channel is lost. The broker answers after all that was sent before."""
-        self._channel.queue_declare(self._broker.queue, passive=True, timeout=_ANSWER_SECONDS)
+    def _ping(self) -> None:
+        """Raise if the channel is lost. The broker responds only after all that came before."""
+        self._channel.queue_declare(
+            self._broker.queue, passive=True, timeout=_RESPONSE_TIMEOUT_SECONDS
+        )
 
 
 @contextmanager
 def open_channel(broker: Broker) -> Iterator[Channel]:
+    """Connect for the length of the block. Unacknowledged messages then go back to their queue."""
     parameters = pika.ConnectionParameters(
         broker.host,
         broker.port,
@@ -109,55 +132,61 @@ def open_channel(broker: Broker) -> Iterator[Channel]:
     try:
         connection = pika.Connection(parameters)
     except (exceptions.AMQPError, AMQPConnectorException, OSError) as error:
-        raise _translated(broker, error) from None
+        raise _translate_error(broker, error) from None
     try:
-        yield Channel(broker, _declare(broker, connection))
-    except LOST as error:
-        raise _translated(broker, error) from None
+        yield Channel(broker, _declare_topology(broker, connection))
+    except CONNECTION_ERRORS as error:
+        raise _translate_error(broker, error) from None
     finally:
         connection.abort()
 
 
-def _declare(broker: Broker, connection: Any) -> Any:
-    """An exchange or a queue that a producer made, of whatever type, is used as it is."""
+def _declare_topology(broker: Broker, connection: Any) -> Any:
+    """Create the queues and the exchange, and return a channel of pika's.
 
-    def is_missing(look_up: Callable[[Any], object]) -> bool:
-        # The broker answers no by closing the channel, so the question gets one of its own.
-        try:
-            look_up(asking := connection.channel())
-        except exceptions.ChannelClosedByBroker as error:
-            if error.reply_code != _NOT_FOUND:
-                raise
-            return True
-        asking.close()
-        return False
-
+    One that a producer has already made is used as it is, whatever its type.
+    """
     channel = connection.channel()
-    for name in (broker.queue, broker.dead_letters):
-        if is_missing(methodcaller("queue_declare", name, passive=True)):
+    for name in (broker.queue, broker.dead_letter_queue):
+        if not _exists(connection, methodcaller("queue_declare", name, passive=True)):
             channel.queue_declare(name, durable=True)
-    if is_missing(methodcaller("exchange_declare", broker.exchange, passive=True)):
+    if not _exists(connection, methodcaller("exchange_declare", broker.exchange, passive=True)):
         channel.exchange_declare(broker.exchange, "direct", durable=True)
     channel.queue_bind(broker.queue, broker.exchange, broker.routing_key)
     return channel
 
 
-def _translated(broker: Broker, error: Exception) -> CormelError:
-    where, said = f"RabbitMQ at {broker.host}:{broker.port}", repr(error)
-    if "CERTIFICATE_VERIFY_FAILED" in said:
+def _exists(connection: Any, declare_passively: Callable[[Any], object]) -> bool:
+    # The broker says no by closing the channel, so the question gets a channel of its own.
+    try:
+        channel = connection.channel()
+        declare_passively(channel)
+    except exceptions.ChannelClosedByBroker as error:
+        if error.reply_code != _NOT_FOUND:
+            raise
+        return False
+    channel.close()
+    return True
+
+
+def _translate_error(broker: Broker, error: Exception) -> CormelError:
+    server = f"RabbitMQ at {broker.host}:{broker.port}"
+    # pika wraps its errors in several layers, so only the text shows the cause.
+    details = repr(error)
+    if "CERTIFICATE_VERIFY_FAILED" in details:
         return CormelError(
-            f"{where} has a certificate that is not trusted, or not for that name. If its "
+            f"{server} has a certificate that is not trusted, or not for that name. If its "
             "authority is your own, add ?cacertfile=FILE to RABBITMQ_URL."
         )
     if isinstance(error, exceptions.ChannelClosedByBroker):
-        is_final = "ACCESS_REFUSED" in said
-        return (CormelError if is_final else UnavailableError)(f"{where} says: {error.reply_text}")
-    if "ACCESS_REFUSED" in said:
+        error_class = CormelError if "ACCESS_REFUSED" in details else UnavailableError
+        return error_class(f"{server} says: {error.reply_text}")
+    if "ACCESS_REFUSED" in details:
         return CormelError(
-            f"{where} refused the login as {broker.user}. Set RABBITMQ_USER and RABBITMQ_PASSWORD."
+            f"{server} refused the login as {broker.user}. Set RABBITMQ_USER and RABBITMQ_PASSWORD."
         )
-    if "NOT_ALLOWED" in said:
+    if "NOT_ALLOWED" in details:
         return CormelError(
-            f"{where} has no virtual host {broker.virtual_host} that {broker.user} may use."
+            f"{server} has no virtual host {broker.virtual_host} that {broker.user} may use."
         )
-    return UnavailableError(f"{where} does not answer ({type(error).__name__}).")
+    return UnavailableError(f"{server} does not answer ({type(error).__name__}).")

@@ -1,19 +1,22 @@
-"""Serve a consumer's health and its Prometheus metrics, on loopback."""
+"""Serve a consumer's health at /health and its Prometheus metrics at /metrics, on loopback."""
 
 import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from cormel_import.errors import CormelError
-from cormel_import.sources.feeds.messages.consumer import Tally
+from cormel_import.sources.feeds.messages.consumer import ConsumerStatistics
 
-_COUNTERS = {
+# The help text of each counter, by its field in ConsumerStatistics.
+_COUNTER_HELP = {
     "applied": "Messages committed to Neo4j",
     "dead_lettered": "Messages sent to the dead-letter queue",
     "batches": "Batches settled",
@@ -21,31 +24,43 @@ _COUNTERS = {
 }
 
 
-@contextmanager
-def monitoring(tally: Tally, port: int) -> Iterator[None]:
-    class Handler(BaseHTTPRequestHandler):
-        def collect(self) -> Iterator[Any]:
-            for name, meaning in _COUNTERS.items():
-                yield CounterMetricFamily(f"cormel_messages_{name}", meaning, getattr(tally, name))
-            yield GaugeMetricFamily(
-                "cormel_messages_connected", "Both servers answer", tally.connected
-            )
+@dataclass(frozen=True)
+class _Collector:
+    """Presents the statistics in the form that the Prometheus client asks for."""
 
+    statistics: ConsumerStatistics
+
+    def collect(self) -> Iterator[Metric]:
+        for name, help_text in _COUNTER_HELP.items():
+            value = getattr(self.statistics, name)
+            yield CounterMetricFamily(f"cormel_messages_{name}", help_text, value)
+        connected = self.statistics.connected
+        yield GaugeMetricFamily("cormel_messages_connected", "Both servers answer", connected)
+
+
+@contextmanager
+def serve_metrics(statistics: ConsumerStatistics, port: int) -> Iterator[None]:
+    """Serve from a background thread for the length of the block."""
+
+    class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             if self.path == "/metrics":
-                status, kind, body = 200, CONTENT_TYPE_LATEST, generate_latest(self)
+                metrics = generate_latest(_Collector(statistics))
+                self._respond(HTTPStatus.OK, CONTENT_TYPE_LATEST, metrics)
             elif self.path == "/health":
-                status, kind = 200 if tally.connected else 503, "application/json"
-                body = json.dumps(vars(tally)).encode()
+                status = HTTPStatus.OK if statistics.connected else HTTPStatus.SERVICE_UNAVAILABLE
+                self._respond(status, "application/json", json.dumps(asdict(statistics)).encode())
             else:
-                status, kind, body = 404, "text/plain", b"Try /health or /metrics.\n"
+                self._respond(HTTPStatus.NOT_FOUND, "text/plain", b"Try /health or /metrics.\n")
+
+        def _respond(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
             self.send_response(status)
-            self.send_header("Content-Type", kind)
+            self.send_header("Content-Type", content_type)
             self.end_headers()
             self.wfile.write(body)
 
         def log_message(self, format: str, *arguments: Any) -> None:
-            """A scrape every few seconds is no news."""
+            """Log nothing, since a scrape comes every few seconds."""
 
     try:
         server = ThreadingHTTPServer(("127.0.0.1", port), Handler)

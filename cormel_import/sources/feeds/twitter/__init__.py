@@ -1,1 +1,1 @@
-"""Saved answers of the Twitter API: who follows whom, and who says what about whom."""
+"""Build a graph of accounts and tweets from saved responses of the Twitter API."""

@@ -6,11 +6,11 @@ import zipfile
 import pyoxigraph
 import pytest
 import requests
-from graphs import folder_bytes
+from graphs import csv_tables, folder_bytes
 from servers import virtuoso
 
 from cormel_import import CormelError, gkg_build_csv, gkg_load, gkg_rdf, query
-from cormel_import.sources.feeds.gkg import reader
+from cormel_import.sources.feeds.gkg import prescan, reader
 
 NAME = 'Zoë "Z" <O\\Neil>, Jr'
 COUNTS = """
@@ -66,6 +66,21 @@ def contents(db):
         "MATCH (a)-[r]->(b) RETURN labels(a), a, r, labels(b), b ORDER BY a.key, type(r), b.key"
     )
     return [tuple(found.values()) for found in query(cypher, db=db).rows]
+
+
+@pytest.mark.parametrize("ids_in_memory", [2, 1000])
+def test_the_first_valid_line_of_an_id_is_kept_however_few_ids_fit_in_memory(
+    tmp_path, monkeypatch, ids_in_memory
+):
+    monkeypatch.setattr(prescan, "IDS_IN_MEMORY", ids_in_memory)
+    first = [row(0, c2="no date"), *(row(n, c4="first") for n in range(1, 9)), row(3, c4="again")]
+    (tmp_path / "1.gkg.csv").write_text("".join(first))
+    (tmp_path / "2.gkg.csv").write_text("".join(row(n, c4="second") for n in range(12)))
+    result = gkg_build_csv(tmp_path, out=tmp_path / "out", rejects=tmp_path / "bad.txt")
+    assert (result.articles, result.repeats, result.rejected.count) == (12, 9, 1)
+    nodes, _ = csv_tables(tmp_path / "out")
+    sources = {int(values["key"].split("-")[1]): values["source"] for _, _, values in nodes}
+    assert sources == {n: "first" if 1 <= n <= 8 else "second" for n in range(12)}
 
 
 def test_a_bulk_load_and_an_append_give_the_same_graph(files, db, scratch):

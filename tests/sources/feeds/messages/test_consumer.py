@@ -23,7 +23,7 @@ from cormel_import import (
 )
 from cormel_import.sources.feeds.messages.broker import Broker
 from cormel_import.sources.feeds.messages.channel import open_channel
-from cormel_import.sources.feeds.messages.consumer import MOST_RETURNS
+from cormel_import.sources.feeds.messages.consumer import MAX_REDELIVERIES
 from cormel_import.sources.feeds.messages.synthetic import synthetic_message
 
 MESSAGES = 20_000
@@ -113,7 +113,7 @@ def test_after_a_kill_each_good_message_is_applied_and_each_bad_one_is_dead_lett
         "MATCH (n:TestPerson)-[:MEMBER_OF]->() RETURN collect(n.Number) AS n", db=scratch
     ).rows[0]["n"]
     assert sorted(numbers) == [n for n in range(MESSAGES) if n not in bad]
-    letters = take_all(broker, broker.dead_letters)
+    letters = take_all(broker, broker.dead_letter_queue)
     assert list(dict.fromkeys(body for _, body in letters)) == list(bad.values())
     assert "ConformedDimensions needs" in letters[0][0].headers["x-reason"]
     assert messages_purge(db=scratch).deleted == len(numbers) + MESSAGES // 20
@@ -153,11 +153,11 @@ def test_a_full_database_stops_the_consumer_and_no_number_of_restarts_loses_a_me
     monkeypatch.setenv("RABBITMQ_BATCH_SIZE", "4")
     declare_quorum_queue(broker, returns=20)
     send(broker, bodies := [synthetic_message(n) for n in range(4)])
-    for run in range(MOST_RETURNS + 1):
-        assert take_all(broker, broker.dead_letters) == [], run
+    for run in range(MAX_REDELIVERIES + 1):
+        assert take_all(broker, broker.dead_letter_queue) == [], run
         with pytest.raises(CormelError, match="Neo4j says"):
             messages_consume(db=full.db)
-    letters = take_all(broker, broker.dead_letters)
+    letters = take_all(broker, broker.dead_letter_queue)
     assert sorted(body for _, body in letters) == sorted(bodies)
     assert "through no fault of its own" in letters[0][0].headers["x-reason"]
     assert take_all(broker, broker.queue) == []

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cormel_import import messages_load, query
 from cormel_import.neo4j.bolt.sessions import connect
-from cormel_import.sources.feeds.messages.applying import Applier
+from cormel_import.sources.feeds.messages.applier import MessageApplier
 from cormel_import.sources.feeds.messages.parsing import BadMessageError, parse_message
 
 
@@ -26,7 +26,7 @@ def link(name, rel="KNOWS", forward=True, **fields):
 def apply(db, messages, size=5000):
     bodies = [json.dumps(message).encode() for message in messages]
     with connect(db, None) as session:
-        applier = Applier(session)
+        applier = MessageApplier(session)
         return [applier.apply(bodies[n : n + size]) for n in range(0, len(bodies), size)]
 
 
