@@ -263,6 +263,9 @@ def test_the_graph_loads_into_neo4j(store, db):
         ("REPORTS_TO", "b@a.org", "a@a.org", None),
         ("REPORTS_TO", "d@a.org", "b@a.org", None),
     }
+    add(store, export_of("2024-02-02T00:00:00Z"))
+    mail_load(store=store, db=db, append=True, since="2024-02-02")
+    assert query("MATCH ()-[r:EMAILED]->() RETURN max(r.weight) AS n", db=db).rows == [{"n": 3}]
 
 
 def test_the_csvs_hold_the_graph_and_a_manifest(store, tmp_path, cli):

@@ -196,6 +196,11 @@ def test_the_queries_of_the_manual_answer(tmp_path, db):
         query(cypher, db=db).rows for cypher in re.findall(r"```cypher\n(.*?)```", page, re.DOTALL)
     ]
     assert [[next(iter(row.values())) for row in rows] for rows in answers] == [["fan"], ["fan"]]
+    # The bulk load has recorded its retrieval times, so an undated page counts as older.
+    (older := tmp_path / "older.json").write_text(json.dumps(v2_user(BIG, "earlier", name="Fan")))
+    twitter_load(older, db=db, append=True)
+    fan = query("MATCH (n:Account {name: 'Fan'}) RETURN n.username AS username", db=db)
+    assert fan.rows == [{"username": "fan"}]
 
 
 def test_fields_that_say_post_for_tweet_are_read(tmp_path):
