@@ -23,7 +23,7 @@ import polars as pl
 
 from cormel_import import generate
 from cormel_import.choices import SyntheticCause
-from cormel_import.report.features import features_of
+from cormel_import.report.features import extract_features
 from cormel_import.report.statistics.search import search
 from cormel_import.sources.detect import detect_files
 from cormel_import.sources.trace_files import InputSettings
@@ -41,7 +41,7 @@ def judged(inputs, events=(), most_healthy=None):
     if most_healthy:
         kept = pl.col(FAILED) | ((~pl.col(FAILED)).cum_sum() <= most_healthy)
         traces = replace(traces, roots=traces.roots.filter(kept)).labelled()
-    return traces, features_of(traces)
+    return traces, extract_features(traces)
 
 
 def incident(cause, seed):
@@ -51,7 +51,7 @@ def incident(cause, seed):
 
 
 def names(finding, cause):
-    return finding.service == cause["service"] and cause["subject"] in finding.feature.words
+    return finding.service == cause["service"] and cause["subject"] in finding.feature.description
 
 
 def planted(options):
@@ -94,7 +94,7 @@ def faults(options):
                     "  missed:",
                     *case.values(),
                     "|",
-                    found[0].feature.words if found else "nothing",
+                    found[0].feature.description if found else "nothing",
                 )
         print(f"{folder.name}: first finding names the service in {right} of {len(cases)}")
         print(f"  and there is no finding in {silent}")
@@ -125,11 +125,11 @@ def nezha(options):
     for day, system in nezha_faults.DEVELOPMENT_DAYS.items():
         right = cases = silent = 0
         for fault, traces in nezha_faults.cases(clone, day):
-            found = find(traces, features_of(traces))
+            found = find(traces, extract_features(traces))
             cases, silent = cases + 1, silent + (not found)
             right += (is_right := bool(found) and found[0].service == fault.service)
             if not is_right:
-                print("  missed:", fault, "|", found[0].feature.words if found else "nothing")
+                print("  missed:", fault, "|", found[0].feature.description if found else "nothing")
         print(f"{system}, {day}: first finding names the service in {right} of {cases}")
         print(f"  and there is no finding in {silent}")
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.sources.detect import detect_files
-from cormel_import.sources.spans.assembly.structure import OUTLINE
+from cormel_import.sources.spans.assembly.structure import SPAN_HEADER
 from cormel_import.sources.spans.calls import call_table
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.sources.trace_files import InputSettings
@@ -65,7 +65,7 @@ def cases(clone, day):
             continue
         healthy = quiet.sort((start - fault.time).abs(), "traceId")["traceId"][:MOST_HEALTHY]
         spans = held.spans.filter(pl.col("traceId").is_in(pl.concat([failed, healthy]).implode()))
-        spans = spans.select(*OUTLINE).with_columns(failed=erred)
+        spans = spans.select(*SPAN_HEADER).with_columns(failed=erred)
         traces = call_table(TraceFrames.from_spans(spans, resources=held.resources))
         is_failed = pl.col("traceId").is_in(failed.implode())
         yield fault, replace(traces, roots=traces.roots.with_columns(is_failed.alias(FAILED)))

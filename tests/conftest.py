@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if fixtures & {"db", "_one_tree_database", *SHARED_SERVERS, *MODULE_SERVERS}:
             item.add_marker("server")
-        if "_quota_server" in fixtures:
+        if fixtures & {"_quota_server", "broker"}:
             item.add_marker("extended")
         if fixtures & SHARED_SERVERS:
             item.add_marker(pytest.mark.xdist_group("shared"))

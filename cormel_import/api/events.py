@@ -10,6 +10,7 @@ from cormel_import.results.events import ApplyStatusResult, EventSummary
 from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.events import sqlite
 from cormel_import.sources.events.accounting import EventReports, describe_events
+from cormel_import.sources.events.count_tables import count_tables, fum_table, write_spreadsheet_csv
 from cormel_import.sources.events.event_table import HAS_KEY, drop_repeats
 from cormel_import.sources.events.stored_events import (
     load_stored_events,
@@ -17,7 +18,6 @@ from cormel_import.sources.events.stored_events import (
     save_stored_events,
 )
 from cormel_import.sources.events.summary import write_summary
-from cormel_import.sources.events.tables import fum_table, summaries, write_csv
 
 
 @command
@@ -28,7 +28,7 @@ def summarise_events(options: SummariseEvents) -> EventSummary:
     """
     inputs, all_events = read_event_inputs(options.events, options.progress)
     events = drop_repeats(all_events)
-    tables = summaries(events)
+    tables = count_tables(events)
     files = []
     added_to_sqlite = 0
     if options.out is not None:
@@ -37,7 +37,7 @@ def summarise_events(options: SummariseEvents) -> EventSummary:
             sqlite.FORMAT.check(database)
             write_summary(events, output.draft / "fum.avro")
             for name, rows in {"fum": fum_table(events), **tables}.items():
-                write_csv(rows, output.draft / f"{name}.csv")
+                write_spreadsheet_csv(rows, output.draft / f"{name}.csv")
             files = [*output.publish(), database]
             added_to_sqlite = sqlite.add_events(events, database)
     without_key = events.filter(~HAS_KEY)

@@ -98,8 +98,8 @@ def _tree_file_sizes(options: Generate) -> list[int]:
 
 
 def _generate_traces(options: Generate) -> GenerateResult:
-    if options.preset or options.cause not in synthetic_spans.CAUSES:
-        causes = ", ".join(synthetic_spans.CAUSES)
+    if options.preset or options.cause not in synthetic_spans.FAULTS:
+        causes = ", ".join(synthetic_spans.FAULTS)
         raise CormelError(f"--format otlp takes no --preset, and a --cause among {causes}.")
     files = options.files or DEFAULT_FILES
     traces = options.trees or DEFAULT_TREES
@@ -116,7 +116,7 @@ def _generate_traces(options: Generate) -> GenerateResult:
         ]
         workers.map("generate", synthetic_spans.write_file, plans)
         total_bytes = sum(path.stat().st_size for path in output.publish())
-    service, subject, description = synthetic_spans.CAUSES[options.cause]
+    service, subject, description = synthetic_spans.FAULTS[options.cause]
     cause = PlantedCause(
         kind=options.cause, service=service, subject=subject, description=description
     )

@@ -15,7 +15,12 @@ from cormel_import.options.traces import IncidentReport
 from cormel_import.results.diagnostics import DamagedFile
 from cormel_import.results.events import EventTableRow
 from cormel_import.results.report import ReportResult
-from cormel_import.sources.events.tables import SUMMARISED, TITLES, summaries, write_csv
+from cormel_import.sources.events.count_tables import (
+    COUNT_TABLE_TITLES,
+    COUNTED_FIELDS,
+    count_tables,
+    write_spreadsheet_csv,
+)
 from cormel_import.tracing.calls import COMPLETE
 from cormel_import.tracing.failure_rules import EVENTS, FailureRule
 
@@ -44,14 +49,14 @@ def incident_report(options: IncidentReport) -> ReportResult:
         if options.centrality:
             scores = outputs.enter_context(output_file(Path(options.centrality), "--centrality"))
         with open_store(options, ignores_events) as store:
-            incident = prepare_incident(store, rule, options.seed, SUMMARISED)
+            incident = prepare_incident(store, rule, options.seed, COUNTED_FIELDS)
             analysis = analyse(incident, options.seed, options.progress)
             result = _result(analysis, options)
         with options.progress.stage("write the page"):
             html = render_page(result, analysis, _page_context(incident, options))
             page.write_text(html, encoding="utf-8")
             if scores:
-                write_csv(call_centrality(incident.calls), scores)
+                write_spreadsheet_csv(call_centrality(incident.calls), scores)
     return result
 
 
@@ -114,9 +119,11 @@ def _event_tables(incident: "Incident") -> dict[str, list[EventTableRow]]:
     if events is None:
         return {}
     tables = {}
-    for name, table in summaries(incident.masker.redact_table(events.select(SUMMARISED))).items():
+    for name, table in count_tables(
+        incident.masker.redact_table(events.select(COUNTED_FIELDS))
+    ).items():
         # Every table counts by type and status. It is kept if it has no more, or has values there.
         further = table.drop("Type", "TransactionStatus", "Count", strict=False)
         if not further.width or any(value for row in further.rows() for value in row):
-            tables[TITLES[name]] = table.to_dicts()
+            tables[COUNT_TABLE_TITLES[name]] = table.to_dicts()
     return tables

@@ -8,7 +8,7 @@ from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_iso
 from cormel_import.progress import Progress
 from cormel_import.report.conclusion import most_common_error_origins, write_conclusion
-from cormel_import.report.features import features_of
+from cormel_import.report.features import extract_features
 from cormel_import.report.features.model import MIN_TRACES, Feature
 from cormel_import.report.features.values import uncompared_attributes
 from cormel_import.report.findings import build_findings
@@ -50,7 +50,7 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     """Search the sample for findings, and count each of them in the whole input."""
     table = incident.calls.labelled()
     with progress.stage("compare"):
-        features = exclude_gaps(features_of(table), incident.gaps, table)
+        features = exclude_gaps(extract_features(table), incident.gaps, table)
         results = search(table, features, seed, incident.rule.kind)
         latency = latency_tables(table)
         centrality = service_centrality(table)

@@ -24,7 +24,7 @@ def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> 
     errors += [feature for feature in features if feature.kind == "error"]
 
     def count_uncovered(feature: Feature) -> int:
-        return len(uncovered.intersection(feature.trees))
+        return len(uncovered.intersection(feature.trace_keys))
 
     origins: list[Feature] = []
     while errors and len(origins) < _MAX_ERROR_ORIGINS:
@@ -32,7 +32,7 @@ def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> 
         if count_uncovered(best) < MIN_TRACES:
             break
         origins.append(best)
-        uncovered.difference_update(best.trees)
+        uncovered.difference_update(best.trace_keys)
     return origins
 
 
@@ -55,7 +55,7 @@ def write_conclusion(
     if not unexplained:
         return f"That covers all {failures}."
 
-    covered_keys = [int(key) for result in results for key in result.feature.trees]
+    covered_keys = [int(key) for result in results for key in result.feature.trace_keys]
     gap_keys = [int(key) for gap in gaps for key in gap.trace_keys]
     sampled_unexplained = sample.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered_keys))
     searched = len(sampled_unexplained)
@@ -78,5 +78,5 @@ def write_conclusion(
     for origin in error_origins:
         count = counts.count(is_failed, counts.matches(origin.condition))
         subject = "All" if count == failed else f"{count:,} of the"
-        sentences.append(f"{subject} {failures} {origin.words}.")
+        sentences.append(f"{subject} {failures} {origin.description}.")
     return " ".join(sentences)

@@ -36,7 +36,7 @@ def choose_examples(table: CallTable, feature: Feature) -> list[int]:
     the failed trace is returned.
     """
     condition = feature.condition
-    has_feature = pl.col(TRACE_KEY).is_in(pl.Series(feature.trees).implode())
+    has_feature = pl.col(TRACE_KEY).is_in(pl.Series(feature.trace_keys).implode())
     shape_frequency = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
     failed_traces = table.traces.filter(pl.col(FAILED), has_feature)
     failed_key = int(failed_traces.sort(-shape_frequency, TRACE_KEY)[TRACE_KEY][0])

@@ -109,7 +109,7 @@ def _comparison_sentence(counts: InputCounts, feature: Feature, noun: str) -> st
     """Say how many failed traces have the feature, against how many others."""
     failed_with, failed, others_with, others = _count_in_scope(counts, feature)
     comparison = (
-        f"{failed_with:,} of {failed:,} failed {noun}s {feature.words}, "
+        f"{failed_with:,} of {failed:,} failed {noun}s {feature.description}, "
         f"against {others_with:,} of {others:,} others."
     )
     scope = _scope_description(feature)
@@ -131,7 +131,7 @@ def _qualifying_sentences(counts: InputCounts, result: SearchResult, noun: str) 
         in_group = counts.count(is_covered, counts.matches(group.condition))
         if in_group >= _DOMINANT_GROUP_SHARE * covered:
             subject = "All" if in_group == covered else f"{in_group:,} of the"
-            yield f"{subject} {covered:,} {group.words}."
+            yield f"{subject} {covered:,} {group.description}."
 
 
 def _detail_sentences(counts: InputCounts, result: SearchResult, noun: str) -> Iterator[str]:
@@ -151,7 +151,7 @@ def _detail_sentences(counts: InputCounts, result: SearchResult, noun: str) -> I
 
     if origin := result.error_origin:
         with_error = counts.count(has_feature, counts.matches(origin.condition))
-        yield f"Of them, {with_error:,} {origin.words}."
+        yield f"Of them, {with_error:,} {origin.description}."
 
 
 def _affected_value_groups(
@@ -169,7 +169,7 @@ def _affected_value_groups(
         others_affected = counts.count(has_feature, ~in_group)
         others = counts.count(reaches_call, ~in_group)
         description = (
-            f"{_format_fraction(affected, group_size, noun)} {connective} {group.words}, "
+            f"{_format_fraction(affected, group_size, noun)} {connective} {group.description}, "
             f"against {format_percent(others_affected / max(others, 1))} of the rest"
         )
         yield AffectedGroup(description=description, trees=affected, of=group_size)

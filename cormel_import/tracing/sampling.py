@@ -10,14 +10,18 @@ from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH
 _FAILED_SHARE = 0.25
 
 
-def random_sample(summaries: pl.DataFrame, size: int, seed: int) -> pl.DataFrame:
-    """Return `size` traces, or all if there are no more. Each is as likely as any other."""
+def random_sample(
+    summaries: pl.DataFrame, size: int, seed: int, order: str = KEY_HASH
+) -> pl.DataFrame:
+    """Return `size` traces, or all if there are no more. Each is as likely as any other.
+
+    Traces are drawn by their rank in the column `order`, so the order of the rows does not matter.
+    """
     if size >= len(summaries):
         return summaries
-    # Sample by key hash, so that the order of the input does not matter.
     ranks = np.random.default_rng(seed).choice(len(summaries), size, replace=False)
-    hashes = pl.Series(np.sort(summaries[KEY_HASH].to_numpy())[ranks])
-    return summaries.filter(pl.col(KEY_HASH).is_in(hashes.implode()))
+    drawn = pl.Series(np.sort(summaries[order].to_numpy())[ranks])
+    return summaries.filter(pl.col(order).is_in(drawn.implode()))
 
 
 def stratified_sample(

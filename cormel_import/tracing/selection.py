@@ -8,7 +8,7 @@ from cormel_import.errors import CormelError
 from cormel_import.tracing.filters import TraceFilter
 from cormel_import.tracing.sampling import random_sample
 from cormel_import.tracing.store import TraceStore
-from cormel_import.tracing.summaries import KEYS_ONLY
+from cormel_import.tracing.summaries import INPUT_POSITION, KEY_HASH, KEYS_ONLY
 
 StoreT = TypeVar("StoreT", bound=TraceStore)
 
@@ -41,7 +41,8 @@ def select_traces(store: StoreT, selection: Selection) -> StoreT:
     else:
         return selected
     if selection.sample_size:
-        summaries = random_sample(summaries, selection.sample_size, selection.seed)
+        order = INPUT_POSITION if INPUT_POSITION in summaries else KEY_HASH
+        summaries = random_sample(summaries, selection.sample_size, selection.seed, order)
     return selected.subset(summaries)
 
 

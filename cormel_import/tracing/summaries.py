@@ -28,6 +28,9 @@ from cormel_import.tracing.predicates import Predicate
 # A 64-bit number that identifies a trace, whatever the order of the input.
 KEY_HASH = ":key hash"
 CALL_COUNT = ":calls"
+# A store adds this column if the database that is loaded from it numbers traces in input order, and
+# uses those numbers as their KEY_HASH. Both then draw the same random sample.
+INPUT_POSITION = ":input position"
 # The root's service and operation say what kind of request a trace is.
 REQUEST_KIND = (SERVICE, OPERATION)
 

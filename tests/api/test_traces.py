@@ -14,7 +14,7 @@ from trace_graphs import csv_lines, database_lines, reference
 
 import cormel_import
 from cormel_import import CormelError
-from cormel_import.report.features import features_of
+from cormel_import.report.features import extract_features
 from cormel_import.sources.detect import detect_files
 from cormel_import.sources.spans import synthetic
 from cormel_import.sources.spans.calls import peer_fields
@@ -58,13 +58,13 @@ def test_traces_appended_in_parts_give_the_graph_of_one_load(tmp_path, scratch, 
 def test_an_append_that_is_cut_short_can_be_repeated(tmp_path, scratch, monkeypatch):
     path, done = write(tmp_path / "in", spans := random_spans(4)), []
 
-    def interrupt_the_third(*arguments, count=appending._count_calls):
+    def interrupt_the_third(*arguments, count=appending._update_call_counts):
         count(*arguments)
         done.append(1)
         if len(done) == 3:
             raise CormelError("The server went away.")
 
-    monkeypatch.setattr(appending, "_count_calls", interrupt_the_third)
+    monkeypatch.setattr(appending, "_update_call_counts", interrupt_the_third)
     with pytest.raises(CormelError, match="Run again"):
         cormel_import.append(path, db=scratch, batch_size=2)
     assert cormel_import.append(path, db=scratch).already_there > 0
@@ -125,11 +125,11 @@ def test_files_and_a_database_give_the_same_export_and_picture(tmp_path, scratch
     assert (tmp_path / "files.svg").read_text() == (tmp_path / "db.svg").read_text()
 
 
-@pytest.mark.parametrize("cause", synthetic.CAUSES)
+@pytest.mark.parametrize("cause", synthetic.FAULTS)
 def test_the_report_finds_the_planted_cause_in_traces_own_words(tmp_path, cli, cause):
     said = cli("generate", "in", "--format", "otlp", "--trees", 600, "--cause", cause).stdout
     result = cormel_import.incident_report(tmp_path / "in", out=tmp_path / "page.html")
-    service, subject, _ = synthetic.CAUSES[cause]
+    service, subject, _ = synthetic.FAULTS[cause]
     first = result.findings[0]
     assert first.service == service and subject in first.description
     for command in (["build-csv"], ["inspect"], ["draw", "--sample", 3, "--out", "a.svg"]):
@@ -148,17 +148,19 @@ def test_a_silent_service_is_named_and_each_feature_has_its_traces_in_cypher_and
     assert "wrote no span" in result.findings[0].description
     with detect_files(InputSettings(path)).open_store() as store:
         batch = store.read(Detail(attributes=True))
-        features = features_of(traces := batch.call_table())
+        features = extract_features(traces := batch.call_table())
         conditions = [replace(own.condition, peers=traces.peers) for own in features]
         outline = store.summaries(SummaryRequest(conditions))
     cormel_import.append(path, db=scratch)
     for number, feature in enumerate(features):
-        ids = sorted(traces.subset(feature.trees).traces["traceId"])
+        ids = sorted(traces.subset(feature.trace_keys).traces["traceId"])
         cypher = finding_query(conditions[number], peer_fields(batch.frames), "failed")
         assert (
             sorted(row["traceId"] for row in cormel_import.query(cypher, db=scratch).rows) == ids
-        ), feature.words
-        assert sorted(outline.filter(predicate_column(number))[TRACE_NAME]) == ids, feature.words
+        ), feature.description
+        assert sorted(outline.filter(predicate_column(number))[TRACE_NAME]) == ids, (
+            feature.description
+        )
         if feature.kind == "missing call":
             assert all(int(id, 16) % 3 for id in ids)
     kinds = {"slow", "fast", "last call", "missing call", "link error", "value"}

@@ -17,7 +17,7 @@ from cormel_import.drawing.layout.forest import NAMED_NODE_WIDTH, lay_out
 from cormel_import.drawing.layout.tree_layouts import LAYOUTS, MIN_DISTANCE
 from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
-from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.resolver.in_memory import build_graph_in_memory
 from cormel_import.sources.cormel.styles import FAILED_T, node_styles, styled_trees
 from cormel_import.tracing.styles import PALETTES
 
@@ -50,7 +50,7 @@ def test_fans_cycles_and_shared_segments_are_packed_without_overlap(tmp_path, la
     loop = t("0", t("9", t("0", t("0"))), hops=[h()], ASegment={"ActionCode": "R"})
     fan = t("1", *(t(f"1-{n}", hops=[h(str(n))]) for n in range(70)))
     trees = [u("fan", 1, fan), u("bare"), chain("chain", 30), *(u("s", n, loop) for n in range(9))]
-    graph = whole_graph(
+    graph = build_graph_in_memory(
         read_inputs(write_trees(tmp_path / "t.avro", trees)), segment_labels(skip_ae=False)
     )
     nodes = lay_out(styled_trees(graph), layout).nodes

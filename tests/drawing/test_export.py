@@ -61,6 +61,7 @@ def test_networkx_gets_every_node_edge_and_typed_property(folder, tmp_path, name
 
 
 @pytest.mark.skipif(not shutil.which("javac"), reason="needs a JDK, to run Gephi's importer")
+@pytest.mark.extended
 @pytest.mark.server
 def test_gephi_gets_positions_colours_text_and_a_shared_edge_of_weight_one(folder, tmp_path):
     if not (home := cache_folder() / "gephi-0.10.1").exists():

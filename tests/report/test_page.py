@@ -12,7 +12,7 @@ from spans import write
 
 from cormel_import import incident_report
 
-pytestmark = pytest.mark.server
+pytestmark = [pytest.mark.server, pytest.mark.extended]
 
 # Each text that is outside the page, outside its cell, or too small to read.
 FAULTS = """() => {

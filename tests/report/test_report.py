@@ -16,7 +16,7 @@ from trees import event, h, read_avro, t, u, write_summary, write_trees
 
 from cormel_import import Progress, append, generate, incident_report, query
 from cormel_import.engine.workers import Workers
-from cormel_import.report.features import features_of
+from cormel_import.report.features import extract_features
 from cormel_import.report.statistics.centrality import (
     service_centrality,
     service_links,
@@ -26,7 +26,7 @@ from cormel_import.sources.cormel.calls import call_table
 from cormel_import.sources.cormel.database.cypher import finding_query
 from cormel_import.sources.cormel.inputs import read_inputs
 from cormel_import.sources.cormel.model import segment_labels
-from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.resolver.in_memory import build_graph_in_memory
 from cormel_import.sources.cormel.summaries import summarise_trees
 from cormel_import.tracing.calls import WEIGHT
 from cormel_import.tracing.summaries import SummaryRequest, predicate_column
@@ -132,7 +132,9 @@ def test_a_trees_scores_are_those_of_networkx(choices):
 
 
 def test_the_services_scores_are_those_of_networkx(incident):
-    traces = call_table(whole_graph(read_inputs(incident), segment_labels(skip_ae=True))).labelled()
+    traces = call_table(
+        build_graph_in_memory(read_inputs(incident), segment_labels(skip_ae=True))
+    ).labelled()
     traces = replace(traces, roots=traces.roots.with_columns(pl.lit(1.0).alias(WEIGHT)))
     graph = nx.DiGraph()
     calls = service_links(traces).filter(pl.col("failed") > 0)
@@ -224,20 +226,22 @@ def test_centrality_is_written_for_each_transaction(tmp_path):
 
 def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tmp_path, scratch):
     append(write_incident(tmp_path, awkward_tree), db=scratch)
-    traces = call_table(whole_graph(read_inputs(tmp_path), segment_labels(skip_ae=True))).labelled()
-    features, by_kind = features_of(traces), defaultdict(list)
+    traces = call_table(
+        build_graph_in_memory(read_inputs(tmp_path), segment_labels(skip_ae=True))
+    ).labelled()
+    features, by_kind = extract_features(traces), defaultdict(list)
     request = SummaryRequest([feature.condition for feature in features])
     outline = summarise_trees(read_inputs(tmp_path), request, Workers(Progress())).summaries
     for number, feature in enumerate(features):
         by_kind[feature.kind].append(feature)
         assert (outline[predicate_column(number)].arg_true() + 1).to_list() == list(
-            feature.trees
-        ), feature.words
+            feature.trace_keys
+        ), feature.description
     assert len(by_kind) >= 11
     for feature in (f for same in by_kind.values() for f in same[:: len(same) // 4 + 1]):
         rows = query(finding_query(feature.condition, True), db=scratch).rows
-        assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == list(feature.trees), (
-            feature.words
+        assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == list(feature.trace_keys), (
+            feature.description
         )
 
 

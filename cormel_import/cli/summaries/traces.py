@@ -87,11 +87,11 @@ def apply_status(result: event_results.ApplyStatusResult) -> Lines:
 
 def events(result: event_results.EventSummary) -> Lines:
     """Show the tables of counts, and say which files were written."""
-    from cormel_import.sources.events.tables import TITLES
+    from cormel_import.sources.events.count_tables import COUNT_TABLE_TITLES
 
     for name, rows in result.tables.items():
         if rows:
-            yield TITLES[name]
+            yield COUNT_TABLE_TITLES[name]
             yield from table(list(rows[0]), (list(row.values()) for row in rows))
             yield ""
     yield plural(result.events, "event") + repeats_clause(result.repeats)

@@ -18,7 +18,7 @@ from cormel_import.formats.tabular.chunks import Chunk, ReadOptions
 from cormel_import.formats.tabular.json.reader import first_field_names
 
 # The endings of the files in a folder that are taken for tables.
-TABLE_ENDINGS = (
+TABLE_EXTENSIONS = (
     *EXTENSIONS[FileFormat.TEXT],
     *EXTENSIONS[FileFormat.JSON],
     *EXTENSIONS[FileFormat.PARQUET],

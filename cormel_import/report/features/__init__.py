@@ -8,7 +8,7 @@ from cormel_import.report.features.model import Feature, ServiceCalls
 from cormel_import.tracing.calls import CallTable
 
 
-def features_of(table: CallTable) -> list[Feature]:
+def extract_features(table: CallTable) -> list[Feature]:
     """Return every feature that enough of the traces have."""
     all_calls = ServiceCalls.from_table(table)
     # A call that was not recorded must not look like a call that was not made, so the features

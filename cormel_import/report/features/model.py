@@ -47,10 +47,10 @@ class Feature:
     kind: str
     service: str | None
     # It completes "12 of 40 failed traces ...".
-    words: str
+    description: str
     # It selects the same traces from any store.
     condition: Condition
-    trees: TraceKeys
+    trace_keys: TraceKeys
     # None means all traces.
     scope: Scope | None = None
     # The mean depth of the calls that it is about.

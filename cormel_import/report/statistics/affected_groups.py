@@ -72,7 +72,7 @@ def _candidate_values(features: list[Feature], finding: Condition) -> list[Featu
         if len(values) == 1:
             candidates += values
             continue
-        trace_keys = np.unique(np.concatenate([value.trees for value in values]))
+        trace_keys = np.unique(np.concatenate([value.trace_keys for value in values]))
         # Scopes are told apart by their descriptions. This one is never shown.
         scope = Scope(repr(service_and_attribute), trace_keys)
         candidates += [replace(value, scope=scope) for value in values]

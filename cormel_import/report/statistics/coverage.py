@@ -33,9 +33,9 @@ def exclude_gaps(features: list[Feature], gaps: Sequence[Gap], table: CallTable)
                 scope, trace_keys=remaining, excluded_gaps=positions
             )
         narrowed_scope = narrowed_scopes[scope, positions]
-        trace_keys = np.intersect1d(feature.trees, narrowed_scope.trace_keys)
+        trace_keys = np.intersect1d(feature.trace_keys, narrowed_scope.trace_keys)
         if len(trace_keys) >= MIN_TRACES:
-            kept.append(replace(feature, trees=trace_keys, scope=narrowed_scope))
+            kept.append(replace(feature, trace_keys=trace_keys, scope=narrowed_scope))
     return kept
 
 

@@ -39,11 +39,11 @@ class FeatureMatrix:
         scope_rows = []
         for feature in features:
             scope = feature.scope or all_traces
-            if len(feature.trees) < len(scope.trace_keys):
+            if len(feature.trace_keys) < len(scope.trace_keys):
                 informative.append(feature)
                 scope_rows.append(row_by_scope.setdefault(scope, len(row_by_scope)))
         membership = Membership(
-            features=_sparse_matrix([feature.trees for feature in informative], trace_keys),
+            features=_sparse_matrix([feature.trace_keys for feature in informative], trace_keys),
             scopes=_sparse_matrix([scope.trace_keys for scope in row_by_scope], trace_keys),
             scope_rows=np.array(scope_rows, np.int64),
         )
@@ -65,7 +65,7 @@ class FeatureMatrix:
 
     def feature_mask(self, row: int) -> BoolArray:
         """Return the mask of the traces that have the feature in this row."""
-        return np.isin(self.trace_keys, self.features[row].trees)
+        return np.isin(self.trace_keys, self.features[row].trace_keys)
 
     def count_within(self, mask: BoolArray) -> FloatArray:
         """Count, for each feature, the traces in the mask that have it."""

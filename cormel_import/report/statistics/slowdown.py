@@ -78,7 +78,7 @@ class Slowdowns:
     def _compared_traces(self, feature: Feature) -> tuple[TraceKeys, TraceKeys]:
         """Return the failed traces that have the feature, and all healthy ones in its scope."""
         scope = feature.scope.trace_keys if feature.scope else np.arange(len(self._is_failed))
-        failed = feature.trees[self._is_failed[feature.trees] == 1]
+        failed = feature.trace_keys[self._is_failed[feature.trace_keys] == 1]
         healthy = scope[self._is_failed[scope] == 0]
         return failed, healthy
 

@@ -24,7 +24,7 @@ from cormel_import.sources.cormel.batch import TERMS, TreeBatch
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import U, segment_labels
 from cormel_import.sources.cormel.redaction import BOOKING_FIELD
-from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.resolver.in_memory import build_graph_in_memory
 from cormel_import.sources.cormel.resolver.size_estimate import estimate_size
 from cormel_import.sources.cormel.styles import without_messages
 from cormel_import.sources.cormel.summaries import key_hashes, summarise_trees
@@ -141,7 +141,9 @@ class TreeFileStore:
     def read(self, detail: Detail) -> TreeBatch:
         """Build the trees' graph, with the statuses that the events give."""
         with self.workers.progress.stage("build the graph"):
-            graph = whole_graph(self.inputs, segment_labels(skip_ae=not detail.ae_segments))
+            graph = build_graph_in_memory(
+                self.inputs, segment_labels(skip_ae=not detail.ae_segments)
+            )
         return TreeBatch(graph if detail.messages else without_messages(graph))
 
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:

@@ -47,6 +47,7 @@ from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
 from cormel_import.tracing.summaries import (
     CALL_COUNT,
+    INPUT_POSITION,
     KEY_HASH,
     SummaryRequest,
     as_summaries,
@@ -71,7 +72,7 @@ def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Worker
     if not parts:
         no_answers = [pl.Series()] * len(request.predicates)
         parts = [as_summaries(pl.DataFrame(schema={KEY_HASH: pl.UInt64}), no_answers)]
-    summaries = merge_duplicates(pl.concat(parts))
+    summaries = merge_duplicates(pl.concat(parts).with_columns(pl.row_index(INPUT_POSITION)))
     events = inputs.events
     if events is not None and EVENT_STATUS in request.columns:
         named = compute_statuses(events).trees

@@ -20,6 +20,7 @@ import polars as pl
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import check_output_file, output_file, output_folder
 from cormel_import.results.events import EventAccount
+from cormel_import.sources.events.count_tables import write_spreadsheet_csv
 from cormel_import.sources.events.event_table import (
     HAS_KEY,
     NAMES_TREE,
@@ -28,7 +29,6 @@ from cormel_import.sources.events.event_table import (
     drop_repeats,
 )
 from cormel_import.sources.events.status import EventMatches
-from cormel_import.sources.events.tables import write_csv
 
 OUTCOMES = ("labelled", "tree_only", "session_only", "unmatched")
 MAX_DESCRIBED_EVENTS = 20
@@ -81,7 +81,9 @@ def account_for_events(
             output.publish()
     if reports.unmatched:
         with output_file(reports.unmatched, "--unmatched") as path:
-            write_csv(outcomes.filter(Outcome="unmatched").select(_UNMATCHED_COLUMNS), path)
+            write_spreadsheet_csv(
+                outcomes.filter(Outcome="unmatched").select(_UNMATCHED_COLUMNS), path
+            )
     without_key = outcomes.filter(~HAS_KEY)
     return EventAccount(
         total=len(outcomes),

@@ -17,10 +17,10 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.text.delimited import check_utf8, read_table, simplify_name
 from cormel_import.formats.text.formula_escaping import unescape_formula
+from cormel_import.sources.events.count_tables import MESSAGE_SEPARATOR
 from cormel_import.sources.events.documents import normalise_status, parse_hit
 from cormel_import.sources.events.event_table import EVENT_FIELDS, build_event_table
 from cormel_import.sources.events.summary import parse_summary_record
-from cormel_import.sources.events.tables import MESSAGE_SEPARATOR
 
 _EXPECTED_COLUMNS = "Prefix and TransactionStatus, or DcxId, TrxNb and Status"
 _MESSAGE_PATHS = {

@@ -14,8 +14,8 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.sqlite_files import SqliteFormat, transaction
+from cormel_import.sources.events.count_tables import fum_table
 from cormel_import.sources.events.event_table import EVENT_FIELDS
-from cormel_import.sources.events.tables import fum_table
 
 _CONTENT_COLUMNS = (
     "Type",

@@ -23,7 +23,7 @@ from cormel_import.sources.spans.assembly.span_frames import (
     read_headers,
     read_properties,
 )
-from cormel_import.sources.spans.assembly.structure import OUTLINE, START_NS
+from cormel_import.sources.spans.assembly.structure import SPAN_HEADER, START_NS
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
 from cormel_import.sources.spans.otlp_writer import write_traces
 from cormel_import.sources.spans.summaries import summarise_portions
@@ -161,7 +161,7 @@ def _read_frames(
     """Return a portion's spans and its span events, with as much detail as is wanted."""
     assembled = assemble(read_portion(spills, portion))
     properties = read_properties(assembled)
-    spans = assembled.spans.select(*OUTLINE)
+    spans = assembled.spans.select(*SPAN_HEADER)
     if detail.attributes:
         spans = spans.hstack([c for c in properties.spans if c.name not in assembled.spans])
     events = properties.events if detail.messages else properties.events.clear()

@@ -23,8 +23,8 @@ from cormel_import.sources.spans.assembly.span_frames import (
     read_properties,
 )
 from cormel_import.sources.spans.assembly.structure import (
-    OUTLINE,
     RESOURCE_DIGEST,
+    SPAN_HEADER,
     TRACE_ROW,
     aggregate_traces,
 )
@@ -131,7 +131,9 @@ def _partial_call_table(
         for column in properties.spans
         if column.name.startswith("%") and name_of(column.name).lower() in fields
     ]
-    frames = TraceFrames.from_spans(spans.select(*OUTLINE).hstack(attributes), resources=resources)
+    frames = TraceFrames.from_spans(
+        spans.select(*SPAN_HEADER).hstack(attributes), resources=resources
+    )
     peers = {peer: name for condition in conditions for peer, name in condition.peers.items()}
     return call_table(frames, peers)
 

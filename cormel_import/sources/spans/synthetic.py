@@ -25,7 +25,7 @@ class Fault(NamedTuple):
     description: str
 
 
-CAUSES = {
+FAULTS = {
     "link": Fault("stock", "checkout", "calls from checkout to stock fail"),
     "slow": Fault("pricing", "pricing", "pricing is slow, and its callers give up"),
     "host": Fault("catalogue", "catalogue-2", "the pod catalogue-2 fails"),
@@ -189,7 +189,7 @@ class _Shop:
             return (caller, pod.service) == ("checkout", "stock")
         if self._active_cause == "slow":
             return pod.service == "pricing"
-        return self._active_cause == "host" and pod.name == CAUSES["host"].subject
+        return self._active_cause == "host" and pod.name == FAULTS["host"].subject
 
     def _record(self, pod: _Pod, span: _Span) -> None:
         fields = {

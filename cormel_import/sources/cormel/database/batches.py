@@ -31,7 +31,7 @@ from cormel_import.sources.cormel.avro.segments import read_tree_keys
 from cormel_import.sources.cormel.database.appender import add_graph
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file_name
-from cormel_import.sources.cormel.resolver.in_memory import whole_graph
+from cormel_import.sources.cormel.resolver.in_memory import build_graph_in_memory
 from cormel_import.sources.cormel.resolver.scan import scan_inputs
 
 
@@ -77,7 +77,7 @@ def append_trees(
     def build_graph(trees: Sequence[EncodedTree]) -> GraphPart:
         with TemporaryDirectory(dir=scratch) as folder:
             copy = _write_trees(trees, Path(folder, "batch"))
-            return whole_graph(TreeInputs(trees=[copy]), labels)
+            return build_graph_in_memory(TreeInputs(trees=[copy]), labels)
 
     def try_append(
         batch: Sequence[EncodedTree], batch_graph: GraphPart, trees: Sequence[EncodedTree]

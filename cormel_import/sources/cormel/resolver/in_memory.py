@@ -8,7 +8,7 @@ from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.resolver.pipeline import build_graph
 
 
-def whole_graph(inputs: TreeInputs, labels: tuple[str, ...]) -> GraphPart:
+def build_graph_in_memory(inputs: TreeInputs, labels: tuple[str, ...]) -> GraphPart:
     """Run the resolver in this process, and return one table for each label and each type."""
     with working_folder() as scratch:
         built = build_graph(inputs, labels, Workers(Progress()), scratch, lambda _, part: part)

@@ -25,7 +25,7 @@ PARENT_ROW = ":parent row"
 TRACE_ROW = ":trace row"
 
 # A span's header is all that this module needs of it.
-OUTLINE = pl.Schema(
+SPAN_HEADER = pl.Schema(
     {
         "traceId": pl.String(),
         "spanId": pl.String(),

@@ -27,9 +27,9 @@ from cormel_import.sources.spans.assembly.span_frames import (
 )
 from cormel_import.sources.spans.assembly.structure import (
     DURATION_NS,
-    OUTLINE,
     PARENT_ROW,
     RESOURCE_DIGEST,
+    SPAN_HEADER,
     START_NS,
     aggregate_traces,
     count_service_calls,
@@ -83,7 +83,7 @@ def add_traces(session: Session, assembled: AssembledSpans, batch_size: int) -> 
     added = 0
     for _, batch in spans.group_by(count=batch_by_traces, size=batch_by_spans, maintain_order=True):
         contents = list(iter_property_maps(read_properties(assembled.with_spans(batch))))
-        added += session.execute_write(_add_batch, batch.select(*OUTLINE), contents)
+        added += session.execute_write(_add_batch, batch.select(*SPAN_HEADER), contents)
     return added
 
 
@@ -137,7 +137,7 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     after = after.with_columns(after[ELEMENT].scatter(is_new.arg_true(), new_elements))
     _update_parents(transaction, before, after, trace_elements)
     _update_traces(transaction, after, trace_elements)
-    _count_calls(transaction, count_service_calls(before), count_service_calls(after))
+    _update_call_counts(transaction, count_service_calls(before), count_service_calls(after))
     return len(new)
 
 
@@ -233,7 +233,7 @@ def _update_traces(
     unwind(transaction, rows, cypher).consume()
 
 
-def _count_calls(
+def _update_call_counts(
     transaction: ManagedTransaction, before: pl.DataFrame, after: pl.DataFrame
 ) -> None:
     """Add the change in these traces' calls to the totals on the CALLS between services."""

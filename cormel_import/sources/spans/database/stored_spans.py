@@ -9,7 +9,7 @@ from neo4j import ManagedTransaction
 from cormel_import.formats.column_names import typed_column
 from cormel_import.neo4j.bolt.write_statements import unwind
 from cormel_import.sources.spans.assembly.resources import as_span_columns
-from cormel_import.sources.spans.assembly.structure import OUTLINE, RESOURCE_DIGEST
+from cormel_import.sources.spans.assembly.structure import RESOURCE_DIGEST, SPAN_HEADER
 from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.store import Detail
@@ -40,7 +40,7 @@ def read_span_headers(transaction: ManagedTransaction, trace_ids: list[str]) -> 
         f"{nanoseconds('s.start')}, toInteger(round(s.durationMs * 1e6)), s.failed, elementId(s)"
     )
     rows = unwind(transaction, trace_ids, cypher).values()
-    return pl.DataFrame(rows, {**OUTLINE, ELEMENT: pl.String}, orient="row")
+    return pl.DataFrame(rows, {**SPAN_HEADER, ELEMENT: pl.String}, orient="row")
 
 
 def read_stored_spans(transaction: ManagedTransaction, element_ids: pl.Series) -> list[StoredSpan]:
@@ -64,7 +64,9 @@ def read_traces(
     stored = []
     if detail.attributes or detail.messages:
         stored = read_stored_spans(transaction, headers[ELEMENT])
-    attributes = _as_columns([span.properties for span in stored], exclude={*OUTLINE, *_DERIVED})
+    attributes = _as_columns(
+        [span.properties for span in stored], exclude={*SPAN_HEADER, *_DERIVED}
+    )
     resources = None
     if detail.attributes:
         resources = _read_resources(transaction, headers[RESOURCE_DIGEST].unique().to_list())

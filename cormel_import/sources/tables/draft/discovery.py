@@ -110,7 +110,7 @@ def discover_tables(
         raise CormelError(f"{tables.paths[0]} has no table with any values.")
     if not tables.options:
         raise CormelError(
-            f"The input has no table: no file ends in {', '.join(readers.TABLE_ENDINGS)}."
+            f"The input has no table: no file ends in {', '.join(readers.TABLE_EXTENSIONS)}."
         )
     return tables
 

@@ -17,7 +17,7 @@ from cormel_import.files.input_paths import (
 )
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.rejects import TABLE_HEADER
-from cormel_import.formats.tabular.readers import TABLE_ENDINGS
+from cormel_import.formats.tabular.readers import TABLE_EXTENSIONS
 from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import Source
 
@@ -54,7 +54,7 @@ def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> Sour
 
 
 def list_table_files(
-    folder: Path, notices: list[str], endings: tuple[str, ...] = TABLE_ENDINGS
+    folder: Path, notices: list[str], endings: tuple[str, ...] = TABLE_EXTENSIONS
 ) -> list[Path]:
     """List the files of tables in a folder and its partitions, less any files of rejected rows.
 
@@ -89,7 +89,9 @@ def _expand_path(
     path = mapping_folder / expanded
     if path.is_dir():
         endings = (
-            (*TABLE_ENDINGS, *_GENERIC_ENDINGS) if source.read_options.format else TABLE_ENDINGS
+            (*TABLE_EXTENSIONS, *_GENERIC_ENDINGS)
+            if source.read_options.format
+            else TABLE_EXTENSIONS
         )
         files = list_table_files(path, notices, endings)
         refuse_lake_tables(_unchecked_folders(path, files))

@@ -122,6 +122,7 @@ def test_rdf_files_hold_the_graph(files, tmp_path, name):
 
 
 @pytest.mark.server
+@pytest.mark.extended
 def test_virtuoso_is_loaded_in_batches_by_either_protocol(files, tmp_path, monkeypatch):
     monkeypatch.setattr("cormel_import.drawing.export.rdf.TRIPLES_PER_UPDATE", 40)
     with virtuoso(tmp_path) as url:

@@ -10,9 +10,9 @@ from cormel_import.sources.events.event_table import NAMES_TREE
 # Joins an event's errors, or its warnings, in one cell.
 MESSAGE_SEPARATOR = " | "
 # The fields of an event that `count_tables` reads.
-SUMMARISED = ("Type", "Status", "Code", "SubCode", "Errors", "Warnings")
+COUNTED_FIELDS = ("Type", "Status", "Code", "SubCode", "Errors", "Warnings")
 # The title of each table of counts, by its name.
-TITLES = {
+COUNT_TABLE_TITLES = {
     "by_status": "By type and status",
     "by_code": "By type, status and code",
     "ko_by_error_set": "KO events, by set of errors",
@@ -39,7 +39,7 @@ def fum_table(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def count_tables(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Count the events by status, by code and by message, and return each table by its name."""
     failed = events.filter(Status="KO")
     by_code = events.select(
@@ -54,7 +54,7 @@ def summaries(events: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {name: _count_equal_rows(rows) for name, rows in tables.items()}
 
 
-def write_csv(table: pl.DataFrame, path: Path) -> None:
+def write_spreadsheet_csv(table: pl.DataFrame, path: Path) -> None:
     """Write a CSV for a spreadsheet, with an apostrophe before text that would run as a formula."""
     table.with_columns(pl.col(pl.String).str.replace(FORMULA_START, "'${1}")).write_csv(path)
 
