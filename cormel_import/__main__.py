@@ -1,4 +1,4 @@
-"""`python -m cormel_import`."""
+"""Run the command line as `python -m cormel_import`."""
 
 from cormel_import.cli import main
 

@@ -1,4 +1,4 @@
-"""The words that options accept, as types that an editor can complete."""
+"""List the words that options accept, as types that an editor can complete."""
 
 from typing import Literal
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class CormelError(Exception):
-    """The base class of expected failures, whose messages are shown without a traceback."""
+    """Is the base class of expected failures, whose messages are shown without a traceback."""
 
 
 class BadFileError(CormelError):

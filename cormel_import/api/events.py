@@ -60,8 +60,8 @@ def apply_status(options: ApplyStatus) -> ApplyStatusResult:
     from cormel_import.destinations.server import open_session, store_folder
     from cormel_import.sources.cormel.database.statuses import (
         EVENTS_NOT_STORED,
-        account_in_database,
-        label_graph,
+        apply_events,
+        count_event_outcomes,
     )
 
     progress = options.progress
@@ -72,10 +72,10 @@ def apply_status(options: ApplyStatus) -> ApplyStatusResult:
         store = store_folder(options)
         earlier_events = load_stored_events(store) if store and not options.replace else None
         with progress.stage("apply events"):
-            matches, statuses = label_graph(session, events, options.replace)
+            matches, statuses = apply_events(session, events, options.replace)
         if store:
             save_stored_events(store, merge_events(events, earlier_events))
         else:
             progress.notify(EVENTS_NOT_STORED)
-        event_account = account_in_database(session, events, matches, reports)
+        event_account = count_event_outcomes(session, events, matches, reports)
     return ApplyStatusResult(events=event_account, statuses=statuses, **diagnostics(progress))

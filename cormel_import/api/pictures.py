@@ -146,6 +146,12 @@ def _check_size(
     limit = max_nodes or terms.max_export_nodes
     if nodes <= limit * tolerance:
         return
+    if traces == 1:
+        advice = " A PDF or another layout takes more." if limit == MAX_WATERFALL_NODES else ""
+        raise CormelError(
+            f"A {terms.noun} with about {nodes:,.0f} nodes is too large {purpose}: the limit is "
+            f"{limit:,} nodes.{advice}"
+        )
     sample = max(1, int(traces * limit / nodes * _SUGGESTED_SHARE))
     # Round down to one significant digit.
     sample -= sample % 10 ** (len(str(sample)) - 1)

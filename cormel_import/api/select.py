@@ -30,7 +30,7 @@ def select(options: Select) -> SelectResult:
     check_finding_suits(finding, files.terms, options)
     selection = parse_selection(options, finding)
     if (options.unmatched or options.keys) and not selection.by_events:
-        raise CormelError("--unmatched and --keys need events.")
+        raise CormelError("--unmatched and --keys need events. Name them with --events.")
     out = Path(options.out)
     is_file = looks_like_file_name(options.out)
     if is_file:

@@ -1,4 +1,4 @@
-"""The command line. Each command parses its arguments, calls one library function, and prints."""
+"""Run the command line. A command parses its arguments, calls one library function, and prints."""
 
 import io
 import os

@@ -32,7 +32,7 @@ def post_import_file(manifest: Manifest) -> str | None:
 
 @dataclass(frozen=True)
 class CsvFolder:
-    """The destination of the `build-csv` commands."""
+    """Serves as the destination of the `build-csv` commands."""
 
     options: CsvFolderOptions
     session = None

@@ -12,7 +12,7 @@ from cormel_import.results.feeds import WrittenGraph
 
 @dataclass(frozen=True)
 class DryRun:
-    """The destination of `tables check`, which stores nothing."""
+    """Serves as the destination of `tables check`, which stores nothing."""
 
     options: ClusterOptions
     session = None

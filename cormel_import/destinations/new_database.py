@@ -40,7 +40,7 @@ def bulk_load(opener: SourceOpener[Source], options: NewDatabaseOptions) -> Bulk
     folder = DatabaseFolder(Path(options.db))
     progress = options.progress
     conf = Path(options.conf) if options.conf else None
-    # A mistake in these two should show before the long part of the run.
+    # An error in these two should show before the long part of the run.
     if conf:
         read_settings(conf)
     if options.plot:
@@ -83,7 +83,7 @@ def bulk_load(opener: SourceOpener[Source], options: NewDatabaseOptions) -> Bulk
 
 @dataclass(frozen=True)
 class NewDatabase:
-    """The destination of the `load` commands, unless they append."""
+    """Serves as the destination of the `load` commands, unless they append."""
 
     options: NewDatabaseOptions
     session = None

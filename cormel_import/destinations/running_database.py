@@ -22,7 +22,7 @@ from cormel_import.results.feeds import WrittenGraph
 
 @dataclass(frozen=True)
 class RunningDatabase:
-    """The destination of the `load` commands with `--append` or `--uri`."""
+    """Serves as the destination of the `load` commands with `--append` or `--uri`."""
 
     options: DatabaseOptions
     # It holds the database's write lock.

@@ -74,7 +74,7 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class KeyedSource:
-    """A source whose nodes have keys, which the keyed engine turns into ids.
+    """Represents a source whose nodes have keys, which the keyed engine turns into ids.
 
     The counts of the parts that `read` yields go into the manifest. A count named `rejected` says
     that some input was rejected.

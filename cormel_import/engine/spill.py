@@ -65,7 +65,7 @@ def read_spill(path: Path, key_range: range | None = None) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class SpilledPart:
-    """A graph part on disk, with a spill file for each of its tables."""
+    """Represents a graph part on disk, with a spill file for each of its tables."""
 
     nodes: dict[str, Path]
     relationships: dict[str, Path]

@@ -33,7 +33,7 @@ _BOOKKEEPING = re.compile(
 
 @dataclass(frozen=True)
 class InputFile:
-    """An input file. `is_explicit` is True if the user named it, and not just its folder."""
+    """Holds an input file. `is_explicit` is True if the user named it, and not just its folder."""
 
     path: Path
     is_explicit: bool

@@ -31,7 +31,7 @@ _EQUIVALENT_EXTENSIONS = {".jsonl": (".ndjson",), ".gkg.csv": (".tsv",)}
 
 @dataclass(frozen=True)
 class Ledger:
-    """The record, kept in `file`, of what `owner` has published in `folder`.
+    """Holds the record, kept in `file`, of what `owner` has published in `folder`.
 
     `owner` is a command or an option.
     """
@@ -105,7 +105,10 @@ class Ledger:
 
 @dataclass(frozen=True)
 class OutputFolder:
-    """A locked output folder. Output goes into `draft`, and temporary files into `scratch`."""
+    """Represents a locked output folder.
+
+    Output goes into `draft`, and temporary files into `scratch`.
+    """
 
     ledger: Ledger
     draft: Path
@@ -186,7 +189,7 @@ def output_file(path: Path, owner: str, inputs: Iterable[Path] = ()) -> Iterator
 
 @dataclass(frozen=True)
 class RejectsFile:
-    """The destination of rejected input: the path in --rejects, or else a new `rejected-N`."""
+    """Says where rejected input goes: the path in --rejects, or else a new `rejected-N`."""
 
     requested_path: str | os.PathLike[str] | None
     extension: str

@@ -21,7 +21,7 @@ from cormel_import.formats.text.delimited import simplify_name
 
 
 class FileFormat(Enum):
-    """The format of a file's content, after any gzip or zstd compression is undone."""
+    """Names the format of a file's content, after any gzip or zstd compression is undone."""
 
     AVRO = auto()
     PARQUET = auto()
@@ -95,7 +95,7 @@ _LONG_START_BYTES = 1 << 16
 
 
 class JsonNames(NamedTuple):
-    """The simplified field names of a JSON object, and those of the objects directly within it."""
+    """Holds the simplified field names of a JSON object, and of the objects directly in it."""
 
     outer: set[str]
     inner: set[str]

@@ -20,7 +20,7 @@ _CACHE_KIB = 200_000
 
 @dataclass(frozen=True)
 class SqliteFormat:
-    """The identity and the tables of one kind of SQLite file."""
+    """Holds the identity and the tables of one kind of SQLite file."""
 
     application_id: int
     version: int

@@ -22,7 +22,10 @@ MAX_INDEXED_BYTES = 8_000
 
 
 class MergeRule(Enum):
-    """The rule that picks a property's value when several rows give one. Nulls are ignored."""
+    """Names the rule that picks a property's value when several rows give one.
+
+    Nulls are ignored.
+    """
 
     FIRST = "first"
     LAST = "last"
@@ -39,7 +42,7 @@ class MergeRule(Enum):
 
 @dataclass(frozen=True)
 class Property:
-    """A property's polars type and merge rule."""
+    """Represents a property's polars type and merge rule."""
 
     dtype: Any
     merge_rule: MergeRule = MergeRule.FIRST
@@ -47,7 +50,7 @@ class Property:
 
 @dataclass(frozen=True)
 class Label:
-    """The definition of a node label.
+    """Holds the definition of a node label.
 
     `key` has the types of the key properties, and `properties` has all the others. `derived`
     properties are computed after a node's rows are merged. A name made of a colon and a lower-case
@@ -79,7 +82,7 @@ class Label:
 
 @dataclass(frozen=True)
 class RelationshipType:
-    """The definition of a relationship type.
+    """Holds the definition of a relationship type.
 
     `ends` lists each pair of labels, or groups of labels, that it may lead from and to. If
     `merged`, two nodes have at most one such relationship. Otherwise they have one per row.
@@ -100,7 +103,7 @@ def _dtypes(properties: Mapping[str, Property]) -> pl.Schema:
 
 
 class RelationshipPattern(NamedTuple):
-    """The relationships of one type between two labels: `(:start)-[:type]->(:end)`."""
+    """Holds the relationships of one type between two labels: `(:start)-[:type]->(:end)`."""
 
     start: str
     type: str
@@ -109,7 +112,7 @@ class RelationshipPattern(NamedTuple):
 
 @dataclass(frozen=True)
 class GraphSchema:
-    """The labels and relationship types of a graph.
+    """Holds the labels and relationship types of a graph.
 
     A source that merges its own duplicates need not declare properties: its tables have them.
 
@@ -148,7 +151,7 @@ class GraphSchema:
 
 @dataclass(frozen=True)
 class StoredLabel:
-    """A label in an existing database: its key columns, and the columns that hold only text."""
+    """Describes a label in a database: its key columns, and the columns that hold only text."""
 
     key: list[str]
     text_columns: frozenset[str]
@@ -156,7 +159,7 @@ class StoredLabel:
 
 @dataclass(frozen=True)
 class GraphSize:
-    """An estimate of a graph's size, for the capacity check.
+    """Represents an estimate of a graph's size, for the capacity check.
 
     `values` counts node property values, and `text_bytes` the text in them. `scratch_bytes` is for
     working files beyond the engine's usual ones. `advice` tells the user how to get a smaller

@@ -29,7 +29,7 @@ SINGLETON = "[]"
 
 @dataclass(frozen=True)
 class GraphPart:
-    """A part of a graph, with nodes by label and relationships by type.
+    """Represents a part of a graph, with nodes by label and relationships by type.
 
     Columns other than the special ones above are properties, and null means absent. A property name
     from a user is turned into a column name by `column_for`. A Float32 stands for the double

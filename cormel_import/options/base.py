@@ -20,9 +20,9 @@ class Option:
     usage: str | None
     help: str
     minimum: int | None = None
-    # It has no effect without one of these options, in a command that has all of them.
+    # At least one of these options must be set too, unless the command lacks any of them.
     needs: tuple[str, ...] = ()
-    # The extensions that an output file may have, if its name promises a format at all.
+    # The allowed extensions of an output file. If there are none, any is allowed.
     extensions: tuple[str, ...] = ()
     # Other words, in lower case, for the values of a Literal.
     synonyms: Mapping[str, str] = field(default_factory=dict)
@@ -37,7 +37,7 @@ def split_annotation(declaration: Field[Any]) -> tuple[Any, Option]:
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
 class Options:
-    """The base of every options class. Each subclass becomes a frozen dataclass."""
+    """Serves as the base of every options class. Each subclass becomes a frozen dataclass."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, kw_only=True)(cls)
@@ -50,8 +50,8 @@ class Options:
     @classmethod
     def names_in_help_order(cls) -> list[str]:
         """Return the names of the class's own options, and then those of each base in turn."""
-        groups = [group for group in cls.__mro__ if issubclass(group, Options)]
-        return list(dict.fromkeys(name for group in groups for name in get_annotations(group)))
+        classes = [base for base in cls.__mro__ if issubclass(base, Options)]
+        return list(dict.fromkeys(name for base in classes for name in get_annotations(base)))
 
     @classmethod
     def flag(cls, name: str) -> str:
@@ -69,8 +69,8 @@ class Options:
         for name, declaration in cls.declarations().items():
             value = arguments.get(name)
             is_required = declaration.default is MISSING and declaration.default_factory is MISSING
-            is_empty_default = isinstance(value, tuple) and value == declaration.default
-            if is_required or not (value is None or is_empty_default):
+            equals_tuple_default = isinstance(value, tuple) and value == declaration.default
+            if is_required or not (value is None or equals_tuple_default):
                 value_type, option = split_annotation(declaration)
                 label = f"{cls.flag(name)} ({name})" if option.usage else name
                 values[name] = validate_value(
@@ -86,7 +86,7 @@ class Options:
     def check_combination(self, used: Collection[str]) -> None:
         """Refuse options that do not go together. `used` names those that the caller has set.
 
-        A group with rules of its own extends this method.
+        A subclass with further rules extends this method.
         """
         declarations = self.declarations()
         for name in used:

@@ -23,7 +23,7 @@ _IS_FAILED = pl.col(FAILED)
 
 
 class _ScopeCounts(NamedTuple):
-    """The failed and the other traces in a feature's scope, and how many of each have it."""
+    """Holds the failed and the other traces in a feature's scope, and how many of each have it."""
 
     failed_with: int
     failed: int

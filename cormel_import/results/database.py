@@ -9,7 +9,7 @@ QueryRow = dict[str, Any]
 
 @dataclass(frozen=True)
 class StoreStatus:
-    """An earlier database that a folder keeps, and that `db_rollback` can bring back."""
+    """Represents an earlier database that a folder keeps, and that `db_rollback` can bring back."""
 
     number: int
     # When it was loaded, in UTC.
@@ -21,7 +21,7 @@ class StoreStatus:
 
 @dataclass(frozen=True)
 class LeftOutIndex:
-    """An index or a constraint that a load could not build, with the Cypher that creates it."""
+    """Names an index or a constraint that a load could not build, with the Cypher to create it."""
 
     name: str
     statement: str
@@ -30,7 +30,7 @@ class LeftOutIndex:
 
 @dataclass(frozen=True)
 class ServerStatus:
-    """The state of a database folder and of its server."""
+    """Holds the state of a database folder and of its server."""
 
     db: str
     running: bool
@@ -52,7 +52,7 @@ class ServerStatus:
 
 @dataclass(frozen=True)
 class DumpResult:
-    """The result of `db_dump`. The file opens in `neo4j_version` or later."""
+    """Holds the result of `db_dump`. The file opens in `neo4j_version` or later."""
 
     out: str
     bytes: int
@@ -61,7 +61,7 @@ class DumpResult:
 
 @dataclass(frozen=True)
 class QueryResult:
-    """The rows of one Cypher statement."""
+    """Holds the rows of one Cypher statement."""
 
     columns: list[str]
     rows: list[QueryRow]

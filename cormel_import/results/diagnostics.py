@@ -8,7 +8,10 @@ from cormel_import.progress import Progress
 
 
 class DamagedFile(TypedDict):
-    """A file that `--skip-damaged` skipped. `cause` continues a sentence that `name` starts."""
+    """Represents a file that `--skip-damaged` skipped.
+
+    `cause` continues a sentence that `name` starts.
+    """
 
     name: str
     cause: str
@@ -16,7 +19,7 @@ class DamagedFile(TypedDict):
 
 @dataclass
 class Rejects:
-    """The rows, lines or messages that a run could not use. It is false if there are none."""
+    """Holds the rows, lines or messages that a run could not use. It is false if there are none."""
 
     count: int = 0
     # The place and the reason of the first few.
@@ -32,7 +35,7 @@ class Rejects:
 
 @dataclass(frozen=True, kw_only=True)
 class Diagnostics:
-    """The fields that every command which reads input has in its result."""
+    """Holds the fields that every command which reads input has in its result."""
 
     damaged: list[DamagedFile]
     # The notes that the command line prints on standard error.
@@ -43,13 +46,13 @@ class Diagnostics:
 
 @dataclass(frozen=True, kw_only=True)
 class RecordDiagnostics(Diagnostics):
-    """The diagnostics of a command that can reject single records and go on."""
+    """Holds the diagnostics of a command that can reject single records and go on."""
 
     rejected: Rejects
 
 
 class DiagnosticFields(TypedDict):
-    """The keyword arguments that fill the `Diagnostics` of a result."""
+    """Holds the keyword arguments that fill the `Diagnostics` of a result."""
 
     damaged: list[DamagedFile]
     notices: list[str]

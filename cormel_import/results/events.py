@@ -13,7 +13,7 @@ EventTableRow = dict[str, str | int | None]
 
 @dataclass(frozen=True)
 class EventAccount:
-    """How many events matched what. The four outcomes add up to `total`."""
+    """Says how many events matched what. The four outcomes add up to `total`."""
 
     total: int
     # The event's transaction was found.
@@ -37,7 +37,7 @@ class EventAccount:
 
 
 class EventCounts(TypedDict):
-    """An `EventAccount` in the form in which a manifest stores it."""
+    """Represents an `EventAccount` in the form in which a manifest stores it."""
 
     total: int
     labelled: int
@@ -52,7 +52,7 @@ class EventCounts(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class ApplyStatusResult(Diagnostics):
-    """The result of `apply_status`."""
+    """Holds the result of `apply_status`."""
 
     events: EventAccount
     # The transactions and trees that these events name, by the status that they now have.
@@ -61,7 +61,7 @@ class ApplyStatusResult(Diagnostics):
 
 @dataclass(frozen=True, kw_only=True)
 class EventSummary(Diagnostics):
-    """The result of `summarise_events`."""
+    """Holds the result of `summarise_events`."""
 
     events: int
     repeats: int

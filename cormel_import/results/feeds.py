@@ -9,7 +9,10 @@ from cormel_import.results.diagnostics import Diagnostics, RecordDiagnostics
 
 @dataclass(frozen=True)
 class WrittenGraph:
-    """What a destination was given. For a running database, the counts are of what it gained."""
+    """Holds what a destination was given.
+
+    For a running database, the counts are of what it gained.
+    """
 
     nodes: dict[str, int]
     relationships: dict[str, int]
@@ -26,7 +29,7 @@ class WrittenGraph:
 
 @dataclass(frozen=True)
 class WrittenRdf:
-    """The number of RDF statements that were written, and the file or endpoint that got them."""
+    """Says how many RDF statements were written, and which file or endpoint got them."""
 
     statements: int
     to: str
@@ -37,7 +40,7 @@ WrittenT = TypeVar("WrittenT", WrittenGraph, WrittenRdf)
 
 @dataclass(frozen=True, kw_only=True)
 class GkgResult(RecordDiagnostics, Generic[WrittenT]):
-    """The result of the `gkg` commands."""
+    """Holds the result of the `gkg` commands."""
 
     articles: int
     # The rows whose record id had come before.
@@ -49,7 +52,7 @@ ListState = Literal["whole", "protected", "unfinished", "unknown"]
 
 
 class AccountList(TypedDict):
-    """The list of an account's `followers` or `following`, and whether all of it was read."""
+    """Holds the list of an account's `followers` or `following`, and whether all of it was read."""
 
     account: str
     kind: str
@@ -58,7 +61,7 @@ class AccountList(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class TwitterResult(RecordDiagnostics):
-    """The result of the `twitter` commands."""
+    """Holds the result of the `twitter` commands."""
 
     pages: int
     lists: list[AccountList]
@@ -69,7 +72,7 @@ class TwitterResult(RecordDiagnostics):
 
 @dataclass(frozen=True, kw_only=True)
 class MailAddResult(Diagnostics):
-    """The result of `mail_add`."""
+    """Holds the result of `mail_add`."""
 
     files: int
     rows: int
@@ -83,7 +86,7 @@ class MailAddResult(Diagnostics):
 
 @dataclass(frozen=True)
 class MailDirectoryResult:
-    """The result of `mail_directory`. `is_new` is false if the store had this snapshot."""
+    """Holds the result of `mail_directory`. `is_new` is false if the store had this snapshot."""
 
     date: str
     people: int
@@ -92,7 +95,7 @@ class MailDirectoryResult:
 
 @dataclass(frozen=True, kw_only=True)
 class MailGraphResult(Diagnostics):
-    """The result of `mail_load`, `mail_build_csv` and `mail_export`."""
+    """Holds the result of `mail_load`, `mail_build_csv` and `mail_export`."""
 
     written: WrittenGraph
     # The date of the directory snapshot that gave people their managers.
@@ -102,14 +105,14 @@ class MailGraphResult(Diagnostics):
 
 @dataclass(frozen=True, kw_only=True)
 class MessagesLoadResult(RecordDiagnostics):
-    """The result of `messages_load`."""
+    """Holds the result of `messages_load`."""
 
     applied: int
 
 
 @dataclass(frozen=True)
 class MessagesConsumeResult:
-    """The result of `messages_consume`."""
+    """Holds the result of `messages_consume`."""
 
     applied: int
     dead_lettered: int
@@ -118,7 +121,7 @@ class MessagesConsumeResult:
 
 @dataclass(frozen=True)
 class MessagesPublishResult:
-    """The result of `messages_publish`."""
+    """Holds the result of `messages_publish`."""
 
     published: int
     queue: str
@@ -126,6 +129,6 @@ class MessagesPublishResult:
 
 @dataclass(frozen=True)
 class MessagesPurgeResult:
-    """The result of `messages_purge`. `deleted` counts nodes."""
+    """Holds the result of `messages_purge`. `deleted` counts nodes."""
 
     deleted: int

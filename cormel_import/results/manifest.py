@@ -15,7 +15,7 @@ SourceOptions = Mapping[str, object]
 
 
 class FileCounts(TypedDict, total=False):
-    """What a CorMel source found in one of its files."""
+    """Holds what a CorMel source found in one of its files."""
 
     trees: int
     # The trees that `--filter-first` kept, or else all of them.
@@ -24,7 +24,7 @@ class FileCounts(TypedDict, total=False):
 
 
 class FileIdentity(TypedDict):
-    """The name, size and SHA-256 of an input file."""
+    """Holds the name, size and SHA-256 of an input file."""
 
     name: str
     size: int
@@ -32,11 +32,11 @@ class FileIdentity(TypedDict):
 
 
 class ManifestFile(FileIdentity, FileCounts):
-    """An input file, as a manifest lists it."""
+    """Represents an input file, as a manifest lists it."""
 
 
 class SourceDetails(TypedDict, total=False):
-    """The fields that only some sources add to a manifest."""
+    """Holds the fields that only some sources add to a manifest."""
 
     # Every source on the keyed engine counts what it read, under names of its own.
     counts: dict[str, int]
@@ -57,7 +57,7 @@ class SourceDetails(TypedDict, total=False):
 
 
 class Manifest(SourceDetails):
-    """The content of `manifest.json`."""
+    """Holds the content of `manifest.json`."""
 
     format_version: int
     made_by: str

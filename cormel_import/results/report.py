@@ -10,7 +10,7 @@ from cormel_import.results.traces import FOR_TRACES, FOR_TREES
 
 
 class AffectedGroup(TypedDict):
-    """A group of traces that a finding hits. The finding has `trees` of the group's `of`."""
+    """Holds a group of traces that a finding hits. The finding has `trees` of the group's `of`."""
 
     description: str
     trees: int
@@ -48,7 +48,7 @@ class Finding:
 
 
 class CallStatistics(TypedDict):
-    """The number, response times in seconds, and share of errors of some calls."""
+    """Holds the number, response times in seconds, and share of errors of some calls."""
 
     calls: int
     p50: float | None
@@ -58,7 +58,7 @@ class CallStatistics(TypedDict):
 
 
 class LatencyRow(TypedDict):
-    """The calls to a service, or to one of its operations, in failed and in healthy traces."""
+    """Counts the calls to a service, or to one of its operations, in failed and healthy traces."""
 
     caller: NotRequired[str | None]
     service: str
@@ -68,7 +68,7 @@ class LatencyRow(TypedDict):
 
 
 class CriticalPathRow(TypedDict):
-    """The mean seconds per trace spent in a service itself (`own`) or on the `hop` to it."""
+    """Holds the mean seconds per trace spent in a service itself (`own`) or on the `hop` to it."""
 
     service: str | None
     part: Literal["own", "hop"]
@@ -77,7 +77,7 @@ class CriticalPathRow(TypedDict):
 
 
 class Latency(TypedDict):
-    """Where the time goes in failed and in healthy traces."""
+    """Says where the time goes in failed and in healthy traces."""
 
     services: list[LatencyRow]
     calls: list[LatencyRow]
@@ -85,7 +85,7 @@ class Latency(TypedDict):
 
 
 class ServiceCentrality(TypedDict):
-    """A service's centrality in the call graph of the failed traces, and of the healthy ones."""
+    """Holds a service's centrality in the call graphs of the failed and of the healthy traces."""
 
     service: str
     pagerank_failed: float
@@ -97,7 +97,7 @@ class ServiceCentrality(TypedDict):
 
 
 class ComparedCounts(TypedDict):
-    """How many failed and healthy traces were searched for findings."""
+    """Says how many failed and healthy traces were searched for findings."""
 
     failed: int
     healthy: int
@@ -105,7 +105,7 @@ class ComparedCounts(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """What comparing the failed traces with the healthy ones has shown."""
+    """Holds what comparing the failed traces with the healthy ones has shown."""
 
     # The finding that explains most failures comes first.
     findings: list[Finding]
@@ -132,7 +132,7 @@ class Comparison:
 
 @dataclass(frozen=True, kw_only=True)
 class ReportResult(Diagnostics, Comparison):
-    """The result of `incident_report`."""
+    """Holds the result of `incident_report`."""
 
     kind: TraceNoun
     out: str

@@ -11,7 +11,7 @@ Certainty = Literal["declared", "sure", "likely", "possible"]
 
 
 class SourceCounts(TypedDict):
-    """How many rows one source of a mapping has."""
+    """Says how many rows one source of a mapping has."""
 
     # All its rows, including the malformed ones.
     rows: int
@@ -22,7 +22,10 @@ class SourceCounts(TypedDict):
 
 
 class EntryCounts(TypedDict):
-    """What one entry of a mapping did with its rows. The last five counts add up to `rows`."""
+    """Holds what one entry of a mapping did with its rows.
+
+    The last five counts add up to `rows`.
+    """
 
     # Its label or type, or `{from: column}` if that comes from the rows.
     name: str
@@ -41,14 +44,14 @@ class EntryCounts(TypedDict):
 
 
 class RowCounts(TypedDict):
-    """What became of every row in a run, by source and by entry."""
+    """Holds what became of every row in a run, by source and by entry."""
 
     sources: dict[str, SourceCounts]
     entries: list[EntryCounts]
 
 
 class Guess(TypedDict):
-    """One guess in a drafted mapping: a key, a foreign key, or a way to read a file."""
+    """Represents one guess in a drafted mapping: a key, a foreign key, or a way to read a file."""
 
     table: str
     guess: str
@@ -58,7 +61,7 @@ class Guess(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class TablesResult(RecordDiagnostics):
-    """The result of `tables_check`, `tables_build_csv` and `tables_load`."""
+    """Holds the result of `tables_check`, `tables_build_csv` and `tables_load`."""
 
     # These two account for every row.
     sources: dict[str, SourceCounts]
@@ -68,7 +71,7 @@ class TablesResult(RecordDiagnostics):
 
 @dataclass(frozen=True)
 class DraftResult:
-    """The result of `tables_draft`."""
+    """Holds the result of `tables_draft`."""
 
     out: str
     guesses: list[Guess]

@@ -21,7 +21,7 @@ FOR_TRACES = {"kind": "trace"}
 
 @dataclass(frozen=True, kw_only=True)
 class SpanCounts:
-    """What an input of distributed traces holds."""
+    """Holds what an input of distributed traces holds."""
 
     traces: int = field(default=0, metadata=FOR_TRACES)
     # The traces that have a failed span, and those that lack some of their spans.
@@ -43,7 +43,7 @@ def span_count_fields(counts: Mapping[str, int]) -> Mapping[str, Any]:
 
 @dataclass(frozen=True, kw_only=True)
 class TraceGraph(Diagnostics, SpanCounts):
-    """The graph that `build_csv` or `load` made. Most fields are those of its `Manifest`."""
+    """Holds the graph that `build_csv` or `load` made. Most fields are those of its `Manifest`."""
 
     kind: TraceNoun
     format_version: int
@@ -68,7 +68,7 @@ class TraceGraph(Diagnostics, SpanCounts):
 
 @dataclass(frozen=True, kw_only=True)
 class BuildCsvResult(TraceGraph):
-    """The result of `build_csv`."""
+    """Holds the result of `build_csv`."""
 
     out: str
     # The name of a file of Cypher in `out` that must be run after the import, if there is one.
@@ -77,7 +77,7 @@ class BuildCsvResult(TraceGraph):
 
 @dataclass(frozen=True, kw_only=True)
 class LoadResult(TraceGraph):
-    """The result of `load`."""
+    """Holds the result of `load`."""
 
     server: ServerStatus
     # True if the CSVs of an earlier run on the same input were imported.
@@ -85,7 +85,7 @@ class LoadResult(TraceGraph):
 
 
 class RejectedTree(TypedDict):
-    """A tree that the database refused."""
+    """Represents a tree that the database refused."""
 
     DcxId: str
     TreeId: int
@@ -94,7 +94,10 @@ class RejectedTree(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class AppendResult(Diagnostics, SpanCounts):
-    """The result of `append`. The counts of trees, traces and spans are those of the input."""
+    """Holds the result of `append`.
+
+    The counts of trees, traces and spans are those of the input.
+    """
 
     kind: TraceNoun
     # What the database gained, by label and by relationship type.
@@ -113,7 +116,7 @@ class AppendResult(Diagnostics, SpanCounts):
 
 @dataclass(frozen=True, kw_only=True)
 class SelectResult(Diagnostics):
-    """The result of `select`. `trees` and `traces` are two names for the number written."""
+    """Holds the result of `select`. `trees` and `traces` are two names for the number written."""
 
     kind: TraceNoun
     out: str
@@ -127,7 +130,7 @@ class SelectResult(Diagnostics):
 
 @dataclass(frozen=True, kw_only=True)
 class DrawResult(Diagnostics):
-    """The result of `draw`. `trees` counts trees or traces, as `kind` says."""
+    """Holds the result of `draw`. `trees` counts trees or traces, as `kind` says."""
 
     kind: TraceNoun
     out: str
@@ -138,7 +141,7 @@ class DrawResult(Diagnostics):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportResult(Diagnostics):
-    """The result of `export`. `trees` counts trees or traces, as `kind` says."""
+    """Holds the result of `export`. `trees` counts trees or traces, as `kind` says."""
 
     kind: TraceNoun
     out: str
@@ -149,7 +152,7 @@ class ExportResult(Diagnostics):
 
 @dataclass(frozen=True)
 class AvroStatistics:
-    """What some Avro files hold. Every field but `records` counts CorMel trees alone."""
+    """Holds what some Avro files hold. Every field but `records` counts CorMel trees alone."""
 
     records: int
     trees: int
@@ -166,7 +169,7 @@ class AvroStatistics:
 
 @dataclass(frozen=True)
 class AvroFileStatistics(AvroStatistics):
-    """What one Avro file holds."""
+    """Holds what one Avro file holds."""
 
     name: str
     size: int
@@ -177,7 +180,7 @@ class AvroFileStatistics(AvroStatistics):
 
 @dataclass(frozen=True)
 class SpanFileStatistics:
-    """What one file of spans holds."""
+    """Holds what one file of spans holds."""
 
     name: str
     size: int
@@ -192,7 +195,7 @@ class SpanFileStatistics:
 
 @dataclass(frozen=True, kw_only=True)
 class InspectResult(SpanCounts):
-    """The result of `inspect`. Its `kind` is `tree` for Avro files of any schema."""
+    """Holds the result of `inspect`. Its `kind` is `tree` for Avro files of any schema."""
 
     kind: TraceNoun
     files: Sequence[AvroFileStatistics | SpanFileStatistics]
@@ -201,7 +204,7 @@ class InspectResult(SpanCounts):
 
 
 class PlantedCause(TypedDict):
-    """A fault that `generate` put into synthetic data."""
+    """Represents a fault that `generate` put into synthetic data."""
 
     kind: str
     service: str | None
@@ -212,7 +215,7 @@ class PlantedCause(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateResult:
-    """The result of `generate`. `trees` counts trees or traces, as `kind` says."""
+    """Holds the result of `generate`. `trees` counts trees or traces, as `kind` says."""
 
     kind: TraceNoun
     folder: str

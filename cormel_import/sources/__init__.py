@@ -1,1 +1,1 @@
-"""A package per source, with all that knows its fields, its labels and its Cypher."""
+"""Read each kind of input. A source's package has all that knows its fields, labels and Cypher."""

@@ -33,8 +33,9 @@ def detect_files(settings: InputSettings) -> TraceFiles:
 
 def detect_database(session: "Session", settings: InputSettings, wants_spans: bool) -> TraceStore:
     """Return the store of a loaded graph. If it has both kinds, `wants_spans` decides."""
-    holds_only_spans = "RETURN EXISTS { (:Trace) } AND NOT EXISTS { (:Usegment) }"
-    if wants_spans or session.run(holds_only_spans).value()[0]:
+    query = "RETURN EXISTS { (:Trace) }, EXISTS { (:Usegment) }"
+    has_spans, has_trees = session.run(query).values()[0]
+    if has_spans and (wants_spans or not has_trees):
         from cormel_import.sources.spans.database.store import SpanDatabaseStore
 
         return SpanDatabaseStore(session, settings.progress)

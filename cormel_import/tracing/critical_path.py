@@ -26,7 +26,7 @@ _ROOT_ROW = -1
 
 @dataclass(eq=False)
 class TimedCall:
-    """A call with its start and end, in seconds from the start of its trace."""
+    """Represents a call with its start and end, in seconds from the start of its trace."""
 
     # Its row in the frame of calls.
     row: int
@@ -41,7 +41,7 @@ class TimedCall:
 
 
 class PathSegment(NamedTuple):
-    """A period on the critical path."""
+    """Represents a period on the critical path."""
 
     # The row of the call in whose bar a waterfall draws it.
     row: int

@@ -57,7 +57,7 @@ class FailureRule:
     # For AFTER, the time from which traces count as failed.
     after: datetime | time | None = None
     # For EVENTS, true if events mark some traces OK, though perhaps none of those to be labelled.
-    some_ok: bool = False
+    events_report_ok: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "FailureRule":
@@ -83,7 +83,7 @@ class FailureRule:
         """Add the column FAILED, which is null for a trace that the rule cannot judge."""
         if self.kind == EVENTS:
             failed = pl.col(EVENT_STATUS) != "OK"
-            if not (self.some_ok or has_ok_status(summaries)):
+            if not (self.events_report_ok or has_ok_status(summaries)):
                 # These events report only failures, so a trace without an event is healthy.
                 failed = failed.fill_null(False)
         elif self.kind == ERRORS:

@@ -29,6 +29,8 @@ class TraceFilter:
     until: datetime | time | None = None
     # The rule by which a trace must be slow.
     slow: FailureRule | None = None
+    # The summaries that say what is usual for that rule, if not those that are being filtered.
+    slow_baseline: pl.DataFrame | None = None
     # Each predicate, under the words of the option that asked for it.
     predicates: Mapping[str, Predicate] = field(default_factory=dict)
 
@@ -44,7 +46,9 @@ class TraceFilter:
             columns.add(START_TIME)
         if self.slow:
             columns |= self.slow.columns
-        needs_status = self.status == "failed" or (self.status == "healthy" and rule.some_ok)
+        needs_status = self.status == "failed" or (
+            self.status == "healthy" and rule.events_report_ok
+        )
         # What is slow depends on all traces, also on those without a status.
         only_with_status = rule.kind == EVENTS and needs_status and not self.slow
         return SummaryRequest(list(self.predicates.values()), frozenset(columns), only_with_status)
@@ -52,7 +56,7 @@ class TraceFilter:
     def apply(self, summaries: pl.DataFrame, rule: FailureRule, noun: str) -> pl.DataFrame:
         """Return the summaries that pass. If none does, name the option that left none."""
         is_kept = pl.repeat(True, len(summaries), eager=True)
-        for option, passes in self._tests(summaries, rule, noun):
+        for option, passes in self._option_masks(summaries, rule, noun):
             still_kept = is_kept & passes.fill_null(False)
             if not still_kept.any():
                 rest = (
@@ -65,7 +69,7 @@ class TraceFilter:
             is_kept = still_kept
         return summaries.filter(is_kept)
 
-    def _tests(
+    def _option_masks(
         self, summaries: pl.DataFrame, rule: FailureRule, noun: str
     ) -> Iterator[tuple[str, pl.Series]]:
         """Yield the words of each option, and whether each trace passes it."""
@@ -73,8 +77,8 @@ class TraceFilter:
             answers = summaries[predicate_column(position)]
             if isinstance(predicate, FieldEquals) and predicate.field and answers.is_null().all():
                 raise CormelError(
-                    f"No {noun} has a field {predicate.field!r}. "
-                    "`inspect --schema` lists the fields."
+                    f"No {noun} has a field {predicate.field!r}, of the {len(summaries):,} "
+                    "searched. `inspect --schema` lists the fields."
                 )
             yield option, answers
         if self.status == "error":
@@ -89,4 +93,6 @@ class TraceFilter:
                 words = f"{option}, in an input that runs {format_time_range(first, last)},"
                 yield words, is_later if option == "--since" else ~is_later
         if self.slow:
-            yield "--slower-than", self.slow.label(summaries)[FAILED]
+            baseline = summaries if self.slow_baseline is None else self.slow_baseline
+            slow_traces = self.slow.label(baseline).filter(FAILED)[KEY_HASH]
+            yield "--slower-than", summaries[KEY_HASH].is_in(slow_traces.implode())

@@ -1,14 +1,14 @@
 """Select traces from any store, as the options of `select`, `draw` and `export` ask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from cormel_import.errors import CormelError
 from cormel_import.tracing.filters import TraceFilter
 from cormel_import.tracing.sampling import random_sample
 from cormel_import.tracing.store import TraceStore
-from cormel_import.tracing.summaries import INPUT_POSITION, KEY_HASH, KEYS_ONLY
+from cormel_import.tracing.summaries import INPUT_POSITION, KEY_HASH, KEYS_ONLY, SummaryRequest
 
 StoreT = TypeVar("StoreT", bound=TraceStore)
 
@@ -35,7 +35,12 @@ def select_traces(store: StoreT, selection: Selection) -> StoreT:
     if selection.filter:
         rule = selected.default_failure_rule()
         summaries = selected.summaries(selection.filter.summary_request(rule))
-        summaries = selection.filter.apply(summaries, rule, store.terms.noun)
+        trace_filter = selection.filter
+        if trace_filter.slow and trace_filter.slow.seconds is None and selected is not store:
+            # What is usual depends on all the traces, and not on the few that were named.
+            request = SummaryRequest(columns=frozenset({KEY_HASH, *trace_filter.slow.columns}))
+            trace_filter = replace(trace_filter, slow_baseline=store.summaries(request))
+        summaries = trace_filter.apply(summaries, rule, store.terms.noun)
     elif selection.sample_size:
         summaries = selected.summaries(KEYS_ONLY)
     else:

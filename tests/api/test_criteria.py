@@ -23,6 +23,7 @@ OF_TREES = [
     ({"since": "22:13:30", "until": "2023-11-14T22:13:33Z"}, range(10, 13)),
     ({"slower_than": "650 ms"}, [7, 9]),
     ({"slower_than": "usual"}, [7, 9, 11]),
+    ({"slower_than": "usual", "dcx_ids": ["s7", "s9", "s10"]}, [7, 9]),
     ({"finding": 1}, range(0, 40, 4)),
     ({"finding": 1, "status": "failed", "since": "22:13:25"}, [8, 12, 16]),
 ]
@@ -89,6 +90,18 @@ def test_files_and_a_database_give_the_traces_that_are_asked_for(tmp_path, scrat
             out=tmp_path / f"{name}.svg",
         )
     assert (tmp_path / "files.svg").read_text() == (tmp_path / "db.svg").read_text()
+
+
+def test_a_trace_id_is_refused_for_a_database_of_trees(loaded, tmp_path):
+    with pytest.raises(CormelError, match="--trace-id is for traces"):
+        draw(db=loaded, trace_ids="1", out=tmp_path / "a.svg")
+
+
+def test_one_tree_too_large_for_a_waterfall_is_not_told_to_sample(tmp_path):
+    calls = [call(f"1-{n}", "WEB", "STORE", 0.01) for n in range(1_600)]
+    path = write_trees(tmp_path / "a.avro", [u("wide", 1, call("1", "EXT", "WEB", 1, *calls))])
+    with pytest.raises(CormelError, match=r"A tree with .* too large.* A PDF"):
+        draw(path, layout="waterfall", out=tmp_path / "a.svg")
 
 
 def test_the_failures_are_drawn_by_one_command_with_events_or_without(trees, tmp_path, cli):

@@ -32,7 +32,7 @@ _XML_TYPES: dict[Any, str] = {pl.Int64: "long", pl.Float64: "double", pl.Boolean
 
 @dataclass(frozen=True)
 class ExportGraph:
-    """A graph with its properties and its styles."""
+    """Represents a graph with its properties and its styles."""
 
     # Each table has ID, NAME, X, Y, SIZE, COLOUR and SHAPE.
     nodes: list[pl.DataFrame]

@@ -94,7 +94,9 @@ def write_rdf(triples: TripleStream, path: Path) -> None:
     serialize(iter(triples), path, RDF_FORMATS[path.suffix.lower()], prefixes=prefixes)
 
 
-def send_rdf(triples: TripleStream, url: str, graph: str, graph_store: bool) -> None:
+def send_rdf(
+    triples: TripleStream, url: str, graph_iri: str, use_graph_store_protocol: bool
+) -> None:
     """Send the triples in batches, by SPARQL Update or else by the Graph Store Protocol.
 
     Sending a triple again changes nothing, so a run that fails can be repeated.
@@ -104,21 +106,21 @@ def send_rdf(triples: TripleStream, url: str, graph: str, graph_store: bool) -> 
             "--endpoint cannot hold a login. Set SPARQL_USERNAME and SPARQL_PASSWORD."
         )
     try:
-        graph_iri = NamedNode(graph)
+        graph = NamedNode(graph_iri)
     except ValueError:
-        raise CormelError(f"--graph {graph} is not an IRI.") from None
-    batch_size = TRIPLES_PER_UPLOAD if graph_store else TRIPLES_PER_UPDATE
+        raise CormelError(f"--graph {graph_iri} is not an IRI.") from None
+    batch_size = TRIPLES_PER_UPLOAD if use_graph_store_protocol else TRIPLES_PER_UPDATE
     unsent = iter(triples)
     sent_count = 0
     with requests.Session() as session:
         while batch := list(islice(unsent, batch_size)):
             text = serialize(batch, format=RdfFormat.N_TRIPLES) or b""
             try:
-                if graph_store:
+                if use_graph_store_protocol:
                     headers = {"Content-Type": "text/turtle"}
-                    _post(session, url, data=text, params={"graph": graph}, headers=headers)
+                    _post(session, url, data=text, params={"graph": graph_iri}, headers=headers)
                 else:
-                    update = f"INSERT DATA {{ GRAPH {graph_iri} {{\n{text.decode()}}} }}"
+                    update = f"INSERT DATA {{ GRAPH {graph} {{\n{text.decode()}}} }}"
                     _post(session, url, data={"update": update})
             except requests.RequestException as error:
                 raise CormelError(

@@ -19,7 +19,7 @@ Element = Any
 
 
 class Slot(NamedTuple):
-    """The place in a template that one column fills."""
+    """Holds the place in a template that one column fills."""
 
     element: Element
     # None stands for the element's text.

@@ -61,14 +61,14 @@ class Forest(StyledTraces):
 
 
 class _SpanningTree(NamedTuple):
-    """The nodes that one root reaches first, in the order of their shape."""
+    """Holds the nodes that one root reaches first, in the order of their shape."""
 
     node_ids: list[int]
     shape: Shape
 
 
 class _TreeBox(NamedTuple):
-    """The positions of a tree's nodes, from the top left corner of a box of this size."""
+    """Holds the positions of a tree's nodes, from the top left corner of a box of this size."""
 
     points: Points
     size: Points

@@ -24,7 +24,7 @@ _LEFTWARD = -0.01
 
 
 class Disc(NamedTuple):
-    """A round area that a node, or a part of a label, occupies."""
+    """Represents a round area that a node, or a part of a label, occupies."""
 
     x: float
     y: float

@@ -45,7 +45,7 @@ _BALLOON_CALL_PADDING = 1
 
 
 class _Tree:
-    """A shape, with the children of each node: all of them, the calls, and the hops."""
+    """Represents a shape, with the children of each node: all of them, the calls, and the hops."""
 
     def __init__(self, shape: Shape) -> None:
         self.parents = [parent for parent, _ in shape]
@@ -72,7 +72,7 @@ class _Tree:
 
 
 class _Contour(NamedTuple):
-    """How far a subtree extends to the left and to the right, at each of its depths."""
+    """Says how far a subtree extends to the left and to the right, at each of its depths."""
 
     left: Points
     right: Points
@@ -196,7 +196,7 @@ def _rings(tree: _Tree, node_width: float) -> Points:
 
 
 class _Subtree(NamedTuple):
-    """A subtree's nodes and their positions as complex numbers, with its parent off to the left."""
+    """Holds a subtree's nodes and their complex positions, with its parent off to the left."""
 
     nodes: list[int]
     points: NDArray[np.complex128]

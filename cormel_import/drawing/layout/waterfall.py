@@ -46,7 +46,7 @@ _Signature = tuple[str | None, str | None]
 
 @dataclass(frozen=True)
 class Bar:
-    """One trace's call, with its times in seconds from the start of the trace."""
+    """Represents one trace's call, with its times in seconds from the start of the trace."""
 
     call: CallRow
     start: float
@@ -69,7 +69,7 @@ class Bar:
 
 @dataclass
 class WaterfallRow:
-    """A call, with a bar for each trace, or None for a trace that does not make it."""
+    """Represents a call, with a bar for each trace, or None for a trace that does not make it."""
 
     depth: int
     bars: list[Bar | None]
@@ -97,7 +97,10 @@ class WaterfallRow:
 
 @dataclass(frozen=True)
 class Waterfall:
-    """The rows of one or two traces, depth first. All bars share an axis from 0 to `seconds`."""
+    """Holds the rows of one or two traces, depth first.
+
+    All bars share an axis from 0 to `seconds`.
+    """
 
     trace_keys: Sequence[int]
     rows: list[WaterfallRow]

@@ -54,7 +54,7 @@ class Markers:
 
 @dataclass(frozen=True)
 class Box:
-    """A filled rectangle, from its top left corner."""
+    """Represents a filled rectangle, from its top left corner."""
 
     x: float
     y: float
@@ -65,7 +65,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Text:
-    """One line of text."""
+    """Represents one line of text."""
 
     # The start of its baseline.
     origin: Point
@@ -83,7 +83,10 @@ Layer = list[Lines | Markers | Box | Text]
 
 @dataclass(frozen=True)
 class Picture:
-    """One or more pages. Each has its own layer, between a shared background and foreground."""
+    """Represents one or more pages.
+
+    Each has its own layer, between a shared background and foreground.
+    """
 
     width: float
     height: float

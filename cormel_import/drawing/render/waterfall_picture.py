@@ -61,14 +61,14 @@ _LEGEND = "Red: an error. Black line: the critical path. Yellow: the finding's c
 
 
 class _Strip(NamedTuple):
-    """A horizontal band of the page, with its shapes drawn as if it began at y = 0."""
+    """Represents a horizontal band of the page, with its shapes drawn as if it began at y = 0."""
 
     height: float
     layer: Layer
 
 
 class _Column(NamedTuple):
-    """The part of a strip that belongs to one trace."""
+    """Holds the part of a strip that belongs to one trace."""
 
     left: float
     axis_width: float

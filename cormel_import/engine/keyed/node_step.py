@@ -48,7 +48,7 @@ _ENGINE_COLUMNS = "^:[a-z].*$"
 
 @dataclass(frozen=True)
 class NodeSpills:
-    """The files that a part leaves for later steps after it has written its own nodes."""
+    """Holds the files that a part leaves for later steps after it has written its own nodes."""
 
     # Its rows of shared nodes, by label.
     shared: dict[str, SpilledTable] = field(default_factory=dict)

@@ -23,7 +23,7 @@ REJECTION_SCHEMA = pl.Schema(
 
 
 class RejectReason(IntEnum):
-    """The reason why the engine rejected a row."""
+    """Names the reason why the engine rejected a row."""
 
     # DETAIL is the property's column, a line break, and the value that the node has.
     CONTRADICTS = 0
@@ -52,7 +52,7 @@ class KeyedRelationships:
 
 @dataclass(frozen=True)
 class KeyedPart:
-    """A batch of nodes, by label, and relationships that a source has read.
+    """Represents a batch of nodes, by label, and relationships that a source has read.
 
     Nodes must have their label's key columns. All other properties are optional.
 

@@ -45,7 +45,7 @@ _MENTION_BYTES = 64
 
 @dataclass(frozen=True)
 class ResolvedGraph(Generic[R]):
-    """The result of the keyed engine.
+    """Holds the result of the keyed engine.
 
     - `parts` has what the writer returned for each graph part, with those of nodes first.
     - `duplicates` counts, by label, the rows whose key an earlier row already had.

@@ -24,7 +24,7 @@ _BYTES_PER_VALUE = 16
 
 @dataclass(frozen=True)
 class SpilledTable:
-    """One part's spill file of a table, with the estimated size of its rows in memory."""
+    """Holds one part's spill file of a table, with the estimated size of its rows in memory."""
 
     path: Path
     bytes: int
@@ -32,7 +32,7 @@ class SpilledTable:
 
 @dataclass(frozen=True)
 class RangeJob(Generic[N]):
-    """One range of a table's sort keys, to be read by one worker.
+    """Represents one range of a table's sort keys, to be read by one worker.
 
     `spills` has each part's number and file. `stem` is a unique path for the job's results.
     """

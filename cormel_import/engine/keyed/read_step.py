@@ -44,7 +44,7 @@ BUCKETS = range(1 << _BUCKET_BITS)
 
 @dataclass(frozen=True)
 class StagedPart:
-    """A keyed part whose rows are on disk, in files whose names start with `stem`."""
+    """Represents a keyed part whose rows are on disk, in files whose names start with `stem`."""
 
     number: int
     stem: Path
@@ -72,7 +72,7 @@ class StagedPart:
 
 @dataclass(frozen=True)
 class _KeyUse:
-    """One place where a part uses keys: a node table, a relationship end, or the stored keys."""
+    """Names where a part uses keys: a node table, a relationship end, or the stored keys."""
 
     label_or_group: str
     keys: pl.DataFrame

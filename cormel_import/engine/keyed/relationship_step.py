@@ -47,7 +47,7 @@ _END_LABEL = ":end label"
 
 @dataclass(frozen=True)
 class RelationshipResults(Generic[R]):
-    """What became of a part's relationships. `rejected` also covers its rejected nodes."""
+    """Holds what became of a part's relationships. `rejected` also covers its rejected nodes."""
 
     written: list[R]
     to_merge: list[tuple[RelationshipPattern, SpilledTable]]

@@ -40,7 +40,7 @@ _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class RangeCounts:
-    """The nodes in one range of digests: all by slot, and those that have a row by label."""
+    """Holds the nodes in one range of digests: all by slot, and those that have a row by label."""
 
     nodes_by_slot: NDArray[np.int64]
     described_by_label: NDArray[np.int64]
@@ -48,7 +48,7 @@ class RangeCounts:
 
 @dataclass(frozen=True)
 class ResolutionFiles:
-    """The files in which the resolve step leaves its results."""
+    """Holds the files in which the resolve step leaves its results."""
 
     stem: Path
     range_count: int
@@ -65,7 +65,7 @@ class ResolutionFiles:
 
 @dataclass(frozen=True)
 class Resolutions:
-    """What each of some mentions refers to, encoded in one integer.
+    """Holds what each of some mentions refers to, encoded in one integer.
 
     From the highest bits down, it has the node's id, 16 bits for its label, and two flags.
     """

@@ -23,7 +23,7 @@ SPLIT_BYTES = 16 << 20
 
 @dataclass(frozen=True)
 class Container:
-    """An Avro file's header, with the offset at which its first block starts.
+    """Represents an Avro file's header, with the offset at which its first block starts.
 
     `path` is the file's name in messages. The bytes are at `location`: the same file's absolute
     path or, if `is_copy`, a working copy with some of its records. The size and modification time
@@ -43,7 +43,7 @@ class Container:
 
 @dataclass(frozen=True)
 class FileSplit:
-    """A run of whole blocks in one file, from byte `start` up to byte `end`."""
+    """Represents a run of whole blocks in one file, from byte `start` up to byte `end`."""
 
     file: Container
     start: int
@@ -52,7 +52,10 @@ class FileSplit:
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """A block of `count` records, decompressed. `start` and `end` are its offsets in the file."""
+    """Represents a block of `count` records, decompressed.
+
+    `start` and `end` are its offsets in the file.
+    """
 
     start: int
     end: int

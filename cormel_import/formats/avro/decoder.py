@@ -43,7 +43,10 @@ _CAUSES = {
 
 
 class _BufferedBlock(NamedTuple):
-    """A block within a batch's buffer. The kernel reads the first three fields by position."""
+    """Represents a block within a batch's buffer.
+
+    The kernel reads the first three fields by position.
+    """
 
     start: int
     end: int
@@ -53,7 +56,7 @@ class _BufferedBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some consecutive blocks, decoded. Decoding `split` again gives this same batch."""
+    """Holds some consecutive blocks, decoded. Decoding `split` again gives this same batch."""
 
     split: FileSplit
     tables: dict[str, Table]

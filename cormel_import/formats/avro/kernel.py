@@ -26,7 +26,7 @@ BASE, WIDTH, CAPACITY, ROWS = range(4)
 
 
 class Fault(IntEnum):
-    """The reason why decoding stopped. `decoder` has the message for each."""
+    """Names the reason why decoding stopped. `decoder` has the message for each."""
 
     OVERRUN = 1
     NUMBER = 2

@@ -4,7 +4,8 @@ An array of records becomes one list per *leaf*, that is, per scalar path within
 `calls.name` and `calls.time`, say. A map is treated as an array of `keys` and `values`. What no
 list can hold becomes JSON, in a property whose name ends in `.json`.
 
-The kernel only locates such a field's bytes. They are decoded here, once per distinct value.
+The compiled decoder (`kernel`) only locates such a field's bytes. They are decoded here, once per
+distinct value.
 """
 
 import json
@@ -49,7 +50,10 @@ def column_kind(avro_type: AvroType) -> str | None:
 
 @dataclass(frozen=True)
 class _Leaf:
-    """The value at `path` in each item of an array or map. `kind` is None if it is no scalar."""
+    """Holds the value at `path` in each item of an array or map.
+
+    `kind` is None if it is no scalar.
+    """
 
     name: str
     path: tuple[str, ...]
@@ -58,7 +62,7 @@ class _Leaf:
 
 @dataclass(frozen=True)
 class NestedField:
-    """A non-scalar field, whose encoded bytes the kernel puts into `cell` of each row."""
+    """Represents a non-scalar field, whose encoded bytes are at the index `cell` of each row."""
 
     name: str
     cell: int
@@ -72,6 +76,7 @@ class NestedField:
             if leaf.kind:
                 schema[leaf.name] = pl.List(_DTYPES[leaf.kind])
             schema[leaf.name + _JSON_SUFFIX] = pl.String
+            # Each leaf has two properties: its list, and the JSON that may take the list's place.
             if len(schema) > 2 * MAX_PROPERTIES:
                 raise too_many_properties(self.name)
         return schema
@@ -129,7 +134,7 @@ def _find_leaves(
 
 
 def _can_import_as_list(values: list[Any]) -> bool:
-    """Return False for what the importer misreads: its separator, or a list of one empty string."""
+    """Return False for what neo4j-admin misreads: its separator, or a list of one empty string."""
     if not isinstance(values[0], str):
         return True
     return values != [""] and not any(LIST_SEPARATOR in text for text in values)
@@ -146,6 +151,7 @@ class _PropertyReader(ValueReader):
     """
 
     def read(self, avro_type: AvroType, depth: int = 0) -> Any:
+        # A level of nesting is usually two types deep: a union, and the type within it.
         if depth > 2 * MAX_SCHEMA_DEPTH:
             raise ValueError(f"nests deeper than the limit of {MAX_SCHEMA_DEPTH}")
         return (

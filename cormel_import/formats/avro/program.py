@@ -20,7 +20,7 @@ from cormel_import.formats.avro.schema import COLUMN_KINDS, AvroType, SchemaErro
 
 
 class Op(IntEnum):
-    """The operation of an instruction, which is a row of (op, cell, argument, null branch).
+    """Names the operation of an instruction, which is a row of (op, cell, argument, null branch).
 
     The operations up to ENUM read a scalar. It is stored in `cell` of the current row, or skipped
     if `cell` is -1. If the null branch is not -1, the scalar is in a union of two types, in which
@@ -59,7 +59,7 @@ _ARGUMENT = 2
 
 @dataclass(frozen=True)
 class Projection:
-    """The fields to keep from one kind of record. Everything else is skipped.
+    """Holds the fields to keep from one kind of record. Everything else is skipped.
 
     `children` maps a field that holds records to the table that they go in, or to None to skip
     them. `only` names the other fields to keep, if not all. The fields of an inner record are kept
@@ -72,7 +72,7 @@ class Projection:
 
 @dataclass(frozen=True)
 class Column:
-    """A scalar column: its cell in each row, and its kind, which is `raw` or in COLUMN_KINDS."""
+    """Holds a scalar column's cell in each row, and its kind: `raw` or one of COLUMN_KINDS."""
 
     cell: int
     kind: str
@@ -80,7 +80,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Program:
-    """A compiled schema: its instructions, and each table's scalar columns and nested fields."""
+    """Holds a compiled schema: its instructions, and each table's columns and nested fields."""
 
     code: list[list[int]]
     tables: dict[str, dict[str, Column]]

@@ -31,7 +31,7 @@ class SchemaError(Exception):
 
 @dataclass(eq=False)
 class AvroType:
-    """An Avro type. `kind` is Avro's name for it, or `union`.
+    """Represents an Avro type. `kind` is Avro's name for it, or `union`.
 
     A logical type has the `kind` of its underlying type, and its own name in `logical`.
     """

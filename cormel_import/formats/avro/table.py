@@ -35,7 +35,10 @@ _STRIPE_ROWS = 256
 
 @dataclass(frozen=True)
 class NestedValues:
-    """The properties of each distinct value of a nested field. A row's cell indexes `values`."""
+    """Holds the properties of each distinct value of a nested field.
+
+    A row's cell indexes `values`.
+    """
 
     field: NestedField
     values: list[dict[str, Any]]
@@ -51,7 +54,7 @@ class NestedValues:
 
 @dataclass(frozen=True)
 class Table:
-    """The records of one kind in a batch, in file order, with a parent before its children.
+    """Holds the records of one kind in a batch, in file order, with a parent before its children.
 
     `cells` and `present` have a row for each record. A text cell points into `data`.
     """

@@ -62,7 +62,10 @@ _SCALAR_DTYPES: dict[int, Any] = {
 
 
 class AttributeName(NamedTuple):
-    """An attribute's name. `occurrence` tells apart its different values within one message."""
+    """Represents an attribute's name.
+
+    `occurrence` tells apart its different values within one message.
+    """
 
     text: str
     occurrence: int = 1

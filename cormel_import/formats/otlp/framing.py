@@ -30,7 +30,7 @@ class TruncatedError(BadFileError):
 
 
 class Framing(Enum):
-    """The way in which messages are delimited in a file."""
+    """Names the way in which messages are delimited in a file."""
 
     # JSON values, one after another.
     JSON = "JSON"

@@ -32,7 +32,7 @@ _WRAPPER_NAMES = ("trace", "result")
 
 
 class FieldTable(NamedTuple):
-    """The table, a name for each row to use in errors, and each message's row as a whole value."""
+    """Holds the table, each row's name for errors, and each message's row as a whole value."""
 
     rows: Int64Array
     names: list[str]

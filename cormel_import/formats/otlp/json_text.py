@@ -58,7 +58,7 @@ class UnfinishedJsonError(JsonError):
 
 @dataclass(frozen=True)
 class TranscodedValue:
-    """A top-level JSON value: its range in the input, its flags, and its protobuf."""
+    """Represents a top-level JSON value: its range in the input, its flags, and its protobuf."""
 
     text: range
     flags: int

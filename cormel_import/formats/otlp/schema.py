@@ -24,7 +24,10 @@ class MalformedError(Exception):
 
 
 class FieldType(IntEnum):
-    """The type of a field. The members are ordered by wire type, and the kernels rely on that."""
+    """Names the type of a field.
+
+    The members are ordered by wire type, and the kernels rely on that.
+    """
 
     MESSAGE = 0
     TEXT = 1
@@ -50,7 +53,7 @@ class FieldType(IntEnum):
 
 
 class Field(NamedTuple):
-    """A field of a message. `type_name` names its message or enum type, if it has one."""
+    """Holds a field of a message. `type_name` names its message or enum type, if it has one."""
 
     name: str
     type: FieldType

@@ -47,7 +47,10 @@ _NOT_UTF8 = 2
 
 @dataclass(frozen=True)
 class RepeatedField:
-    """The values of a repeated field. `owners` has the row of the message that each belongs to."""
+    """Holds the values of a repeated field.
+
+    `owners` has the row of the message that each belongs to.
+    """
 
     owners: Int64Array
     slices: Int64Array

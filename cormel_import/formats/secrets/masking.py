@@ -30,7 +30,7 @@ _MAX_ESCAPE_LAYERS = 3
 
 
 class SecretMatch(NamedTuple):
-    """The range of a secret in a text, and its `kind`: SECRET or EMAIL."""
+    """Holds the range of a secret in a text, and its `kind`: SECRET or EMAIL."""
 
     start: int
     end: int

@@ -40,7 +40,7 @@ ColumnFilter = Callable[[str], bool]
 
 
 class MalformedRow(NamedTuple):
-    """A row that cannot be read as part of its table."""
+    """Represents a row that cannot be read as part of its table."""
 
     line: int
     reason: str
@@ -57,7 +57,7 @@ class SettingNeededError(BadFileError):
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """How to read a file. Most fields are the source options of the same name in a mapping.
+    """Says how to read a file. Most fields are the source options of the same name in a mapping.
 
     If `quote` or `escape` is None, the usual form is assumed, and ambiguous text raises
     `SettingNeededError`.
@@ -98,7 +98,7 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Chunk:
-    """A run of rows from one file, which can be sent to a worker and read there."""
+    """Represents a run of rows from one file, which can be sent to a worker and read there."""
 
     file: Path
     # Returns the columns that pass the filter, under their escaped names, and then LINE.

@@ -85,7 +85,7 @@ class _PolarsReader:
 
 
 class _RowRange(NamedTuple):
-    """The rows of one chunk, and their uncompressed size in bytes."""
+    """Holds the rows of one chunk, and their uncompressed size in bytes."""
 
     rows: range
     size: int

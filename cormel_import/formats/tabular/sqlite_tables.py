@@ -33,7 +33,7 @@ _ROWS_PER_BATCH = 1 << 16
 
 
 class DeclaredForeignKey(NamedTuple):
-    """A foreign key. `target_columns` is empty if it refers to the target's primary key."""
+    """Holds a foreign key. `target_columns` is empty if it refers to the target's primary key."""
 
     columns: list[str]
     target: str
@@ -42,7 +42,7 @@ class DeclaredForeignKey(NamedTuple):
 
 @dataclass(frozen=True)
 class DeclaredKeys:
-    """The primary key and the foreign keys that a file declares for a table."""
+    """Holds the primary key and the foreign keys that a file declares for a table."""
 
     primary_key: list[str]
     foreign_keys: list[DeclaredForeignKey]
@@ -55,7 +55,7 @@ class _SqlColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class _ColumnPlan:
-    """How to select a column so that all its values have one type."""
+    """Says how to select a column so that all its values have one type."""
 
     # An SQL literal of that type, and the SQL expression for the values.
     sample: str

@@ -8,7 +8,7 @@ from cormel_import.formats.tabular import chunks
 
 
 class TextBuffer:
-    """The part of a file that has been read but not yet scanned.
+    """Holds the part of a file that has been read but not yet scanned.
 
     `data` holds its bytes, `line` is the line on which it starts, and `is_last` says whether it
     reaches the end of the file.

@@ -57,7 +57,7 @@ _FALSE = "false|f|no|n|off|0"
 
 @dataclass(frozen=True)
 class ValueFormat:
-    """One way in which text writes the values of a type."""
+    """Represents one way in which text writes the values of a type."""
 
     # The type as a mapping's `types` names it, such as "float".
     family: str

@@ -45,7 +45,7 @@ class AmbiguousDateError(ValueError):
 
 @dataclass(frozen=True)
 class TimeOfDay:
-    """A time as nanoseconds since midnight, with its offset from UTC in seconds if it has one."""
+    """Holds a time as nanoseconds since midnight, with any offset from UTC in seconds."""
 
     nanoseconds: int
     offset: int | None

@@ -26,7 +26,7 @@ _MULTILINE_START = re.compile(r"\[\s*[{\]]|\{[ \t]*\r?\n")
 
 
 class JsonRecord(NamedTuple):
-    """A top-level value that is not a list, or one item of a top-level list."""
+    """Represents a top-level value that is not a list, or one item of a top-level list."""
 
     value: Any
     # The line on which the top-level value starts.
@@ -39,7 +39,7 @@ class JsonListReader:
     """Decodes the items of a valid JSON list one by one, so that they are never all in memory."""
 
     def __init__(self, text: str, position: int, decoder: json.JSONDecoder) -> None:
-        """`position` is just after the list's opening bracket."""
+        """Start at `position`, which is just after the list's opening bracket."""
         self._text = text
         self._decoder = decoder
         self.position = position

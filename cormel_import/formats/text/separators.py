@@ -19,7 +19,7 @@ HeaderScore = Callable[[list[str]], int]
 
 @dataclass(frozen=True)
 class Sample:
-    """The first rows of a table, as one separator splits them."""
+    """Holds the first rows of a table, as one separator splits them."""
 
     separator: str
     rows: list[list[str]]

@@ -26,7 +26,7 @@ _INDEXES = (
 
 @dataclass(frozen=True)
 class IndexDefinition:
-    """An index or a constraint, with the Cypher that creates it.
+    """Represents an index or a constraint, with the Cypher that creates it.
 
     `target` is the label and the properties of a range index or a uniqueness constraint on nodes.
     It is empty for every other kind.

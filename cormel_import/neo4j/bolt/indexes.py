@@ -24,7 +24,7 @@ _TRANSIENT_FAILURES = (
 
 
 class Index(NamedTuple):
-    """A range index on a label. If it is `unique`, it belongs to a uniqueness constraint."""
+    """Holds a range index on a label. If it is `unique`, it belongs to a uniqueness constraint."""
 
     label: str
     properties: tuple[str, ...]
@@ -36,7 +36,7 @@ class Index(NamedTuple):
 
 @dataclass(frozen=True)
 class IndexState:
-    """The name and state of an existing index: ONLINE, POPULATING or FAILED."""
+    """Holds the name and state of an existing index: ONLINE, POPULATING or FAILED."""
 
     name: str
     state: str

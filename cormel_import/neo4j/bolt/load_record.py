@@ -11,6 +11,7 @@ import base64
 import json
 import re
 import zlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from cormel_import.errors import CormelError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from neo4j import ManagedTransaction, Session
 
 
-_RECORD_INDEX_NAME = re.compile(r"cormel_import_record_([0-9]+)_([\w=-]+)")
+_RECORD_INDEX_NAME = re.compile(r"cormel_import_record_(?P<part>[0-9]+)_(?P<data>[\w=-]+)")
 # Neo4j takes names of up to 16,383 characters.
 _CHARACTERS_PER_NAME = 12_000
 
@@ -30,14 +31,14 @@ def is_record_index(name: str) -> bool:
     return bool(_RECORD_INDEX_NAME.fullmatch(name))
 
 
-def read_record(session: Session) -> Any:
+def read_load_record(session: Session) -> Mapping[str, Any] | None:
     """Return the database's record, or None if it has none."""
-    names = _index_names(session)
-    if not names:
+    parts = _record_parts(session)
+    if not parts:
         return None
     try:
-        compressed = base64.urlsafe_b64decode("".join(name.split("_", 4)[4] for name in names))
-        return json.loads(zlib.decompress(compressed))
+        compressed = base64.urlsafe_b64decode("".join(part["data"] for part in parts))
+        return dict(json.loads(zlib.decompress(compressed)))
     except (ValueError, zlib.error):
         raise CormelError(
             "The database's record of earlier loads is incomplete. To append without it, drop "
@@ -45,7 +46,7 @@ def read_record(session: Session) -> Any:
         ) from None
 
 
-def write_record(session: Session, record: Any) -> None:
+def write_load_record(session: Session, record: Mapping[str, object]) -> None:
     """Replace the database's record, in one transaction."""
     compressed = zlib.compress(json.dumps(record, separators=(",", ":")).encode(), level=9)
     text = base64.urlsafe_b64encode(compressed).decode()
@@ -54,7 +55,7 @@ def write_record(session: Session, record: Any) -> None:
         f"cormel_import_record_{number}_{text[start : start + _CHARACTERS_PER_NAME]}"
         for number, start in enumerate(starts)
     ]
-    old_names = _index_names(session)
+    old_names = [part.string for part in _record_parts(session)]
 
     def replace(transaction: ManagedTransaction) -> None:
         for name in old_names:
@@ -67,7 +68,8 @@ def write_record(session: Session, record: Any) -> None:
         session.execute_write(replace)
 
 
-def _index_names(session: Session) -> list[str]:
-    """Return the names of the indexes that hold the record, in the order of their parts."""
-    names = filter(is_record_index, session.run("SHOW INDEXES YIELD name").value())
-    return sorted(names, key=lambda name: int(name.split("_")[3]))
+def _record_parts(session: Session) -> list[re.Match[str]]:
+    """Return the parsed names of the indexes that hold the record, in the order of their parts."""
+    names = session.run("SHOW INDEXES YIELD name").value()
+    parts = filter(None, map(_RECORD_INDEX_NAME.fullmatch, names))
+    return sorted(parts, key=lambda part: int(part["part"]))

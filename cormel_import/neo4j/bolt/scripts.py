@@ -12,7 +12,7 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Statement(NamedTuple):
-    """A statement, and the number of the line on which it starts."""
+    """Represents a statement, and the number of the line on which it starts."""
 
     cypher: str
     line: int

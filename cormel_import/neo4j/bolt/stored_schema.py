@@ -38,7 +38,7 @@ _TYPE_OF = f"CASE WHEN x[name] STARTS WITH '[' THEN '{JSON_LIST}' ELSE valueType
 
 
 class LabelOrType(NamedTuple):
-    """A node label or a relationship type."""
+    """Represents a node label or a relationship type."""
 
     name: str
     is_label: bool

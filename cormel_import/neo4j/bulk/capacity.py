@@ -21,7 +21,7 @@ _OVERRIDE_HINT = (
 
 @dataclass(frozen=True)
 class DiskEstimate:
-    """The disk space that a load needs, in bytes. `indexes` is their peak, during sorting."""
+    """Holds the disk space that a load needs, in bytes. `indexes` is their peak, during sorting."""
 
     scratch: int
     csv: int
@@ -43,7 +43,7 @@ class DiskEstimate:
 
 @dataclass(frozen=True)
 class CsvPlan:
-    """Whether a load compresses its CSVs, and when it deletes them."""
+    """Says whether a load compresses its CSVs, and when it deletes them."""
 
     gzip: bool = False
     # Delete the CSVs as soon as they are imported, though a run that fails later could reuse them.

@@ -39,7 +39,7 @@ _SIMPLE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,60}")
 
 @dataclass(frozen=True)
 class CsvFile:
-    """A CSV file with rows of one label or relationship type, which `table` names.
+    """Represents a CSV file with rows of one label or relationship type, which `table` names.
 
     `option` is the importer's option for it: `nodes` or `relationships`.
     """

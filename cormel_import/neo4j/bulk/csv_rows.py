@@ -51,7 +51,7 @@ _CELL_BYTES = 48
 
 @dataclass(frozen=True)
 class RowStatistics:
-    """What the importer must be told: whether a value has a line break, and the longest row."""
+    """Holds what the importer must know: whether a value has a line break, and the longest row."""
 
     multiline: bool
     longest_row: int

@@ -16,7 +16,7 @@ from cormel_import.errors import CormelError
 from cormel_import.files.outputs import write_json
 from cormel_import.neo4j.bolt.counts import check_counts
 from cormel_import.neo4j.bolt.indexes import indexes_of
-from cormel_import.neo4j.bolt.load_record import write_record
+from cormel_import.neo4j.bolt.load_record import write_load_record
 from cormel_import.neo4j.bulk.importer import import_csv
 from cormel_import.neo4j.bulk.manifest import BuildInputs
 from cormel_import.neo4j.bulk.pending_indexes import (
@@ -156,7 +156,7 @@ def _complete_graph(
         with progress.stage("check"):
             check_counts(session, manifest["nodes"], manifest["relationships"])
         if "load_record" in manifest:
-            write_record(session, manifest["load_record"])
+            write_load_record(session, manifest["load_record"])
     write_json(store.manifest, manifest)
     csv.source.save_in_store(store.path)
     record_schema(store, indexes_of(csv.source.schema))

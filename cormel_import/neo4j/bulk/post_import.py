@@ -32,7 +32,7 @@ _DECODE_LIST = (
 
 
 class PostImportFix(NamedTuple):
-    """A temporary property whose values must be moved to the property `name`."""
+    """Represents a temporary property whose values must be moved to the property `name`."""
 
     temporary_name: str
     name: str

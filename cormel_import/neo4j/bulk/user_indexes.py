@@ -31,7 +31,7 @@ from cormel_import.progress import Progress
 
 
 class _SchemaRecord(NamedTuple):
-    """The indexes that a store's load built, carried over, and failed to carry over."""
+    """Holds the indexes that a store's load built, carried over, and failed to carry over."""
 
     built: list[Index]
     inherited: list[IndexDefinition]

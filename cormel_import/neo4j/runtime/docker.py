@@ -25,7 +25,7 @@ _HOME = Path("/var/lib/neo4j")
 
 @dataclass(frozen=True)
 class DockerRuntime:
-    """The `Runtime` that runs each program in a container, with the store's folders mounted."""
+    """Runs each of Neo4j's programs in a container, with the store's folders mounted."""
 
     choice: RuntimeChoice
 

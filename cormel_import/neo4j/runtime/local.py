@@ -29,7 +29,10 @@ _POLLS_PER_SECOND = 20
 
 @dataclass(frozen=True)
 class LocalRuntime:
-    """The `Runtime` that starts Java directly. Neo4j's launchers would only start a second JVM."""
+    """Serves as the `Runtime` that starts Java directly.
+
+    Neo4j's launchers would only start a second JVM.
+    """
 
     choice: RuntimeChoice
     java: Path

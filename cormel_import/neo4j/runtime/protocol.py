@@ -9,7 +9,7 @@ STOP_SECONDS = 300
 
 
 class Runtime(Protocol):
-    """A way to run Neo4j's programs, which read a store's neo4j.conf and write only inside it."""
+    """Runs Neo4j's programs, which read a store's neo4j.conf and write only inside the store."""
 
     @property
     def choice(self) -> RuntimeChoice:

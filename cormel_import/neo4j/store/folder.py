@@ -33,7 +33,7 @@ _LOCK_WAIT_SECONDS = 1
 
 @dataclass(frozen=True)
 class DatabaseFolder:
-    """The folder that --db names. It need not exist yet."""
+    """Holds the folder that --db names. It need not exist yet."""
 
     path: Path
 

@@ -11,7 +11,7 @@ GIB = 1 << 30
 
 @dataclass(frozen=True)
 class Memory:
-    """A JVM's memory in bytes. For a server, `off_heap` is the page cache."""
+    """Represents a JVM's memory in bytes. For a server, `off_heap` is the page cache."""
 
     heap: int
     off_heap: int

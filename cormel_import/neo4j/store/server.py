@@ -40,7 +40,7 @@ _OUT_OF_MEMORY = (
 
 @dataclass(frozen=True)
 class Ports:
-    """A server's Bolt and HTTP ports. Neo4j's usual ones are the default, and 0 means any."""
+    """Holds a server's Bolt and HTTP ports. Neo4j's usual ones are the default, and 0 means any."""
 
     bolt: int = 7687
     http: int = 7474

@@ -51,7 +51,7 @@ _CALENDAR_RELEASE_SETTINGS = {
 
 @dataclass(frozen=True)
 class Settings:
-    """The content of a settings file.
+    """Holds the content of a settings file.
 
     Only `server.jvm.additional` can be given more than once, so its values are in `jvm_options`.
     """

@@ -20,7 +20,7 @@ USER = "neo4j"
 
 @dataclass(frozen=True)
 class RuntimeChoice:
-    """Which Neo4j to run: a downloaded release, the installation at `home`, or Docker's."""
+    """Says which Neo4j to run: a downloaded release, the installation at `home`, or Docker's."""
 
     version: str | None = None
     home: str | None = None
@@ -29,7 +29,7 @@ class RuntimeChoice:
 
 @dataclass(frozen=True)
 class Store:
-    """The files of one store, whose folder is named by its number."""
+    """Holds the files of one store, whose folder is named by its number."""
 
     path: Path
 

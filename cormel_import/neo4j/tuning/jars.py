@@ -24,7 +24,7 @@ _SIGNATURE = re.compile(r"META-INF/[^/]+\.(SF|RSA|DSA|EC)")
 
 
 class PreparedRelease(NamedTuple):
-    """The folder of jars to run, and the folder for Java's ahead-of-time caches, if any."""
+    """Holds the folder of jars to run, and the folder for Java's ahead-of-time caches, if any."""
 
     lib: Path
     caches: Path | None

@@ -29,7 +29,7 @@ TestGroup = Literal["error", "missing", "delay", "other"]
 
 @dataclass(frozen=True)
 class Scope:
-    """The traces among which a feature is tested."""
+    """Holds the traces among which a feature is tested."""
 
     # It completes "the traces that ...". It is empty for the scope of all traces.
     description: str
@@ -41,7 +41,7 @@ class Scope:
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A yes-or-no fact about a trace, with the sampled traces that have it."""
+    """Represents a yes-or-no fact about a trace, with the sampled traces that have it."""
 
     # What sort of fact it is, such as "slow" or "missing call". Users see it as a finding's kind.
     kind: str
@@ -89,7 +89,7 @@ class ServiceCalls:
 
 
 class TraceGroup(NamedTuple):
-    """The traces that have a row with one combination of values."""
+    """Holds the traces that have a row with one combination of values."""
 
     values: tuple[Any, ...]
     trace_keys: TraceKeys

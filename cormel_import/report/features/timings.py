@@ -35,7 +35,7 @@ _MIN_THRESHOLD_SECONDS = 1e-6
 
 
 class _SiteTimes(NamedTuple):
-    """The longest time that each trace spends at one service, or in one of its operations."""
+    """Holds the longest time that each trace spends at one service, or in one of its operations."""
 
     site: tuple[str, ...]
     trace_keys: TraceKeys

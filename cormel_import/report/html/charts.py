@@ -44,7 +44,7 @@ _ROUND_INTERVALS = [
 
 
 class AxisLabel(NamedTuple):
-    """A text at a position on the horizontal axis."""
+    """Represents a text at a position on the horizontal axis."""
 
     position: float
     text: str
@@ -52,7 +52,7 @@ class AxisLabel(NamedTuple):
 
 @dataclass(frozen=True)
 class Panel:
-    """One histogram of a chart."""
+    """Represents one histogram of a chart."""
 
     title: str
     css_class: str
@@ -74,7 +74,7 @@ class Chart:
 
 @dataclass(frozen=True)
 class TimelineSeries:
-    """The traces that one panel of the timeline counts."""
+    """Holds the traces that one panel of the timeline counts."""
 
     title: str
     css_class: str

@@ -15,7 +15,7 @@ META_NAME = "cormel-import findings"
 
 @dataclass(frozen=True)
 class SavedFinding:
-    """What other commands need of a finding, to select its traces."""
+    """Holds what other commands need of a finding, to select its traces."""
 
     # "trace" or "tree", for the kind of input that the report was about.
     noun: str

@@ -25,7 +25,7 @@ _BULGE_EXPONENT = 0.7
 
 @dataclass(frozen=True)
 class ServiceRow:
-    """A service, with the traces that reach it and the failed ones among them."""
+    """Represents a service, with the traces that reach it and the failed ones among them."""
 
     name: str
     traces: int
@@ -37,7 +37,7 @@ class ServiceRow:
 
 @dataclass(frozen=True)
 class Arc:
-    """A link, drawn from the caller's row to the service's."""
+    """Represents a link, drawn from the caller's row to the service's."""
 
     start_row: int
     end_row: int
@@ -49,7 +49,7 @@ class Arc:
 
 @dataclass(frozen=True)
 class ServiceMap:
-    """The services that are shown, their links, and the number of services in all."""
+    """Holds the services that are shown, their links, and the number of services in all."""
 
     rows: list[ServiceRow]
     arcs: list[Arc]

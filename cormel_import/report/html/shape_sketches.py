@@ -25,7 +25,7 @@ _CALL_COLOUR = "#4a5563"
 
 @dataclass(frozen=True)
 class Sketch:
-    """A silhouette, with the number of its traces and of the failed ones."""
+    """Represents a silhouette, with the number of its traces and of the failed ones."""
 
     name: str
     traces: int
@@ -35,7 +35,7 @@ class Sketch:
 
 @dataclass(frozen=True)
 class Silhouettes:
-    """The number of silhouettes, and sketches of those with most failures."""
+    """Holds the number of silhouettes, and sketches of those with most failures."""
 
     count: int
     sketches: list[Sketch]

@@ -26,7 +26,7 @@ _NO_PARENT = -1
 
 
 class Centrality(NamedTuple):
-    """The three measures of one node. A node that is not in the graph has zeros."""
+    """Holds the three measures of one node. A node that is not in the graph has zeros."""
 
     pagerank: float = 0.0
     betweenness: float = 0.0

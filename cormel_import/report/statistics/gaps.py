@@ -55,7 +55,7 @@ _MICROSECONDS = 10**6
 
 @dataclass(frozen=True)
 class Gap:
-    """A period without any span of one service."""
+    """Represents a period without any span of one service."""
 
     service: str
     neighbours: frozenset[str]
@@ -91,7 +91,7 @@ class Gap:
 
 
 class _Silence(NamedTuple):
-    """A period with bounds like those of a `Gap`, and its traces that lack the service."""
+    """Holds a period with bounds like those of a `Gap`, and its traces that lack the service."""
 
     start: int | None
     end: int | None

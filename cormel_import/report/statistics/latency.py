@@ -38,7 +38,7 @@ _NANOSECOND_DIGITS = 9
 
 @dataclass(frozen=True)
 class ErrorOrigin:
-    """A call between two services, and the traces that have their deepest error on it."""
+    """Holds a call between two services, and the traces that have their deepest error on it."""
 
     caller: str | None
     service: str | None

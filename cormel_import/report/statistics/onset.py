@@ -17,7 +17,7 @@ MIN_RISE = 2
 
 
 class Onset(NamedTuple):
-    """The start time of the first trace after the change, and the feature's share on each side."""
+    """Holds when the first trace after the change started, and the feature's share on each side."""
 
     time: int
     share_before: float

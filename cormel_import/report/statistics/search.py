@@ -46,7 +46,7 @@ _TRAFFIC_WEIGHT = 0.5
 
 @dataclass(frozen=True)
 class SearchResult:
-    """A feature that the search picked in the sample. It becomes one finding."""
+    """Represents a feature that the search picked in the sample. It becomes one finding."""
 
     feature: Feature
     # If the feature is one of several slow hops from one caller, the finding names that caller.

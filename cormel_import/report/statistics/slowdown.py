@@ -29,7 +29,7 @@ MIN_STALLED_HOPS = 3
 
 
 class StalledCaller(NamedTuple):
-    """A service whose hops to several other services are slow at once."""
+    """Represents a service whose hops to several other services are slow at once."""
 
     caller: str
     services: list[str]

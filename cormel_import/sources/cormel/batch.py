@@ -28,7 +28,7 @@ TERMS = Terms(
 
 @dataclass(frozen=True)
 class TreeBatch:
-    """The `TraceBatch` of CorMel trees, whether they come from files or from a database."""
+    """Implements `TraceBatch` for CorMel trees, whether they come from files or a database."""
 
     graph: GraphPart
 

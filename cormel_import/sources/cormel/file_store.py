@@ -45,7 +45,7 @@ WRITERS = {
 
 @dataclass
 class TreeFileStore:
-    """A view of some of the trees in the input files. `TraceStore` documents its methods."""
+    """Holds a view of some of the trees in the input files. `TraceStore` documents its methods."""
 
     inputs: TreeInputs
     workers: Workers
@@ -89,7 +89,9 @@ class TreeFileStore:
         if events is None:
             return FailureRule(ERRORS)
         # A few sessions may have no OK event, although the events do mark other trees OK.
-        return FailureRule(EVENTS, some_ok=self.is_narrowed_by_id and "OK" in events["Status"])
+        return FailureRule(
+            EVENTS, events_report_ok=self.is_narrowed_by_id and "OK" in events["Status"]
+        )
 
     def named_by_events(self) -> Self:
         """Copy the trees that events name, and account for every event."""

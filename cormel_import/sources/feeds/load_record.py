@@ -6,7 +6,7 @@ A database has one record (see `neo4j.bolt.load_record`), and each feed has its 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from cormel_import.neo4j.bolt.load_record import read_record, write_record
+from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 
 if TYPE_CHECKING:
     from neo4j import Session
@@ -22,9 +22,9 @@ def new_record(feed: str, entry: Mapping[str, object]) -> Mapping[str, object]:
 
 def read_entry(session: "Session", feed: str) -> Any:
     """Return a feed's entry as JSON, or None if the database has none."""
-    return (read_record(session) or {}).get(feed)
+    return (read_load_record(session) or {}).get(feed)
 
 
 def write_entry(session: "Session", feed: str, entry: Mapping[str, object]) -> None:
     """Replace a feed's entry, and keep the rest of the record."""
-    write_record(session, {**(read_record(session) or _EMPTY_RECORD), feed: entry})
+    write_load_record(session, {**(read_load_record(session) or _EMPTY_RECORD), feed: entry})

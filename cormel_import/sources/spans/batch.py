@@ -44,7 +44,7 @@ _SORT_PROPERTY = {ERRORS: "failed", SLOW: "durationMs", AFTER: "start"}
 
 @dataclass(frozen=True)
 class SpanBatch:
-    """The `TraceBatch` of distributed traces, whether they come from files or from a database."""
+    """Implements `TraceBatch` for distributed traces, whether from files or from a database."""
 
     frames: TraceFrames
 

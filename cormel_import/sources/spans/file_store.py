@@ -48,7 +48,7 @@ class _Size(NamedTuple):
 
 @dataclass
 class SpanFileStore:
-    """A view of some of the traces in the input files. `TraceStore` documents its methods."""
+    """Holds a view of some of the traces in the input files. `TraceStore` documents its methods."""
 
     paths: list[Path]
     partitions: SpanPartitions

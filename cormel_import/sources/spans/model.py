@@ -72,7 +72,10 @@ _INDEXED_PROPERTIES = {
 
 
 class AttributeColumn(NamedTuple):
-    """One column of attributes. An attribute whose values have several types has one for each."""
+    """Represents one column of attributes.
+
+    An attribute whose values have several types has one for each.
+    """
 
     owner: str
     column: str

@@ -23,7 +23,7 @@ from cormel_import.sources.spans.assembly.span_frames import RECORD_ROW, assembl
 
 
 class OutputForm(Enum):
-    """The way in which traces are laid out in the file."""
+    """Names the way in which traces are laid out in the file."""
 
     # Each line has one trace as JSON.
     JSON_LINES = auto()
@@ -48,7 +48,7 @@ _ITEM_SEPARATOR = ",\n"
 
 
 class _GroupKey(NamedTuple):
-    """A resource or a scope, by which OTLP groups spans."""
+    """Represents a resource or a scope, by which OTLP groups spans."""
 
     protobuf: bytes
     schema_url: str

@@ -68,7 +68,7 @@ _Ends = pl.DataFrame | pl.Series
 
 
 class _PartitionSplit(NamedTuple):
-    """A partition, with the files that keep its linked spans and its traces between the reads."""
+    """Holds a partition, with the files that keep its linked spans and traces between reads."""
 
     buckets: range
     spans_path: Path
@@ -80,7 +80,7 @@ class _ResourceSplit(NamedTuple):
 
 
 class _SpanSource(KeyedSource):
-    """A keyed source that also counts repeated spans, and lists truncated files as inputs."""
+    """Holds a keyed source that also counts repeated spans, and lists truncated files as inputs."""
 
     def build(self, *arguments: Any, **options: Any) -> BuildOutput[Any]:
         """Build the graph. A truncated file is both an input and a damaged file."""

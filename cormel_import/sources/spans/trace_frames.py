@@ -26,9 +26,9 @@ class TraceFrames:
     """Holds traces, spans and span events. Their IDs count from 0, in that order."""
 
     traces: pl.DataFrame
-    # Each span has the rows of its parent and of its trace.
+    # Each span has the row numbers of its trace and of its parent, which is -1 for a root.
     spans: pl.DataFrame
-    # Each event has the row of its span.
+    # Each event has the row number of its span.
     events: pl.DataFrame
     # The attributes of the spans' resources, if any were read.
     resources: pl.DataFrame | None = None
@@ -87,6 +87,8 @@ def _export_properties(label: str, rows: pl.DataFrame) -> pl.DataFrame:
     """Give each property one column. One that has several types, bytes or times becomes text."""
     columns_by_name: dict[str, list[pl.Series]] = defaultdict(list)
     for column in without_empty_columns(rows):
+        # Our internal columns start with a colon. The others' names may end in a type, which is
+        # dropped here, so that the columns of one property come together.
         if not column.name.startswith(":"):
             columns_by_name[column_for(name_of(column.name))].append(column)
     properties = {"nodeType": pl.lit(label)}

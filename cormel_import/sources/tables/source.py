@@ -56,7 +56,7 @@ _SPILLED_RELATIONSHIP_BYTES = 35
 
 @dataclass(frozen=True)
 class MappedInputs:
-    """A mapping that has passed the quick checks, with the files or the frame of each source."""
+    """Holds a mapping that has passed the quick checks, with each source's files or frame."""
 
     document: Document
     mapping: TableMapping
@@ -89,7 +89,7 @@ def find_inputs(
     stored: StoredGraph | None = None,
     all_new: bool = False,
 ) -> MappedInputs:
-    """Parse a mapping and find its files. Raise for any mistake that the files' starts show.
+    """Parse a mapping and find its files. Raise for any error that the files' starts show.
 
     `frames` has the sources that the caller supplies. `stored` is the database to append to.
     """

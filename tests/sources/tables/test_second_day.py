@@ -9,7 +9,11 @@ from mappings import write
 from servers import emptied
 
 from cormel_import import CormelError, query, tables_load
-from cormel_import.neo4j.bolt.load_record import is_record_index, read_record, write_record
+from cormel_import.neo4j.bolt.load_record import (
+    is_record_index,
+    read_load_record,
+    write_load_record,
+)
 from cormel_import.neo4j.bolt.sessions import connect
 
 LINK = {"type": "PAID", "from": "t", "start": {"N": "id"}, "end": {"N": "id"}}
@@ -155,8 +159,8 @@ def test_rows_are_numbered_on_in_a_file_that_grows_and_where_no_record_says(scra
 def test_a_record_of_any_size_is_kept_outside_the_graph(scratch):
     record = {str(n): str(n**40) for n in range(500)}
     with connect(scratch, None) as session:
-        write_record(session, record)
-        found = read_record(session)
+        write_load_record(session, record)
+        found = read_load_record(session)
         parts = sum(map(is_record_index, session.run("SHOW INDEXES YIELD name").value()))
     forget_record(scratch)
     assert (found, parts > 1, graph(scratch)) == (record, True, {})

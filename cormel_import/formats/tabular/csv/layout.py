@@ -37,7 +37,7 @@ _ROW_NAME = "row_name"
 
 @dataclass(frozen=True)
 class Layout:
-    """How a file's rows are written, what its columns are called, and where its data starts."""
+    """Says how a file's rows are written, what its columns are called, and where data starts."""
 
     dialect: Dialect
     names: list[str]

@@ -49,7 +49,7 @@ _UNESCAPED = np.frombuffer(bytes.maketrans(b"nrtbfv0Z", b"\n\r\t\b\f\v\0\x1a"), 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How the rows of one file are written."""
+    """Says how the rows of one file are written."""
 
     separator: str
     # Empty if quotes are ordinary text.
@@ -74,7 +74,7 @@ class Dialect:
 
 @dataclass(frozen=True)
 class ScannedRows:
-    """The rows of one chunk, and where the next chunk starts."""
+    """Holds the rows of one chunk, and where the next chunk starts."""
 
     # The good rows as plain CSV, and the line on which each starts in the file.
     text: memoryview

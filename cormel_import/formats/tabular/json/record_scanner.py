@@ -31,7 +31,7 @@ _HASH_MULTIPLIER = 0x9E3779B97F4A7C15
 
 @dataclass(frozen=True)
 class ScannedRecords:
-    """The records of one chunk, and where the next chunk starts."""
+    """Holds the records of one chunk, and where the next chunk starts."""
 
     # The records, one on each line, and the line on which each starts in the file.
     text: memoryview

@@ -20,7 +20,7 @@ LONG_INTEGER = "-?[0-9]{16,400}"
 
 
 class Merge(NamedTuple):
-    """A range of merged cells. Its value is in the top left cell."""
+    """Represents a range of merged cells. Its value is in the top left cell."""
 
     rows: range
     columns: range
@@ -28,7 +28,10 @@ class Merge(NamedTuple):
 
 @dataclass
 class SheetScan:
-    """What the library misreads or omits on one sheet. A scan may skip a sheet with none of it."""
+    """Holds what the library misreads or omits on one sheet.
+
+    A scan may skip a sheet with none of it.
+    """
 
     name: str
     corrections: dict[Position, CellValue] = field(default_factory=dict)

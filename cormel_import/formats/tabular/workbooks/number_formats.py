@@ -35,7 +35,10 @@ _MAX_DURATION_DAYS = 1_000
 
 @dataclass(frozen=True)
 class NumberFormat:
-    """A format that changes what a number means. `padding` is a template such as `000-0000`."""
+    """Represents a format that changes what a number means.
+
+    `padding` is a template such as `000-0000`.
+    """
 
     padding: str = ""
     has_date: bool = False

@@ -12,7 +12,7 @@ _OVERLAP_BYTES = 64 << 10
 
 
 class Package:
-    """A zip archive whose parts are found whatever their letter case or kind of slash."""
+    """Holds a zip archive whose parts are found whatever their letter case or kind of slash."""
 
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive

@@ -36,7 +36,7 @@ _MAX_CELLS_LISTED = 5
 
 @dataclass(frozen=True)
 class _Table:
-    """The part of a sheet that holds a table. `names` has the name of each of its columns."""
+    """Holds the part of a sheet that holds a table. `names` has the name of each of its columns."""
 
     sheet: Sheet
     header: range

@@ -62,7 +62,10 @@ _DAMAGE_ERRORS = (
 
 @dataclass(frozen=True)
 class Sheet:
-    """The cells of a sheet's used range, by their columns. Each column starts at `rows.start`."""
+    """Holds the cells of a sheet's used range, by their columns.
+
+    Each column starts at `rows.start`.
+    """
 
     rows: range
     columns: dict[int, list[CellValue]]
@@ -75,7 +78,7 @@ class Sheet:
 
 
 class Workbook:
-    """An open workbook. `sheet_names` leaves out sheets that hold only a chart or macros."""
+    """Holds an open workbook. `sheet_names` leaves out sheets that hold only a chart or macros."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -68,9 +68,9 @@ def records(settings: InputSettings) -> Iterator[Any]:
     """Yield every record as a JSON value."""
     with _open_avro_files(settings) as files:
         for file in files:
-            read_some = partial(_take_records, read_records(file))
-            while some_records := run_with_deep_stack(read_some):
-                yield from some_records
+            read_batch = partial(_take_records, read_records(file))
+            while batch := run_with_deep_stack(read_batch):
+                yield from batch
 
 
 def _take_records(stream: Iterator[Any]) -> list[Any]:

@@ -15,9 +15,9 @@ from cormel_import.results.traces import AppendResult
 from cormel_import.sources.cormel.database.batches import append_trees, write_rejects
 from cormel_import.sources.cormel.database.statuses import (
     EVENTS_NOT_STORED,
-    account_in_database,
+    apply_events,
+    count_event_outcomes,
     has_statuses,
-    label_graph,
 )
 from cormel_import.sources.cormel.inputs import read_tree_inputs
 from cormel_import.sources.cormel.model import relationship_types, segment_labels
@@ -57,11 +57,11 @@ def append_files(settings: InputSettings, target: AppendTarget) -> AppendResult:
     statuses: StatusCounts = {}
     if all_events is not None:
         with progress.stage("apply events"):
-            matches, statuses = label_graph(session, all_events, replace=False)
+            matches, statuses = apply_events(session, all_events, replace=False)
         if inputs.events is not None:
             if target.store_folder:
                 save_stored_events(target.store_folder, all_events)
-            event_account = account_in_database(session, inputs.events, matches, EventReports())
+            event_account = count_event_outcomes(session, inputs.events, matches, EventReports())
     return AppendResult(
         kind="tree",
         trees=tree_count - len(rejected),

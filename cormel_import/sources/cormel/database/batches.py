@@ -46,7 +46,7 @@ class EncodedTree:
 
 
 class AppendedTrees(NamedTuple):
-    """The outcome of `append_trees`."""
+    """Holds the outcome of `append_trees`."""
 
     # This includes the rejected trees.
     tree_count: int

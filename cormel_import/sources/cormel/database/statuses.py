@@ -1,6 +1,10 @@
 """Apply events to a graph that is already loaded: set statuses, and add errors and warnings.
 
 A node's stored status only ever gets worse, so events can be applied in any order, and again.
+
+An event names a call and its tree. A call is a CorMel transaction, with the label T, and is found
+by its session id (DcxId) and TrxNb. A tree's root has the label U, and is found by DcxId and
+TreeId. The parameter `transaction` is always a Neo4j transaction.
 """
 
 from functools import partial
@@ -57,12 +61,12 @@ def has_statuses(session: Session) -> bool:
     return bool(session.run(query).value())
 
 
-def label_graph(
+def apply_events(
     session: Session, events: pl.DataFrame, replace: bool
 ) -> tuple[EventMatches, dict[str, dict[str, int]]]:
     """Apply the events in one transaction. With `replace`, first undo all earlier events.
 
-    Return the transactions and trees that the events name, and their counts by status.
+    Return the calls and trees that the events name, and their counts by status.
     """
 
     def apply(transaction: ManagedTransaction) -> tuple[EventMatches, EventStatuses]:
@@ -74,12 +78,12 @@ def label_graph(
     return matches, statuses.count_matched(matches)
 
 
-def account_in_database(
+def count_event_outcomes(
     session: Session, events: pl.DataFrame, matches: EventMatches, reports: EventReports
 ) -> EventAccount:
     """Count the events by outcome against the loaded trees, and write any reports."""
     dcx_ids = None if reports.keys else events["DcxId"]
-    return account_for_events(events, matches, partial(_read_tree_keys, session, dcx_ids), reports)
+    return account_for_events(events, matches, partial(_read_tree_ids, session, dcx_ids), reports)
 
 
 def _clear_events(transaction: ManagedTransaction) -> None:
@@ -96,7 +100,7 @@ def _clear_events(transaction: ManagedTransaction) -> None:
 def _apply_events(
     transaction: ManagedTransaction, events: pl.DataFrame
 ) -> tuple[EventMatches, EventStatuses]:
-    """Return the nodes that the events name, with keys as their IDs, and their new statuses."""
+    """Return the nodes that the events name, and their new statuses. ID holds a node's key."""
     from_events = compute_statuses(events)
     call_statuses = from_events.transactions.rename({"TransactionStatus": "Status"})
     tree_statuses = from_events.trees.select(
@@ -142,7 +146,7 @@ def _set_properties(transaction: ManagedTransaction, label: str, nodes: pl.DataF
 def _add_messages(
     transaction: ManagedTransaction, events: pl.DataFrame, matches: EventMatches
 ) -> None:
-    """Merge the Error and Warning nodes of the matched Ts, and the relationships to them."""
+    """Merge the Error and Warning nodes of the matched calls, and the relationships to them."""
     for label, type_name in MESSAGE_RELATIONSHIPS.items():
         links = message_links(events, label, matches).rename({KEY: END})
         merge = f"MERGE (x:{label} {{{KEY}: row.{KEY}}}) ON CREATE SET x = row"
@@ -154,7 +158,7 @@ def _add_messages(
         merge_links(transaction, type_name, links.select(list(LINK_SCHEMA)))
 
 
-def _read_tree_keys(session: Session, dcx_ids: pl.Series | None) -> pl.DataFrame:
+def _read_tree_ids(session: Session, dcx_ids: pl.Series | None) -> pl.DataFrame:
     """Return the DcxId and TreeId of all loaded trees.
 
     With `dcx_ids`, return only enough to explain why no event matched: the trees of those sessions,

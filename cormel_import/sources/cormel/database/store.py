@@ -34,7 +34,7 @@ _STAGE = "read the database"
 
 @dataclass(frozen=True)
 class TreeDatabaseStore:
-    """A view of some of a database's trees. `TraceStore` documents its methods."""
+    """Represents a view of some of a database's trees. `TraceStore` documents its methods."""
 
     session: Session
     settings: InputSettings
@@ -60,7 +60,7 @@ class TreeDatabaseStore:
         if not has_statuses(self.session):
             return FailureRule(ERRORS)
         (some_ok,) = self.session.run(f"RETURN EXISTS {{ (:{U} {{TreeStatus: 'OK'}}) }}").value()
-        return FailureRule(EVENTS, some_ok=some_ok)
+        return FailureRule(EVENTS, events_report_ok=some_ok)
 
     def named_by_events(self) -> Self:
         """Return the trees that the event files name or, without any, those that have a status."""

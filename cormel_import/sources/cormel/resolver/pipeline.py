@@ -59,7 +59,7 @@ class _WriteJob(NamedTuple):
 
 
 class _LinkSpill(NamedTuple):
-    """A file of links for the sharing step, which is bucketed by a hash of their two ends."""
+    """Holds a file of links for the sharing step, which is bucketed by a hash of their two ends."""
 
     path: Path
     link_count: int

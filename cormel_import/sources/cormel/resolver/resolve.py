@@ -64,7 +64,7 @@ class ResolvedLabel:
 
 
 class _BucketJob(NamedTuple):
-    """One range of buckets of one label, with an extent and a first place for each batch."""
+    """Holds one range of buckets of one label, with an extent and a first place for each batch."""
 
     label: str
     extents: list[Extent]

@@ -29,7 +29,7 @@ _WIDE_WORDS = 5
 
 @dataclass(frozen=True)
 class Extent:
-    """A range of buckets in one spill, which holds `count` entries of `width` words each."""
+    """Holds a range of buckets in one spill, which holds `count` entries of `width` words each."""
 
     path: Path
     width: int
@@ -39,7 +39,7 @@ class Extent:
 
 @dataclass(frozen=True)
 class Spill:
-    """The spill of one label in one batch. `bucket_starts` has each bucket's first entry."""
+    """Holds the spill of one label in one batch. `bucket_starts` has each bucket's first entry."""
 
     path: Path
     rows: int

@@ -22,7 +22,7 @@ _MAX_RECORD_ID_BYTES = 40
 
 @dataclass(frozen=True)
 class GkgFile:
-    """One input file."""
+    """Represents one input file."""
 
     # As the user named it, for messages.
     path: Path

@@ -36,7 +36,7 @@ _SPILL_SCHEMA = {"id": pl.Binary, "file": pl.UInt32, "position": pl.Int64}
 
 @dataclass(frozen=True)
 class Split:
-    """One file, as a worker's unit of input."""
+    """Represents one file, as a worker's unit of input."""
 
     file: GkgFile
     number: int

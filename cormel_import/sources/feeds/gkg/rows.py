@@ -45,7 +45,7 @@ ItemT = TypeVar("ItemT")
 
 
 class LocationDetails(TypedDict):
-    """The properties of a Location node, besides its key and its name."""
+    """Holds the properties of a Location node, besides its key and its name."""
 
     type: int
     featureId: str | None
@@ -58,7 +58,7 @@ class LocationDetails(TypedDict):
 
 @dataclass(frozen=True)
 class Location:
-    """One occurrence of a place."""
+    """Represents one occurrence of a place."""
 
     # It is made of the type and the feature id, because articles spell a place in many ways.
     key: str
@@ -68,7 +68,7 @@ class Location:
 
 @dataclass(frozen=True)
 class CountedEvent:
-    """What GDELT calls a count, such as "47 (number) protesters (role) were arrested (type)"."""
+    """Holds a GDELT count, such as "47 (number) protesters (role) were arrested (type)"."""
 
     type: str
     number: int
@@ -79,7 +79,7 @@ class CountedEvent:
 
 @dataclass(frozen=True)
 class Article:
-    """The parts of a row that go into the graph."""
+    """Holds the parts of a row that go into the graph."""
 
     record_id: str
     # The properties of its Article node.

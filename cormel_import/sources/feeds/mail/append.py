@@ -46,7 +46,7 @@ _MATCH_PERSON = f"MATCH (a:{PERSON} {{key: row[0]}})"
 
 
 class MailRecord(TypedDict):
-    """What a database remembers of its mail graph."""
+    """Holds what a database remembers of its mail graph."""
 
     selection: SelectionJson
     # The properties that directories have given its people. A later directory may lack them.

@@ -35,7 +35,7 @@ WHERE message_id = ? AND (address <> '' OR sender = ?)"""
 
 @dataclass(frozen=True)
 class EmailCounts:
-    """The emails of one period."""
+    """Holds the emails of one period."""
 
     # By sender and recipient.
     by_pair: Counter[tuple[str, str]]

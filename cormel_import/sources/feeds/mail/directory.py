@@ -20,7 +20,7 @@ _MAX_LISTED_MANAGERS = 9
 
 @dataclass(frozen=True)
 class DirectoryEntry:
-    """One person's row."""
+    """Represents one person's row."""
 
     manager: str | None
     # The other columns that are not empty, by property name.

@@ -48,7 +48,7 @@ _NO_MAIL = "The store has no mail for this period, these domains and this weight
 
 @dataclass(frozen=True)
 class MailSource:
-    """The source of a mail graph, and the date of the directory snapshot that it uses."""
+    """Holds the source of a mail graph, and the date of the directory snapshot that it uses."""
 
     source: KeyedSource
     directory_date: str | None

@@ -55,7 +55,7 @@ _MISSING_COLUMN = -1
 
 
 class LogRow(NamedTuple):
-    """One recipient of one event."""
+    """Represents one recipient of one event."""
 
     # RECEIVE, EXPAND or RESOLVE.
     kind: str
@@ -81,7 +81,7 @@ class LogCounts:
 
 @dataclass(frozen=True)
 class _Layout:
-    """What one header says about the rows below it."""
+    """Holds what one header says about the rows below it."""
 
     # It takes a row with an empty cell appended, and returns the cells of _COLUMN_HEADINGS.
     pick: Callable[[list[str]], tuple[str, ...]]

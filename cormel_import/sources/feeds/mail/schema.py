@@ -25,7 +25,7 @@ HIERARCHY_PROPERTIES = {"manager": pl.String, "rank": pl.Int64, "span": pl.Int64
 
 
 class SelectionJson(TypedDict):
-    """A `MailSelection`, as manifests and load records store it."""
+    """Represents a `MailSelection`, as manifests and load records store it."""
 
     since: str
     until: str

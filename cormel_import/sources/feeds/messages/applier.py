@@ -88,7 +88,7 @@ class MessageApplier:
 
 
 class _Batch:
-    """One attempt to apply some messages in a transaction."""
+    """Represents one attempt to apply some messages in a transaction."""
 
     def __init__(self, transaction: ManagedTransaction, messages: list[Message]) -> None:
         self._transaction = transaction

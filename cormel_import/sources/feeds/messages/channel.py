@@ -32,7 +32,7 @@ logging.getLogger("pika").addHandler(logging.NullHandler())
 
 @dataclass(frozen=True)
 class Delivery:
-    """A message that the broker has delivered, and that awaits our acknowledgement."""
+    """Represents a message that the broker has delivered, and that awaits our acknowledgement."""
 
     tag: int
     body: bytes

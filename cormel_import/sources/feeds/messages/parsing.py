@@ -64,7 +64,7 @@ class Connection:
 
 @dataclass(frozen=True)
 class Message:
-    """A valid message."""
+    """Represents a valid message."""
 
     subject: NodeChange
     priority: float | None

@@ -33,7 +33,7 @@ class RelationshipId(NamedTuple):
 
 @dataclass
 class Entity:
-    """The properties of a node or a relationship."""
+    """Holds the properties of a node or a relationship."""
 
     properties: Properties
     # The priority of the message that wrote each property, if it had one.

@@ -36,7 +36,7 @@ class InputSummary(TypedDict):
 
 
 class _TwitterRecord(TypedDict):
-    """What a database remembers of its Twitter graph."""
+    """Holds what a database remembers of its Twitter graph."""
 
     times: RetrievalTimesJson
     # False if the database had accounts or tweets before it had a record.
@@ -48,7 +48,7 @@ class _TwitterRecord(TypedDict):
 
 
 class _Conflict(NamedTuple):
-    """A property of which the database and the input have different values."""
+    """Represents a property of which the database and the input have different values."""
 
     row: int
     name: str

@@ -41,7 +41,10 @@ class ListId(NamedTuple):
 
 
 class NodeRecord(NamedTuple):
-    """What a page says about one account or tweet. None means that it does not give a property."""
+    """Holds what a page says about one account or tweet.
+
+    None means that it does not give a property.
+    """
 
     label: str
     id: str

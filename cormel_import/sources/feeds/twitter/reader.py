@@ -50,7 +50,7 @@ _BYTES_PER_RECORD = 1_000
 
 @dataclass(frozen=True)
 class _Split:
-    """An input file, and the scratch files in which its worker reports back."""
+    """Represents an input file, and the scratch files in which its worker reports back."""
 
     path: Path
     rejects_file: Path

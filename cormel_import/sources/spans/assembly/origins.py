@@ -33,7 +33,7 @@ _DIGEST_DIGITS = 32
 
 
 class ResourceIdentity(NamedTuple):
-    """The key of a Resource node, and the name of its service."""
+    """Holds the key of a Resource node, and the name of its service."""
 
     digest: str
     service: str

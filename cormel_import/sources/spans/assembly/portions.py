@@ -10,7 +10,7 @@ from cormel_import.sources.spans.assembly.span_frames import as_hex
 
 
 class Portion(NamedTuple):
-    """One worker's share of a selection: a range of hash buckets, and the traces wanted there."""
+    """Holds one worker's share of a selection: a range of hash buckets, and the traces wanted."""
 
     buckets: range
     # None stands for all the traces in the range.

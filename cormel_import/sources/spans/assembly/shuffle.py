@@ -40,7 +40,7 @@ class FileFailure(NamedTuple):
 
 
 class ShuffleJob(NamedTuple):
-    """The splits for one worker to read, and how the paths of its spill files start."""
+    """Holds the splits for one worker to read, and how the paths of its spill files start."""
 
     splits: list[SpanSplit]
     prefix: Path

@@ -30,7 +30,7 @@ _STAGE = "read the database"
 
 @dataclass(frozen=True)
 class SpanDatabaseStore:
-    """A view of some of a database's traces. `TraceStore` documents its methods."""
+    """Represents a view of some of a database's traces. `TraceStore` documents its methods."""
 
     session: Session
     progress: Progress
@@ -70,7 +70,7 @@ class SpanDatabaseStore:
         """Query the properties of the Trace nodes, which hold every summary column."""
         properties = {"traceId": pl.String, **PROPERTIES[TRACE], "start": pl.Int64}
         values = [nanoseconds("t.start") if name == "start" else f"t.{name}" for name in properties]
-        tests = self._tests(request.predicates)
+        tests = self._predicate_expressions(request.predicates)
         answers = [predicate_column(position) for position in range(len(tests))]
         schema = properties | dict.fromkeys(answers, pl.Boolean)
         with self.progress.stage(_STAGE):
@@ -115,7 +115,7 @@ class SpanDatabaseStore:
         ).value()
         return int(value)
 
-    def _tests(self, predicates: Sequence[Predicate]) -> list[str]:
+    def _predicate_expressions(self, predicates: Sequence[Predicate]) -> list[str]:
         """Return the Cypher expression that answers each predicate."""
         peer_fields = find_property_names(self.session, PEER_ATTRIBUTES) if predicates else []
 

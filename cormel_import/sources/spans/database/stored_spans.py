@@ -26,14 +26,14 @@ _DERIVED = {"start", "durationMs", "selfMs"}
 
 
 class StoredSpan(NamedTuple):
-    """The properties of a stored span and of its events. Event times are in nanoseconds."""
+    """Holds the properties of a stored span and of its events. Event times are in nanoseconds."""
 
     properties: Properties
     events: list[Properties]
 
 
 def read_span_headers(transaction: ManagedTransaction, trace_ids: list[str]) -> pl.DataFrame:
-    """Return the columns of OUTLINE, and ELEMENT, for each span of these traces."""
+    """Return the columns of SPAN_HEADER, and ELEMENT, for each span of these traces."""
     cypher = (
         "MATCH (s:Span {traceId: row})-[:RAN_ON]->(r) "
         "RETURN s.traceId, s.spanId, s.parentSpanId, s.service, s.name, s.kind, r.digest, "

@@ -75,7 +75,7 @@ class SpanDetector:
     """Sorts input files, one at a time, into files of spans, damaged files and others."""
 
     def __init__(self, columns: Sequence[str]) -> None:
-        """`columns` has the values of `--column`, which name the columns of a table."""
+        """Take the values of `--column`, which name the columns of a table."""
         self.inputs = SpanInputs([], parse_column_mapping(columns))
         # The files that show that the input is one of spans. Unknown JSON does not show that.
         self.span_files: list[Path] = []

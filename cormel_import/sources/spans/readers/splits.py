@@ -20,7 +20,7 @@ Locator = Callable[[], str]
 
 @dataclass(frozen=True)
 class SpanSplit:
-    """A part of a file that one worker can read: a range of bytes, or a chunk of a table."""
+    """Holds a part of a file that one worker can read: a range of bytes, or a chunk of a table."""
 
     file_number: int
     file: SpanFile
@@ -31,7 +31,7 @@ class SpanSplit:
 
 @dataclass(frozen=True)
 class OtlpMessage:
-    """One message of OTLP protobuf, which may hold any number of spans."""
+    """Represents one message of OTLP protobuf, which may hold any number of spans."""
 
     file_number: int
     protobuf: bytes
@@ -40,7 +40,7 @@ class OtlpMessage:
 
 @dataclass(frozen=True)
 class ZipkinRow:
-    """One of Zipkin's JSON objects, which must meet the others of its trace to become a span."""
+    """Holds one Zipkin JSON object, which must meet the others of its trace to become a span."""
 
     file_number: int
     # This has only the low 64 bits, which are all that some services report.

@@ -41,7 +41,7 @@ _MAX_LISTED_COLUMNS = 30
 
 
 class Column(NamedTuple):
-    """A column's name and, for a time or a duration, its unit if that is known."""
+    """Represents a column's name and, for a time or a duration, its unit if that is known."""
 
     name: str
     unit: str | None = None

@@ -82,7 +82,7 @@ _Cells = defaultdict[str, Any]
 
 
 class _SpanGroup(NamedTuple):
-    """The spans that share a resource and a scope."""
+    """Holds the spans that share a resource and a scope."""
 
     resource: AttributePairs
     scope: JsonObject

@@ -37,7 +37,7 @@ _MULTI_TABLE_FORMATS = ("sqlite", "excel")
 
 @dataclass(frozen=True)
 class DiscoveredTables:
-    """The tables that have been found so far, by their names as sources."""
+    """Holds the tables that have been found so far, by their names as sources."""
 
     # Each source's options as a mapping gives them, with paths relative to the mapping's folder.
     options: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -67,7 +67,10 @@ class DiscoveredTables:
 
 @dataclass
 class _FileGroup:
-    """The files of a folder that are one table. `base_names` has their names without counters."""
+    """Holds the files of a folder that are one table.
+
+    `base_names` has their names without counters.
+    """
 
     columns: set[str]
     base_names: set[str] = field(default_factory=set)

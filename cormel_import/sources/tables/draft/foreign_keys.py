@@ -34,7 +34,7 @@ class ForeignKeyGuess:
 
 
 class _Candidate(NamedTuple):
-    """A table that a column may refer to. Of a column's candidates, the highest rank wins."""
+    """Holds a table that a column may refer to. Of a column's candidates, the highest rank wins."""
 
     # The evidence in the name, then the share, and then the smaller target.
     rank: tuple[int, float, int]

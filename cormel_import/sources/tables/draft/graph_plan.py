@@ -25,7 +25,7 @@ _ROW_NUMBER = "row"
 
 
 class JoinEnds(NamedTuple):
-    """The two ends of a table whose rows are relationships."""
+    """Holds the two ends of a table whose rows are relationships."""
 
     start: ForeignKeyGuess
     end: ForeignKeyGuess
@@ -33,7 +33,7 @@ class JoinEnds(NamedTuple):
 
 @dataclass
 class GraphPlan:
-    """All that is guessed about the tables. Every dictionary goes by a table's name."""
+    """Holds all that is guessed about the tables. Every dictionary goes by a table's name."""
 
     profiles: dict[str, TableProfile]
     keys: dict[str, KeyGuess]

@@ -17,7 +17,7 @@ _MAPPING_TYPES = {
     # Dates and times come in several forms, which their values tell apart better than this name.
     **dict.fromkeys(("date", "datetime", "localdatetime", "time", "localtime"), None),
 }
-# These stand in place of a type, and count only in upper case.
+# A role takes the place of a type, and is recognised only in upper case.
 _ROLES = ("id", "start_id", "end_id", "ignore")
 _FIELD = re.compile(
     rf"(?i)(?P<name>.*):(?P<type>{'|'.join([*_MAPPING_TYPES, *_ROLES])})"
@@ -27,7 +27,10 @@ _FIELD = re.compile(
 
 @dataclass(frozen=True)
 class HeaderField:
-    """One column of such a header. For `code:ID(Airport)`, the name is `code` and the type `id`."""
+    """Represents one column of such a header.
+
+    For `code:ID(Airport)`, the name is `code` and the type `id`.
+    """
 
     column: str
     name: str

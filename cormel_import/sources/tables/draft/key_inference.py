@@ -23,7 +23,7 @@ _COMPOSITE_SIZES = (2, 3)
 
 @dataclass(frozen=True)
 class KeyGuess:
-    """The columns of a table's key, how sure that is, and why."""
+    """Holds the columns of a table's key, how sure that is, and why."""
 
     columns: list[str]
     certainty: Certainty

@@ -13,7 +13,7 @@ from cormel_import.sources.tables.mapping.sql_tokens import quote_name
 
 @dataclass(frozen=True)
 class LabelChoice:
-    """How a table's nodes get their labels."""
+    """Says how a table's nodes get their labels."""
 
     # A fixed primary label, or `{"from": expression}`.
     label: str | dict[str, str]

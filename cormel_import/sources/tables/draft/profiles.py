@@ -38,7 +38,10 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class TableProfile:
-    """The hashed columns of one table. Columns go by the user's names, which are not escaped."""
+    """Holds the hashed columns of one table.
+
+    Columns go by the user's names, which are not escaped.
+    """
 
     table: ScannedTable
     rows: int
@@ -102,7 +105,7 @@ class TableProfile:
 
 
 class _HashTask(NamedTuple):
-    """A split whose `outputs` a worker is to hash into the file `path`."""
+    """Represents a split whose `outputs` a worker is to hash into the file `path`."""
 
     split: Split
     columns: dict[str, ColumnType]

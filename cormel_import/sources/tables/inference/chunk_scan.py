@@ -38,7 +38,7 @@ _MIN_HEADER_CHARACTERS = 3
 
 @dataclass(frozen=True)
 class ColumnScan:
-    """What a scan found in one column: in one split, or in several merged."""
+    """Holds what a scan found in one column: in one split, or in several merged."""
 
     # Its type in the file. It is Null if the column has no values.
     dtype: Any
@@ -84,7 +84,7 @@ class ColumnScan:
 
 
 class SplitScan(NamedTuple):
-    """What a scan found in one split. `rows` is exact only if the source has `row_number`."""
+    """Holds what a scan found in one split. `rows` is exact only if the source has `row_number`."""
 
     columns: dict[str, ColumnScan]
     rows: int

@@ -66,7 +66,7 @@ ChosenFormats = dict[Observation, str | None]
 
 @dataclass(frozen=True)
 class ColumnEvidence:
-    """What the scan found in a column, across all of a source's files."""
+    """Holds what the scan found in a column, across all of a source's files."""
 
     name: str
     dtype: Any
@@ -82,7 +82,7 @@ class ColumnEvidence:
 
 @dataclass(frozen=True)
 class ColumnType:
-    """How a column is read: it is cast to `dtype`, and then converted by any `value_format`."""
+    """Says how a column is read: it is cast to `dtype`, then converted by any `value_format`."""
 
     dtype: Any
     value_format: str | None = None

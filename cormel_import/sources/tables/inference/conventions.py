@@ -28,7 +28,7 @@ _DECIMAL_CLUES = frozenset([_DECIMAL_COMMA, _DECIMAL_POINT, _THOUSANDS_COMMA])
 
 @dataclass(frozen=True)
 class Observation:
-    """How one file writes a column: the formats that all its values fit, and the file's clues."""
+    """Says how one file writes a column: the formats that all its values fit, and any clues."""
 
     formats: frozenset[str]
     clues: frozenset[str]
@@ -36,7 +36,10 @@ class Observation:
 
 @dataclass(frozen=True)
 class Conventions:
-    """The conventions that apply to a column in one file. None means that one is not known."""
+    """Holds the conventions that apply to a column in one file.
+
+    None means that one is not known.
+    """
 
     date_order: str | None
     decimal_mark: str | None

@@ -11,7 +11,7 @@ import polars as pl
 
 from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import StoredLabel
-from cormel_import.neo4j.bolt.load_record import read_record, write_record
+from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.stored_schema import LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference import load_record
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS, Observation
@@ -35,7 +35,7 @@ _CANONICAL_FORMATS = ("short", "integer", "date")
 
 @dataclass
 class History:
-    """The earlier loads into a database, and the load record that this run will leave.
+    """Holds the earlier loads into a database, and the load record that this run will leave.
 
     A run calls `number_rows` for each table, then `adapt_rules`, and last `prepare_append`.
     """
@@ -57,7 +57,7 @@ class History:
         """Read the database's load record, less the sources whose data has been deleted."""
         if stored is None:
             return cls(mapping, None, all_new)
-        recorded = load_record.from_json(read_record(stored.session))
+        recorded = load_record.from_json(read_load_record(stored.session))
         live = [record for record in recorded if any(map(stored.has_any, _owners(record)))]
         records = load_record.match_records(mapping, live)
         other_records = [record for record in live if record not in records.values()]
@@ -108,7 +108,7 @@ class History:
     def prepare_append(self) -> None:
         """Make an append's first writes. Call it once nothing can stop the append any more."""
         if self.stored:
-            write_record(self.stored.session, self.new_load_record())
+            write_load_record(self.stored.session, self.new_load_record())
             for owner, name in self._properties_to_widen:
                 self.stored.convert_to_floats(owner, name)
 

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class NumberedFile:
-    """A file whose rows `row_number` has numbered. `checksum` covers its first `size` bytes.
+    """Holds a file whose rows `row_number` has numbered. `checksum` covers its first `size` bytes.
 
     It is stored as a list, so the order of the fields must not change.
     """
@@ -33,7 +33,7 @@ class NumberedFile:
 
 @dataclass(frozen=True)
 class SourceRecord:
-    """What the loads so far have found in one source."""
+    """Holds what the loads so far have found in one source."""
 
     name: str
     # The entries that read it, as `entry_names` gives them, and what those have made.

@@ -22,7 +22,7 @@ from cormel_import.sources.tables.mapping.model import Source
 
 @dataclass(frozen=True)
 class Split:
-    """One chunk of a source, with all that a worker needs to read it."""
+    """Represents one chunk of a source, with all that a worker needs to read it."""
 
     source: Source
     chunk: Chunk
@@ -51,7 +51,7 @@ class Split:
 
 
 class ReshapedRows(NamedTuple):
-    """A split's rows, and how many of the file's rows were dropped for an empty `explode` list."""
+    """Holds a split's rows, and how many rows were dropped for an empty `explode` list."""
 
     frame: pl.DataFrame
     childless: int

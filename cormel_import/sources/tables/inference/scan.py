@@ -42,7 +42,7 @@ FormatsByColumn = Mapping[str, ChosenFormats]
 
 @dataclass(frozen=True)
 class ScannedTable:
-    """A source with its splits and the types of its columns."""
+    """Represents a source with its splits and the types of its columns."""
 
     source: Source
     columns: dict[str, ColumnType]
@@ -53,7 +53,10 @@ class ScannedTable:
 
 
 class _OpenTask(NamedTuple):
-    """A file for a worker to cut into chunks. A relative path starts at `working_directory`."""
+    """Represents a file for a worker to cut into chunks.
+
+    A relative path starts at `working_directory`.
+    """
 
     file: Path
     options: ReadOptions

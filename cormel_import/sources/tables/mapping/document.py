@@ -29,14 +29,14 @@ _MERGE_KEY = "<<"
 
 @dataclass(frozen=True)
 class Document:
-    """A mapping as plain data. `path` is None for one that was given as Python data."""
+    """Represents a mapping as plain data. `path` is None for one that was given as Python data."""
 
     data: Any
     path: Path | None = None
     lines: dict[Location, int] = field(default_factory=dict)
 
     def locate_error(self, error: MappingError) -> CormelError:
-        """Return the error for the user, which starts with the mistake's place."""
+        """Return the error for the user, which starts with the file and the line."""
         full_stop = "" if error.message.endswith(("?", ".")) else "."
         return CormelError(f"{self._describe(error.location)}: {error.message}{full_stop}")
 

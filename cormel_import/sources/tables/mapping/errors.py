@@ -1,4 +1,4 @@
-"""Define the error for a mistake in a mapping, and suggest the name that may have been meant."""
+"""Define the error for an invalid mapping, and suggest the name that may have been meant."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -12,7 +12,7 @@ Location = tuple[str | int, ...]
 
 
 class MappingError(Exception):
-    """A mistake at one location in a mapping. `Document.locate_error` adds the file and line."""
+    """A mapping is invalid at one location. `Document.locate_error` adds the file and line."""
 
     def __init__(self, location: Location, message: str) -> None:
         # Passing both arguments on lets the error be pickled, and so be raised in a worker.

@@ -1,7 +1,7 @@
 """Compile the text of a mapping's expression against the columns of its source.
 
 Text that names a column is that column. Anything else is SQL, which is checked, rewritten where
-polars would get it wrong, and tried on a row of nulls, so that mistakes show before any writing.
+polars would get it wrong, and tried on a row of nulls, so that errors show before any writing.
 """
 
 from collections.abc import Collection, Iterator

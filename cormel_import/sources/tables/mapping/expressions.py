@@ -38,7 +38,7 @@ _ERROR = ":error"
 
 @dataclass(frozen=True)
 class Expression:
-    """A compiled expression. Without `sql`, it is simply its one input column."""
+    """Represents a compiled expression. Without `sql`, it is simply its one input column."""
 
     # Pairs of a name in `sql` and the column that it means.
     inputs: tuple[tuple[str, str], ...]

@@ -18,7 +18,7 @@ MAX_NAME_CHARACTERS = 1_000
 
 @dataclass(frozen=True)
 class MappingText:
-    """A name or an expression as the mapping has it, with its location for error messages."""
+    """Holds a name or an expression as the mapping has it, with its location for error messages."""
 
     text: str
     location: Location = field(compare=False)
@@ -26,7 +26,7 @@ class MappingText:
 
 @dataclass(frozen=True)
 class PointSpec:
-    """The two expressions of a property that is a geographic point."""
+    """Holds the two expressions of a property that is a geographic point."""
 
     latitude: MappingText
     longitude: MappingText
@@ -37,7 +37,7 @@ PropertySpec = MappingText | PointSpec
 
 @dataclass(frozen=True)
 class NameSpec:
-    """A label or a relationship type or, if `is_dynamic`, the expression that gives each row's."""
+    """Holds a label or a relationship type or, if `is_dynamic`, the expression that gives one."""
 
     written: MappingText
     is_dynamic: bool
@@ -45,7 +45,7 @@ class NameSpec:
 
 @dataclass(frozen=True)
 class RowRequirements:
-    """What a row must have for an entry to use it, as the texts of the entry's expressions.
+    """Holds what a row must have for an entry to use it, as the texts of the entry's expressions.
 
     Type inference uses those that are plain columns, to ignore the rows that will be rejected.
     """
@@ -58,7 +58,7 @@ class RowRequirements:
 
 @dataclass(frozen=True)
 class Source:
-    """One table that a mapping reads. Most fields are the source options of the same name."""
+    """Holds one table that a mapping reads. Most fields are the source options of the same name."""
 
     name: str
     paths: list[str]
@@ -82,7 +82,7 @@ class Source:
 
 @dataclass(frozen=True)
 class NodeEntry:
-    """An item of `nodes`, which makes a node from each row of a source."""
+    """Represents an item of `nodes`, which makes a node from each row of a source."""
 
     location: Location
     source: str
@@ -119,7 +119,7 @@ class NodeEntry:
 
 @dataclass(frozen=True)
 class EndSpec:
-    """The `start` or the `end` of a relationship entry: how a row identifies a node."""
+    """Holds the `start` or the `end` of a relationship entry: how a row identifies a node."""
 
     location: Location
     # None matches a node of any label.
@@ -131,7 +131,7 @@ class EndSpec:
 
 @dataclass(frozen=True)
 class RelationshipEntry:
-    """An item of `relationships`, which makes a relationship from each row of a source."""
+    """Holds an item of `relationships`, which makes a relationship from each row of a source."""
 
     location: Location
     source: str
@@ -162,7 +162,10 @@ Entry = NodeEntry | RelationshipEntry
 
 @dataclass(frozen=True)
 class TableMapping:
-    """A whole mapping. `sources` has only those that entries read, in the order of first use."""
+    """Represents a whole mapping.
+
+    `sources` has only those that entries read, in the order of first use.
+    """
 
     sources: dict[str, Source]
     nodes: list[NodeEntry]

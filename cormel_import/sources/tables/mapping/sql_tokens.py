@@ -42,7 +42,7 @@ _KEYWORDS = ("AND", "OR", "NOT", "WHEN", "THEN", "ELSE", "IN", "BETWEEN", "FROM"
 
 @dataclass(frozen=True)
 class Token:
-    """A word, a quoted name, a literal or an operator, and its place in the expression."""
+    """Holds a word, a quoted name, a literal or an operator, and its place in the expression."""
 
     text: str
     start: int
@@ -76,14 +76,17 @@ class Token:
 
 @dataclass(frozen=True)
 class TemporalCast:
-    """A cast of `operand`, which is SQL, to a date or a time."""
+    """Represents a cast of `operand`, which is SQL, to a date or a time."""
 
     operand: str
     type: str
 
 
 class _Divisor(NamedTuple):
-    """The tokens of a divisor. `is_quotient` is True after `/`, and not for `//`, `%` or MOD."""
+    """Holds the tokens of a divisor.
+
+    `is_quotient` is True after `/`, and not for `//`, `%` or MOD.
+    """
 
     is_quotient: bool
     first: Token

@@ -52,7 +52,7 @@ _CLUE_DEPENDENT_FORMATS = (*DATE_ORDERS, "comma", "groups")
 
 @dataclass(frozen=True)
 class _AppendedValue:
-    """One output of a rule, with the context that is needed to check it and to report on it."""
+    """Holds one output of a rule, with the context needed to check it and to report on it."""
 
     rule: Rule
     table: ScannedTable

@@ -39,7 +39,7 @@ _MAX_DEGREES = {"latitude": 90, "longitude": 180}
 
 @dataclass(frozen=True)
 class OutputValue:
-    """One value that a rule takes from each row and gives to the graph."""
+    """Represents one value that a rule takes from each row and gives to the graph."""
 
     # One expression, or the latitude and the longitude of a point.
     expressions: tuple[Expression, ...]

@@ -26,7 +26,7 @@ MAX_NAMES = 1_000
 
 
 class PossibleNames(NamedTuple):
-    """All the labels or relationship types that one rule can give."""
+    """Holds all the labels or relationship types that one rule can give."""
 
     # Those of its `label` or `type`, and those of its `labels`.
     primary: list[str]
@@ -38,7 +38,7 @@ NamesByRule = dict[int, PossibleNames]
 
 
 class _RuleCheck(NamedTuple):
-    """A rule to prescan, with those of its outputs whose type depends on their values."""
+    """Holds a rule to prescan, with those of its outputs whose type depends on their values."""
 
     rule: Rule
     uncertain_outputs: list[OutputValue]
@@ -51,7 +51,7 @@ class _PrescanTask(NamedTuple):
 
 
 class _Findings(NamedTuple):
-    """What the prescan found in one split, or in all."""
+    """Holds what the prescan found in one split, or in all."""
 
     # The distinct names, by a rule's number and the index in its `names`.
     names: dict[tuple[int, int], set[str]]

@@ -58,7 +58,7 @@ _ENTRY_TITLE = "entry"
 
 
 class _RejectsTask(NamedTuple):
-    """A split whose rejected rows a worker is to write to `csv_path`."""
+    """Represents a split whose rejected rows a worker is to write to `csv_path`."""
 
     job: SplitJob
     # The spill files that list the rows which the engine rejected.
@@ -69,7 +69,7 @@ class _RejectsTask(NamedTuple):
 
 @dataclass(frozen=True)
 class _SplitRejects:
-    """The rejected rows of one split, which have been written to `csv_path`."""
+    """Holds the rejected rows of one split, which have been written to `csv_path`."""
 
     csv_path: Path
     rows: int

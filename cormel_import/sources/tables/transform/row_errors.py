@@ -15,7 +15,7 @@ SUMMARY_SEPARATOR = "\x1f"
 
 @dataclass(frozen=True)
 class CheckedValues:
-    """A value for each row, and the row errors of those whose value cannot be used."""
+    """Represents a value for each row, and the row errors of those whose value cannot be used."""
 
     series: pl.Series
     errors: pl.Series | None = None

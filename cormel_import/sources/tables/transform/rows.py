@@ -1,4 +1,8 @@
-"""Hold a split's rows, and convert each column to its inferred type when it is first needed."""
+"""Hold the rows of one split, and convert each column to its type when it is first needed.
+
+A split is one chunk of one of a source's files. The scan has already inferred the type of each
+column, and the value format in which its text is written.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -29,18 +33,19 @@ from cormel_import.sources.tables.transform.row_errors import (
 # For the formats that keep an offset from UTC, the field of the struct that holds such a value.
 _FIELD_BY_OFFSET_FORMAT = {"offset": "datetime", "offset time": "time"}
 # These formats give null for text that needs trimming, so they can be tried without it first.
+# They are keys of VALUE_FORMATS, where each is described.
 _FORMATS_TRIED_UNTRIMMED = ("short", "integer", "whole", "float", "date")
 
 
 @dataclass(frozen=True)
 class TypedRows:
-    """The rows of a split, with the types of its source's columns."""
+    """Holds the rows of a split, with the types of its source's columns."""
 
     # The columns as the file has them, and ROW, which numbers the split's rows.
     frame: pl.DataFrame
     columns: dict[str, ColumnType]
     # How many of the file's rows were dropped for an empty `explode` list.
-    childless: int = 0
+    empty_explode_rows: int = 0
     _converted: dict[str, CheckedValues] = field(default_factory=dict)
 
     @classmethod
@@ -65,10 +70,10 @@ class TypedRows:
 
     def filter(self, mask: pl.Series) -> "TypedRows":
         """Return the rows for which the mask is true."""
-        return TypedRows(self.frame.filter(mask), self.columns, self.childless)
+        return TypedRows(self.frame.filter(mask), self.columns, self.empty_explode_rows)
 
     def raw(self, name: str) -> CheckedValues:
-        """Return a column before its value format is applied. One without any values is text."""
+        """Return a column before its value format is applied. An all-null one is a String."""
         dtype = self.columns[name].dtype
         if name not in self.frame or dtype == pl.Null:
             nulls = pl.repeat(None, len(self), eager=True)
@@ -119,8 +124,8 @@ class TypedRows:
             lists = pl.select(
                 text.list.eval(value_format.convert_or_null(pl.element()))
             ).to_series()
-            intact = keep_where(~contains_null(pl.lit(lists)), lists)
-            errors = lost_value_errors(raw.series.alias(name), intact, f"{cause} list")
+            fully_converted = keep_where(~contains_null(pl.lit(lists)), lists)
+            errors = lost_value_errors(raw.series.alias(name), fully_converted, f"{cause} list")
             return CheckedValues(lists, errors)
         convert = value_format.convert_or_null if column.format_can_fail else value_format.convert
         # Trimming takes as long as converting, and most columns do not need it.

@@ -37,7 +37,7 @@ _MAX_DISPLAYED_NAME_CHARACTERS = 80
 
 @dataclass(frozen=True)
 class NodeRule:
-    """A compiled node entry. `number` is its index among all the mapping's entries."""
+    """Represents a compiled node entry. `number` is its index among all the mapping's entries."""
 
     number: int
     entry: NodeEntry
@@ -75,7 +75,7 @@ class NodeRule:
 
 @dataclass(frozen=True)
 class EndRule:
-    """The compiled start or end of a relationship entry."""
+    """Holds the compiled start or end of a relationship entry."""
 
     key_values: list[OutputValue]
     # The label, or the group of labels, in which the node is looked up. `plan_graph` sets it.
@@ -84,7 +84,10 @@ class EndRule:
 
 @dataclass(frozen=True)
 class RelationshipRule:
-    """A compiled relationship entry. `number` is its index among all the mapping's entries."""
+    """Represents a compiled relationship entry.
+
+    `number` is its index among all the mapping's entries.
+    """
 
     number: int
     entry: RelationshipEntry

@@ -12,7 +12,7 @@ from cormel_import.graph.schema import StoredLabel
 
 @dataclass
 class SchemaBuilder:
-    """The key and the property types of one label or relationship type, as known so far."""
+    """Holds the key and the property types of one label or relationship type, as known so far."""
 
     key: list[str] = field(default_factory=list)
     # The rules that make it: all node rules, or all relationship rules.

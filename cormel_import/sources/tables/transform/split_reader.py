@@ -45,7 +45,7 @@ _INDEXED_ITEM_BYTES: dict[Any, int] = {pl.Int64: 8, pl.Float32: 8, pl.Float64: 8
 
 @dataclass(frozen=True)
 class SplitJob:
-    """A split, with the column types of its source and the rules that read that source."""
+    """Holds a split, with the column types of its source and the rules that read that source."""
 
     split: Split
     columns: dict[str, ColumnType]
@@ -54,7 +54,7 @@ class SplitJob:
 
 @dataclass(frozen=True)
 class RuleResult:
-    """What one rule made of a split's rows."""
+    """Holds what one rule made of a split's rows."""
 
     # ROW, ENTRY, the properties and any ends of each row that it uses.
     accepted: pl.DataFrame
@@ -114,7 +114,7 @@ def _read_nodes(schema: GraphSchema, job: SplitJob) -> dict[str, pl.DataFrame]:
 def _read_part(schema: GraphSchema, job: SplitJob) -> KeyedPart:
     rows = TypedRows.read(job.split, job.columns, used_columns(job.rules))
     part = KeyedPart()
-    part.counts[source_count_key(job.split.source.name, "childless")] = rows.childless
+    part.counts[source_count_key(job.split.source.name, "childless")] = rows.empty_explode_rows
     tables_by_label = defaultdict(list)
     for rule in job.rules:
         result = apply_rule(schema, rule, rows)

@@ -8,7 +8,7 @@ from graphs import assert_same, csv_graph, database_graph
 
 from cormel_import import CormelError, mail_add, mail_build_csv, mail_directory, mail_load, query
 from cormel_import.neo4j.bolt.appender import Appender
-from cormel_import.neo4j.bolt.load_record import read_record, write_record
+from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.sources.tables.inference.load_record import from_json
 
@@ -82,7 +82,7 @@ def test_two_periods_give_one_load_and_repeats_change_nothing(
     manifest = assert_is_one_load(store, scratch, **BOTH, **options)
     # A bulk load stores the manifest's record, so later appends treat both databases alike.
     with connect(scratch, None) as session:
-        record = read_record(session)
+        record = read_load_record(session)
     assert record["mail"] == manifest["load_record"]["mail"]
     assert from_json(manifest["load_record"]) == []
 
@@ -121,7 +121,7 @@ def test_an_append_that_no_single_load_equals_is_refused(store, scratch, tmp_pat
 def test_a_database_without_a_record_must_first_get_its_own_options_again(store, scratch):
     append(store, scratch, **JANUARY)
     with connect(scratch, None) as session:
-        write_record(session, None)
+        write_load_record(session, None)
     assert_refused(store, scratch, "no record of its period", **FEBRUARY)
     append(store, scratch, **JANUARY)
     append(store, scratch, **FEBRUARY)

@@ -9,7 +9,7 @@ from graphs import csv_tables
 
 from cormel_import import CormelError, query, twitter_build_csv, twitter_load
 from cormel_import.neo4j.bolt.appender import Appender
-from cormel_import.neo4j.bolt.load_record import read_record, write_record
+from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 
 CREATED = "2018-10-10T20:19:24.000Z"
@@ -99,7 +99,7 @@ def test_the_newest_value_wins_and_repeats_change_nothing(database, first, secon
 def test_a_bulk_load_gets_the_same_record_as_a_first_append(database):
     manifest = database.append(database.save(account("a", 1), mention("b", 2, id="2")))
     with connect(database.db, None) as session:
-        assert read_record(session)["twitter"] == manifest["load_record"]["twitter"]
+        assert read_load_record(session)["twitter"] == manifest["load_record"]["twitter"]
 
 
 def test_a_value_that_could_be_older_or_newer_stops_the_append(database):
@@ -112,7 +112,7 @@ def test_a_value_that_could_be_older_or_newer_stops_the_append(database):
 def test_without_a_record_only_pages_that_contradict_nothing_are_appended(database):
     database.append(database.save(account("a", 5)))
     with connect(database.db, None) as session:
-        write_record(session, None)
+        write_load_record(session, None)
     database.append(database.save(account("a", 1, name="A"), account("b", 1, id="2")))
     with pytest.raises(CormelError, match="no record of when"):
         database.append(database.save(account("renamed", 2)))
