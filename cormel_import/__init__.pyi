@@ -2,7 +2,7 @@
 
 import datetime
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from typing import Any, Literal
 
@@ -169,7 +169,7 @@ def append(
     skip_ae: bool = False,
     skip_damaged: bool = False,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     db: str | PathLike[str] = "cormel-db",
     uri: str | None = None,
     database: str | None = None,
@@ -227,7 +227,7 @@ def build_csv(
     skip_ae: bool = False,
     skip_damaged: bool = False,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     out: str | PathLike[str] = "import",
     gzip: bool = False,
     skip_estimate: bool = False,
@@ -352,11 +352,12 @@ def draw(
     highlight: str | None = None,
     with_ae: bool = False,
     with_messages: bool = False,
-    trace_ids: Sequence[str] = (),
-    dcx_ids: Sequence[str] = (),
-    status: Literal["failed", "healthy", "error"] | None = None,
-    services: Sequence[str] = (),
-    where: Sequence[str] = (),
+    trace_ids: Iterable[str] = (),
+    dcx_ids: Iterable[str] = (),
+    status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
+    | None = None,
+    services: Iterable[str] = (),
+    where: Iterable[str] = (),
     since: str | datetime.datetime | None = None,
     until: str | datetime.datetime | None = None,
     slower_than: str | None = None,
@@ -366,7 +367,7 @@ def draw(
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     db: str | PathLike[str] | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     uri: str | None = None,
     database: str | None = None,
     progress: Progress | None = None,
@@ -410,15 +411,17 @@ def export(
     layout: Literal["hierarchical", "series-parallel", "circular", "balloon"] = "hierarchical",
     out: str | PathLike[str],
     tool: Literal["yed", "gephi", "nodexl"] = "gephi",
+    skip_damaged: bool = False,
     palette: Literal["default", "classic"] = "default",
     highlight: str | None = None,
     with_ae: bool = False,
     with_messages: bool = False,
-    trace_ids: Sequence[str] = (),
-    dcx_ids: Sequence[str] = (),
-    status: Literal["failed", "healthy", "error"] | None = None,
-    services: Sequence[str] = (),
-    where: Sequence[str] = (),
+    trace_ids: Iterable[str] = (),
+    dcx_ids: Iterable[str] = (),
+    status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
+    | None = None,
+    services: Iterable[str] = (),
+    where: Iterable[str] = (),
     since: str | datetime.datetime | None = None,
     until: str | datetime.datetime | None = None,
     slower_than: str | None = None,
@@ -428,7 +431,7 @@ def export(
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     db: str | PathLike[str] | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     uri: str | None = None,
     database: str | None = None,
     progress: Progress | None = None,
@@ -440,6 +443,7 @@ def export(
         layout: hierarchical, series-parallel, circular or balloon.
         out: A .graphml or .gexf file.
         tool: The program that will open it: yed, gephi or nodexl.
+        skip_damaged: Skip damaged files, and exit with status 3 if any.
         palette: The colours: default or classic.
         highlight: Highlight a trace id, DcxId_TreeId, DcxId or TreeKey. In a PDF, each gives a
             page for each one.
@@ -606,7 +610,7 @@ def incident_report(
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     db: str | PathLike[str] | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     uri: str | None = None,
     database: str | None = None,
     progress: Progress | None = None,
@@ -637,7 +641,7 @@ def inspect(
     *,
     workers: int | None = None,
     progress: Progress | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
 ) -> InspectResult:
     """Count what each file holds, and what they hold together. Every record is checked.
 
@@ -652,7 +656,7 @@ def inspect_records(
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
     *,
     progress: Progress | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
 ) -> Iterator[Any]:
     """Yield every record or trace, as a value that `json.dumps` takes and `select` reads back.
 
@@ -666,7 +670,7 @@ def inspect_schemas(
     inputs: str | PathLike[str] | Iterable[str | PathLike[str]],
     *,
     progress: Progress | None = None,
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
 ) -> list[Any]:
     """Return the distinct schemas of Avro files, as JSON values.
 
@@ -687,7 +691,7 @@ def load(
     skip_ae: bool = False,
     skip_damaged: bool = False,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     db: str | PathLike[str] = "cormel-db",
     replace: bool = False,
     csv: str | PathLike[str] | None = None,
@@ -758,7 +762,7 @@ def mail_build_csv(
     until: str | datetime.date | None = None,
     undirected: bool = False,
     min_weight: int = 1,
-    domains: Sequence[str] = (),
+    domains: Iterable[str] = (),
     store: str | PathLike[str],
     progress: Progress | None = None,
 ) -> MailGraphResult:
@@ -803,7 +807,7 @@ def mail_export(
     until: str | datetime.date | None = None,
     undirected: bool = False,
     min_weight: int = 1,
-    domains: Sequence[str] = (),
+    domains: Iterable[str] = (),
     store: str | PathLike[str],
     progress: Progress | None = None,
 ) -> MailGraphResult:
@@ -841,7 +845,7 @@ def mail_load(
     until: str | datetime.date | None = None,
     undirected: bool = False,
     min_weight: int = 1,
-    domains: Sequence[str] = (),
+    domains: Iterable[str] = (),
     store: str | PathLike[str],
     progress: Progress | None = None,
 ) -> MailGraphResult:
@@ -995,11 +999,12 @@ def select(
     keys: str | PathLike[str] | None = None,
     skip_damaged: bool = False,
     workers: int | None = None,
-    trace_ids: Sequence[str] = (),
-    dcx_ids: Sequence[str] = (),
-    status: Literal["failed", "healthy", "error"] | None = None,
-    services: Sequence[str] = (),
-    where: Sequence[str] = (),
+    trace_ids: Iterable[str] = (),
+    dcx_ids: Iterable[str] = (),
+    status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
+    | None = None,
+    services: Iterable[str] = (),
+    where: Iterable[str] = (),
     since: str | datetime.datetime | None = None,
     until: str | datetime.datetime | None = None,
     slower_than: str | None = None,
@@ -1008,7 +1013,7 @@ def select(
     sample: int | None = None,
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
-    columns: Sequence[str] = (),
+    columns: Iterable[str] = (),
     progress: Progress | None = None,
 ) -> SelectResult:
     """Copy the traces or trees that the options select.

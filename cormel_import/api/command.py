@@ -2,13 +2,14 @@
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 from cormel_import.files.working_folders import remove_abandoned_folders
-from cormel_import.options.base import split_annotation
+from cormel_import.options.base import Option, split_annotation
 from cormel_import.options.groups import ProgressOptions
+from cormel_import.options.validation import union_members
 from cormel_import.progress import Progress
 
 ResultT = TypeVar("ResultT")
@@ -47,13 +48,24 @@ def _public_signature(options_class: type[ProgressOptions]) -> inspect.Signature
     constructor = inspect.signature(options_class).parameters
     parameters = []
     for name in options_class.names_in_help_order():
-        value_type, _ = split_annotation(declarations[name])
+        value_type = _accepted_type(*split_annotation(declarations[name]))
         parameter = constructor[name].replace(annotation=value_type)
         if callable(declarations[name].default_factory):
             parameter = parameter.replace(default=None, annotation=value_type | None)
         parameters.append(parameter)
     # Positional parameters must come first.
     return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
+
+
+def _accepted_type(value_type: Any, option: Option) -> Any:
+    """Return what a caller may pass, which is more than the type that validation leaves."""
+    if value_type == Sequence[str]:
+        return Iterable[str]
+    if option.synonyms:
+        (choices,) = union_members(value_type)
+        words = (*get_args(choices), *option.synonyms, *map(str.upper, option.synonyms))
+        return Literal[words] | None
+    return value_type
 
 
 def _document_options(options_class: type[ProgressOptions], signature: inspect.Signature) -> str:

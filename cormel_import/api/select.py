@@ -30,7 +30,10 @@ def select(options: Select) -> SelectResult:
     check_finding_suits(finding, files.terms, options)
     selection = parse_selection(options, finding)
     if (options.unmatched or options.keys) and not selection.by_events:
-        raise CormelError("--unmatched and --keys need events. Name them with --events.")
+        raise CormelError(
+            "--unmatched and --keys need events that select the trees. Name them with --events, "
+            "also if they lie in an input folder."
+        )
     out = Path(options.out)
     is_file = looks_like_file_name(options.out)
     if is_file:
@@ -46,6 +49,11 @@ def select(options: Select) -> SelectResult:
             with output_folder(out, "select", store.paths) as output:
                 selected.copy_to_folder(output.draft)
                 written = output.publish()
+        if options.sample and selected.count() > options.sample:
+            options.progress.notify(
+                "The input repeats some of the sampled trees. Every record of each is written, "
+                "since repeats may differ."
+            )
         return SelectResult(
             kind=store.terms.noun,
             out=str(options.out),

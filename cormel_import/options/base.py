@@ -60,6 +60,14 @@ class Options:
         return option.usage.split()[0] if option.usage else name
 
     @classmethod
+    def label(cls, name: str) -> str:
+        """Return an option's name for a message, with its Python keyword if that differs."""
+        flag = cls.flag(name)
+        if not flag.startswith("--"):
+            return name
+        return flag if flag[2:].replace("-", "_") == name else f"{flag} ({name})"
+
+    @classmethod
     def parse(cls, arguments: Mapping[str, Any]) -> Self:
         """Build the options from a caller's arguments, in which None stands for the default.
 
@@ -72,9 +80,8 @@ class Options:
             equals_tuple_default = isinstance(value, tuple) and value == declaration.default
             if is_required or not (value is None or equals_tuple_default):
                 value_type, option = split_annotation(declaration)
-                label = f"{cls.flag(name)} ({name})" if option.usage else name
                 values[name] = validate_value(
-                    value, value_type, label, option.minimum, option.synonyms
+                    value, value_type, cls.label(name), option.minimum, option.synonyms
                 )
         options = cls(**values)
         used = [

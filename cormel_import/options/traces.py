@@ -105,7 +105,7 @@ class FilesOrDatabaseOptions(SpanTableOptions, groups.RemoteOptions):
             raise CormelError(
                 "Name either files of traces or trees, or a database with --db or --uri."
             )
-        self.refuse_with_database(used, "columns")
+        self.refuse_with_database(used, "columns", "skip_damaged")
 
     def refuse_with_database(self, used: Collection[str], *names: str) -> None:
         """Refuse these options if the traces come from a database."""
@@ -179,9 +179,7 @@ class SelectionOptions(
         super().check_combination(used)
         for name in ("trace_ids", "dcx_ids"):
             if getattr(self, name) == []:
-                raise CormelError(
-                    f"{self.flag(name)} ({name}) is empty. To take every id, leave it out."
-                )
+                raise CormelError(f"{self.label(name)} is empty. To take every id, leave it out.")
         if self.finding is None and self.report != SelectionOptions.report:
             if not (self.events or self.narrows_further):
                 raise CormelError("--report goes with --finding.")
@@ -332,7 +330,7 @@ class Draw(groups.DamageOptions, PictureOptions):
             )
 
 
-class Export(groups.GraphFileOptions, PictureOptions):
+class Export(groups.GraphFileOptions, groups.DamageOptions, PictureOptions):
     """Export traces or trees, laid out and coloured, for yEd or Gephi.
 
     Example: cormel-import export incident/ --for yed --out named.graphml
@@ -381,4 +379,4 @@ class IncidentReport(
     def check_combination(self, used: Collection[str]) -> None:
         """Refuse the options for files in a report on a database, which has its own statuses."""
         super().check_combination(used)
-        self.refuse_with_database(used, "events", "unmatched", "keys", "skip_damaged", "workers")
+        self.refuse_with_database(used, "events", "unmatched", "keys", "workers")

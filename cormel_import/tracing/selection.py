@@ -55,6 +55,8 @@ def require_traces(selected: TraceStore, whole: TraceStore) -> None:
     """Raise an error if a part of the `whole` store is empty, with any reason that events give."""
     if not selected.is_empty():
         return
+    if whole.is_empty():
+        raise CormelError("The input has no trees and no traces.")
     message = f"None of the {whole.count():,} {whole.terms.noun}s was selected."
     events = selected.diagnostics().events
     if events and events.why_none_matched:

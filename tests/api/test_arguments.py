@@ -58,7 +58,7 @@ def test_a_folder_may_have_a_dot_in_its_name(trees, out):
 @pytest.mark.parametrize(
     ("command", "arguments", "message"),
     [
-        ("select", {"sample": 0}, r"--sample \(sample\) must be at least 1, not 0"),
+        ("select", {"sample": 0}, r"--sample must be at least 1, not 0"),
         ("select", {"sample": "2"}, "must be a whole number, not the str '2'"),
         ("select", {"sample": True}, "must be a whole number"),
         ("select", {"workers": -1}, "must be at least 1"),
@@ -67,7 +67,7 @@ def test_a_folder_may_have_a_dot_in_its_name(trees, out):
         ("select", {"dcx_ids": [7]}, r"Each item of --dcx-id \(dcx_ids\) must be text"),
         ("select", {"events": b"fum.json"}, "must be a path or several paths"),
         ("select", {"since": 1700000000}, "must be text or a datetime"),
-        ("select", {"since": ""}, r"--since \(since\) is empty"),
+        ("select", {"since": ""}, r"--since is empty"),
         ("select", {"progress": print}, "progress must be a Progress"),
         ("select", {"out": None}, "must be a path, not None"),
         ("select", {"seed": 0}, "--seed goes with --sample"),
@@ -103,8 +103,8 @@ def test_a_lone_column_is_not_split_into_characters(trees):
     [
         (["select", "trees.avro", "--out", "a", "--out", "b"], 2, "--out takes one value"),
         (["select", "", "--out", "a"], 1, "is empty"),
-        (["load", "trees.avro", "--db", ""], 1, "--db (db) is empty"),
-        (["query", "RETURN 1", "--uri", ""], 1, "--uri (uri) is empty"),
+        (["load", "trees.avro", "--db", ""], 1, "--db is empty"),
+        (["query", "RETURN 1", "--uri", ""], 1, "--uri is empty"),
         (["query", "RETURN 1", "--db", "cormel-db", "--uri", "unused"], 1, "not both"),
         (["query", "RETURN $a", "--param", "a=1", "--param", "a=2"], 2, "is given twice"),
         (["gkg", "load", "trees.avro", "--rejects", "r.xlsx"], 1, "would not be a .xlsx file"),
@@ -131,7 +131,7 @@ def test_an_empty_list_of_ids_does_not_choose_everything(trees):
 
 
 def test_a_pattern_that_matches_no_events_is_refused(trees):
-    with pytest.raises(CormelError, match=r"\(events\) is empty"):
+    with pytest.raises(CormelError, match=r"--events is empty"):
         cormel_import.incident_report(trees, events=Path().glob("*.jsonl"))
 
 

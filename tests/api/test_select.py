@@ -62,6 +62,14 @@ def test_a_sample_is_seeded_and_uniform_across_files(folder, tmp_path):
     assert all(30 <= count <= 70 for count in drawn.values())
 
 
+def test_a_sample_has_distinct_trees_with_all_their_records(tmp_path):
+    trees = [u("session", number) for number in range(10)]
+    source = write_trees(tmp_path / "twice.avro", trees + trees)
+    result = select(source, sample=4, out=tmp_path / "s.avro")
+    assert list(Counter(keys(tmp_path / "s.avro")).values()) == [2, 2, 2, 2]
+    assert "repeats some of the sampled trees" in result.notices[0]
+
+
 @settings(max_examples=40)
 @given(strategies.tree_files)
 def test_trees_come_back_unchanged_through_json_lines(tmp_path_factory, files):

@@ -114,7 +114,8 @@ def mail_add(result: results.MailAddResult) -> Lines:
 def mail_directory(result: results.MailDirectoryResult) -> Lines:
     """Say whether the snapshot was new."""
     state = "Added" if result.is_new else "The store already has"
-    yield f"{state} the directory of {result.date}, with {result.people:,} people."
+    people = "1 person" if result.people == 1 else f"{result.people:,} people"
+    yield f"{state} the directory of {result.date}, with {people}."
 
 
 def mail_graph(result: results.MailGraphResult) -> Lines:

@@ -120,6 +120,7 @@ def export(result: results.ExportResult) -> Lines:
     """Say how many traces were exported, and where."""
     size = f"{plural(result.nodes, 'node')} and {plural(result.edges, 'edge')}"
     yield f"Wrote {plural(result.trees, result.kind)}, with {size}, to {result.out}."
+    yield from damaged_files(result)
 
 
 def report(result: ReportResult) -> Lines:

@@ -38,12 +38,13 @@ def read_load_record(session: Session) -> Mapping[str, Any] | None:
         return None
     try:
         compressed = base64.urlsafe_b64decode("".join(part["data"] for part in parts))
-        return dict(json.loads(zlib.decompress(compressed)))
+        record: Mapping[str, Any] | None = json.loads(zlib.decompress(compressed))
     except (ValueError, zlib.error):
         raise CormelError(
             "The database's record of earlier loads is incomplete. To append without it, drop "
             "each index whose name starts with cormel_import_record."
         ) from None
+    return record
 
 
 def write_load_record(session: Session, record: Mapping[str, object]) -> None:

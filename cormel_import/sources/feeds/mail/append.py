@@ -21,9 +21,9 @@ from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END_KEY, ID, START_KEY
 from cormel_import.progress import Progress
 from cormel_import.sources.feeds.load_record import read_entry, write_entry
+from cormel_import.sources.feeds.mail.directory import Directory, person_properties
 from cormel_import.sources.feeds.mail.schema import (
     EMAILED,
-    HIERARCHY_PROPERTIES,
     PERSON,
     REPORTS_TO,
     MailSelection,
@@ -44,13 +44,14 @@ _IS_OURS = "{0}.address = {0}.key AND {0}.domain IS NOT NULL"
 _MATCH_OUR_PEOPLE = f"MATCH (a:{PERSON}) WHERE {_IS_OURS.format('a')}"
 _MATCH_PERSON = f"MATCH (a:{PERSON} {{key: row[0]}})"
 
+# An address, with a null for each property that its person loses.
+_Removal = tuple[str, dict[str, None]]
+
 
 class MailRecord(TypedDict):
     """Holds what a database remembers of its mail graph."""
 
     selection: SelectionJson
-    # The properties that directories have given its people. A later directory may lack them.
-    directory_columns: list[str]
     store: StoreFingerprint
 
 
@@ -110,17 +111,18 @@ class MailAppend:
         until = max(selection.until, stored_until)
         return replace(selection, since=since, until=until, domains=stored["domains"])
 
-    def prepare_database(self, parts: Iterable[SpilledPart], record: MailRecord) -> None:
+    def prepare_database(
+        self, parts: Iterable[SpilledPart], record: MailRecord, directories: Iterable[Directory]
+    ) -> None:
         """Record the new graph's selection, and remove whatever that graph does not have.
 
+        `directories` are all those of the store, which tell our properties from the user's.
         All checks come before the first write. Every later step can be repeated.
         """
         new = _read_new_graph(parts)
         stored = self._read_stored_graph()
-        earlier_columns = self._record["directory_columns"] if self._record else []
-        columns = list(dict.fromkeys([*earlier_columns, *record["directory_columns"]]))
-        our_properties = [*HIERARCHY_PROPERTIES, *columns]
-        if stored.people and not self._record and not _are_same(stored, new, our_properties):
+        removals = _stale_properties(stored, new, directories)
+        if stored.people and not self._record and not _are_same(stored, new, removals):
             raise CormelError(
                 "The database has mail, but no record of its period and options, and it is not "
                 f"the graph that these options give. {_NOTHING_WRITTEN} First append with the "
@@ -129,7 +131,7 @@ class MailAppend:
         stale_people = [[address] for address in stored.people if address not in new.people]
         self._check_deletable(stale_people)
 
-        write_entry(self._session, RECORD_KEY, {**record, "directory_columns": columns})
+        write_entry(self._session, RECORD_KEY, record)
         stale_relationships = [key for key in stored.relationships if key not in new.relationships]
         for type_name in _TYPES:
             pairs = [[start, end] for start, end, name in stale_relationships if name == type_name]
@@ -137,7 +139,6 @@ class MailAppend:
             self._write(pairs, f"{_MATCH_PERSON} MATCH {relationship} DELETE r")
         self._write(stale_people, f"{_MATCH_PERSON} DELETE a")
         # Setting a property to null removes it.
-        removals = _stale_properties(stored, new, our_properties)
         self._write(removals, f"{_MATCH_PERSON} SET a += row[1]")
 
         new_weights = sum(
@@ -152,7 +153,7 @@ class MailAppend:
         }
         if any(changes.values()):
             listed = "; ".join(f"{name}: {count:,}" for name, count in changes.items() if count)
-            self._progress.notify(f"The stored mail is recounted with the new ({listed}).")
+            self._progress.notify(f"Counting the stored and the new mail together gave: {listed}.")
 
     def _read_stored_graph(self) -> _MailGraph:
         graph = _MailGraph()
@@ -177,7 +178,7 @@ class MailAppend:
         if people and (rows := self._session.run(cypher, rows=people, types=_TYPES).values()):
             address, type_name = rows[0]
             raise CormelError(
-                f"{address} is no longer in the mail graph, but has a {type_name} relationship "
+                f"{address} is no longer in the mail graph, but has a relationship {type_name} "
                 f"that mail did not make. {_NOTHING_WRITTEN} Delete that relationship, or load a "
                 "new database."
             )
@@ -212,25 +213,32 @@ def _read_new_graph(parts: Iterable[SpilledPart]) -> _MailGraph:
     return graph
 
 
-def _are_same(stored: _MailGraph, new: _MailGraph, properties: list[str]) -> bool:
-    """Return True if two graphs have the same people, relationships, and values of `properties`."""
+def _are_same(stored: _MailGraph, new: _MailGraph, removals: list[_Removal]) -> bool:
+    """Return True if writing the new graph would change nothing in the stored one."""
     if stored.relationships != new.relationships or stored.people.keys() != new.people.keys():
         return False
-    return all(
-        stored.people[address].get(name) == person.get(name)
+    return not removals and all(
+        stored.people[address].get(name) == value
         for address, person in new.people.items()
-        for name in properties
+        for name, value in person.items()
+        if value is not None
     )
 
 
 def _stale_properties(
-    stored: _MailGraph, new: _MailGraph, properties: list[str]
-) -> list[tuple[str, dict[str, None]]]:
-    """Return each person who stays but loses some of `properties`, with a null for each of them."""
-    removals = []
-    for address, person in new.people.items():
-        stored_person = stored.people.get(address, {})
-        lost = [name for name in properties if name in stored_person and person.get(name) is None]
-        if lost:
-            removals.append((address, dict.fromkeys(lost)))
-    return removals
+    stored: _MailGraph, new: _MailGraph, directories: Iterable[Directory]
+) -> list[_Removal]:
+    """Return the values that some directory gave to a person, and that the new graph lacks.
+
+    Any other stored value is the user's, even if a directory has a column of the same name.
+    """
+    removals: dict[str, dict[str, None]] = {}
+    for directory in directories:
+        for address, properties in person_properties(directory).items():
+            if address not in stored.people or address not in new.people:
+                continue
+            for name, value in properties.items():
+                is_stored = value is not None and stored.people[address].get(name) == value
+                if is_stored and new.people[address].get(name) is None:
+                    removals.setdefault(address, {})[name] = None
+    return list(removals.items())

@@ -1,6 +1,7 @@
 """Read a snapshot of the organisation's directory: addresses, managers, and any other columns."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
@@ -94,6 +95,18 @@ def compute_ranks(directory: Directory) -> dict[str, int]:
         first_rank = 0 if person is None else ranks[person] + 1
         ranks |= {member: rank for rank, member in enumerate(reversed(chain), first_rank)}
     return ranks
+
+
+def person_properties(directory: Directory) -> dict[str, dict[str, object]]:
+    """Return the properties that a directory gives each of its people, by address."""
+    direct_reports = Counter(entry.manager for entry in directory.values())
+    people: dict[str, dict[str, object]] = {}
+    for address, rank in sorted(compute_ranks(directory).items()):
+        # A manager need not have a row.
+        entry = directory.get(address, DirectoryEntry(None, {}))
+        hierarchy = {"manager": entry.manager, "rank": rank, "span": direct_reports[address]}
+        people[address] = {**hierarchy, **entry.details}
+    return people
 
 
 def _find_columns(header: list[str]) -> tuple[int, int] | None:

@@ -21,7 +21,7 @@ from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.feeds.load_record import new_record
 from cormel_import.sources.feeds.mail.append import RECORD_KEY, MailAppend, MailRecord
 from cormel_import.sources.feeds.mail.deliveries import count_emails
-from cormel_import.sources.feeds.mail.directory import Directory, DirectoryEntry, compute_ranks
+from cormel_import.sources.feeds.mail.directory import Directory, person_properties
 from cormel_import.sources.feeds.mail.schema import (
     EMAILED,
     PERSON,
@@ -33,6 +33,7 @@ from cormel_import.sources.feeds.mail.store import (
     count_addresses,
     fingerprint_store,
     open_store,
+    read_all_snapshots,
     read_snapshot,
 )
 
@@ -75,11 +76,12 @@ def open_mail_source(
         fingerprint = fingerprint_store(store)
     details = list(dict.fromkeys(name for entry in directory.values() for name in entry.details))
     schema = mail_schema(details)
-    record = MailRecord(selection=selection.to_json(), directory_columns=details, store=fingerprint)
+    record = MailRecord(selection=selection.to_json(), store=fingerprint)
 
     def finish(_workers: Workers, graph: ResolvedGraph[Any]) -> SourceDetails:
         if append:
-            append.prepare_database(graph.parts, record)
+            with open_store(store_path, writing=False) as store:
+                append.prepare_database(graph.parts, record, read_all_snapshots(store))
         return {"load_record": new_record(RECORD_KEY, record)}
 
     pairs = min(fingerprint["row_counts"]["recipient"], _MAX_CONTACTS * people)
@@ -121,18 +123,16 @@ def _read_parts(
 def _directory_part(
     selection: MailSelection, directory: Directory, person: Label, counts: Counter[str]
 ) -> KeyedPart:
-    direct_reports = Counter(entry.manager for entry in directory.values())
-    people: list[dict[str, object]] = []
-    reporting_lines = []
-    for address, rank in sorted(compute_ranks(directory).items()):
-        if not selection.includes(address):
-            continue
-        # A manager need not have a row.
-        entry = directory.get(address, DirectoryEntry(None, {}))
-        hierarchy = {"manager": entry.manager, "rank": rank, "span": direct_reports[address]}
-        people.append({KEY: address, **hierarchy, **entry.details})
-        if entry.manager and selection.includes(entry.manager):
-            reporting_lines.append((address, entry.manager))
+    people = [
+        {KEY: address, **properties}
+        for address, properties in person_properties(directory).items()
+        if selection.includes(address)
+    ]
+    reporting_lines = [
+        (address, entry.manager)
+        for address, entry in sorted(directory.items())
+        if entry.manager and selection.includes(address) and selection.includes(entry.manager)
+    ]
     reports_to = pl.DataFrame(reporting_lines, _END_COLUMNS, orient="row")
     return KeyedPart(
         {PERSON: pl.DataFrame(people, person.dtypes)},

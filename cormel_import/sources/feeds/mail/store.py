@@ -12,7 +12,7 @@
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
@@ -118,11 +118,20 @@ def read_snapshot(store: sqlite3.Connection, until: date) -> tuple[str | None, D
     """Return the date and the content of the latest directory that is not after `until`."""
     latest = store.execute("SELECT max(date) FROM directory WHERE date <= ?", [until.isoformat()])
     (day,) = latest.fetchone()
+    return day, _read_directory_of(store, day)
+
+
+def read_all_snapshots(store: sqlite3.Connection) -> Iterator[Directory]:
+    """Yield every directory that the store has."""
+    for (day,) in store.execute("SELECT DISTINCT date FROM directory").fetchall():
+        yield _read_directory_of(store, day)
+
+
+def _read_directory_of(store: sqlite3.Connection, day: str | None) -> Directory:
     rows = store.execute("SELECT address, manager, details FROM directory WHERE date = ?", [day])
-    directory = {
+    return {
         address: DirectoryEntry(manager, json.loads(details)) for address, manager, details in rows
     }
-    return day, directory
 
 
 def has_table(store: sqlite3.Connection, table: str) -> bool:

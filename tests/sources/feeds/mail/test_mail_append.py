@@ -102,6 +102,19 @@ def test_late_logs_and_a_new_directory_replace_what_they_contradict(store, scrat
     assert_is_one_load(store, scratch, **BOTH)
 
 
+def test_a_users_value_stays_although_a_directory_has_a_column_of_its_name(store, scratch):
+    add_directory(store, "2024-01-01", "address,manager,dept\na@x.org,,Sales\n")
+    append(store, scratch, **JANUARY)
+    query("MATCH (p {key: 'b@x.org'}) SET p.dept = 'Legal', p.manager = 'a@x.org'", db=scratch)
+    people = "MATCH (p:Person) WHERE p.dept IS NOT NULL RETURN p.dept AS dept, p.manager AS manager"
+    assert not append(store, scratch, **JANUARY).notices
+    assert len(query(people, db=scratch).rows) == 2
+
+    add_directory(store, "2024-02-01", "address,manager\na@x.org,\n")
+    append(store, scratch, **FEBRUARY)
+    assert query(people, db=scratch).rows == [{"dept": "Legal", "manager": "a@x.org"}]
+
+
 def test_an_append_that_no_single_load_equals_is_refused(store, scratch, tmp_path):
     older_copy = shutil.copy(store, tmp_path / "older.sqlite")
     add_directory(store, "2024-01-01", "address,manager\nb@x.org,a@x.org\n")
