@@ -9,13 +9,17 @@ from pathlib import Path
 from neo4j import Session
 
 from cormel_import.destinations.building import Delivery, open_source
-from cormel_import.destinations.server import open_session
+from cormel_import.destinations.server import open_sessions
 from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, SourceOpener
-from cormel_import.engine.spill import SpilledPart, spill_part
-from cormel_import.graph.tables import count_rows
+from cormel_import.engine.spill import SpilledPart, read_spill, spill_part
+from cormel_import.graph.tables import STORED_NODE, count_rows
 from cormel_import.neo4j.bolt.appender import Appender
+from cormel_import.neo4j.bolt.batch_runner import BatchRunner
+from cormel_import.neo4j.bolt.comparer import Comparer
 from cormel_import.neo4j.bolt.indexes import create_indexes
+from cormel_import.neo4j.bolt.node_ids import NodeIds
+from cormel_import.neo4j.bolt.write_lock import SessionFactory
 from cormel_import.options.groups import DatabaseOptions
 from cormel_import.results.feeds import WrittenGraph
 
@@ -25,8 +29,9 @@ class RunningDatabase:
     """Serves as the destination of the `load` commands with `--append` or `--uri`."""
 
     options: DatabaseOptions
-    # It holds the database's write lock.
+    # Both hold the database's write lock.
     session: Session
+    new_session: SessionFactory
     # If true, a relationship is added even if the database has an identical one.
     all_new: bool
 
@@ -35,12 +40,14 @@ class RunningDatabase:
         progress = self.options.progress
         with open_source(opener, self.options) as (source, workers, scratch):
             schema = source.schema
-            appender = Appender(self.session, schema)
+            runner = BatchRunner(self.new_session)
+            comparer = Comparer(self.session, runner, schema)
+            appender = Appender(runner, comparer, schema, NodeIds(scratch / "node-ids"))
             with progress.stage("indexes"):
                 create_indexes(self.session, schema, progress)
-            review = appender.review if schema.can_reject_rows else None
+            review = comparer.review if comparer.needs_review else None
             write = partial(spill_part, scratch)
-            built = source.build(workers, scratch, write, with_keys=True, review=review)
+            built = source.build(workers, scratch, write, source.finish_needs_keys, review)
             try:
                 self._append(appender, built.parts, scratch)
             except BaseException as error:
@@ -59,12 +66,18 @@ class RunningDatabase:
 
     def _append(self, appender: Appender, parts: list[SpilledPart], scratch: Path) -> None:
         progress = self.options.progress
-        node_parts = [part for part in parts if part.nodes]
+        node_tables = []
+        for part in parts:
+            for label, path in part.nodes.items():
+                rows = read_spill(path)
+                if STORED_NODE in rows:
+                    appender.add_reviewed(rows)
+                else:
+                    node_tables.append((label, path))
         batches = relationship_batches(parts, scratch)
-        with progress.stage("append nodes", len(node_parts)):
-            for part in node_parts:
-                for label, rows in part.read().nodes.items():
-                    appender.add_nodes(label, rows)
+        with progress.stage("append nodes", len(node_tables)):
+            for label, path in node_tables:
+                appender.add_nodes(label, read_spill(path))
                 progress.advance()
         with progress.stage("append relationships", len(batches)):
             for batch in batches:
@@ -75,5 +88,5 @@ class RunningDatabase:
 @contextmanager
 def open_running_database(options: DatabaseOptions, all_new: bool) -> Iterator[RunningDatabase]:
     """Connect to the database, and hold its write lock for the length of the block."""
-    with open_session(options, writing=True) as session:
-        yield RunningDatabase(options, session, all_new)
+    with open_sessions(options, writing=True) as new_session, new_session() as session:
+        yield RunningDatabase(options, session, new_session, all_new)

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from neo4j import Session
 
-from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.neo4j.bolt.sessions import connect_sessions, one_session
+from cormel_import.neo4j.bolt.write_lock import SessionFactory
 from cormel_import.neo4j.bulk.pending_indexes import (
     SessionCounter,
     build_pending_indexes,
@@ -21,16 +22,24 @@ from cormel_import.progress import Progress
 from cormel_import.results.database import ServerStatus, StoreStatus
 
 
+def open_session(
+    options: ConnectionOptions, writing: bool = False
+) -> AbstractContextManager[Session]:
+    """Open a single session on the database that `open_sessions` reaches."""
+    return one_session(open_sessions(options, writing))
+
+
 @contextmanager
-def open_session(options: ConnectionOptions, writing: bool = False) -> Iterator[Session]:
-    """Yield a session on the command's database. A writer holds the write lock meanwhile.
+def open_sessions(options: ConnectionOptions, writing: bool = False) -> Iterator[SessionFactory]:
+    """Yield a factory of sessions on the command's database. A writer holds the write lock.
 
     A writer relies on the indexes, so it first finishes any that a load left unfinished.
     """
-    with connect(options.db, options.uri, options.database, options.progress, writing) as session:
+    progress = options.progress
+    with connect_sessions(options.db, options.uri, options.database, progress, writing) as factory:
         if writing and not options.uri:
-            finish_pending_indexes(DatabaseFolder(Path(options.db)), options.progress)
-        yield session
+            finish_pending_indexes(DatabaseFolder(Path(options.db)), progress)
+        yield factory
 
 
 def store_folder(options: ConnectionOptions) -> Path | None:

@@ -93,6 +93,8 @@ class KeyedSource:
     # The files that `plan` found damaged and skipped, each with its cause.
     damaged: dict[Path, str] = field(default_factory=dict)
     can_reuse: bool = True
+    # Whether `finish` needs, in an append, the keys of the relationships' ends.
+    finish_needs_keys: bool = False
 
     def build(
         self,

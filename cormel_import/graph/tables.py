@@ -19,6 +19,9 @@ END = ":END_ID"
 # The keys of a relationship's ends, in place of their ids or beside them.
 START_KEY = ":START_KEY"
 END_KEY = ":END_KEY"
+# In an append, a table with this column has no properties. It tells what the destination knows of
+# the nodes that it has already.
+STORED_NODE = ":STORED"
 # A list of a node's additional labels.
 LABELS = ":LABEL"
 

@@ -17,25 +17,22 @@ from cormel_import.engine.keyed.ranges import (
     read_range,
     spill_table,
 )
-from cormel_import.engine.spill import HASHES, SpilledPart, hash_pairs
-from cormel_import.graph.schema import RelationshipPattern
-from cormel_import.graph.tables import END, START
+from cormel_import.engine.spill import HASHES, SpilledPart, hash_pairs, read_spill
+from cormel_import.graph.tables import END, END_KEY, START, START_KEY
 
 
-def relationship_batches(
-    parts: list[SpilledPart], scratch: Path
-) -> list[RangeJob[RelationshipPattern]]:
-    """Spill the parts' relationships by a hash of their ends, and return a job for each batch."""
-    spills: dict[RelationshipPattern, list[tuple[int, SpilledTable]]] = defaultdict(list)
+def relationship_batches(parts: list[SpilledPart], scratch: Path) -> list[RangeJob[str]]:
+    """Spill the relationships by a hash of their ends, and return a job for each batch."""
+    spills: dict[str, list[tuple[int, SpilledTable]]] = defaultdict(list)
     for number, part in enumerate(parts):
-        if part.ends:
-            rows = part.read().relationships[part.ends.type]
+        for i, (type_name, path) in enumerate(part.relationships.items()):
+            rows = read_spill(path).drop(pl.selectors.starts_with(START_KEY, END_KEY))
             hashes = hash_pairs(rows[START].to_numpy(), rows[END].to_numpy())
-            spilled = spill_table(rows, scratch / f"batch-{number}", hashes)
-            spills[part.ends].append((number, spilled))
+            spilled = spill_table(rows, scratch / f"batch-{number}-{i}", hashes)
+            spills[type_name].append((number, spilled))
     return plan_range_jobs(spills, dict.fromkeys(spills, HASHES), scratch / "batch")
 
 
-def read_batch(batch: RangeJob[RelationshipPattern]) -> pl.DataFrame:
+def read_batch(batch: RangeJob[str]) -> pl.DataFrame:
     """Read the relationships of one batch."""
     return pl.concat(read_range(batch), how="diagonal").drop(PART)

@@ -93,6 +93,10 @@ def write_nodes(
             write_table(i, label, rows)
     for i, (label, rows) in enumerate(_bare_nodes(schema, part, resolutions), len(part.node_rows)):
         write_table(i, label, rows)
+    for i, label in enumerate(part.stored_labels):
+        stored = read_spill(part.file("stored", i))
+        stored = stored.with_columns(resolutions[stored[ID]].node_id.alias(ID))
+        written.append(write(f"{part.number:05}-stored-{i}", GraphPart(nodes={label: stored})))
     for i, (label, rows) in enumerate(shared_rows.items()):
         definition = schema.labels[label]
         if definition.must_agree:

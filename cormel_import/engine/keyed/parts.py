@@ -57,8 +57,9 @@ class KeyedPart:
     Nodes must have their label's key columns. All other properties are optional.
 
     - `counts` are any counters of the source. The engine adds them up.
-    - `stored_keys` has, by label, the keys that the destination already has. A node that
-      contradicts the stored one has a DETAIL.
+    - `stored_keys` has, by label, the keys that the destination already has, beside a column
+      STORED_NODE, which the destination gets back with each node's id. A node that contradicts the
+      stored one has a DETAIL.
     - `reread_nodes`, if given, returns the same nodes with all their properties. `nodes` then need
       only keys. It is called later, in a worker, so that the properties are not kept on disk.
     """

@@ -27,7 +27,7 @@ from cormel_import.engine.keyed.parts import (
 )
 from cormel_import.engine.spill import read_spill, write_spill
 from cormel_import.graph.schema import GraphSchema, RelationshipPattern
-from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, key_columns
+from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, STORED_NODE, key_columns
 
 # `kind` numbers the labels, and then the groups of labels. `rows` counts the part's node rows that
 # have the key: 0, 1, or 2 for any more.
@@ -55,6 +55,7 @@ class StagedPart:
     relationships: list[tuple[RelationshipPattern, bool]]
     counts: Counter[str]
     rereads_nodes: bool
+    stored_labels: list[str]
 
     def file(self, name: str, number: int = 0) -> Path:
         """Return the path of one of the part's working files."""
@@ -109,6 +110,9 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         starts = pl.Series(START, next(mentions_by_use))
         ends = pl.Series(END, next(mentions_by_use))
         write_spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
+    for i, keys in enumerate(part.stored_keys.values()):
+        stored = pl.DataFrame([pl.Series(ID, next(mentions_by_use)), keys[STORED_NODE]])
+        write_spill(stored, _file(stem, "stored", i))
     return StagedPart(
         number=0,
         stem=stem,
@@ -117,6 +121,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         relationships=[(table.pattern, table.creates_nodes) for table in relationships],
         counts=part.counts,
         rereads_nodes=bool(part.reread_nodes),
+        stored_labels=list(part.stored_keys),
     )
 
 
@@ -143,7 +148,9 @@ def _collect_key_uses(
             else:
                 keys = table.rows.select(key_columns(side, len(schema.key_of(name))))
                 uses.append(_KeyUse(name, keys, flags=CREATES if table.creates_nodes else 0))
-    return uses + [_KeyUse(label, keys, flags=STORED) for label, keys in stored_keys.items()]
+    for label, keys in stored_keys.items():
+        uses.append(_KeyUse(label, keys.drop(STORED_NODE), flags=STORED))
+    return uses
 
 
 def _file(stem: Path, name: str, number: int = 0) -> Path:

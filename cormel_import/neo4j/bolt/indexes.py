@@ -65,14 +65,12 @@ def create_indexes(session: Session, schema: GraphSchema, progress: Progress | N
     indexes = indexes_of(schema)
     states = index_states(session)
     missing = [index for index in indexes if not state_of(index, states)]
-    for index in missing:
-        if index.unique:
-            # An index of the user's is not dropped for the constraint's sake.
-            our_states = {
-                key: state for key, state in states.items() if state.name == default_name(key)
-            }
-            drop_abandoned(session, index, our_states)
-            submit_indexes(session, [index])
+    constraints = [index for index in missing if index.unique]
+    # An index of the user's is not dropped for a constraint's sake.
+    our_states = {key: state for key, state in states.items() if state.name == default_name(key)}
+    for constraint in constraints:
+        drop_abandoned(session, constraint, our_states)
+    submit_indexes(session, constraints)
     submit_indexes(session, [index for index in missing if not index.unique])
     if missing:
         states = index_states(session)

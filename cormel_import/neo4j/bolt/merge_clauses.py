@@ -4,7 +4,7 @@ The stored node or relationship is always the variable `x`. Throughout, `values`
 to the Cypher expression for its new value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import polars as pl
@@ -27,6 +27,11 @@ def property_map(values: Mapping[str, str]) -> str:
     return "{" + ", ".join(entries) + "}"
 
 
+def label_expression(labels: Iterable[str]) -> str:
+    """Return these labels as Cypher writes them after a variable, such as `:A:B`."""
+    return "".join(f":{quote_name(label)}" for label in labels)
+
+
 def are_equal(stored: str, new: str, dtype: Any) -> str:
     """Return an equality test that also holds for two nulls, two NaNs, or a number and its text."""
     same_text = f"toStringOrNull({stored}) = toStringOrNull({new})"
@@ -39,11 +44,13 @@ def are_equal(stored: str, new: str, dtype: Any) -> str:
     )
 
 
-def node_merge_clauses(
+def node_update_clauses(
     values: Mapping[str, str], properties: Mapping[str, Property], extra_labels: list[str]
 ) -> str:
-    """Return what follows a node's MERGE. It updates and counts the stored nodes that change."""
-    on_create = [f"x += {property_map(values)}"] if values else []
+    """Return the clauses that keep only the nodes which the rows change, and update those.
+
+    There must be a value or an extra label.
+    """
     assignments = []
     changes = []
     for column, merged in _merge_values(values, properties, adds_up=False).items():
@@ -54,17 +61,11 @@ def node_merge_clauses(
         else:
             changes.append(f"NOT {are_equal(stored, merged, properties[column].dtype)}")
     if extra_labels:
-        labelled = "x" + "".join(f":{quote_name(label)}" for label in extra_labels)
-        on_create.append(labelled)
+        labelled = "x" + label_expression(extra_labels)
         assignments.append(labelled)
         changes.append(f"NOT {labelled}")
-    if not assignments:
-        return "RETURN 0 * count(*)"
     is_changed = f"any(change IN [{', '.join(changes)}] WHERE change)"
-    return (
-        f"ON CREATE SET {', '.join(on_create)} WITH x, row WHERE {is_changed} "
-        f"SET {', '.join(assignments)} RETURN count(*)"
-    )
+    return f"WITH x, row WHERE {is_changed} SET {', '.join(assignments)}"
 
 
 def relationship_merge_clauses(

@@ -1,7 +1,10 @@
-"""Prepare a frame to be sent as the `$rows` parameter of a Cypher statement."""
+"""Prepare a frame to be sent as the parameters of a Cypher statement, with a list for each column.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+Both the driver and Neo4j are quicker with a few long lists than with a list or a map for each row.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -9,13 +12,16 @@ import polars as pl
 from cormel_import.graph.tables import exact_double
 from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
 
+BYTES_PER_TRANSACTION = 8 << 20
+ROWS_PER_TRANSACTION = 10_000
+
 
 @dataclass(frozen=True)
-class RowParameter:
-    """Rows that the driver can send, and the Cypher that decodes them.
+class RowParameters:
+    """Holds rows that the driver can send, and the Cypher that decodes them.
 
-    A statement sees each row of `frame` as a list named `row`. `expressions` has, for each original
-    column, the Cypher that gives its value, such as `date(row[2])`.
+    A statement runs once for each row, whose number it sees as `row`. `expressions` has, for each
+    original column, the Cypher that gives its value, such as `date($c2[row])`.
     """
 
     frame: pl.DataFrame
@@ -24,23 +30,36 @@ class RowParameter:
     @classmethod
     def from_frame(
         cls, source: pl.DataFrame, conversions: Mapping[str, str] = {}
-    ) -> "RowParameter":
+    ) -> "RowParameters":
         """Encode a frame. `conversions` has Cypher by column, in which `{0}` is the value."""
         columns: list[pl.Expr] = []
         decoders = {}
         for name, dtype in source.schema.items():
-            column, cypher = _encode_for_bolt(pl.col(name), dtype, f"row[{len(columns)}]")
+            column, cypher = _encode_for_bolt(pl.col(name), dtype, f"$c{len(columns)}[row]")
             columns.append(column)
             if dtype == pl.List and source.select(contains_null(pl.col(name)).any()).item():
                 # Neo4j cannot store a list with a null, so its JSON is sent in an extra column.
-                cypher = f"coalesce(row[{len(columns)}], {cypher})"
+                cypher = f"coalesce($c{len(columns)}[row], {cypher})"
                 columns.append(
                     pl.when(contains_null(pl.col(name))).then(as_json(pl.col(name), dtype))
                 )
             decoders[name] = conversions.get(name, "{0}").format(cypher)
         return cls(
-            source.select(column.alias(str(i)) for i, column in enumerate(columns)), decoders
+            source.select(column.alias(f"c{i}") for i, column in enumerate(columns)), decoders
         )
+
+    def batches(self) -> Iterator[tuple[int, "RowParameters"]]:
+        """Yield batches that each fit one transaction, with the number of their first row."""
+        total_bytes = max(int(self.frame.estimated_size()), 1)
+        size = min(BYTES_PER_TRANSACTION * len(self.frame) // total_bytes + 1, ROWS_PER_TRANSACTION)
+        for first in range(0, len(self.frame), size):
+            yield first, replace(self, frame=self.frame.slice(first, size))
+
+    def statement(self, cypher: str) -> tuple[str, dict[str, Any]]:
+        """Return the text and the parameters of a statement that runs `cypher` for each row."""
+        # Cypher 5 keeps the function `id`, whose integers are quicker than element ids.
+        text = f"CYPHER 5 UNWIND range(0, size($c0) - 1) AS row {cypher}"
+        return text, {column.name: column.to_list() for column in self.frame}
 
 
 def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr, str]:

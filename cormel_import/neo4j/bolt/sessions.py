@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from neo4j import GraphDatabase, Session
 from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavailable, SessionExpired
 
 from cormel_import.errors import CormelError, UnavailableError
-from cormel_import.neo4j.bolt.write_lock import locked_session
+from cormel_import.neo4j.bolt.write_lock import SessionFactory, locked_sessions
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.relocation import restart_if_moved
 from cormel_import.neo4j.store.server import Ports, running_ports
@@ -31,25 +32,38 @@ logging.getLogger("neo4j").addHandler(logging.NullHandler())
 
 
 @contextmanager
+def one_session(connection: AbstractContextManager[SessionFactory]) -> Iterator[Session]:
+    """Open a connection, and yield a single session on it."""
+    with connection as new_session, new_session() as session:
+        yield session
+
+
 def session_at_uri(
+    uri: str, user: str, password: str | None, database: str | None = None
+) -> AbstractContextManager[Session]:
+    """Open a session with this login."""
+    return one_session(_sessions_at_uri(uri, user, password, database=database))
+
+
+@contextmanager
+def _sessions_at_uri(
     uri: str,
     user: str,
     password: str | None,
     login_hint: str = "",
     database: str | None = None,
     locked: bool = False,
-) -> Iterator[Session]:
-    """Yield a session. If it is `locked`, no other run of ours can append while it is open."""
+) -> Iterator[SessionFactory]:
+    """Yield a factory of sessions. If they are `locked`, no other run of ours can append."""
     try:
         auth = None if password is None else (user, password)
         with GraphDatabase.driver(uri, auth=auth, telemetry_disabled=True) as driver:
             driver.verify_connectivity()
-            with (
-                locked_session(driver, database, uri)
-                if locked
-                else driver.session(database=database)
-            ) as session:
-                yield session
+            if locked:
+                with locked_sessions(driver, database, uri) as new_session:
+                    yield new_session
+            else:
+                yield partial(driver.session, database=database)
     except (Neo4jError, DriverError) as error:
         translated = _translate_error(error, uri, f"refused the login as {user}. {login_hint}")
         for note in getattr(error, "__notes__", ()):
@@ -70,15 +84,26 @@ def _translate_error(error: Neo4jError | DriverError, uri: str, bad_login: str) 
     return (UnavailableError if is_transient else CormelError)(f"Neo4j says: {error.message}")
 
 
-@contextmanager
 def connect(
     db: str | os.PathLike[str],
     uri: str | None,
     database: str | None = None,
     progress: Progress | None = None,
     writing: bool = False,
-) -> Iterator[Session]:
-    """Connect to `uri`, or else to the server of the folder `db`.
+) -> AbstractContextManager[Session]:
+    """Open a single session on the database that `connect_sessions` reaches."""
+    return one_session(connect_sessions(db, uri, database, progress, writing))
+
+
+@contextmanager
+def connect_sessions(
+    db: str | os.PathLike[str],
+    uri: str | None,
+    database: str | None = None,
+    progress: Progress | None = None,
+    writing: bool = False,
+) -> Iterator[SessionFactory]:
+    """Connect to `uri`, or else to the server of the folder `db`, and yield a factory of sessions.
 
     With `writing`, the database and the folder are locked. The NEO4J_* environment variables apply
     only to `uri`.
@@ -89,8 +114,8 @@ def connect(
         password = os.environ.get("NEO4J_PASSWORD")
         database = database or os.environ.get("NEO4J_DATABASE") or None
         hint = "Set NEO4J_USERNAME and NEO4J_PASSWORD."
-        with session_at_uri(uri, user, password, hint, database, writing) as session:
-            yield session
+        with _sessions_at_uri(uri, user, password, hint, database, writing) as new_session:
+            yield new_session
         return
     folder = DatabaseFolder(Path(db))
     restart_if_moved(folder, progress or Progress())
@@ -101,16 +126,20 @@ def connect(
                 f"The database in {db} is stopped. "
                 f"Start it with `{folder.command_line('db start')}`."
             )
-        with folder_session(folder, ports, database, writing) as session:
-            yield session
+        with _folder_sessions(folder, ports, database, writing) as new_session:
+            yield new_session
 
 
-def folder_session(
-    folder: DatabaseFolder, ports: Ports, database: str | None = None, locked: bool = False
-) -> AbstractContextManager[Session]:
+def folder_session(folder: DatabaseFolder, ports: Ports) -> AbstractContextManager[Session]:
     """Open a session on a folder's server, with the folder's password."""
+    return one_session(_folder_sessions(folder, ports))
+
+
+def _folder_sessions(
+    folder: DatabaseFolder, ports: Ports, database: str | None = None, locked: bool = False
+) -> AbstractContextManager[SessionFactory]:
     hint = f"If you changed the password, put the new one in {folder.password_file}."
-    return session_at_uri(ports.uri, USER, folder.password(), hint, database, locked)
+    return _sessions_at_uri(ports.uri, USER, folder.password(), hint, database, locked)
 
 
 def try_write(write: Callable[[], object], item_count: int) -> str | None:

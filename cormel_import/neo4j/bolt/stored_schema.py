@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -66,7 +66,7 @@ class StoredGraph:
 
     def has_any(self, owner: LabelOrType) -> bool:
         """Return True if a label has a node, or a type has a relationship."""
-        return has_any(self.session, owner)
+        return bool(count_stored(self.session, owner))
 
     def types_of(self, owner: LabelOrType, column: str) -> frozenset[str]:
         """Return the types of a property's values, or an empty set if it has none."""
@@ -154,9 +154,20 @@ def _type_name(value_type: str) -> str:
     return f"{name}[]" if value_type.startswith("LIST") else name
 
 
-def has_any(session: Session, owner: LabelOrType) -> bool:
-    """Return True if a label has a node, or a type has a relationship."""
-    return bool(session.run(f"MATCH {owner.pattern} RETURN count(x)").value()[0])
+def count_stored(session: Session, owner: LabelOrType) -> int:
+    """Return how many nodes a label has, or relationships a type. Neo4j keeps these counts."""
+    return int(session.run(f"MATCH {owner.pattern} RETURN count(x)").value()[0])
+
+
+def count_each(session: Session, names: Iterable[str], is_label: bool) -> dict[str, int]:
+    """Return the count of each of these labels, or types, that has any."""
+    # Neo4j plans a statement for each name, so only the names that are in use are counted.
+    procedure = "db.labels" if is_label else "db.relationshipTypes"
+    in_use = set(session.run(f"CALL {procedure}()").value())
+    counts = {
+        name: count_stored(session, LabelOrType(name, is_label)) for name in names if name in in_use
+    }
+    return {name: count for name, count in counts.items() if count}
 
 
 def sample_types(

@@ -6,6 +6,9 @@ committed, and Neo4j ends it when the run's connection closes.
 
 A machine that loses power closes no connection. So the holder opens another marked transaction
 every few seconds, as a heartbeat, and the next run ends a claim that has no recent one.
+
+Neo4j does not reuse a deleted node's id until every transaction that was open at the deletion has
+ended. So for as long as the claim stands, a node id that the run has read cannot mean another node.
 """
 
 import random
@@ -14,14 +17,18 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from neo4j import Bookmarks, Driver, GraphDatabase, Session
 from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.errors import CormelError
+
+# Opens a session with any of the driver's session options. Each thread needs its own session.
+SessionFactory = Callable[..., Session]
 
 HEARTBEAT_SECONDS = 10
 EXPIRY_SECONDS = 120
@@ -60,8 +67,8 @@ class _MarkedTransaction:
 
 
 @contextmanager
-def locked_session(driver: Driver, database: str | None, uri: str) -> Iterator[Session]:
-    """Yield a session that holds the database's lock, or refuse if another run has it."""
+def locked_sessions(driver: Driver, database: str | None, uri: str) -> Iterator[SessionFactory]:
+    """Take the database's lock and yield a factory of sessions, or refuse if another run has it."""
     token = secrets.token_hex(16)
     with _claim_database(driver, database, token, uri) as claim, ExitStack() as stack:
         finished = threading.Event()
@@ -72,8 +79,7 @@ def locked_session(driver: Driver, database: str | None, uri: str) -> Iterator[S
         stack.callback(finished.set)
         # The driver asks for bookmarks before each transaction, so none starts without the lock.
         guard = GraphDatabase.bookmark_manager(bookmarks_supplier=lambda: _check_held(claim))
-        with driver.session(database=database, bookmark_manager=guard) as session:
-            yield session
+        yield partial(driver.session, database=database, bookmark_manager=guard)
 
 
 @contextmanager

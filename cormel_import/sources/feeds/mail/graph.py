@@ -94,6 +94,7 @@ def open_mail_source(
         plan=lambda *_: [store_path.absolute()],
         read=partial(_read_parts, selection, directory, schema.labels[PERSON]),
         finish=finish,
+        finish_needs_keys=True,
     )
     return MailSource(source, directory_date)
 
