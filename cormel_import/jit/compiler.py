@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, wraps
@@ -33,6 +34,8 @@ _CHECKSUM_BYTES = 32
 pending_inline_functions: list[Callable[..., Any]] = []
 # Machine code is freed with its LLVM engine, so the engines are kept for the life of the process.
 _engines: list[Any] = []
+# Two threads must not compile or load at once.
+_loading_lock = threading.Lock()
 
 
 class KernelError(Exception):
@@ -65,16 +68,24 @@ def kernel(function: F) -> F:
             if isinstance(argument, np.ndarray):
                 if not argument.flags.c_contiguous:
                     raise TypeError(f"{function.__name__} needs contiguous arrays")
-                signature.append((argument.dtype.name, argument.ndim))
+                signature.append((_dtype_name(argument.dtype), argument.ndim))
                 machine_words += [argument.ctypes.data, *argument.shape]
             else:
                 signature.append(("int64", 0))
                 machine_words.append(argument)
-        if entry := _try_load(function, tuple(signature)):
+        with _loading_lock:
+            entry = _try_load(function, tuple(signature))
+        if entry:
             return entry((ctypes.c_int64 * len(machine_words))(*machine_words))
         return _numba_dispatcher(function, cached=True)(*arguments)
 
     return cast(F, call)
+
+
+@cache
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    """Return a dtype's name, which NumPy takes longer to make than a small kernel takes to run."""
+    return dtype.name
 
 
 def _numba_dispatcher(function: Callable[..., Any], cached: bool) -> Any:
@@ -129,14 +140,22 @@ def _load_entry_point(function: Callable[..., Any], signature: Signature) -> Cal
     )
 
 
+@cache
 def _source_digests(module: str) -> list[bytes]:
-    """Hash all code that can end up in a kernel: its module, what that imports, and `jit`."""
-    module_file = Path(str(sys.modules[module].__file__))
-    imported = re.findall(
-        r"^from (cormel_import\S+) import", module_file.read_text("utf-8"), re.MULTILINE
-    )
-    files = {module_file, *Path(__file__).parent.glob("*.py")}
-    files |= {Path(str(sys.modules[name].__file__)) for name in imported}
+    """Hash all code that can end up in a kernel: its module, what that imports, and `jit`.
+
+    An imported module that has `inline` functions brings its own imports too.
+    """
+    files = set(Path(__file__).parent.glob("*.py"))
+    pending = [module]
+    while pending:
+        name = pending.pop()
+        file = Path(str(sys.modules[name].__file__))
+        if file not in files:
+            files.add(file)
+            source = file.read_text("utf-8")
+            if name == module or "@inline" in source:
+                pending += re.findall(r"^from (cormel_import\S+) import", source, re.MULTILINE)
     return [hashlib.sha256(file.read_bytes()).digest() for file in sorted(files)]
 
 

@@ -22,6 +22,8 @@ from cormel_import.formats.text.separators import filled_width
 # Tests lower the chunk limits, so other modules read them as attributes of this module.
 ROWS_PER_CHUNK = 1 << 18
 BYTES_PER_CHUNK = 32 << 20
+# Empty cells count too, since they take as much memory in a frame as the others.
+CELLS_PER_CHUNK = 1 << 24
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 5_000
 
@@ -141,6 +143,11 @@ def read_saved_frame(path: Path, is_wanted: ColumnFilter) -> pl.DataFrame:
         rows = pl.scan_ipc(stream)
         columns = [name for name in rows.collect_schema() if name == LINE or is_wanted(name)]
         return rows.select(columns).collect()
+
+
+def max_rows_per_chunk(columns: int) -> int:
+    """Return how many rows a chunk with this many columns may have."""
+    return min(ROWS_PER_CHUNK, CELLS_PER_CHUNK // max(columns, 1))
 
 
 def count_chunks(rows: int, size: int) -> int:

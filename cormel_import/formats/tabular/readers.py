@@ -41,7 +41,7 @@ _READER_MODULES = {
     "parquet": "parquet_files",
     "avro": "avro_files",
     "excel": "workbooks",
-    "sqlite": "sqlite_tables",
+    "sqlite": "sqlite.reader",
 }
 _DISPLAY_NAMES = {
     "parquet": "Parquet",

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from cormel_import.errors import BadFileError
 from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError
-from cormel_import.formats.tabular.csv.row_scanner import Dialect, ScannedRows
+from cormel_import.formats.tabular.csv.dialect import Dialect
+from cormel_import.formats.tabular.csv.row_scanner import ScannedRows
 
 # The share of a quoted value's lines that must look like rows. A real table has a few odd ones.
 _MIN_ROW_SHARE = 0.9

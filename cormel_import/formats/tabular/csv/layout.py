@@ -20,7 +20,7 @@ from cormel_import.formats.tabular.chunks import (
     names_from_header,
     title_notices,
 )
-from cormel_import.formats.tabular.csv.row_scanner import Dialect
+from cormel_import.formats.tabular.csv.dialect import Dialect
 from cormel_import.formats.text.separators import (
     SEPARATORS,
     Sample,

@@ -1,6 +1,5 @@
-"""Find the records in JSON text, and copy each onto a line of its own for polars to parse.
+"""Find the records in JSON text, and sort them into valid objects and malformed records.
 
-The scanner follows only strings and brackets, so a record that it finds may still be invalid.
 A file's *framing* is how its records are set apart.
 """
 
@@ -11,135 +10,189 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cormel_import.formats.tabular import chunks
+from cormel_import.formats.tabular.json.members import (
+    CLOSE_LIST,
+    CLOSE_OBJECT,
+    COMMA,
+    CR,
+    LF,
+    OPEN_LIST,
+    OPEN_OBJECT,
+    FieldNames,
+    Members,
+    name_count,
+    new_member_table,
+    read_container,
+    skip_white_space,
+)
+from cormel_import.formats.tabular.json.scalars import BACKSLASH, INVALID, QUOTE, SPACE, byte_at
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import u64
+from cormel_import.jit.words import PADDING, u64
 
-MAX_JSON_DEPTH = 64
 # The framings: a record on each line; records one after another; or the items of a list.
 JSON_LINES, CONCATENATED, LIST_ITEMS = range(3)
 
-# The items of the kernel's `state` array: bytes read, the next record's line, bytes written, the
-# deepest nesting so far, and whether the list around the records is open.
-_CONSUMED, _NEXT_LINE, _WRITTEN, _MAX_DEPTH, _IS_IN_LIST = range(5)
-_LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COLON, _COMMA = map(ord, '\n\r "\\:,')
-_OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = map(ord, "[]{}")
-# Field names are counted by marking the top bits of their hashes in a table.
-_NAME_HASH_BITS = 16
-_NAME_HASH_SHIFT = 64 - _NAME_HASH_BITS
-_HASH_MULTIPLIER = 0x9E3779B97F4A7C15
+# The items of the kernel's `state` array: bytes read, the next record's line, the number of
+# members, the deepest nesting of a malformed record, and whether the list of records is open.
+_CONSUMED, _NEXT_LINE, _MEMBERS, _MAX_DEPTH, _IS_IN_LIST = range(5)
+# The columns of the kernel's `records` array: a record's first line, byte range and validity.
+_LINE, _START, _END, _IS_VALID = range(4)
+_BREAKS_AS_SPACES = bytes.maketrans(b"\r\n", b"  ")
 
 
 @dataclass(frozen=True)
 class ScannedRecords:
     """Holds the records of one chunk, and where the next chunk starts."""
 
-    # The records, one on each line, and the line on which each starts in the file.
-    text: memoryview
+    # The fields of the valid records, and the line on which each of those records starts.
+    members: Members
     lines: NDArray[np.int64]
+    # The first line and the text of each other record.
+    malformed: list[tuple[int, str]]
     bytes_consumed: int
     next_line: int
     is_in_list: bool
+    # A record that nests too deeply is malformed, so only the depth of those is measured.
     max_depth: int
-    # An estimate of the number of distinct field names.
-    field_name_count: int
 
 
 def scan_records(
-    data: bytes, first_line: int, is_last: bool, framing: int, is_in_list: bool
+    data: bytes, first_line: int, is_last: bool, framing: int, is_in_list: bool, names: FieldNames
 ) -> ScannedRecords:
-    """Scan as many whole records from the start of `data` as fit in a chunk.
+    """Scan as many whole records from the start of `data`, which is padded, as fit in a chunk.
 
-    `is_last` says that `data` reaches the end of the file. `is_in_list` is from the previous scan.
+    `is_last` says that `data` reaches the end of the file. `is_in_list` and `names` are from the
+    previous scan.
     """
-    lines = np.empty(min(len(data), chunks.ROWS_PER_CHUNK), np.int64)
-    out = np.empty(2 * len(data) + 1, np.uint8)
-    seen_names = np.zeros(1 << _NAME_HASH_BITS, np.bool_)
+    records = np.empty((min(len(data), chunks.ROWS_PER_CHUNK), _IS_VALID + 1), np.int64)
+    table = new_member_table(data)
     state = np.array([0, first_line, 0, 0, is_in_list])
     count = _scan_records(
-        np.frombuffer(data, np.uint8), framing, int(is_last), out, lines, seen_names, state
+        np.frombuffer(data, np.uint8),
+        framing,
+        int(is_last),
+        chunks.CELLS_PER_CHUNK,
+        names.table,
+        table,
+        records,
+        state,
     )
-    bytes_consumed, next_line, bytes_written, max_depth, is_in_list = state.tolist()
+    names.decode_new(data)
+    bytes_consumed, next_line, member_count, max_depth, is_in_list = state.tolist()
+    records = records[:count]
+    is_valid = records[:, _IS_VALID] == 1
+    lines = records[:, _LINE][is_valid]
     return ScannedRecords(
-        text=out.data[:bytes_written],
-        lines=lines[:count],
+        members=Members(data, len(lines), table[:member_count], names.texts.copy()),
+        lines=lines,
+        malformed=[
+            (line, data[start:end].translate(_BREAKS_AS_SPACES).decode(errors="replace"))
+            for line, start, end, _ in records[~is_valid].tolist()
+        ],
         bytes_consumed=bytes_consumed,
         next_line=next_line,
         is_in_list=is_in_list,
         max_depth=max_depth,
-        field_name_count=int(seen_names.sum()),
     )
 
 
 @inline
-def _skip_to_next_record(data: Any, framing: Any, state: Any) -> None:
+def _skip_to_next_record(data: Any, size: Any, framing: Any, state: Any) -> None:
     """Advance `state` over white space, commas and the brackets of the list around the records."""
-    while state[_CONSUMED] < len(data):
+    while state[_CONSUMED] < size:
         byte = data[state[_CONSUMED]]
-        if framing == LIST_ITEMS and byte == (_CLOSE_LIST if state[_IS_IN_LIST] else _OPEN_LIST):
+        if framing == LIST_ITEMS and byte == (CLOSE_LIST if state[_IS_IN_LIST] else OPEN_LIST):
             state[_IS_IN_LIST] ^= 1
-        elif byte > _SPACE and not (byte == _COMMA and framing != JSON_LINES):
+        elif byte > SPACE and not (byte == COMMA and framing != JSON_LINES):
             return
         state[_CONSUMED] += 1
-        state[_NEXT_LINE] += byte == _LF
+        state[_NEXT_LINE] += byte == LF
+
+
+@inline
+def _find_malformed_end(data: Any, start: Any, size: Any, framing: Any, state: Any) -> Any:
+    """Return the end of a record by its strings and brackets alone, or INVALID if it has none."""
+    depth = 0
+    is_in_string = False
+    is_escaped = False
+    for position in range(start, size):
+        byte = data[u64(position)]
+        # No valid string has a line break, so one there ends the record as well.
+        if (byte == LF or byte == CR) and (framing == JSON_LINES or is_in_string or not depth):
+            return position
+        if is_in_string:
+            is_in_string = is_escaped or byte != QUOTE
+            is_escaped = byte == BACKSLASH and not is_escaped
+        elif byte == QUOTE:
+            is_in_string = True
+        elif byte == OPEN_OBJECT or byte == OPEN_LIST:
+            depth += 1
+            state[_MAX_DEPTH] = max(state[_MAX_DEPTH], depth)
+        elif (byte == CLOSE_OBJECT or byte == CLOSE_LIST) and depth:
+            depth -= 1
+            if framing != JSON_LINES and not depth:
+                return position + 1
+        elif (byte == COMMA or byte == CLOSE_LIST) and framing != JSON_LINES and not depth:
+            # This ends a scalar. A stray bracket is a record by itself, so that the scan moves on.
+            return max(position, start + 1)
+    return INVALID
 
 
 @kernel
 def _scan_records(
-    data: Any, framing: int, is_last: int, out: Any, lines: Any, seen_names: Any, state: Any
+    data: Any,
+    framing: int,
+    is_last: int,
+    max_cells: int,
+    names: Any,
+    table: Any,
+    records: Any,
+    state: Any,
 ) -> int:
-    """Fill `out`, `lines`, `seen_names` and `state`, and return the number of records."""
+    """Fill `names`, `table`, `records` and `state`, and return the number of records."""
+    size = len(data) - PADDING
     count = 0
-    size = len(data)
-    _skip_to_next_record(data, framing, state)
-    while state[_CONSUMED] < size and count < len(lines):
-        position = state[_CONSUMED]
-        out_position = state[_WRITTEN]
-        depth = 0
-        breaks = 0
-        # The hash of the latest string, which is a field name if a colon follows.
-        string_hash = u64(0)
-        is_in_string = False
-        is_escaped = False
-        is_complete = False
-        while position < size and not is_complete:
-            byte = data[u64(position)]
-            # No valid string has a line break, so one there ends the record as well.
-            if (byte == _LF or byte == _CR) and (
-                framing == JSON_LINES or is_in_string or not depth
-            ):
-                is_complete = True
+    valid_count = 0
+    _skip_to_next_record(data, size, framing, state)
+    while (
+        state[_CONSUMED] < size
+        and count < len(records)
+        and valid_count * name_count(names) <= max_cells
+    ):
+        start = state[_CONSUMED]
+        end = INVALID
+        member_count = state[_MEMBERS]
+        if data[start] == OPEN_OBJECT:
+            end, member_count = read_container(
+                data, start, framing != JSON_LINES, names, table, member_count, valid_count
+            )
+        if end != INVALID and framing == JSON_LINES:
+            end = skip_white_space(data, end, size, False)
+            byte = byte_at(data, end, size)
+            if not (byte == LF or byte == CR or (end == size and is_last)):
+                end = INVALID
+
+        is_valid = end != INVALID
+        if is_valid:
+            valid_count += 1
+            state[_MEMBERS] = member_count
+        else:
+            end = _find_malformed_end(data, start, size, framing, state)
+            if end == INVALID and not is_last:
                 break
-            if is_in_string:
-                is_in_string = is_escaped or byte != _QUOTE
-                is_escaped = byte == _BACKSLASH and not is_escaped
-                string_hash = (string_hash + u64(byte)) * u64(_HASH_MULTIPLIER)
-            elif byte == _QUOTE:
-                is_in_string = True
-                string_hash = u64(0)
-            elif byte == _COLON:
-                seen_names[string_hash >> u64(_NAME_HASH_SHIFT)] = True
-            elif byte == _OPEN_OBJECT or byte == _OPEN_LIST:
-                depth += 1
-                state[_MAX_DEPTH] = max(state[_MAX_DEPTH], depth)
-            elif (byte == _CLOSE_OBJECT or byte == _CLOSE_LIST) and depth:
-                depth -= 1
-                is_complete = framing != JSON_LINES and not depth
-            elif (byte == _COMMA or byte == _CLOSE_LIST) and framing != JSON_LINES and not depth:
-                # This ends a scalar. A stray bracket is copied instead, so that the scan moves on.
-                is_complete = position > state[_CONSUMED]
-                if is_complete:
-                    break
-            breaks += byte == _LF
-            out[u64(out_position)] = _SPACE if byte == _LF or byte == _CR else byte
-            position += 1
-            out_position += 1
-        if not (is_complete or is_last):
-            break
-        out[out_position] = _LF
-        lines[count] = state[_NEXT_LINE]
+            if end == INVALID:
+                end = size
+        record = records[count]
+        record[_LINE] = state[_NEXT_LINE]
+        record[_START] = start
+        record[_END] = end
+        record[_IS_VALID] = is_valid
         count += 1
-        state[_CONSUMED] = position
-        state[_WRITTEN] = out_position + 1
-        state[_NEXT_LINE] += breaks
-        _skip_to_next_record(data, framing, state)
+        if framing != JSON_LINES:
+            breaks = 0
+            for position in range(start, end):
+                breaks += data[u64(position)] == LF
+            state[_NEXT_LINE] += breaks
+        state[_CONSUMED] = end
+        _skip_to_next_record(data, size, framing, state)
     return count

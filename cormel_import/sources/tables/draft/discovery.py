@@ -23,9 +23,9 @@ from cormel_import.files.input_paths import (
     require_regular_file,
 )
 from cormel_import.files.lakes import refuse_lake_tables
-from cormel_import.formats.tabular import readers, sqlite_tables, workbooks
+from cormel_import.formats.tabular import readers, workbooks
 from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError, fold_name
-from cormel_import.formats.tabular.sqlite_tables import DeclaredKeys
+from cormel_import.formats.tabular.sqlite.catalog import DeclaredKeys, declared_keys
 from cormel_import.sources.tables.draft import importer_headers
 from cormel_import.sources.tables.inference.source_files import list_table_files
 from cormel_import.sources.tables.mapping.parser import parse_source
@@ -253,7 +253,7 @@ def _add_files(
 
 def _add_sqlite_tables(tables: DiscoveredTables, file: Path, options: dict[str, Any]) -> None:
     """Add every table of an SQLite file, with its declared keys."""
-    keys_by_table = sqlite_tables.declared_keys(file)
+    keys_by_table = declared_keys(file)
     # SQLite ignores case in the names of tables.
     source_names = {
         table.casefold(): tables.add_source(table, options | {"table": table})

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cormel_import.formats.tabular.sqlite_tables import DeclaredForeignKey, DeclaredKeys
+from cormel_import.formats.tabular.sqlite.catalog import DeclaredForeignKey, DeclaredKeys
 from cormel_import.results.tables import Certainty
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.key_inference import NEARLY_ALL, KeyGuess

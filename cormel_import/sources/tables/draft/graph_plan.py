@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular.sqlite_tables import DeclaredKeys
+from cormel_import.formats.tabular.sqlite.catalog import DeclaredKeys
 from cormel_import.sources.tables.draft import importer_headers, naming
 from cormel_import.sources.tables.draft.foreign_keys import ForeignKeyGuess, guess_foreign_keys
 from cormel_import.sources.tables.draft.importer_headers import LABEL_OR_TYPE_COLUMNS

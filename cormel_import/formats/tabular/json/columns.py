@@ -1,0 +1,188 @@
+"""Turn the members of JSON objects into a typed column for each field.
+
+A field's type follows from the kinds of its values. The objects or lists in a field are split into
+members in turn. A field with values of several kinds is left to `mixed_values`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from cormel_import.formats.string_views import put_view, views_to_series
+from cormel_import.formats.tabular.json.members import (
+    CONTAINER,
+    END,
+    KIND,
+    NAME,
+    START,
+    Members,
+    split_containers,
+)
+from cormel_import.formats.tabular.json.mixed_values import (
+    inexact_numbers,
+    parse_as_text,
+    parse_mixed,
+)
+from cormel_import.formats.tabular.json.mongo import unwrap_extended_json
+from cormel_import.formats.tabular.json.scalars import (
+    BOOLEAN,
+    ESCAPED_TEXT,
+    FLOAT,
+    INTEGER,
+    LIST,
+    LONG_FLOAT,
+    LONG_INTEGER,
+    NULL,
+    OBJECT,
+    TEXT,
+    unescape,
+)
+from cormel_import.jit.compiler import kernel
+from cormel_import.jit.words import u64
+
+_ANY_TEXT = TEXT | ESCAPED_TEXT
+
+
+def field_columns(members: Members) -> Iterator[pl.Series]:
+    """Yield a column for each field of some objects, in order of first appearance."""
+    may_have_wrappers = any(name.startswith("$") for name in members.names)
+    for texts, kinds in _gather_texts(members, members.container_count, by_container=True):
+        if may_have_wrappers and kinds & (OBJECT | LIST):
+            lists = "[" + unwrap_extended_json(texts.alias("")).fill_null("null") + "]"
+            yield _item_column(split_containers(lists)).alias(texts.name)
+        else:
+            yield _parse(texts.alias(""), kinds).alias(texts.name)
+
+
+def _gather_texts(
+    members: Members, row_count: int, by_container: bool
+) -> Iterator[tuple[pl.Series, int]]:
+    """Yield the values of each name as JSON text, and their kinds other than null.
+
+    If they are all strings, they are their text instead. There is a row for each container, or else
+    for each member.
+    """
+    kinds_by_number = np.zeros(len(members.names), np.int64)
+    numbers = np.empty(len(members.names), np.int64)
+    count = _summarize_names(members.table, kinds_by_number, numbers)
+    # A name can be written with and without escapes, and then has several numbers.
+    column_by_name: dict[str, int] = {}
+    column_by_number = np.zeros(len(members.names), np.int64)
+    kinds = np.zeros(count, np.int64)
+    for number in numbers[:count].tolist():
+        column = column_by_name.setdefault(members.names[number], len(column_by_name))
+        column_by_number[number] = column
+        kinds[column] |= kinds_by_number[number] & ~NULL
+
+    # With a power of two as their length, the columns would compete for the same cache lines.
+    views = np.zeros((len(column_by_name), row_count | 4, 2), u64)
+    is_valid = np.zeros(views.shape[:2], np.bool_)
+    unescaped = np.empty(len(members.data), np.uint8)
+    data = np.frombuffer(members.data, np.uint8)
+    _write_views(
+        data, members.table, int(by_container), column_by_number, kinds, views, is_valid, unescaped
+    )
+    for name, column in column_by_name.items():
+        texts = views_to_series(
+            name, views[column, :row_count], is_valid[column, :row_count], [data, unescaped]
+        )
+        yield texts, int(kinds[column])
+
+
+def _parse(texts: pl.Series, kinds: int) -> pl.Series:
+    """Convert the values of one field, as `_gather_texts` yields them."""
+    if not kinds:
+        return pl.repeat(None, len(texts), eager=True)
+    if not kinds & ~_ANY_TEXT:
+        return texts
+    if kinds == BOOLEAN:
+        return texts == "true"
+    if kinds == OBJECT:
+        return _parse_objects(texts)
+    if kinds == LIST:
+        return _parse_lists(texts)
+    if not kinds & ~(INTEGER | LONG_INTEGER):
+        integers = texts.cast(pl.Int64, strict=False)
+        if integers.null_count() == texts.null_count():
+            return integers
+    elif not kinds & ~(INTEGER | FLOAT | LONG_FLOAT):
+        if not (kinds & LONG_FLOAT and inexact_numbers(texts)):
+            return texts.cast(pl.Float64)
+    elif kinds & (_ANY_TEXT | BOOLEAN) and not kinds & (OBJECT | LIST):
+        return parse_as_text(texts)
+    return parse_mixed(texts)
+
+
+def _parse_objects(texts: pl.Series) -> pl.Series:
+    fields = {column.name: column for column in field_columns(split_containers(texts))}
+    if not fields:
+        return parse_mixed(texts)
+    records = pl.DataFrame(fields).to_struct()
+    if not texts.has_nulls():
+        return records
+    return pl.select(pl.when(texts.is_not_null()).then(records)).to_series()
+
+
+def _parse_lists(texts: pl.Series) -> pl.Series:
+    members = split_containers(texts)
+    rows = pl.Series(members.table[:, CONTAINER]).set_sorted()
+    items = pl.DataFrame({"row": rows, "item": _item_column(members)})
+    filled = items.group_by("row", maintain_order=True).agg("item")
+    # The lists that are empty or null have no items, so each takes one of two further rows.
+    lists = pl.concat([filled["item"], pl.Series([[], None], dtype=filled["item"].dtype)])
+    positions = len(filled) + texts.is_null().to_numpy()
+    positions[filled["row"].to_numpy()] = np.arange(len(filled))
+    return lists.gather(positions)
+
+
+def _item_column(members: Members) -> pl.Series:
+    """Return the items of some lists as one column."""
+    for texts, kinds in _gather_texts(members, len(members.table), by_container=False):
+        return _parse(texts, kinds)
+    return pl.Series(dtype=pl.Null)
+
+
+@kernel
+def _summarize_names(table: Any, kinds: Any, numbers: Any) -> int:
+    """Fill in the `kinds` of each name, list the names in use in `numbers`, and count those."""
+    count = 0
+    for i in range(len(table)):
+        number = table[i, NAME]
+        if not kinds[number]:
+            numbers[count] = number
+            count += 1
+        kinds[number] |= table[i, KIND]
+    return count
+
+
+@kernel
+def _write_views(
+    data: Any,
+    table: Any,
+    by_container: int,
+    column_by_number: Any,
+    kinds: Any,
+    views: Any,
+    is_valid: Any,
+    unescaped: Any,
+) -> None:
+    """Fill `views`, `is_valid` and `unescaped`. If an object repeats a name, its last one wins."""
+    written = 0
+    for i in range(len(table)):
+        column = u64(column_by_number[table[i, NAME]])
+        row = u64(table[i, CONTAINER] if by_container else i)
+        kind = table[i, KIND]
+        is_valid[column, row] = kind != NULL
+        if kind == NULL:
+            continue
+        quotes = 0 if kinds[column] & ~_ANY_TEXT else 1
+        start = np.int64(table[i, START]) + quotes
+        end = np.int64(table[i, END]) - quotes
+        if quotes and kind == ESCAPED_TEXT:
+            text_start = written
+            written = unescape(data, start, end, unescaped, written)
+            put_view(views[column, row], unescaped, text_start, written - text_start, 1)
+        else:
+            put_view(views[column, row], data, start, end - start, 0)
