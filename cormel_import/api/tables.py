@@ -28,7 +28,7 @@ from cormel_import.results.tables import DraftResult, TablesResult
 from cormel_import.sources.tables.mapping.document import schema_text
 from cormel_import.sources.tables.source import find_inputs, locating_mapping_errors, tables_source
 from cormel_import.sources.tables.synthetic import write_shop
-from cormel_import.sources.tables.transform import split_reader
+from cormel_import.sources.tables.transform import batch_reader
 
 # Tables are often compressed much better than trees, so fewer bytes are worth starting workers.
 _COMPRESSION_FACTOR = 2
@@ -51,7 +51,7 @@ def tables_draft(options: TablesDraft) -> DraftResult:
     with (
         output_file(out, "tables draft", tables.paths) as draft,
         workspace(
-            options.workers, size, options.progress, split_reader.__name__, options.scheduler
+            options.workers, size, options.progress, batch_reader.__name__, options.scheduler
         ) as (workers, scratch),
     ):
         text, guesses = draft_mapping(tables, out, workers, scratch)
@@ -104,7 +104,7 @@ def _run_mapping(
             collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
         ):
             open_source = partial(tables_source, inputs, rejects)
-            opener = SourceOpener(open_source, _input_bytes(inputs.paths), split_reader.__name__)
+            opener = SourceOpener(open_source, _input_bytes(inputs.paths), batch_reader.__name__)
             written, details = destination.write(opener)
     return TablesResult(
         sources=details["sources"],

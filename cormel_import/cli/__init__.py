@@ -1,5 +1,6 @@
 """Run the command line. A command parses its arguments, calls one library function, and prints."""
 
+import gc
 import io
 import os
 import signal
@@ -8,6 +9,9 @@ import sys
 from cormel_import.cli.exit_status import ExitStatus
 from cormel_import.cli.failures import check_system, explain
 from cormel_import.cli.json_failures import print_exit, print_failure, wants_json
+from cormel_import.engine.allocator import keep_freed_memory
+
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def main() -> None:
@@ -18,9 +22,16 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     # No command does linear algebra, and idle threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_freed_memory()
+    # By default, a sixth of the time of the imports goes into searches for garbage that find none.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    run(sys.argv[1:])
+    try:
+        run(sys.argv[1:])
+    finally:
+        # The search for garbage at the exit then skips all that is still alive.
+        gc.freeze()
 
 
 def run(arguments: list[str]) -> None:

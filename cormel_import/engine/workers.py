@@ -12,6 +12,8 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
+from cormel_import.engine.allocator import keep_freed_memory, release_freed_memory
+from cormel_import.engine.work_sharing import SharedPool
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.progress import Progress
@@ -19,15 +21,14 @@ from cormel_import.progress import Progress
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Below this size, reading Avro in this process is faster than starting workers.
-SMALL_JOB_BYTES = 32 << 20
+# Below this size, the job is done before a worker has started.
+SMALL_JOB_BYTES = 8 << 20
+# With more cores, this process would be too slow to hand out steps if it also ran some.
+_MAX_CORES_FOR_SHARING = 4
 CLUSTER_WAIT_SECONDS = 20
 
 _WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
-    # glibc then keeps one batch's memory for the next, in place of faulting in fresh pages.
-    "MALLOC_MMAP_THRESHOLD_": str(1 << 28),
-    "MALLOC_TRIM_THRESHOLD_": str(1 << 29),
     # loky restarts a worker that has grown by this much. Its default is less than one batch.
     "LOKY_MAX_MEMORY_LEAK_SIZE": "4e9",
 }
@@ -41,7 +42,7 @@ class Workers:
     """
 
     progress: Progress
-    executor: Executor | None = None
+    executor: Executor | SharedPool | None = None
     local_count: int = 1
 
     def map(
@@ -57,15 +58,19 @@ class Workers:
             calls: list[Callable[[], tuple[R, float]]] = [
                 partial(_run_timed, step, item) for item in items
             ]
-            if self.executor:
-                calls = [self.executor.submit(call).result for call in calls]
-            for index, call in enumerate(calls):
-                result, seconds = call()
+            for index, (result, seconds) in enumerate(self._run(calls)):
                 results.append(result)
                 if files:
                     self.progress.spent_on(files[index], stage, seconds)
                 self.progress.advance()
         return results
+
+    def _run(self, calls: list[Callable[[], R]]) -> Iterator[R]:
+        if isinstance(self.executor, SharedPool):
+            return self.executor.run(calls)
+        if self.executor:
+            calls = [self.executor.submit(call).result for call in calls]
+        return (call() for call in calls)
 
 
 @contextmanager
@@ -78,36 +83,46 @@ def start_workers(
 ) -> Iterator[Workers]:
     """Start `count` worker processes, or connect to the Dask cluster at `scheduler`.
 
-    By default there is one process per core, or none for a small job. New processes import `module`
-    while the caller prepares their first steps.
+    By default there is one process per core, which may be this one, or none for a small job. New
+    processes import `module` while the caller prepares their first steps.
     """
-    if scheduler:
-        with _dask_executor(scheduler) as executor:
-            yield Workers(progress, executor, local_count=0)
-    elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
-        yield Workers(progress)
-    else:
-        with _process_pool(count, module) as (executor, process_count):
-            yield Workers(progress, executor, process_count)
+    try:
+        if scheduler:
+            with _dask_executor(scheduler) as executor:
+                yield Workers(progress, executor, local_count=0)
+        elif count == 1 or (count is None and input_bytes < SMALL_JOB_BYTES):
+            yield Workers(progress)
+        else:
+            with _process_pool(count, module) as (pool, process_count):
+                yield Workers(progress, pool, process_count)
+    finally:
+        release_freed_memory()
 
 
 @contextmanager
-def _process_pool(count: int | None, module: str) -> Iterator[tuple[Executor, int]]:
-    """Yield a pool of worker processes and its size, and kill the processes afterwards."""
+def _process_pool(
+    count: int | None, module: str
+) -> Iterator[tuple[Executor | SharedPool | None, int]]:
+    """Yield a pool and the number of processes that will work, and kill the pool's afterwards."""
     # loky starts fresh interpreters (polars does not survive a fork) without running the caller's
     # main module again.
     import loky
 
     cores = loky.cpu_count()
+    is_shared = count is None and cores <= _MAX_CORES_FOR_SHARING
     count = count or cores
+    if count == 1:
+        yield None, count
+        return
+    pool_size = count - 1 if is_shared else count
     environment = _WORKER_ENVIRONMENT | {"POLARS_MAX_THREADS": str(max(1, cores // count))}
     executor = loky.ProcessPoolExecutor(
-        count, initializer=_start_worker, initargs=(os.getpid(), module), env=environment
+        pool_size, initializer=_start_worker, initargs=(os.getpid(), module), env=environment
     )
     try:
         # The first task starts the processes, which can then import while the caller prepares.
-        executor.submit(int)
-        yield executor, count
+        started = [executor.submit(int) for _ in range(pool_size)]
+        yield SharedPool(executor, started) if is_shared else executor, count
     except BrokenExecutor:
         raise CormelError(
             "A worker process died, perhaps for lack of memory. Run again, with fewer --workers "
@@ -151,6 +166,7 @@ def _run_timed(step: Callable[[T], R], item: T) -> tuple[R, float]:
 def _start_worker(parent: int, module: str) -> None:
     # Ctrl-C is for the parent alone, which then stops the workers.
     os.setpgid(0, 0)
+    keep_freed_memory()
     threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
     # Collecting garbage during an import finds none, and takes a sixth of its time.
     gc.disable()

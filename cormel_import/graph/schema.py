@@ -7,6 +7,7 @@ describe the same node or relationship, and each property has a rule for merging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -67,7 +68,7 @@ class Label:
         """Return the key properties, followed by the others."""
         return {name: Property(dtype) for name, dtype in self.key.items()} | dict(self.properties)
 
-    @property
+    @cached_property
     def dtypes(self) -> pl.Schema:
         """Return the polars type of each column."""
         return _dtypes(self.columns)
@@ -92,7 +93,7 @@ class RelationshipType:
     properties: Mapping[str, Property] = field(default_factory=dict)
     merged: bool = True
 
-    @property
+    @cached_property
     def dtypes(self) -> pl.Schema:
         """Return the polars type of each property."""
         return _dtypes(self.properties)

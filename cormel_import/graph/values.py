@@ -1,6 +1,7 @@
 """Convert property values between their polars types, Neo4j's types, text and JSON."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -28,6 +29,7 @@ _TIME_FORMAT = "%H:%M:%S%.f"
 # Outside these years, Java and polars may disagree on a zone's offset, and Neo4j would refuse it.
 _ZONED_YEARS = 1973, 2037
 _MAX_DAYS_FROM_EPOCH = 200_000 * 365
+_CACHED_NULL_COLUMNS = 8
 
 
 def neo4j_type(dtype: Any) -> str:
@@ -39,6 +41,16 @@ def neo4j_type(dtype: Any) -> str:
     if dtype == pl.Struct:
         return "point" if dtype == POINT else str(dtype.fields[0].name)
     return _SCALAR_TYPE_NAMES[dtype.base_type()]
+
+
+@lru_cache(_CACHED_NULL_COLUMNS)
+def _nulls(dtype: Any, length: int) -> pl.Series:
+    return pl.Series(dtype=dtype).clear(length)
+
+
+def null_column(name: str, dtype: Any, length: int) -> pl.Series:
+    """Return a column without values. A sparse table needs thousands, so they share memory."""
+    return _nulls(dtype, length).alias(name)
 
 
 def is_in_calendar(values: pl.Expr, dtype: Any) -> pl.Expr:

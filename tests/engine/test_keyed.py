@@ -10,7 +10,7 @@ from keyed import SCHEMA, part_of, plain_graph, random_rows, random_source, sour
 
 from cormel_import import Progress
 from cormel_import.destinations.csv_folder import write_csv_folder
-from cormel_import.engine.keyed import node_step, ranges, relationship_step, resolve_step
+from cormel_import.engine.keyed import key_table, node_step, ranges, relationship_step
 from cormel_import.engine.source import SourceOpener
 from cormel_import.engine.workers import Workers
 from cormel_import.options.groups import CsvFolderOptions
@@ -51,7 +51,7 @@ def test_any_number_of_workers_writes_the_same_bytes(tmp_path, monkeypatch):
 @pytest.mark.parametrize("count", [4_000, 16_000])
 def test_no_step_grows_with_the_input_or_with_a_hub(tmp_path, monkeypatch, count):
     monkeypatch.setattr(ranges, "BYTES_PER_STEP", 80_000)
-    held, read_range, number = [], ranges.read_range, resolve_step.number_distinct
+    held, read_range, number = [], ranges.read_range, key_table.number_distinct
 
     def watched_rows(job):
         held.extend(map(len, frames := list(read_range(job))))
@@ -60,7 +60,7 @@ def test_no_step_grows_with_the_input_or_with_a_hub(tmp_path, monkeypatch, count
     monkeypatch.setattr(node_step, "read_range", watched_rows)
     monkeypatch.setattr(relationship_step, "read_range", watched_rows)
     monkeypatch.setattr(
-        resolve_step, "number_distinct", lambda keys: held.append(len(keys)) or number(keys)
+        key_table, "number_distinct", lambda keys: held.append(len(keys)) or number(keys)
     )
     rows = [(SCHEMA.patterns[0], ("hub", str(n)), NOTHING) for n in range(count)]
     source = source_of([[part_of(rows[n : n + 1_000])] for n in range(0, count, 1_000)])

@@ -151,7 +151,13 @@ def _find_variants(label: Label, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
     """Return the distinct rows, and a table with the variant of every row."""
     rows = rows.with_row_index(_VARIANT)
     compared = [ID, *(name for name in label.dtypes if name not in label.key)]
-    variant = rows.select(pl.col(_VARIANT).first().over(compared)).to_series()
+    # Grouping copies the values. An exploded row comes once for each item, so its repeats skip it.
+    is_repeat = pl.all_horizontal(
+        pl.col(name).eq_missing(pl.col(name).shift()) for name in compared
+    )
+    is_new = rows.select(~is_repeat).to_series()
+    new_variants = rows.filter(is_new).select(pl.col(_VARIANT).first().over(compared)).to_series()
+    variant = new_variants.gather(is_new.cum_sum() - 1)
     distinct = rows.filter(pl.col(_VARIANT) == variant).drop(ROW, ENTRY)
     return distinct, rows.select(ID, ROW, ENTRY, variant)
 

@@ -20,16 +20,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cormel_import.engine.keyed.mentions import BUCKETS
 from cormel_import.engine.keyed.node_step import NodeSpills, merge_shared_nodes, write_nodes
 from cormel_import.engine.keyed.parts import KeyedPart
 from cormel_import.engine.keyed.ranges import SpilledTable, count_steps, plan_range_jobs
-from cormel_import.engine.keyed.read_step import BUCKETS, StagedPart, stage_part
+from cormel_import.engine.keyed.read_step import StagedPart, stage_part
 from cormel_import.engine.keyed.relationship_step import (
     RelationshipResults,
     merge_relationships,
     write_relationships,
 )
-from cormel_import.engine.keyed.resolve_step import ResolutionFiles, assign_ids, resolve_range
+from cormel_import.engine.keyed.resolve_step import (
+    MentionFiles,
+    ResolutionFiles,
+    assign_ids,
+    resolve_range,
+)
 from cormel_import.engine.spill import HASHES, split_range
 from cormel_import.engine.workers import Workers
 from cormel_import.graph.schema import GraphSchema, RelationshipPattern
@@ -138,10 +144,13 @@ def _resolve(
     mention_count = sum(part.mention_count for part in parts)
     bucket_ranges = split_range(BUCKETS, count_steps(_MENTION_BYTES * mention_count))
     files = ResolutionFiles(scratch / "resolutions", len(bucket_ranges))
-    step = partial(resolve_range, schema, parts, files)
+    mention_files = MentionFiles(
+        [str(part.file("mentions")) for part in parts], [part.mention_count for part in parts]
+    )
+    step = partial(resolve_range, schema, mention_files, files)
     range_counts = workers.map("resolve", step, list(enumerate(bucket_ranges)))
     # A spill that is deleted before the system flushes it never reaches the disk.
-    _delete(part.file("mentions") for part in parts)
+    _delete(mention_files.paths)
     # The slots of the parts come first, and then those of each label's shared nodes.
     shared_slots = assign_ids(files, range_counts)[len(parts) :]
     duplicate_counts = {}
@@ -197,6 +206,6 @@ def _merge_relationships(
     return [result for results in results_by_job for result in results]
 
 
-def _delete(paths: Iterable[Path]) -> None:
+def _delete(paths: Iterable[Path | str]) -> None:
     for path in paths:
-        path.unlink()
+        Path(path).unlink()

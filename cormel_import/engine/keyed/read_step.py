@@ -1,8 +1,6 @@
 """Run the first step: write a part's rows to disk, and spill the keys that they mention.
 
-A *mention* is one distinct key of one label (or group of labels) in one part. Mentions are numbered
-within their part, and the rows on disk refer to nodes by those numbers. The mentions themselves are
-spilled in buckets by digest, for the resolve step.
+The rows on disk refer to nodes by the numbers of their mentions (see `mentions`).
 """
 
 import pickle
@@ -14,8 +12,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.bucket_files import concat_records, save_records
 from cormel_import.engine.keyed.digests import Digests, Numbers, digest_keys, number_distinct
+from cormel_import.engine.keyed.mentions import (
+    CREATES,
+    STORED,
+    LabelMentions,
+    count_rows,
+    save_mentions,
+)
 from cormel_import.engine.keyed.parts import (
     DETAIL,
     END_ROW,
@@ -28,18 +32,7 @@ from cormel_import.engine.keyed.parts import (
 from cormel_import.engine.spill import read_spill, write_spill
 from cormel_import.graph.schema import GraphSchema, RelationshipPattern
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, STORED_NODE, key_columns
-
-# `kind` numbers the labels, and then the groups of labels. `rows` counts the part's node rows that
-# have the key: 0, 1, or 2 for any more.
-MENTION = np.dtype(
-    [("digest", "u8", 2), ("number", "u4"), ("kind", "u2"), ("rows", "u1"), ("flags", "u1")]
-)
-# The flags: a relationship may create the node; the destination already has the node.
-CREATES = 1
-STORED = 2
-
-_BUCKET_BITS = 14
-BUCKETS = range(1 << _BUCKET_BITS)
+from cormel_import.graph.values import null_column
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         ids = pl.Series(ID, next(mentions_by_use))
         write_spill(pl.DataFrame([ids, *properties]), _file(stem, "nodes", i))
     if part.reread_nodes:
-        # Every step is sent every StagedPart, so this function, which may be large, stays on disk.
+        # Later steps are sent the StagedPart, so this function, which may be large, stays on disk.
         _file(stem, "reader").write_bytes(pickle.dumps(part.reread_nodes))
     for i, table in enumerate(relationships):
         extra_columns = [ROW, ENTRY]
@@ -163,12 +156,14 @@ def _conform_nodes(schema: GraphSchema, label: str, rows: pl.DataFrame) -> pl.Da
 
 def _conform(rows: pl.DataFrame, dtypes: pl.Schema, extra_columns: list[str]) -> pl.DataFrame:
     """Select any `extra_columns`, and every property in its type, as null if it is missing."""
-    properties = (
-        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-        for name, dtype in dtypes.items()
-    )
-    present = [name for name in extra_columns if name in rows]
-    return rows.with_columns(properties).select(*present, *dtypes)
+    columns = {column.name: column for column in rows}
+    conformed = [columns[name] for name in extra_columns if name in columns]
+    for name, dtype in dtypes.items():
+        column = columns.get(name)
+        if column is None:
+            column = null_column(name, dtype, len(rows))
+        conformed.append(column if column.dtype == dtype else column.cast(dtype))
+    return pl.DataFrame(conformed)
 
 
 def _spill_mentions(
@@ -180,35 +175,28 @@ def _spill_mentions(
         uses_by_name[use.label_or_group][position] = use
     kinds = {name: kind for kind, name in enumerate([*schema.labels, *schema.groups])}
     mentions_by_use: dict[int, Numbers] = {}
-    arrays = []
+    columns: list[LabelMentions] = []
     count = 0
     for name, label_uses in uses_by_name.items():
         digests, numbers_by_use = _number_keys(label_uses)
-        row_counts = np.zeros(len(digests), np.int64)
+        row_counts = np.zeros(len(digests), np.uint8)
         flags = np.zeros(len(digests), np.uint8)
         for position, use in label_uses.items():
             numbers = numbers_by_use[position]
             if use.row_indexes is not None:
                 numbers = numbers[use.row_indexes.to_numpy()]
             if use.describes_node is not None:
-                described = numbers[use.describes_node.to_numpy()]
-                row_counts += np.bincount(described, minlength=len(digests))
+                is_accepted = use.describes_node
+                count_rows(
+                    numbers if is_accepted.all() else numbers[is_accepted.to_numpy()], row_counts
+                )
             if use.flags:
                 flags[numbers] |= use.flags
-            mentions_by_use[position] = numbers + np.uint32(count)
-        mentions = np.empty(len(digests), MENTION)
-        mentions["digest"] = digests
-        mentions["kind"] = kinds[name]
-        mentions["number"] = np.arange(count, count + len(digests))
-        mentions["rows"] = np.minimum(row_counts, 2)
-        mentions["flags"] = flags
-        arrays.append(mentions)
+            mentions_by_use[position] = numbers + np.uint32(count) if count else numbers
+        columns.append(LabelMentions(kinds[name], digests, row_counts, flags))
         count += len(digests)
-    if arrays:
-        mentions = concat_records(arrays)
-        buckets = (mentions["digest"][:, 0] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint16)
-        ordered = mentions.take(np.argsort(buckets, kind="stable"))
-        save_records(path, ordered, np.bincount(buckets, minlength=len(BUCKETS)))
+    if columns:
+        save_mentions(columns, path)
     return count, (mentions_by_use[position] for position in range(len(uses)))
 
 
@@ -220,12 +208,14 @@ def _number_keys(uses: dict[int, _KeyUse]) -> tuple[Digests, dict[int, Numbers]]
         for position, use in uses.items()
     }
     hashed = list(dict.fromkeys(first_equal.values()))
-    digests = np.concatenate([digest_keys(uses[position].keys) for position in hashed])
+    arrays = [digest_keys(uses[position].keys) for position in hashed]
+    digests = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
     numbers, first_rows = number_distinct(digests)
     boundaries = np.cumsum([len(uses[position].keys) for position in hashed])[:-1]
     numbered = dict(zip(hashed, np.split(numbers, boundaries), strict=True))
     numbers_by_use = {position: numbered[first_equal[position]] for position in uses}
-    return digests.take(first_rows, axis=0), numbers_by_use
+    has_repeats = len(first_rows) < len(digests)
+    return digests.take(first_rows, axis=0) if has_repeats else digests, numbers_by_use
 
 
 def _are_equal(keys: pl.DataFrame, others: pl.DataFrame) -> bool:

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
+from cormel_import.engine.keyed.key_table import NO_NODE, SEVERAL_NODES
 from cormel_import.engine.keyed.merging import (
     drop_merge_times,
     merge_across_parts,
@@ -21,7 +22,7 @@ from cormel_import.engine.keyed.node_step import NodeSpills, read_rejected_nodes
 from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, RejectReason, build_rejections
 from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.engine.keyed.read_step import StagedPart
-from cormel_import.engine.keyed.resolve_step import NO_NODE, SEVERAL_NODES, Resolutions
+from cormel_import.engine.keyed.resolve_step import Resolutions
 from cormel_import.engine.spill import hash_pairs, read_spill, write_spill
 from cormel_import.graph.schema import GraphSchema, Property, RelationshipPattern
 from cormel_import.graph.tables import (

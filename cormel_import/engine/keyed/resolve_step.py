@@ -1,6 +1,6 @@
 """Run the second step: find the node that each mention refers to, and assign node ids.
 
-A *mention* is one distinct key of one label in one part (see `read_step`). One job takes a range of
+A *mention* is one distinct key of one label in one part (see `mentions`). One job takes a range of
 digests from all parts, and so sees every mention of its nodes.
 
 A node that one row describes is written by that row's part. A node that several rows describe is
@@ -20,22 +20,38 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.engine.bucket_files import concat_records, load_records, save_records
-from cormel_import.engine.keyed.digests import number_distinct
-from cormel_import.engine.keyed.read_step import CREATES, MENTION, STORED, StagedPart
+from cormel_import.engine.bucket_files import gather_records, save_records
+from cormel_import.engine.keyed.key_table import (
+    FLAGS,
+    KIND,
+    ORIGIN,
+    RANK,
+    ROWS,
+    SLOT,
+    collect_keys,
+    match_group_keys,
+    rank_nodes,
+)
+from cormel_import.engine.keyed.mentions import CREATES, MENTION, unpack_mention
+from cormel_import.engine.keyed.read_step import StagedPart
 from cormel_import.graph.schema import GraphSchema
+from cormel_import.jit.compiler import kernel
 
-# These stand in for an id if a key matches no node, or several in its group of labels.
-NO_NODE = -1
-SEVERAL_NODES = -2
-
-# `encoded` is as in `Resolutions`, but holds the node's rank within its slot instead of its id.
-_RESOLUTION = np.dtype([("mention", "u4"), ("slot", "i4"), ("encoded", "i8")])
+# A resolution is two integers. The first has the node's slot above 32 bits for the mention's
+# number. The second is as in `Resolutions`, but has the node's rank within its slot for its id.
+_RESOLUTION = np.dtype((np.int64, 2))
 _ID_SHIFT = 18
 _LABEL_SHIFT = 2
 _IS_SHARED = 2
 _IS_BARE = 1
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class MentionFiles:
+    """Holds each part's file of mentions, and their number. Every job of this step is sent it."""
+
+    paths: list[str]
+    counts: list[int]
 
 
 @dataclass(frozen=True)
@@ -53,9 +69,9 @@ class ResolutionFiles:
     stem: Path
     range_count: int
 
-    def of_range(self, range_number: int) -> Path:
+    def of_range(self, range_number: int) -> str:
         """Return the file of one range's resolutions, which has a bucket for each part."""
-        return Path(f"{self.stem}-{range_number}")
+        return f"{self.stem}-{range_number}"
 
     @property
     def first_ids(self) -> Path:
@@ -73,7 +89,7 @@ class Resolutions:
     encoded: NDArray[np.int64]
 
     def __getitem__(self, mentions: pl.Series) -> "Resolutions":
-        return Resolutions(self.encoded[mentions.to_numpy()])
+        return Resolutions(self.encoded.take(mentions.to_numpy()))
 
     @property
     def node_id(self) -> pl.Series:
@@ -97,70 +113,21 @@ class Resolutions:
 
 
 def resolve_range(
-    schema: GraphSchema, parts: list[StagedPart], files: ResolutionFiles, job: tuple[int, range]
+    schema: GraphSchema, parts: MentionFiles, files: ResolutionFiles, job: tuple[int, range]
 ) -> RangeCounts:
     """Resolve the mentions in one range of buckets, write the results, and count the nodes."""
     range_number, buckets = job
     label_count = len(schema.labels)
-
-    # These arrays have an item for each mention.
-    spills = [load_records(part.file("mentions"), MENTION, buckets) for part in parts]
-    mentions = concat_records(spills)
-    mentions_per_part = np.array([len(records) for records in spills])
-    part_of = np.repeat(np.arange(len(parts), dtype=np.int32), mentions_per_part)
-    kind = mentions["kind"].copy()
-    rows = mentions["rows"].copy()
-    flags = mentions["flags"].copy()
-    digests = mentions["digest"].copy()
-    # The same key under two labels is two nodes.
-    digests[:, 1] += kind * _GOLDEN_RATIO
-    node_of, first_mentions = number_distinct(digests)
-
-    # These have an item for each distinct key. A key of a group is not a node itself.
-    key_count = len(first_mentions)
-    label = kind[first_mentions].astype(np.int64)
-    row_count = np.bincount(node_of, rows, key_count)
-    is_created = _any_per_node(node_of, flags & CREATES, key_count)
-    is_stored = _any_per_node(node_of, flags & STORED, key_count)
-    exists = ((row_count > 0) | is_created | is_stored) & (label < label_count)
-
-    # A node's origin is the mention of its only row, or else the first mention that creates it.
-    origin = first_mentions.copy()
-    is_only_row = (row_count[node_of] == 1) & (rows == 1)
-    origin[node_of[is_only_row]] = np.flatnonzero(is_only_row)
-    creates_bare_node = np.zeros(len(mentions), np.bool_)
-    is_bare = (row_count == 0) & is_created & ~is_stored
-    if is_bare.any():
-        creators = np.flatnonzero(is_bare[node_of] & (flags & CREATES > 0))
-        creators = creators[pl.Series(node_of[creators]).is_first_distinct().to_numpy()]
-        origin[node_of[creators]] = creators
-        creates_bare_node[creators] = True
-
-    slot = np.where(row_count < 2, part_of[origin], len(parts) + label)
-    slot[~exists] = NO_NODE
-    part_starts = np.cumsum([0, *(part.mention_count for part in parts)])
-    input_position = part_starts[part_of[origin]] + mentions["number"][origin]
-    rank, slot_sizes = _rank_within_slots(slot, input_position, len(parts) + label_count)
-    counts = RangeCounts(slot_sizes, np.bincount(label[row_count > 0], minlength=label_count))
-
-    if (label >= label_count).any():
-        matches = _match_group_keys(schema, mentions.take(first_mentions), exists)
-        group_key = matches["group_key"].to_numpy()
-        member = matches["member"].to_numpy()
-        slot[group_key] = slot[member]
-        rank[group_key] = rank[member]
-        label[group_key] = label[member]
-        slot[group_key[matches["group_key"].is_duplicated().to_numpy()]] = SEVERAL_NODES
-    rank[slot < 0] = 0
-
-    is_shared = slot >= len(parts)
-    encoded = rank.astype(np.int64) << _ID_SHIFT | label << _LABEL_SHIFT | is_shared * _IS_SHARED
+    mentions, mentions_per_part = gather_records(parts.paths, MENTION, buckets)
+    keys, key_numbers = collect_keys(mentions, mentions_per_part)
+    slot_sizes = rank_nodes(keys, mentions, parts.counts, label_count)
+    described_by_label = np.bincount(keys[:, KIND][keys[:, ROWS] > 0], minlength=label_count)
+    if schema.groups:
+        match_group_keys(schema, keys, mentions)
     resolutions = np.empty(len(mentions), _RESOLUTION)
-    resolutions["mention"] = mentions["number"]
-    resolutions["slot"] = slot[node_of]
-    resolutions["encoded"] = encoded[node_of] | creates_bare_node
-    save_records(files.of_range(range_number), resolutions, mentions_per_part)
-    return counts
+    _write_resolutions(mentions, key_numbers, keys, len(parts.paths), resolutions)
+    save_records(Path(files.of_range(range_number)), resolutions, mentions_per_part)
+    return RangeCounts(slot_sizes, described_by_label)
 
 
 def assign_ids(files: ResolutionFiles, ranges: list[RangeCounts]) -> list[range]:
@@ -174,50 +141,37 @@ def assign_ids(files: ResolutionFiles, ranges: list[RangeCounts]) -> list[range]
 
 def load_resolutions(part: StagedPart, files: ResolutionFiles) -> Resolutions:
     """Collect a part's resolutions from all ranges, and turn their ranks into ids."""
-    first_ids = np.load(files.first_ids, mmap_mode="r")
-    encoded = np.empty(part.mention_count, np.int64)
+    paths = list(map(files.of_range, range(files.range_count)))
     bucket = range(part.number, part.number + 1)
-    for range_number in range(files.range_count):
-        records = load_records(files.of_range(range_number), _RESOLUTION, bucket)
-        # The two negative slots index from the end, and so map to themselves.
-        offsets = np.append(first_ids[range_number], [SEVERAL_NODES, NO_NODE]) << _ID_SHIFT
-        encoded[records["mention"]] = offsets[records["slot"]] + records["encoded"]
+    resolutions, count_per_range = gather_records(paths, _RESOLUTION, bucket)
+    encoded = np.empty(part.mention_count, np.int64)
+    _add_first_ids(resolutions, count_per_range, np.load(files.first_ids, mmap_mode="r"), encoded)
     return Resolutions(encoded)
 
 
-def _any_per_node(node_of: NDArray[Any], flags: NDArray[Any], count: int) -> NDArray[np.bool_]:
-    """Return, for each node, whether one of its mentions has a flag."""
-    is_flagged = np.zeros(count, np.bool_)
-    is_flagged[node_of[flags > 0]] = True
-    return is_flagged
+@kernel
+def _write_resolutions(
+    mentions: Any, key_numbers: Any, keys: Any, part_count: int, resolutions: Any
+) -> None:
+    for i in range(len(mentions)):
+        number, _, _, _ = unpack_mention(mentions[i])
+        key = keys[key_numbers[i]]
+        slot = np.int64(key[SLOT])
+        rank = np.int64(key[RANK] if slot >= 0 else 0)
+        is_shared = slot >= part_count
+        is_bare = not key[ROWS] and key[FLAGS] == CREATES and key[ORIGIN] == i
+        flags = is_shared * _IS_SHARED | is_bare * _IS_BARE
+        resolutions[i, 0] = slot << 32 | number
+        resolutions[i, 1] = rank << _ID_SHIFT | np.int64(key[KIND]) << _LABEL_SHIFT | flags
 
 
-def _rank_within_slots(
-    slot: NDArray[Any], input_position: NDArray[Any], slot_count: int
-) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
-    """Return each node's rank within its slot, by input position, and the size of each slot."""
-    # Adding 1 makes NO_NODE a slot of its own, whose size is then dropped.
-    order = np.argsort((slot + 1) << 40 | input_position)
-    sizes = np.bincount(slot + 1, minlength=slot_count + 1)
-    rank = np.empty(len(slot), np.uint32)
-    rank[order] = np.arange(len(slot)) - np.repeat(sizes.cumsum() - sizes, sizes)
-    return rank, sizes[1:]
-
-
-def _match_group_keys(
-    schema: GraphSchema, keys: NDArray[Any], exists: NDArray[np.bool_]
-) -> pl.DataFrame:
-    """Pair each key of a group with the nodes of the group's labels that have that key.
-
-    Both columns, `group_key` and `member`, are indexes into `keys`.
-    """
-    kinds = {label: kind for kind, label in enumerate(schema.labels)}
-    columns = {"high": keys["digest"][:, 0], "low": keys["digest"][:, 1], "kind": keys["kind"]}
-    all_keys = pl.DataFrame(columns).with_row_index("member")
-    matches = []
-    for group_kind, labels in enumerate(schema.groups.values(), len(kinds)):
-        group_keys = all_keys.filter(kind=group_kind).select("high", "low", group_key="member")
-        is_member = pl.col("kind").is_in([kinds[label] for label in labels])
-        members = all_keys.filter(pl.Series(exists), is_member)
-        matches.append(group_keys.join(members, on=("high", "low")).select("group_key", "member"))
-    return pl.concat(matches)
+@kernel
+def _add_first_ids(resolutions: Any, count_per_range: Any, first_ids: Any, encoded: Any) -> None:
+    """Fill `encoded` by mention. A slot that stands for no node or several becomes the id."""
+    start = 0
+    for range_number in range(len(count_per_range)):
+        for i in range(start, start + count_per_range[range_number]):
+            slot = resolutions[i, 0] >> 32
+            first_id = first_ids[range_number, slot] if slot >= 0 else slot
+            encoded[resolutions[i, 0] & 0xFFFFFFFF] = (first_id << _ID_SHIFT) + resolutions[i, 1]
+        start += count_per_range[range_number]

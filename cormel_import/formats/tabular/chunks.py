@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -23,7 +23,7 @@ from cormel_import.formats.text.separators import filled_width
 ROWS_PER_CHUNK = 1 << 18
 BYTES_PER_CHUNK = 32 << 20
 # Empty cells count too, since they take as much memory in a frame as the others.
-CELLS_PER_CHUNK = 1 << 24
+CELLS_PER_CHUNK = 1 << 23
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 5_000
 
@@ -178,6 +178,7 @@ def save_malformed(rows: list[MalformedRow], path: Path) -> Path | None:
     return path
 
 
+@lru_cache(4 * MAX_COLUMNS)
 def fold_name(name: str) -> str:
     """Return a name without the differences that retyping makes: case, spacing, Unicode form."""
     return " ".join(normalize("NFKC", name).casefold().split())

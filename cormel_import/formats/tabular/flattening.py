@@ -20,6 +20,8 @@ _TIME_UNITS_COARSEST_FIRST = ("ms", "us", "ns")
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:
     """Make the field `b` of each struct `a` a column `a.b`. A map becomes a list of structs."""
+    if all(dtype != pl.Struct and _basic_type(dtype) == dtype for dtype in set(frame.dtypes)):
+        return frame
     columns: dict[str, pl.Series] = {}
     for column in frame:
         for flat_column in _flatten_column(column):
@@ -75,15 +77,15 @@ def type_by_values(column: pl.Series) -> Any:
 
     That keeps `common_type` from making floats of them.
     """
-    if column.dtype == pl.List:
+    dtype = column.dtype
+    if dtype == pl.Int64:
+        extremes: list[Any] = [column.min() or 0, column.max() or 0]
+        return pl.Int128 if max(map(abs, extremes)) > EXACT_AS_FLOAT else dtype
+    if dtype == pl.List:
         return pl.List(type_by_values(list_items(column)))
-    if column.dtype == pl.Struct:
+    if dtype == pl.Struct:
         return pl.Struct({child.name: type_by_values(child) for child in column.struct.unnest()})
-    if column.dtype == pl.Int64:
-        is_exact = column.alias("").is_between(-EXACT_AS_FLOAT, EXACT_AS_FLOAT)
-        if not is_exact.all():
-            return pl.Int128
-    return column.dtype
+    return dtype
 
 
 def common_type(first: Any, second: Any) -> Any:

@@ -1,12 +1,11 @@
-"""Define the formats in which text writes numbers, booleans and times, and find a column's formats.
+"""Define the formats in which text writes numbers, booleans and times.
 
 A *value format* is one way to write one type, such as `1.234,5` for a float. A column matches a
 format only if every value fits it and loses nothing in conversion. A column may match several, and
 `sources.tables.inference.column_types` chooses among them.
 """
 
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -23,8 +22,6 @@ from cormel_import.formats.text.dates import (
 
 Converter = Callable[[pl.Expr], pl.Expr]
 
-# So many values are tried first, to rule out most formats cheaply.
-_SAMPLE_SIZE = 40
 # East Asian keyboards type full-width forms, which lie at a fixed distance from ASCII's.
 _FULL_WIDTH_OFFSET = 0xFEE0
 _AS_ASCII = {chr(ord(plain) + _FULL_WIDTH_OFFSET): plain for plain in "0123456789.,-/:"} | {
@@ -337,39 +334,3 @@ TEMPORAL_FORMATS = frozenset(
 def normalize_text(texts: pl.Series) -> pl.Series:
     """Return texts as the formats expect them: stripped, and with ASCII digits and signs."""
     return texts.str.strip_chars().str.replace_many(list(_AS_ASCII), list(_AS_ASCII.values()))
-
-
-def matching_formats(column: pl.Series, candidates: Collection[str]) -> frozenset[str] | None:
-    """Return the candidate formats that all values fit, or None if the column has no values."""
-    values = column.drop_nulls()
-    if values.is_empty():
-        return None
-    sample = normalize_text(values.head(_SAMPLE_SIZE)).to_list()
-    plausible = [
-        name
-        for name, value_format in VALUE_FORMATS.items()
-        if name in candidates
-        and not name.startswith("any ")
-        and all(map(re.compile(value_format.pattern).fullmatch, sample))
-    ]
-    if not plausible:
-        return frozenset()
-    distinct = normalize_text(values.unique()).to_frame("text")
-    matches: set[str] = set()
-    for name in plausible:
-        if name in matches:
-            continue
-        value_format = VALUE_FORMATS[name]
-        converted = distinct.select(value_format.convert_or_null(pl.col("text"))).to_series()
-        if not converted.has_nulls():
-            matches |= {name, *value_format.implies}
-    return frozenset(matches)
-
-
-def invalid_values(column: pl.Series, family: str) -> pl.Series:
-    """Return the distinct values, normalized, that no format of a family can read."""
-    values = normalize_text(column.drop_nulls().unique(maintain_order=True)).to_frame("text")
-    for value_format in VALUE_FORMATS.values():
-        if value_format.family == family and len(values):
-            values = values.filter(value_format.convert_or_null(pl.col("text")).is_null())
-    return values["text"]

@@ -40,12 +40,12 @@ from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.expression_compiler import check_column_names
 from cormel_import.sources.tables.mapping.model import Source, TableMapping
 from cormel_import.sources.tables.mapping.parser import parse_mapping
+from cormel_import.sources.tables.transform.batch_reader import BatchJob, read_job
 from cormel_import.sources.tables.transform.endpoints import check_end_labels
 from cormel_import.sources.tables.transform.graph_schema import plan_graph
 from cormel_import.sources.tables.transform.prescan import prescan_values
 from cormel_import.sources.tables.transform.row_accounting import account_for_rows
 from cormel_import.sources.tables.transform.rules import NodeRule, Rule, compile_rules
-from cormel_import.sources.tables.transform.split_reader import SplitJob, read_job
 
 # These size a run before it starts: a number or a date in a file, a value in a spill file, and a
 # relationship's keys in the spill files.
@@ -156,9 +156,9 @@ def tables_source(
     for note in dict.fromkeys(notes):
         workers.progress.notify(note)
     jobs = [
-        SplitJob(split, table.columns, [rule for rule in rules if rule.entry.source == name])
+        BatchJob(batch, table.columns, [rule for rule in rules if rule.entry.source == name])
         for name, table in tables.items()
-        for split in table.splits
+        for batch in table.batches()
     ]
 
     def finish(workers: Workers, resolved: ResolvedGraph[Any]) -> SourceDetails:
@@ -235,28 +235,29 @@ def _mapping_digest(inputs: MappedInputs) -> str:
     return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
 
 
-def _estimate_size(jobs: list[SplitJob]) -> GraphSize:
+def _estimate_size(jobs: list[BatchJob]) -> GraphSize:
     """Estimate the graph's size. It is too low for a source that `explode` gives more rows."""
     nodes = node_values = relationships = relationship_values = text_bytes = spilled_bytes = 0
     for job in jobs:
-        chunk = job.split.chunk
+        rows = sum(split.chunk.rows for split in job.batch)
+        size = sum(split.chunk.bytes for split in job.batch)
         text_columns = {name for name, column in job.columns.items() if column.has_variable_size}
-        fixed_bytes = _FIXED_VALUE_BYTES * chunk.rows * (len(job.columns) - len(text_columns))
-        chunk_text_bytes = max(chunk.bytes - fixed_bytes, 0)
+        fixed_bytes = _FIXED_VALUE_BYTES * rows * (len(job.columns) - len(text_columns))
+        batch_text_bytes = max(size - fixed_bytes, 0)
         for rule in job.rules:
             used = {column for output in rule.properties.values() for column in output.columns}
             rule_text_bytes = (
-                chunk_text_bytes * len(used & text_columns) // max(len(text_columns), 1)
+                batch_text_bytes * len(used & text_columns) // max(len(text_columns), 1)
             )
-            values = chunk.rows * len(rule.properties)
+            values = rows * len(rule.properties)
             text_bytes += rule_text_bytes
             if isinstance(rule, NodeRule):
-                nodes += chunk.rows
+                nodes += rows
                 node_values += values
             else:
-                relationships += chunk.rows
+                relationships += rows
                 relationship_values += values
-            is_read_again = chunk.is_cheap_to_reread and isinstance(rule, NodeRule)
+            is_read_again = job.rereads_nodes and isinstance(rule, NodeRule)
             if not is_read_again:
                 spilled_bytes += rule_text_bytes + _SPILLED_VALUE_BYTES * values
     return GraphSize(

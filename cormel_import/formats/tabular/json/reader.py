@@ -63,8 +63,8 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Itera
             path,
             save_frame(frame, Path(f"{scratch_prefix}-{number}")),
             rows=len(frame),
-            # About half of the text is field names and punctuation.
-            bytes=scanned.bytes_consumed // 2,
+            # About half of the text is field names and punctuation. An empty cell counts as a byte.
+            bytes=max(scanned.bytes_consumed // 2, frame.height * frame.width),
             unit="line",
             malformed=save_malformed(malformed, Path(f"{scratch_prefix}-{number}-malformed")),
             is_cheap_to_reread=True,

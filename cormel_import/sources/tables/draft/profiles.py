@@ -20,8 +20,8 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.importer_headers import LABEL_OR_TYPE_COLUMNS
 from cormel_import.sources.tables.inference.column_types import ColumnType
-from cormel_import.sources.tables.inference.reshaping import Split
 from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.inference.splits import Batch
 from cormel_import.sources.tables.mapping.model import MappingText
 from cormel_import.sources.tables.transform.output_values import OutputValue, compile_output
 from cormel_import.sources.tables.transform.prescan import MAX_NAMES
@@ -107,13 +107,13 @@ class TableProfile:
 class _HashTask(NamedTuple):
     """Represents a split whose `outputs` a worker is to hash into the file `path`."""
 
-    split: Split
+    batch: Batch
     columns: dict[str, ColumnType]
     outputs: dict[str, OutputValue]
     path: Path
 
 
-class _HashedSplit(NamedTuple):
+class _HashedBatch(NamedTuple):
     path: Path
     rows: int
     # The columns that cannot be keys: booleans, fractions and long text.
@@ -128,22 +128,22 @@ def profile_tables(
     outputs = {name: _compile_as_keys(table) for name, table in tables.items()}
     tasks: list[_HashTask] = []
     for name, table in tables.items():
-        for split in table.splits:
+        for batch in table.batches():
             path = scratch / f"hashes-{len(tasks)}"
-            tasks.append(_HashTask(split, table.columns, outputs[name], path))
+            tasks.append(_HashTask(batch, table.columns, outputs[name], path))
     results_by_table = defaultdict(list)
-    for task, result in zip(tasks, workers.map("profile", _hash_split, tasks), strict=True):
-        results_by_table[task.split.source.name].append(result)
+    for task, result in zip(tasks, workers.map("profile", _hash_batch, tasks), strict=True):
+        results_by_table[task.batch[0].source.name].append(result)
     return {
-        name: _combine_splits(table, outputs[name], results_by_table[name])
+        name: _combine_batches(table, outputs[name], results_by_table[name])
         for name, table in tables.items()
     }
 
 
-def _combine_splits(
-    table: ScannedTable, outputs: dict[str, OutputValue], splits: list[_HashedSplit]
+def _combine_batches(
+    table: ScannedTable, outputs: dict[str, OutputValue], batches: list[_HashedBatch]
 ) -> TableProfile:
-    unfit_columns = {column for split in splits for column in split.unfit_columns}
+    unfit_columns = {column for batch in batches for column in batch.unfit_columns}
     # An unfit column keeps its place, so that the others keep their indexes.
     dtypes = {
         name: None if name in unfit_columns else output.dtype(table.columns)
@@ -151,10 +151,10 @@ def _combine_splits(
     }
     return TableProfile(
         table=table,
-        rows=sum(split.rows for split in splits),
+        rows=sum(batch.rows for batch in batches),
         dtypes=dtypes,
-        hash_files=[split.path for split in splits],
-        label_cells={cell for split in splits for cell in split.label_cells},
+        hash_files=[batch.path for batch in batches],
+        label_cells={cell for batch in batches for cell in batch.label_cells},
     )
 
 
@@ -167,8 +167,8 @@ def _compile_as_keys(table: ScannedTable) -> dict[str, OutputValue]:
     }
 
 
-def _hash_split(task: _HashTask) -> _HashedSplit:
-    rows = TypedRows.read(task.split, task.columns, wanted=None)
+def _hash_batch(task: _HashTask) -> _HashedBatch:
+    rows = TypedRows.read(task.batch, task.columns, wanted=None)
     hashes = {}
     unfit_columns = set()
     label_cells: set[str] = set()
@@ -187,7 +187,7 @@ def _hash_split(task: _HashTask) -> _HashedSplit:
         hashes[str(index)] = spread_over_rows(digests, values.is_not_null())
     with task.path.open("wb") as stream:
         pl.DataFrame(hashes).write_ipc(stream)
-    return _HashedSplit(task.path, len(rows), unfit_columns, label_cells)
+    return _HashedBatch(task.path, len(rows), unfit_columns, label_cells)
 
 
 def _share_among(values: Hashes, sorted_keys: Hashes) -> float:

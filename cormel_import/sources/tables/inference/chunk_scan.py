@@ -1,32 +1,40 @@
-"""Scan one split of a source, in a worker, for the type and the value formats of each column.
+"""Scan a batch of a source's splits for the type and the value formats of each column.
 
 Rows that will be rejected anyway are ignored, so that they cannot turn a column into text.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cormel_import.errors import BadFileError
-from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import LINE, fold_name
 from cormel_import.formats.tabular.flattening import (
     FLOAT_DIGITS,
     WIDE_INTEGERS,
     common_type,
-    list_items,
     type_by_values,
 )
+from cormel_import.formats.tabular.format_matching import invalid_values, matching_formats
+from cormel_import.formats.tabular.repeats import GROUP, VALUE, skip_repeats
 from cormel_import.formats.tabular.type_inference import (
     TEMPORAL_FORMATS,
     VALUE_FORMATS,
-    invalid_values,
-    matching_formats,
     normalize_text,
 )
-from cormel_import.sources.tables.inference.reshaping import Split, empty_frame, read_split
+from cormel_import.sources.tables.inference.reshaping import (
+    ReshapedRows,
+    empty_runs,
+    partition_values,
+    read_runs,
+)
+from cormel_import.sources.tables.inference.splits import SPLIT, Batch, Split
 from cormel_import.sources.tables.mapping.column_lookup import find_column, option_by_column
 from cormel_import.sources.tables.mapping.model import Source
 
@@ -87,82 +95,122 @@ class SplitScan(NamedTuple):
     """Holds what a scan found in one split. `rows` is exact only if the source has `row_number`."""
 
     columns: dict[str, ColumnScan]
+    # The types that its columns have in a frame, even if they have no values.
+    dtypes: dict[str, Any]
     rows: int
 
 
-def scan_split(split: Split) -> SplitScan:
-    """Scan every column of a split. If the file's schema says enough, no row is read."""
-    source = split.source
-    schema = split.chunk.schema
-    needs_values = source.types or source.row_number or split.chunk.untyped
-    is_schema_enough = schema is not None and not needs_values
-    frame = empty_frame(split, schema) if is_schema_enough else read_split(split).frame
-    if split.chunk.separator and source.read_options.header:
-        _check_second_header(split, frame)
+def scan_batch(batch: Batch) -> list[SplitScan]:
+    """Scan every column of each split. If a file's schema says enough, none of its rows is read."""
+    source = batch[0].source
+
+    def is_schema_enough(split: Split) -> bool:
+        needs_values = source.types or source.row_number or split.chunk.untyped
+        return split.chunk.schema is not None and not needs_values
+
+    scans = []
+    for is_unread, splits in groupby(batch, is_schema_enough):
+        for run in empty_runs(list(splits)) if is_unread else read_runs(list(splits), None):
+            scans += _scan_run(run, is_unread)
+    return scans
+
+
+def _scan_run(run: ReshapedRows, is_unread: bool) -> list[SplitScan]:
+    """Scan splits of the same shape together, and return the scan of each."""
+    first = run.splits[0]
+    source = first.source
+    frame = run.frame
+    if first.chunk.separator and source.read_options.header:
+        _check_second_header(run)
     declared_types = option_by_column(source.types, frame.columns)
     invalid_rows = _invalid_rows(declared_types, frame)
     usable_rows = _usable_rows(source, frame, invalid_rows)
-    partition_values = {column_for(name): value for name, value in split.partitions.items()}
+    split_numbers = frame[SPLIT].alias(GROUP)
+    splits_with_invalid_rows = {
+        number for mask in invalid_rows.values() for number in split_numbers.filter(mask).unique()
+    }
+    partitions = partition_values(run.splits)
+    columns = frame.get_columns()[:-2]
     scans = {}
-    for column in frame.drop(LINE):
+    for column in columns:
         name = column.name
-        if is_schema_enough and name in partition_values and name not in (schema or {}):
-            values = pl.Series(name, [partition_values[name]], pl.String)
+        all_rows = pl.DataFrame([column.alias(VALUE), split_numbers])
+        if is_unread and name in partitions and name not in (first.chunk.schema or {}):
+            rows = partitions[name].to_frame(VALUE).with_row_index(GROUP)
         else:
-            values = _drop_rejected(column, usable_rows, invalid_rows.get(name))
+            rows = _drop_rejected(all_rows, usable_rows, invalid_rows.get(name))
         scans[name] = _scan_column(
-            split,
-            values,
-            column,
-            has_declared_type=name in declared_types,
-            has_invalid_rows=bool(invalid_rows),
+            run.splits, name, rows, all_rows, name in declared_types, splits_with_invalid_rows
         )
-    return SplitScan(scans, len(frame))
+    dtypes = {column.name: column.dtype for column in columns}
+    row_counts = np.bincount(split_numbers.to_numpy(), minlength=len(run.splits)).tolist()
+    return [
+        SplitScan({name: by_split[number] for name, by_split in scans.items()}, dtypes, rows)
+        for number, rows in enumerate(row_counts)
+    ]
 
 
 def _drop_rejected(
-    column: pl.Series, is_usable: pl.Series | None, is_invalid: pl.Series | None
-) -> pl.Series:
+    rows: pl.DataFrame, is_usable: pl.Series | None, is_invalid: pl.Series | None
+) -> pl.DataFrame:
     """Drop a column's invalid values and, if it is text, the values of rows that no entry uses."""
-    if column.dtype == pl.String and is_usable is not None:
-        return column.filter(is_usable if is_invalid is None else is_usable & ~is_invalid)
-    return column if is_invalid is None else column.filter(~is_invalid)
+    if rows[VALUE].dtype == pl.String and is_usable is not None:
+        return rows.filter(is_usable if is_invalid is None else is_usable & ~is_invalid)
+    return rows if is_invalid is None else rows.filter(~is_invalid)
 
 
 def _scan_column(
-    split: Split,
-    values: pl.Series,
-    all_values: pl.Series,
+    splits: list[Split],
+    name: str,
+    rows: pl.DataFrame,
+    all_rows: pl.DataFrame,
     has_declared_type: bool,
-    has_invalid_rows: bool,
-) -> ColumnScan:
-    """Scan a column's `values`. `all_values` also has those of the rows that will be rejected."""
-    schema = split.chunk.schema
-    is_untyped = has_declared_type or values.name in split.untyped
+    splits_with_invalid_rows: set[int],
+) -> list[ColumnScan]:
+    """Scan a column for each split of a run.
+
+    `rows` has its values, and their splits as groups. `all_rows` also has the rejected rows.
+    """
+    chunk = splits[0].chunk
+    count = len(splits)
+    values = rows[VALUE]
+    is_untyped = has_declared_type or name in splits[0].untyped
     if values.dtype == pl.List(pl.String) and has_declared_type:
-        item_formats = matching_formats(list_items(values), VALUE_FORMATS)
-        return ColumnScan(values.dtype, item_formats or frozenset())
-    if values.dtype != pl.String or (schema is not None and not is_untyped):
-        dtype = values.dtype if schema else type_by_values(values)
+        items = rows.explode(VALUE, empty_as_null=False)
+        item_formats = matching_formats(items, count, VALUE_FORMATS)
+        return [ColumnScan(values.dtype, formats or frozenset()) for formats in item_formats]
+    if values.dtype != pl.String or (chunk.schema is not None and not is_untyped):
+        dtype = values.dtype if chunk.schema else type_by_values(values)
         if has_declared_type:
-            return ColumnScan(dtype)
-        return ColumnScan(dtype, _formats_when_printed(values, has_schema=bool(schema)))
+            return [ColumnScan(dtype)] * count
+        printed_formats = _formats_when_printed(values, has_schema=bool(chunk.schema))
+        return [ColumnScan(dtype, printed_formats)] * count
 
     # JSON, SQLite and sheets have numbers of their own, so their text can only stand for dates.
     candidates = VALUE_FORMATS if is_untyped else TEMPORAL_FORMATS
-    formats = matching_formats(values, candidates)
-    if formats is None:
-        # Read as empty, such a key or end would hide why its rows are rejected.
-        rejected_formats = matching_formats(all_values, candidates)
-        if has_invalid_rows and not has_declared_type and rejected_formats is not None:
-            return ColumnScan(pl.String, rejected_formats, is_from_rejected_rows=True)
-        return ColumnScan(pl.Null)
-    has_decimal_points = split.chunk.has_decimal_points and values.name in split.chunk.untyped
-    if has_decimal_points and "short" not in formats:
-        formats -= {"comma", "comma groups", "spaced"}
-    may_be_versions = "float" in formats and "whole" not in formats and not has_declared_type
-    fractions = _distinct_fractions(values) if may_be_versions else frozenset()
-    return ColumnScan(pl.String, formats, fractions, has_invalid_rows=has_invalid_rows)
+    has_decimal_points = chunk.has_decimal_points and name in chunk.untyped
+    # These two are computed for all splits, once the first needs them.
+    rejected_formats = cache(partial(matching_formats, all_rows, count, candidates))
+    fractions = cache(partial(_distinct_fractions, rows, count))
+    scans = []
+    for number, formats in enumerate(matching_formats(rows, count, candidates)):
+        has_invalid_rows = number in splits_with_invalid_rows
+        if formats is None:
+            # Read as empty, such a key or end would hide why its rows are rejected.
+            if has_invalid_rows and not has_declared_type:
+                formats = rejected_formats()[number]
+            scans.append(
+                ColumnScan(pl.Null)
+                if formats is None
+                else ColumnScan(pl.String, formats, is_from_rejected_rows=True)
+            )
+            continue
+        if has_decimal_points and "short" not in formats:
+            formats -= {"comma", "comma groups", "spaced"}
+        may_be_versions = "float" in formats and "whole" not in formats and not has_declared_type
+        versions = fractions()[number] if may_be_versions else frozenset()
+        scans.append(ColumnScan(pl.String, formats, versions, has_invalid_rows=has_invalid_rows))
+    return scans
 
 
 def _formats_when_printed(column: pl.Series, has_schema: bool) -> frozenset[str]:
@@ -190,18 +238,21 @@ def _formats_when_printed(column: pl.Series, has_schema: bool) -> frozenset[str]
     return frozenset(names)
 
 
-def _check_second_header(split: Split, frame: pl.DataFrame) -> None:
+def _check_second_header(run: ReshapedRows) -> None:
     """Raise for joined files whose columns come in different orders, which would swap values."""
-    columns = [column for column in frame.columns if column in split.chunk.untyped]
+    frame = run.frame
+    columns = [column for column in frame.columns if column in run.splits[0].chunk.untyped]
     names = [name_of(column) for column in columns]
     if len(columns) < 2 or len("".join(names)) < _MIN_HEADER_CHARACTERS or pl.List in frame.dtypes:
         return
     header = sorted(map(fold_name, names))
     starts_with_names = pl.all_horizontal(pl.col(columns[:2]).cast(pl.String).is_in(names))
-    for *cells, line in frame.select(*columns, LINE).filter(starts_with_names).iter_rows():
+    for *cells, number, line in (
+        frame.select(*columns, SPLIT, LINE).filter(starts_with_names).iter_rows()
+    ):
         if sorted(fold_name(str(cell)) for cell in cells) == header:
             raise BadFileError(
-                split.chunk.file,
+                run.splits[number].chunk.file,
                 f"has a second header at line {line:,}, with the columns in another order. Save "
                 "the rows from there on as a file of their own",
             )
@@ -245,11 +296,18 @@ def _plain_columns(expressions: Iterable[str], frame: pl.DataFrame) -> list[str]
     return [column for column in columns if column]
 
 
-def _distinct_fractions(column: pl.Series) -> frozenset[str] | None:
-    """Return the distinct values with more than zeros after a point, or None if there are many."""
-    if column.head(2 * _MAX_VERSIONS).n_unique() > _MAX_VERSIONS:
-        return None
-    values = column.unique().drop_nulls().str.strip_chars()
-    if len(values) > _MAX_VERSIONS:
-        return None
-    return frozenset(values.filter(values.str.contains(r"^[0-9]+\.0*[1-9][0-9]*$")))
+def _distinct_fractions(rows: pl.DataFrame, group_count: int) -> list[frozenset[str] | None]:
+    """Return each group's distinct values with more than zeros after a point, or None if many."""
+    if group_count == 1 and rows[VALUE].head(2 * _MAX_VERSIONS).n_unique() > _MAX_VERSIONS:
+        return [None]
+    values = pl.col(VALUE).str.strip_chars()
+    groups = (
+        skip_repeats(rows.drop_nulls())
+        .unique()
+        .group_by(GROUP)
+        .agg(pl.len(), values.filter(values.str.contains(r"^[0-9]+\.0*[1-9][0-9]*$")))
+    )
+    fractions: list[frozenset[str] | None] = [None] * group_count
+    for group, _, texts in groups.filter(pl.col("len") <= _MAX_VERSIONS).rows():
+        fractions[group] = frozenset(texts)
+    return fractions

@@ -52,6 +52,8 @@ _ADVICE_BY_FORMATS: dict[tuple[str, ...], str] = {
         "it has signs such as $, % or brackets. For numbers, REPLACE those and CAST the rest"
     ),
 }
+# In each pair, the first format takes some of the texts that the second does, and reads them alike.
+_NARROWER_FORMATS = (("short", "integer"), ("whole", "float"))
 _DECIMAL_POINT_FORMATS = ("whole", "float", "groups", "thousands")
 # The types that a format can give, in order of preference, each with its family.
 _FAMILY_BY_RESULT_TYPE = {
@@ -103,6 +105,11 @@ class ColumnType:
             return False
         family = VALUE_FORMATS[self.value_format].family
         return self.value_format == "offset" or family in ("integer", "float")
+
+    def reads_as(self, value_format: str) -> bool:
+        """Return True if its format gives the same values for any text that has this format."""
+        is_narrower = (value_format, self.value_format) in _NARROWER_FORMATS
+        return value_format == self.value_format or (is_narrower and not self.format_can_fail)
 
     @property
     def has_variable_size(self) -> bool:

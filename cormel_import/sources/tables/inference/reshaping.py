@@ -1,92 +1,130 @@
-"""Read a split of a source in the shape that the mapping's expressions see.
+"""Read a batch of a source's splits in the shape that the mapping's expressions see.
 
-A *split* is a worker's unit of input: one chunk of a file, with what its source says about it.
 Reshaping adds partition columns, flattens records, and applies the source's options `nulls`,
-`split`, `explode` and `row_number`.
+`split`, `explode` and `row_number`. Consecutive splits of the same shape are a *run*, and are
+reshaped together.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.formats.tabular.chunks import LINE, Chunk, add_line_numbers, fold_name
+from cormel_import.formats.tabular.chunks import LINE, add_line_numbers, fold_name
 from cormel_import.formats.tabular.flattening import flatten
 from cormel_import.formats.tabular.readers import reporting_read_errors
+from cormel_import.sources.tables.inference.splits import SPLIT, Batch, Split
 from cormel_import.sources.tables.mapping.column_lookup import find_column, has_nested_columns
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import Source
 
 
-@dataclass(frozen=True)
-class Split:
-    """Represents one chunk of a source, with all that a worker needs to read it."""
-
-    source: Source
-    chunk: Chunk
-    # The columns that the file's folders give it, as `year=2024/` does.
-    partitions: dict[str, str | None] = field(default_factory=dict)
-    # For columns that earlier files write in another case or spacing, those files' names.
-    renames: dict[str, str] = field(default_factory=dict)
-    # The number that `row_number` gives the row before its first.
-    rows_before: int = 0
-    # For columns that its file writes differently from the source's others, their value formats.
-    format_overrides: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def untyped(self) -> frozenset[str]:
-        """Return the columns whose text may stand for values of any type."""
-        return self.chunk.untyped | set(map(column_for, self.partitions))
-
-    @property
-    def is_json(self) -> bool:
-        """Return True if its records name their own fields, with no header or schema."""
-        return self.chunk.schema is None and self.chunk.unit == "line" and not self.chunk.separator
-
-    def describe_line(self, line: int) -> str:
-        """Name a row for a message, as `orders.csv, line 7`."""
-        return f"{self.chunk.file}, {self.chunk.unit} {line:,}"
-
-
 class ReshapedRows(NamedTuple):
-    """Holds a split's rows, and how many rows were dropped for an empty `explode` list."""
+    """Holds the rows of some splits, and how many rows were dropped for an empty `explode` list.
 
+    The frame's last columns are SPLIT, which indexes `splits`, and LINE.
+    """
+
+    splits: list[Split]
     frame: pl.DataFrame
     childless: int
 
 
-def read_split(split: Split, columns: Collection[str] | None = None) -> ReshapedRows:
-    """Read and reshape a split, with at least those of `columns` that it has. None means all."""
+def read_batch(batch: Batch, columns: Collection[str] | None) -> ReshapedRows:
+    """Read and reshape a batch, with at least those of `columns` that it has. None means all."""
+    runs = list(read_runs(batch, columns))
+    if len(runs) == 1:
+        return runs[0]
+    frames = []
+    splits_before = 0
+    for run in runs:
+        frames.append(run.frame.with_columns(run.frame[SPLIT] + splits_before))
+        splits_before += len(run.splits)
+    # A column has one type in a batch, or else the type Null.
+    frame = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+    return ReshapedRows(batch, frame, sum(run.childless for run in runs))
+
+
+def read_runs(batch: Batch, columns: Collection[str] | None) -> Iterator[ReshapedRows]:
+    """Read a batch as `read_batch` does, but yield each run by itself."""
     # The column `a.b` may be a field of the file's column `a`, so each prefix is read too.
     wanted_names = set()
-    for name in (*map(name_of, columns or ()), *split.source.explode):
+    for name in (*map(name_of, columns or ()), *batch[0].source.explode):
         parts = name.split(".")
         wanted_names |= {fold_name(".".join(parts[:length])) for length in range(1, len(parts) + 1)}
 
+    @cache
     def is_wanted(column: str) -> bool:
         return columns is None or fold_name(name_of(column)) in wanted_names
 
-    with reporting_read_errors(split.chunk.file):
-        frame, childless = _reshape(split, split.chunk.read(is_wanted))
-    return ReshapedRows(frame.rename(split.renames, strict=False), childless)
+    def read(split: Split) -> tuple[Split, pl.DataFrame]:
+        with reporting_read_errors(split.chunk.file):
+            return split, split.chunk.read(is_wanted)
+
+    for _, run in groupby(
+        map(read, batch), lambda pair: _shape_of(pair[0], pair[1].columns, pair[1].dtypes)
+    ):
+        splits, frames = zip(*run, strict=True)
+        yield _reshape(list(splits), list(frames))
 
 
-def empty_frame(split: Split, schema: Any) -> pl.DataFrame:
-    """Return a frame with a split's reshaped columns and no rows, from its file's schema alone."""
-    with reporting_read_errors(split.chunk.file):
-        return _reshape(split, add_line_numbers(schema.to_frame(), 1)).frame
+def empty_runs(batch: Batch) -> Iterator[ReshapedRows]:
+    """Yield what `read_runs` would, but without rows, from the schemas that the files declare."""
+    for _, run in groupby(batch, _shape_of):
+        splits = list(run)
+        no_rows = add_line_numbers(pl.DataFrame(schema=splits[0].chunk.schema), 1)
+        yield _reshape(splits, [no_rows])
 
 
-def _reshape(split: Split, frame: pl.DataFrame) -> ReshapedRows:
+def partition_values(splits: list[Split]) -> dict[str, pl.Series]:
+    """Return each partition column of a run, with a value for each split."""
+    return {
+        column_for(name): pl.Series([split.partitions[name] for split in splits], dtype=pl.String)
+        for name in splits[0].partitions
+    }
+
+
+def _shape_of(split: Split, *columns_and_types: Any) -> tuple[Any, ...]:
+    """Return all that decides how a split is reshaped and scanned, other than its values."""
+    chunk = split.chunk
+    file_form = (chunk.schema, chunk.untyped, chunk.has_decimal_points, chunk.separator, chunk.unit)
+    return *file_form, list(split.partitions), split.renames, *columns_and_types
+
+
+def _reshape(splits: list[Split], frames: list[pl.DataFrame]) -> ReshapedRows:
+    """Join the frames of a run, and reshape them."""
+    first = splits[0]
+    source = first.source
+    with reporting_read_errors(first.chunk.file):
+        frame = pl.concat(frames, rechunk=True) if len(frames) > 1 else frames[0]
+        numbers = np.repeat(np.arange(len(frames), dtype=np.uint32), list(map(len, frames)))
+        partition_columns = [
+            values.gather(numbers).alias(column)
+            for column, values in partition_values(splits).items()
+            if column not in frame
+        ]
+        frame = frame.hstack([*partition_columns, pl.Series(SPLIT, numbers)])
+        frame, childless = _explode(first, _normalize(source, frame, exploded=[]))
+    if source.row_number:
+        numbers = frame[SPLIT].to_numpy()
+        rows_before = np.array([split.rows_before for split in splits])
+        offsets = rows_before - np.searchsorted(numbers, np.arange(len(splits)))
+        row_numbers = offsets[numbers] + np.arange(1, len(frame) + 1)
+        frame = frame.with_columns(pl.Series(column_for(source.row_number), row_numbers))
+    columns = [column for column in frame if column.name not in (SPLIT, LINE)]
+    frame = pl.DataFrame([*columns, frame[SPLIT], frame[LINE]])
+    return ReshapedRows(
+        splits, frame.rename(first.renames, strict=False) if first.renames else frame, childless
+    )
+
+
+def _explode(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Apply the source's `explode`. Return the rows, and the number that had an empty list."""
     source = split.source
-    partition_columns = [
-        pl.lit(value, pl.String).alias(column_for(name))
-        for name, value in split.partitions.items()
-        if column_for(name) not in frame
-    ]
-    frame = _normalize(source, frame.with_columns(partition_columns), exploded=[])
     childless = 0
     for index, name in enumerate(source.explode):
         column = find_column(name, frame.columns)
@@ -94,7 +132,7 @@ def _reshape(split: Split, frame: pl.DataFrame) -> ReshapedRows:
         if column is None and has_nested_columns(name, frame.columns):
             continue
         if column is None or frame[column].dtype == pl.Null:
-            return ReshapedRows(frame.clear(), childless + len(frame))
+            return frame.clear(), childless + len(frame)
         if frame[column].dtype != pl.List:
             if split.is_json:
                 continue
@@ -105,11 +143,7 @@ def _reshape(split: Split, frame: pl.DataFrame) -> ReshapedRows:
         childless += int((frame[column].list.len().fill_null(0) == 0).sum())
         frame = frame.explode(column, empty_as_null=False, keep_nulls=False)
         frame = _normalize(source, frame, exploded=source.explode[: index + 1])
-    if source.row_number:
-        first = split.rows_before + 1
-        numbers = pl.int_range(first, first + pl.len(), dtype=pl.Int64)
-        frame = frame.with_columns(numbers.alias(column_for(source.row_number)))
-    return ReshapedRows(frame.select(pl.exclude(LINE), LINE), childless)
+    return frame, childless
 
 
 def _normalize(source: Source, frame: pl.DataFrame, exploded: list[str]) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from cormel_import.formats.tabular.chunks import LINE, every_column
 from cormel_import.sources.tables.inference.load_record import NumberedFile
-from cormel_import.sources.tables.inference.reshaping import Split
 from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.inference.splits import Split
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.transform.reject_reasons import rows_as_json
 

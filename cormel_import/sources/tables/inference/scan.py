@@ -1,6 +1,6 @@
 """Read every source once, to learn its columns and the type that all their values have.
 
-Workers first cut each file into chunks, and then scan each chunk as a split. The scans are merged
+Workers first cut each file into chunks, and then scan the chunks as splits. The scans are merged
 by file, since each file has its own conventions, and then a type is chosen for each column.
 """
 
@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,8 +18,8 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import BadFileError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular import readers
-from cormel_import.formats.tabular.chunks import Chunk, ReadOptions
-from cormel_import.sources.tables.inference.chunk_scan import ColumnScan, SplitScan, scan_split
+from cormel_import.formats.tabular.chunks import Chunk, ReadOptions, fold_name
+from cormel_import.sources.tables.inference.chunk_scan import ColumnScan, SplitScan, scan_batch
 from cormel_import.sources.tables.inference.column_types import (
     ChosenFormats,
     ColumnEvidence,
@@ -26,8 +27,8 @@ from cormel_import.sources.tables.inference.column_types import (
     choose_type,
 )
 from cormel_import.sources.tables.inference.conventions import Observation, collect_clues
-from cormel_import.sources.tables.inference.reshaping import Split
 from cormel_import.sources.tables.inference.source_files import SourceFiles
+from cormel_import.sources.tables.inference.splits import Batch, Split, batch_splits
 from cormel_import.sources.tables.mapping.column_lookup import (
     find_column,
     has_nested_columns,
@@ -50,6 +51,10 @@ class ScannedTable:
     chosen_formats: dict[str, ChosenFormats]
     # The number of rows in each split. It is exact only if the source has `row_number`.
     row_counts: list[int]
+
+    def batches(self) -> list[Batch]:
+        """Return the splits as the workers read them."""
+        return list(batch_splits(self.splits))
 
 
 class _OpenTask(NamedTuple):
@@ -80,7 +85,8 @@ def scan_sources(
     for notice in dict.fromkeys(notice for split in splits for notice in split.chunk.notices):
         workers.progress.notify(notice)
     scans_by_source = defaultdict(list)
-    for split, scan in zip(splits, workers.map("scan", scan_split, splits), strict=True):
+    scans_by_batch = workers.map("scan", scan_batch, list(batch_splits(splits)))
+    for split, scan in zip(splits, chain.from_iterable(scans_by_batch), strict=True):
         scans_by_source[split.source.name].append((split, scan))
     return {
         name: _infer_table(source, scans_by_source[name], earlier_formats.get(name, {}))
@@ -169,7 +175,7 @@ def _infer_table(
         chosen_formats[name] = chosen
         for file, observation in observations.items():
             file_format = chosen[observation]
-            if file_format and file_format != column_type.value_format:
+            if file_format and not column_type.reads_as(file_format):
                 overrides_by_file[file][name] = file_format
     splits = [
         replace(split, format_overrides=overrides_by_file[split.chunk.file]) for split in splits
@@ -184,7 +190,9 @@ def _merge_by_file(
 
     The splits are returned too, with their `renames` set.
     """
-    seen_columns = dict.fromkeys(earlier)
+    seen_columns: dict[str, list[str]] = defaultdict(list)
+    for column in earlier:
+        seen_columns[fold_name(name_of(column))].append(column)
     scans_by_file: dict[Path, dict[str, ColumnScan]] = defaultdict(dict)
     splits = []
     for split, split_scan in scans:
@@ -192,26 +200,29 @@ def _merge_by_file(
         merged = scans_by_file[split.chunk.file]
         for column, scan in split_scan.columns.items():
             name = renames.get(column, column)
-            seen_columns[name] = None
+            alike = seen_columns[fold_name(name_of(name))]
+            if name not in alike:
+                alike.append(name)
             merged[name] = merged[name].merge(scan) if name in merged else scan
-        splits.append(replace(split, renames=renames))
+        dtypes = {renames.get(column, column): dtype for column, dtype in split_scan.dtypes.items()}
+        splits.append(replace(split, renames=renames, dtypes=dtypes))
     return splits, scans_by_file
 
 
 def _match_renamed_columns(
-    columns: Collection[str], seen_columns: Collection[str]
+    columns: Collection[str], seen_columns: Mapping[str, list[str]]
 ) -> dict[str, str]:
-    """Map each new column to an absent earlier one that differs only in case or spacing."""
-    absent = [column for column in seen_columns if column not in columns]
+    """Map each new column to an absent earlier one that differs only in case or spacing.
+
+    `seen_columns` has the earlier columns by their folded names.
+    """
     # Of two columns that match the same earlier one, only the last takes its name.
     new_by_earlier = {}
     for column in columns:
-        if (
-            absent
-            and column not in seen_columns
-            and (match := find_column(name_of(column), absent))
-        ):
-            new_by_earlier[match] = column
+        alike = seen_columns.get(fold_name(name_of(column)), [])
+        absent = [earlier for earlier in alike if earlier not in columns]
+        if column not in alike and len(absent) == 1:
+            new_by_earlier[absent[0]] = column
     return {column: match for match, column in new_by_earlier.items()}
 
 

@@ -11,16 +11,16 @@ import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.formats.tabular.chunks import LINE
+from cormel_import.formats.tabular.format_matching import has_format, invalid_values
 from cormel_import.formats.tabular.type_inference import (
     VALUE_FORMATS,
-    invalid_values,
-    matching_formats,
     normalize_text,
 )
 from cormel_import.graph.values import neo4j_type
 from cormel_import.neo4j.bolt.stored_schema import EMPTY_LIST, JSON_LIST, LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS
 from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.inference.splits import SPLIT
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import Source
 from cormel_import.sources.tables.transform.casts import display_values
@@ -173,7 +173,7 @@ class TypeAdapter:
         if not (value_format and value_format.startswith(_CLUE_DEPENDENT_FORMATS)):
             return
         texts = [text for owner in owners for text in self.stored.sample_texts(owner, name)]
-        if matching_formats(pl.Series(texts, dtype=pl.String), [value_format]):
+        if has_format(pl.Series(texts, dtype=pl.String), value_format):
             raise changed_format_error(value.table.source, columns[0], None, value_format)
 
 
@@ -249,8 +249,8 @@ def _raise_type_conflict(
 
 def _find_example(value: _AppendedValue, outside_family: str | None) -> str | None:
     """Quote, with its place, the first text that is not of a family, or else the first value."""
-    for split in value.table.splits:
-        rows = TypedRows.read(split, value.table.columns, used_columns([value.rule]))
+    for batch in value.table.batches():
+        rows = TypedRows.read(batch, value.table.columns, used_columns([value.rule]))
         rows = RowValidator(rows, value.rule.where).rows
         values = value.output.evaluate(rows).series
         if outside_family is None:
@@ -262,7 +262,7 @@ def _find_example(value: _AppendedValue, outside_family: str | None) -> str | No
             return None
         if is_example.any():
             row = is_example.arg_true()[0]
-            place = split.describe_line(rows.frame[LINE][row])
+            place = batch[rows.frame[SPLIT][row]].describe_line(rows.frame[LINE][row])
             return f"{place} has {display_values(values[row : row + 1]).item()}"
     return None
 

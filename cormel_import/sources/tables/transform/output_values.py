@@ -6,6 +6,7 @@ and nested lists are stored as JSON text.
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -34,6 +35,8 @@ from cormel_import.sources.tables.transform.row_errors import (
 from cormel_import.sources.tables.transform.rows import TypedRows
 
 _DATE_TYPES = (pl.Date, pl.Datetime)
+_STORED_AS_THEY_ARE = frozenset([pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()])
+_CACHED_DTYPES = 1 << 15
 _MAX_DEGREES = {"latitude": 90, "longitude": 180}
 
 
@@ -82,7 +85,7 @@ class OutputValue:
 
     def dtype(self, columns: dict[str, ColumnType]) -> Any:
         """Return the type that `evaluate` gives for a source with these columns."""
-        return self.evaluate(TypedRows.null_row(columns)).series.dtype
+        return _find_dtype(self, tuple((name, columns[name]) for name in self.columns))
 
     def can_fail(self, columns: dict[str, ColumnType]) -> bool:
         """Return False only if `evaluate` certainly gives no row an error."""
@@ -115,8 +118,10 @@ class OutputValue:
 
     def _evaluate_single(self, rows: TypedRows) -> CheckedValues:
         result = self.expressions[0].evaluate(rows)
-        values = pl.lit(result.series)
         dtype = result.series.dtype
+        if dtype in _STORED_AS_THEY_ARE and not self.is_key:
+            return result
+        values = pl.lit(result.series)
         errors = [result.errors]
         if dtype in _DATE_TYPES:
             is_out_of_range = pl.select(~is_in_calendar(values, dtype)).to_series()
@@ -174,6 +179,12 @@ def compile_output(
     if value_format and value_format != "whole" and VALUE_FORMATS[value_format].family == "float":
         return output.as_raw_text(columns)
     return output
+
+
+@lru_cache(_CACHED_DTYPES)
+def _find_dtype(output: OutputValue, columns: tuple[tuple[str, ColumnType], ...]) -> Any:
+    """Evaluate an output on a row of nulls. Every batch asks this of every output."""
+    return output.evaluate(TypedRows.null_row(dict(columns))).series.dtype
 
 
 def _make_points(coordinates: list[CheckedValues]) -> CheckedValues:

@@ -13,8 +13,8 @@ import polars as pl
 
 from cormel_import.engine.workers import Workers
 from cormel_import.sources.tables.inference.column_types import ColumnType
-from cormel_import.sources.tables.inference.reshaping import Split
 from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.inference.splits import Batch
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.expressions import Expression
 from cormel_import.sources.tables.transform.output_values import OutputValue
@@ -45,13 +45,13 @@ class _RuleCheck(NamedTuple):
 
 
 class _PrescanTask(NamedTuple):
-    split: Split
+    batch: Batch
     columns: dict[str, ColumnType]
     checks: list[_RuleCheck]
 
 
 class _Findings(NamedTuple):
-    """Holds what the prescan found in one split, or in all."""
+    """Holds what the prescan found in one batch, or in all."""
 
     # The distinct names, by a rule's number and the index in its `names`.
     names: dict[tuple[int, int], set[str]]
@@ -64,7 +64,7 @@ def prescan_values(
 ) -> tuple[list[Rule], NamesByRule]:
     """Return the rules with the types of their outputs settled, and the names they can give."""
     tasks = _plan_tasks(rules, tables)
-    results = workers.map("scan", _prescan_split, tasks) if tasks else []
+    results = workers.map("scan", _prescan_batch, tasks) if tasks else []
     findings = _Findings(defaultdict(set), set())
     for result in results:
         findings.rounding_outputs.update(result.rounding_outputs)
@@ -76,7 +76,7 @@ def prescan_values(
 
 
 def _plan_tasks(rules: list[Rule], tables: dict[str, ScannedTable]) -> list[_PrescanTask]:
-    """Return a task for each split of each source that has a rule to prescan."""
+    """Return a task for each batch of each source that has a rule to prescan."""
     checks_by_source: dict[str, list[_RuleCheck]] = defaultdict(list)
     for rule in rules:
         columns = tables[rule.entry.source].columns
@@ -84,15 +84,15 @@ def _plan_tasks(rules: list[Rule], tables: dict[str, ScannedTable]) -> list[_Pre
         if uncertain or any(isinstance(name, Expression) for name in rule.names):
             checks_by_source[rule.entry.source].append(_RuleCheck(rule, uncertain))
     return [
-        _PrescanTask(split, tables[source].columns, checks)
+        _PrescanTask(batch, tables[source].columns, checks)
         for source, checks in checks_by_source.items()
-        for split in tables[source].splits
+        for batch in tables[source].batches()
     ]
 
 
-def _prescan_split(task: _PrescanTask) -> _Findings:
+def _prescan_batch(task: _PrescanTask) -> _Findings:
     wanted = used_columns(check.rule for check in task.checks)
-    rows = TypedRows.read(task.split, task.columns, wanted)
+    rows = TypedRows.read(task.batch, task.columns, wanted)
     findings = _Findings({}, set())
     for rule, uncertain_outputs in task.checks:
         validator = RowValidator(rows, rule.where)

@@ -14,6 +14,7 @@ from cormel_import.formats.tabular.chunks import REASON
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.graph.values import as_json
+from cormel_import.sources.tables.transform.batch_reader import BatchJob, apply_rule
 from cormel_import.sources.tables.transform.casts import display_rows, display_values
 from cormel_import.sources.tables.transform.row_errors import row_error
 from cormel_import.sources.tables.transform.rows import TypedRows
@@ -23,7 +24,6 @@ from cormel_import.sources.tables.transform.rules import (
     Rule,
     used_columns,
 )
-from cormel_import.sources.tables.transform.split_reader import SplitJob, apply_rule
 
 _MAX_SAMPLE_KEYS = 3
 # How a reason goes on after "its start 7". The braces take the end's label.
@@ -81,7 +81,7 @@ def rows_as_json(rows: pl.DataFrame, count: int) -> pl.Series:
     return pl.select(as_json(pl.lit(records), records.dtype)).to_series()
 
 
-def sample_node_keys(schema: GraphSchema, jobs: list[SplitJob], labels: Collection[str]) -> str:
+def sample_node_keys(schema: GraphSchema, jobs: list[BatchJob], labels: Collection[str]) -> str:
     """List the first few keys of the input's nodes with these labels, or none if it has none."""
     for job in jobs:
         for rule in job.rules:
@@ -96,19 +96,19 @@ def sample_node_keys(schema: GraphSchema, jobs: list[SplitJob], labels: Collecti
 
 
 def sample_end_keys(
-    schema: GraphSchema, jobs: list[SplitJob], rule: RelationshipRule, side: str
+    schema: GraphSchema, jobs: list[BatchJob], rule: RelationshipRule, side: str
 ) -> str:
     """List the first few keys that a rule's rows have on one side, "start" or "end"."""
     for job in jobs:
-        if job.split.source.name == rule.entry.source:
+        if job.source.name == rule.entry.source:
             for relationships in _reapply_rule(schema, job, rule).values():
                 return _list_first_keys(relationships, _end_columns(rule, side))
     return ""
 
 
-def _reapply_rule(schema: GraphSchema, job: SplitJob, rule: Rule) -> dict[str, pl.DataFrame]:
-    """Read a split again, and return the rows that a rule makes of it, by label or type."""
-    rows = TypedRows.read(job.split, job.columns, used_columns([rule]))
+def _reapply_rule(schema: GraphSchema, job: BatchJob, rule: Rule) -> dict[str, pl.DataFrame]:
+    """Read a batch again, and return the rows that a rule makes of it, by label or type."""
+    rows = TypedRows.read(job.batch, job.columns, used_columns([rule]))
     return apply_rule(schema, rule, rows).tables
 
 

@@ -1,10 +1,10 @@
 """Count what each entry made of the rows, and write the rejected rows to the rejects file.
 
 A row is rejected by its file's reader (it is malformed), by a rule, or by the engine. Only the
-splits that have such rows are read again, which costs less than keeping every row's text.
+batches that have such rows are read again, which costs less than keeping every row's text.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,14 @@ from cormel_import.formats.tabular.chunks import LINE, REASON, TEXT
 from cormel_import.formats.text.formula_escaping import FORMULA_START
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.results.tables import EntryCounts, RowCounts, SourceCounts
+from cormel_import.sources.tables.inference.splits import SPLIT, Split
 from cormel_import.sources.tables.mapping.errors import MappingError
+from cormel_import.sources.tables.transform.batch_reader import (
+    BatchJob,
+    apply_rule,
+    entry_count_key,
+    source_count_key,
+)
 from cormel_import.sources.tables.transform.reject_reasons import (
     explain_engine_rejects,
     rows_as_json,
@@ -44,12 +51,6 @@ from cormel_import.sources.tables.transform.rules import (
     Rule,
     used_columns,
 )
-from cormel_import.sources.tables.transform.split_reader import (
-    SplitJob,
-    apply_rule,
-    entry_count_key,
-    source_count_key,
-)
 
 # The outcome, counted only within this module, of a row with an end that matches no node.
 _UNMATCHED = "unmatched"
@@ -58,9 +59,9 @@ _ENTRY_TITLE = "entry"
 
 
 class _RejectsTask(NamedTuple):
-    """Represents a split whose rejected rows a worker is to write to `csv_path`."""
+    """Represents a batch whose rejected rows a worker is to write to `csv_path`."""
 
-    job: SplitJob
+    job: BatchJob
     # The spill files that list the rows which the engine rejected.
     engine_spills: list[Path]
     has_rule_rejects: bool
@@ -68,8 +69,8 @@ class _RejectsTask(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _SplitRejects:
-    """Holds the rejected rows of one split, which have been written to `csv_path`."""
+class _BatchRejects:
+    """Holds the rejected rows of one batch, which have been written to `csv_path`."""
 
     csv_path: Path
     rows: int
@@ -83,7 +84,7 @@ class _SplitRejects:
 def account_for_rows(
     schema: GraphSchema,
     rules: list[Rule],
-    jobs: list[SplitJob],
+    jobs: list[BatchJob],
     rejects: RejectWriter,
     scratch: Path,
     workers: Workers,
@@ -97,7 +98,8 @@ def account_for_rows(
     tasks = []
     for index, job in enumerate(jobs):
         has_rule_rejects = bool(resolved.counts_by_split[index]["rejected"])
-        if index in resolved.rejected or has_rule_rejects or job.split.chunk.malformed:
+        has_malformed_rows = any(split.chunk.malformed for split in job.batch)
+        if index in resolved.rejected or has_rule_rejects or has_malformed_rows:
             spills = resolved.rejected.get(index, [])
             tasks.append(_RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
     results = workers.map("write rejects", partial(_write_rejects, schema), tasks) if tasks else []
@@ -124,10 +126,10 @@ def account_for_rows(
     return RowCounts(sources=sources, entries=entries)
 
 
-def _count_sources(jobs: list[SplitJob], counts: Counter[str]) -> dict[str, SourceCounts]:
+def _count_sources(jobs: list[BatchJob], counts: Counter[str]) -> dict[str, SourceCounts]:
     readable_rows: Counter[str] = Counter()
     for job in jobs:
-        readable_rows[job.split.source.name] += job.split.chunk.rows
+        readable_rows[job.source.name] += sum(split.chunk.rows for split in job.batch)
     sources = {}
     for name, rows in readable_rows.items():
         malformed = counts[source_count_key(name, "malformed")]
@@ -157,21 +159,22 @@ def _count_entry(rule: Rule, counts: Counter[str]) -> EntryCounts:
     )
 
 
-def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
-    """Collect one split's rejected rows, in a worker, and write them as CSV in line order."""
+def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _BatchRejects:
+    """Collect one batch's rejected rows, in a worker, and write them as CSV in line order."""
     job = task.job
     engine_rejects, counts = _read_engine_rejects(job, task.engine_spills)
     frames = []
-    if job.split.chunk.malformed:
-        malformed = _read_malformed_rows(job, job.split.chunk.malformed)
-        counts[source_count_key(job.split.source.name, "malformed")] = len(malformed)
-        frames.append(malformed)
+    for number, split in enumerate(job.batch):
+        if split.chunk.malformed:
+            malformed = _read_malformed_rows(job, split, split.chunk.malformed)
+            counts[source_count_key(job.source.name, "malformed")] += len(malformed)
+            frames.append(malformed.with_columns(pl.lit(number, pl.UInt32).alias(SPLIT)))
     if task.has_rule_rejects or len(engine_rejects):
         frames += _reread_rejected_rows(schema, job, engine_rejects)
     if not frames:
-        return _SplitRejects(task.csv_path, 0, [], {}, counts)
+        return _BatchRejects(task.csv_path, 0, [], {}, counts)
 
-    rows = pl.concat(frames, how="diagonal").sort(LINE, maintain_order=True)
+    rows = pl.concat(frames, how="diagonal").sort(SPLIT, LINE, maintain_order=True)
     # A reason is a summary, which may be followed by a message with the row's values.
     reason_parts = pl.col(REASON).str.splitn(SUMMARY_SEPARATOR, 2).struct
     summary = reason_parts[0]
@@ -179,12 +182,16 @@ def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
     entry_prefix = pl.format("for {}, ", _ENTRY_TITLE).fill_null("")
     summaries = rows.select((entry_prefix + summary).alias(REASON)).to_series()
     rows_by_reason = dict(summaries.value_counts().sort(REASON).rows())
-    first_rows = rows.head(MAX_NAMED).select(LINE, (entry_prefix + message).alias(REASON))
-    examples = [f"{job.split.describe_line(line)}: {reason}" for line, reason in first_rows.rows()]
+    first_rows = rows.head(MAX_NAMED).select(SPLIT, LINE, (entry_prefix + message).alias(REASON))
+    examples = [
+        f"{job.batch[number].describe_line(line)}: {reason}"
+        for number, line, reason in first_rows.rows()
+    ]
 
+    files = pl.Series("file", [str(split.chunk.file) for split in job.batch])
     table = rows.select(
-        pl.lit(job.split.source.name).alias("source"),
-        pl.lit(str(job.split.chunk.file)).alias("file"),
+        pl.lit(job.source.name).alias("source"),
+        files.gather(rows[SPLIT]),
         LINE,
         _ENTRY_TITLE,
         message.alias(REASON),
@@ -192,10 +199,10 @@ def _write_rejects(schema: GraphSchema, task: _RejectsTask) -> _SplitRejects:
     )
     without_formulas = pl.col(pl.String).str.replace(FORMULA_START, "'$1")
     table.with_columns(without_formulas).write_csv(task.csv_path, include_header=False)
-    return _SplitRejects(task.csv_path, len(rows), examples, rows_by_reason, counts)
+    return _BatchRejects(task.csv_path, len(rows), examples, rows_by_reason, counts)
 
 
-def _read_engine_rejects(job: SplitJob, spills: list[Path]) -> tuple[pl.DataFrame, Counter[str]]:
+def _read_engine_rejects(job: BatchJob, spills: list[Path]) -> tuple[pl.DataFrame, Counter[str]]:
     """Return the rows that the engine rejected, less those of `missing: skip`, and their counts."""
     rows = pl.concat([REJECTION_SCHEMA.to_frame(), *map(read_spill, spills)])
     skipping_rules = [
@@ -213,7 +220,7 @@ def _read_engine_rejects(job: SplitJob, spills: list[Path]) -> tuple[pl.DataFram
     return rows.filter(~is_skipped), counts
 
 
-def _read_malformed_rows(job: SplitJob, path: Path) -> pl.DataFrame:
+def _read_malformed_rows(job: BatchJob, split: Split, path: Path) -> pl.DataFrame:
     """Return a split's malformed rows, with their text only if the mapping uses every column.
 
     In a broken row, the columns that the mapping omits cannot be told from the others, and the
@@ -221,22 +228,22 @@ def _read_malformed_rows(job: SplitJob, path: Path) -> pl.DataFrame:
     """
     null = pl.lit(None, pl.String)
     rows = pl.read_parquet(path, glob=False).with_columns(null.alias(_ENTRY_TITLE))
-    return rows if _uses_every_column(job) else rows.with_columns(null.alias(TEXT))
+    return rows if _uses_every_column(job, split) else rows.with_columns(null.alias(TEXT))
 
 
-def _uses_every_column(job: SplitJob) -> bool:
-    if job.split.source.read_options.uses_every_column:
+def _uses_every_column(job: BatchJob, split: Split) -> bool:
+    if job.source.read_options.uses_every_column:
         return True
     # A broken line of JSON may have fields that no other line has.
-    return job.split.chunk.separator is not None and job.columns.keys() <= used_columns(job.rules)
+    return split.chunk.separator is not None and job.columns.keys() <= used_columns(job.rules)
 
 
 def _reread_rejected_rows(
-    schema: GraphSchema, job: SplitJob, engine_rejects: pl.DataFrame
+    schema: GraphSchema, job: BatchJob, engine_rejects: pl.DataFrame
 ) -> list[pl.DataFrame]:
     """Return, for each rule, the line, the reason and the used columns of each row it rejects."""
     used = used_columns(job.rules)
-    rows = TypedRows.read(job.split, job.columns, used)
+    rows = TypedRows.read(job.batch, job.columns, used)
     frames = []
     for rule in job.rules:
         result = apply_rule(schema, rule, rows)
@@ -247,20 +254,33 @@ def _reread_rejected_rows(
             [result.rejected, *explain_engine_rejects(rule, of_this_rule, result.accepted)]
         )
         rejected = rows.frame[reasons[ROW]]
-        values = rejected.select(column for column in rejected.columns if column in used)
         frame = pl.DataFrame(
             {
+                SPLIT: rejected[SPLIT],
                 LINE: rejected[LINE],
                 REASON: reasons[REASON],
-                TEXT: rows_as_json(values, len(rejected)),
+                TEXT: _rows_as_text(job, rejected, used),
             }
         )
         frames.append(frame.with_columns(pl.lit(rule.title).alias(_ENTRY_TITLE)))
     return frames
 
 
+def _rows_as_text(job: BatchJob, rows: pl.DataFrame, used: set[str]) -> pl.Series:
+    """Return each row as JSON, with those of the used columns that its own file has."""
+    texts = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+    positions_by_columns = defaultdict(list)
+    for (number,), group in rows[SPLIT].to_frame().with_row_index().group_by(SPLIT):
+        columns = tuple(column for column in job.batch[number].dtypes if column in used)
+        positions_by_columns[columns].append(group["index"])
+    for columns, position_lists in positions_by_columns.items():
+        positions = pl.concat(position_lists)
+        texts.scatter(positions, rows_as_json(rows[positions].select(columns), len(positions)))
+    return texts
+
+
 def _nothing_matches_error(
-    schema: GraphSchema, rule: RelationshipRule, jobs: list[SplitJob], examples: list[str]
+    schema: GraphSchema, rule: RelationshipRule, jobs: list[BatchJob], examples: list[str]
 ) -> MappingError:
     """Return an error that shows a few keys of each end beside a few of the nodes' keys."""
     sentences = [f"no row of {rule.title} matches a node at both ends."]

@@ -1,24 +1,26 @@
-"""Hold the rows of one split, and convert each column to its type when it is first needed.
+"""Hold the rows of one batch, and convert each column to its type when it is first needed.
 
-A split is one chunk of one of a source's files. The scan has already inferred the type of each
-column, and the value format in which its text is written.
+A batch is one chunk of a source's files, or several small ones. The scan has already inferred the
+type of each column, and the value format in which its text is written.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from cormel_import.engine.keyed.parts import ROW
+from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.type_inference import (
     VALUE_FORMATS,
     normalize_offset,
     normalize_text,
     to_wall_clock,
 )
-from cormel_import.graph.values import contains_null
+from cormel_import.graph.values import contains_null, null_column
 from cormel_import.sources.tables.inference.column_types import ColumnType
-from cormel_import.sources.tables.inference.reshaping import Split, read_split
+from cormel_import.sources.tables.inference.reshaping import read_batch
+from cormel_import.sources.tables.inference.splits import Batch
 from cormel_import.sources.tables.transform.casts import (
     checked_cast,
     decode_utf8,
@@ -39,9 +41,9 @@ _FORMATS_TRIED_UNTRIMMED = ("short", "integer", "whole", "float", "date")
 
 @dataclass(frozen=True)
 class TypedRows:
-    """Holds the rows of a split, with the types of its source's columns."""
+    """Holds the rows of a batch, with the types of its source's columns."""
 
-    # The columns as the file has them, and ROW, which numbers the split's rows.
+    # The columns as the file has them, and ROW, which numbers the batch's rows.
     frame: pl.DataFrame
     columns: dict[str, ColumnType]
     # How many of the file's rows were dropped for an empty `explode` list.
@@ -50,13 +52,13 @@ class TypedRows:
 
     @classmethod
     def read(
-        cls, split: Split, columns: dict[str, ColumnType], wanted: Collection[str] | None
+        cls, batch: Batch, columns: dict[str, ColumnType], wanted: Collection[str] | None
     ) -> "TypedRows":
-        """Read the wanted columns of a split, or all of them if `wanted` is None."""
-        frame, childless = read_split(split, wanted)
+        """Read the wanted columns of a batch, or all of them if `wanted` is None."""
+        _, frame, childless = read_batch(batch, wanted)
         overrides = {
             name: replace(columns[name], value_format=value_format)
-            for name, value_format in split.format_overrides.items()
+            for name, value_format in batch[0].format_overrides.items()
         }
         return cls(frame.with_row_index(ROW), columns | overrides, childless)
 
@@ -72,15 +74,34 @@ class TypedRows:
         """Return the rows for which the mask is true."""
         return TypedRows(self.frame.filter(mask), self.columns, self.empty_explode_rows)
 
+    def text_bytes(self, names: Collection[str]) -> pl.Series:
+        """Return the size of each row's text and bytes in some columns."""
+        sizes = pl.zeros(len(self), pl.Int64, eager=True)
+        for column in self.frame:
+            if column.name in names and column.dtype in (pl.String, pl.Binary):
+                sizes += column.cast(pl.Binary).bin.size().fill_null(0)
+        return sizes
+
+    def slices(self) -> Iterator["TypedRows"]:
+        """Yield the rows in slices with about as much text as a chunk has."""
+        slice_numbers = self.text_bytes(self.columns).cum_sum() // chunks.BYTES_PER_CHUNK
+        start = 0
+        for length in slice_numbers.unique_counts():
+            empty_explode_rows = 0 if start else self.empty_explode_rows
+            yield TypedRows(self.frame.slice(start, length), self.columns, empty_explode_rows)
+            start += length
+
     def raw(self, name: str) -> CheckedValues:
         """Return a column before its value format is applied. An all-null one is a String."""
         dtype = self.columns[name].dtype
-        if name not in self.frame or dtype == pl.Null:
-            nulls = pl.repeat(None, len(self), eager=True)
-            return CheckedValues(nulls.cast(pl.String if dtype == pl.Null else dtype))
-        if self.frame[name].dtype == pl.Binary and dtype == pl.String:
-            return decode_utf8(self.frame[name])
-        return checked_cast(self.frame[name], dtype)
+        values = self.frame.get_column(name, default=None)
+        if values is None or dtype == pl.Null:
+            return CheckedValues(
+                null_column(name, pl.String if dtype == pl.Null else dtype, len(self))
+            )
+        if dtype == pl.String and values.dtype == pl.Binary:
+            return decode_utf8(values)
+        return checked_cast(values, dtype)
 
     def typed(self, name: str) -> CheckedValues:
         """Return a column in its inferred type. Timestamps with offsets are converted to UTC."""

@@ -1,4 +1,4 @@
-"""Apply a source's rules to one of its splits, in a worker.
+"""Apply a source's rules to one batch of its splits, in a worker.
 
 The result is a `KeyedPart`: nodes and relationships that still have their keys, for the engine to
 resolve. Its counts say what became of every row.
@@ -14,6 +14,7 @@ import polars as pl
 
 from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, KeyedRelationships
 from cormel_import.formats.column_names import name_of
+from cormel_import.formats.tabular import chunks
 from cormel_import.graph.schema import (
     MAX_INDEXED_BYTES,
     GraphSchema,
@@ -24,8 +25,9 @@ from cormel_import.graph.schema import (
 from cormel_import.graph.tables import END_KEY, LABELS, START_KEY, key_columns
 from cormel_import.graph.values import as_display_text
 from cormel_import.sources.tables.inference.column_types import ColumnType
-from cormel_import.sources.tables.inference.reshaping import Split
+from cormel_import.sources.tables.inference.splits import Batch
 from cormel_import.sources.tables.mapping.expressions import Expression
+from cormel_import.sources.tables.mapping.model import Source
 from cormel_import.sources.tables.transform.casts import checked_cast
 from cormel_import.sources.tables.transform.graph_schema import MERGE_COUNT
 from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
@@ -44,17 +46,29 @@ _INDEXED_ITEM_BYTES: dict[Any, int] = {pl.Int64: 8, pl.Float32: 8, pl.Float64: 8
 
 
 @dataclass(frozen=True)
-class SplitJob:
-    """Holds a split, with the column types of its source and the rules that read that source."""
+class BatchJob:
+    """Holds a batch, with the column types of its source and the rules that read that source."""
 
-    split: Split
+    batch: Batch
     columns: dict[str, ColumnType]
     rules: list[Rule]
+
+    @property
+    def source(self) -> Source:
+        """Return the source of the batch."""
+        return self.batch[0].source
+
+    @property
+    def rereads_nodes(self) -> bool:
+        """Return True if reading its nodes again takes less time than spilling them."""
+        is_cheap = len(self.batch) == 1 and self.batch[0].chunk.is_cheap_to_reread
+        # A spill would have a copy of a row's text for each item of its list.
+        return is_cheap or bool(self.source.explode)
 
 
 @dataclass(frozen=True)
 class RuleResult:
-    """Holds what one rule made of a split's rows."""
+    """Holds what one rule made of a batch's rows."""
 
     # ROW, ENTRY, the properties and any ends of each row that it uses.
     accepted: pl.DataFrame
@@ -76,23 +90,47 @@ def source_count_key(source: str, outcome: str) -> str:
     return f"source {source} {outcome}"
 
 
-def read_job(schema: GraphSchema, job: SplitJob) -> Iterator[KeyedPart]:
-    """Yield the keyed part for one split."""
+def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
+    """Yield the keyed part for one batch, or several if `explode` makes it too large for one."""
+    job = _drop_absent_properties(job)
+    if job.source.explode:
+        rows = _read_rows(job)
+        if rows.text_bytes(_copied_columns(job.rules)).sum() > 2 * chunks.BYTES_PER_CHUNK:
+            yield from (_make_part(schema, job, part_rows) for part_rows in rows.slices())
+            return
     node_rules: list[Rule] = [rule for rule in job.rules if isinstance(rule, NodeRule)]
-    if not (job.split.chunk.is_cheap_to_reread and node_rules):
-        yield _read_part(schema, job)
-        return
-    # Parquet decodes in less time than its rows take to be spilled and read back. So the engine
-    # gets little but the keys now, and reads the nodes again when it writes them.
-    minimal_rules = [
-        _drop_infallible_properties(schema, rule, job) if isinstance(rule, NodeRule) else rule
-        for rule in job.rules
-    ]
-    part = _read_part(schema, replace(job, rules=minimal_rules))
-    yield replace(part, reread_nodes=partial(_read_nodes, schema, replace(job, rules=node_rules)))
+    rereads_nodes = job.rereads_nodes and bool(node_rules)
+    first_job = job
+    if rereads_nodes:
+        # The engine gets little but the keys now, and reads the nodes again when it writes them.
+        minimal_rules = [
+            _drop_infallible_properties(schema, rule, job) if isinstance(rule, NodeRule) else rule
+            for rule in job.rules
+        ]
+        first_job = replace(job, rules=minimal_rules)
+    part = _make_part(schema, first_job, rows if job.source.explode else _read_rows(first_job))
+    reread = partial(_read_nodes, schema, replace(job, rules=node_rules))
+    yield replace(part, reread_nodes=reread if rereads_nodes else None)
 
 
-def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: SplitJob) -> NodeRule:
+def _drop_absent_properties(job: BatchJob) -> BatchJob:
+    """Return the job without the properties that are just a column which the batch lacks."""
+    present = {column for split in job.batch for column in split.dtypes}
+
+    def keep_present(rule: Rule) -> Rule:
+        properties = {
+            name: output
+            for name, output in rule.properties.items()
+            if not output.is_plain_column
+            or output.columns[0] in present
+            or (isinstance(rule, NodeRule) and name in (*rule.key, *rule.size_limited))
+        }
+        return replace(rule, properties=properties)
+
+    return replace(job, rules=list(map(keep_present, job.rules)))
+
+
+def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: BatchJob) -> NodeRule:
     """Return the rule with only the properties that can decide whether a row is rejected."""
     if not isinstance(rule.name, str):
         return rule
@@ -107,14 +145,35 @@ def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: SplitJ
     return replace(rule, properties=deciding)
 
 
-def _read_nodes(schema: GraphSchema, job: SplitJob) -> dict[str, pl.DataFrame]:
-    return _read_part(schema, job).nodes
+def _read_nodes(schema: GraphSchema, job: BatchJob) -> dict[str, pl.DataFrame]:
+    return _make_part(schema, job, _read_rows(job)).nodes
 
 
-def _read_part(schema: GraphSchema, job: SplitJob) -> KeyedPart:
-    rows = TypedRows.read(job.split, job.columns, used_columns(job.rules))
+def _read_rows(job: BatchJob) -> TypedRows:
+    return TypedRows.read(job.batch, job.columns, used_columns(job.rules))
+
+
+def _copied_columns(rules: list[Rule]) -> set[str]:
+    """Return the columns whose text is copied for each row: all but nodes' plain properties."""
+    copying_rules = [
+        replace(
+            rule,
+            properties={
+                name: output
+                for name, output in rule.properties.items()
+                if output.is_key or not output.is_plain_column
+            },
+        )
+        if isinstance(rule, NodeRule)
+        else rule
+        for rule in rules
+    ]
+    return used_columns(copying_rules)
+
+
+def _make_part(schema: GraphSchema, job: BatchJob, rows: TypedRows) -> KeyedPart:
     part = KeyedPart()
-    part.counts[source_count_key(job.split.source.name, "childless")] = rows.empty_explode_rows
+    part.counts[source_count_key(job.source.name, "childless")] = rows.empty_explode_rows
     tables_by_label = defaultdict(list)
     for rule in job.rules:
         result = apply_rule(schema, rule, rows)
@@ -272,7 +331,7 @@ def _check_schema_types(
         if name not in definitions:
             continue
         for column, dtype in definitions[name].dtypes.items():
-            if column not in rule.properties or dtype == pl.String:
+            if column not in rule.properties or dtype in (pl.String, frame[column].dtype):
                 continue
             errors = checked_cast(frame[column], dtype).errors
             if errors is not None:
@@ -284,6 +343,11 @@ def _cast_to_schema(
     schema: GraphSchema, rule: Rule, name: str, frame: pl.DataFrame
 ) -> pl.DataFrame:
     dtypes = _labels_or_types(schema, rule)[name].dtypes
-    return frame.with_columns(
-        checked_cast(frame[column], dtypes[column]).series for column in rule.properties
+    return pl.DataFrame(
+        [
+            checked_cast(column, dtypes[column.name]).series
+            if column.name in rule.properties
+            else column
+            for column in frame
+        ]
     )
