@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 
 from cormel_import.formats.otlp.schema import FIXED64, LENGTH, VARINT
-from cormel_import.formats.otlp.wire import SIZE_MASK, arrow_view, is_utf8, next_field, prefetch
+from cormel_import.formats.otlp.wire import (
+    SIZE_MASK,
+    arrow_view,
+    is_same_text,
+    is_utf8,
+    next_field,
+    prefetch,
+)
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_word, u64
 
@@ -58,15 +65,7 @@ def _find_name(data: Any, slice_: Any, hash_table: Any, names: Any) -> Any:
         )
     slot = hashed >> u64(64 - _HASH_BITS)
     while hash_table[slot]:
-        candidate = names[u64(hash_table[slot] - 1), NAME_SLICE]
-        is_same = candidate & SIZE_MASK == size
-        i = 0
-        while is_same and i < size:
-            is_same = read_word(data, position + i, size - i) == read_word(
-                data, (candidate >> 32) + i, size - i
-            )
-            i += 8
-        if is_same:
+        if is_same_text(data, slice_, names[u64(hash_table[slot] - 1), NAME_SLICE]):
             break
         slot = (slot + u64(1)) & u64(len(hash_table) - 1)
     return slot

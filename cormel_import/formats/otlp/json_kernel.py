@@ -21,6 +21,9 @@ from cormel_import.formats.otlp.json_fields import (
     WRAPPER,
 )
 from cormel_import.formats.otlp.json_tokens import (
+    FALSE_WORD,
+    NULL_WORD,
+    TRUE_WORD,
     copy_text,
     decode_base64,
     decode_id,
@@ -30,6 +33,7 @@ from cormel_import.formats.otlp.json_tokens import (
     skip_space,
 )
 from cormel_import.formats.otlp.wire import is_utf8
+from cormel_import.formats.otlp.wire_writer import write_varint
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_word, u64, write_word
 
@@ -45,21 +49,6 @@ POSITION, VALUE_COUNT, DOUBLE_COUNT, FIELD_ROW, VALUE_START = range(5)
 # The kernel's faults.
 INVALID, MISTYPED, TOO_DEEP, NOT_UTF8 = range(1, 5)
 
-_TRUE = u64(int.from_bytes(b"true", "little"))
-_FALSE = u64(int.from_bytes(b"false", "little"))
-_NULL = u64(int.from_bytes(b"null", "little"))
-
-
-@inline
-def _write_varint(out: Any, out_position: Any, value: Any) -> Any:
-    """Write a varint, and return the position after it."""
-    while value >= u64(128):
-        out[u64(out_position)] = value & u64(127) | u64(128)
-        out_position += 1
-        value = value >> u64(7)
-    out[u64(out_position)] = value
-    return out_position + 1
-
 
 @inline
 def _write_length(out: Any, position: Any, end: Any) -> Any:
@@ -71,7 +60,7 @@ def _write_length(out: Any, position: Any, end: Any) -> Any:
         for i in range(end - 8, position + 1, -8):
             write_word(out, i + extra_bytes, read_word(out, i, 8))
         write_word(out, position + 1 + extra_bytes, first_word)
-    _write_varint(out, position, u64(size))
+    write_varint(out, position, u64(size))
     return extra_bytes
 
 
@@ -104,7 +93,7 @@ def _convert_number(table: Any, row: Any, out: Any, out_position: Any, end: Any)
     stop, is_number = skip_number(out, out_position + 1)
     if not is_number or stop < end:
         name_row = _find_name(table, row, out, out_position + 1, end) if field_type == _ENUM else 0
-        return _write_varint(out, out_position, u64(table[u64(name_row), TAG])) if name_row else -1
+        return write_varint(out, out_position, u64(table[u64(name_row), TAG])) if name_row else -1
     is_integer, value = parse_integer(out, out_position + 1, end)
     if not is_integer or value >= u64(1 << 63) + u64(is_negative):
         return -1
@@ -113,7 +102,7 @@ def _convert_number(table: Any, row: Any, out: Any, out_position: Any, end: Any)
     if field_type == _TIME or field_type == _FLAGS:
         write_word(out, out_position, value)
         return out_position + (8 if field_type == _TIME else 4)
-    return _write_varint(out, out_position, u64(0) - value if is_negative else value)
+    return write_varint(out, out_position, u64(0) - value if is_negative else value)
 
 
 @inline
@@ -127,15 +116,15 @@ def _transcode_scalar(
     """
     field_type = table[u64(row), TYPE]
     value_start = position
-    out_position = _write_varint(out, field_start, u64(table[u64(row), TAG]))
+    out_position = write_varint(out, field_start, u64(table[u64(row), TAG]))
     is_text = data[u64(position)] == ord('"')
-    is_true = read_word(data, position, 4) == _TRUE
-    is_false = read_word(data, position, 5) == _FALSE
+    is_true = read_word(data, position, 4) == TRUE_WORD
+    is_false = read_word(data, position, 5) == FALSE_WORD
     if is_text:
         position, end, is_ascii = copy_text(data, position + 1, out, out_position + 1)
         if end < 0 or not (is_ascii or is_utf8(out, out_position + 1, end)):
             return INVALID if end < 0 else NOT_UTF8, position, out_position
-    elif read_word(data, position, 4) == _NULL:
+    elif read_word(data, position, 4) == NULL_WORD:
         return 0, position + 4, field_start
     elif is_true or is_false:
         position = position + 4 + is_false
@@ -230,7 +219,7 @@ def transcode_values(
             stack[level, _IS_LIST] = is_list
             stack[level, _LENGTH_AT] = 0
             if field_type == _MESSAGE and not is_list:
-                out_position = _write_varint(out, out_position, u64(table[u64(row), TAG])) + 1
+                out_position = write_varint(out, out_position, u64(table[u64(row), TAG])) + 1
                 stack[level, _LENGTH_AT] = out_position - 1
                 stack[level, _DOUBLES_BEFORE] = double_count
         else:

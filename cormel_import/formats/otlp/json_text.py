@@ -6,7 +6,7 @@ spans or another signal. The work is done by `json_kernel`.
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -27,7 +27,7 @@ from cormel_import.formats.otlp.json_kernel import (
     transcode_values,
 )
 from cormel_import.formats.otlp.schema import MAX_NESTING
-from cormel_import.formats.otlp.wire import join_padded
+from cormel_import.formats.otlp.wire import ByteArray, Int64Array, join_padded
 
 MAX_DEPTH = 16 + 4 * MAX_NESTING
 
@@ -65,7 +65,32 @@ class TranscodedValue:
     protobuf: bytes
 
 
-def transcode(text: bytes, message: str = "Traces") -> list[TranscodedValue]:
+@dataclass(frozen=True)
+class TranscodedText:
+    """Holds the top-level values of some JSON text. Each array has an item for each value."""
+
+    # The text, with the padding that kernels need.
+    data: ByteArray
+    starts: Int64Array
+    ends: Int64Array
+    flags: Int64Array
+    protobuf: ByteArray
+    protobuf_ends: Int64Array
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, row: int) -> TranscodedValue:
+        protobuf_start = self.protobuf_ends[row - 1] if row else 0
+        protobuf = self.protobuf[protobuf_start : self.protobuf_ends[row]].tobytes()
+        text = range(self.starts[row], self.ends[row])
+        return TranscodedValue(text, int(self.flags[row]), protobuf)
+
+    def __iter__(self) -> Iterator[TranscodedValue]:
+        return map(self.__getitem__, range(len(self)))
+
+
+def transcode(text: bytes, message: str = "Traces") -> TranscodedText:
     """Transcode each top-level value in the text as a `message`, or raise JsonError."""
     table = _field_table()
     root = table.roots[message]
@@ -96,14 +121,8 @@ def transcode(text: bytes, message: str = "Traces") -> list[TranscodedValue]:
             out[position : position + 8].view("<f8")[0] = float(text[start:end].strip(b'"'))
         except ValueError:
             raise _error_for(MISTYPED, text, start, "doubleValue") from None
-    transcoded = []
-    out_start = 0
-    for start, end, value_flags, out_end in values[: state[VALUE_COUNT]].tolist():
-        transcoded.append(
-            TranscodedValue(range(start, end), value_flags, out[out_start:out_end].tobytes())
-        )
-        out_start = out_end
-    return transcoded
+    starts, ends, flags, protobuf_ends = values[: state[VALUE_COUNT]].T.copy()
+    return TranscodedText(data, starts, ends, flags, out, protobuf_ends)
 
 
 def encode(objects: Iterable[Any], message: str = "Traces") -> list[bytes]:

@@ -11,6 +11,10 @@ import numpy as np
 from cormel_import.jit.compiler import inline
 from cormel_import.jit.words import read_word, trailing_zeros, u64, write_word
 
+TRUE_WORD = u64(int.from_bytes(b"true", "little"))
+FALSE_WORD = u64(int.from_bytes(b"false", "little"))
+NULL_WORD = u64(int.from_bytes(b"null", "little"))
+
 _ONE_IN_EACH_BYTE = u64(0x0101010101010101)
 _HIGH_BITS = u64(0x8080808080808080)
 _QUOTE = ord('"')
@@ -200,6 +204,20 @@ def decode_base64(out: Any, position: Any, end: Any) -> Any:
 
 
 @inline
+def parse_hex(data: Any, position: Any, end: Any) -> Any:
+    """Return whether up to 32 bytes are all hex digits, and their value as a high and low word."""
+    high = u64(0)
+    low = u64(0)
+    for i in range(position, end):
+        digit = _HEX[data[u64(i)]]
+        if digit < 0:
+            return False, high, low
+        high = high << u64(4) | low >> u64(60)
+        low = low << u64(4) | u64(digit)
+    return True, high, low
+
+
+@inline
 def decode_id(out: Any, position: Any, end: Any, size: Any) -> Any:
     """Decode an id of `size` bytes in place, from hex or base64. Return its end, or -1.
 
@@ -212,14 +230,9 @@ def decode_id(out: Any, position: Any, end: Any, size: Any) -> Any:
         return end if end - position <= size else -1
     if end - position > 2 * size:
         return -1
-    high = u64(0)
-    low = u64(0)
-    for i in range(position, end):
-        digit = _HEX[out[u64(i)]]
-        if digit < 0:
-            return -1
-        high = high << u64(4) | low >> u64(60)
-        low = low << u64(4) | u64(digit)
+    is_hex, high, low = parse_hex(out, position, end)
+    if not is_hex:
+        return -1
     for i in range(size):
         out[u64(position + size - 1 - i)] = (low if i < 8 else high) >> u64(8 * (i & 7)) & u64(0xFF)
     return position + size

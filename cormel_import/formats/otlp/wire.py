@@ -136,7 +136,7 @@ def view_slices(data: ByteArray, slices: Int64Array, dtype: Any) -> pl.Series:
 def gather_slices(data: ByteArray, slices: Int64Array) -> ByteArray:
     """Copy the bytes of these slices into one padded array."""
     out = np.empty(int((slices & SIZE_MASK).sum()) + PADDING, np.uint8)
-    _copy_slices(data, np.ascontiguousarray(slices), out)
+    copy_slices(data, np.ascontiguousarray(slices), out)
     return out
 
 
@@ -244,6 +244,19 @@ def is_utf8(data: Any, position: Any, end: Any) -> Any:
 
 
 @inline
+def is_same_text(data: Any, first: Any, second: Any) -> Any:
+    """Return True if two slices have the same bytes."""
+    size = first & SIZE_MASK
+    is_same = second & SIZE_MASK == size
+    i = 0
+    while is_same and i < size:
+        word = read_word(data, (first >> 32) + i, size - i)
+        is_same = word == read_word(data, (second >> 32) + i, size - i)
+        i += 8
+    return is_same
+
+
+@inline
 def arrow_view(data: Any, slice_: Any) -> Any:
     """Return the two words of a slice's Arrow view.
 
@@ -309,7 +322,8 @@ def _write_views(data: Any, slices: Any, view_words: Any) -> None:
 
 
 @kernel
-def _copy_slices(data: Any, slices: Any, out: Any) -> None:
+def copy_slices(data: Any, slices: Any, out: Any) -> None:
+    """Copy the bytes of these slices end to end into `out`, which needs padding."""
     out_position = 0
     for slice_ in slices:
         position = slice_ >> 32

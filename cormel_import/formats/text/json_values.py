@@ -17,7 +17,6 @@ MAX_JSON_BYTES = 1 << 30
 
 _READ_BYTES = 1 << 24
 _NON_SPACE = re.compile(r"\S")
-_ITEM_GAP = re.compile(r"[\s,]*")
 _OPENING_LINE = re.compile(rb"\n[{\[]")
 # How much white space may follow a value's closing bracket for `find_next_value` to see it.
 _LOOK_BEHIND_BYTES = 16
@@ -33,27 +32,6 @@ class JsonRecord(NamedTuple):
     line: int
     # The item's number in its list, counted from 1, or None if it is not in a list.
     item_number: int | None
-
-
-class JsonListReader:
-    """Decodes the items of a valid JSON list one by one, so that they are never all in memory."""
-
-    def __init__(self, text: str, position: int, decoder: json.JSONDecoder) -> None:
-        """Start at `position`, which is just after the list's opening bracket."""
-        self._text = text
-        self._decoder = decoder
-        self.position = position
-
-    def has_item(self) -> bool:
-        """Move to the next item and return True, or to the closing bracket and return False."""
-        if gap := _ITEM_GAP.match(self._text, self.position):
-            self.position = gap.end()
-        return self._text[self.position] != "]"
-
-    def read_item(self) -> Any:
-        """Decode the item that `has_item` has found."""
-        item, self.position = self._decoder.raw_decode(self._text, self.position)
-        return item
 
 
 def read_json_records(path: Path) -> Iterator[JsonRecord]:

@@ -4,7 +4,7 @@ Zipkin's rows need a second shuffle. They are first spilled as they are, so that
 trace meet, and only then are they merged into spans and spilled like any others.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,22 +13,26 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
+from cormel_import.engine.spill import hash_pairs
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.otlp import framing
-from cormel_import.formats.otlp.json_text import JsonError, encode
-from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import MalformedError
 from cormel_import.sources.events.completeness import ResponsePage
 from cormel_import.sources.spans.assembly.batches import validate_messages
 from cormel_import.sources.spans.model import AttributeColumn
-from cormel_import.sources.spans.readers.file_reader import NoSpansError, SplitReader
-from cormel_import.sources.spans.readers.splits import OtlpMessage, SpanItem, SpanSplit, ZipkinRow
+from cormel_import.sources.spans.readers.file_reader import SplitReader
+from cormel_import.sources.spans.readers.json_forms import FormRecogniser
+from cormel_import.sources.spans.readers.splits import (
+    NoSpansError,
+    OtlpMessage,
+    SpanItem,
+    SpanSplit,
+    ZipkinRows,
+)
 from cormel_import.sources.spans.readers.table_columns import ColumnMapping
-from cormel_import.sources.spans.readers.zipkin import from_zipkin
-
-_SPANS_PER_MESSAGE = 2_000
+from cormel_import.sources.spans.readers.translation import PendingRecords
+from cormel_import.sources.spans.readers.zipkin_joining import join_rows
 
 
 class FileFailure(NamedTuple):
@@ -70,24 +74,28 @@ class ShuffleOutput:
         size = 0
         for item in items:
             batch.append(item)
-            size += len(item.protobuf) if isinstance(item, OtlpMessage) else 2 * len(item.text)
+            size += item.size
             if size >= framing.SPLIT_BYTES:
                 self._spill_batch(batch)
                 batch = []
                 size = 0
         self._spill_batch(batch)
 
+    def record_damage(self, file_number: int, cause: str) -> None:
+        """Record that a file is damaged, unless it has failed already."""
+        self.failures.setdefault(file_number, FileFailure(cause))
+
     def _spill_batch(self, items: list[SpanItem]) -> None:
-        self._spill_zipkin_rows([item for item in items if isinstance(item, ZipkinRow)])
+        self._spill_zipkin_rows([item for item in items if isinstance(item, ZipkinRows)])
         self._spill_messages([item for item in items if isinstance(item, OtlpMessage)])
 
-    def _spill_zipkin_rows(self, rows: list[ZipkinRow]) -> None:
-        if not rows:
+    def _spill_zipkin_rows(self, parts: list[ZipkinRows]) -> None:
+        if not parts:
             return
-        frame = pl.DataFrame([vars(row) for row in rows])
-        hashes = digest_keys(frame.select("trace_id"))[:, 0] >> np.uint64(32)
+        rows = pl.concat(pl.DataFrame(vars(part)) for part in parts)
+        trace_ids = rows["low_trace_ids"].to_numpy().view(np.int64)
         path = Path(f"{self.prefix}-rows-{len(self.zipkin_spills)}")
-        self.zipkin_spills.append(spill_table(frame.drop("trace_id"), path, hashes))
+        self.zipkin_spills.append(spill_table(rows, path, hash_pairs(trace_ids, trace_ids >> 32)))
 
     def _spill_messages(self, messages: list[OtlpMessage]) -> None:
         """Validate and spill messages. If one is malformed, try again without its file."""
@@ -109,6 +117,8 @@ class ShuffleOutput:
 
     def _record_malformed(self, messages: list[OtlpMessage], error: MalformedError) -> None:
         """Find the first malformed message by bisection, and record its file as damaged."""
+        if len(messages) == 1 and messages[0].parts:
+            messages = messages[0].parts()
         if len(messages) > 1:
             middle = len(messages) // 2
             for half in (messages[:middle], messages[middle:]):
@@ -129,9 +139,7 @@ def shuffle_splits(
 ) -> ShuffleOutput:
     """Read the job's splits and spill their spans. Without `skip_damaged`, any damage raises."""
     output = ShuffleOutput(job.prefix)
-    output.spill_all(
-        item for split in job.splits for item in _read_split(split, column_mapping, output)
-    )
+    output.spill_all(_read_splits(job.splits, column_mapping, output))
     if skip_damaged:
         return output
     for split in job.splits:
@@ -146,48 +154,45 @@ def shuffle_splits(
 
 def shuffle_zipkin_rows(failed_files: frozenset[int], job: RangeJob[str]) -> ShuffleOutput:
     """Merge the Zipkin rows of a range of traces into spans, and spill those."""
-    rows = pl.concat(read_range(job)).filter(~pl.col("file_number").is_in(failed_files))
-    spans_by_file = defaultdict(list)
-    for file_number, span in from_zipkin(rows.select("file_number", "text").iter_rows()):
-        spans_by_file[file_number].append(span)
+    rows = pl.concat(read_range(job)).filter(~pl.col("file_numbers").is_in(failed_files))
     output = ShuffleOutput(job.stem)
-    output.spill_all(
-        message
-        for file_number, spans in spans_by_file.items()
-        for message in _encode_zipkin_spans(file_number, spans, output)
-    )
+    file_numbers, low_trace_ids, texts = rows.select("file_numbers", "low_trace_ids", "texts")
+    joined = join_rows(ZipkinRows(file_numbers.to_numpy(), low_trace_ids.to_numpy(), texts))
+    output.spill_all(joined)
     return output
 
 
-def _read_split(
-    split: SpanSplit, column_mapping: ColumnMapping, output: ShuffleOutput
+def _read_splits(
+    splits: list[SpanSplit], column_mapping: ColumnMapping, output: ShuffleOutput
 ) -> Iterator[SpanItem]:
-    """Yield a split's items until its file fails, and record all else about it in `output`."""
-    file_number = split.file_number
-    reader = SplitReader(split, column_mapping)
+    """Yield the items of some splits, and record all else about them in `output`."""
+    recogniser = FormRecogniser(has_mapping=bool(column_mapping))
+    pending = PendingRecords(output.record_damage)
+    for split in splits:
+        reader = SplitReader(split, column_mapping, recogniser, pending)
+        yield from _read_split(reader, pending, output)
+    yield from pending.flush()
+
+
+def _read_split(
+    reader: SplitReader, pending: PendingRecords, output: ShuffleOutput
+) -> Iterator[SpanItem]:
+    """Yield a split's items until its file fails. Some may be those of earlier splits."""
+    notes = reader.notes
+    file_number = notes.split.file_number
     try:
         for item in reader.read():
+            yield item
             if file_number in output.failures:
                 break
-            yield item
     except framing.TruncatedError as error:
         output.truncated[file_number] = error.cause
     except BadFileError as error:
+        # An earlier record may have an error too, and that one is then reported.
+        yield from pending.flush()
         failure = FileFailure(error.cause, is_damage=not isinstance(error, NoSpansError))
         output.failures.setdefault(file_number, failure)
-    output.warnings += [(file_number, warning) for warning in reader.warnings]
-    output.pages += [(file_number, page) for page in reader.pages]
-    output.forms.setdefault(file_number, set()).update(reader.forms)
-    output.other_signals[file_number] += reader.other_signals
-
-
-def _encode_zipkin_spans(
-    file_number: int, spans: list[JsonObject], output: ShuffleOutput
-) -> Iterator[OtlpMessage]:
-    for first in range(0, len(spans), _SPANS_PER_MESSAGE):
-        try:
-            (protobuf,) = encode([{"resourceSpans": spans[first : first + _SPANS_PER_MESSAGE]}])
-        except JsonError as error:
-            output.failures[file_number] = FileFailure(f"has a Zipkin span that {error.cause}")
-            return
-        yield OtlpMessage(file_number, protobuf, lambda: "one of its spans")
+    output.warnings += [(file_number, warning) for warning in notes.warnings]
+    output.pages += [(file_number, page) for page in notes.pages]
+    output.forms.setdefault(file_number, set()).update(notes.forms)
+    output.other_signals[file_number] += notes.other_signals

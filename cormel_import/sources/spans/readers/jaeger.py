@@ -1,37 +1,55 @@
-"""Translate a trace in Jaeger's JSON into OTLP's JSON.
+"""Translate many traces or spans in Jaeger's JSON into OTLP's protobuf, column by column.
 
 Jaeger's *process* is OTLP's resource, its *tags* are attributes, and its *logs* are events. One of
 a span's *references* names its parent, and the others become links.
 """
 
 import base64
-from collections import defaultdict
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from cormel_import.formats.otlp.objects import JsonObject, as_attributes
+import numpy as np
+import polars as pl
+
+from cormel_import.formats.otlp.objects import JsonObject
+from cormel_import.formats.otlp.wire import Int64Array, RepeatedField
+from cormel_import.formats.otlp.wire_writer import FieldColumn, write_messages
+from cormel_import.sources.spans.readers.otlp_columns import (
+    Ids,
+    Nanoseconds,
+    checked_texts,
+    lengthen_ids,
+    read_ids,
+    read_microseconds,
+    read_numbers,
+    time_field,
+    time_fields,
+    write_attributes,
+    write_distinct_resources,
+    write_ids,
+    write_otlp_ids,
+    write_traces,
+)
 from cormel_import.sources.spans.readers.otlp_json import (
     SPAN_ID_DIGITS,
     TRACE_ID_DIGITS,
-    AttributePairs,
-    apply_tags,
-    from_microseconds,
     kind_number,
-    long_trace_ids,
-    parse_hex_id,
-    resource_spans,
-    time_fields,
 )
+from cormel_import.sources.spans.readers.status_tags import attributes_and_status
+from cormel_import.sources.spans.values.columns import (
+    Pairs,
+    Values,
+    first_of_each_owner,
+    map_distinct,
+)
+from cormel_import.sources.spans.values.tree import ABSENT, DOUBLE, NULL, TEXT
 
 # The types of reference that can name a parent, the preferred one first.
 _PARENT_REFERENCE_TYPES = ("CHILD_OF", "FOLLOWS_FROM")
 # In nanoseconds, this is where a 64-bit count of microseconds wraps around.
 _WRAP_AROUND = 1000 << 64
-
-
-class _Reference(NamedTuple):
-    type: str
-    # The `traceId` and `spanId` that it refers to.
-    ids: JsonObject
+_TAG_TYPES = ("string", "float64", "bool", "int64", "binary")
+_STRING, _FLOAT = range(2)
 
 
 def is_jaeger_trace(value: JsonObject) -> bool:
@@ -44,113 +62,185 @@ def is_jaeger_span(value: JsonObject) -> bool:
     return "traceID" in value and "spanID" in value and isinstance(value.get("process"), dict)
 
 
-def from_jaeger(trace: JsonObject) -> list[JsonObject]:
-    """Return the trace's `resourceSpans`. A `processID` has a meaning only within its trace."""
-    processes = trace.get("processes") or {}
-    trace_ids = {span["traceID"] for span in trace["spans"] if "traceID" in span}
-    long_ids = long_trace_ids(parse_hex_id(text, TRACE_ID_DIGITS, "traceID") for text in trace_ids)
-    spans_by_process = defaultdict(list)
-    with_inline_process = []
-    for span in trace["spans"]:
-        if span.get("processID") in processes:
-            spans_by_process[span["processID"]].append(_translate_span(span, long_ids))
-        elif span.get("process"):
-            resource = _resource_attributes(span["process"])
-            with_inline_process.append(resource_spans(resource, [_translate_span(span, long_ids)]))
-        else:
-            raise ValueError(f"it has no process {span.get('processID')} for {span['spanID']}")
-    with_process_id = [
-        resource_spans(_resource_attributes(processes[process_id]), spans)
-        for process_id, spans in spans_by_process.items()
+def from_jaeger_traces(traces: Values) -> Int64Array:
+    """Write a message for each trace. A `processID` has a meaning only within its trace."""
+    span_lists, processes = traces.fields("spans", "processes")
+    trace_rows, spans = span_lists.items()
+    return _translate(spans, trace_rows, processes)
+
+
+def from_jaeger_spans(spans: Values) -> Int64Array:
+    """Write a message for each span that stands alone."""
+    return _translate(spans, np.arange(len(spans)), Values.absent(spans.tree, len(spans)))
+
+
+def _translate(spans: Values, trace_rows: Int64Array, process_maps: Values) -> Int64Array:
+    """Write a message for each trace. `process_maps` has a row for each."""
+    processes = _find_processes(spans, trace_rows, process_maps.members())
+    name, start, duration, logs = spans.fields("operationName", "startTime", "duration", "logs")
+    id_fields = _ids_and_links(spans, trace_rows)
+    kinds, tags = _take_kinds(_all_tags(spans), len(spans))
+    starts = np.maximum(_signed_nanoseconds(start, "startTime"), 0)
+    fields: list[FieldColumn] = [
+        *id_fields,
+        *time_fields(starts, _signed_nanoseconds(duration, "duration"), duration.kinds > NULL),
+        ("events", _write_events(logs)),
+        ("name", checked_texts(name, "Span", "name").payloads),
+        ("kind", kinds),
+        *attributes_and_status(tags, len(spans), any_error_fails=False),
     ]
-    return with_process_id + with_inline_process
+    written = write_messages(spans.tree.buffer, "Span", len(spans), fields)
+    origins = write_distinct_resources(processes, _resource_attributes)
+    return write_traces(spans.tree, written, origins, trace_rows, len(process_maps))
 
 
-def _resource_attributes(process: JsonObject) -> AttributePairs:
-    return [("service.name", process["serviceName"]), *_all_tags(process)]
+def _find_processes(spans: Values, trace_rows: Int64Array, listed: Pairs) -> Values:
+    """Return each span's process: the one that its trace lists under its id, or else its own."""
+    process_ids, processes = spans.fields("processID", "process")
+    if len(listed):
+        wanted = pl.DataFrame({"trace": trace_rows, "id": process_ids.texts()})
+        known = pl.DataFrame({"trace": listed.owners, "id": listed.names.texts()}).with_row_index()
+        matches = wanted.join(known, on=["trace", "id"], how="left", maintain_order="left")
+        is_listed = matches["index"].is_not_null().to_numpy() & (process_ids.kinds == TEXT)
+        places = matches["index"].fill_null(0).to_numpy()[is_listed]
+        processes = processes.with_rows(is_listed, listed.values[places])
+        is_missing = ~is_listed & ~processes.is_truthy()
+    else:
+        is_missing = ~processes.is_truthy()
+    if is_missing.any():
+        (span,) = spans[is_missing][:1].to_list()
+        raise ValueError(f"it has no process {span.get('processID')} for {span['spanID']}")
+    return processes
 
 
-def _translate_span(span: JsonObject, long_ids: dict[str, str]) -> JsonObject:
-    ids = _parse_ids(span, long_ids)
-    references = [
-        _Reference(reference.get("refType", "CHILD_OF"), _parse_ids(reference, long_ids))
-        for reference in span.get("references") or ()
+def _resource_attributes(processes: Values) -> Pairs:
+    services = processes.field("serviceName").required("serviceName")
+    return Pairs.concat(
+        [Pairs.named("service.name", services, services.kinds > ABSENT), _all_tags(processes)]
+    )
+
+
+def _ids_and_links(spans: Values, trace_rows: Int64Array) -> list[FieldColumn]:
+    """Return the fields for the spans' own ids, their parents and their links."""
+    tree = spans.tree
+    reference_lists, stated_parents = spans.fields("references", "parentSpanID")
+    reported_ids, span_ids = _read_ids(spans)
+    trace_ids = lengthen_ids(reported_ids, trace_rows, reported_ids, trace_rows)
+    owners, references = reference_lists.items()
+    target_traces, target_spans = _read_ids(references)
+    target_traces = lengthen_ids(target_traces, trace_rows[owners], reported_ids, trace_rows)
+    type_names = references.field("refType")
+    types = np.where(type_names.kinds == ABSENT, 0, type_names.index_in(*_PARENT_REFERENCE_TYPES))
+
+    is_in_trace = (target_traces == trace_ids[owners]).all(axis=1)
+    preferred, other = (
+        first_of_each_owner(owners, is_in_trace & (types == number), len(spans))
+        for number in range(len(_PARENT_REFERENCE_TYPES))
+    )
+    parents = np.where(preferred >= 0, preferred, other)
+    has_parent = parents >= 0
+    target_slices = write_ids(tree, target_spans, SPAN_ID_DIGITS)
+    parent_ids = np.zeros(len(spans), np.int64)
+    parent_ids[has_parent] = target_slices[parents[has_parent]]
+    is_stated = ~has_parent & stated_parents.is_truthy()
+    if is_stated.any():
+        stated = stated_parents[is_stated]
+        parent_ids[is_stated] = write_otlp_ids(stated, "Span", "parentSpanId", SPAN_ID_DIGITS)
+
+    # A reference that repeats the parent's is no link either.
+    names_parent = has_parent[owners] & is_in_trace & (types == types[parents[owners]])
+    names_parent &= target_spans[:, 1] == target_spans[parents[owners], 1]
+    link_rows = np.flatnonzero(~names_parent)
+    link_fields = [
+        ("traceId", write_ids(tree, target_traces[link_rows], TRACE_ID_DIGITS)),
+        ("spanId", target_slices[link_rows]),
     ]
-    parent = _find_parent(references, ids["traceId"])
-    tags = _all_tags(span)
-    kind = kind_number(dict(tags).get("span.kind", "internal"))
-    if kind is not None:
-        tags = [(name, value) for name, value in tags if name != "span.kind"]
-    start = max(_signed_nanoseconds(span, "startTime") or 0, 0)
-    translated = {
-        **ids,
-        "parentSpanId": parent.ids["spanId"] if parent else span.get("parentSpanID") or None,
-        "name": span.get("operationName"),
-        "kind": kind,
-        **time_fields(start, _signed_nanoseconds(span, "duration")),
-        "events": [_translate_log(log) for log in span.get("logs") or ()],
-        "links": [reference.ids for reference in references if reference != parent],
-    }
-    return apply_tags(translated, tags)
-
-
-def _find_parent(references: list[_Reference], trace_id: str) -> _Reference | None:
-    for reference_type in _PARENT_REFERENCE_TYPES:
-        for reference in references:
-            if reference.type == reference_type and reference.ids["traceId"] == trace_id:
-                return reference
-    return None
-
-
-def _signed_nanoseconds(span: JsonObject, field: str) -> int | None:
-    """Read a time. Jaeger writes a negative one as unsigned, as for a span that never ended."""
-    time = from_microseconds(span.get(field), field)
-    return time - _WRAP_AROUND if time and time >= _WRAP_AROUND // 2 else time
-
-
-def _parse_ids(span_or_reference: JsonObject, long_ids: dict[str, str]) -> JsonObject:
-    trace_id = parse_hex_id(span_or_reference["traceID"], TRACE_ID_DIGITS, "traceID")
-    return {
-        "traceId": long_ids.get(trace_id, trace_id),
-        "spanId": parse_hex_id(span_or_reference["spanID"], SPAN_ID_DIGITS, "spanID"),
-    }
-
-
-def _translate_log(log: JsonObject) -> JsonObject:
-    """Return a span event, whose name is the text of the log's first field called `event`."""
-    fields = _tag_pairs(log.get("fields"))
-    event_name = None
-    for index, (name, value) in enumerate(fields):
-        if name == "event" and isinstance(value, str):
-            event_name = value
-            del fields[index]
-            break
-    return {
-        "timeUnixNano": from_microseconds(log.get("timestamp"), "timestamp"),
-        "name": event_name,
-        "attributes": as_attributes(fields),
-    }
-
-
-def _all_tags(owner: JsonObject) -> AttributePairs:
-    """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
-    tag_fields = (owner.get("tag") or {}).items()
-    from_object = [(name.replace("@", "."), value) for name, value in tag_fields]
-    return _tag_pairs(owner.get("tags")) + from_object
-
-
-def _tag_pairs(tags: list[JsonObject] | None) -> AttributePairs:
+    links = write_messages(tree.buffer, "Link", len(link_rows), link_fields)
     return [
-        (tag["key"], _convert_value(tag.get("value"), str(tag.get("type")).lower()))
-        for tag in tags or ()
+        ("traceId", write_ids(tree, trace_ids, TRACE_ID_DIGITS)),
+        ("spanId", write_ids(tree, span_ids, SPAN_ID_DIGITS)),
+        ("parentSpanId", parent_ids),
+        ("links", RepeatedField(owners[link_rows], links)),
     ]
 
 
-def _convert_value(value: Any, declared_type: str) -> Any:
+def _read_ids(spans_or_references: Values) -> tuple[Ids, Ids]:
+    trace_ids, span_ids = spans_or_references.fields("traceID", "spanID")
+    return (
+        read_ids(trace_ids, TRACE_ID_DIGITS, "traceID"),
+        read_ids(span_ids, SPAN_ID_DIGITS, "spanID"),
+    )
+
+
+def _take_kinds(tags: Pairs, count: int) -> tuple[Int64Array, Pairs]:
+    """Return each span's kind, and the other tags. A `span.kind` that we do not know stays."""
+    rows = np.flatnonzero(tags.names.index_in("span.kind") == 0)
+    owners = tags.owners[rows]
+    kinds = np.full(count, kind_number("internal"))
+    # Of several such tags, the last is assigned last.
+    kinds[owners] = read_numbers(tags.values[rows], kind_number)
+    is_kept = np.ones(len(tags), np.bool_)
+    is_kept[rows] = kinds[owners] < 0
+    return np.maximum(kinds, 0), tags[is_kept]
+
+
+def _signed_nanoseconds(values: Values, field: str) -> Nanoseconds:
+    """Read times. Jaeger writes a negative one as unsigned, as for a span that never ended."""
+    times = read_microseconds(values, field)
+    if times.dtype == object:
+        times[times >= _WRAP_AROUND // 2] -= _WRAP_AROUND
+    return times
+
+
+def _write_events(log_lists: Values) -> RepeatedField:
+    """Write an event for each log. Its name is the text of the first field called `event`."""
+    owners, logs = log_lists.items()
+    if not len(logs):
+        return RepeatedField(owners, owners)
+    timestamps, field_lists = logs.fields("timestamp", "fields")
+    pairs = _tag_pairs(field_lists)
+    may_be_name = (pairs.names.index_in("event") == 0) & (pairs.values.kinds == TEXT)
+    name_rows = first_of_each_owner(pairs.owners, may_be_name, len(logs))
+    name_rows = name_rows[name_rows >= 0]
+    fields: list[FieldColumn] = [
+        time_field("timeUnixNano", read_microseconds(timestamps, "timestamp")),
+        ("name", RepeatedField(pairs.owners[name_rows], pairs.values.payloads[name_rows])),
+        ("attributes", write_attributes(pairs[np.delete(np.arange(len(pairs)), name_rows)])),
+    ]
+    return RepeatedField(owners, write_messages(logs.tree.buffer, "Event", len(logs), fields))
+
+
+def _all_tags(spans_or_processes: Values) -> Pairs:
+    """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
+    tag_lists, tag_objects = spans_or_processes.fields("tags", "tag")
+    if not tag_objects.is_truthy().any():
+        return _tag_pairs(tag_lists)
+    members = tag_objects.members()
+    dotted_names = members.names.mapped(lambda name: name.replace("@", "."))
+    return Pairs.concat([_tag_pairs(tag_lists), replace(members, names=dotted_names)])
+
+
+def _tag_pairs(tag_lists: Values) -> Pairs:
+    owners, tags = tag_lists.items()
+    keys, values, type_names = tags.fields("key", "value", "type")
+    names = checked_texts(keys.required("key"), "KeyValue", "key")
+    types = type_names.index_in(*_TAG_TYPES)
+    has_its_type = (types == _STRING) | np.where(
+        types > _FLOAT, values.kinds != TEXT, values.kinds == DOUBLE
+    )
+    rows = np.flatnonzero(~has_its_type)
+    if len(rows):
+        converted, places = map_distinct(_convert_value, values[rows], type_names[rows])
+        values = values.with_rows(rows, Values.from_python(tags.tree, converted)[places])
+    return Pairs(owners, names, values)
+
+
+def _convert_value(value: Any, type_name: Any) -> Any:
     """Give a tag's value its declared type.
 
     JSON writes a whole double as an integer, and some versions of Jaeger write every value as text.
     """
+    declared_type = str(type_name).lower()
     if declared_type == "float64" and value is not None:
         return float(value)
     if not isinstance(value, str):

@@ -4,11 +4,18 @@ Files are identified by their *file number*, which is their position in the inpu
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cormel_import.errors import BadFileError
 from cormel_import.formats.otlp.framing import split_file
+from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.formats.tabular.chunks import Chunk
+from cormel_import.sources.events.completeness import ResponsePage
 from cormel_import.sources.spans.readers.detection import SpanFile
 from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 from cormel_import.sources.spans.readers.table_files import table_chunks
@@ -36,19 +43,59 @@ class OtlpMessage:
     file_number: int
     protobuf: bytes
     locate: Locator
+    # If the message was joined from smaller ones, this returns those, to locate an error exactly.
+    parts: Callable[[], list["OtlpMessage"]] | None = None
+
+    @property
+    def size(self) -> int:
+        """Return the size in bytes."""
+        return len(self.protobuf)
 
 
 @dataclass(frozen=True)
-class ZipkinRow:
-    """Holds one Zipkin JSON object, which must meet the others of its trace to become a span."""
+class ZipkinRows:
+    """Holds Zipkin's JSON objects, which must meet the others of their traces to become spans."""
 
-    file_number: int
-    # This has only the low 64 bits, which are all that some services report.
-    trace_id: str
-    text: str
+    file_numbers: Int64Array
+    # The low 64 bits of each trace id, which are all that some services report.
+    low_trace_ids: NDArray[np.uint64]
+    texts: pl.Series
+
+    @property
+    def size(self) -> int:
+        """Return the size of the texts in bytes."""
+        return int(self.texts.str.len_bytes().sum())
 
 
-SpanItem = OtlpMessage | ZipkinRow
+SpanItem = OtlpMessage | ZipkinRows
+
+
+class NoSpansError(BadFileError):
+    """The file is well formed, but holds something other than spans."""
+
+
+@dataclass
+class SplitNotes:
+    """Collects what reading a split shows about its file, besides the spans."""
+
+    split: SpanSplit
+    # The names of the forms of spans that the split has, such as `Jaeger`.
+    forms: set[str] = field(default_factory=set)
+    other_signals: int = 0
+    # Phrases about what the file itself says that it lacks.
+    warnings: list[str] = field(default_factory=list)
+    # The file's Elasticsearch responses, which may be pages of a longer search.
+    pages: list[ResponsePage] = field(default_factory=list)
+
+    def file_error(self, cause: str) -> BadFileError:
+        """Return the error for a damaged file."""
+        return BadFileError(self.split.file.path, cause)
+
+    def no_spans_error(self, location: str) -> BadFileError:
+        """Return the error for JSON of another kind. That is damage only where spans were due."""
+        cause = f"has JSON at {location} that is not OTLP, Jaeger's, Zipkin's or a row of spans"
+        is_damaged = self.split.file.must_have_spans or self.forms
+        return (BadFileError if is_damaged else NoSpansError)(self.split.file.path, cause)
 
 
 def split_span_file(

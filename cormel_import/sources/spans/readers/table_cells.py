@@ -3,23 +3,24 @@
 A cell may be a typed value, from Parquet or JSON, or the text that a CSV has for one.
 """
 
-import json
 import re
-from collections.abc import Iterator
 from decimal import Decimal
-from functools import lru_cache
 from typing import Any
 
-from cormel_import.formats.otlp.objects import JsonObject, to_python
+import numpy as np
+import polars as pl
+
+from cormel_import.formats.otlp.objects import to_python
 from cormel_import.formats.otlp.schema import MESSAGES
+from cormel_import.formats.otlp.wire import SIZE_MASK, Int64Array
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
-from cormel_import.sources.spans.readers.otlp_json import AttributePairs
+from cormel_import.sources.spans.readers.otlp_columns import checked_texts
+from cormel_import.sources.spans.values.columns import Mask, Pairs, Values
+from cormel_import.sources.spans.values.loading import InvalidCellError, load_cells, load_series
+from cormel_import.sources.spans.values.tree import BYTES, INTEGER, LIST, NULL, OBJECT, TEXT
 
 # pandas turns a column of integers into floats if one of them is missing.
 _WHOLE_FLOAT = re.compile(r"(?P<integer>-?[0-9]{1,400})[.,]0+")
-# A string in single quotes, whose content is captured, or one in double quotes.
-_QUOTED_STRING = re.compile(r"'((?:[^'\\]|\\.)*+)'|\"(?:[^\"\\]|\\.)*+\"", re.DOTALL)
-_ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "b": "\b", "f": "\f", "0": "\0"}
 _OTLP_VALUE_TYPES = {field.name for field in MESSAGES["Value"].values()}
 
 
@@ -46,71 +47,63 @@ def may_be_rounded(cell: Any) -> bool:
     return match is not None and abs(int(match["integer"])) >= EXACT_AS_FLOAT
 
 
-def attribute_pairs(cell: Any) -> AttributePairs:
-    """Return the names and values in a map. Nested objects give dotted names, as `http.route`."""
-    value = parse_collection(cell) or {}
-    if isinstance(value, dict):
-        return list(_flatten(value, ""))
-    return [(entry["key"], _unwrap_otlp_value(entry["value"])) for entry in value]
+def cells_as_texts(cells: Values) -> Values:
+    """Return what `as_text` gives for each cell."""
+    is_integer = cells.kinds == INTEGER
+    if is_integer.any():
+        digits = pl.Series(cells.payloads[is_integer]).cast(pl.String)
+        cells = cells.with_rows(is_integer, load_series(cells.tree, digits))
+    return cells.as_texts(as_text)
 
 
-def parse_collection(cell: Any) -> Any:
-    """Return the map or list that a cell holds."""
-    if isinstance(cell, bytes):
-        cell = cell.decode()
-    return _parse_collection_text(cell) if isinstance(cell, str) and cell else cell
+def has_value(cells: Values) -> Mask:
+    """Return whether each cell is neither null nor empty text."""
+    is_empty_text = (cells.kinds == TEXT) & (cells.payloads & SIZE_MASK == 0)
+    is_filled: Mask = (cells.kinds > NULL) & ~is_empty_text
+    return is_filled
 
 
-def _flatten(attributes: JsonObject, prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in attributes.items():
-        if isinstance(value, dict) and value:
-            yield from _flatten(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield prefix + name, value
-
-
-def _unwrap_otlp_value(value: Any) -> Any:
-    """Unwrap a value in OTLP's form, such as `{"stringValue": "a"}`."""
-    if not (isinstance(value, dict) and value and value.keys() <= _OTLP_VALUE_TYPES):
-        return value
-    return to_python({name: item for name, item in value.items() if item is not None})
-
-
-def _build_object(pairs: AttributePairs) -> JsonObject:
-    """Build a JSON object without losing a name that is both a value and an object.
-
-    ClickHouse's JSON type writes `db` twice for the attributes `db` and `db.name`.
-    """
-    members = dict(pairs)
-    if len(members) == len(pairs):
-        return members
-    members = {}
-    for name, value in pairs:
-        if name in members and isinstance(members[name], dict):
-            members.update(_flatten(members.pop(name), f"{name}."))
-        if name in members and isinstance(value, dict):
-            members.update(_flatten(value, f"{name}."))
-        else:
-            members[name] = value
-    return members
-
-
-JSON_DECODER = json.JSONDecoder(object_pairs_hook=_build_object)
-
-
-@lru_cache(maxsize=1024)
-def _parse_collection_text(text: str) -> Any:
-    """Parse JSON, or the like with single quotes that ClickHouse and pandas write in a CSV."""
+def parse_collections(cells: Values) -> Values:
+    """Return the map or list that each cell holds, whether as such or as text."""
+    is_text = (cells.kinds == TEXT) | (cells.kinds == BYTES)
+    rows = np.flatnonzero(is_text & (cells.payloads & SIZE_MASK > 0))
+    if not len(rows):
+        return cells
+    texts = cells_as_texts(cells[rows])
     try:
-        has_single_quotes = re.match(r"[\[\]{}, ]*'", text)
-        json_text = _QUOTED_STRING.sub(_as_json_string, text) if has_single_quotes else text
-        return JSON_DECODER.decode(json_text)
-    except (ValueError, RecursionError):
+        return cells.with_rows(rows, load_cells(texts))
+    except InvalidCellError as error:
+        text = texts.texts()[error.row]
         raise ValueError(f"it has {text!r:.50} where a map or a list should be") from None
 
 
-def _as_json_string(quoted: re.Match[str]) -> str:
-    content = quoted[1]
-    if content is None:
-        return quoted[0]
-    return json.dumps(re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), content))
+def list_items(cells: Values) -> tuple[Int64Array, Values]:
+    """Return the row and the value of each item in a column of lists."""
+    return parse_collections(cells).items()
+
+
+def attribute_pairs(cells: Values) -> Pairs:
+    """Return the names and values in maps. Nested objects give dotted names, as `http.route`.
+
+    A map may also be a list of entries, each with a `key` and a `value`.
+    """
+    maps = parse_collections(cells)
+    is_list = maps.kinds == LIST
+    members = maps[~is_list].members().with_objects_expanded()
+    members = members[members.values.kinds > NULL]
+    if not is_list.any():
+        return members
+    owners, entries = maps[is_list].items()
+    keys, values = entries.fields("key", "value")
+    names = checked_texts(keys.required("key"), "KeyValue", "key")
+    is_object = values.required("value").kinds == OBJECT
+    values = values.with_rows(is_object, values[is_object].mapped(_unwrap_otlp_value))
+    listed = Pairs(np.flatnonzero(is_list)[owners], names, values)
+    return Pairs.concat([members.owned_by(np.flatnonzero(~is_list)), listed])
+
+
+def _unwrap_otlp_value(value: dict[str, Any]) -> Any:
+    """Unwrap a value in OTLP's form, such as `{"stringValue": "a"}`."""
+    if not (value and value.keys() <= _OTLP_VALUE_TYPES):
+        return value
+    return to_python({name: item for name, item in value.items() if item is not None})

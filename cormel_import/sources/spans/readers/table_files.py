@@ -45,7 +45,7 @@ def table_chunks(path: Path, column_mapping: ColumnMapping, scratch_prefix: Path
 
 
 def read_chunk(chunk: Chunk) -> pl.DataFrame:
-    """Read all columns of a chunk, ready to be turned into Python values."""
+    """Read all columns of a chunk, with its timestamps as text."""
     from cormel_import.formats.tabular.readers import reporting_read_errors
 
     with reporting_read_errors(chunk.file):

@@ -1,12 +1,18 @@
 """Read whether a span failed from a table's cell: a word, a code, a flag or an HTTP status."""
 
 import re
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import ERROR, OK
-from cormel_import.sources.spans.readers.otlp_json import AttributePairs, status_number
+from cormel_import.formats.otlp.wire import Int64Array
+from cormel_import.sources.spans.readers.otlp_json import status_number
 from cormel_import.sources.spans.readers.table_cells import as_text, strip_zero_fraction
+from cormel_import.sources.spans.values.columns import Mask, Pairs, Values, map_to_array
+from cormel_import.sources.spans.values.tree import OBJECT
 
 _UNSET = 0
 # The words for a status, other than OTLP's own.
@@ -24,16 +30,43 @@ _FLAG_COLUMN = re.compile("(?P<failure>err|fail)|succe|ok$")
 _HTTP_STATUS = re.compile("[1-5][0-9][0-9]")
 
 
-def parse_status(cell: Any, column_name: str, attributes: AttributePairs) -> int:
-    """Return OTLP's status code. An HTTP status is also appended to `attributes`."""
+def read_statuses(
+    cells: Values, messages: Values, column_name: str
+) -> tuple[Int64Array, Values, Pairs]:
+    """Return OTLP's codes, the messages, and each HTTP status as an attribute."""
+    rows = np.flatnonzero(cells.kinds == OBJECT)
+    if len(rows):
+        objects = cells[rows]
+        needs_message = ~messages[rows].is_truthy()
+        messages = messages.with_rows(rows[needs_message], objects[needs_message].field("message"))
+        cells = cells.with_rows(rows, objects.mapped(_code_of_status_object))
+    codes = map_to_array(partial(_parse_status, column_name=column_name), np.int64, cells)
+    is_http = map_to_array(_is_http_status, np.bool_, cells)
+    return codes, messages, Pairs.named(column_name, cells, is_http)
+
+
+def says_failed(cells: Values, column_name: str) -> Mask:
+    """Return whether each cell that is kept as an attribute plainly says that its span failed."""
+
+    def is_failure(cell: Any) -> bool:
+        word = _as_word(cell)
+        return bool(_read_flag(column_name, word)) or status_number(word) == ERROR
+
+    return map_to_array(is_failure, np.bool_, cells)
+
+
+def _is_http_status(cell: Any) -> bool:
+    return bool(_HTTP_STATUS.fullmatch(_as_word(cell)))
+
+
+def _parse_status(cell: Any, column_name: str) -> int:
     word = _as_word(cell)
     if not word:
         return _UNSET
     has_failed = _read_flag(column_name, word)
     if has_failed is not None:
         return ERROR if has_failed else _UNSET
-    if _HTTP_STATUS.fullmatch(word):
-        attributes.append((column_name, cell))
+    if _is_http_status(cell):
         return ERROR if word.startswith("5") else _UNSET
     code = status_number(word)
     if code is not None:
@@ -50,13 +83,7 @@ def parse_status(cell: Any, column_name: str, attributes: AttributePairs) -> int
     return _STATUS_BY_WORD[word]
 
 
-def says_failed(cell: Any, column_name: str) -> bool:
-    """Return True if a cell that is kept as an attribute plainly says that its span failed."""
-    word = _as_word(cell)
-    return bool(_read_flag(column_name, word)) or status_number(word) == ERROR
-
-
-def code_of_status_object(status: JsonObject) -> Any:
+def _code_of_status_object(status: JsonObject) -> Any:
     """Return the code of a status that is an object, as in OTLP."""
     if not status.keys() <= {"code", "status_code", "message"}:
         raise ValueError(f"its status is {status!r:.50}, and not a code with a message")

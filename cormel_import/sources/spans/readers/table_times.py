@@ -5,16 +5,31 @@ A cell that cannot be read raises ValueError, with a phrase that starts `its ...
 
 import re
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from cormel_import.formats.otlp.wire import SIZE_MASK
 from cormel_import.formats.text.dates import AmbiguousDateError, parse_timestamp
+from cormel_import.sources.spans.readers.otlp_columns import (
+    Nanoseconds,
+    to_nanoseconds,
+    whole_numbers,
+)
+from cormel_import.sources.spans.readers.table_cells import as_text
 from cormel_import.sources.spans.readers.table_columns import NANOSECONDS_PER_UNIT, Column
+from cormel_import.sources.spans.values.columns import Mask, Values, map_to_array
+from cormel_import.sources.spans.values.kernels import take_second_fractions
+from cormel_import.sources.spans.values.tree import NULL, TEXT
 
 _NUMBER = re.compile(r"-?[0-9]{1,25}([.,][0-9]{1,25})?([eE][-+]?[0-9]{1,2})?")
 # A spreadsheet saves a long number as it shows it, with at most six digits.
 _SPREADSHEET_ROUNDED = re.compile(r"[0-9]([.,][0-9]{1,5})?E\+[0-9]+")
 # The nanoseconds from 1973 to 2262. Within those years, the size of a number tells its unit.
 _PLAUSIBLE_TIMESTAMPS = range(10**17, 1 << 63)
+
+_TIME_WITHOUT_ZONE = r"^[0-9-]{10} [0-9:.]+$"
 
 # In a number such as `1,500`, the mark may separate thousands or start a fraction.
 _GROUPED_OR_DECIMAL = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[.,])[0-9]{3}")
@@ -36,9 +51,41 @@ def parse_date_time(text: str, column_name: str) -> int:
     return nanoseconds - (offset_seconds or 0) * NANOSECONDS_PER_UNIT["s"]
 
 
-def parse_time_cell(text: str, column: Column, field: str) -> int | None:
-    """Convert a date and time, or a number since 1970, to nanoseconds. An empty cell gives None."""
-    text = text.strip()
+def read_times(cells: Values, column: Column, field: str) -> Nanoseconds:
+    """Convert dates and times, or numbers since 1970, to nanoseconds. An empty cell gives 0."""
+    parse = partial(_parse_time_cell, column=column, field=field)
+    numbers = whole_numbers(cells)
+    unit_size = NANOSECONDS_PER_UNIT[column.unit] if column.unit else None
+    if unit_size is None:
+        # The smallest number tells the unit of all that are plausible in it.
+        positive = numbers[numbers > 0]
+        unit_size = (_infer_unit_size(int(positive.min())) if len(positive) else None) or 1
+        numbers = np.where(numbers >= _PLAUSIBLE_TIMESTAMPS.start // unit_size, numbers, -1)
+    is_text = (cells.kinds == TEXT) & (numbers < 0)
+    if not is_text.any():
+        return to_nanoseconds(cells, numbers, unit_size, parse)
+    # Without their fractions of a second, few of the texts are distinct.
+    buffer = cells.tree.buffer
+    copies = buffer.concatenate(cells.payloads[is_text])
+    text_fractions = np.empty(len(copies), np.int64)
+    take_second_fractions(buffer.data, copies, text_fractions)
+    fractions = np.zeros(len(cells), np.int64)
+    fractions[is_text] = text_fractions
+    whole_seconds = cells.with_rows(is_text, Values.of_kind(cells.tree, TEXT, copies))
+    try:
+        return to_nanoseconds(whole_seconds, numbers, unit_size, parse) + fractions
+    except ValueError:
+        # The error must quote the cell as it was written.
+        return to_nanoseconds(cells, numbers, unit_size, parse)
+
+
+def any_time_lacks_zone(cells: Values) -> bool:
+    """Return True if a cell has a time as ClickHouse writes it by default."""
+    return bool(cells.texts().str.contains(_TIME_WITHOUT_ZONE).any())
+
+
+def _parse_time_cell(cell: Any, column: Column, field: str) -> int | None:
+    text = as_text(cell).strip()
     if not text:
         return None
     if not _NUMBER.fullmatch(text):
@@ -48,19 +95,23 @@ def parse_time_cell(text: str, column: Column, field: str) -> int | None:
     number = int(text) if text.isdecimal() else Decimal(text.replace(",", "."))
     if column.unit or not number:
         return round(number * NANOSECONDS_PER_UNIT[column.unit or "ns"])
-    for unit_size in NANOSECONDS_PER_UNIT.values():
-        timestamp = round(number * unit_size)
-        if timestamp in _PLAUSIBLE_TIMESTAMPS:
-            return timestamp
+    if unit_size := _infer_unit_size(number):
+        return round(number * unit_size)
     raise ValueError(
         f"its {column.name} is {text}, in no plain unit. Pass --column {field}={column.name}:UNIT"
     )
 
 
+def _infer_unit_size(number: int | Decimal) -> int | None:
+    """Return the nanoseconds in the unit that makes this number a plausible time, if any does."""
+    sizes = NANOSECONDS_PER_UNIT.values()
+    return next((size for size in sizes if round(number * size) in _PLAUSIBLE_TIMESTAMPS), None)
+
+
 class DurationParser:
     """Reads one column of durations, and refuses it if it may have thousands separators.
 
-    Call `check` after the last cell.
+    Call `check` after the last cells.
     """
 
     def __init__(self, column: Column) -> None:
@@ -70,9 +121,23 @@ class DurationParser:
         # True once a number such as `1500` or `1.5` has shown that thousands are not separated.
         self._is_ungrouped = False
 
-    def parse(self, cell: Any) -> int | None:
+    def read(self, cells: Values) -> tuple[Nanoseconds, Mask]:
+        """Return the durations in nanoseconds, and whether each cell has one."""
+        numbers = whole_numbers(cells)
+        is_whole = numbers >= 0
+        is_long = (numbers > 999) | (cells.slices_of(TEXT) & SIZE_MASK > 3)
+        self._is_ungrouped |= bool((is_whole & is_long).any())
+        durations = to_nanoseconds(cells, numbers, NANOSECONDS_PER_UNIT[self._unit], self._parse)
+        is_given = cells.kinds > NULL
+        may_be_blank = (cells.kinds == TEXT) & ~is_whole & (durations == 0)
+        is_given[may_be_blank] = map_to_array(
+            lambda text: bool(text.strip()), np.bool_, cells[may_be_blank]
+        )
+        return durations, is_given
+
+    def _parse(self, cell: Any) -> int | None:
         """Return the cell's duration in nanoseconds, or None if it is empty."""
-        text = "" if cell is None else str(cell).strip()
+        text = str(cell).strip()
         if not text:
             return None
         if not _NUMBER.fullmatch(text):

@@ -1,30 +1,44 @@
-"""Translate version 2 of Zipkin's JSON into OTLP's JSON.
+"""Translate many rows in version 2 of Zipkin's JSON into OTLP's protobuf, column by column.
 
-A *row* is one object in Zipkin's list. It is not always a whole span: a span may be reported in
-several *fragments*, and a client and its server may share one span id. So the rows with one id are
-grouped by their *side* (client, server and so on) and local endpoint, and each group is one span.
+A *row* is one object in Zipkin's list. It is not always a whole span: `zipkin_fragments` tells
+which rows belong together. A row's *side* is its kind, such as client or server.
 """
 
-import json
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from cormel_import.formats.otlp.objects import JsonObject
-from cormel_import.formats.otlp.schema import ERROR
+from cormel_import.formats.otlp.wire import Int64Array, RepeatedField
+from cormel_import.formats.otlp.wire_writer import FieldColumn, write_messages
+from cormel_import.jit.words import u64
+from cormel_import.sources.spans.readers.otlp_columns import (
+    Ids,
+    Nanoseconds,
+    Origins,
+    read_ids,
+    read_microseconds,
+    read_numbers,
+    time_field,
+    time_fields,
+    write_distinct_resources,
+    write_ids,
+)
 from cormel_import.sources.spans.readers.otlp_json import (
     SPAN_ID_DIGITS,
     TRACE_ID_DIGITS,
-    AttributePairs,
-    apply_tags,
-    from_microseconds,
     kind_number,
-    long_trace_ids,
-    parse_hex_id,
-    resource_spans,
-    time_fields,
 )
+from cormel_import.sources.spans.readers.status_tags import attributes_and_status
+from cormel_import.sources.spans.values.columns import (
+    Pairs,
+    Values,
+    first_of_each_owner,
+    map_distinct,
+)
+from cormel_import.sources.spans.values.tree import ABSENT, NULL, OBJECT
 
 # OpenTelemetry's attribute for each field of an endpoint.
 _LOCAL_ENDPOINT_ATTRIBUTES = {
@@ -39,20 +53,41 @@ _REMOTE_ENDPOINT_ATTRIBUTES = {
     "ipv6": "net.peer.ipv6",
     "port": "net.peer.port",
 }
-# A row is compared with at most this many spans of its id, so that time stays linear.
-_MAX_COMPARED_SPANS = 50
+_FIELDS = (
+    *("traceId", "id", "parentId", "name", "kind", "shared", "timestamp", "duration"),
+    *("localEndpoint", "remoteEndpoint", "tags", "annotations", "binaryAnnotations"),
+)
 
 
-@dataclass
-class _FragmentGroup:
-    """Holds the rows of one span as JSON text, and all that they say of its side and endpoint."""
+@dataclass(frozen=True)
+class Rows:
+    """Holds valid rows: each of their fields as it was written, and what is read from those."""
 
-    identity: JsonObject = field(default_factory=dict)
-    texts: list[str] = field(default_factory=list)
+    fields: dict[str, Values]
+    trace_ids: Ids
+    span_ids: Ids
+    # A row without a parent has 0.
+    parent_ids: Ids
+    # The kind in upper case, or empty text.
+    sides: Values
+    starts: Nanoseconds
+    durations: Nanoseconds
+    # The row, the time and the name of each annotation.
+    event_rows: Int64Array
+    event_times: Int64Array
+    event_names: Values
 
-    def agrees_with(self, identity: JsonObject) -> bool:
-        """Return True unless the group has another value for one of these fields."""
-        return all(self.identity.get(name, value) == value for name, value in identity.items())
+
+@dataclass(frozen=True)
+class Fragments:
+    """Says which rows make up each span. The spans are numbered from 0."""
+
+    # The rows, with those of one span adjacent and its most specific first, and the span of each.
+    rows: Int64Array
+    spans: Int64Array
+    # For each span, its trace id, and any row of a client that shares its id or else -1.
+    trace_ids: Ids
+    client_rows: Int64Array
 
 
 def is_zipkin_row(value: JsonObject) -> bool:
@@ -60,136 +95,128 @@ def is_zipkin_row(value: JsonObject) -> bool:
     return "traceId" in value and "id" in value and "spanId" not in value
 
 
-def validate_row(row: JsonObject) -> JsonObject:
-    """Return the row with its ids padded to full length. Raise if it could not become a span."""
-    annotations = row.get("annotations") or ()
-    if "binaryAnnotations" in row or any("endpoint" in annotation for annotation in annotations):
+def read_rows(objects: Values) -> Rows:
+    """Read rows, and raise if one could not become a span."""
+    fields = dict(zip(_FIELDS, objects.fields(*_FIELDS), strict=True))
+    event_rows, annotations = fields["annotations"].items()
+    event_times, event_names, event_endpoints = annotations.fields("timestamp", "value", "endpoint")
+    if (fields["binaryAnnotations"].kinds > ABSENT).any() or (event_endpoints.kinds > ABSENT).any():
         raise ValueError("it is of Zipkin's version 1. Ask Zipkin for it under /api/v2")
-    if row.get("kind") and kind_number(row["kind"]) is None:
-        raise ValueError(f"its kind is {row['kind']!r:.50}")
-    row = row | {
-        "traceId": parse_hex_id(row["traceId"], TRACE_ID_DIGITS, "traceId"),
-        "id": parse_hex_id(row["id"], SPAN_ID_DIGITS, "id"),
-    }
-    if row.get("parentId"):
-        row["parentId"] = parse_hex_id(row["parentId"], SPAN_ID_DIGITS, "parentId")
-    # A trial conversion raises any other error now, while the row's location is still known.
-    _merge_fragments([row], None)
-    return row
+    sides, side_places = map_distinct(_read_side, fields["kind"], fields["shared"])
+    trace_ids = read_ids(fields["traceId"], TRACE_ID_DIGITS, "traceId")
+    span_ids = read_ids(fields["id"], SPAN_ID_DIGITS, "id")
+    has_parent = fields["parentId"].is_truthy()
+    parent_ids = np.zeros((len(objects), 2), u64)
+    parent_ids[has_parent] = read_ids(fields["parentId"][has_parent], SPAN_ID_DIGITS, "parentId")
+    durations = read_microseconds(fields["duration"], "duration")
+    starts = read_microseconds(fields["timestamp"], "timestamp")
+    # These calls raise now, while the row's location is still known.
+    time_fields(starts, durations, fields["duration"].kinds > NULL)
+    for name in ("localEndpoint", "remoteEndpoint", "tags"):
+        fields[name].checked_slices(OBJECT)
+    return Rows(
+        fields,
+        trace_ids,
+        span_ids,
+        parent_ids,
+        Values.from_python(objects.tree, sides)[side_places],
+        starts,
+        durations,
+        event_rows,
+        time_field("timeUnixNano", read_microseconds(event_times, "timestamp"))[1],
+        event_names.required("value").as_texts(str),
+    )
 
 
-def from_zipkin(rows: Iterable[tuple[int, str]]) -> Iterator[tuple[int, JsonObject]]:
-    """Take file numbers with rows as JSON text, and yield file numbers with one span each.
-
-    A span is an entry of `resourceSpans`. All rows whose trace ids have the same low 64 bits must
-    be passed together. A repeated row yields its span again, so that repeats can be counted.
-    """
-    files_by_text: dict[str, list[int]] = defaultdict(list)
-    for file_number, text in rows:
-        files_by_text[text].append(file_number)
-    row_by_text = {text: json.loads(text) for text in files_by_text}
-    long_ids = long_trace_ids({row["traceId"] for row in row_by_text.values()})
-    rows_by_id: dict[tuple[str, str], dict[str, JsonObject]] = defaultdict(dict)
-    for text, row in row_by_text.items():
-        row["traceId"] = long_ids.get(row["traceId"], row["traceId"])
-        rows_by_id[row["traceId"], row["id"]][text] = row
-    for same_id in rows_by_id.values():
-        groups = [list(same_id)] if len(same_id) == 1 else _group_fragments(same_id)
-        first_rows = (row_by_text[texts[0]] for texts in groups)
-        client = next((row for row in first_rows if _side(row) == "CLIENT"), None)
-        for texts in groups:
-            span = _merge_fragments([row_by_text[text] for text in texts], client)
-            # The span occurs as often as its most repeated fragment.
-            for file_number in max((files_by_text[text] for text in texts), key=len):
-                yield file_number, span
-
-
-def _group_fragments(row_by_text: dict[str, JsonObject]) -> list[list[str]]:
-    """Group the rows of one id into spans. Rows are one span unless side or endpoint conflict."""
-    identities = {text: _identity(row) for text, row in row_by_text.items()}
-
-    def most_specific_first(text: str) -> tuple[bool, int, str]:
-        return not _side(row_by_text[text]), -len(identities[text]), text
-
-    groups: list[_FragmentGroup] = []
-    group_by_identity: dict[str, _FragmentGroup] = {}
-    for text in sorted(row_by_text, key=most_specific_first):
-        identity = identities[text]
-        key = json.dumps(identity, sort_keys=True)
-        if key not in group_by_identity:
-            candidates = groups[:_MAX_COMPARED_SPANS]
-            group = next((group for group in candidates if group.agrees_with(identity)), None)
-            if group is None:
-                group = _FragmentGroup()
-                groups.append(group)
-            group.identity |= identity
-            group_by_identity[key] = group
-        group_by_identity[key].texts.append(text)
-    return [group.texts for group in groups]
-
-
-def _side(row: JsonObject) -> str:
-    """Return the row's kind in upper case, or empty text. Only a server marks its id `shared`."""
-    return str(row.get("kind") or ("SERVER" if row.get("shared") else "")).upper()
-
-
-def _local_endpoint(row: JsonObject) -> JsonObject:
-    return {name: value for name, value in (row.get("localEndpoint") or {}).items() if value}
-
-
-def _identity(row: JsonObject) -> JsonObject:
-    """Return the fields that tell which of the spans with its id a row belongs to."""
-    side = _side(row)
-    return _local_endpoint(row) | ({"side": side} if side else {})
-
-
-def _merge_fragments(fragments: list[JsonObject], client: JsonObject | None) -> JsonObject:
-    """Merge rows into one span. `client` is the client's row with the same id, if there is one.
+def write_spans(rows: Rows, fragments: Fragments) -> tuple[Int64Array, Origins]:
+    """Merge the fragments of each span, and write it and its resource.
 
     The span's times are those of the longest fragment, or else of the earliest.
     """
-    side = _side(fragments[0])
-    endpoint = {name: value for row in fragments for name, value in _local_endpoint(row).items()}
-    rows = sorted(fragments, key=_longest_then_earliest)
+    tree = rows.sides.tree
+    count = len(fragments.trace_ids)
+    first_places = np.searchsorted(fragments.spans, np.arange(count))
+    most_specific = fragments.rows[first_places]
+    ranked = fragments.rows
+    if len(ranked) > count:
+        ranked = ranked[np.lexsort((rows.starts[ranked], -rows.durations[ranked], fragments.spans))]
+    longest = ranked[first_places]
 
-    def first_value(name: str) -> Any:
-        return next((row[name] for row in rows if row.get(name)), None)
+    def first_row_with(field: str) -> Int64Array:
+        is_given = rows.fields[field].is_truthy()
+        places = first_of_each_owner(fragments.spans, is_given[ranked], count)
+        return np.where(places >= 0, ranked[places], longest)
 
-    tags = [pair for row in rows for pair in (row.get("tags") or {}).items()]
-    for row in rows:
-        tags += _endpoint_attributes(row.get("remoteEndpoint"), _REMOTE_ENDPOINT_ATTRIBUTES)
-    events = {
-        (_nanoseconds(annotation, "timestamp") or 0, str(annotation["value"]))
-        for row in rows
-        for annotation in row.get("annotations") or ()
-    }
+    sides = rows.sides[most_specific]
     # A server that has its client's id and parent is later placed under that client.
-    parent_id = client.get("parentId") if client and side == "SERVER" else first_value("parentId")
-    start = from_microseconds(first_value("timestamp"), "timestamp")
-    span = {
-        "traceId": first_value("traceId"),
-        "spanId": first_value("id"),
-        "parentSpanId": parent_id,
-        "name": str(first_value("name") or ""),
-        "kind": kind_number(side or "internal"),
-        **time_fields(start, _nanoseconds(rows[0], "duration")),
-        "events": [{"timeUnixNano": time, "name": name} for time, name in sorted(events)],
-    }
-    tag_values = dict(tags)
-    if "error" in tag_values:
-        error = str(tag_values["error"])
-        span["status"] = {"code": ERROR, "message": "" if error.lower() == "true" else error}
-    resource = _endpoint_attributes(endpoint, _LOCAL_ENDPOINT_ATTRIBUTES)
-    return resource_spans(resource, [apply_tags(span, tags)])
+    shares_id = (sides.index_in("SERVER") == 0) & (fragments.client_rows >= 0)
+    parent_rows = np.where(shares_id, fragments.client_rows, first_row_with("parentId"))
+    has_parent = rows.fields["parentId"].is_truthy()[parent_rows]
+    parent_ids = write_ids(tree, rows.parent_ids[parent_rows], SPAN_ID_DIGITS)
+    names = rows.fields["name"][first_row_with("name")].as_texts(lambda name: str(name or ""))
+    starts = rows.starts[first_row_with("timestamp")]
+    has_end = rows.fields["duration"].kinds[longest] > NULL
+    remote_endpoints = _filled_members(rows.fields["remoteEndpoint"][ranked])
+    tags = Pairs.concat(
+        [
+            rows.fields["tags"][ranked].members(),
+            _renamed(remote_endpoints, _REMOTE_ENDPOINT_ATTRIBUTES),
+        ]
+    )
+    fields: list[FieldColumn] = [
+        ("traceId", write_ids(tree, fragments.trace_ids, TRACE_ID_DIGITS)),
+        ("spanId", write_ids(tree, rows.span_ids[longest], SPAN_ID_DIGITS)),
+        ("parentSpanId", np.where(has_parent, parent_ids, 0)),
+        ("name", names.payloads),
+        ("kind", read_numbers(sides, lambda side: kind_number(side or "internal"))),
+        *time_fields(starts, rows.durations[longest], has_end),
+        *attributes_and_status(tags.owned_by(fragments.spans), count, any_error_fails=True),
+        ("events", _write_events(rows, fragments)),
+    ]
+    return write_messages(tree.buffer, "Span", count, fields), _write_origins(rows, fragments)
 
 
-def _longest_then_earliest(row: JsonObject) -> tuple[int, int]:
-    return -(_nanoseconds(row, "duration") or 0), _nanoseconds(row, "timestamp") or 0
+def _read_side(kind: Any, is_shared: Any) -> str:
+    """Return a row's side. Only a server marks its id `shared`."""
+    if kind and kind_number(kind) is None:
+        raise ValueError(f"its kind is {kind!r:.50}")
+    return str(kind or ("SERVER" if is_shared else "")).upper()
 
 
-def _nanoseconds(owner: JsonObject, name: str) -> int | None:
-    return from_microseconds(owner.get(name), name)
+def _write_events(rows: Rows, fragments: Fragments) -> RepeatedField:
+    """Write an event for each distinct annotation of a span, in the order of their times."""
+    span_by_row = np.full(len(rows.sides), -1)
+    span_by_row[fragments.rows] = fragments.spans
+    spans = span_by_row[rows.event_rows]
+    events = pl.DataFrame(
+        {"span": spans, "time": rows.event_times, "name": rows.event_names.texts()}
+    )
+    keys = events.columns
+    events = events.with_row_index().filter(pl.col("span") >= 0).unique(keys).sort(keys)
+    order = events["index"].to_numpy()
+    fields = [("timeUnixNano", rows.event_times[order]), ("name", rows.event_names.payloads[order])]
+    written = write_messages(rows.sides.tree.buffer, "Event", len(order), fields)
+    return RepeatedField(spans[order], written)
 
 
-def _endpoint_attributes(endpoint: JsonObject | None, names: dict[str, str]) -> AttributePairs:
-    return [(names.get(name, name), value) for name, value in (endpoint or {}).items() if value]
+def _write_origins(rows: Rows, fragments: Fragments) -> Origins:
+    """Write each span's resource, which has all that its fragments say of their endpoint."""
+    count = len(fragments.trace_ids)
+    endpoints = rows.fields["localEndpoint"][fragments.rows]
+    if len(endpoints) > count:
+        members = _filled_members(endpoints).owned_by(fragments.spans)
+        endpoints = members.last_of_each_name().as_objects(count)
+    return write_distinct_resources(
+        endpoints, lambda values: _renamed(_filled_members(values), _LOCAL_ENDPOINT_ATTRIBUTES)
+    )
+
+
+def _filled_members(endpoints: Values) -> Pairs:
+    members = endpoints.members()
+    return members[members.values.is_truthy()]
+
+
+def _renamed(members: Pairs, attribute_names: dict[str, str]) -> Pairs:
+    return replace(
+        members, names=members.names.mapped(lambda name: attribute_names.get(name, name))
+    )

@@ -1,0 +1,83 @@
+"""Read the rows of span tables in one split, from a chunk of a table or from JSON objects."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from cormel_import.formats.column_names import name_of
+from cormel_import.formats.otlp.wire import Int64Array
+from cormel_import.formats.tabular.chunks import LINE, Chunk
+from cormel_import.sources.spans.readers import translation
+from cormel_import.sources.spans.readers.splits import OtlpMessage, SplitNotes
+from cormel_import.sources.spans.readers.table_columns import ColumnMapping
+from cormel_import.sources.spans.readers.table_files import read_chunk
+from cormel_import.sources.spans.readers.table_layouts import TableLayout, find_layout
+from cormel_import.sources.spans.readers.table_rows import RowConverter
+from cormel_import.sources.spans.readers.translation import (
+    Records,
+    as_message,
+    describe_error,
+    translate,
+)
+from cormel_import.sources.spans.values.loading import load_rows
+from cormel_import.sources.spans.values.tree import ValueTree
+
+# A cell takes at least this much memory while it is translated.
+_BYTES_PER_CELL = 16
+
+
+class TableReader:
+    """Translates rows, with a converter for each layout, since rows of JSON may differ."""
+
+    def __init__(self, notes: SplitNotes, column_mapping: ColumnMapping) -> None:
+        self._notes = notes
+        self._column_mapping = column_mapping
+        self._converter_by_layout: dict[TableLayout, RowConverter] = {}
+
+    def find_converter(self, header: tuple[str, ...]) -> RowConverter:
+        """Return the converter for rows with these columns, or raise if they cannot be used."""
+        is_json = not isinstance(self._notes.split.extent, Chunk)
+        try:
+            layout = find_layout(header, self._column_mapping, is_json)
+        except ValueError as error:
+            raise self._notes.file_error(str(error)) from None
+        if layout not in self._converter_by_layout:
+            self._converter_by_layout[layout] = RowConverter(layout)
+        return self._converter_by_layout[layout]
+
+    def read_rows(self, converter: RowConverter, rows: Records) -> OtlpMessage:
+        """Translate one batch of rows."""
+        tree = rows.values.tree
+        with tree.scratch():
+            message = as_message(tree, translate(converter.convert, rows, "span"), rows)
+        self._notes.forms.add("table")
+        return message
+
+    def read_chunk(self, chunk: Chunk, tree: ValueTree) -> Iterator[OtlpMessage]:
+        """Translate a chunk. Its header is checked even if it has no rows."""
+        frame = read_chunk(chunk)
+        header = [name_of(column) for column in frame.drop(LINE).columns]
+        converter = self.find_converter(tuple(header))
+        size = int(frame.estimated_size()) + _BYTES_PER_CELL * frame.width * len(frame)
+        for batch in frame.iter_slices(len(frame) * translation.BATCH_BYTES // max(size, 1) + 1):
+            locate = partial(_describe_row, chunk.unit, batch[LINE].to_numpy())
+            with tree.scratch():
+                try:
+                    values = load_rows(tree, header, batch.drop(LINE).get_columns())
+                except ValueError as error:
+                    raise self._notes.file_error(describe_error(error, "span", locate(0))) from None
+                rows = Records(self._notes.split.file_number, values, locate)
+                message = self.read_rows(converter, rows)
+            yield message
+
+    def finish(self) -> None:
+        """Note what the rows do not say, and raise if together they could be read in two ways."""
+        for converter in self._converter_by_layout.values():
+            self._notes.warnings += converter.warnings()
+            try:
+                converter.check()
+            except ValueError as error:
+                raise self._notes.file_error(str(error)) from None
+
+
+def _describe_row(unit: str, lines: Int64Array, row: int) -> str:
+    return f"{unit} {lines[row]:,}"
