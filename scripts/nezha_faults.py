@@ -66,7 +66,7 @@ def cases(clone, day):
         healthy = quiet.sort((start - fault.time).abs(), "traceId")["traceId"][:MOST_HEALTHY]
         spans = held.spans.filter(pl.col("traceId").is_in(pl.concat([failed, healthy]).implode()))
         spans = spans.select(*SPAN_HEADER).with_columns(failed=erred)
-        traces = call_table(TraceFrames.from_spans(spans, resources=held.resources))
+        traces = call_table(replace(TraceFrames.from_spans(spans), resources=held.resources))
         is_failed = pl.col("traceId").is_in(failed.implode())
         yield fault, replace(traces, roots=traces.roots.with_columns(is_failed.alias(FAILED)))
 

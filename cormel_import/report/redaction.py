@@ -50,7 +50,8 @@ class Redactor:
         self._originals: dict[str, str] = {}
         self._cached_matches: dict[str, list[SecretMatch]] = {}
 
-        table_columns = [*table.roots, *table.calls, *table.hops]
+        attributes = (frame[column] for column, frame in table.attributes.items())
+        table_columns = [*table.roots, *attributes, *table.calls, *table.hops]
         all_columns = table_columns + [column for frame in source_frames for column in frame]
         # The source frames add only their lists, such as a command's arguments, to the texts.
         texts = [_distinct_texts(column) for column in table_columns if column.dtype != _TEXT_LIST]
@@ -79,9 +80,13 @@ class Redactor:
     def mask_calls(self, table: CallTable) -> CallTable:
         """Return the call table with every secret masked, in values and in attribute names."""
         peers = {self.mask(peer): self.mask(service) for peer, service in table.peers.items()}
+        roots = self._mask_frame(table.roots)
+        # A frame that has only its key left held an attribute that cannot be masked.
+        attributes = [self._mask_frame(frame) for frame in table.attributes.values()]
         return replace(
             table,
-            roots=self._mask_frame(table.roots),
+            roots=roots,
+            attributes={frame.columns[1]: frame for frame in attributes if frame.width > 1},
             calls=self._mask_frame(table.calls),
             hops=self._mask_frame(table.hops),
             peers=peers,

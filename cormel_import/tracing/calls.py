@@ -55,7 +55,7 @@ UNANSWERED = ":silent"
 
 @dataclass(frozen=True)
 class CallTable:
-    """Holds the calls of some traces. Each frame also has the source's attributes as columns."""
+    """Holds the calls of some traces. The source's attributes are columns, or in `attributes`."""
 
     # A row for each root, with TRACE_KEY, TRACE_NAME, SERVICE, SILHOUETTE and FAILED. It has
     # COMPLETE if the source can tell, and WEIGHT in a sample. SILHOUETTE is null if a
@@ -77,11 +77,22 @@ class CallTable:
     noun: TraceNoun = "tree"
     # For each name by which callers know a peer, the service that answers to it.
     peers: Mapping[str, str] = field(default_factory=dict)
+    # Further attributes of calls, of which there may be thousands that few calls have. Each has a
+    # frame of two columns: a key, which is ID or another column of `calls`, and then the values.
+    attributes: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     @property
     def traces(self) -> pl.DataFrame:
         """Return one row for each trace. Of a trace with several roots, that is the first."""
         return self.roots.unique(TRACE_KEY, keep="first", maintain_order=True)
+
+    def with_attributes(self, calls: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
+        """Add to some calls those of these columns that are in `attributes`."""
+        for column in columns:
+            if column in self.attributes and column not in calls:
+                frame = self.attributes[column]
+                calls = calls.join(frame, frame.columns[0], "left", maintain_order="left")
+        return calls
 
     def by_trace(self, keys: pl.Series, values: pl.Series, default: float) -> NDArray[np.float64]:
         """Return an array that is indexed by TRACE_KEY, with each value at its key."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -65,14 +66,14 @@ class _TableVisitor(ConditionVisitor[pl.Expr, _CallFilter]):
         return ~self.some_call(tests)
 
     def call_equals(self, values: ColumnValues) -> list[_CallFilter]:
-        return [lambda calls: calls.filter(_equals(calls, values))]
+        return [partial(self._calls_with, values)]
 
     def has_hop(self, values: ColumnValues) -> list[_CallFilter]:
         hops = self.table.hops.filter(_equals(self.table.hops, values))
         return [lambda calls: calls.join(hops, on=(TRACE_KEY, ID), how="semi")]
 
     def lacks_child(self, values: ColumnValues) -> list[_CallFilter]:
-        return [self._is_no_parent_of(self.table.calls.filter(_equals(self.table.calls, values)))]
+        return [self._is_no_parent_of(self._calls_with(values, self.table.calls))]
 
     def is_deepest_error(self) -> list[_CallFilter]:
         with_error = self.table.calls.filter(HAS_ERROR)
@@ -90,6 +91,10 @@ class _TableVisitor(ConditionVisitor[pl.Expr, _CallFilter]):
 
     def takes_longer(self, timing: Timing) -> _CallFilter:
         return lambda calls: calls.filter(pl.col(timing.measure) > timing.seconds)
+
+    def _calls_with(self, values: ColumnValues, calls: pl.DataFrame) -> pl.DataFrame:
+        calls = self.table.with_attributes(calls, values)
+        return calls.filter(_equals(calls, values))
 
     def _is_no_parent_of(self, children: pl.DataFrame) -> _CallFilter:
         links = self.table.links.join(children, on=(TRACE_KEY, ID), how="semi")

@@ -120,7 +120,8 @@ def _annotation(table: CallTable, row: WaterfallRow, side: int, condition: Condi
         return _describe_attributes(table.hops.filter(is_this_call), condition.with_hop, table)
     attributes = {name: value for name, value in condition.call.items() if name not in CALL_SITE}
     if attributes:
-        return _describe_attributes(table.calls.filter(is_this_call), attributes, table)
+        this_call = table.with_attributes(table.calls.filter(is_this_call), attributes)
+        return _describe_attributes(this_call, attributes, table)
     if condition.is_last:
         caller = shorten_for_display(condition.call[CALLER])
         return f"the last call of {caller}" if side == 0 else f"{caller} goes on"

@@ -51,6 +51,14 @@ MAX_NAMES = 5_000
 MAX_NAME_BYTES = 1_000
 TOO_MANY_NAMES = f"more than the limit of {MAX_NAMES:,} distinct attribute names"
 
+# The columns of attributes that have a row for each value.
+OWNER = ":owner"
+COLUMN = ":column"
+VALUE = ":value"
+
+# Gives the column for a name and a polars type.
+ColumnNamer = Callable[["AttributeName", Any], str]
+
 _ARROW_TYPES = {TEXT: pa.string_view(), BYTES: pa.binary_view(), DOUBLE: pa.float64()}
 _SCALAR_DTYPES: dict[int, Any] = {
     TEXT: pl.String,
@@ -87,7 +95,21 @@ class Attributes:
             (self.names[code >> KIND_BITS], _SCALAR_DTYPES[code & KIND_MASK])
             for code in self._scalar_codes()
         }
-        return scalars | {(name, values.dtype) for name, _, values in self._nested_values()}
+        return scalars | {
+            (self.names[number], values.dtype)
+            for rows, values in self._nested_values()
+            for number in np.unique(self.codes[rows] >> KIND_BITS)
+        }
+
+    def only(self, is_wanted: Callable[[AttributeName], bool]) -> "Attributes":
+        """Return the attributes whose names are wanted."""
+        is_kept = np.array(list(map(is_wanted, self.names)), np.bool_)[self.codes >> KIND_BITS]
+        return replace(
+            self,
+            owners=self.owners[is_kept],
+            codes=self.codes[is_kept],
+            values=self.values[is_kept],
+        )
 
     def owners_of_true(self, text: str) -> Int64Array:
         """Return the owners for which the attribute named `text` is true, or the string `true`."""
@@ -99,13 +121,24 @@ class Attributes:
         is_true = (texts.str.to_lowercase() == "true").to_numpy()
         return np.compress(is_true | (kinds == BOOLEAN) & (values != 0), self.owners[rows])
 
-    def columns(
-        self, count: int, column_name: Callable[[AttributeName, Any], str]
-    ) -> list[pl.Series]:
-        """Return a column with `count` rows, one per owner, for each name and type.
+    def long_tables(self, column_name: ColumnNamer) -> list[pl.DataFrame]:
+        """Return OWNER, COLUMN and VALUE of each attribute, in tables with one type of value."""
+        kinds = self.codes & KIND_MASK
+        groups = list(self._nested_values())
+        for kind in _SCALAR_DTYPES:
+            rows = np.flatnonzero(kinds == kind)
+            if len(rows):
+                groups.append((rows, _scalar_series(self.data, kind, self.values[rows])))
+        tables = []
+        for rows, values in groups:
+            numbers, places = np.unique(self.codes[rows] >> KIND_BITS, return_inverse=True)
+            names = pl.Series([column_name(self.names[number], values.dtype) for number in numbers])
+            table = {OWNER: self.owners[rows], COLUMN: names[places], VALUE: values}
+            tables.append(pl.DataFrame(table))
+        return tables
 
-        `column_name` gives the column for a name and a polars type. The result is sorted by it.
-        """
+    def columns(self, count: int, column_name: ColumnNamer) -> list[pl.Series]:
+        """Return a column with a row for each of `count` owners, for each name and type, sorted."""
         codes = self._scalar_codes()
         column_by_code = np.full(len(self.names) << KIND_BITS, -1)
         column_by_code[codes] = range(len(codes))
@@ -125,12 +158,13 @@ class Attributes:
             name = column_name(self.names[code >> KIND_BITS], _SCALAR_DTYPES[kind])
             buffers = [bitmap, cells[start : start + size], self.data]
             columns[name] = _build_series(kind, count, buffers)
-        for attribute, owners, values in self._nested_values():
-            indexes = pl.repeat(None, count, dtype=pl.UInt32, eager=True)
-            column = values.gather(indexes.scatter(owners, np.arange(len(owners))))
-            name = column_name(attribute, values.dtype)
-            # JSON text shares its column with the attribute's plain strings.
-            columns[name] = column.fill_null(columns[name]) if name in columns else column
+        for rows, values in self._nested_values():
+            for attribute, places in self._group_by_name(rows):
+                column = spread(values[places], self.owners[rows[places]], count)
+                name = column_name(attribute, values.dtype)
+                # JSON text shares its column with the attribute's plain strings, and empty lists
+                # share theirs with its lists of text.
+                columns[name] = column.fill_null(columns[name]) if name in columns else column
         return [columns[name].alias(name) for name in sorted(columns)]
 
     def _scalar_codes(self) -> list[int]:
@@ -138,13 +172,15 @@ class Attributes:
         codes = np.flatnonzero(np.bincount(self.codes)).tolist()
         return [code for code in codes if code & KIND_MASK in _SCALAR_DTYPES]
 
-    def _nested_values(self) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
-        """Yield the name, owners and values of lists and maps, for each name and type.
+    def _nested_values(self) -> Iterator[tuple[Int64Array, pl.Series]]:
+        """Yield the rows and the values of lists and maps, in groups that each have one type.
 
         Lists whose items are scalars of one kind are converted in bulk, and the rest one by one.
         """
         # LIST and MAP differ only in their lowest bit, so one comparison finds both.
         nested_rows = np.flatnonzero(self.codes & (KIND_MASK - 1) == LIST)
+        if not len(nested_rows):
+            return
         list_rows = nested_rows[self.codes[nested_rows] & KIND_MASK == LIST]
         items = read_messages(self.data, self.values[list_rows], "List").items["values"]
         item_kinds = np.empty_like(items.slices)
@@ -157,20 +193,16 @@ class Attributes:
         for kind in sorted({*np.unique(item_kinds).tolist()} & {TEXT, LONG, DOUBLE, BOOLEAN}):
             matching = np.bincount(items.owners[item_kinds == kind], minlength=len(list_rows))
             is_uniform = (matching == lengths) & (lengths > 0)
-            values = item_values[is_uniform[items.owners]]
-            if kind == TEXT:
-                flat = view_slices(self.data, values, pa.string_view())
-            else:
-                flat = _build_series(kind, len(values), [None, values])
+            if not is_uniform.any():
+                continue
+            flat = _scalar_series(self.data, kind, item_values[is_uniform[items.owners]])
             offsets = np.append(0, lengths[is_uniform].cumsum())
             lists = pl.Series(pa.LargeListArray.from_arrays(offsets, flat.to_arrow()))
             converted_rows.append(list_rows[is_uniform])
-            yield from self._group_by_name(list_rows[is_uniform], lists)
+            yield list_rows[is_uniform], lists
         yield from self._irregular_values(np.setdiff1d(nested_rows, np.concatenate(converted_rows)))
 
-    def _irregular_values(
-        self, rows: Int64Array
-    ) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
+    def _irregular_values(self, rows: Int64Array) -> Iterator[tuple[Int64Array, pl.Series]]:
         """Convert maps, and lists that are empty, nested or mixed, once per distinct value."""
         raw = view_slices(self.data, self.values[rows], pa.binary_view())
         convert = cache(_convert_irregular)
@@ -179,16 +211,25 @@ class Attributes:
             dtype, value = convert(encoded, self.codes[row] & KIND_MASK == LIST)
             values_by_type[dtype][row] = value
         for dtype, values in values_by_type.items():
-            yield from self._group_by_name(
-                np.array([*values]), pl.Series([*values.values()], dtype=dtype)
-            )
+            yield np.array([*values]), pl.Series([*values.values()], dtype=dtype)
 
-    def _group_by_name(
-        self, rows: Int64Array, values: pl.Series
-    ) -> Iterator[tuple[AttributeName, Int64Array, pl.Series]]:
-        names = self.codes[rows] >> KIND_BITS
-        for name in np.unique(names):
-            yield self.names[name], self.owners[rows[names == name]], values.filter(names == name)
+    def _group_by_name(self, rows: Int64Array) -> Iterator[tuple[AttributeName, Int64Array]]:
+        """Yield each name that these rows have, and the places among them that have it."""
+        numbers = self.codes[rows] >> KIND_BITS
+        order = np.argsort(numbers, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            yield self.names[numbers[places[0]]], places
+
+
+def spread(values: pl.Series, rows: Any, count: int) -> pl.Series:
+    """Return a column with the values at these rows, and null in the others of `count` rows.
+
+    polars would reserve the average size of a list for every row, even for the null ones.
+    """
+    places = np.full(count, -1)
+    places[rows] = np.arange(len(values))
+    array = values.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    return pl.Series(values.name, array.take(pa.array(places, mask=places < 0)))
 
 
 def read_attributes(data: ByteArray, items: RepeatedField) -> Attributes:
@@ -209,6 +250,13 @@ def read_attributes(data: ByteArray, items: RepeatedField) -> Attributes:
     attributes = Attributes(data, names, items.owners, codes, values)
     is_repeated = name_rows[:count, REPEAT_COUNT] > 0
     return _separate_repeats(attributes, is_repeated) if is_repeated.any() else attributes
+
+
+def _scalar_series(data: ByteArray, kind: int, values: Int64Array) -> pl.Series:
+    """Build a column from the numbers or slices of scalars of one kind."""
+    if kind <= BYTES:
+        return view_slices(data, values, _ARROW_TYPES[kind])
+    return _build_series(kind, len(values), [None, values])
 
 
 def _build_series(kind: int, count: int, buffers: list[Any]) -> pl.Series:

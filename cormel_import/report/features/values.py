@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,13 @@ import polars as pl
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.secrets.names import may_be_shown
 from cormel_import.graph.tables import ID
-from cormel_import.report.features.model import Feature, Scope, ServiceCalls, group_traces
+from cormel_import.report.features.model import (
+    MIN_TRACES,
+    Feature,
+    Scope,
+    ServiceCalls,
+    group_traces,
+)
 from cormel_import.tracing.calls import (
     DEPTH,
     HAS_ERROR,
@@ -48,7 +55,7 @@ def root_value_features(source: ServiceCalls) -> Iterator[Feature]:
     if source.only_complete:
         complete_keys = table.traces[TRACE_KEY].sort().to_numpy()
         scope = Scope("are complete", complete_keys, Condition(complete=True))
-    for column in _comparable_columns(table, table.roots, *table.column_titles):
+    for column in _comparable_columns(table, table.roots.schema, *table.column_titles):
         kind = "silhouette" if column == SILHOUETTE else "origin"
         title = table.column_titles.get(column, column)
         roots = _keep_common_values(table.roots, column)
@@ -68,9 +75,9 @@ def call_value_features(source: ServiceCalls) -> Iterator[Feature]:
     traces_with_error = table.calls.filter(HAS_ERROR)[TRACE_KEY].unique().to_numpy()
     seen_selections: set[tuple[str, bytes]] = set()
     for rows in (source.calls, hops):
-        for column in sorted(_comparable_columns(table, rows), key=_preference):
+        for column, filled_rows in _rows_by_attribute(table, rows, is_calls=rows is not hops):
             kind = "host" if column == table.host_column else "value"
-            candidates = _candidate_rows(rows, column, answering_services)
+            candidates = _candidate_rows(filled_rows, column, answering_services)
             for (service, value), trace_keys, depth in group_traces(candidates, SERVICE, column):
                 selection = (service, trace_keys.tobytes())
                 if selection in seen_selections:
@@ -101,6 +108,26 @@ def uncompared_attributes(frames: Iterable[pl.DataFrame]) -> list[str]:
     return sorted(names)
 
 
+def _rows_by_attribute(
+    table: CallTable, rows: pl.DataFrame, is_calls: bool
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Yield each comparable attribute of calls or hops, with at least the rows that have it."""
+    attributes = table.attributes if is_calls else {}
+    dtypes = {column: frame.schema[column] for column, frame in attributes.items()}
+    # Most of these attributes are rare, so their calls are looked up, and not scanned for.
+    by_id = rows.sort(ID) if attributes else rows
+    for column in sorted(_comparable_columns(table, dtypes | rows.schema), key=_preference):
+        if column not in attributes:
+            yield column, rows
+        elif ID not in attributes[column]:
+            yield column, table.with_attributes(rows, [column])
+        elif len(attributes[column]) >= MIN_TRACES and len(by_id):
+            ids, values = attributes[column]
+            places = by_id[ID].search_sorted(ids).clip(upper_bound=len(by_id) - 1)
+            nearest = by_id[places].with_columns(values)
+            yield column, nearest.filter(nearest[ID] == ids)
+
+
 def _candidate_rows(rows: pl.DataFrame, column: str, answering_services: pl.Series) -> pl.DataFrame:
     """Return the calls or hops whose value in this column is worth testing."""
     rows = rows.select(TRACE_KEY, SERVICE, DEPTH, HAS_ERROR, UNANSWERED, column)
@@ -114,11 +141,11 @@ def _candidate_rows(rows: pl.DataFrame, column: str, answering_services: pl.Seri
     return rows
 
 
-def _comparable_columns(table: CallTable, rows: pl.DataFrame, *built_in: str) -> list[str]:
+def _comparable_columns(table: CallTable, dtypes: Mapping[str, Any], *built_in: str) -> list[str]:
     """Return the attributes whose values traces can share, and the `built_in` columns."""
     identifiers = table.trace_id_columns + table.call_id_columns
     columns = []
-    for column, dtype in rows.schema.items():
+    for column, dtype in dtypes.items():
         if dtype not in (pl.String, pl.Int64, pl.Boolean) or column in identifiers:
             continue
         if column.startswith(":") and column not in built_in:

@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from cormel_import.formats.otlp.attributes import OWNER
 from cormel_import.graph.tables import ID, GraphPart
 from cormel_import.sources.spans.calls import call_table, peer_fields
 from cormel_import.sources.spans.database.cypher import finding_query
@@ -63,7 +64,8 @@ class SpanBatch:
     def attribute_tables(self) -> list[pl.DataFrame]:
         """Return the tables that hold the attributes of the spans and of their resources."""
         frames = self.frames
-        return [frames.spans] if frames.resources is None else [frames.spans, frames.resources]
+        attributes = (*frames.attributes.values(), *frames.resources.values())
+        return [frames.spans, *(frame.drop(OWNER) for frame in attributes)]
 
     def report_input(self, rule: FailureRule, recording: Recording) -> ReportInput:
         """Return the calls and attributes for a report."""

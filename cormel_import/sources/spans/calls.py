@@ -82,6 +82,15 @@ _CODE_ATTRIBUTES = {
 }
 _ERROR_TYPE_ATTRIBUTES = ("error.type", "exception.type", "error.kind")
 _ERROR_MESSAGE_ATTRIBUTES = ("error.message", "exception.message", "error.msg")
+# The columns of the call table are derived from these.
+_READ_ATTRIBUTES = {
+    *PEER_ATTRIBUTES,
+    *_CODE_ATTRIBUTES,
+    *_ERROR_TYPE_ATTRIBUTES,
+    *_ERROR_MESSAGE_ATTRIBUTES,
+}
+# The column of the calls that leads to the attributes of their resources.
+_RESOURCE = ":resource key"
 # Other columns of the call table already say what these attributes do.
 _REDUNDANT_ATTRIBUTES = {*PEER_ATTRIBUTES, _STATUS_MESSAGE, "service.name"} - {RPC_METHOD}
 # Only attributes of these types are compared between calls.
@@ -90,7 +99,7 @@ _COMPARABLE_TYPES = (pl.String, pl.Int64, pl.Boolean)
 
 def peer_fields(frames: TraceFrames) -> list[str]:
     """Return those of the PEER_ATTRIBUTES that these spans have."""
-    return [name for name in PEER_ATTRIBUTES if typed_column(name, "string") in frames.spans]
+    return [name for name in PEER_ATTRIBUTES if typed_column(name, "string") in frames.attributes]
 
 
 def rpc_service(method: pl.Expr) -> pl.Expr:
@@ -105,8 +114,6 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
     inferred from the calls in these traces that were answered.
     """
     spans = _add_peers_and_children(frames)
-    if frames.resources is not None:
-        spans = spans.join(frames.resources, RESOURCE_DIGEST, "left", maintain_order="left")
     if peers is None:
         peers = _infer_peer_services(spans)
     parents = spans[PARENT_ROW].to_numpy()
@@ -128,7 +135,8 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
     calls = spans.select(
         ID,
         "spanId",
-        *_attribute_columns(spans, is_in_span_service),
+        # A call to a peer does not get its client's resource.
+        pl.when(is_in_span_service).then(RESOURCE_DIGEST).cast(pl.Binary).alias(_RESOURCE),
         (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY),
         frames.edges()["HAS_SPAN"][START].alias(PARENT),
         pl.Series(DEPTH, compute_depths(parents)),
@@ -156,6 +164,7 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         call_id_columns=("spanId",),
         noun="trace",
         peers=peers,
+        attributes=_comparable_attributes(frames, calls),
     )
 
 
@@ -169,7 +178,10 @@ def _add_peers_and_children(frames: TraceFrames) -> pl.DataFrame:
     children = frames.spans.group_by(row=PARENT_ROW).agg(
         children=pl.len(), callee=pl.col("service").first()
     )
-    spans = frames.spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
+    spans = frames.spans_with(
+        column for column in frames.attributes if name_of(column) in _READ_ATTRIBUTES
+    )
+    spans = spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
     spans = spans.join(children, on="row", how="left", maintain_order="left")
     return spans.with_columns(pl.col("children").fill_null(0))
 
@@ -186,18 +198,23 @@ def _infer_peer_services(spans: pl.DataFrame) -> dict[str, str]:
     return dict(counts.sort("peer", "len", "callee").drop("len").rows())
 
 
-def _attribute_columns(spans: pl.DataFrame, is_in_span_service: pl.Expr) -> list[pl.Expr]:
-    """Select the attributes to compare. A call to a peer does not get its client's resource."""
-    columns = []
-    for column, dtype in spans.schema.items():
-        is_comparable_attribute = column.startswith("%") and dtype in _COMPARABLE_TYPES
-        if not is_comparable_attribute or name_of(column) in _REDUNDANT_ATTRIBUTES:
+def _comparable_attributes(frames: TraceFrames, calls: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Return the attributes to compare, in the form of `CallTable.attributes`."""
+    used_resources = calls[_RESOURCE].unique().implode()
+    attributes = {}
+    for column, frame in (frames.attributes | frames.resources).items():
+        if (
+            frame.schema[column] not in _COMPARABLE_TYPES
+            or name_of(column) in _REDUNDANT_ATTRIBUTES
+        ):
             continue
+        owners, values = frame
         if is_resource_column(column):
-            columns.append(pl.when(is_in_span_service).then(column).alias(column))
+            keyed = pl.DataFrame([owners.cast(pl.Binary).alias(_RESOURCE), values])
+            attributes[column] = keyed.filter(pl.col(_RESOURCE).is_in(used_resources))
         else:
-            columns.append(pl.col(column))
-    return columns
+            attributes[column] = pl.DataFrame([frames.spans[ID][owners], values])
+    return attributes
 
 
 def _error_text(spans: pl.DataFrame) -> pl.Expr:

@@ -7,6 +7,7 @@ nothing: it only notes which traces are wanted in each range of those partitions
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -20,9 +21,13 @@ from cormel_import.sources.spans.assembly.resources import read_resource_columns
 from cormel_import.sources.spans.assembly.span_frames import (
     SPAN_ROW,
     assemble,
+    read_built_in_properties,
+    read_events,
     read_headers,
-    read_properties,
+    read_links,
+    read_sparse_attributes,
 )
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import SPAN_HEADER, START_NS
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
 from cormel_import.sources.spans.otlp_writer import write_traces
@@ -44,6 +49,13 @@ _PORTION = ":portion"
 class _Size(NamedTuple):
     traces: int
     spans: int
+
+
+class _PortionFrames(NamedTuple):
+    spans: pl.DataFrame
+    events: pl.DataFrame
+    # The owners of these are rows of `spans`.
+    attributes: SparseColumns
 
 
 @dataclass
@@ -111,10 +123,15 @@ class SpanFileStore:
         """Assemble each portion in a worker, and join the results."""
         spills = self.partitions.spills
         parts = self.workers.map("assemble", partial(_read_frames, spills, detail), self.portions)
-        spans = pl.concat([spans for spans, _ in parts], how="diagonal")
-        events = pl.concat([events for _, events in parts], how="diagonal")
-        resources = read_resource_columns(spills, lambda _: detail.attributes)
-        return SpanBatch(TraceFrames.from_spans(spans, events, resources))
+        spans = pl.concat([part.spans for part in parts], how="diagonal")
+        events = pl.concat([part.events for part in parts], how="diagonal")
+        first_rows = accumulate((len(part.spans) for part in parts), initial=0)
+        attributes = SparseColumns.concat(
+            part.attributes.owned_by(pl.int_range(first, first + len(part.spans), eager=True))
+            for part, first in zip(parts, first_rows, strict=False)
+        )
+        resources = read_resource_columns(spills, lambda _: True) if detail.attributes else None
+        return SpanBatch(TraceFrames.from_spans(spans, events, resources, attributes))
 
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:
         """Read these traces with all attributes.
@@ -155,18 +172,21 @@ def _size_of(summaries: pl.DataFrame) -> _Size:
     return _Size(len(summaries), int(summaries[CALL_COUNT].cast(pl.Int64).sum()))
 
 
-def _read_frames(
-    spills: SpanSpills, detail: Detail, portion: Portion
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _read_frames(spills: SpanSpills, detail: Detail, portion: Portion) -> _PortionFrames:
     """Return a portion's spans and its span events, with as much detail as is wanted."""
     assembled = assemble(read_portion(spills, portion))
-    properties = read_properties(assembled)
+    messages = assembled.messages()
     spans = assembled.spans.select(*SPAN_HEADER)
+    attributes = SparseColumns()
     if detail.attributes:
-        spans = spans.hstack([c for c in properties.spans if c.name not in assembled.spans])
-    events = properties.events if detail.messages else properties.events.clear()
-    event_span_keys = assembled.spans.select(SPAN_KEY)[events[SPAN_ROW]]
-    return detach_text(spans), detach_text(event_span_keys.hstack(events.drop(SPAN_ROW)))
+        built_in = read_built_in_properties(assembled, messages, read_links(messages))
+        spans = spans.hstack([column for column in built_in if column.name not in assembled.spans])
+        attributes = SparseColumns(list(map(detach_text, read_sparse_attributes(messages).tables)))
+    events = (
+        read_events(messages) if detail.messages else read_events(messages, lambda _: False).clear()
+    )
+    events = assembled.spans.select(SPAN_KEY)[events[SPAN_ROW]].hstack(events.drop(SPAN_ROW))
+    return _PortionFrames(detach_text(spans), detach_text(events), attributes)
 
 
 def _activity_in_range(spills: SpanSpills, buckets: range) -> pl.DataFrame:

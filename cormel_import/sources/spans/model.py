@@ -4,7 +4,7 @@ An attribute's *owner* is what it describes: a label, or LINKS_TO for the attrib
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -71,6 +71,10 @@ _INDEXED_PROPERTIES = {
 }
 
 
+# Takes the name of a property, and returns True if the caller needs it.
+NameFilter = Callable[[str], bool]
+
+
 class AttributeColumn(NamedTuple):
     """Represents one column of attributes.
 
@@ -83,7 +87,12 @@ class AttributeColumn(NamedTuple):
 
 
 def attribute_column_name(owner: str, name: AttributeName, dtype: Any) -> str:
-    """Return the column for an attribute, such that no two attributes ever get the same name.
+    """Return the column for an attribute's values of one type."""
+    return typed_column(property_name(owner, name), neo4j_type(dtype))
+
+
+def property_name(owner: str, name: AttributeName) -> str:
+    """Return the property for an attribute, such that no two attributes ever get the same name.
 
     A name that is empty or that a built-in property has gets `attr.` in front. The second value of
     one name gets `~2` behind. A name that already looks like either is escaped in the same way.
@@ -94,7 +103,7 @@ def attribute_column_name(owner: str, name: AttributeName, dtype: Any) -> str:
         text = f"attr.{text}"
     if name.occurrence > 1 or re.search(r"~[0-9]+\Z", text):
         text = f"{text}~{name.occurrence}"
-    return typed_column(text, neo4j_type(dtype))
+    return text
 
 
 def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:

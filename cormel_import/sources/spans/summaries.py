@@ -22,6 +22,7 @@ from cormel_import.sources.spans.assembly.span_frames import (
     assemble,
     read_properties,
 )
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import (
     RESOURCE_DIGEST,
     SPAN_HEADER,
@@ -55,7 +56,7 @@ def summarise_portions(
     """Return the summaries of each portion's traces."""
     if request.needs_only_keys:
         return workers.map("summarise", partial(_count_spans, spills), portions)
-    resources = pl.DataFrame()
+    resources = SparseColumns()
     if request.predicates:
         fields = _fields_needed(request.predicates)
         resources = read_resource_columns(spills, lambda name: name.lower() in fields)
@@ -101,13 +102,14 @@ def _fields_needed(predicates: Sequence[Predicate]) -> set[str]:
 
 
 def _summarise_portion(
-    spills: SpanSpills, predicates: Sequence[Predicate], resources: pl.DataFrame, portion: Portion
+    spills: SpanSpills, predicates: Sequence[Predicate], resources: SparseColumns, portion: Portion
 ) -> pl.DataFrame:
     assembled = assemble(read_portion(spills, portion))
     traces = aggregate_traces(assembled.spans)
     if not predicates or traces.is_empty():
         return summaries_of(traces, [pl.Series()] * len(predicates))
-    properties = read_properties(assembled)
+    fields = _fields_needed(predicates)
+    properties = read_properties(assembled, lambda name: name.lower() in fields)
     conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
     table = cache(partial(_partial_call_table, assembled.spans, properties, resources, conditions))
     answers = map_predicates(
@@ -121,7 +123,7 @@ def _summarise_portion(
 def _partial_call_table(
     spans: pl.DataFrame,
     properties: SpanProperties,
-    resources: pl.DataFrame,
+    resources: SparseColumns,
     conditions: Sequence[Condition],
 ) -> CallTable:
     """Return a call table with only the attributes that these conditions look at."""
@@ -139,7 +141,10 @@ def _partial_call_table(
 
 
 def _has_value(
-    spans: pl.DataFrame, properties: SpanProperties, resources: pl.DataFrame, predicate: FieldEquals
+    spans: pl.DataFrame,
+    properties: SpanProperties,
+    resources: SparseColumns,
+    predicate: FieldEquals,
 ) -> pl.Series:
     """Return whether each trace has the value in a span, an event or a resource.
 
@@ -147,27 +152,31 @@ def _has_value(
     """
     fields = _fields_needed([predicate])
     span_traces = spans[TRACE_ROW].to_numpy()
-    span_resources = spans.select(RESOURCE_DIGEST).join(
-        resources, RESOURCE_DIGEST, "left", maintain_order="left"
-    )
-    # Each frame comes with the trace that each of its rows belongs to.
-    frames = (
-        (span_traces, properties.spans),
-        (span_traces[properties.events[SPAN_ROW]], properties.events),
-        (span_traces, span_resources),
-    )
     has_value = np.zeros(span_traces[-1] + 1, bool)
     field_exists = False
-    for traces, frame in frames:
+    # Each frame comes with the trace that each of its rows belongs to.
+    event_traces = span_traces[properties.events[SPAN_ROW]]
+    for traces, frame in ((span_traces, properties.spans), (event_traces, properties.events)):
         for column in frame:
-            name = name_of(column.name).lower()
-            if name not in fields:
-                continue
-            if name == RPC_METHOD and not predicate.field:
-                # A service is wanted, and it is the first part of a full method name.
-                if column.dtype != pl.String:
-                    continue
-                column = pl.select(rpc_service(pl.lit(column))).to_series()
-            has_value[traces[predicate.matches(column).fill_null(False).to_numpy()]] = True
+            if (is_match := _match(predicate, fields, column)) is not None:
+                has_value[traces[is_match.to_numpy()]] = True
+                field_exists = True
+    for digests, column in resources.by_column().values():
+        if (is_match := _match(predicate, fields, column)) is not None:
+            runs_there = spans[RESOURCE_DIGEST].is_in(digests.filter(is_match).implode())
+            has_value[span_traces[runs_there.to_numpy()]] = True
             field_exists = True
     return pl.Series(has_value if field_exists else [None] * len(has_value), dtype=pl.Boolean)
+
+
+def _match(predicate: FieldEquals, fields: set[str], column: pl.Series) -> pl.Series | None:
+    """Return whether each row has the value, or None if the column is not one of the fields."""
+    name = name_of(column.name).lower()
+    if name not in fields:
+        return None
+    if name == RPC_METHOD and not predicate.field:
+        # A service is wanted, and it is the first part of a full method name.
+        if column.dtype != pl.String:
+            return None
+        column = pl.select(rpc_service(pl.lit(column))).to_series()
+    return predicate.matches(column).fill_null(False)

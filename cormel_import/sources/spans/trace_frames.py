@@ -1,14 +1,17 @@
 """Define `TraceFrames`: some whole traces as data frames, with graph ids for all their nodes."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.otlp.attributes import spread
 from cormel_import.graph.tables import END, ID, START, GraphPart, without_empty_columns
 from cormel_import.graph.values import as_display_text
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import (
     PARENT_ROW,
     TRACE_ROW,
@@ -19,6 +22,7 @@ from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
 from cormel_import.tracing.calls import TRACE_KEY
 
 SPAN_KEY = ("traceId", "spanId")
+_GIVEN_ROW = ":given row"
 
 
 @dataclass(frozen=True)
@@ -30,18 +34,29 @@ class TraceFrames:
     spans: pl.DataFrame
     # Each event has the row number of its span.
     events: pl.DataFrame
-    # The attributes of the spans' resources, if any were read.
-    resources: pl.DataFrame | None = None
+    # For each attribute of spans, a frame with the values that it has, and as OWNER their rows.
+    attributes: dict[str, pl.DataFrame]
+    # The same for the attributes of resources, whose OWNER is their digest.
+    resources: dict[str, pl.DataFrame]
 
     @classmethod
     def from_spans(
         cls,
         spans: pl.DataFrame,
         events: pl.DataFrame | None = None,
-        resources: pl.DataFrame | None = None,
+        resources: SparseColumns | None = None,
+        attributes: SparseColumns | None = None,
     ) -> "TraceFrames":
-        """Link spans into traces, and number the nodes. Each event needs its span's SPAN_KEY."""
+        """Link spans into traces, and number the nodes. Each event needs its span's SPAN_KEY.
+
+        The attributes are either columns of `spans`, or in `attributes` with its rows as owners.
+        """
+        dense = [column for column in spans if column.name.startswith("%")]
+        spans = spans.drop(column.name for column in dense).with_row_index(_GIVEN_ROW)
+        attributes = attributes or SparseColumns.from_dense(dense, spans[_GIVEN_ROW])
         spans = link_spans(spans)
+        new_rows = spans[_GIVEN_ROW].arg_sort().cast(pl.Int64)
+        spans = spans.drop(_GIVEN_ROW)
         traces = aggregate_traces(spans)
         if events is None:
             events = spans.select(SPAN_KEY).clear()
@@ -51,7 +66,15 @@ class TraceFrames:
             _with_ids(traces, first_id=0),
             _with_ids(spans, first_id=len(traces)),
             _with_ids(events, first_id=len(traces) + len(spans)),
-            resources,
+            attributes.owned_by(new_rows).by_column(),
+            resources.by_column() if resources else {},
+        )
+
+    def spans_with(self, columns: Iterable[str]) -> pl.DataFrame:
+        """Return the spans with a column for each of these attributes."""
+        frames = (self.attributes[column] for column in columns)
+        return self.spans.hstack(
+            [spread(values, owners.to_numpy(), len(self.spans)) for owners, values in frames]
         )
 
     def edges(self) -> dict[str, pl.DataFrame]:
@@ -67,7 +90,7 @@ class TraceFrames:
 
     def export_graph(self) -> GraphPart:
         """Return the graph with properties of the types that GraphML and GEXF have."""
-        frames = {TRACE: self.traces, SPAN: self.spans, EVENT: self.events}
+        frames = {TRACE: self.traces, SPAN: self.spans_with(self.attributes), EVENT: self.events}
         nodes = {
             label: _export_properties(label, rows) for label, rows in frames.items() if len(rows)
         }

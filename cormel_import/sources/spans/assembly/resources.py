@@ -1,38 +1,55 @@
-"""Provide the attributes of resources as columns that can be joined to spans.
+"""Provide the attributes of resources as columns that can stand beside those of spans.
 
 An attribute's column name ends in `%` and its type. A resource's column has a marker before that
 type, so that it never collides with a span's attribute of the same name.
 """
 
-from collections.abc import Callable
+from typing import Any
 
 import polars as pl
 
+from cormel_import.formats.avro.table import detach_text
 from cormel_import.formats.column_names import name_of, typed_column
-from cormel_import.sources.spans.assembly.origins import resource_nodes
+from cormel_import.formats.otlp.attributes import AttributeName
+from cormel_import.sources.spans.assembly.origins import read_resource_attributes
 from cormel_import.sources.spans.assembly.partitions import SpanSpills
-from cormel_import.sources.spans.assembly.structure import RESOURCE_DIGEST
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
+from cormel_import.sources.spans.model import RESOURCE, NameFilter, property_name
 
 _MARKER = "resource "
 
 
-def read_resource_columns(spills: SpanSpills, is_wanted: Callable[[str], bool]) -> pl.DataFrame:
-    """Return a row for each resource of the input, with the attributes whose names are wanted."""
-    frames = (
-        as_span_columns(resource_nodes(spills.origins(spill_number)), is_wanted)
-        for spill_number in range(len(spills.prefixes))
-    )
-    return pl.concat(frames, how="diagonal").unique(RESOURCE_DIGEST)
+def read_resource_columns(spills: SpanSpills, is_wanted: NameFilter) -> SparseColumns:
+    """Return the wanted attributes of the input's resources, whose owners are their digests."""
+    parts = []
+    seen_digests: set[str] = set()
+    for spill_number in range(len(spills.prefixes)):
+        origins = spills.origins(spill_number).unique("digest", maintain_order=True)
+        is_new = [digest not in seen_digests for digest in origins["digest"]]
+        origins = origins.filter(pl.Series(is_new, dtype=pl.Boolean))
+        seen_digests.update(origins["digest"])
+        attributes = read_resource_attributes(origins["resource"])
+        wanted = attributes.only(lambda name: is_wanted(property_name(RESOURCE, name)))
+        tables = list(map(detach_text, wanted.long_tables(_marked_attribute_column)))
+        parts.append(SparseColumns(tables).owned_by(origins["digest"]))
+    return SparseColumns.concat(parts)
 
 
-def as_span_columns(resources: pl.DataFrame, is_wanted: Callable[[str], bool]) -> pl.DataFrame:
-    """Convert the properties of Resource nodes to marked columns, keyed by RESOURCE_DIGEST."""
-    attributes = (
-        pl.col(column).alias(typed_column(name_of(column), f"{_MARKER}{dtype}"))
-        for column, dtype in resources.drop("digest").schema.items()
-        if is_wanted(name_of(column))
+def as_span_columns(resources: pl.DataFrame) -> SparseColumns:
+    """Convert the properties of Resource nodes to marked columns, with digests as owners."""
+    columns = (
+        column.alias(_marked_column(name_of(column.name), column.dtype))
+        for column in resources.drop("digest")
     )
-    return resources.select(pl.col("digest").alias(RESOURCE_DIGEST), *attributes)
+    return SparseColumns.from_dense(columns, resources["digest"])
+
+
+def _marked_attribute_column(name: AttributeName, dtype: Any) -> str:
+    return _marked_column(property_name(RESOURCE, name), dtype)
+
+
+def _marked_column(name: str, dtype: Any) -> str:
+    return typed_column(name, f"{_MARKER}{dtype}")
 
 
 def is_resource_column(column: str) -> bool:

@@ -16,10 +16,11 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.otlp.attributes import read_attributes
+from cormel_import.formats.otlp.attributes import read_attributes, spread
 from cormel_import.formats.otlp.schema import ERROR, SPAN_KINDS
 from cormel_import.formats.otlp.wire import Messages, read_messages, view_slices
 from cormel_import.sources.spans.assembly.records import SpanRecords
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import (
     DURATION_NS,
     RESOURCE_DIGEST,
@@ -35,7 +36,9 @@ from cormel_import.sources.spans.model import (
     PROPERTIES,
     SPAN,
     TIME,
+    NameFilter,
     attribute_column_name,
+    property_name,
 )
 from cormel_import.sources.spans.readers.otlp_json import MAX_DURATION_WITHOUT_START
 
@@ -152,19 +155,34 @@ def read_headers(records: SpanRecords) -> pl.DataFrame:
     )
 
 
-def read_properties(assembled: AssembledSpans) -> SpanProperties:
-    """Decode all the properties of the spans, and of their events and links."""
+def read_properties(
+    assembled: AssembledSpans, is_wanted: NameFilter | None = None
+) -> SpanProperties:
+    """Decode the properties of the spans, and of their events and links.
+
+    Each attribute takes a cell in every row, so a caller that needs few should pass `is_wanted`.
+    """
     spans = assembled.messages()
+    links = read_links(spans)
+    built_in = read_built_in_properties(assembled, spans, links)
+    attributes = _attribute_columns(spans, SPAN, is_wanted)
+    return SpanProperties(built_in.hstack(attributes), read_events(spans, is_wanted), links)
+
+
+def read_built_in_properties(
+    assembled: AssembledSpans, spans: Messages, links: pl.DataFrame
+) -> pl.DataFrame:
+    """Return the properties of the spans, other than their attributes."""
     message = read_messages(spans.data, spans.fields["status"], "Status").text("message")
     headers = assembled.spans.with_columns(statusMessage=pl.when(message != "").then(message))
     built_in = headers.select(name for name in (*KEYS[SPAN], *PROPERTIES[SPAN]) if name in headers)
-    links = read_links(spans)
-    span_columns = [
-        *built_in,
-        *_link_columns(links, len(built_in)),
-        *_attribute_columns(spans, SPAN),
-    ]
-    return SpanProperties(pl.DataFrame(span_columns), _read_events(spans), links)
+    return built_in.hstack(_link_columns(links, len(built_in)))
+
+
+def read_sparse_attributes(spans: Messages) -> SparseColumns:
+    """Return the attributes of spans, whose owners are their rows."""
+    attributes = read_attributes(spans.data, spans.items["attributes"])
+    return SparseColumns(attributes.long_tables(partial(attribute_column_name, SPAN)))
 
 
 def read_links(spans: Messages) -> pl.DataFrame:
@@ -245,7 +263,8 @@ def _add_fingerprints(records: SpanRecords, spans: pl.DataFrame) -> pl.DataFrame
     )
 
 
-def _read_events(spans: Messages) -> pl.DataFrame:
+def read_events(spans: Messages, is_wanted: NameFilter | None = None) -> pl.DataFrame:
+    """Return the spans' events: SPAN_ROW, the name, the time and the attributes."""
     events = read_messages(spans.data, spans.items["events"].slices, "Event")
     names = events.text("name")
     times = events.fields["timeUnixNano"]
@@ -254,11 +273,15 @@ def _read_events(spans: Messages) -> pl.DataFrame:
         name=pl.when(names != "").then(names),
         time=_null_unless(times > 0, pl.Series(times)).cast(TIME),
     )
-    return rows.hstack(_attribute_columns(events, EVENT))
+    return rows.hstack(_attribute_columns(events, EVENT, is_wanted))
 
 
-def _attribute_columns(messages: Messages, owner: str) -> list[pl.Series]:
+def _attribute_columns(
+    messages: Messages, owner: str, is_wanted: NameFilter | None = None
+) -> list[pl.Series]:
     attributes = read_attributes(messages.data, messages.items["attributes"])
+    if is_wanted:
+        attributes = attributes.only(lambda name: is_wanted(property_name(owner, name)))
     # Spans, events and links all have this field, so its length is their number.
     row_count = len(messages.fields["droppedAttributesCount"])
     return attributes.columns(row_count, partial(attribute_column_name, owner))
@@ -276,8 +299,7 @@ def _link_columns(links: pl.DataFrame, span_count: int) -> list[pl.Series]:
         non_empty = {name: value for name, value in fields.items() if value}
         texts.append(json.dumps(non_empty, ensure_ascii=False, default=_bytes_as_json))
     texts_by_span = links.select(SPAN_ROW, pl.Series(LINKS, texts)).group_by(SPAN_ROW).agg(LINKS)
-    all_spans = pl.DataFrame({SPAN_ROW: np.arange(span_count)})
-    column = all_spans.join(texts_by_span, on=SPAN_ROW, how="left", maintain_order="left")[LINKS]
+    column = spread(texts_by_span[LINKS], texts_by_span[SPAN_ROW].to_numpy(), span_count)
     return [column, column.list.len().cast(pl.Int64).alias(LINK_COUNT)]
 
 

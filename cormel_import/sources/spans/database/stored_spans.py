@@ -9,6 +9,7 @@ from neo4j import ManagedTransaction
 from cormel_import.formats.column_names import typed_column
 from cormel_import.neo4j.bolt.write_statements import unwind
 from cormel_import.sources.spans.assembly.resources import as_span_columns
+from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import RESOURCE_DIGEST, SPAN_HEADER
 from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.trace_frames import TraceFrames
@@ -92,12 +93,12 @@ def _event_frame(spans: list[StoredSpan]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema, orient="row").cast({"time": TIME}).hstack(attributes)
 
 
-def _read_resources(transaction: ManagedTransaction, digests: list[str]) -> pl.DataFrame:
+def _read_resources(transaction: ManagedTransaction, digests: list[str]) -> SparseColumns:
     cypher = "MATCH (r:Resource {digest: row}) RETURN properties(r)"
     resources = unwind(transaction, digests, cypher).value()
     digest_column = pl.Series("digest", [resource["digest"] for resource in resources])
     frame = pl.DataFrame([digest_column, *_as_columns(resources, exclude={"digest"})])
-    return as_span_columns(frame, lambda _: True)
+    return as_span_columns(frame)
 
 
 def _without_nulls(properties: Properties) -> Properties:
