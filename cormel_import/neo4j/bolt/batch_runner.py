@@ -1,26 +1,34 @@
-"""Run a statement for each row of a frame, in transactions of bounded size."""
+"""Run a statement for each row of a frame, in several transactions at a time."""
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
-from neo4j import ManagedTransaction
+from neo4j import ManagedTransaction, Session, Transaction
+from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.write_lock import SessionFactory
 
 # One batch is encoded, or waits for the disk, while the server works on others.
 CONCURRENT_BATCHES = 3
-# The column that `collect` gives the numbers of the rows in.
+# The column in which `collect` gives the numbers of the rows.
 ROW_NUMBER = ":row number"
+
+
+class _Outcome(NamedTuple):
+    """Holds the lists that a batch's statement returned, and what it created."""
+
+    lists: pl.DataFrame
+    relationships_created: int
 
 
 @dataclass(frozen=True)
 class BatchRunner:
-    """Sends batches of rows to a database. Each statement sees a row's number as `row`."""
+    """Sends rows to a database in batches. No batch may depend on the order in which they run."""
 
     new_session: SessionFactory
 
@@ -29,40 +37,57 @@ class BatchRunner:
     ) -> pl.DataFrame:
         """Run the statement, and return ROW_NUMBER and `columns` for each row that it leaves.
 
-        A column is given as its Cypher, which must never be null, and its polars type. Batches run
-        at the same time, so no two may change the same node.
+        A column is given as its Cypher, which must never be null, and its polars type.
         """
-        columns = {ROW_NUMBER: ("row", pl.Int64), **columns}
+        columns = {ROW_NUMBER: ("$first + row", pl.Int64), **columns}
         lists = ", ".join(f"collect({value})" for value, _ in columns.values())
-        schema = {name: dtype for name, (_, dtype) in columns.items()}
-
-        def run(batch: tuple[int, RowParameters]) -> pl.DataFrame:
-            first_row, batch_rows = batch
-            values, _ = self._run(batch_rows, f"{cypher} RETURN {lists}")
-            frame = pl.DataFrame(dict(zip(schema, values[0], strict=True)), schema)
-            return frame.with_columns(pl.col(ROW_NUMBER) + first_row)
-
-        # After an error, `map` cancels the batches that have not started.
-        with ThreadPoolExecutor(CONCURRENT_BATCHES) as executor:
-            return pl.concat([pl.DataFrame(schema=schema), *executor.map(run, rows.batches())])
+        schema = pl.Schema({name: dtype for name, (_, dtype) in columns.items()})
+        outcomes = self._run_all(rows, f"{cypher} RETURN {lists}", schema)
+        return pl.concat([schema.to_frame(), *(outcome.lists for outcome in outcomes)])
 
     def create_relationships(self, rows: RowParameters, cypher: str) -> int:
-        """Run the statement, and return how many relationships it created.
+        """Run the statement, and return how many relationships it created."""
+        outcomes = self._run_all(rows, cypher, pl.Schema())
+        return sum(outcome.relationships_created for outcome in outcomes)
 
-        Batches run one at a time, because they lock the nodes at both ends and could deadlock.
+    def _run_all(self, rows: RowParameters, cypher: str, schema: pl.Schema) -> list[_Outcome]:
+        """Run every batch, and return their outcomes in order.
+
+        Batches that touch the same nodes can deadlock, and might do so again at each retry. So a
+        batch has only one attempt beside others, and is then retried alone.
         """
-        return sum(self._run(batch, cypher)[1] for _, batch in rows.batches())
+        batches = [partial(_run_batch, batch, cypher, schema) for batch in rows.batches()]
+        # After an error, `map` cancels the batches that have not started.
+        with ThreadPoolExecutor(CONCURRENT_BATCHES) as executor:
+            attempts = list(executor.map(self._attempt, batches))
+        with self._open_session() as session:
+            return [
+                outcome or session.execute_write(batch)
+                for batch, outcome in zip(batches, attempts, strict=True)
+            ]
 
-    def _run(self, rows: RowParameters, cypher: str) -> tuple[list[list[Any]], int]:
-        """Run one transaction. Return its records, and the number of relationships created."""
+    def _attempt(self, batch: partial[_Outcome]) -> _Outcome | None:
+        """Run a batch once. Return None if it was rolled back for a reason that may pass."""
+        try:
+            with self._open_session() as session, session.begin_transaction() as transaction:
+                return batch(transaction)
+        except (Neo4jError, DriverError) as error:
+            if not error.is_retryable():
+                raise
+            return None
+
+    def _open_session(self) -> Session:
+        """Open a session for writing. Reads use it too, since a cluster's other members may lag."""
         # Neo4j would warn of the function `id` in every batch.
-        with self.new_session(notifications_min_severity="OFF") as session:
-            # Reads go to the writer too, since another member of a cluster may lag behind it.
-            return session.execute_write(partial(_run_statement, *rows.statement(cypher)))
+        return self.new_session(notifications_min_severity="OFF")
 
 
-def _run_statement(
-    text: str, parameters: dict[str, Any], transaction: ManagedTransaction
-) -> tuple[list[list[Any]], int]:
-    result = transaction.run(text, parameters)
-    return result.values(), result.consume().counters.relationships_created
+def _run_batch(
+    rows: RowParameters,
+    cypher: str,
+    schema: pl.Schema,
+    transaction: Transaction | ManagedTransaction,
+) -> _Outcome:
+    result = transaction.run(*rows.statement(cypher))
+    lists = pl.DataFrame(list(result.single(strict=True)) if schema else [], schema, orient="col")
+    return _Outcome(lists, result.consume().counters.relationships_created)

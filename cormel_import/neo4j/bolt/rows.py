@@ -12,8 +12,9 @@ import polars as pl
 from cormel_import.graph.tables import exact_double
 from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
 
-BYTES_PER_TRANSACTION = 8 << 20
-ROWS_PER_TRANSACTION = 10_000
+# A larger transaction is slower, because the server's garbage collector must copy its state.
+BYTES_PER_TRANSACTION = 4 << 20
+ROWS_PER_TRANSACTION = 3_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class RowParameters:
 
     frame: pl.DataFrame
     expressions: dict[str, str]
+    # For a batch, the number of its first row among all. The statement sees it as `$first`.
+    first_row: int = 0
 
     @classmethod
     def from_frame(
@@ -48,18 +51,19 @@ class RowParameters:
             source.select(column.alias(f"c{i}") for i, column in enumerate(columns)), decoders
         )
 
-    def batches(self) -> Iterator[tuple[int, "RowParameters"]]:
-        """Yield batches that each fit one transaction, with the number of their first row."""
+    def batches(self) -> Iterator["RowParameters"]:
+        """Yield the rows in batches that each fit one transaction."""
         total_bytes = max(int(self.frame.estimated_size()), 1)
         size = min(BYTES_PER_TRANSACTION * len(self.frame) // total_bytes + 1, ROWS_PER_TRANSACTION)
-        for first in range(0, len(self.frame), size):
-            yield first, replace(self, frame=self.frame.slice(first, size))
+        for first_row in range(0, len(self.frame), size):
+            yield replace(self, frame=self.frame.slice(first_row, size), first_row=first_row)
 
     def statement(self, cypher: str) -> tuple[str, dict[str, Any]]:
         """Return the text and the parameters of a statement that runs `cypher` for each row."""
         # Cypher 5 keeps the function `id`, whose integers are quicker than element ids.
         text = f"CYPHER 5 UNWIND range(0, size($c0) - 1) AS row {cypher}"
-        return text, {column.name: column.to_list() for column in self.frame}
+        columns = {column.name: column.to_list() for column in self.frame}
+        return text, {"first": self.first_row, **columns}
 
 
 def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr, str]:

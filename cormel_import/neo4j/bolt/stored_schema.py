@@ -62,17 +62,21 @@ class StoredGraph:
     def __init__(self, session: Session) -> None:
         self.session = session
         self._types: dict[LabelOrType, dict[str, frozenset[str]]] = {}
+        self._counts: dict[LabelOrType, int] = {}
         self.labels = self._read_labels()
 
     def has_any(self, owner: LabelOrType) -> bool:
         """Return True if a label has a node, or a type has a relationship."""
-        return bool(count_stored(self.session, owner))
+        if owner not in self._counts:
+            self._counts[owner] = count_stored(self.session, owner)
+        return bool(self._counts[owner])
 
     def types_of(self, owner: LabelOrType, column: str) -> frozenset[str]:
         """Return the types of a property's values, or an empty set if it has none."""
         types = self._cached_types(owner)
         name = name_of(column)
-        if column not in types and name in self._property_names.get(fold_name(name), ()):
+        is_known_name = name in self._property_names.get(fold_name(name), ())
+        if column not in types and is_known_name and self.has_any(owner):
             # It may be absent from the first nodes, and present on later ones.
             types[column] = frozenset()
             types |= sample_types(self.session, owner, only_property=name)
