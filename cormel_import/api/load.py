@@ -53,11 +53,12 @@ def append(options: Append) -> AppendResult:
     After the trees, it applies the new events and those that the database folder keeps. Trees that
     the database refuses go to `rejects`, which is by default the first free `rejected-N.avro`.
     """
-    from cormel_import.destinations.server import open_session, store_folder
+    from cormel_import.destinations.server import open_sessions, store_folder
 
     files = open_files(options)
-    with open_session(options, writing=True) as session:
-        target = AppendTarget(session, store_folder(options), options.batch_size, options.rejects)
+    with open_sessions(options, writing=True) as new_session, new_session() as session:
+        store = store_folder(options)
+        target = AppendTarget(session, new_session, store, options.batch_size, options.rejects)
         return files.append(target)
 
 

@@ -1,6 +1,6 @@
 """Define what commands can do with files of traces, whether they hold CorMel trees or spans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,8 +41,9 @@ class InputSettings:
 class AppendTarget:
     """Describes the running database that an append writes to."""
 
-    # It holds the database's write lock.
+    # It holds the database's write lock, as does each further session that is opened.
     session: "Session"
+    new_session: Callable[[], "Session"]
     # The folder of the database's store, or None for a server at a URI.
     store_folder: Path | None
     batch_size: int

@@ -15,7 +15,7 @@ import polars as pl
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import END, ID, LABELS, START, STORED_NODE
 from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
-from cormel_import.neo4j.bolt.comparer import Comparer, match_ends, match_node
+from cormel_import.neo4j.bolt.comparer import Comparer, match_node
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.merge_clauses import (
     label_expression,
@@ -24,7 +24,8 @@ from cormel_import.neo4j.bolt.merge_clauses import (
     relationship_merge_clauses,
 )
 from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeIds, NodeState
-from cormel_import.neo4j.bolt.rows import RowParameters
+from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
+from cormel_import.neo4j.bolt.write_statements import relationship_creation
 
 _COPIES = ":copies"
 
@@ -113,22 +114,16 @@ class Appender:
 
     def _create_relationships(self, type_name: str, frame: pl.DataFrame) -> None:
         rows = RowParameters.from_frame(frame)
-        properties = property_map(self._relationship_values(type_name, rows))
-        cypher = f"{match_ends(rows)} CREATE (a)-[:{quote_name(type_name)} {properties}]->(b)"
+        cypher = relationship_creation(type_name, rows)
         self.relationships[type_name] += self._runner.create_relationships(rows, cypher)
 
     def _merge_relationships(self, type_name: str, frame: pl.DataFrame, adds_up: bool) -> None:
         rows = RowParameters.from_frame(frame)
-        values = self._relationship_values(type_name, rows)
         properties = self._schema.types[type_name].properties
+        values = {name: value for name, value in rows.expressions.items() if name in properties}
         clauses = relationship_merge_clauses(values, properties, adds_up)
         cypher = f"{match_ends(rows)} MERGE (a)-[x:{quote_name(type_name)}]->(b) {clauses}"
         self.relationships[type_name] += self._runner.create_relationships(rows, cypher)
-
-    def _relationship_values(self, type_name: str, rows: RowParameters) -> dict[str, str]:
-        """Return, by column, the Cypher for each property that the rows have."""
-        properties = self._schema.types[type_name].properties
-        return {column: value for column, value in rows.expressions.items() if column in properties}
 
 
 def _group_by_extra_labels(nodes: pl.DataFrame) -> Iterator[tuple[list[str], pl.DataFrame]]:

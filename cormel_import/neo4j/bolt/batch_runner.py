@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import polars as pl
-from neo4j import ManagedTransaction, Session, Transaction
 from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.write_lock import SessionFactory
+from cormel_import.neo4j.bolt.write_statements import AnyTransaction
 
 # One batch is encoded, or waits for the disk, while the server works on others.
 CONCURRENT_BATCHES = 3
@@ -28,7 +28,10 @@ class _Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchRunner:
-    """Sends rows to a database in batches. No batch may depend on the order in which they run."""
+    """Sends rows to a database in batches. No batch may depend on the order in which they run.
+
+    Reads take write transactions too, since the other members of a cluster may lag behind.
+    """
 
     new_session: SessionFactory
 
@@ -60,7 +63,7 @@ class BatchRunner:
         # After an error, `map` cancels the batches that have not started.
         with ThreadPoolExecutor(CONCURRENT_BATCHES) as executor:
             attempts = list(executor.map(self._attempt, batches))
-        with self._open_session() as session:
+        with self.new_session() as session:
             return [
                 outcome or session.execute_write(batch)
                 for batch, outcome in zip(batches, attempts, strict=True)
@@ -69,24 +72,16 @@ class BatchRunner:
     def _attempt(self, batch: partial[_Outcome]) -> _Outcome | None:
         """Run a batch once. Return None if it was rolled back for a reason that may pass."""
         try:
-            with self._open_session() as session, session.begin_transaction() as transaction:
+            with self.new_session() as session, session.begin_transaction() as transaction:
                 return batch(transaction)
         except (Neo4jError, DriverError) as error:
             if not error.is_retryable():
                 raise
             return None
 
-    def _open_session(self) -> Session:
-        """Open a session for writing. Reads use it too, since a cluster's other members may lag."""
-        # Neo4j would warn of the function `id` in every batch.
-        return self.new_session(notifications_min_severity="OFF")
-
 
 def _run_batch(
-    rows: RowParameters,
-    cypher: str,
-    schema: pl.Schema,
-    transaction: Transaction | ManagedTransaction,
+    rows: RowParameters, cypher: str, schema: pl.Schema, transaction: AnyTransaction
 ) -> _Outcome:
     result = transaction.run(*rows.statement(cypher))
     lists = pl.DataFrame(list(result.single(strict=True)) if schema else [], schema, orient="col")

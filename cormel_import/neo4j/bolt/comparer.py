@@ -18,10 +18,8 @@ from cormel_import.engine.keyed.parts import DETAIL, KeyedPart
 from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import GraphSchema, MergeRule
 from cormel_import.graph.tables import (
-    END,
     END_KEY,
     LABELS,
-    START,
     START_KEY,
     STORED_NODE,
     key_columns,
@@ -31,7 +29,7 @@ from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.merge_clauses import are_equal, property_map, stored_value
 from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeState
-from cormel_import.neo4j.bolt.rows import RowParameters
+from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
 from cormel_import.neo4j.bolt.stored_schema import (
     LabelOrType,
     count_each,
@@ -245,14 +243,6 @@ class Comparer:
 def match_node(rows: RowParameters) -> str:
     """Return the Cypher that binds `x` to the node with each row's NODE_ID."""
     return f"MATCH (x) WHERE id(x) = {rows.expressions[NODE_ID]}"
-
-
-def match_ends(rows: RowParameters) -> str:
-    """Return the Cypher that binds `a` and `b` to the nodes whose ids are in START and END."""
-    return (
-        f"MATCH (a) WHERE id(a) = {rows.expressions[START]} "
-        f"MATCH (b) WHERE id(b) = {rows.expressions[END]}"
-    )
 
 
 def _with_node_ids(nodes: pl.DataFrame, matches: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.graph.tables import exact_double
+from cormel_import.graph.tables import END, START, exact_double
 from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
 
 # A larger transaction is slower, because the server's garbage collector must copy its state.
@@ -58,12 +58,40 @@ class RowParameters:
         for first_row in range(0, len(self.frame), size):
             yield replace(self, frame=self.frame.slice(first_row, size), first_row=first_row)
 
-    def statement(self, cypher: str) -> tuple[str, dict[str, Any]]:
+    def statement(self, cypher: str, keep_plan: bool = False) -> tuple[str, dict[str, Any]]:
         """Return the text and the parameters of a statement that runs `cypher` for each row."""
-        # Cypher 5 keeps the function `id`, whose integers are quicker than element ids.
-        text = f"CYPHER 5 UNWIND range(0, size($c0) - 1) AS row {cypher}"
-        columns = {column.name: column.to_list() for column in self.frame}
+        text = f"{statement_prefix(keep_plan)} UNWIND range(0, size($c0) - 1) AS row {cypher}"
+        columns = {column.name: _as_parameter(column) for column in self.frame}
         return text, {"first": self.first_row, **columns}
+
+
+def statement_prefix(keep_plan: bool) -> str:
+    """Return the options that start a statement.
+
+    Neo4j plans a statement again whenever the graph has grown by much. `keep_plan` saves that time,
+    and is for a statement whose ids or hints leave only one plan.
+    """
+    # This version of Cypher keeps the function `id`, whose integers are quicker than element ids.
+    return "CYPHER 5 replan=skip" if keep_plan else "CYPHER 5"
+
+
+def match_ends(rows: RowParameters) -> str:
+    """Return the Cypher that binds `a` and `b` to the nodes whose ids are in START and END."""
+    return (
+        f"MATCH (a) WHERE id(a) = {rows.expressions[START]} "
+        f"MATCH (b) WHERE id(b) = {rows.expressions[END]}"
+    )
+
+
+def _as_parameter(column: pl.Series) -> list[Any]:
+    """Return a column's values. A list of one item is sent as that item, which is far quicker."""
+    if column.dtype != pl.List:
+        return column.to_list()
+    values = column.list.first().to_list()
+    other_rows = (column.list.len() != 1).arg_true()
+    for row, items in zip(other_rows, column[other_rows].to_list(), strict=True):
+        values[row] = items
+    return values
 
 
 def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr, str]:
@@ -73,6 +101,8 @@ def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr,
     """
     if dtype == pl.List:
         items, item = _encode_for_bolt(pl.element(), dtype.inner, "item")
+        # This makes a list of a single item again (see `_as_parameter`).
+        cypher = f"([] + {cypher})"
         if item != "item":
             cypher = f"[item IN {cypher} | {item}]"
         return values.list.eval(items), cypher

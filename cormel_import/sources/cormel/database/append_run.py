@@ -47,7 +47,7 @@ def append_files(settings: InputSettings, target: AppendTarget) -> AppendResult:
         earlier_events = _earlier_events(session, target.store_folder, progress)
         all_events = merge_events(inputs.events, earlier_events)
         tree_count, added, rejected = append_trees(
-            session, inputs, labels, target.batch_size, scratch, progress
+            target.new_session, inputs, labels, target.batch_size, scratch, progress
         )
         rejects_path = None
         if rejected:

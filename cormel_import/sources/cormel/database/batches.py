@@ -6,7 +6,7 @@ the trees at fault are found.
 
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from neo4j import Session
+from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.engine.workers import start_workers
 from cormel_import.files.outputs import RejectsFile
@@ -25,14 +26,18 @@ from cormel_import.graph.tables import GraphPart
 from cormel_import.neo4j.bolt.bisection import apply_with_bisection
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.neo4j.bolt.sessions import try_write
+from cormel_import.neo4j.bolt.write_lock import SessionFactory
 from cormel_import.progress import Progress
 from cormel_import.sources.cormel.avro.conversion import join_avro
 from cormel_import.sources.cormel.avro.segments import read_tree_keys
-from cormel_import.sources.cormel.database.appender import add_graph
+from cormel_import.sources.cormel.database.appender import EarlierBatch, add_graph
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SCHEMA, U, cormel_file_name
 from cormel_import.sources.cormel.resolver.in_memory import build_graph_in_memory
 from cormel_import.sources.cormel.resolver.scan import scan_inputs
+
+# How long a transaction stays open while it waits for the batch before it.
+MAX_OVERLAP_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,13 @@ class AppendedTrees(NamedTuple):
     rejected: list[tuple[EncodedTree, str]]
 
 
+class _RunningBatch(NamedTuple):
+    graph: GraphPart
+    future: Future[None]
+
+
 def append_trees(
-    session: Session,
+    new_session: SessionFactory,
     inputs: TreeInputs,
     labels: tuple[str, ...],
     batch_size: int,
@@ -68,35 +78,85 @@ def append_trees(
     with start_workers(None, inputs.size, progress) as workers:
         scanned = scan_inputs(inputs, labels, workers, scratch)
     tree_count = sum(batch.spills[U].rows for batch in scanned)
-    with progress.stage("indexes"):
-        create_indexes(session, SCHEMA, progress)
-    _warn_if_out_of_order(session, inputs, progress)
-    added: Counter[str] = Counter()
-    rejected: list[tuple[EncodedTree, str]] = []
-
-    def build_graph(trees: Sequence[EncodedTree]) -> GraphPart:
-        with TemporaryDirectory(dir=scratch) as folder:
-            copy = _write_trees(trees, Path(folder, "batch"))
-            return build_graph_in_memory(TreeInputs(trees=[copy]), labels)
-
-    def try_append(
-        batch: Sequence[EncodedTree], batch_graph: GraphPart, trees: Sequence[EncodedTree]
-    ) -> str | None:
-        """Append a batch or some of its trees, and return the reason if the database refuses."""
-        graph = batch_graph if trees is batch else build_graph(trees)
-        return try_write(lambda: added.update(session.execute_write(add_graph, graph)), len(trees))
-
+    with new_session() as session:
+        with progress.stage("indexes"):
+            create_indexes(session, SCHEMA, progress)
+        _warn_if_out_of_order(session, inputs, progress)
+    writer = _BatchWriter(new_session, labels, scratch)
     with progress.stage("append", math.ceil(tree_count / batch_size)):
-        for batch, graph in _prefetch_graphs(_read_batches(inputs, batch_size), build_graph):
-            try:
-                rejected += apply_with_bisection(batch, partial(try_append, batch, graph))
-            except Exception as error:
-                error.add_note(
-                    f"{added[U]:,} new trees are in. Run again to add the rest and the events."
-                )
-                raise
-            progress.advance()
-    return AppendedTrees(tree_count, added, rejected)
+        try:
+            writer.write_all(_read_batches(inputs, batch_size), progress)
+        except Exception as error:
+            error.add_note(
+                f"{writer.added[U]:,} new trees are in. Run again to add the rest and the events."
+            )
+            raise
+    return AppendedTrees(tree_count, writer.added, writer.rejected)
+
+
+class _BatchWriter:
+    """Commits batches in their order. Each starts its transaction while the one before commits."""
+
+    def __init__(self, new_session: SessionFactory, labels: tuple[str, ...], scratch: Path) -> None:
+        self._new_session = new_session
+        self._labels = labels
+        self._scratch = scratch
+        self._overlaps = True
+        self.added: Counter[str] = Counter()
+        self.rejected: list[tuple[EncodedTree, str]] = []
+
+    def write_all(self, batches: Iterable[list[EncodedTree]], progress: Progress) -> None:
+        """Write the batches in two threads, while this one builds the graph of the next."""
+        running: deque[_RunningBatch] = deque()
+        with ThreadPoolExecutor(2) as executor:
+            for trees in batches:
+                graph = self._build_graph(trees)
+                if len(running) == 2:
+                    running.popleft().future.result()
+                    progress.advance()
+                earlier = running[-1] if running else None
+                future = executor.submit(self._write_batch, trees, graph, earlier)
+                running.append(_RunningBatch(graph, future))
+            for batch in running:
+                batch.future.result()
+                progress.advance()
+
+    def _write_batch(
+        self, batch: Sequence[EncodedTree], graph: GraphPart, earlier: _RunningBatch | None
+    ) -> None:
+        """Write a batch, less the trees that are refused. Write nothing if `earlier` fails."""
+        with self._new_session() as session:
+            if earlier:
+                if self._overlaps and self._try_overlapping(session, graph, earlier):
+                    return
+                earlier.future.result()
+
+            def attempt(trees: Sequence[EncodedTree]) -> str | None:
+                part = graph if trees is batch else self._build_graph(trees)
+                write = partial(session.execute_write, add_graph, part, EarlierBatch())
+                return try_write(lambda: self.added.update(write()), len(trees))
+
+            self.rejected += apply_with_bisection(batch, attempt)
+
+    def _try_overlapping(self, session: Session, graph: GraphPart, earlier: _RunningBatch) -> bool:
+        """Write a batch without first waiting for the earlier one. Return False if that fails."""
+        wait = partial(earlier.future.result, MAX_OVERLAP_WAIT_SECONDS)
+        try:
+            with session.begin_transaction() as transaction:
+                added = add_graph(transaction, graph, EarlierBatch(earlier.graph, wait))
+        except TimeoutError:
+            # The earlier batch may be waiting for this one's locks, which Neo4j cannot detect.
+            self._overlaps = False
+            return False
+        except (Neo4jError, DriverError):
+            return False
+        self.added.update(added)
+        return True
+
+    def _build_graph(self, trees: Sequence[EncodedTree]) -> GraphPart:
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            copy = _write_trees(trees, Path(folder, "batch"))
+            return build_graph_in_memory(TreeInputs(trees=[copy]), self._labels)
 
 
 def write_rejects(trees: list[EncodedTree], target: RejectsFile, scratch: Path) -> str:
@@ -141,20 +201,6 @@ def _read_batches(inputs: TreeInputs, batch_size: int) -> Iterator[list[EncodedT
                     EncodedTree(split.file, dcx_ids[row], tree_ids[row], decoded.encoded(row))
                     for row in range(first, min(first + batch_size, len(decoded)))
                 ]
-
-
-def _prefetch_graphs(
-    batches: Iterable[list[EncodedTree]], build_graph: Callable[[list[EncodedTree]], GraphPart]
-) -> Iterator[tuple[list[EncodedTree], GraphPart]]:
-    """Yield each batch with its graph. A thread builds the next graph while the database works."""
-    with ThreadPoolExecutor(1) as executor:
-        pending: deque[Future[tuple[list[EncodedTree], GraphPart]]] = deque()
-        for batch in batches:
-            pending.append(executor.submit(lambda trees: (trees, build_graph(trees)), batch))
-            if len(pending) > 1:
-                yield pending.popleft().result()
-        if pending:
-            yield pending.popleft().result()
 
 
 def _write_trees(trees: Sequence[EncodedTree], path: Path, sync: bytes = b"") -> Container:

@@ -8,12 +8,11 @@ change stored relationships as well as create one.
 from typing import Any
 
 import polars as pl
-from neo4j import ManagedTransaction
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.write_statements import create_relationships, unwind
+from cormel_import.neo4j.bolt.write_statements import AnyTransaction, create_relationships, unwind
 from cormel_import.sources.cormel.resolver.sharing import (
     POSITIONS,
     TREE_ID_PROPERTIES,
@@ -21,15 +20,15 @@ from cormel_import.sources.cormel.resolver.sharing import (
     shared_relationships,
 )
 
-# START and END are element ids. A link to a hop also has POSITIONS.
+# START and END are node ids. A link to a hop also has POSITIONS.
 LINK_SCHEMA = {
-    START: pl.String,
-    END: pl.String,
+    START: pl.Int64,
+    END: pl.Int64,
     "Rel_DcxId": pl.String,
     "Rel_TreeId": pl.Int64,
     "Rel_TreeKey": pl.Int64,
 }
-_ELEMENT_ID = "id"
+_RELATIONSHIP_ID = "id"
 
 
 def match_key_variants(label: str, natural_key: str) -> str:
@@ -37,21 +36,22 @@ def match_key_variants(label: str, natural_key: str) -> str:
 
     `natural_key` is a Cypher expression, which may use the variable `row`.
     """
+    seek = f"MATCH (n:{quote_name(label)}) USING INDEX SEEK n:{quote_name(label)}({KEY})"
     return (
-        f"CALL (row) {{ MATCH (n:{quote_name(label)} {{{KEY}: {natural_key}}}) RETURN n UNION ALL "
-        f"MATCH (n:{quote_name(label)}) WHERE n.{KEY} STARTS WITH {natural_key} + '~' RETURN n }}"
+        f"CALL (row) {{ {seek} WHERE n.{KEY} = {natural_key} RETURN n UNION ALL "
+        f"{seek} WHERE n.{KEY} STARTS WITH {natural_key} + '~' RETURN n }}"
     )
 
 
 def merge_links(
-    transaction: ManagedTransaction,
+    transaction: AnyTransaction,
     type_name: str,
     links: pl.DataFrame,
     new_nodes: pl.Series | None = None,
 ) -> int:
     """Create and update relationships for the links, and return how many were created.
 
-    `new_nodes` has the element ids of nodes that were just created, and so need no look-up.
+    `new_nodes` has the ids of nodes that were just created, and so need no look-up.
     """
     if links.is_empty():
         return 0
@@ -69,29 +69,29 @@ def merge_links(
 
     identity = (START, END, *TREE_ID_PROPERTIES)
     differing = merged.join(stored, on=merged.columns, how="anti", nulls_equal=True)
-    differing = differing.join(stored.select(*identity, _ELEMENT_ID), on=identity, how="left")
-    new = differing.filter(pl.col(_ELEMENT_ID).is_null())
-    changed = differing.drop_nulls(_ELEMENT_ID)
-    create_relationships(transaction, type_name, new.drop(_ELEMENT_ID))
+    differing = differing.join(stored.select(*identity, _RELATIONSHIP_ID), on=identity, how="left")
+    new = differing.filter(pl.col(_RELATIONSHIP_ID).is_null())
+    changed = differing.drop_nulls(_RELATIONSHIP_ID)
+    create_relationships(transaction, type_name, new.drop(_RELATIONSHIP_ID))
     if len(changed):
         properties = pl.struct(name for name in merged.columns if name not in (START, END))
-        update = "MATCH ()-[r]->() WHERE elementId(r) = row[0] SET r += row[1]"
-        unwind(transaction, changed.select(_ELEMENT_ID, properties).rows(), update).consume()
+        update = "MATCH ()-[r]->() WHERE id(r) = row[0] SET r += row[1]"
+        unwind(transaction, changed.select(_RELATIONSHIP_ID, properties).rows(), update).consume()
     return len(new)
 
 
 def _read_relationships(
-    transaction: ManagedTransaction, type_name: str, links: pl.DataFrame
+    transaction: AnyTransaction, type_name: str, links: pl.DataFrame
 ) -> pl.DataFrame:
     """Return the stored relationships of a type between the pairs of nodes that the links join."""
     ends_by_start = links.group_by(START).agg(pl.col(END).unique()).rows()
     # Starting from the parent matters: an Error, an A or an empty H may have millions of parents.
     query = (
-        "MATCH (a) WHERE elementId(a) = row[0] "
+        "MATCH (a) WHERE id(a) = row[0] "
         f"CALL (a) {{ MATCH (a)-[r:{quote_name(type_name)}]->(b) RETURN r, b }} "
-        "WITH row, r, elementId(b) AS b WHERE b IN row[1] "
+        "WITH row, r, id(b) AS b WHERE b IN row[1] "
         f"RETURN row[0], b, r.Rel_DcxId, r.Rel_TreeId, r.Rel_TreeKey, r.{POSITIONS}, "
-        f"r.card, r.{TREE_LIST}, elementId(r)"
+        f"r.card, r.{TREE_LIST}, id(r)"
     )
     rows = unwind(transaction, ends_by_start, query).values() if ends_by_start else []
     integers = pl.List(pl.Int64)
@@ -100,6 +100,6 @@ def _read_relationships(
         POSITIONS: integers,
         "card": pl.Int64,
         TREE_LIST: integers,
-        _ELEMENT_ID: pl.String,
+        _RELATIONSHIP_ID: pl.Int64,
     }
     return pl.DataFrame(rows, schema, orient="row")

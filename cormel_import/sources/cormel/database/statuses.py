@@ -15,7 +15,7 @@ from neo4j import ManagedTransaction, Session
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START
-from cormel_import.neo4j.bolt.write_statements import element_ids, property_maps, unwind
+from cormel_import.neo4j.bolt.write_statements import node_ids, property_maps, unwind
 from cormel_import.results.events import EventAccount
 from cormel_import.sources.cormel.database.links import LINK_SCHEMA, match_key_variants, merge_links
 from cormel_import.sources.cormel.model import MESSAGE_RELATIONSHIPS, T, U
@@ -152,8 +152,12 @@ def _add_messages(
         merge = f"MERGE (x:{label} {{{KEY}: row.{KEY}}}) ON CREATE SET x = row"
         unwind(transaction, property_maps(message_nodes(links[END], label)), merge).consume()
         links = links.with_columns(
-            links[START].replace_strict(element_ids(transaction, T, links[START])),
-            links[END].replace_strict(element_ids(transaction, label, links[END])),
+            links[START].replace_strict(
+                node_ids(transaction, T, links[START]), return_dtype=pl.Int64
+            ),
+            links[END].replace_strict(
+                node_ids(transaction, label, links[END]), return_dtype=pl.Int64
+            ),
         )
         merge_links(transaction, type_name, links.select(list(LINK_SCHEMA)))
 

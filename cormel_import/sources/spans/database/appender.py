@@ -37,7 +37,7 @@ from cormel_import.sources.spans.assembly.structure import (
     strip_suffix,
 )
 from cormel_import.sources.spans.database.stored_spans import (
-    ELEMENT,
+    NODE_ID,
     read_span_headers,
     read_stored_spans,
 )
@@ -48,14 +48,14 @@ _Contents = list[tuple[PropertyMap, list[PropertyMap]]]
 
 SPANS_PER_TRANSACTION = 10_000
 
-# Working columns: a new span's index in its _Contents; the element id of a span's parent, or of its
+# Working columns: a new span's index in its _Contents; the node id of a span's parent, or of its
 # trace; and a span's id without any suffix.
 _CONTENT_INDEX = ":content index"
-_PARENT_ELEMENT = ":parent element"
+_PARENT_NODE_ID = ":parent node id"
 _BASE_ID = ":base id"
 # These properties are known only once a span is linked with the rest of its trace.
 _LINKED_PROPERTIES = ("spanId", "parentSpanId", "durationMs", "selfMs")
-_MATCH_BY_ELEMENT_ID = "MATCH (s) WHERE elementId(s) = row[0]"
+_MATCH_BY_ID = "MATCH (s) WHERE id(s) = row[0]"
 
 
 def add_resources(session: Session, origins: pl.DataFrame) -> None:
@@ -122,10 +122,8 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     """Add the spans of some traces, and return how many were new."""
     trace_ids = headers["traceId"].unique(maintain_order=True).to_list()
     # Setting a property takes the trace's lock, before its spans are read.
-    lock = (
-        "MERGE (t:Trace {traceId: row}) SET t.spans = coalesce(t.spans, 0) RETURN row, elementId(t)"
-    )
-    trace_elements = dict(unwind(transaction, trace_ids, lock).values())
+    lock = "MERGE (t:Trace {traceId: row}) SET t.spans = coalesce(t.spans, 0) RETURN row, id(t)"
+    trace_nodes = dict(unwind(transaction, trace_ids, lock).values())
     stored = read_span_headers(transaction, trace_ids)
     new = _find_new_spans(transaction, headers.with_row_index(_CONTENT_INDEX), contents, stored)
     if new.is_empty():
@@ -133,10 +131,10 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     before = link_spans(stored)
     after = link_spans(pl.concat([stored, new], how="diagonal"))
     is_new = after[_CONTENT_INDEX].is_not_null()
-    new_elements = _create_spans(transaction, after.filter(is_new), contents)
-    after = after.with_columns(after[ELEMENT].scatter(is_new.arg_true(), new_elements))
-    _update_parents(transaction, before, after, trace_elements)
-    _update_traces(transaction, after, trace_elements)
+    new_nodes = _create_spans(transaction, after.filter(is_new), contents)
+    after = after.with_columns(after[NODE_ID].scatter(is_new.arg_true(), new_nodes))
+    _update_parents(transaction, before, after, trace_nodes)
+    _update_traces(transaction, after, trace_nodes)
     _update_call_counts(transaction, count_service_calls(before), count_service_calls(after))
     return len(new)
 
@@ -161,7 +159,7 @@ def _find_new_spans(
 
     stored_parents = defaultdict(set)
     stored_headers = stored_with_same_id.select(compared).rows()
-    stored_contents = read_stored_spans(transaction, stored_with_same_id[ELEMENT])
+    stored_contents = read_stored_spans(transaction, stored_with_same_id[NODE_ID])
     for (*header, parent_id), stored_span in zip(stored_headers, stored_contents, strict=True):
         stored_parents[*header, fingerprint(*stored_span)].add(parent_id)
     is_new = []
@@ -180,8 +178,8 @@ def _find_new_spans(
 
 def _create_spans(
     transaction: ManagedTransaction, spans: pl.DataFrame, contents: _Contents
-) -> list[str]:
-    """Create linked spans with their events and their RAN_ON, and return their element ids."""
+) -> list[int]:
+    """Create linked spans with their events and their RAN_ON, and return their node ids."""
     headers = spans.select(_CONTENT_INDEX, START_NS, RESOURCE_DIGEST).rows()
     linked_maps = property_maps(spans.select(_LINKED_PROPERTIES))
     rows = []
@@ -192,44 +190,45 @@ def _create_spans(
         "MATCH (r:Resource {digest: row[3]}) CREATE (s:Span)-[:RAN_ON]->(r) "
         f"SET s = row[0], s.start = {_as_datetime('row[2]')} "
         "FOREACH (event IN row[1] | CREATE (s)-[:HAS_EVENT]->(e:SpanEvent) "
-        f"SET e = event, e.time = {_as_datetime('event.time')}) RETURN collect(elementId(s))"
+        f"SET e = event, e.time = {_as_datetime('event.time')}) RETURN collect(id(s))"
     )
-    element_ids: list[str] = unwind(transaction, rows, cypher).value()[0]
-    return element_ids
+    node_ids: list[int] = unwind(transaction, rows, cypher).value()[0]
+    return node_ids
 
 
 def _update_parents(
     transaction: ManagedTransaction,
     before: pl.DataFrame,
     after: pl.DataFrame,
-    trace_elements: dict[str, str],
+    trace_nodes: dict[str, int],
 ) -> None:
     """Attach the new spans, and re-attach each stored one whose parent or self time has changed."""
     parent_row = pl.when(pl.col(PARENT_ROW) >= 0).then(PARENT_ROW)
-    parent_element = pl.coalesce(
-        pl.col(ELEMENT).gather(parent_row), pl.col("traceId").replace(trace_elements)
+    parent_node = pl.coalesce(
+        pl.col(NODE_ID).gather(parent_row),
+        pl.col("traceId").replace_strict(trace_nodes, return_dtype=pl.Int64),
     )
-    columns = (ELEMENT, "parentSpanId", "selfMs", parent_element.alias(_PARENT_ELEMENT))
+    columns = (NODE_ID, "parentSpanId", "selfMs", parent_node.alias(_PARENT_NODE_ID))
     old_state = before.select(columns)
     new_state = after.select(columns)
     changed = new_state.join(old_state, on=old_state.columns, how="anti", nulls_equal=True)
-    changed_stored_spans = changed.join(before, on=ELEMENT, how="semi").rows()
+    changed_stored_spans = changed.join(before, on=NODE_ID, how="semi").rows()
     if changed_stored_spans:
         update_and_detach = (
-            f"{_MATCH_BY_ELEMENT_ID} SET s.parentSpanId = row[1], s.selfMs = row[2] "
+            f"{_MATCH_BY_ID} SET s.parentSpanId = row[1], s.selfMs = row[2] "
             "WITH s MATCH ()-[h:HAS_SPAN]->(s) DELETE h"
         )
         unwind(transaction, changed_stored_spans, update_and_detach).consume()
-    ends = changed.select(pl.col(_PARENT_ELEMENT).alias(START), pl.col(ELEMENT).alias(END))
+    ends = changed.select(pl.col(_PARENT_NODE_ID).alias(START), pl.col(NODE_ID).alias(END))
     create_relationships(transaction, "HAS_SPAN", ends)
 
 
 def _update_traces(
-    transaction: ManagedTransaction, spans: pl.DataFrame, trace_elements: dict[str, str]
+    transaction: ManagedTransaction, spans: pl.DataFrame, trace_nodes: dict[str, int]
 ) -> None:
     traces = as_property_maps(aggregate_traces(spans))
-    rows = [(trace_elements[trace["traceId"]], trace) for trace in traces]
-    cypher = f"{_MATCH_BY_ELEMENT_ID} SET s = row[1], s.start = {_as_datetime('row[1].start')}"
+    rows = [(trace_nodes[trace["traceId"]], trace) for trace in traces]
+    cypher = f"{_MATCH_BY_ID} SET s = row[1], s.start = {_as_datetime('row[1].start')}"
     unwind(transaction, rows, cypher).consume()
 
 

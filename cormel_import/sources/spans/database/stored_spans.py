@@ -15,8 +15,8 @@ from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.store import Detail
 
-# The column for Neo4j's element id of a span, which is valid within the transaction that read it.
-ELEMENT = ":element"
+# The column for Neo4j's id of a span, which is valid within the transaction that read it.
+NODE_ID = ":node id"
 
 # The properties of a node, as the driver returns them.
 Properties = dict[str, Any]
@@ -34,27 +34,27 @@ class StoredSpan(NamedTuple):
 
 
 def read_span_headers(transaction: ManagedTransaction, trace_ids: list[str]) -> pl.DataFrame:
-    """Return the columns of SPAN_HEADER, and ELEMENT, for each span of these traces."""
+    """Return the columns of SPAN_HEADER, and NODE_ID, for each span of these traces."""
     cypher = (
         "MATCH (s:Span {traceId: row})-[:RAN_ON]->(r) "
         "RETURN s.traceId, s.spanId, s.parentSpanId, s.service, s.name, s.kind, r.digest, "
-        f"{nanoseconds('s.start')}, toInteger(round(s.durationMs * 1e6)), s.failed, elementId(s)"
+        f"{nanoseconds('s.start')}, toInteger(round(s.durationMs * 1e6)), s.failed, id(s)"
     )
     rows = unwind(transaction, trace_ids, cypher).values()
-    return pl.DataFrame(rows, {**SPAN_HEADER, ELEMENT: pl.String}, orient="row")
+    return pl.DataFrame(rows, {**SPAN_HEADER, NODE_ID: pl.Int64}, orient="row")
 
 
-def read_stored_spans(transaction: ManagedTransaction, element_ids: pl.Series) -> list[StoredSpan]:
+def read_stored_spans(transaction: ManagedTransaction, node_ids: pl.Series) -> list[StoredSpan]:
     """Return these spans in the given order, each without its start time."""
     cypher = (
-        "MATCH (s) WHERE elementId(s) = row RETURN row, s {.*, start: null}, "
+        "MATCH (s) WHERE id(s) = row RETURN row, s {.*, start: null}, "
         f"[(s)-[:HAS_EVENT]->(e) | e {{.*, time: {nanoseconds('e.time')}}}]"
     )
     spans = {
-        element_id: StoredSpan(_without_nulls(span), list(map(_without_nulls, events)))
-        for element_id, span, events in unwind(transaction, element_ids.to_list(), cypher)
+        node_id: StoredSpan(_without_nulls(span), list(map(_without_nulls, events)))
+        for node_id, span, events in unwind(transaction, node_ids.to_list(), cypher)
     }
-    return [spans[element_id] for element_id in element_ids]
+    return [spans[node_id] for node_id in node_ids]
 
 
 def read_traces(
@@ -64,7 +64,7 @@ def read_traces(
     headers = read_span_headers(transaction, trace_ids)
     stored = []
     if detail.attributes or detail.messages:
-        stored = read_stored_spans(transaction, headers[ELEMENT])
+        stored = read_stored_spans(transaction, headers[NODE_ID])
     attributes = _as_columns(
         [span.properties for span in stored], exclude={*SPAN_HEADER, *_DERIVED}
     )
@@ -72,7 +72,7 @@ def read_traces(
     if detail.attributes:
         resources = _read_resources(transaction, headers[RESOURCE_DIGEST].unique().to_list())
     events = _event_frame(stored if detail.messages else [])
-    return TraceFrames.from_spans(headers.drop(ELEMENT).hstack(attributes), events, resources)
+    return TraceFrames.from_spans(headers.drop(NODE_ID).hstack(attributes), events, resources)
 
 
 def nanoseconds(time: str) -> str:
