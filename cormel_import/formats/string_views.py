@@ -19,13 +19,18 @@ MAX_INLINE_BYTES = 12
 
 
 @inline
-def put_view(view: Any, data: Any, offset: Any, size: Any, buffer_number: Any) -> None:
-    """Set the two words of `view` to some text in `data`, which must end in padding."""
-    view[0] = u64(size) | read_word(data, offset, size) << u64(32)
+def make_view(data: Any, offset: Any, size: Any, buffer_number: Any) -> Any:
+    """Return the two words of the view of some text in `data`, which must end in padding."""
+    first_word = u64(size) | read_word(data, offset, size) << u64(32)
     if size > MAX_INLINE_BYTES:
-        view[1] = u64(buffer_number) | u64(offset) << u64(32)
-    else:
-        view[1] = read_word(data, offset + 4, size - 4)
+        return first_word, u64(buffer_number) | u64(offset) << u64(32)
+    return first_word, read_word(data, offset + 4, size - 4)
+
+
+@inline
+def put_view(view: Any, data: Any, offset: Any, size: Any, buffer_number: Any) -> None:
+    """Store a view in an array of two words."""
+    view[0], view[1] = make_view(data, offset, size, buffer_number)
 
 
 def views_to_series(

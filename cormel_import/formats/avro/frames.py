@@ -168,7 +168,8 @@ def _build_struct(
     fields: dict[str, Builder], table: str, cell: int, tables: dict[str, Table]
 ) -> pl.Series:
     records = pl.DataFrame({name: build(tables) for name, build in fields.items()}).to_struct()
-    return pl.select(pl.when(pl.Series(tables[table].present[:, cell])).then(records)).to_series()
+    is_present = pl.Series(tables[table].present[:, cell])
+    return records if is_present.all() else pl.select(pl.when(is_present).then(records)).to_series()
 
 
 def _build_list(
@@ -199,7 +200,7 @@ def _build_scalar(
     avro_type: AvroType, table: str, name: str, tables: dict[str, Table]
 ) -> pl.Series:
     """Return a scalar column, converted to its logical type if it has one that we know."""
-    values = tables[table].series(name)
+    values = tables[table].whole_frame[name]
     if values.dtype == pl.Int64:
         return _convert_integers(values, avro_type.logical)
     if values.dtype == pl.Binary:

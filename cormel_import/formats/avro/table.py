@@ -1,6 +1,7 @@
 """Hold the decoded records of one kind, and convert them to polars through Arrow buffers."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from cormel_import.formats.avro.nested import NestedField
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Column
+from cormel_import.formats.string_views import make_view
 from cormel_import.jit.compiler import kernel
-from cormel_import.jit.words import read_word, u64
+from cormel_import.jit.words import u64
 
 RowIndexes = NDArray[np.int64]
 
@@ -121,6 +123,11 @@ class Table:
                 columns[column.name] = column if other is None else column.fill_null(other)
         return list(columns.values())
 
+    @cached_property
+    def whole_frame(self) -> pl.DataFrame:
+        """Return all rows of all columns. That is far quicker than taking each column by itself."""
+        return self.frame(np.arange(len(self)))
+
     def series(self, name: str, rows: RowIndexes | None = None) -> pl.Series:
         """Return one column, for these rows or for all."""
         return self.frame(np.arange(len(self)) if rows is None else rows, [name]).to_series()
@@ -157,22 +164,16 @@ def _gather(
                 target = u64(plan[column, _START] + i * words)
                 valid[u64(column), u64(i)] = present[row, cell]
                 value = cells[row, cell] if present[row, cell] else 0
-                values[target] = value
-                if words == 2:
-                    values[target + u64(1)] = value >> 32
-                elif words == 4:
-                    # An Arrow view has the length, and then either up to 12 bytes of text, or
-                    # the first 4 bytes, a buffer index and an offset.
-                    offset = value >> 32
-                    size = value & 0xFFFFFFFF
-                    head = read_word(data, offset, size)
-                    values[target + u64(1)] = head
-                    if size <= 12:
-                        values[target + u64(2)] = head >> u64(32)
-                        values[target + u64(3)] = read_word(data, offset + 8, size - 8)
-                    else:
-                        values[target + u64(2)] = 0
-                        values[target + u64(3)] = offset
+                if words == 4:
+                    first, second = make_view(data, value >> 32, value & 0xFFFFFFFF, 0)
+                    values[target] = first
+                    values[target + u64(1)] = first >> u64(32)
+                    values[target + u64(2)] = second
+                    values[target + u64(3)] = second >> u64(32)
+                else:
+                    values[target] = value
+                    if words == 2:
+                        values[target + u64(1)] = value >> 32
 
 
 def detach_text(frame: pl.DataFrame) -> pl.DataFrame:
