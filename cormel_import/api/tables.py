@@ -32,6 +32,8 @@ from cormel_import.sources.tables.transform import batch_reader
 
 # Tables are often compressed much better than trees, so fewer bytes are worth starting workers.
 _COMPRESSION_FACTOR = 2
+# Opening a file takes as long as reading this much.
+_BYTES_PER_FILE = 16 << 10
 
 
 @command
@@ -116,4 +118,4 @@ def _run_mapping(
 
 
 def _input_bytes(paths: list[Path]) -> int:
-    return _COMPRESSION_FACTOR * sum(path.stat().st_size for path in paths)
+    return sum(_COMPRESSION_FACTOR * path.stat().st_size + _BYTES_PER_FILE for path in paths)

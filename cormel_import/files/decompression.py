@@ -5,11 +5,12 @@ import io
 import json
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
+
+from isal import igzip, isal_zlib
 
 from cormel_import.errors import BadFileError
 
@@ -17,6 +18,9 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+# The library's type stub declares an instance here, and not the class that it is.
+_ISAL_ERROR = cast(type[Exception], isal_zlib.error)
 
 AVRO_MAGIC = b"Obj\x01"
 GZIP_MAGIC = b"\x1f\x8b"
@@ -33,9 +37,9 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
             return
         codec = "gzip" if magic.startswith(GZIP_MAGIC) else "zstd"
         try:
-            reader = gzip.GzipFile(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
+            reader = igzip.IGzipFile(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
             yield cast(IO[bytes], reader)
-        except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
+        except (gzip.BadGzipFile, EOFError, _ISAL_ERROR, zstd.ZstdError) as error:
             raise BadFileError(path, f"is not a whole {codec} file: {error}") from None
 
 

@@ -133,16 +133,15 @@ def every_column(_column: str) -> bool:
 def save_frame(frame: pl.DataFrame, path: Path) -> Callable[[ColumnFilter], pl.DataFrame]:
     """Write a frame that has LINE to disk, and return a `Chunk.read` function for it."""
     with path.open("wb") as stream:
-        frame.write_ipc(stream, compat_level=pl.CompatLevel.oldest())
-    return partial(read_saved_frame, path)
+        frame.write_ipc_stream(stream, compat_level=pl.CompatLevel.oldest())
+    return partial(_read_saved_frame, path, frame.columns)
 
 
-def read_saved_frame(path: Path, is_wanted: ColumnFilter) -> pl.DataFrame:
+def _read_saved_frame(path: Path, columns: list[str], is_wanted: ColumnFilter) -> pl.DataFrame:
     """Read LINE and the wanted columns of a frame that `save_frame` wrote."""
+    positions = [i for i, column in enumerate(columns) if column == LINE or is_wanted(column)]
     with path.open("rb") as stream:
-        rows = pl.scan_ipc(stream)
-        columns = [name for name in rows.collect_schema() if name == LINE or is_wanted(name)]
-        return rows.select(columns).collect()
+        return pl.read_ipc_stream(stream, columns=positions)
 
 
 def max_rows_per_chunk(columns: int) -> int:

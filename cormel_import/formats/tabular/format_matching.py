@@ -13,10 +13,15 @@ import numpy as np
 import polars as pl
 
 from cormel_import.formats.tabular.repeats import GROUP, VALUE, skip_repeats
-from cormel_import.formats.tabular.type_inference import VALUE_FORMATS, normalize_text
+from cormel_import.formats.tabular.type_inference import (
+    TIMESTAMP_TEMPLATES,
+    VALUE_FORMATS,
+    normalize_text,
+)
 
 # So many values are tried first, to rule out most formats cheaply.
 _SAMPLE_SIZE = 40
+_DAY_AND_SEPARATOR = len("2024-03-01T")
 _POSITIONS = {name: position for position, name in enumerate(VALUE_FORMATS)}
 
 
@@ -34,7 +39,7 @@ def matching_formats(
     # Each group has a bit for each format.
     matches = np.zeros(group_count, np.uint64)
     if plausible:
-        rows = skip_repeats(rows, by_shape=True)
+        rows = _skip_repeated_days(skip_repeats(rows, by_shape=True))
         distinct = rows[VALUE].unique()
         normalized = normalize_text(distinct).to_frame(VALUE)
     for name in plausible:
@@ -66,6 +71,20 @@ def invalid_values(column: pl.Series, family: str) -> pl.Series:
         if value_format.family == family and len(values):
             values = values.filter(value_format.convert_or_null(pl.col("text")).is_null())
     return values["text"]
+
+
+def _skip_repeated_days(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of the timestamps that are written as the first one is, keep about one for each day."""
+    values = rows[VALUE]
+    for template in TIMESTAMP_TEMPLATES:
+        if re.match(template, values[0]):
+            fits = values.str.contains(template)
+            days = rows.filter(fits).with_columns(
+                pl.col(VALUE).str.head(_DAY_AND_SEPARATOR), timestamp=VALUE
+            )
+            kept = skip_repeats(days).select(pl.col("timestamp").alias(VALUE), GROUP)
+            return pl.concat([kept, rows.filter(~fits).select(VALUE, GROUP)])
+    return rows
 
 
 def _plausible_formats(

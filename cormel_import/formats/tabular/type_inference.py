@@ -13,7 +13,6 @@ import polars as pl
 
 from cormel_import.formats.tabular.flattening import FLOAT_DIGITS
 from cormel_import.formats.text.dates import (
-    DAY_AND_TIME,
     DAY_FIRST,
     MONTH_FIRST,
     parse_day,
@@ -46,10 +45,18 @@ _NULL_DATE = (
     rf"{_NULL_WORD}|(?i:[-+]?infinity|nat)|0000-00-00([T ]00:00:00(\.0+)?)?|00[./]00[./]0000"
 )
 _DURATION = r"-?PT(0|[1-9][0-9]{0,8})H([0-5][0-9])M([0-5][0-9])(?:\.([0-9]{1,6}))?S"
+_SECONDS_END = len("2024-03-01T12:00:00")
+_DECIMALS_BY_UNIT = {"us": 6, "ns": 9}
 _IMPLIED_BY_DATES = ("date forms", "date gaps")
 _BOOLEAN = "(?i:true|false)"
 _TRUE = "true|t|yes|y|on|1"
 _FALSE = "false|f|no|n|off|0"
+# Among the timestamps that fit one of these patterns, the formats tell apart only the days.
+TIMESTAMP_TEMPLATES = [
+    rf"^(?:[1-9][0-9]|0[1-9])[-/.0-9]{{8}}[T ]{_CLOCK}:[0-5][0-9]{fraction}{zone}$"
+    for fraction in ("", r"\.[0-9]{1,6}0*", r"\.[0-9]{6}(?:[1-9][0-9]?|0[1-9]|[0-9]{2}[1-9])0*")
+    for zone in ("", _UTC, "[-+](?:0[1-9]|1[0-4]):[0-5][0-9]")
+]
 
 
 @dataclass(frozen=True)
@@ -83,16 +90,24 @@ class ValueFormat:
 
 def survives_as_float(text: pl.Expr) -> pl.Expr:
     """Return True for each number that keeps all its significant digits as a float."""
+    return text.map_batches(_survive_as_floats, pl.Boolean, is_elementwise=True)
 
-    def significant_digits(number: pl.Expr) -> pl.Expr:
-        return number.str.replace_all(r"[eE].*|[-.]", "").str.strip_chars("0")
 
-    # Short numbers always do, and the test costs less on the few others alone.
-    may_round = (text.str.len_bytes() > FLOAT_DIGITS) | text.str.contains_any(["e", "E"])
-    doubtful = pl.when(may_round).then(text)
+def _survive_as_floats(texts: pl.Series) -> pl.Series:
+    def significant_digits(numbers: pl.Series) -> pl.Series:
+        return numbers.str.replace_all(r"[eE].*|[-.]", "").str.strip_chars("0")
+
+    # Short numbers always do, and so do those that were printed from floats. Few others remain.
+    rows = ((texts.str.len_bytes() > FLOAT_DIGITS) | texts.str.contains_any(["e", "E"])).arg_true()
+    doubtful = texts.gather(rows)
     round_trip = doubtful.cast(pl.Float64, strict=False).cast(pl.String)
-    is_unchanged = significant_digits(doubtful) == significant_digits(round_trip)
-    return doubtful.is_null() | is_unchanged.fill_null(False)
+    differs = doubtful.ne_missing(round_trip)
+    is_rounded = significant_digits(doubtful.filter(differs)).ne_missing(
+        significant_digits(round_trip.filter(differs))
+    )
+    return pl.repeat(True, len(texts), eager=True).scatter(
+        rows.filter(differs).filter(is_rounded), False
+    )
 
 
 def normalize_offset(text: pl.Expr) -> pl.Expr:
@@ -142,14 +157,22 @@ def _local_datetime_converter(unit: "pl._typing.TimeUnit") -> Converter:
         iso_text = text.str.replace(f"{_UTC}$", "").str.replace(" ", "T", literal=True)
         # Fill in a missing time, or missing seconds, with zeros.
         iso_text += pl.lit("0000-00-00T00:00:00").str.slice(iso_text.str.len_bytes())
-        return iso_text.str.to_datetime("%FT%H:%M:%S%.f", time_unit=unit, strict=False)
+        # polars parses a format of fixed width eight times as fast, so the fraction goes apart.
+        seconds = iso_text.str.head(_SECONDS_END).str.to_datetime(
+            "%Y-%m-%dT%H:%M:%S", time_unit="ms", strict=False, cache=False
+        )
+        decimals = _DECIMALS_BY_UNIT[unit]
+        fraction = iso_text.str.slice(_SECONDS_END + 1, decimals).str.pad_end(decimals, "0")
+        units: pl.Expr = seconds.to_physical() * 10 ** (decimals - 3) + _to_integer(fraction)
+        return units.cast(pl.Datetime(unit))
 
     return convert
 
 
 def _parse_regional_timestamps(order: str, texts: pl.Series) -> pl.Series:
     """Parse each different day and each different time once: a column has few of either."""
-    day_texts, time_texts = texts.str.extract_groups(DAY_AND_TIME).struct.unnest()
+    time_texts = texts.str.extract("[0-9]{1,2}:.*$", 0)
+    day_texts = texts.str.strip_suffix(time_texts.fill_null("")).str.strip_chars_end(", ")
     days = {text: parse_day(text).get(order) for text in day_texts.drop_nulls().unique()}
     times = {text: parse_time(text) for text in time_texts.drop_nulls().unique()}
     microseconds = {text: time and time.nanoseconds // 1000 for text, time in times.items()}

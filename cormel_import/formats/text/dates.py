@@ -11,13 +11,12 @@ from functools import lru_cache
 DAY_FIRST = "dmy"
 MONTH_FIRST = "mdy"
 
-# This pattern splits a text into its day and its time. Python and polars read it alike.
-DAY_AND_TIME = (
+# This pattern splits a text into its day and its time.
+_DAY_AND_TIME = re.compile(
     r"^(?P<day>.{6,20}?)"
     r"(?:(?:T|,? +)(?P<time>[0-9]{1,2}(?::[0-9]{2}|\.[0-9]{2}(?:\.[0-9]{2}|$)).*))?$"
 )
 
-_DAY_AND_TIME = re.compile(DAY_AND_TIME)
 _TIME = re.compile(
     r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
     r"\s*(?:(?P<half>[ap])\.? ?m\.?)?"

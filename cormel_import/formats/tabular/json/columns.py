@@ -108,8 +108,11 @@ def _parse(texts: pl.Series, kinds: int) -> pl.Series:
         if integers.null_count() == texts.null_count():
             return integers
     elif not kinds & ~(INTEGER | FLOAT | LONG_FLOAT):
-        if not (kinds & LONG_FLOAT and inexact_numbers(texts)):
-            return texts.cast(pl.Float64)
+        floats = texts.cast(pl.Float64)
+        if not (
+            kinds & LONG_FLOAT and inexact_numbers(texts.filter(floats.cast(pl.String) != texts))
+        ):
+            return floats
     elif kinds & (_ANY_TEXT | BOOLEAN) and not kinds & (OBJECT | LIST):
         return parse_as_text(texts)
     return parse_mixed(texts)

@@ -132,7 +132,8 @@ def _drop_absent_properties(job: BatchJob) -> BatchJob:
 
 def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: BatchJob) -> NodeRule:
     """Return the rule with only the properties that can decide whether a row is rejected."""
-    if not isinstance(rule.name, str):
+    # The scan ignores rows that a declared type rejects, so it does not vouch for their values.
+    if not isinstance(rule.name, str) or job.source.types:
         return rule
     dtypes = schema.labels[rule.name].dtypes
     deciding = {
