@@ -120,6 +120,8 @@ def _save_batches(
             chunk_file = Path(f"{scratch_prefix}-{len(saved)}")
             read = save_frame(add_line_numbers(rows, first_line), chunk_file)
             size = int(rows.estimated_size())
-            saved.append(Chunk(path, read, len(rows), size, schema=frame.schema))
+            saved.append(
+                Chunk(path, read, len(rows), size, schema=frame.schema, is_cheap_to_reread=True)
+            )
             first_line += len(rows)
     return saved

@@ -73,6 +73,12 @@ def test_json_fields_of_one_kind_read_as_python_reads_them(tmp_path, seed):
     assert chunk.read(every_column).drop(LINE).to_dicts() == records
 
 
+def test_an_optional_field_keeps_its_place_among_the_others(tmp_path):
+    records = [{"v": [{"a": 1, "c": 1}]}, {"v": [{"a": 1, "b": 1}, {"c": 1}]}, {"v": [{"d": 1}]}]
+    (chunk,) = chunks_of(tmp_path / "t.jsonl", json_lines(records))
+    assert list(chunk.read(every_column)["v"][0][0]) == ["a", "b", "c", "d"]
+
+
 def test_a_chunk_of_sparse_json_has_a_bounded_number_of_cells(tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "CELLS_PER_CHUNK", 1_000)
     records = [{f"f{number % 50}": number} for number in range(500)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cormel_import.formats.string_views import put_view, views_to_series
 from cormel_import.formats.tabular.json.members import (
@@ -43,38 +44,50 @@ from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 
 _ANY_TEXT = TEXT | ESCAPED_TEXT
+# The columns of a summary of names: the kinds of a name's values, 1 more than the number of the
+# last record that has it, and a number by which the names sort.
+_KINDS, _LAST_RECORD, _POSITION = range(3)
 
 
-def field_columns(members: Members) -> Iterator[pl.Series]:
-    """Yield a column for each field of some objects, in order of first appearance."""
+# For each value, the number of the record that it belongs to.
+RecordNumbers = NDArray[np.uint32]
+
+
+def record_columns(members: Members) -> Iterator[pl.Series]:
+    """Yield a column for each field of some records."""
+    return _field_columns(members, np.arange(members.container_count, dtype=np.uint32))
+
+
+def _field_columns(members: Members, records: RecordNumbers) -> Iterator[pl.Series]:
     may_have_wrappers = any(name.startswith("$") for name in members.names)
-    for texts, kinds in _gather_texts(members, members.container_count, by_container=True):
+    for texts, kinds in _gather_texts(members, records, by_container=True):
         if may_have_wrappers and kinds & (OBJECT | LIST):
             lists = "[" + unwrap_extended_json(texts.alias("")).fill_null("null") + "]"
-            yield _item_column(split_containers(lists)).alias(texts.name)
+            yield _item_column(split_containers(lists), records).alias(texts.name)
         else:
-            yield _parse(texts.alias(""), kinds).alias(texts.name)
+            yield _parse(texts.alias(""), kinds, records).alias(texts.name)
 
 
 def _gather_texts(
-    members: Members, row_count: int, by_container: bool
+    members: Members, records: RecordNumbers, by_container: bool
 ) -> Iterator[tuple[pl.Series, int]]:
     """Yield the values of each name as JSON text, and their kinds other than null.
 
     If they are all strings, they are their text instead. There is a row for each container, or else
-    for each member.
+    for each member. `records` is by container.
     """
-    kinds_by_number = np.zeros(len(members.names), np.int64)
-    numbers = np.empty(len(members.names), np.int64)
-    count = _summarize_names(members.table, kinds_by_number, numbers)
+    row_count = members.container_count if by_container else len(members.table)
+    summary = np.zeros((len(members.names), _POSITION + 1), np.int64)
+    _summarize_names(members.table, records, summary, np.empty(len(summary), np.int64))
+    in_use = np.flatnonzero(summary[:, _KINDS])
     # A name can be written with and without escapes, and then has several numbers.
     column_by_name: dict[str, int] = {}
     column_by_number = np.zeros(len(members.names), np.int64)
-    kinds = np.zeros(count, np.int64)
-    for number in numbers[:count].tolist():
+    kinds = np.zeros(len(in_use), np.int64)
+    for number in in_use[summary[in_use, _POSITION].argsort()].tolist():
         column = column_by_name.setdefault(members.names[number], len(column_by_name))
         column_by_number[number] = column
-        kinds[column] |= kinds_by_number[number] & ~NULL
+        kinds[column] |= summary[number, _KINDS] & ~NULL
 
     # With a power of two as their length, the columns would compete for the same cache lines.
     views = np.zeros((len(column_by_name), row_count | 4, 2), u64)
@@ -91,7 +104,7 @@ def _gather_texts(
         yield texts, int(kinds[column])
 
 
-def _parse(texts: pl.Series, kinds: int) -> pl.Series:
+def _parse(texts: pl.Series, kinds: int, records: RecordNumbers) -> pl.Series:
     """Convert the values of one field, as `_gather_texts` yields them."""
     if not kinds:
         return pl.repeat(None, len(texts), eager=True)
@@ -100,9 +113,9 @@ def _parse(texts: pl.Series, kinds: int) -> pl.Series:
     if kinds == BOOLEAN:
         return texts == "true"
     if kinds == OBJECT:
-        return _parse_objects(texts)
+        return _parse_objects(texts, records)
     if kinds == LIST:
-        return _parse_lists(texts)
+        return _parse_lists(texts, records)
     if not kinds & ~(INTEGER | LONG_INTEGER):
         integers = texts.cast(pl.Int64, strict=False)
         if integers.null_count() == texts.null_count():
@@ -118,20 +131,20 @@ def _parse(texts: pl.Series, kinds: int) -> pl.Series:
     return parse_mixed(texts)
 
 
-def _parse_objects(texts: pl.Series) -> pl.Series:
-    fields = {column.name: column for column in field_columns(split_containers(texts))}
+def _parse_objects(texts: pl.Series, records: RecordNumbers) -> pl.Series:
+    fields = {column.name: column for column in _field_columns(split_containers(texts), records)}
     if not fields:
         return parse_mixed(texts)
-    records = pl.DataFrame(fields).to_struct()
+    structs = pl.DataFrame(fields).to_struct()
     if not texts.has_nulls():
-        return records
-    return pl.select(pl.when(texts.is_not_null()).then(records)).to_series()
+        return structs
+    return pl.select(pl.when(texts.is_not_null()).then(structs)).to_series()
 
 
-def _parse_lists(texts: pl.Series) -> pl.Series:
+def _parse_lists(texts: pl.Series, records: RecordNumbers) -> pl.Series:
     members = split_containers(texts)
     rows = pl.Series(members.table[:, CONTAINER]).set_sorted()
-    items = pl.DataFrame({"row": rows, "item": _item_column(members)})
+    items = pl.DataFrame({"row": rows, "item": _item_column(members, records)})
     filled = items.group_by("row", maintain_order=True).agg("item")
     # The lists that are empty or null have no items, so each takes one of two further rows.
     lists = pl.concat([filled["item"], pl.Series([[], None], dtype=filled["item"].dtype)])
@@ -140,24 +153,43 @@ def _parse_lists(texts: pl.Series) -> pl.Series:
     return lists.gather(positions)
 
 
-def _item_column(members: Members) -> pl.Series:
+def _item_column(members: Members, records: RecordNumbers) -> pl.Series:
     """Return the items of some lists as one column."""
-    for texts, kinds in _gather_texts(members, len(members.table), by_container=False):
-        return _parse(texts, kinds)
+    for texts, kinds in _gather_texts(members, records, by_container=False):
+        return _parse(texts, kinds, records[members.table[:, CONTAINER]])
     return pl.Series(dtype=pl.Null)
 
 
 @kernel
-def _summarize_names(table: Any, kinds: Any, numbers: Any) -> int:
-    """Fill in the `kinds` of each name, list the names in use in `numbers`, and count those."""
-    count = 0
+def _summarize_names(table: Any, records: Any, summary: Any, record_names: Any) -> None:
+    """Fill `summary`. `record_names` is space for the names that one record has.
+
+    Names are in order of first appearance. But a record with more names than all before it together
+    puts its own in front, so that an optional field keeps its place among the others.
+    """
+    name_count = 0
+    # The number of names before the current record, and the number in it.
+    earlier_count = 0
+    record_count = 0
+    first_position = 0
     for i in range(len(table)):
-        number = table[i, NAME]
-        if not kinds[number]:
-            numbers[count] = number
-            count += 1
-        kinds[number] |= table[i, KIND]
-    return count
+        name = summary[table[i, NAME]]
+        record = records[table[i, CONTAINER]]
+        if not name[_KINDS]:
+            name[_POSITION] = name_count
+            name_count += 1
+        name[_KINDS] |= table[i, KIND]
+        if name[_LAST_RECORD] != record + 1:
+            name[_LAST_RECORD] = record + 1
+            record_names[record_count] = table[i, NAME]
+            record_count += 1
+        if i + 1 == len(table) or records[table[i + 1, CONTAINER]] != record:
+            if record_count > earlier_count:
+                first_position -= record_count
+                for position in range(record_count):
+                    summary[record_names[position], _POSITION] = first_position + position
+            earlier_count = name_count
+            record_count = 0
 
 
 @kernel

@@ -23,7 +23,7 @@ from cormel_import.formats.tabular.chunks import (
     save_frame,
     save_malformed,
 )
-from cormel_import.formats.tabular.json.columns import field_columns
+from cormel_import.formats.tabular.json.columns import record_columns
 from cormel_import.formats.tabular.json.members import MAX_JSON_DEPTH, NAME, FieldNames
 from cormel_import.formats.tabular.json.record_scanner import (
     CONCATENATED,
@@ -56,7 +56,7 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Itera
 
     def save_chunk(number: int, scanned: ScannedRecords, malformed: list[MalformedRow]) -> Chunk:
         columns = (
-            column.alias(column_for(column.name)) for column in field_columns(scanned.members)
+            column.alias(column_for(column.name)) for column in record_columns(scanned.members)
         )
         frame = pl.DataFrame([*columns, pl.Series(LINE, scanned.lines)])
         return Chunk(
