@@ -169,10 +169,11 @@ def _bare_nodes(
     if not resolutions.is_bare.any():
         return
     frames_by_label = defaultdict(list)
-    for i, (pattern, may_create) in enumerate(part.relationships):
-        if not may_create:
+    for table in part.relationships:
+        if not table.creates_nodes:
             continue
-        rows = read_spill(part.file("relationships", i))
+        pattern = table.pattern
+        rows = table.read()
         for label, end, side in ((pattern.start, START, START_KEY), (pattern.end, END, END_KEY)):
             is_bare = resolutions[rows[end]].is_bare
             if is_bare.any():

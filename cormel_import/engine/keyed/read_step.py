@@ -36,6 +36,27 @@ from cormel_import.graph.values import null_column
 
 
 @dataclass(frozen=True)
+class StagedRelationships:
+    """Represents a table of relationships on disk. START and END hold mention numbers."""
+
+    pattern: RelationshipPattern
+    creates_nodes: bool
+    path: Path
+    # The columns that stay constant or count up, as most of the engine's own do, are not on disk.
+    # This has the first value and the step of each.
+    progressions: dict[str, tuple[int, int]]
+
+    def read(self) -> pl.DataFrame:
+        """Read the rows back."""
+        rows = read_spill(self.path)
+        counter = np.arange(len(rows), dtype=np.uint32)
+        columns = self.progressions.items()
+        return rows.hstack(
+            [pl.Series(name, first + step * counter) for name, (first, step) in columns]
+        )
+
+
+@dataclass(frozen=True)
 class StagedPart:
     """Represents a keyed part whose rows are on disk, in files whose names start with `stem`."""
 
@@ -44,8 +65,7 @@ class StagedPart:
     mention_count: int
     # The number of node rows, by label.
     node_rows: dict[str, int]
-    # For each table of relationships: its pattern, and whether it may create nodes.
-    relationships: list[tuple[RelationshipPattern, bool]]
+    relationships: list[StagedRelationships]
     counts: Counter[str]
     rereads_nodes: bool
     stored_labels: list[str]
@@ -95,6 +115,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
     if part.reread_nodes:
         # Later steps are sent the StagedPart, so this function, which may be large, stays on disk.
         _file(stem, "reader").write_bytes(pickle.dumps(part.reread_nodes))
+    staged_relationships = []
     for i, table in enumerate(relationships):
         extra_columns = [ROW, ENTRY]
         if with_keys or table.creates_nodes:
@@ -102,7 +123,12 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         rows = _conform(table.rows, schema.types[table.pattern.type].dtypes, extra_columns)
         starts = pl.Series(START, next(mentions_by_use))
         ends = pl.Series(END, next(mentions_by_use))
-        write_spill(pl.DataFrame([*rows, starts, ends]), _file(stem, "relationships", i))
+        rows = pl.DataFrame([*rows, starts, ends])
+        progressions = _find_progressions(rows)
+        path = write_spill(rows.drop(*progressions), _file(stem, "relationships", i))
+        staged_relationships.append(
+            StagedRelationships(table.pattern, table.creates_nodes, path, progressions)
+        )
     for i, keys in enumerate(part.stored_keys.values()):
         stored = pl.DataFrame([pl.Series(ID, next(mentions_by_use)), keys[STORED_NODE]])
         write_spill(stored, _file(stem, "stored", i))
@@ -111,11 +137,23 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         stem=stem,
         mention_count=mention_count,
         node_rows={label: len(rows) for label, rows in nodes.items()},
-        relationships=[(table.pattern, table.creates_nodes) for table in relationships],
+        relationships=staged_relationships,
         counts=part.counts,
         rereads_nodes=bool(part.reread_nodes),
         stored_labels=list(part.stored_keys),
     )
+
+
+def _find_progressions(rows: pl.DataFrame) -> dict[str, tuple[int, int]]:
+    """Return the first value and the step of the engine's columns whose step is always 0 or 1."""
+    progressions = {}
+    for name in (ROW, ENTRY, START):
+        if name in rows:
+            values = rows[name].to_numpy()
+            step = int(values[-1] > values[0])
+            if (np.diff(values) == step).all():
+                progressions[name] = (int(values[0]), step)
+    return progressions
 
 
 def _collect_key_uses(

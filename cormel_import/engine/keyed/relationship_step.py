@@ -23,7 +23,7 @@ from cormel_import.engine.keyed.parts import DETAIL, ENTRY, ROW, RejectReason, b
 from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
 from cormel_import.engine.keyed.read_step import StagedPart
 from cormel_import.engine.keyed.resolve_step import Resolutions
-from cormel_import.engine.spill import hash_pairs, read_spill, write_spill
+from cormel_import.engine.spill import hash_pairs, write_spill
 from cormel_import.graph.schema import GraphSchema, Property, RelationshipPattern
 from cormel_import.graph.tables import (
     END,
@@ -73,8 +73,9 @@ def write_relationships(
         )
     written: list[R] = []
     to_merge: list[tuple[RelationshipPattern, SpilledTable]] = []
-    for i, (declared, _) in enumerate(part.relationships):
-        rows = _resolve_ends(schema, declared, part.file("relationships", i), resolutions)
+    for table in part.relationships:
+        declared = table.pattern
+        rows = _resolve_ends(schema, declared, table.read(), resolutions)
         rows = _reject_unmatched(rows, rejected_nodes, rejections).drop(ROW, ENTRY, strict=False)
         if rows.is_empty():
             continue
@@ -112,10 +113,9 @@ def merge_relationships(
 
 
 def _resolve_ends(
-    schema: GraphSchema, declared: RelationshipPattern, path: Path, resolutions: Resolutions
+    schema: GraphSchema, declared: RelationshipPattern, rows: pl.DataFrame, resolutions: Resolutions
 ) -> pl.DataFrame:
-    """Read relationships with ids in place of mentions, and with labels if an end is a group."""
-    rows = read_spill(path)
+    """Return the rows with ids in place of mentions, and with labels if an end is a group."""
     starts = resolutions[rows[START]]
     ends = resolutions[rows[END]]
     if declared.start in schema.groups or declared.end in schema.groups:
