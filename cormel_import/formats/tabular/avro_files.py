@@ -42,7 +42,8 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Itera
         column_by_field.get(name, column_for(name)) for name in decoder.wide_decimals
     )
     first_record = 1
-    for split, records in _group_blocks(FileSplit(container, container.body_start, container.size)):
+    body = FileSplit(container, container.body_start, container.size)
+    for split, records in _group_blocks(body, len(schema)):
         yield Chunk(
             path,
             partial(_read_chunk, split, column_by_field, first_record),
@@ -57,13 +58,13 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Itera
         first_record += records
 
 
-def _group_blocks(body: FileSplit) -> Iterator[tuple[FileSplit, int]]:
+def _group_blocks(body: FileSplit, columns: int) -> Iterator[tuple[FileSplit, int]]:
     """Yield runs of blocks that each fit in a chunk, with their numbers of records."""
     split = replace(body, end=body.start)
     records = 0
     for block in read_blocks(body, decompress=False):
         size = _COMPRESSION_RATIO * (block.end - split.start)
-        if records and count_chunks(records + block.count, size) > 1:
+        if records and count_chunks(records + block.count, columns, size) > 1:
             yield split, records
             split = replace(split, start=block.start)
             records = 0

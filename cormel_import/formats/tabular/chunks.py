@@ -146,12 +146,12 @@ def _read_saved_frame(path: Path, columns: list[str], is_wanted: ColumnFilter) -
 
 def max_rows_per_chunk(columns: int) -> int:
     """Return how many rows a chunk with this many columns may have."""
-    return min(ROWS_PER_CHUNK, CELLS_PER_CHUNK // max(columns, 1))
+    return min(ROWS_PER_CHUNK, math.ceil(CELLS_PER_CHUNK / max(columns, 1)))
 
 
-def count_chunks(rows: int, size: int) -> int:
-    """Return how many chunks are needed for `rows` rows that take `size` bytes."""
-    by_rows = math.ceil(rows / ROWS_PER_CHUNK)
+def count_chunks(rows: int, columns: int, size: int) -> int:
+    """Return how many chunks are needed for a table that takes `size` bytes."""
+    by_rows = math.ceil(rows / max_rows_per_chunk(columns))
     by_size = math.ceil(size / BYTES_PER_CHUNK)
     return max(1, min(rows, max(by_rows, by_size)))
 

@@ -270,7 +270,7 @@ def _row_ranges(metadata: Any) -> Iterator[_RowRange]:
     """Divide the file's rows into chunks. Small row groups are joined, and large ones are cut."""
     start = 0
     for rows, size in _join_row_groups(metadata):
-        parts = count_chunks(rows, size)
+        parts = count_chunks(rows, metadata.num_columns, size)
         boundaries = (start + rows * part // parts for part in range(parts + 1))
         for first, stop in pairwise(boundaries):
             yield _RowRange(range(first, stop), size // parts)
@@ -281,7 +281,11 @@ def _join_row_groups(metadata: Any) -> Iterator[tuple[int, int]]:
     """Yield the rows and the bytes of each run of row groups that fits in a chunk, or of one."""
     rows = size = 0
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        if rows and count_chunks(rows + group.num_rows, size + group.total_byte_size) > 1:
+        joined_rows = rows + group.num_rows
+        if (
+            rows
+            and count_chunks(joined_rows, metadata.num_columns, size + group.total_byte_size) > 1
+        ):
             yield rows, size
             rows = size = 0
         rows += group.num_rows

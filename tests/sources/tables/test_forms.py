@@ -19,7 +19,7 @@ import pytest
 import xlsxwriter
 from mappings import one_table, refusal, write
 
-from cormel_import.formats.tabular import chunks
+from cormel_import.formats.tabular import chunks, readers
 
 FRAME = pl.DataFrame(
     {
@@ -391,3 +391,11 @@ def test_a_column_of_mixed_cells_in_sqlite_or_a_sheet_loses_nothing():
 def test_a_file_that_cannot_be_read_is_named_with_its_cause(name, content, options, said):
     assert said in refusal(one_table, name, content, options)
     assert Path(name).exists()
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.avro", "t.db"])
+def test_a_chunk_of_a_wide_table_has_few_rows(monkeypatch, name):
+    monkeypatch.setattr(chunks, "CELLS_PER_CHUNK", len(FRAME.columns))
+    write({name: FORMS[name]})
+    file_chunks = readers.make_chunks(Path(name), chunks.ReadOptions(), Path("chunk"))
+    assert [chunk.rows for chunk in file_chunks] == [1, 1]

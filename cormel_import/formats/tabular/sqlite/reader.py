@@ -12,7 +12,13 @@ from pathlib import Path
 import polars as pl
 from adbc_driver_sqlite import StatementOptions
 
-from cormel_import.formats.tabular.chunks import Chunk, ReadOptions, add_line_numbers, save_frame
+from cormel_import.formats.tabular.chunks import (
+    Chunk,
+    ReadOptions,
+    add_line_numbers,
+    max_rows_per_chunk,
+    save_frame,
+)
 from cormel_import.formats.tabular.sqlite.catalog import SqlTable, describe_table, read_only_uri
 from cormel_import.formats.tabular.sqlite.column_plans import ColumnPlan, plan_columns
 from cormel_import.formats.tabular.sqlite.snapshot import Snapshot, open_snapshot
@@ -32,12 +38,15 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
     with read_only_uri(path) as uri:
         table = describe_table(path, uri, options)
         with open_snapshot(uri, THREADS) as snapshot:
-            segments = _find_segments(snapshot, table)
+            segment_rows = min(ROWS_PER_SEGMENT, max_rows_per_chunk(len(table.columns)))
+            segments = _find_segments(snapshot, table, segment_rows)
 
             def read(examined_segments: list[str]) -> list[Chunk]:
                 plans = plan_columns(snapshot, table, examined_segments)
                 is_guess = len(examined_segments) < len(segments)
-                reader = _SegmentReader(path, snapshot, plans, is_guess, scratch_prefix)
+                reader = _SegmentReader(
+                    path, snapshot, plans, is_guess, segment_rows, scratch_prefix
+                )
                 chunk_lists = map_in_threads(reader.read, enumerate(segments))
                 return [chunk for chunks in chunk_lists for chunk in chunks]
 
@@ -49,13 +58,13 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
             return read(segments)
 
 
-def _find_segments(snapshot: Snapshot, table: SqlTable) -> list[str]:
-    """Return the FROM and WHERE clauses of each segment. All but the last have the same size."""
+def _find_segments(snapshot: Snapshot, table: SqlTable, segment_rows: int) -> list[str]:
+    """Return the FROM and WHERE clauses of each segment. Only the last has fewer rows."""
     rows = f"FROM {table.quoted_name}"
     row_id = table.row_id
     starts = ["1"]
     ends = []
-    next_start = f"ORDER BY {row_id} LIMIT 1 OFFSET {ROWS_PER_SEGMENT}"
+    next_start = f"ORDER BY {row_id} LIMIT 1 OFFSET {segment_rows}"
     while row_id and (
         boundary := snapshot.first_row(f"SELECT {row_id} {rows} WHERE {starts[-1]} {next_start}")
     ):
@@ -73,13 +82,14 @@ class _SegmentReader:
     snapshot: Snapshot
     plans: dict[str, ColumnPlan]
     is_guess: bool
+    segment_rows: int
     scratch_prefix: Path
 
     def read(self, number: int, segment: str) -> list[Chunk]:
         """Save a segment's rows as one chunk, or as several if it is a whole view."""
         untyped = frozenset(name for name, plan in self.plans.items() if plan.is_mixed)
         booleans = [name for name, plan in self.plans.items() if plan.is_boolean]
-        first_row = number * ROWS_PER_SEGMENT + 1
+        first_row = number * self.segment_rows + 1
         chunks = []
         for rows in self._fetch(segment):
             rows = add_line_numbers(rows, first_row).with_columns(
@@ -104,7 +114,7 @@ class _SegmentReader:
             query += f" AND CASE {misfits} ELSE 1 END"
         with self.snapshot.cursor() as cursor:
             cursor.adbc_statement.set_options(
-                **{StatementOptions.BATCH_ROWS.value: str(1 + ROWS_PER_SEGMENT)}
+                **{StatementOptions.BATCH_ROWS.value: str(1 + self.segment_rows)}
             )
             cursor.execute(query)
             for number, batch in enumerate(cursor.fetch_record_batch()):

@@ -232,13 +232,15 @@ def _stale_properties(
 
     Any other stored value is the user's, even if a directory has a column of the same name.
     """
+    candidates = [
+        (address, name, value)
+        for address, properties in stored.people.items()
+        for name, value in properties.items()
+        if address in new.people and new.people[address].get(name) is None
+    ]
     removals: dict[str, dict[str, None]] = {}
-    for directory in directories:
-        for address, properties in person_properties(directory).items():
-            if address not in stored.people or address not in new.people:
-                continue
-            for name, value in properties.items():
-                is_stored = value is not None and stored.people[address].get(name) == value
-                if is_stored and new.people[address].get(name) is None:
-                    removals.setdefault(address, {})[name] = None
+    for people in map(person_properties, directories if candidates else ()):
+        for address, name, value in candidates:
+            if people.get(address, {}).get(name) == value:
+                removals.setdefault(address, {})[name] = None
     return list(removals.items())

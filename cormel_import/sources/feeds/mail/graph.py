@@ -130,9 +130,9 @@ def _directory_part(
         if selection.includes(address)
     ]
     reporting_lines = [
-        (address, entry.manager)
-        for address, entry in sorted(directory.items())
-        if entry.manager and selection.includes(address) and selection.includes(entry.manager)
+        (row[KEY], manager)
+        for row in people
+        if isinstance(manager := row["manager"], str) and selection.includes(manager)
     ]
     reports_to = pl.DataFrame(reporting_lines, _END_COLUMNS, orient="row")
     return KeyedPart(
