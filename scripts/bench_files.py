@@ -1,6 +1,5 @@
 """Time the commands that need no database against fastavro only reading the same files.
 
-python scripts/bench_files.py csv       # build-csv on 16 files of 24,499 trees
 python scripts/bench_files.py scaling   # ten times the input, in many files and in one
 python scripts/bench_files.py minute    # build-csv on a full minute, with its memory
 python scripts/bench_files.py select    # select --events on 128 files
@@ -44,17 +43,6 @@ def compare(name, ours, files, rounds):
         ratios.append(theirs / seconds)
         print(f"{name} {seconds:.1f} s, fastavro {theirs:.1f} s: {ratios[-1]:.1f} times as fast")
     print(f"median: {statistics.median(ratios):.1f} times as fast")
-
-
-def csv(work, rounds):
-    files = generated(work / "in", "--files", 16, "--trees", 24_499)
-    build(files[:1], work)
-
-    def ours():
-        shutil.rmtree(work / "out")
-        return timed(command, "build-csv", *files, "--out", work / "out", "--workers", PROCESSES)
-
-    compare("build-csv", ours, files, rounds)
 
 
 def scaling(work, rounds):
@@ -109,7 +97,6 @@ def help_text(work, rounds):
 
 if __name__ == "__main__":
     benchmarks = {
-        "csv": csv,
         "scaling": scaling,
         "minute": minute,
         "select": select,

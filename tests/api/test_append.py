@@ -15,6 +15,7 @@ from trees import chain, event, h, read_avro, t, u, write_summary, write_trees
 from cormel_import import BadFileError, append, apply_status, db_status, load, query
 from cormel_import.neo4j.bolt.bisection import apply_with_bisection
 from cormel_import.neo4j.bolt.sessions import connect
+from cormel_import.sources.cormel.database import batches
 
 
 @settings(max_examples=8)
@@ -86,6 +87,27 @@ def test_trees_that_the_database_refuses_go_to_a_file(scratch, tmp_path, cli):
     assert "only if those events are passed again" in done.stderr
     assert [tree["TreeId"] for tree in read_avro(tmp_path / "rejected-1.avro")] == [3, 6]
     good = write_trees(tmp_path / "good" / "a.avro", [trees[n] for n in (0, 1, 2, 4, 5)])
+    assert_same(database_graph(scratch), reference_graph([good]))
+
+
+def test_batches_that_wait_for_each_other_are_still_judged_in_order(scratch, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_OVERLAP_WAIT_SECONDS", 0.5)
+    # The T of the second tree clashes with the first's, so it is created late. The third tree's is
+    # created early, and locks the value that the second needs.
+    trees = [
+        u("s", 1, t("1", SAPName="free")),
+        u("s", 2, t("1", SAPName="taken")),
+        u("s", 3, t("3", SAPName="taken")),
+        u("s", 4, t("4", SAPName="other")),
+    ]
+    path = write_trees(tmp_path / "a.avro", trees)
+    query("CREATE CONSTRAINT own FOR (t:Tsegment) REQUIRE t.SAPName IS UNIQUE", db=scratch)
+    try:
+        result = append(path, db=scratch, batch_size=1)
+    finally:
+        query("DROP CONSTRAINT own", db=scratch)
+    assert [tree["TreeId"] for tree in result.rejected] == [3]
+    good = write_trees(tmp_path / "good" / "a.avro", [trees[n] for n in (0, 1, 3)])
     assert_same(database_graph(scratch), reference_graph([good]))
 
 

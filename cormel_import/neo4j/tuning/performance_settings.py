@@ -51,8 +51,9 @@ def server_jvm_options(store_bytes: int) -> list[str]:
     if not is_tuning_on():
         return []
     # A transaction's state is copied at each garbage collection that it outlives, so the heap
-    # starts at its full size. Java caps that at the heap's limit, and unused pages take no memory.
-    options = ["-XX:InitialRAMPercentage=100", "-XX:MetaspaceSize=256m"]
+    # starts at its full size, and half of it is for new objects. Java caps that size at the heap's
+    # limit, and unused pages take no memory.
+    options = ["-XX:InitialRAMPercentage=100", "-XX:NewRatio=1", "-XX:MetaspaceSize=256m"]
     if store_bytes < _SMALL_STORE_BYTES:
         # Its jobs are short, and less inlining halves the time of Java's optimising compiler.
         options += ["-XX:FreqInlineSize=80", "-XX:MaxInlineLevel=8", "-XX:InlineSmallCode=1000"]
