@@ -1,7 +1,8 @@
 """Build the indexes of a newly imported database, on every core and in a useful order.
 
 Neo4j fills an index in three steps: it scans the label, sorts, and writes the tree. The last step
-uses one core, so the next label is started while the one before is still being written.
+uses one core, so the next label is started while the one before is still being written. The last
+label starts earlier still, so that its tree is not written alone.
 
 A constraint always has a scan of its own. It runs beside the scan for the label's other indexes, so
 that the two share what they read from disk.
@@ -62,7 +63,7 @@ def build_indexes(
         while unfinished := _find_unfinished(session, indexes, states, failures):
             while waiting:
                 running = [index for index in unfinished if index.label not in waiting]
-                if not _can_start_another_label(running, large_labels):
+                if not _can_start_another_label(running, large_labels, len(waiting) == 1):
                     break
                 label = next(iter(waiting))
                 started.append(_start_label(open_session, waiting.pop(label), failures))
@@ -97,10 +98,12 @@ def _find_unfinished(
     return unfinished
 
 
-def _can_start_another_label(running: Sequence[Index], large_labels: set[str]) -> bool:
+def _can_start_another_label(
+    running: Sequence[Index], large_labels: set[str], is_last: bool
+) -> bool:
     scans = {(index.label, index.unique) for index in running}
     large_scans = sum(label in large_labels for label, _ in scans)
-    return len(scans) < SCANS and large_scans < min(count_cores(), LARGE_SCANS)
+    return len(scans) < SCANS and large_scans < min(count_cores() + is_last, LARGE_SCANS)
 
 
 def _start_label(
