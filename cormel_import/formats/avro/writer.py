@@ -10,6 +10,7 @@ from cormel_import.formats.codecs import Bytes
 
 # The block size of Avro's Java library.
 BLOCK_BYTES = 64_000
+COMPRESSION_LEVEL = 6
 
 
 def encode_long(value: int) -> bytes:
@@ -33,13 +34,15 @@ def write_header(stream: IO[bytes], schema: str, sync: bytes) -> None:
     stream.write(AVRO_MAGIC + encode_long(2) + metadata + encode_long(0) + sync)
 
 
-def write_blocks(stream: IO[bytes], records: Iterable[Bytes], sync: bytes) -> None:
-    """Write encoded records in compressed blocks of about BLOCK_BYTES."""
+def write_blocks(
+    stream: IO[bytes], records: Iterable[Bytes], sync: bytes, level: int = COMPRESSION_LEVEL
+) -> None:
+    """Write encoded records in blocks of about BLOCK_BYTES, at this level of compression."""
     block = bytearray()
     count = 0
 
     def flush() -> None:
-        data = deflate.deflate_compress(block, 6)
+        data = deflate.deflate_compress(block, level)
         stream.write(encode_long(count) + encode_long(len(data)) + data + sync)
 
     for record in records:

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import polars as pl
 from neo4j.exceptions import DriverError, Neo4jError
 
-from cormel_import.neo4j.bolt.rows import RowParameters
+from cormel_import.neo4j.bolt.rows import AnyTransaction, RowParameters
 from cormel_import.neo4j.bolt.write_lock import SessionFactory
-from cormel_import.neo4j.bolt.write_statements import AnyTransaction
 
 # One batch is encoded, or waits for the disk, while the server works on others.
 CONCURRENT_BATCHES = 3
@@ -83,6 +82,6 @@ class BatchRunner:
 def _run_batch(
     rows: RowParameters, cypher: str, schema: pl.Schema, transaction: AnyTransaction
 ) -> _Outcome:
-    result = transaction.run(*rows.statement(cypher))
+    result = rows.run(transaction, cypher)
     lists = pl.DataFrame(list(result.single(strict=True)) if schema else [], schema, orient="col")
     return _Outcome(lists, result.consume().counters.relationships_created)

@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
+from neo4j import ManagedTransaction, Result, Transaction
 
 from cormel_import.graph.tables import END, START, exact_double
 from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
+
+AnyTransaction = ManagedTransaction | Transaction
 
 # A larger transaction is slower, because the server's garbage collector must copy its state.
 BYTES_PER_TRANSACTION = 4 << 20
@@ -58,11 +61,24 @@ class RowParameters:
         for first_row in range(0, len(self.frame), size):
             yield replace(self, frame=self.frame.slice(first_row, size), first_row=first_row)
 
-    def statement(self, cypher: str, keep_plan: bool = False) -> tuple[str, dict[str, Any]]:
-        """Return the text and the parameters of a statement that runs `cypher` for each row."""
+    def run(self, transaction: AnyTransaction, cypher: str, keep_plan: bool = False) -> Result:
+        """Run `cypher` for each row."""
         text = f"{statement_prefix(keep_plan)} UNWIND range(0, size($c0) - 1) AS row {cypher}"
         columns = {column.name: _as_parameter(column) for column in self.frame}
-        return text, {"first": self.first_row, **columns}
+        return run_and_release(transaction, text, columns, first=self.first_row)
+
+
+def run_and_release(
+    transaction: AnyTransaction, text: str, lists: dict[str, list[Any]], **scalars: Any
+) -> Result:
+    """Run a statement, and then empty the lists among its parameters.
+
+    The driver keeps them in a reference cycle, which the garbage collector may not free for long.
+    """
+    result = transaction.run(text, lists, **scalars)
+    for values in lists.values():
+        values.clear()
+    return result
 
 
 def statement_prefix(keep_plan: bool) -> str:

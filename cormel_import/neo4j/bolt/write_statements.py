@@ -7,22 +7,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
-from neo4j import ManagedTransaction, Result, Transaction
+from neo4j import Result
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.merge_clauses import property_map
-from cormel_import.neo4j.bolt.rows import RowParameters, match_ends, statement_prefix
-
-AnyTransaction = ManagedTransaction | Transaction
+from cormel_import.neo4j.bolt.rows import (
+    AnyTransaction,
+    RowParameters,
+    match_ends,
+    run_and_release,
+    statement_prefix,
+)
 
 
 def unwind(
     transaction: AnyTransaction, rows: Sequence[Any], cypher: str, keep_plan: bool = False
 ) -> Result:
     """Run `cypher` with each of `rows` as `row`."""
-    return transaction.run(f"{statement_prefix(keep_plan)} UNWIND $rows AS row {cypher}", rows=rows)
+    text = f"{statement_prefix(keep_plan)} UNWIND $rows AS row {cypher}"
+    return run_and_release(transaction, text, {"rows": list(rows)})
 
 
 def property_maps(frame: pl.DataFrame) -> list[dict[str, Any]]:
@@ -43,7 +48,7 @@ def node_ids(transaction: AnyTransaction, label: str, keys: pl.Series) -> dict[s
         f"MATCH (n:{quote_name(label)} {property_map(rows.expressions)}) "
         f"USING INDEX n:{quote_name(label)}({KEY}) RETURN collect([{rows.expressions[KEY]}, id(n)])"
     )
-    return dict(transaction.run(*rows.statement(cypher, keep_plan=True)).value()[0])
+    return dict(rows.run(transaction, cypher, keep_plan=True).value()[0])
 
 
 def create_nodes(transaction: AnyTransaction, label: str, nodes: pl.DataFrame) -> pl.Series:
@@ -53,7 +58,7 @@ def create_nodes(transaction: AnyTransaction, label: str, nodes: pl.DataFrame) -
         rows = RowParameters.from_frame(nodes)
         properties = property_map(rows.expressions)
         cypher = f"CREATE (n:{quote_name(label)} {properties}) RETURN collect(id(n))"
-        (ids,) = transaction.run(*rows.statement(cypher, keep_plan=True)).value()
+        (ids,) = rows.run(transaction, cypher, keep_plan=True).value()
     return pl.Series(ids, dtype=pl.Int64)
 
 
@@ -62,7 +67,7 @@ def create_relationships(transaction: AnyTransaction, type_name: str, frame: pl.
     if len(frame):
         rows = RowParameters.from_frame(frame)
         cypher = relationship_creation(type_name, rows)
-        transaction.run(*rows.statement(cypher, keep_plan=True)).consume()
+        rows.run(transaction, cypher, keep_plan=True).consume()
 
 
 def relationship_creation(type_name: str, rows: RowParameters) -> str:

@@ -15,9 +15,8 @@ import polars as pl
 
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, ID, START, GraphPart
-from cormel_import.neo4j.bolt.rows import statement_prefix
+from cormel_import.neo4j.bolt.rows import AnyTransaction, statement_prefix
 from cormel_import.neo4j.bolt.write_statements import (
-    AnyTransaction,
     create_nodes,
     create_relationships,
     node_ids,

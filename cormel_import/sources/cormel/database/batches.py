@@ -19,8 +19,8 @@ from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.engine.workers import start_workers
 from cormel_import.files.outputs import RejectsFile
-from cormel_import.formats.avro.container import Container, open_copy
-from cormel_import.formats.avro.writer import write_blocks, write_header
+from cormel_import.formats.avro.container import SPLIT_BYTES, Container, open_copy
+from cormel_import.formats.avro.writer import COMPRESSION_LEVEL, write_blocks, write_header
 from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.graph.tables import GraphPart
 from cormel_import.neo4j.bolt.bisection import apply_with_bisection
@@ -75,7 +75,8 @@ def append_trees(
     progress: Progress,
 ) -> AppendedTrees:
     """Append all the trees. They are all decoded first, so that a damaged file changes nothing."""
-    with start_workers(None, inputs.size, progress) as workers:
+    worker_count = 1 if inputs.size <= SPLIT_BYTES else None
+    with start_workers(worker_count, inputs.size, progress) as workers:
         scanned = scan_inputs(inputs, labels, workers, scratch)
     tree_count = sum(batch.spills[U].rows for batch in scanned)
     with new_session() as session:
@@ -155,7 +156,7 @@ class _BatchWriter:
 
     def _build_graph(self, trees: Sequence[EncodedTree]) -> GraphPart:
         with TemporaryDirectory(dir=self._scratch) as folder:
-            copy = _write_trees(trees, Path(folder, "batch"))
+            copy = _write_trees(trees, Path(folder, "batch"), level=0)
             return build_graph_in_memory(TreeInputs(trees=[copy]), self._labels)
 
 
@@ -203,11 +204,13 @@ def _read_batches(inputs: TreeInputs, batch_size: int) -> Iterator[list[EncodedT
                 ]
 
 
-def _write_trees(trees: Sequence[EncodedTree], path: Path, sync: bytes = b"") -> Container:
+def _write_trees(
+    trees: Sequence[EncodedTree], path: Path, sync: bytes = b"", level: int = COMPRESSION_LEVEL
+) -> Container:
     """Write trees from one file as a copy of that file, by default with the same sync marker."""
     file = trees[0].file
     sync = sync or file.sync
     with path.open("wb") as stream:
         write_header(stream, file.schema, sync)
-        write_blocks(stream, (tree.encoded for tree in trees), sync)
+        write_blocks(stream, (tree.encoded for tree in trees), sync, level)
     return open_copy(path, file.path)

@@ -12,7 +12,8 @@ import polars as pl
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.write_statements import AnyTransaction, create_relationships, unwind
+from cormel_import.neo4j.bolt.rows import AnyTransaction
+from cormel_import.neo4j.bolt.write_statements import create_relationships, unwind
 from cormel_import.sources.cormel.resolver.sharing import (
     POSITIONS,
     TREE_ID_PROPERTIES,
