@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from cormel_import.formats.otlp.schema import FIXED64, LENGTH, MESSAGES, VARINT
 from cormel_import.formats.otlp.wire import (
@@ -63,6 +64,10 @@ class Buffer:
         """Add these values, and return their slices."""
         return self.add_joined(b"".join(values), [len(value) for value in values])
 
+    def add_series(self, series: pl.Series) -> Int64Array:
+        """Add a column of text or bytes, and return the slice of each row."""
+        return self.add_joined(*joined_bytes(series))
+
     def concatenate(self, *columns: Any) -> Int64Array:
         """Add, for each row, its slices in these columns joined. One slice stands for all rows."""
         parts = np.column_stack(np.broadcast_arrays(*columns))
@@ -70,6 +75,14 @@ class Buffer:
         slices = self.allocate((parts & SIZE_MASK).sum(axis=1))
         copy_slices(self.data, parts.ravel(), self.data[start:])
         return slices
+
+
+def joined_bytes(series: pl.Series) -> tuple[memoryview, Int64Array]:
+    """Return a column's texts or bytes end to end, and their sizes."""
+    array = series.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+    _, offset_buffer, content = array.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64)[array.offset :][: len(array) + 1]
+    return memoryview(content or b"")[offsets[0] : offsets[-1]], np.diff(offsets)
 
 
 def write_messages(

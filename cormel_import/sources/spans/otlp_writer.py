@@ -1,25 +1,26 @@
 """Write selected traces as OTLP again, with each span as it was read."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
+import polars as pl
 import pyarrow as pa
 
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.formats.otlp.framing import MAX_MESSAGE_BYTES
-from cormel_import.formats.otlp.json_text import encode
+from cormel_import.formats.otlp.json_writer import as_json
 from cormel_import.formats.otlp.objects import JsonObject, decode
-from cormel_import.formats.otlp.wire import view_slices
+from cormel_import.formats.otlp.wire import Int64Array, RepeatedField, read_messages, view_slices
+from cormel_import.formats.otlp.wire_writer import Buffer, FieldColumn, joined_bytes, write_messages
 from cormel_import.formats.text.json_values import MAX_JSON_BYTES
 from cormel_import.sources.spans.assembly.partitions import SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion
-from cormel_import.sources.spans.assembly.span_frames import RECORD_ROW, assemble
+from cormel_import.sources.spans.assembly.span_frames import RECORD_ROW, AssembledSpans, assemble
+from cormel_import.sources.spans.assembly.structure import TRACE_ROW
 
 
 class OutputForm(Enum):
@@ -45,47 +46,18 @@ _MAX_BYTES_BY_FORM = {
     OutputForm.PROTOBUF: MAX_MESSAGE_BYTES,
 }
 _ITEM_SEPARATOR = ",\n"
-
-
-class _GroupKey(NamedTuple):
-    """Represents a resource or a scope, by which OTLP groups spans."""
-
-    protobuf: bytes
-    schema_url: str
-
-
-_SpansByScope = dict[_GroupKey, list[JsonObject]]
+# Traces are written in batches of about this size, as protobuf.
+_BATCH_BYTES = 4 << 20
+# OTLP groups a trace's spans by resource, and then by scope. Each of those has a schema URL.
+_RESOURCE = ("resource", "url")
+_SCOPE = ("scope", "scope_url")
 
 
 def read_as_otlp(spills: SpanSpills, portion: Portion) -> Iterator[JsonObject]:
     """Yield each of a portion's traces as one object of OTLP's JSON."""
-    assembled = assemble(read_portion(spills, portion))
-    records = assembled.records.take(assembled.spans[RECORD_ROW].to_numpy())
-    # The first part of a record's body is the span as it was read.
-    bodies = view_slices(records.data, records.part_slices(0, 1), pa.binary_view())
-    spans = assembled.spans.select("traceId", bodies.alias("body")).with_columns(
-        spill=records.metadata["spill"].copy(), origin=records.metadata["origin"].copy()
-    )
-
-    @cache
-    def read_origins(spill_number: int) -> dict[int, JsonObject]:
-        """Return the resources and scopes in one spill that these spans use, by their row."""
-        used = spans.filter(spill=spill_number).select("origin")
-        origins = spills.origins(spill_number).join(used, "origin", "semi")
-        return {origin["origin"]: origin for origin in origins.to_dicts()}
-
-    for _, trace in spans.group_by("traceId", maintain_order=True):
-        scopes_by_resource: dict[_GroupKey, _SpansByScope] = defaultdict(dict)
-        for _, body, spill_number, origin_row in trace.iter_rows():
-            origin = read_origins(spill_number)[origin_row]
-            resource = _GroupKey(origin["resource"], origin["url"])
-            scope = _GroupKey(origin["scope"], origin["scope_url"])
-            scopes_by_resource[resource].setdefault(scope, []).append(decode(body, "Span"))
-        yield {
-            "resourceSpans": [
-                _resource_spans(resource, scopes) for resource, scopes in scopes_by_resource.items()
-            ]
-        }
+    for buffer, traces in _encode_portion(spills, portion):
+        for trace in view_slices(buffer.data, traces, pa.binary_view()):
+            yield decode(trace, "Traces")
 
 
 def write_traces(
@@ -110,31 +82,83 @@ def write_traces(
             stream.write(b"\n]}\n")
 
 
-def _resource_spans(resource: _GroupKey, scopes: _SpansByScope) -> JsonObject:
-    scope_spans = [
-        _decode_group("Scope", scope) | {"spans": spans} for scope, spans in scopes.items()
-    ]
-    return _decode_group("Resource", resource) | {"scopeSpans": scope_spans}
-
-
-def _decode_group(message_type: str, key: _GroupKey) -> JsonObject:
-    fields: JsonObject = {message_type.lower(): decode(key.protobuf, message_type)}
-    if key.schema_url:
-        fields["schemaUrl"] = key.schema_url
-    return fields
-
-
 def _write_part(spills: SpanSpills, form: OutputForm, job: tuple[Portion, Path]) -> Path:
     portion, path = job
-    as_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
     with path.open("wb") as stream:
-        for trace in read_as_otlp(spills, portion):
+        for buffer, traces in _encode_portion(spills, portion):
             if form == OutputForm.PROTOBUF:
                 # In protobuf, messages in a row parse as one message.
-                stream.writelines(encode([trace]))
+                parts = view_slices(buffer.data, traces, pa.binary_view())
             elif form == OutputForm.JSON_LINES:
-                stream.write(f"{as_json(trace)}\n".encode())
+                parts = as_json(buffer.data, traces, "Traces") + "\n"
             else:
-                for entry in trace["resourceSpans"]:
-                    stream.write(f"{as_json(entry)}{_ITEM_SEPARATOR}".encode())
+                entries = read_messages(buffer.data, traces, "Traces").items["resourceSpans"]
+                parts = as_json(buffer.data, entries.slices, "ResourceSpans") + _ITEM_SEPARATOR
+            stream.write(joined_bytes(parts)[0])
     return path
+
+
+def _encode_portion(spills: SpanSpills, portion: Portion) -> Iterator[tuple[Buffer, Int64Array]]:
+    """Yield batches with a message for each trace. The next batch overwrites the last."""
+    records = read_portion(spills, portion)
+    if not len(records):
+        return
+    spans = _read_spans(spills, assemble(records))
+    size = pl.sum_horizontal(pl.col("span", "resource", "scope").bin.size().cast(pl.Int64))
+    batch = (size.cum_sum() // _BATCH_BYTES).min().over(TRACE_ROW)
+    buffer = Buffer()
+    for whole_traces in spans.with_columns(batch=batch).partition_by("batch"):
+        buffer.size = 0
+        try:
+            traces = _encode_traces(buffer, whole_traces)
+        except ValueError as error:
+            raise CormelError(f"A trace cannot be written: {error}.") from None
+        yield buffer, traces
+
+
+def _read_spans(spills: SpanSpills, assembled: AssembledSpans) -> pl.DataFrame:
+    """Return each span's TRACE_ROW, its protobuf as `span`, and its origin, in order of trace."""
+    records = assembled.records.take(assembled.spans[RECORD_ROW].to_numpy())
+    spans = assembled.spans.select(TRACE_ROW).with_columns(
+        # The first part of a record's body is the span as it was read.
+        span=view_slices(records.data, records.part_slices(0, 1), pa.binary_view()),
+        spill=records.metadata["spill"].copy(),
+        origin=records.metadata["origin"].copy(),
+    )
+    used_by_spill = spans.select("spill", "origin").unique().partition_by("spill", as_dict=True)
+    origins = pl.concat(
+        used.join(spills.origins(number), "origin").select("spill", "origin", *_RESOURCE, *_SCOPE)
+        for (number,), used in used_by_spill.items()
+    )
+    return spans.join(origins, ["spill", "origin"], maintain_order="left")
+
+
+def _encode_traces(buffer: Buffer, spans: pl.DataFrame) -> Int64Array:
+    """Write a message for each trace. Its groups come in the order of their first spans."""
+    rows = spans.with_columns(slice=buffer.add_series(spans["span"]))
+    rows = _nest(buffer, rows, "ScopeSpans", "spans", _SCOPE, within=(TRACE_ROW, *_RESOURCE))
+    rows = _nest(buffer, rows, "ResourceSpans", "scopeSpans", _RESOURCE, within=(TRACE_ROW,))
+    traces = rows[TRACE_ROW].rle_id().to_numpy()
+    entries = RepeatedField(traces.astype(np.int64), rows["slice"].to_numpy())
+    return write_messages(buffer, "Traces", int(traces[-1]) + 1, [("resourceSpans", entries)])
+
+
+def _nest(
+    buffer: Buffer,
+    rows: pl.DataFrame,
+    message: str,
+    list_field: str,
+    key: tuple[str, str],
+    within: tuple[str, ...],
+) -> pl.DataFrame:
+    """Group rows by a resource or a scope, and return each new message's row and `slice`."""
+    groups = rows.group_by(*within, *key, maintain_order=True).agg("slice")
+    numbers = np.arange(len(groups))
+    owners = np.repeat(numbers, groups["slice"].list.len().to_numpy())
+    field, url_column = key
+    fields: list[FieldColumn] = [
+        (field, RepeatedField(numbers, buffer.add_series(groups[field]))),
+        (list_field, RepeatedField(owners, groups["slice"].explode().to_numpy())),
+        ("schemaUrl", buffer.add_series(groups[url_column])),
+    ]
+    return groups.with_columns(slice=write_messages(buffer, message, len(groups), fields))

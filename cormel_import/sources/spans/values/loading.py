@@ -15,6 +15,7 @@ from cormel_import.formats.otlp.wire import (
     join_padded,
     view_slices,
 )
+from cormel_import.formats.otlp.wire_writer import joined_bytes
 from cormel_import.jit.words import PADDING
 from cormel_import.sources.spans.values.columns import Values
 from cormel_import.sources.spans.values.json_kernel import (
@@ -62,9 +63,8 @@ def load_json(tree: ValueTree, text: ByteArray, starts: range, end: int) -> tupl
 
 def load_texts(tree: ValueTree, texts: pl.Series) -> Values:
     """Parse texts that each hold a valid list or object."""
-    content, sizes = _joined_bytes(texts)
-    end = int(sizes.sum())
-    return load_json(tree, join_padded([content[:end]]), range(end), end)[0]
+    content, _ = joined_bytes(texts)
+    return load_json(tree, join_padded([content]), range(len(content)), len(content))[0]
 
 
 def source_slices(containers: Values) -> Int64Array:
@@ -112,11 +112,9 @@ def load_series(tree: ValueTree, series: pl.Series, depth: int = 0) -> Values:
 def _load_ignoring_nulls(tree: ValueTree, series: pl.Series, depth: int) -> Values:
     dtype: Any = series.dtype
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return Values.of_kind(
-            tree, TEXT, tree.buffer.add_joined(*_joined_bytes(series.cast(pl.String)))
-        )
+        return Values.of_kind(tree, TEXT, tree.buffer.add_series(series.cast(pl.String)))
     if dtype == pl.Binary:
-        return Values.of_kind(tree, BYTES, tree.buffer.add_joined(*_joined_bytes(series)))
+        return Values.of_kind(tree, BYTES, tree.buffer.add_series(series))
     if dtype == pl.Boolean or (dtype.is_integer() and _fits_in_a_word(series)):
         numbers = series.cast(pl.Int64).fill_null(0).to_numpy()
         return Values.of_kind(tree, BOOLEAN if dtype == pl.Boolean else INTEGER, numbers)
@@ -150,14 +148,6 @@ def _load_lists(tree: ValueTree, lists: pl.Series, kind: int, depth: int) -> Val
     first = tree.add_nodes(children.kinds, names, children.payloads)
     slices = consecutive_slices(lists.list.len().fill_null(0).to_numpy())
     return Values.of_kind(tree, kind, slices + (first << 32))
-
-
-def _joined_bytes(series: pl.Series) -> tuple[memoryview, Int64Array]:
-    """Return a buffer that starts with the texts or bytes end to end, and their sizes."""
-    array = series.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    _, offset_buffer, content = array.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64)[array.offset :][: len(array) + 1]
-    return memoryview(content or b"")[offsets[0] :], np.diff(offsets)
 
 
 def _parse(
