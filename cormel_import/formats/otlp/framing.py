@@ -61,11 +61,17 @@ def split_file(path: Path, framing: Framing) -> list[range]:
 def _json_split_starts(data: mmap.mmap) -> list[int]:
     starts = [0]
     if json.detect_encoding(data[:4]) == "utf-8":
-        while offset := find_next_value(data, starts[-1] + SPLIT_BYTES):
+        while offset := _find_value_start(data, starts[-1] + SPLIT_BYTES):
             starts.append(offset)
             # The pages that were read would otherwise count as this process's memory.
             data.madvise(mmap.MADV_DONTNEED)
     return starts
+
+
+def _find_value_start(data: Any, offset: int) -> int:
+    """Return what `find_next_value` does. A response is often one line, which `find` skips fast."""
+    line_break = data.find(b"\n", offset)
+    return find_next_value(data, line_break) if line_break >= 0 else 0
 
 
 def _prefixed_split_starts(data: mmap.mmap) -> list[int]:
@@ -156,18 +162,21 @@ def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, byte
     """Yield runs of whole JSON values, each with its offset."""
     offset = byte_range.start
     pending = bytearray()
+    # Where the text is known to end, a last chunk needs neither a search nor a copy.
+    text_end = min(byte_range.stop, path.stat().st_size)
     with _open_tolerating_truncation(path) as raw, _as_utf8(path, raw) as stream:
+        if stream is not raw or is_compressed(path):
+            text_end = byte_range.stop
         if offset:
             stream.seek(offset)
-        while chunk := stream.read(min(2 * SPLIT_BYTES, byte_range.stop - offset - len(pending))):
-            if not pending and offset + len(chunk) == byte_range.stop:
+        while chunk := stream.read(min(2 * SPLIT_BYTES, text_end - offset - len(pending))):
+            if not pending and offset + len(chunk) == text_end:
                 yield offset, chunk
                 return
             pending += chunk
-            if end := find_next_value(
-                pending, max(len(pending) - len(chunk), len(pending) - SPLIT_BYTES)
-            ):
-                yield offset, bytes(pending[:end])
+            search_start = max(len(pending) - len(chunk), len(pending) - SPLIT_BYTES)
+            if end := _find_value_start(pending, search_start):
+                yield offset, bytes(memoryview(pending)[:end])
                 offset += end
                 pending = pending[end:]
             if len(pending) > MAX_JSON_BYTES:

@@ -204,17 +204,24 @@ def decode_base64(out: Any, position: Any, end: Any) -> Any:
 
 
 @inline
+def _parse_hex_word(data: Any, position: Any, end: Any) -> Any:
+    word = u64(0)
+    # This turns negative at any byte that is no digit.
+    all_digits = np.int64(0)
+    for i in range(position, end):
+        digit = np.int64(_HEX[data[u64(i)]])
+        all_digits |= digit
+        word = word << u64(4) | u64(digit)
+    return all_digits >= 0, word
+
+
+@inline
 def parse_hex(data: Any, position: Any, end: Any) -> Any:
     """Return whether up to 32 bytes are all hex digits, and their value as a high and low word."""
-    high = u64(0)
-    low = u64(0)
-    for i in range(position, end):
-        digit = _HEX[data[u64(i)]]
-        if digit < 0:
-            return False, high, low
-        high = high << u64(4) | low >> u64(60)
-        low = low << u64(4) | u64(digit)
-    return True, high, low
+    middle = max(end - 16, position)
+    is_high_hex, high = _parse_hex_word(data, position, middle)
+    is_low_hex, low = _parse_hex_word(data, middle, end)
+    return is_high_hex and is_low_hex, high, low
 
 
 @inline

@@ -98,7 +98,10 @@ def join_padded(buffers: Iterable[Any]) -> ByteArray:
 def consecutive_slices(sizes: Any) -> Int64Array:
     """Return the slices of consecutive values with these sizes."""
     lengths = np.asarray(sizes, np.int64)
-    slices: Int64Array = (lengths.cumsum() - lengths) << 32 | lengths
+    slices: Int64Array = lengths.cumsum()
+    slices -= lengths
+    slices <<= 32
+    slices |= lengths
     return slices
 
 

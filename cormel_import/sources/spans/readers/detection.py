@@ -36,7 +36,7 @@ _JAEGER_NAMES = {"spans", "processes"}
 _HIT_SOURCE = re.compile(r'"_source"\s*:\s*(?=\{)')
 # A file that has such an extension and other content is damaged, and not just of another kind.
 _EXPECTED_CONTENT = {FileFormat.JSON: "valid JSON", FileFormat.PROTOBUF: "OTLP's protobuf"}
-# This is about what zstd achieves on spans.
+# This is about what zstd and Parquet achieve on spans.
 _COMPRESSION_RATIO = 10
 
 
@@ -66,7 +66,7 @@ class SpanInputs:
     def size(self) -> int:
         """Estimate the total size of the files in bytes, after decompression."""
         return sum(
-            file.path.stat().st_size * (_COMPRESSION_RATIO if is_compressed(file.path) else 1)
+            file.path.stat().st_size * (_COMPRESSION_RATIO if _is_compact(file) else 1)
             for file in self.files
         )
 
@@ -134,6 +134,11 @@ class SpanDetector:
         # Nothing but spans comes as protobuf, whereas JSON may be meant as trees or events.
         if format_by_extension(path) == FileFormat.PROTOBUF:
             self.span_files.append(path)
+
+
+def _is_compact(file: SpanFile) -> bool:
+    """Return True for a compressed file, and for any table, since that may be Parquet."""
+    return file.framing is None or is_compressed(file.path)
 
 
 def _has_avro_header(path: Path) -> bool:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.wire import Int64Array, RepeatedField
@@ -50,6 +49,13 @@ _PARENT_REFERENCE_TYPES = ("CHILD_OF", "FOLLOWS_FROM")
 _WRAP_AROUND = 1000 << 64
 _TAG_TYPES = ("string", "float64", "bool", "int64", "binary")
 _STRING, _FLOAT = range(2)
+_SPAN_FIELDS = (
+    *("traceID", "spanID", "operationName", "references", "startTime", "duration"),
+    *("tags", "logs", "processID", "process", "tag", "parentSpanID"),
+)
+
+# A column for each of the _SPAN_FIELDS.
+_SpanColumns = dict[str, Values]
 
 
 def is_jaeger_trace(value: JsonObject) -> bool:
@@ -76,16 +82,17 @@ def from_jaeger_spans(spans: Values) -> Int64Array:
 
 def _translate(spans: Values, trace_rows: Int64Array, process_maps: Values) -> Int64Array:
     """Write a message for each trace. `process_maps` has a row for each."""
-    processes = _find_processes(spans, trace_rows, process_maps.members())
-    name, start, duration, logs = spans.fields("operationName", "startTime", "duration", "logs")
-    id_fields = _ids_and_links(spans, trace_rows)
-    kinds, tags = _take_kinds(_all_tags(spans), len(spans))
-    starts = np.maximum(_signed_nanoseconds(start, "startTime"), 0)
+    span = dict(zip(_SPAN_FIELDS, spans.fields(*_SPAN_FIELDS), strict=True))
+    processes = _find_processes(span, trace_rows, process_maps.members())
+    id_fields = _ids_and_links(span, trace_rows)
+    kinds, tags = _take_kinds(_all_tags(span["tags"], span["tag"]), len(spans))
+    duration = span["duration"]
+    starts = np.maximum(_signed_nanoseconds(span["startTime"], "startTime"), 0)
     fields: list[FieldColumn] = [
         *id_fields,
         *time_fields(starts, _signed_nanoseconds(duration, "duration"), duration.kinds > NULL),
-        ("events", _write_events(logs)),
-        ("name", checked_texts(name, "Span", "name").payloads),
+        ("events", _write_events(span["logs"])),
+        ("name", checked_texts(span["operationName"], "Span", "name").payloads),
         ("kind", kinds),
         *attributes_and_status(tags, len(spans), any_error_fails=False),
     ]
@@ -94,57 +101,51 @@ def _translate(spans: Values, trace_rows: Int64Array, process_maps: Values) -> I
     return write_traces(spans.tree, written, origins, trace_rows, len(process_maps))
 
 
-def _find_processes(spans: Values, trace_rows: Int64Array, listed: Pairs) -> Values:
+def _find_processes(span: _SpanColumns, trace_rows: Int64Array, listed: Pairs) -> Values:
     """Return each span's process: the one that its trace lists under its id, or else its own."""
-    process_ids, processes = spans.fields("processID", "process")
-    if len(listed):
-        wanted = pl.DataFrame({"trace": trace_rows, "id": process_ids.texts()})
-        known = pl.DataFrame({"trace": listed.owners, "id": listed.names.texts()}).with_row_index()
-        matches = wanted.join(known, on=["trace", "id"], how="left", maintain_order="left")
-        is_listed = matches["index"].is_not_null().to_numpy() & (process_ids.kinds == TEXT)
-        places = matches["index"].fill_null(0).to_numpy()[is_listed]
-        processes = processes.with_rows(is_listed, listed.values[places])
-        is_missing = ~is_listed & ~processes.is_truthy()
-    else:
-        is_missing = ~processes.is_truthy()
+    wanted = Pairs(trace_rows, span["processID"], span["process"])
+    # The listed names are distinct and come first, so each has its own row as its place.
+    places = Pairs.concat([listed, wanted]).distinct_names()[1][len(listed) :]
+    is_listed = places < len(listed)
+    is_missing = ~is_listed & ~span["process"].is_truthy()
     if is_missing.any():
-        (span,) = spans[is_missing][:1].to_list()
-        raise ValueError(f"it has no process {span.get('processID')} for {span['spanID']}")
-    return processes
+        (process_id,) = span["processID"][is_missing][:1].to_list()
+        (span_id,) = span["spanID"][is_missing][:1].required("spanID").to_list()
+        raise ValueError(f"it has no process {process_id} for {span_id}")
+    return span["process"].with_rows(is_listed, listed.values[places[is_listed]])
 
 
 def _resource_attributes(processes: Values) -> Pairs:
-    services = processes.field("serviceName").required("serviceName")
-    return Pairs.concat(
-        [Pairs.named("service.name", services, services.kinds > ABSENT), _all_tags(processes)]
-    )
+    services, tag_lists, tag_objects = processes.fields("serviceName", "tags", "tag")
+    names = Pairs.named("service.name", services, services.required("serviceName").kinds > ABSENT)
+    return Pairs.concat([names, _all_tags(tag_lists, tag_objects)])
 
 
-def _ids_and_links(spans: Values, trace_rows: Int64Array) -> list[FieldColumn]:
+def _ids_and_links(span: _SpanColumns, trace_rows: Int64Array) -> list[FieldColumn]:
     """Return the fields for the spans' own ids, their parents and their links."""
-    tree = spans.tree
-    reference_lists, stated_parents = spans.fields("references", "parentSpanID")
-    reported_ids, span_ids = _read_ids(spans)
+    tree = span["spanID"].tree
+    count = len(trace_rows)
+    reported_ids, span_ids = _read_ids(span["traceID"], span["spanID"])
     trace_ids = lengthen_ids(reported_ids, trace_rows, reported_ids, trace_rows)
-    owners, references = reference_lists.items()
-    target_traces, target_spans = _read_ids(references)
+    owners, references = span["references"].items()
+    type_names, *target_ids = references.fields("refType", "traceID", "spanID")
+    target_traces, target_spans = _read_ids(*target_ids)
     target_traces = lengthen_ids(target_traces, trace_rows[owners], reported_ids, trace_rows)
-    type_names = references.field("refType")
     types = np.where(type_names.kinds == ABSENT, 0, type_names.index_in(*_PARENT_REFERENCE_TYPES))
 
     is_in_trace = (target_traces == trace_ids[owners]).all(axis=1)
     preferred, other = (
-        first_of_each_owner(owners, is_in_trace & (types == number), len(spans))
+        first_of_each_owner(owners, is_in_trace & (types == number), count)
         for number in range(len(_PARENT_REFERENCE_TYPES))
     )
     parents = np.where(preferred >= 0, preferred, other)
     has_parent = parents >= 0
     target_slices = write_ids(tree, target_spans, SPAN_ID_DIGITS)
-    parent_ids = np.zeros(len(spans), np.int64)
+    parent_ids = np.zeros(count, np.int64)
     parent_ids[has_parent] = target_slices[parents[has_parent]]
-    is_stated = ~has_parent & stated_parents.is_truthy()
+    is_stated = ~has_parent & span["parentSpanID"].is_truthy()
     if is_stated.any():
-        stated = stated_parents[is_stated]
+        stated = span["parentSpanID"][is_stated]
         parent_ids[is_stated] = write_otlp_ids(stated, "Span", "parentSpanId", SPAN_ID_DIGITS)
 
     # A reference that repeats the parent's is no link either.
@@ -164,8 +165,7 @@ def _ids_and_links(spans: Values, trace_rows: Int64Array) -> list[FieldColumn]:
     ]
 
 
-def _read_ids(spans_or_references: Values) -> tuple[Ids, Ids]:
-    trace_ids, span_ids = spans_or_references.fields("traceID", "spanID")
+def _read_ids(trace_ids: Values, span_ids: Values) -> tuple[Ids, Ids]:
     return (
         read_ids(trace_ids, TRACE_ID_DIGITS, "traceID"),
         read_ids(span_ids, SPAN_ID_DIGITS, "spanID"),
@@ -210,9 +210,8 @@ def _write_events(log_lists: Values) -> RepeatedField:
     return RepeatedField(owners, write_messages(logs.tree.buffer, "Event", len(logs), fields))
 
 
-def _all_tags(spans_or_processes: Values) -> Pairs:
+def _all_tags(tag_lists: Values, tag_objects: Values) -> Pairs:
     """Return the `tags` list and the `tag` object, in whose names Jaeger writes a dot as `@`."""
-    tag_lists, tag_objects = spans_or_processes.fields("tags", "tag")
     if not tag_objects.is_truthy().any():
         return _tag_pairs(tag_lists)
     members = tag_objects.members()

@@ -24,6 +24,9 @@ from cormel_import.sources.spans.readers.table_files import table_chunks
 # called only for an error message.
 Locator = Callable[[], str]
 
+# A span takes about this much, however small a dictionary has made its row in Parquet.
+_BYTES_PER_SPAN = 400
+
 
 @dataclass(frozen=True)
 class SpanSplit:
@@ -104,7 +107,10 @@ def split_span_file(
     """Divide a file into splits. The paths of any scratch files start with `scratch_prefix`."""
     if file.framing is None:
         chunks = table_chunks(file.path, column_mapping, scratch_prefix)
-        return [SpanSplit(file_number, file, chunk, chunk.bytes) for chunk in chunks]
+        return [
+            SpanSplit(file_number, file, chunk, max(chunk.bytes, chunk.rows * _BYTES_PER_SPAN))
+            for chunk in chunks
+        ]
     file_size = file.path.stat().st_size
     return [
         SpanSplit(file_number, file, byte_range, min(byte_range.stop, file_size) - byte_range.start)

@@ -6,7 +6,6 @@ from functools import partial
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.formats.tabular.chunks import LINE, Chunk
-from cormel_import.sources.spans.readers import translation
 from cormel_import.sources.spans.readers.splits import OtlpMessage, SplitNotes
 from cormel_import.sources.spans.readers.table_columns import ColumnMapping
 from cormel_import.sources.spans.readers.table_files import read_chunk
@@ -23,6 +22,7 @@ from cormel_import.sources.spans.values.tree import ValueTree
 
 # A cell takes at least this much memory while it is translated.
 _BYTES_PER_CELL = 16
+_BATCH_BYTES = 10 << 20
 
 
 class TableReader:
@@ -58,7 +58,7 @@ class TableReader:
         header = [name_of(column) for column in frame.drop(LINE).columns]
         converter = self.find_converter(tuple(header))
         size = int(frame.estimated_size()) + _BYTES_PER_CELL * frame.width * len(frame)
-        for batch in frame.iter_slices(len(frame) * translation.BATCH_BYTES // max(size, 1) + 1):
+        for batch in frame.iter_slices(len(frame) * _BATCH_BYTES // max(size, 1) + 1):
             locate = partial(_describe_row, chunk.unit, batch[LINE].to_numpy())
             with tree.scratch():
                 try:

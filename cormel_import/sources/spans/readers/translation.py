@@ -29,7 +29,7 @@ T = TypeVar("T")
 # Describes the location of a record, by its row.
 RowLocator = Callable[[int], str]
 
-# A batch has about this much JSON, so that its columns stay in the processor's cache.
+# A batch has about this much JSON, which is enough to outweigh the fixed cost of each call.
 BATCH_BYTES = 4 << 20
 # What a translator raises for a record that cannot be used.
 TRANSLATION_ERRORS = (JsonError, KeyError, ValueError, OverflowError, TypeError, AttributeError)

@@ -185,6 +185,8 @@ def _read_side(kind: Any, is_shared: Any) -> str:
 
 def _write_events(rows: Rows, fragments: Fragments) -> RepeatedField:
     """Write an event for each distinct annotation of a span, in the order of their times."""
+    if not len(rows.event_rows):
+        return RepeatedField(rows.event_rows, rows.event_rows)
     span_by_row = np.full(len(rows.sides), -1)
     span_by_row[fragments.rows] = fragments.spans
     spans = span_by_row[rows.event_rows]

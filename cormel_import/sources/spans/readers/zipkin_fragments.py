@@ -14,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers.otlp_columns import Ids, id_as_hex, lengthen_ids
 from cormel_import.sources.spans.readers.otlp_json import SPAN_ID_DIGITS, TRACE_ID_DIGITS
 from cormel_import.sources.spans.readers.zipkin import Fragments, Rows
-from cormel_import.sources.spans.values.columns import first_of_each_owner
+from cormel_import.sources.spans.values.columns import distinct_digests, first_of_each_owner
 
 # A row is compared with at most this many spans of its id, so that time stays linear.
 _MAX_COMPARED_SPANS = 50
@@ -89,15 +90,16 @@ def find_spans(rows: Rows, texts: pl.Series) -> tuple[Fragments, Occurrences]:
 
 
 def _number_ids(trace_ids: Ids, span_ids: Ids) -> Int64Array:
-    """Return for each row the first row that has its trace id and span id."""
-    ids = pl.DataFrame({"high": trace_ids[:, 0], "low": trace_ids[:, 1], "span": span_ids[:, 1]})
-    first_rows = ids.with_row_index().select(pl.col("index").first().over(ids.columns))
-    return first_rows.to_series().to_numpy().astype(np.int64)
+    """Return a number for each row, which rows with the same trace id and span id share."""
+    words = np.column_stack([trace_ids, span_ids[:, 1]]).view(np.int64)
+    return distinct_digests(digest_keys(pl.DataFrame(words, orient="row")))[1]
 
 
 def _ids_with_fragments(id_numbers: Int64Array, rows: Rows, texts: pl.Series) -> Int64Array:
     """Return the ids that have different rows, unless each of those states another side."""
     shares_id = np.bincount(id_numbers)[id_numbers] > 1
+    if not shares_id.any():
+        return id_numbers[:0]
     frame = pl.DataFrame({"id": id_numbers, "side": rows.sides.texts(), "text": texts})
     variants = frame.filter(shares_id).unique()
     counts = variants.group_by("id").agg(

@@ -6,7 +6,7 @@ from cormel_import.formats.otlp.json_tokens import parse_hex
 from cormel_import.formats.otlp.wire import SIZE_MASK, is_same_text
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.murmur import absorb, absorb_text, finish
-from cormel_import.jit.words import u64
+from cormel_import.jit.words import read_word, u64
 from cormel_import.sources.spans.values.tree import LIST, TEXT
 
 _FRACTION_DIGITS = 9
@@ -14,10 +14,19 @@ _FRACTION_DIGITS = 9
 
 @inline
 def _find_text(data: Any, slice_: Any, candidates: Any) -> Any:
+    """Return the place of a text among the candidates, or -1. Few have its size and first word."""
+    size = slice_ & SIZE_MASK
+    head = read_word(data, slice_ >> 32, size)
+    index = -1
     for i in range(len(candidates)):
-        if is_same_text(data, slice_, candidates[i]):
-            return i
-    return -1
+        if (
+            candidates[i] & SIZE_MASK == size
+            and read_word(data, candidates[i] >> 32, size) == head
+            and (size <= 8 or is_same_text(data, slice_, candidates[i]))
+        ):
+            index = i
+            break
+    return index
 
 
 @kernel
