@@ -19,6 +19,9 @@ def exclude_gaps(features: list[Feature], gaps: Sequence[Gap], table: CallTable)
         return features
     all_traces = Scope("", table.traces[TRACE_KEY].sort().to_numpy())
     narrowed_scopes: dict[tuple[Scope, tuple[int, ...]], Scope] = {}
+    # For each of those, a mask that is indexed by TRACE_KEY.
+    is_in_scope = {}
+    key_count = all_traces.trace_keys.max(initial=0) + 1
     kept = []
     for feature in features:
         positions = tuple(i for i, gap in enumerate(gaps) if _distorts(gap, feature))
@@ -27,13 +30,16 @@ def exclude_gaps(features: list[Feature], gaps: Sequence[Gap], table: CallTable)
             continue
         scope = feature.scope or all_traces
         if (scope, positions) not in narrowed_scopes:
-            excluded = np.concatenate([gaps[i].trace_keys for i in positions])
-            remaining = np.setdiff1d(scope.trace_keys, excluded)
+            mask = np.zeros(key_count, np.bool_)
+            mask[scope.trace_keys] = True
+            for position in positions:
+                mask[gaps[position].trace_keys] = False
+            is_in_scope[scope, positions] = mask
             narrowed_scopes[scope, positions] = replace(
-                scope, trace_keys=remaining, excluded_gaps=positions
+                scope, trace_keys=np.flatnonzero(mask), excluded_gaps=positions
             )
         narrowed_scope = narrowed_scopes[scope, positions]
-        trace_keys = np.intersect1d(feature.trace_keys, narrowed_scope.trace_keys)
+        trace_keys = feature.trace_keys[is_in_scope[scope, positions][feature.trace_keys]]
         if len(trace_keys) >= MIN_TRACES:
             kept.append(replace(feature, trace_keys=trace_keys, scope=narrowed_scope))
     return kept

@@ -50,7 +50,8 @@ class Membership:
 
     def select_features(self, mask: BoolArray) -> "Membership":
         """Return the membership of some of the features."""
-        return Membership(self.features[mask], self.scopes, self.scope_rows[mask])
+        used_scopes, scope_rows = np.unique(self.scope_rows[mask], return_inverse=True)
+        return Membership(self.features[mask], self.scopes[used_scopes], scope_rows)
 
     def select_traces(self, mask: BoolArray) -> "Membership":
         """Return the membership of some of the traces."""
@@ -85,6 +86,8 @@ def corrected_p_values(
     """
     random = np.random.default_rng(seed)
     shuffled_labels = random.permuted(np.tile(is_failed, (PERMUTATIONS, 1)), axis=1)
+    # With a row for each trace, these can be multiplied by a sparse matrix without transposing.
+    shuffled_labels = np.ascontiguousarray(shuffled_labels.T)
     tables = contingency_tables(membership, is_failed)
     observed_p = _fisher_p_values(
         failed_with=tables.failed_with,
@@ -121,7 +124,7 @@ def _rank(p_values: FloatArray, reference: FloatArray) -> IntArray:
 
 
 def _smallest_p_values(membership: Membership, shuffled_labels: BoolArray) -> FloatArray:
-    """Return the smallest p-value of any feature, for each row of labels."""
+    """Return the smallest p-value of any feature, for each column of labels."""
     feature_sizes = membership.features.sum(axis=1).astype(np.int64)
     scope_sizes = membership.scopes.sum(axis=1).astype(np.int64)[membership.scope_rows]
     trace_count = membership.features.shape[1]
@@ -133,8 +136,8 @@ def _smallest_p_values(membership: Membership, shuffled_labels: BoolArray) -> Fl
 
     def smallest_in_batch(labels: NDArray[np.float32]) -> FloatArray:
         # These have a row for each permutation, and a column for each feature.
-        failed_with = (labels @ membership.features.T).astype(np.int64)
-        failed = (labels @ membership.scopes.T).astype(np.int64)[:, membership.scope_rows]
+        failed_with = (membership.features @ labels).T.astype(np.int64, order="C")
+        failed = (membership.scopes @ labels).T.astype(np.int64, order="C")[:, membership.scope_rows]
         log_probability = (
             log_binomial(feature_sizes, failed_with)
             + log_binomial(scope_sizes - feature_sizes, failed - failed_with)
@@ -154,8 +157,8 @@ def _smallest_p_values(membership: Membership, shuffled_labels: BoolArray) -> Fl
         return np.asarray(p_values.min(axis=1))
 
     batch_count = min(PERMUTATIONS, len(feature_sizes) // _FEATURES_PER_BATCH + 1)
-    batches = np.array_split(shuffled_labels.astype(np.float32), batch_count)
-    return np.concatenate([smallest_in_batch(batch) for batch in batches])
+    batches = np.array_split(shuffled_labels, batch_count, axis=1)
+    return np.concatenate([smallest_in_batch(batch.astype(np.float32)) for batch in batches])
 
 
 def _wilson_interval(count: IntArray, total: IntArray) -> tuple[FloatArray, FloatArray, FloatArray]:
