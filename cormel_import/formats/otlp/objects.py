@@ -208,6 +208,8 @@ def _read_fields(data: bytes | memoryview) -> Iterator[tuple[int, int, Any]]:
 
 def _read_varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
     """Return a varint and the position after it."""
+    if position < len(data) and data[position] < 128:
+        return data[position], position + 1
     value = 0
     for size, byte in enumerate(data[position : position + 10]):
         value |= (byte & 127) << 7 * size

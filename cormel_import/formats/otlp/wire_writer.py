@@ -47,9 +47,11 @@ class Buffer:
 
     def allocate(self, sizes: Any) -> Int64Array:
         """Return the slices of new, consecutive values with these sizes, yet to be filled in."""
-        total = int(np.sum(sizes))
+        sizes = np.asarray(sizes, np.int64)
+        total = int(sizes.sum())
         self.reserve(total)
-        slices = consecutive_slices(sizes) + (self.size << 32)
+        slices = consecutive_slices(sizes)
+        slices += self.size << 32
         self.size += total
         return slices
 
@@ -62,7 +64,13 @@ class Buffer:
 
     def add(self, values: Sequence[bytes]) -> Int64Array:
         """Add these values, and return their slices."""
-        return self.add_joined(b"".join(values), [len(value) for value in values])
+        position = self.size
+        slices = self.allocate([len(value) for value in values])
+        target = self.data.data
+        for value in values:
+            target[position : position + len(value)] = value
+            position += len(value)
+        return slices
 
     def add_series(self, series: pl.Series) -> Int64Array:
         """Add a column of text or bytes, and return the slice of each row."""

@@ -137,7 +137,9 @@ def _smallest_p_values(membership: Membership, shuffled_labels: BoolArray) -> Fl
     def smallest_in_batch(labels: NDArray[np.float32]) -> FloatArray:
         # These have a row for each permutation, and a column for each feature.
         failed_with = (membership.features @ labels).T.astype(np.int64, order="C")
-        failed = (membership.scopes @ labels).T.astype(np.int64, order="C")[:, membership.scope_rows]
+        failed = (membership.scopes @ labels).T.astype(np.int64, order="C")[
+            :, membership.scope_rows
+        ]
         log_probability = (
             log_binomial(feature_sizes, failed_with)
             + log_binomial(scope_sizes - feature_sizes, failed - failed_with)

@@ -54,10 +54,10 @@ def test_a_rare_attribute_is_held_only_for_the_spans_that_have_it(tmp_path, owne
 def test_the_report_finds_one_attribute_among_many_rare_ones(tmp_path, owner):
     def request(number):
         flag = "guilty" if number % 10 == 0 else f"flag.{number % 97}"
-        seconds = (0, 3_000 if flag == "guilty" else 10)
-        return span(1, trace=number, ms=seconds, **{owner: {flag: "on"}})
+        error = "" if flag == "guilty" else None
+        return span(1, trace=number, error=error, **{owner: {flag: "on"}})
 
     path = write(tmp_path / "in", list(map(request, range(1, 501))))
-    result = cormel_import.incident_report(path, out=tmp_path / "page.html", failed="slow:1s")
-    page = (tmp_path / "page.html").read_text()
-    assert result.failed == 50 and "guilty" in page
+    (finding,) = cormel_import.incident_report(path, out=tmp_path / "page.html").findings
+    assert 'the guilty "on"' in f"{finding.description} {finding.details}"
+    assert (finding.failed_with, finding.trees_in_input) == (50, 50)

@@ -20,10 +20,9 @@ from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
     Int64Array,
     Messages,
-    consecutive_slices,
-    join_padded,
     read_messages,
 )
+from cormel_import.formats.otlp.wire_writer import Buffer
 from cormel_import.sources.spans.assembly.origins import (
     ATTRIBUTE_BY_SPAN_FIELD,
     encode_extra_attributes,
@@ -53,6 +52,7 @@ _TRACE_ID_WORDS = 2
 _SPAN_ID_WORDS = 1
 # Each record has a copy of its scope, so the records can be far larger than their messages.
 _MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
+_LARGE_SCOPES = "has scopes so large that its spans are over the limit for one step"
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,9 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
 
     This raises MalformedError for anything that a later step could not read.
     """
-    data = join_padded(message.protobuf for message in messages)
-    message_slices = consecutive_slices([len(message.protobuf) for message in messages])
+    buffer = Buffer()
+    message_slices = buffer.add([message.protobuf for message in messages])
+    data = buffer.data
     resource_items = read_messages(data, message_slices, "Traces").items["resourceSpans"]
     resources = read_messages(data, resource_items.slices, "ResourceSpans")
     scope_items = resources.items["scopeSpans"]
@@ -97,14 +98,14 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     file_numbers = np.array([message.file_number for message in messages])
     origins, span_origins = _find_origins(file_numbers[resource_items.owners], resources, scopes)
     extra_attributes, span_extras = _extra_attributes(spans, origins, span_origins)
-    # The second and third parts of the bodies are appended to the data, each distinct one once.
-    appended = [*extra_attributes, *(service.encode() for service in origins["service"])]
-    appended_slices = consecutive_slices([len(data), *map(len, appended)])[1:]
-    extra_slices = appended_slices[span_extras]
-    service_slices = appended_slices[len(extra_attributes) + span_origins]
+    # The second and third parts of the bodies are added to the data, each distinct one once.
+    if buffer.size + sum(map(len, extra_attributes)) > _MAX_BATCH_BYTES:
+        raise MalformedError(_LARGE_SCOPES)
+    extra_slices = buffer.add(extra_attributes)[span_extras]
+    service_slices = buffer.add_series(origins["service"])[span_origins]
     part_slices = np.column_stack([span_items.slices, extra_slices, service_slices])
     if (part_slices & SIZE_MASK).sum() > _MAX_BATCH_BYTES:
-        raise MalformedError("has scopes so large that its spans are over the limit for one step")
+        raise MalformedError(_LARGE_SCOPES)
 
     metadata = np.zeros(len(span_origins), METADATA_DTYPE)
     digests = np.frombuffer(bytes.fromhex("".join(origins["digest"])), ">u8").reshape(-1, 2)
@@ -112,7 +113,7 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     metadata["origin"] = span_origins
     metadata["file"] = origins["file"].to_numpy()[span_origins]
     buckets = trace_buckets(_validate_ids(spans))
-    records = gather_records(join_padded([data, *appended]), part_slices, metadata, buckets)
+    records = gather_records(buffer.data, part_slices, metadata, buckets)
     return _validate_contents(records, buckets, origins)
 
 
@@ -150,8 +151,10 @@ def _extra_attributes(
         spans.text("traceState"), status=status, origin=span_origins
     )
     distinct_fields, span_indexes = _factorise(fields)
-    with_scopes = distinct_fields.with_columns(origins["scope"][distinct_fields["origin"]])
-    return encode_extra_attributes(with_scopes.to_dicts()), span_indexes
+    # Many origins share a scope, and so have the same extra attributes.
+    scopes = origins["scope"][distinct_fields["origin"]]
+    distinct_extras, indexes = _factorise(distinct_fields.drop("origin").with_columns(scopes))
+    return encode_extra_attributes(distinct_extras.to_dicts()), indexes[span_indexes]
 
 
 def _factorise(rows: pl.DataFrame) -> tuple[pl.DataFrame, Int64Array]:

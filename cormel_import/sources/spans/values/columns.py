@@ -301,7 +301,10 @@ class Pairs:
 
 
 def distinct(*columns: Values) -> tuple[Int64Array, Int64Array]:
-    """Return the first row of each combination of values, and each row's place in them."""
+    """Return the first row of each combination of values, and each row's place in them.
+
+    Values of the kind OTHER are not compared, and count as different.
+    """
     digests = np.zeros((len(columns[0]), 2), u64)
     for column in columns:
         column.digests(digests)
