@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,8 +29,11 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 @contextmanager
-def open_input(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file for reading, and decompress it if its first bytes are gzip's or zstd's."""
+def open_input(path: Path, may_be_cut: bool = False) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and decompress it if its first bytes are gzip's or zstd's.
+
+    The fast reader of gzip loses the last bytes before a cut. `may_be_cut` chooses a slower one.
+    """
     with path.open("rb") as stream:
         magic = stream.peek(4)
         if not magic.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
@@ -37,9 +41,10 @@ def open_input(path: Path) -> Iterator[IO[bytes]]:
             return
         codec = "gzip" if magic.startswith(GZIP_MAGIC) else "zstd"
         try:
-            reader = igzip.IGzipFile(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
+            gzip_reader = gzip.GzipFile if may_be_cut else igzip.IGzipFile
+            reader = gzip_reader(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
             yield cast(IO[bytes], reader)
-        except (gzip.BadGzipFile, EOFError, _ISAL_ERROR, zstd.ZstdError) as error:
+        except (gzip.BadGzipFile, EOFError, _ISAL_ERROR, zlib.error, zstd.ZstdError) as error:
             raise BadFileError(path, f"is not a whole {codec} file: {error}") from None
 
 

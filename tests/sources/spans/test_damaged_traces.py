@@ -63,6 +63,13 @@ def test_the_summary_names_the_cut_and_counts_the_file(tmp_path, cli):
     assert "in.jsonl.gz is cut short, at line 2, column 91" in printed
 
 
+def test_a_long_gzip_file_keeps_every_line_before_its_cut(tmp_path):
+    spans = [span(1, trace=number, attributes={"a": "x" * 5_000}) for number in range(1, 502)]
+    path = write(tmp_path / "in", spans, "lines")
+    path.write_bytes(gzip.compress(path.read_bytes()[:-8])[:-8])
+    assert built(tmp_path, path, skip_damaged=True)[0].spans == 500
+
+
 def test_a_cut_in_the_middle_of_a_file_is_not_taken_for_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(framing, "SPLIT_BYTES", 100)
     (tmp_path / "bad.jsonl").write_bytes(LINE + LINE[:-3] + b"\n" + LINE * 3)
