@@ -71,6 +71,32 @@ def test_appends_that_overlap_add_only_what_is_missing(scratch, small_batches):
     )
 
 
+def test_many_relationships_between_two_nodes_are_compared_one_by_one(scratch):
+    mapping = {
+        "nodes": [{"from": "calls", "label": "Kind0", "key": "id", "properties": []}],
+        "relationships": [
+            {
+                "from": "calls",
+                "type": "A",
+                "start": {"Kind0": "id"},
+                "end": {"Kind0": "id"},
+                "properties": ["size", "note"],
+            }
+        ],
+    }
+
+    def append(sizes):
+        calls = pl.DataFrame({"size": sizes}, {"size": float}, strict=False)
+        calls = calls.with_columns(id=1, note=pl.lit("7"))
+        return tables_load(mapping, sources={"calls": calls}, db=scratch, append=True).written
+
+    stored = [*range(100), 5, None, float("nan")]
+    append(stored)
+    query("MATCH ()-[r {size: 3}]->() SET r.size = 3, r.note = 7", db=scratch)
+    written = append([*stored, 5, 100, None])
+    assert (written.already_there, written.relationships) == (len(stored), {"A": 3})
+
+
 def test_a_key_finds_the_few_stored_nodes_that_equal_it(scratch):
     query("CREATE (:Kind0 {id: 1}), (:Kind0 {id: 2.0}), (:Kind0 {id: 3.5})", db=scratch)
     mapping = {"nodes": [{"from": "things", "label": "Kind0", "key": "id"}]}

@@ -1,7 +1,7 @@
 """Append a keyed graph to a running database. Appending it again changes nothing.
 
-Only what the `Comparer` finds to be new or different is written. Nodes come first, and each
-relationship then finds its ends by their ids, which saves two index seeks.
+Only what is new or different is written (see `comparer` and `stored_relationships`). Nodes come
+first, and each relationship then finds its ends by their ids, which saves two index seeks.
 
 Each statement calls the node or relationship that it works on `x`.
 """
@@ -9,7 +9,6 @@ Each statement calls the node or relationship that it works on `x`.
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
 from cormel_import.graph.schema import GraphSchema
@@ -25,9 +24,8 @@ from cormel_import.neo4j.bolt.merge_clauses import (
 )
 from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeIds, NodeState
 from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
+from cormel_import.neo4j.bolt.stored_relationships import find_stored
 from cormel_import.neo4j.bolt.write_statements import relationship_creation
-
-_COPIES = ":copies"
 
 
 class Appender:
@@ -82,7 +80,9 @@ class Appender:
             if is_merged:
                 self._merge_relationships(type_name, between_stored_nodes, adds_up=all_new)
             else:
-                frame = pl.concat([self._drop_stored(type_name, between_stored_nodes), frame])
+                dtypes = self._schema.types[type_name].dtypes
+                is_stored = find_stored(self._runner, type_name, dtypes, between_stored_nodes)
+                frame = pl.concat([between_stored_nodes.filter(~is_stored), frame])
         self._create_relationships(type_name, frame)
 
     def _create_nodes(self, label: str, nodes: pl.DataFrame) -> None:
@@ -104,13 +104,6 @@ class Appender:
                 clauses = node_update_clauses(values, definition.properties, extra_labels)
                 changed = self._runner.collect(rows, f"{match_node(rows)} {clauses}")
                 self.changed_nodes[label] += len(changed)
-
-    def _drop_stored(self, type_name: str, frame: pl.DataFrame) -> pl.DataFrame:
-        """Return the rows less one for each identical relationship that is stored."""
-        counted = frame.group_by(pl.all(), maintain_order=True).len(_COPIES)
-        distinct = counted.drop(_COPIES)
-        missing = counted[_COPIES] - self._comparer.count_identical(type_name, distinct)
-        return distinct[np.repeat(np.arange(len(distinct)), missing.clip(0).to_numpy())]
 
     def _create_relationships(self, type_name: str, frame: pl.DataFrame) -> None:
         rows = RowParameters.from_frame(frame)

@@ -1,16 +1,15 @@
-"""Compare a keyed graph with what a running database has. Nothing here writes.
+"""Compare a keyed graph's nodes with those of a running database. Nothing here writes.
 
 Every stored node is reached by an index seek or by its id, so the time depends on the size of the
 input, and not on that of the database. The values are compared in the server, which is as quick as
 reading them back, and right for stored values of any type.
 
-Each statement calls the stored node or relationship `x`.
+Each statement calls the stored node `x`.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 from neo4j import Session
 
@@ -29,7 +28,7 @@ from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.merge_clauses import are_equal, property_map, stored_value
 from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeState
-from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
+from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.stored_schema import (
     LabelOrType,
     count_each,
@@ -44,7 +43,7 @@ _SEEKS_PER_SCANNED_NODE = 2
 
 
 class Comparer:
-    """Finds the stored nodes and relationships that rows stand for, and how they differ."""
+    """Finds the stored nodes that rows stand for, and how they differ."""
 
     def __init__(self, session: Session, runner: BatchRunner, schema: GraphSchema) -> None:
         self._session = session
@@ -123,23 +122,6 @@ class Comparer:
         )
         states = matches[STATE].clone().scatter(differing[ROW_NUMBER], NodeState.DIFFERENT.value)
         return matches.with_columns(states)
-
-    def count_identical(self, type_name: str, relationships: pl.DataFrame) -> pl.Series:
-        """Count for each row the stored relationships with the same ends and properties.
-
-        START and END are the database's ids.
-        """
-        rows = RowParameters.from_frame(relationships)
-        is_identical = " AND ".join(
-            are_equal(stored_value(column), rows.expressions.get(column, "null"), dtype)
-            for column, dtype in self._schema.types[type_name].dtypes.items()
-        )
-        # With both ends bound first, Neo4j searches from the one that has fewer relationships.
-        between_ends = f"CALL (a, b) {{ MATCH (a)-[x:{quote_name(type_name)}]->(b) RETURN x }}"
-        matches = self._runner.collect(
-            rows, f"{match_ends(rows)} {between_ends} WITH row, x WHERE {is_identical or 'true'}"
-        )
-        return pl.Series(np.bincount(matches[ROW_NUMBER].to_numpy(), minlength=len(relationships)))
 
     def node_rows(self, label: str, nodes: pl.DataFrame) -> RowParameters:
         """Encode some columns of a label's nodes, so that values arrive in the stored types.
