@@ -23,6 +23,8 @@ from cormel_import.jit.words import PADDING, read_word, u64, write_word
 
 # A slice has 31 bits for its offset.
 MAX_BUFFER_BYTES = (1 << 31) - 1
+# Memory that is never written costs nothing, whereas growing costs a copy.
+_MIN_CAPACITY = 48 << 20
 
 # A field's name and its values. An array has a number or a slice for each message, and is not
 # written where that is 0 or empty. All of a RepeatedField is written, to the messages that own it.
@@ -41,7 +43,7 @@ class Buffer:
         if self.size + count > MAX_BUFFER_BYTES:
             raise ValueError("it is over the limit of 2 GiB for one step")
         if self.size + count + PADDING > len(self.data):
-            larger = np.empty(2 * (self.size + count) + PADDING, np.uint8)
+            larger = np.empty(max(2 * (self.size + count), _MIN_CAPACITY) + PADDING, np.uint8)
             larger[: self.size] = self.data[: self.size]
             self.data = larger
 

@@ -57,11 +57,9 @@ class SplitReader:
     ) -> None:
         self.notes = SplitNotes(split)
         self._split = split
+        self._recogniser = recogniser
         self._pending = pending
         self._tables = TableReader(self.notes, column_mapping)
-        self._other_json = JsonReader(
-            self.notes, recogniser, pending, self._tables, self._read_otlp
-        )
 
     def read(self) -> Iterator[SpanItem]:
         """Yield the split's spans. Raise TruncatedError if the file ends within a message."""
@@ -115,13 +113,17 @@ class SplitReader:
         except JsonError as error:
             location = locate_offset(error.offset)
             raise self.notes.file_error(f"{error.cause}, at {location}") from None
+        # This reader refers to ours. If it were kept, that cycle would keep large buffers alive.
+        other_json = JsonReader(
+            self.notes, self._recogniser, self._pending, self._tables, self._read_otlp
+        )
         # Only OTLP has flags. The values between two of those are read together.
         first = 0
         for row in [*np.flatnonzero(values.flags).tolist(), len(values)]:
             if row > first:
                 starts = values.starts[first:row]
                 ends = values.ends[first:row]
-                yield from self._other_json.read(values.data, starts, ends, locate_offset)
+                yield from other_json.read(values.data, starts, ends, locate_offset)
             if row < len(values):
                 yield from self._read_transcoded(text, values[row], locate_offset)
             first = row + 1

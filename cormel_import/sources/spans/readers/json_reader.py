@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,6 @@ _NAME_BY_FORM = {
     JsonForm.JAEGER_SPAN: "Jaeger",
     JsonForm.ZIPKIN_ROW: "Zipkin",
 }
-_CACHED_HEADERS = 1 << 12
 
 
 class JsonReader:
@@ -62,7 +61,6 @@ class JsonReader:
         self._recogniser = recogniser
         self._pending = pending
         self._tables = tables
-        self._find_converter = lru_cache(_CACHED_HEADERS)(tables.find_converter)
         self._read_otlp = read_otlp
 
     def read(
@@ -128,7 +126,7 @@ class JsonReader:
         if is_source and not (self._recogniser.has_mapping or shape.is_span_document):
             return JsonForm.SCALAR, None
         if shape.form == JsonForm.TABLE_ROW:
-            return shape.form, self._find_converter(shape.header)
+            return shape.form, self._tables.find_converter(shape.header)
         return shape.form, None
 
     def _read_form(

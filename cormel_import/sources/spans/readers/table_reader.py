@@ -1,7 +1,7 @@
 """Read the rows of span tables in one split, from a chunk of a table or from JSON objects."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.wire import Int64Array
@@ -23,6 +23,7 @@ from cormel_import.sources.spans.values.tree import ValueTree
 # A cell takes at least this much memory while it is translated.
 _BYTES_PER_CELL = 16
 _BATCH_BYTES = 10 << 20
+_CACHED_HEADERS = 1 << 12
 
 
 class TableReader:
@@ -30,14 +31,15 @@ class TableReader:
 
     def __init__(self, notes: SplitNotes, column_mapping: ColumnMapping) -> None:
         self._notes = notes
-        self._column_mapping = column_mapping
+        is_json = not isinstance(notes.split.extent, Chunk)
+        find = partial(find_layout, user_mapping=column_mapping, is_json=is_json)
+        self._find_layout = lru_cache(_CACHED_HEADERS)(find)
         self._converter_by_layout: dict[TableLayout, RowConverter] = {}
 
     def find_converter(self, header: tuple[str, ...]) -> RowConverter:
         """Return the converter for rows with these columns, or raise if they cannot be used."""
-        is_json = not isinstance(self._notes.split.extent, Chunk)
         try:
-            layout = find_layout(header, self._column_mapping, is_json)
+            layout = self._find_layout(header)
         except ValueError as error:
             raise self._notes.file_error(str(error)) from None
         if layout not in self._converter_by_layout:

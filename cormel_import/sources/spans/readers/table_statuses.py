@@ -1,7 +1,6 @@
 """Read whether a span failed from a table's cell: a word, a code, a flag or an HTTP status."""
 
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from cormel_import.formats.otlp.schema import ERROR, OK
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers.otlp_json import status_number
 from cormel_import.sources.spans.readers.table_cells import as_text, strip_zero_fraction
-from cormel_import.sources.spans.values.columns import Mask, Pairs, Values, map_to_array
+from cormel_import.sources.spans.values.columns import Mask, Pairs, Values, distinct, map_to_array
 from cormel_import.sources.spans.values.tree import OBJECT
 
 _UNSET = 0
@@ -40,8 +39,12 @@ def read_statuses(
         needs_message = ~messages[rows].is_truthy()
         messages = messages.with_rows(rows[needs_message], objects[needs_message].field("message"))
         cells = cells.with_rows(rows, objects.mapped(_code_of_status_object))
-    codes = map_to_array(partial(_parse_status, column_name=column_name), np.int64, cells)
-    is_http = map_to_array(_is_http_status, np.bool_, cells)
+    first_rows, places = distinct(cells)
+    distinct_cells = cells[first_rows].to_list()
+    codes = np.array([_parse_status(cell, column_name) for cell in distinct_cells], np.int64)[
+        places
+    ]
+    is_http = np.array(list(map(_is_http_status, distinct_cells)), np.bool_)[places]
     return codes, messages, Pairs.named(column_name, cells, is_http)
 
 

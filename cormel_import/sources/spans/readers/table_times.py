@@ -81,7 +81,10 @@ def read_times(cells: Values, column: Column, field: str) -> Nanoseconds:
 
 def any_time_lacks_zone(cells: Values) -> bool:
     """Return True if a cell has a time as ClickHouse writes it by default."""
-    return bool(cells.texts().str.contains(_TIME_WITHOUT_ZONE).any())
+    texts = cells.texts()
+    # These two ways of writing UTC are far quicker to rule out.
+    in_utc = texts.str.ends_with("Z") | texts.str.ends_with("+00:00")
+    return not in_utc.all() and bool(texts.str.contains(_TIME_WITHOUT_ZONE).any())
 
 
 def _parse_time_cell(cell: Any, column: Column, field: str) -> int | None:

@@ -190,12 +190,13 @@ def _write_events(rows: Rows, fragments: Fragments) -> RepeatedField:
     span_by_row = np.full(len(rows.sides), -1)
     span_by_row[fragments.rows] = fragments.spans
     spans = span_by_row[rows.event_rows]
-    events = pl.DataFrame(
-        {"span": spans, "time": rows.event_times, "name": rows.event_names.texts()}
-    )
-    keys = events.columns
-    events = events.with_row_index().filter(pl.col("span") >= 0).unique(keys).sort(keys)
-    order = events["index"].to_numpy()
+    order = np.flatnonzero(spans >= 0)
+    # Only the names of events at the same time need comparing, which is rare.
+    order = order[np.lexsort((rows.event_times[order], spans[order]))]
+    if ((np.diff(spans[order]) == 0) & (np.diff(rows.event_times[order]) == 0)).any():
+        keys = {"span": spans, "time": rows.event_times, "name": rows.event_names.texts()}
+        events = pl.DataFrame(keys).with_row_index()[order].unique(list(keys)).sort(list(keys))
+        order = events["index"].to_numpy()
     fields = [("timeUnixNano", rows.event_times[order]), ("name", rows.event_names.payloads[order])]
     written = write_messages(rows.sides.tree.buffer, "Event", len(order), fields)
     return RepeatedField(spans[order], written)

@@ -18,7 +18,12 @@ from cormel_import.engine.keyed.digests import Digests, number_distinct
 from cormel_import.formats.otlp.json_text import MAX_DEPTH
 from cormel_import.formats.otlp.wire import SIZE_MASK, Int64Array, consecutive_slices, view_slices
 from cormel_import.jit.words import u64
-from cormel_import.sources.spans.values.kernels import digest_values, find_members, find_texts
+from cormel_import.sources.spans.values.kernels import (
+    digest_values,
+    find_members,
+    find_texts,
+    may_repeat_names,
+)
 from cormel_import.sources.spans.values.tree import (
     ABSENT,
     BOOLEAN,
@@ -111,7 +116,10 @@ class Values:
 
     def slices_of(self, kind: int) -> Int64Array:
         """Return the payload of each value of this kind, and an empty slice for any other."""
-        return np.where(self.kinds == kind, self.payloads, 0)
+        is_of_kind = self.kinds == kind
+        if is_of_kind.all():
+            return np.ascontiguousarray(self.payloads)
+        return np.where(is_of_kind, self.payloads, 0)
 
     def only(self, kind: int) -> "Values":
         """Return the values of a kind such as TEXT, with an empty one in place of any other."""
@@ -174,9 +182,9 @@ class Values:
         `db` twice for the attributes `db` and `db.name`.
         """
         pairs = self.all_members()
-        first_rows, numbers = pairs.distinct_names()
-        if len(first_rows) == len(pairs):
+        if not may_repeat_names(self.tree.buffer.data, self.tree.names, self.slices_of(OBJECT)):
             return pairs
+        _, numbers = pairs.distinct_names()
         is_repeated = np.bincount(numbers)[numbers] > 1
         return pairs.with_objects_expanded(is_repeated).last_of_each_name()
 
@@ -258,6 +266,8 @@ class Pairs:
         return len(self.owners)
 
     def __getitem__(self, rows: Any) -> "Pairs":
+        if isinstance(rows, np.ndarray) and rows.dtype == np.bool_ and rows.all():
+            return self
         return Pairs(self.owners[rows], self.names[rows], self.values[rows])
 
     def owned_by(self, new_owners: Int64Array) -> "Pairs":

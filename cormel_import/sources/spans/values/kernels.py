@@ -10,6 +10,7 @@ from cormel_import.jit.words import read_word, u64
 from cormel_import.sources.spans.values.tree import LIST, TEXT
 
 _FRACTION_DIGITS = 9
+_MAX_NAMES_COMPARED_IN_PAIRS = 64
 
 
 @inline
@@ -55,6 +56,25 @@ def find_members(
             if index >= 0:
                 kinds[u64(index), row] = node_kinds[u64(node)]
                 payloads[u64(index), row] = node_payloads[u64(node)]
+
+
+@kernel
+def may_repeat_names(data: Any, node_names: Any, objects: Any) -> int:
+    """Return 0 if no object has a name twice, or 1 if one has, or is too large to tell quickly."""
+    for row in range(len(objects)):
+        first = objects[row] >> 32
+        count = objects[row] & SIZE_MASK
+        if count > _MAX_NAMES_COMPARED_IN_PAIRS:
+            return 1
+        # This has a bit for the size of each name so far, and most sizes occur only once.
+        sizes = 0
+        for node in range(first, first + count):
+            bit = 1 << (node_names[u64(node)] & 31)
+            for earlier in range(first, node if sizes & bit else first):
+                if is_same_text(data, node_names[u64(node)], node_names[u64(earlier)]):
+                    return 1
+            sizes |= bit
+    return 0
 
 
 @inline
