@@ -5,8 +5,10 @@ element, which is refilled for each of them. That is five times as fast.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cormel_import.formats.text.xml_characters import make_xml_safe
@@ -32,29 +34,42 @@ TemplateBuilder = Callable[[list[str]], tuple[Element, list[Slot]]]
 
 def row_elements(table: pl.DataFrame, build_template: TemplateBuilder) -> Iterator[Element]:
     """Yield an element for each row. Write it before taking the next, which may overwrite it."""
-    templates: dict[str, tuple[Element, list[tuple[int, Element, str | None]]]] = {}
+    templates: dict[tuple[int, ...], tuple[Element, list[Slot]]] = {}
+    columns = table.columns
     for batch in table.iter_slices(_ROWS_PER_BATCH):
-        null_patterns = batch.select(pl.concat_str(pl.all().is_null().cast(pl.UInt8))).to_series()
-        for null_pattern, row in zip(null_patterns, _to_text(batch).rows(), strict=True):
-            if null_pattern not in templates:
-                present = [i for i, value in enumerate(row) if value is not None]
-                element, slots = build_template([table.columns[i] for i in present])
-                bindings = [(i, *slot) for i, slot in zip(present, slots, strict=True)]
-                templates[null_pattern] = (element, bindings)
-            element, bindings = templates[null_pattern]
-            for column, target, attribute in bindings:
+        for filled, texts in _filled_cells(batch):
+            if filled not in templates:
+                templates[filled] = build_template([columns[i] for i in filled])
+            element, slots = templates[filled]
+            for (target, attribute), text in zip(slots, texts, strict=True):
                 if attribute:
-                    target.set(attribute, row[column])
+                    target.set(attribute, text)
                 else:
-                    target.text = row[column]
+                    target.text = text
             yield element
 
 
-def _to_text(table: pl.DataFrame) -> pl.DataFrame:
-    """Convert every column to XML text. Node ids get the prefix `n`."""
-    node_ids = [pl.format("n{}", name).alias(name) for name in (ID, START, END) if name in table]
-    texts = table.select(_column_text(name, dtype) for name, dtype in table.schema.items())
-    return texts.with_columns(node_ids)
+def _filled_cells(table: pl.DataFrame) -> Iterator[tuple[tuple[int, ...], list[str]]]:
+    """Yield for each row the numbers of its columns that are not null, and their XML text.
+
+    Null cells are never converted, since a table of attributes may have little else.
+    """
+    rows_by_column = [column.is_not_null().arg_true().to_numpy() for column in table]
+    rows = np.concatenate(rows_by_column)
+    order = np.argsort(rows, kind="stable")
+    column_numbers = np.repeat(np.arange(table.width), list(map(len, rows_by_column)))
+    numbers = column_numbers[order].tolist()
+    texts = pl.concat(_to_text(column.drop_nulls()) for column in table).gather(order).to_list()
+    ends = np.bincount(rows, minlength=len(table)).cumsum().tolist()
+    for start, end in pairwise([0, *ends]):
+        yield tuple(numbers[start:end]), texts[start:end]
+
+
+def _to_text(column: pl.Series) -> pl.Series:
+    """Convert a column to XML text. Node ids get the prefix `n`."""
+    name = column.name
+    text = pl.format("n{}", name) if name in (ID, START, END) else _column_text(name, column.dtype)
+    return column.to_frame().select(text).to_series()
 
 
 def _column_text(name: str, dtype: pl.DataType) -> pl.Expr:
