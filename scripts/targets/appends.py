@@ -10,6 +10,8 @@ from targets.tpch import tpch_parquet
 SCALE = 0.1
 KINDS = 3
 ROWS_PER_KIND = 100
+# An end without a label would also match the small keys of the seed database.
+FIRST_ID = 1_000_000
 MAX_MEMORY = 1 << 30
 
 
@@ -61,10 +63,10 @@ def _append(bench, mapping, db, baseline=False):
 def _write_kinds(folder, count):
     """Write rows that name their own label and type, of `count` each, and return their mapping."""
     generator = random.Random(count)
-    row_count = ROWS_PER_KIND * count
+    ids = range(FIRST_ID, FIRST_ID + ROWS_PER_KIND * count)
     lines = ["id,kind,target,link"]
-    for row in range(row_count):
-        target = generator.randrange(row_count)
+    for row in ids:
+        target = generator.choice(ids)
         lines.append(f"{row},Kind{row % count},{target},LINK{generator.randrange(count)}")
     mapping = {
         "sources": {"things": "things.csv"},

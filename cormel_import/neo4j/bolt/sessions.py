@@ -13,7 +13,7 @@ from neo4j import GraphDatabase, Session
 from neo4j.exceptions import AuthError, DriverError, Neo4jError, ServiceUnavailable, SessionExpired
 
 from cormel_import.errors import CormelError, UnavailableError
-from cormel_import.neo4j.bolt.write_lock import SessionFactory, locked_sessions
+from cormel_import.neo4j.bolt.write_lock import NO_NOTIFICATIONS, SessionFactory, locked_sessions
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.relocation import restart_if_moved
 from cormel_import.neo4j.store.server import Ports, running_ports
@@ -84,15 +84,20 @@ def _translate_error(error: Neo4jError | DriverError, uri: str, bad_login: str) 
     return (UnavailableError if is_transient else CormelError)(f"Neo4j says: {error.message}")
 
 
+@contextmanager
 def connect(
     db: str | os.PathLike[str],
     uri: str | None,
     database: str | None = None,
     progress: Progress | None = None,
     writing: bool = False,
-) -> AbstractContextManager[Session]:
-    """Open a single session on the database that `connect_sessions` reaches."""
-    return one_session(connect_sessions(db, uri, database, progress, writing))
+) -> Iterator[Session]:
+    """Yield a single session, for our own statements, on what `connect_sessions` reaches."""
+    with (
+        connect_sessions(db, uri, database, progress, writing) as new_session,
+        new_session(**NO_NOTIFICATIONS) as session,
+    ):
+        yield session
 
 
 @contextmanager

@@ -27,8 +27,10 @@ from neo4j.exceptions import DriverError, Neo4jError
 
 from cormel_import.errors import CormelError
 
-# Opens a session on one database. Each thread needs a session of its own.
-SessionFactory = Callable[[], Session]
+# Opens a session on one database, with any of the driver's options. Each thread needs its own.
+SessionFactory = Callable[..., Session]
+# The driver logs each notification, and Neo4j sends one for each statement that calls `id`.
+NO_NOTIFICATIONS: dict[str, Any] = {"notifications_min_severity": "OFF"}
 
 HEARTBEAT_SECONDS = 10
 EXPIRY_SECONDS = 120
@@ -79,13 +81,7 @@ def locked_sessions(driver: Driver, database: str | None, uri: str) -> Iterator[
         stack.callback(finished.set)
         # The driver asks for bookmarks before each transaction, so none starts without the lock.
         guard = GraphDatabase.bookmark_manager(bookmarks_supplier=lambda: _check_held(claim))
-        yield partial(
-            driver.session,
-            database=database,
-            bookmark_manager=guard,
-            # Neo4j would warn of the function `id` in every statement.
-            notifications_min_severity="OFF",
-        )
+        yield partial(driver.session, database=database, bookmark_manager=guard, **NO_NOTIFICATIONS)
 
 
 @contextmanager
