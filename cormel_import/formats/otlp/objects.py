@@ -5,6 +5,7 @@ This is slow, and is for rare cases. `wire` reads messages in bulk.
 
 import base64
 import math
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +29,7 @@ _NOT_PROTOBUF = "is not valid protobuf"
 _LOG_TAGS = {(1, FIXED64), (11, FIXED64), (2, VARINT)}
 # The tags of a metric's data.
 _METRIC_TAGS = {(number, LENGTH) for number in (5, 7, 9, 10, 11)}
+_METRIC_NAME = re.compile(rb"[ -~]*")
 
 
 def decode(data: bytes, message: str, depth: int = 0) -> JsonObject:
@@ -74,17 +76,19 @@ def is_other_signal(data: bytes) -> bool:
             for scope in _submessages(resource, 2)
             for record in _submessages(scope, 2)
         )
-        fields = {}
+        tags = set()
         for number, wire_type, raw in _read_fields(next(records, b"")):
             # These are a span's start and end times.
             if wire_type == FIXED64 and number in (7, 8):
                 return False
-            fields[number, wire_type] = raw
+            # A span starts with its trace id, where a metric has its name, and a log a time.
+            if (number, wire_type) == (1, LENGTH) and not _METRIC_NAME.fullmatch(raw):
+                return False
+            tags.add((number, wire_type))
     except MalformedError:
         return False
-    name = bytes(fields.get((1, LENGTH), b"\0")).decode("latin-1")
-    is_metric = name.isascii() and name.isprintable() and bool(_METRIC_TAGS & fields.keys())
-    return is_metric or bool(_LOG_TAGS & fields.keys())
+    is_metric = (1, LENGTH) in tags and bool(_METRIC_TAGS & tags)
+    return is_metric or bool(_LOG_TAGS & tags)
 
 
 def to_python(value: JsonObject) -> Any:
