@@ -82,8 +82,10 @@ _CODE_ATTRIBUTES = {
 }
 _ERROR_TYPE_ATTRIBUTES = ("error.type", "exception.type", "error.kind")
 _ERROR_MESSAGE_ATTRIBUTES = ("error.message", "exception.message", "error.msg")
-# The columns of the call table are derived from these.
+# The columns of the call table are derived from these. From a database, a status message comes as
+# an attribute too.
 _READ_ATTRIBUTES = {
+    _STATUS_MESSAGE,
     *PEER_ATTRIBUTES,
     *_CODE_ATTRIBUTES,
     *_ERROR_TYPE_ATTRIBUTES,
