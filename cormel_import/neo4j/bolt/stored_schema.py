@@ -63,10 +63,13 @@ class StoredGraph:
         self.session = session
         self._types: dict[LabelOrType, dict[str, frozenset[str]]] = {}
         self._counts: dict[LabelOrType, int] = {}
+        self._known = _find_known(session)
         self.labels = self._read_labels()
 
     def has_any(self, owner: LabelOrType) -> bool:
         """Return True if a label has a node, or a type has a relationship."""
+        if owner not in self._known:
+            return False
         if owner not in self._counts:
             self._counts[owner] = count_stored(self.session, owner)
         return bool(self._counts[owner])
@@ -127,7 +130,7 @@ class StoredGraph:
 
     def _cached_types(self, owner: LabelOrType) -> dict[str, frozenset[str]]:
         if owner not in self._types:
-            self._types[owner] = sample_types(self.session, owner)
+            self._types[owner] = sample_types(self.session, owner) if owner in self._known else {}
         return self._types[owner]
 
     def _read_labels(self) -> dict[str, StoredLabel]:
@@ -165,13 +168,20 @@ def count_stored(session: Session, owner: LabelOrType) -> int:
 
 def count_each(session: Session, names: Iterable[str], is_label: bool) -> dict[str, int]:
     """Return the count of each of these labels, or types, that has any."""
-    # Neo4j plans a statement for each name, so only the names that are in use are counted.
-    procedure = "db.labels" if is_label else "db.relationshipTypes"
-    in_use = set(session.run(f"CALL {procedure}()").value())
-    counts = {
-        name: count_stored(session, LabelOrType(name, is_label)) for name in names if name in in_use
-    }
+    known = _find_known(session)
+    owners = (LabelOrType(name, is_label) for name in names)
+    counts = {owner.name: count_stored(session, owner) for owner in owners if owner in known}
     return {name: count for name, count in counts.items() if count}
+
+
+def _find_known(session: Session) -> set[LabelOrType]:
+    """Return the labels and types that have data or an index.
+
+    Neo4j is slow to plan a statement for each of many names, and the others need none.
+    """
+    labels = [LabelOrType(name, True) for name in session.run("CALL db.labels()").value()]
+    types = session.run("CALL db.relationshipTypes()").value()
+    return {*labels, *(LabelOrType(name, False) for name in types)}
 
 
 def sample_types(
