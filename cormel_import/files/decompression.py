@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from isal import igzip, isal_zlib
-
 from cormel_import.errors import BadFileError
 
 if sys.version_info >= (3, 14):
@@ -20,20 +18,14 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-# The library's type stub declares an instance here, and not the class that it is.
-_ISAL_ERROR = cast(type[Exception], isal_zlib.error)
-
 AVRO_MAGIC = b"Obj\x01"
 GZIP_MAGIC = b"\x1f\x8b"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 @contextmanager
-def open_input(path: Path, may_be_cut: bool = False) -> Iterator[IO[bytes]]:
-    """Open a file for reading, and decompress it if its first bytes are gzip's or zstd's.
-
-    The fast reader of gzip loses the last bytes before a cut. `may_be_cut` chooses a slower one.
-    """
+def open_input(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and decompress it if its first bytes are gzip's or zstd's."""
     with path.open("rb") as stream:
         magic = stream.peek(4)
         if not magic.startswith((GZIP_MAGIC, ZSTD_MAGIC)):
@@ -41,10 +33,9 @@ def open_input(path: Path, may_be_cut: bool = False) -> Iterator[IO[bytes]]:
             return
         codec = "gzip" if magic.startswith(GZIP_MAGIC) else "zstd"
         try:
-            gzip_reader = gzip.GzipFile if may_be_cut else igzip.IGzipFile
-            reader = gzip_reader(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
+            reader = gzip.GzipFile(fileobj=stream) if codec == "gzip" else zstd.ZstdFile(stream)
             yield cast(IO[bytes], reader)
-        except (gzip.BadGzipFile, EOFError, _ISAL_ERROR, zlib.error, zstd.ZstdError) as error:
+        except (gzip.BadGzipFile, EOFError, zlib.error, zstd.ZstdError) as error:
             raise BadFileError(path, f"is not a whole {codec} file: {error}") from None
 
 

@@ -168,7 +168,7 @@ def read_long_start(path: Path) -> FileStart:
     """
     data = b""
     try:
-        with open_input(path, may_be_cut=True) as stream:
+        with open_input(path) as stream:
             while len(data) < _LONG_START_BYTES:
                 block = cast(BufferedIOBase, stream).read1(_SHORT_START_BYTES)
                 if not block:

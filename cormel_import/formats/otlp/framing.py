@@ -4,8 +4,8 @@ import codecs
 import io
 import json
 import mmap
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from itertools import pairwise
 from pathlib import Path
@@ -188,28 +188,19 @@ def _read_json_values(path: Path, byte_range: range) -> Iterator[tuple[int, byte
 class _TruncationTolerantReader(io.RawIOBase):
     """Reads a compressed stream as far as it goes. A plain `read` would lose the last bytes."""
 
-    def __init__(self, stream: IO[bytes], reopen: Callable[[], IO[bytes]]) -> None:
-        """At a cut, `reopen` gives a slower stream of the same file, which has its last bytes."""
+    def __init__(self, stream: IO[bytes]) -> None:
         self._stream = cast(io.BufferedIOBase, stream)
-        self._reopen = reopen
-        self._position = 0
         self.is_truncated = False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = b""
         try:
-            if self._stream.tell() < self._position:
-                self._stream.seek(self._position)
             data = self._stream.read1(min(len(buffer), _DECOMPRESSED_CHUNK_BYTES))
         except EOFError:
-            if not self.is_truncated:
-                self.is_truncated = True
-                self._stream = cast(io.BufferedIOBase, self._reopen())
-                return self.readinto(buffer)
-        self._position += len(data)
+            self.is_truncated = True
+            return 0
         buffer[: len(data)] = data
         return len(data)
 
@@ -219,13 +210,11 @@ def _open_tolerating_truncation(
     path: Path, must_be_whole: bool = True
 ) -> Iterator["io.BufferedReader[Any]"]:
     """Open a file. If its compressed stream is cut short, raise only after it has been read."""
-    with open_input(path) as stream, ExitStack() as streams:
+    with open_input(path) as stream:
         if not is_compressed(path):
             yield cast("io.BufferedReader[Any]", stream)
             return
-        reader = _TruncationTolerantReader(
-            stream, lambda: streams.enter_context(open_input(path, may_be_cut=True))
-        )
+        reader = _TruncationTolerantReader(stream)
         yield io.BufferedReader(reader, _DECOMPRESSED_CHUNK_BYTES)
     if reader.is_truncated and must_be_whole:
         size = path.stat().st_size
