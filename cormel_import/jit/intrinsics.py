@@ -47,12 +47,29 @@ def _define_store() -> None:
     overload(words.store)(lambda address, value: lambda address, value: instruction(address, value))
 
 
+def _define_prefetch() -> None:
+    """Implement `words.prefetch` as LLVM's hint that data will soon be read."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        flag = ir.IntType(32)
+        hint_type = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=hint_type)
+        # The flags say: for reading, into every level of the cache, as data.
+        builder.call(hint, [pointer, flag(0), flag(3), flag(1)])
+        return context.get_dummy_value()
+
+    instruction = intrinsic(lambda typing, address: (types.none(types.int64), build))
+    overload(words.prefetch)(lambda address: lambda address: instruction(address))
+
+
 _define_load(words.load, 64)
 _define_load(words.load_half, 32)
 _define_load(words.load_byte, 8)
 _define_count(words.leading_zeros, "ctlz")
 _define_count(words.trailing_zeros, "cttz")
 _define_store()
+_define_prefetch()
 
 # Turns an integer address into a pointer, from which `numba.carray` can make an array.
 as_pointer = intrinsic(

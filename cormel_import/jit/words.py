@@ -62,6 +62,10 @@ def store(address: Any, value: Any) -> None:
     """Write a word at an address."""
 
 
+def prefetch(address: Any) -> None:
+    """Ask the processor to bring an address into its cache. Any address is safe."""
+
+
 def leading_zeros(value: Any) -> Any:
     """Count the zero bits at the high end of a word."""
 

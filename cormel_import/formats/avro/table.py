@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from cormel_import.formats.avro.nested import NestedField
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Column
 from cormel_import.formats.string_views import make_view
-from cormel_import.jit.compiler import kernel
-from cormel_import.jit.words import u64
+from cormel_import.jit.compiler import inline, kernel
+from cormel_import.jit.words import prefetch, u64
 
 RowIndexes = NDArray[np.int64]
 
@@ -33,6 +33,8 @@ _VIEW_KINDS = ("string", "bytes", "raw")
 # The columns of a gather plan: a column's cell, its 32-bit words per value, and where it starts.
 _CELL, _WORDS, _START = range(3)
 _STRIPE_ROWS = 256
+_PREFETCH_ROWS = 24
+_CACHE_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -149,11 +151,28 @@ def _words_per_value(kind: str) -> int:
     return 1 if kind == "float" else 2
 
 
+@inline
+def prefetch_text(cells: Any, data: Any, rows: Any, i: Any, cell: Any) -> None:
+    """Prefetch the text of a row that comes soon after `rows[i]`, from this cell onwards.
+
+    The records of one table lie far apart in a batch, so each would otherwise miss the cache.
+    """
+    if i + _PREFETCH_ROWS < len(rows):
+        offset = cells[u64(rows[u64(i + _PREFETCH_ROWS)]), u64(cell)] >> 32
+        address = np.int64(data.ctypes.data) + offset
+        prefetch(address)
+        prefetch(address + _CACHE_LINE_BYTES)
+
+
 @kernel
 def _gather(
     cells: Any, present: Any, data: Any, rows: Any, plan: Any, values: Any, valid: Any
 ) -> None:
     """Transpose the cells of these rows into one Arrow value buffer per column, within `values`."""
+    first_text_column = -1
+    for column in range(len(plan)):
+        if first_text_column < 0 and plan[column, _WORDS] == 4:
+            first_text_column = column
     # Stripes of rows stay in the processor's cache while each column is taken from them.
     for stripe_start in range(0, len(rows), _STRIPE_ROWS):
         for column in range(len(plan)):
@@ -165,6 +184,8 @@ def _gather(
                 valid[u64(column), u64(i)] = present[row, cell]
                 value = cells[row, cell] if present[row, cell] else 0
                 if words == 4:
+                    if column == first_text_column:
+                        prefetch_text(cells, data, rows, i, cell)
                     first, second = make_view(data, value >> 32, value & 0xFFFFFFFF, 0)
                     values[target] = first
                     values[target + u64(1)] = first >> u64(32)

@@ -22,6 +22,7 @@ from cormel_import.jit.words import (
     load,
     load_byte,
     load_half,
+    prefetch,
     store,
     u64,
 )
@@ -47,6 +48,7 @@ _ROW, _LONGEST, _MULTILINE = range(3)
 _BUFFER_BYTES = 1 << 19
 # More than any number takes, with the word that may be stored past its end.
 _CELL_BYTES = 48
+_PREFETCH_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -215,6 +217,12 @@ def _format_rows(
                     address = put_unsigned(address, value)
                 elif encoding == _TEXT:
                     size = np.int64(load_half(values + 16 * i))
+                    if size > 12 and row + _PREFETCH_ROWS < len(rows):
+                        later = rows[u64(row + _PREFETCH_ROWS)] + plan[plan_row, _OFFSET]
+                        # Its text is probably in the same buffer, and a wrong guess does no harm.
+                        number = u64(plan[plan_row, _BUFFERS]) + load_half(values + 16 * i + 8)
+                        offset = np.int64(load_half(values + 16 * later + 12))
+                        prefetch(text_buffers[number] + offset)
                     if address - out + 2 * size > capacity:
                         return row_start - out
                     address = _put_text(

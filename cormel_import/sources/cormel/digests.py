@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.avro.table import RowIndexes, Table
+from cormel_import.formats.avro.table import RowIndexes, Table, prefetch_text
 from cormel_import.graph.tables import exact_double
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.murmur import absorb, absorb_text, finish
@@ -124,8 +124,15 @@ def _canonical_double_bits(doubles: pl.Series) -> RowIndexes:
 @kernel
 def _digest_fields(cells: Any, present: Any, data: Any, rows: Any, fields: Any, out: Any) -> None:
     """Fill `out`. Each row of `fields` has a cell's index, its encoding, and its name's tag."""
+    first_text_cell = -1
+    for field in range(len(fields)):
+        is_earlier = first_text_cell < 0 or fields[field, 0] < first_text_cell
+        if fields[field, 1] == _AS_TEXT and is_earlier:
+            first_text_cell = fields[field, 0]
     for i in range(len(rows)):
         row = u64(rows[i])
+        if first_text_cell >= 0:
+            prefetch_text(cells, data, rows, i, first_text_cell)
         # These two words are MurmurHash3's state, and `absorb` feeds it a block of 16 bytes.
         h1 = u64(0)
         h2 = u64(0)
