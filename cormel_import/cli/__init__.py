@@ -11,8 +11,6 @@ from cormel_import.cli.failures import check_system, explain
 from cormel_import.cli.json_failures import print_exit, print_failure, wants_json
 from cormel_import.engine.allocator import keep_freed_memory
 
-_ALLOCATIONS_PER_COLLECTION = 50_000
-
 
 def main() -> None:
     """Run `cormel-import` as this process, with the arguments in `sys.argv`."""
@@ -23,8 +21,8 @@ def main() -> None:
     # No command does linear algebra, and idle threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     keep_freed_memory()
-    # By default, a sixth of the time of the imports goes into searches for garbage that find none.
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # `handlers.load_function` turns this on again, once the libraries are imported.
+    gc.disable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

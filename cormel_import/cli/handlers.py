@@ -1,6 +1,7 @@
 """Call library functions for the command line: show progress, print, and set the exit status."""
 
 import csv
+import gc
 import json
 import shutil
 import signal
@@ -25,10 +26,22 @@ from cormel_import.formats.text.formula_escaping import escape_formula
 Summary = Callable[[Any], Iterable[str]]
 
 
+def load_function(name: str) -> Any:
+    """Import a library function, and then start to collect garbage if `main` has put that off.
+
+    During the imports, the search for garbage finds none, and would take a sixth of their time.
+    """
+    function = getattr(cormel_import, name)
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+    return function
+
+
 def run(function_name: str, summary: Summary, /, as_json: bool, **options: Any) -> None:
     """Call the library function of this name, and print its result."""
     with terminal_progress() as progress:
-        result = getattr(cormel_import, function_name)(**options, progress=progress)
+        result = load_function(function_name)(**options, progress=progress)
     if as_json:
         print_json(result)
     else:
@@ -69,7 +82,9 @@ def query(assignments: list[str] | None, as_csv: bool, as_json: bool, **options:
     rows_per_statement = []
     has_printed = False
     with terminal_progress() as progress:
-        for result in cormel_import.query_each(**options, parameters=parameters, progress=progress):
+        for result in load_function("query_each")(
+            **options, parameters=parameters, progress=progress
+        ):
             if as_json:
                 rows_per_statement.append(result.rows)
             elif result.columns:
@@ -96,12 +111,12 @@ def inspect(
         raise typer.BadParameter(f"--limit must be at least 1, not {limit}")
     with terminal_progress() as progress:
         if schema:
-            schemas = cormel_import.inspect_schemas(**options, progress=progress)
+            schemas = load_function("inspect_schemas")(**options, progress=progress)
             print(json.dumps(schemas[0] if len(schemas) == 1 else schemas, indent=2))
         else:
             from cormel_import.formats.recursion import run_with_deep_stack
 
-            records = islice(cormel_import.inspect_records(**options, progress=progress), limit)
+            records = islice(load_function("inspect_records")(**options, progress=progress), limit)
             run_with_deep_stack(lambda: _print_records(records, as_json))
 
 

@@ -14,11 +14,11 @@ from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.engine.spill import SpilledPart, read_spill, spill_part
 from cormel_import.graph.tables import STORED_NODE, count_rows
-from cormel_import.neo4j.bolt.appender import Appender
-from cormel_import.neo4j.bolt.batch_runner import BatchRunner
-from cormel_import.neo4j.bolt.comparer import Comparer
 from cormel_import.neo4j.bolt.indexes import create_indexes
-from cormel_import.neo4j.bolt.node_ids import NodeIds
+from cormel_import.neo4j.bolt.keyed.appender import Appender
+from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner
+from cormel_import.neo4j.bolt.keyed.comparer import Comparer
+from cormel_import.neo4j.bolt.keyed.node_ids import NodeIds
 from cormel_import.neo4j.bolt.write_lock import SessionFactory
 from cormel_import.options.groups import DatabaseOptions
 from cormel_import.results.feeds import WrittenGraph

@@ -9,7 +9,7 @@ import pytest
 
 from cormel_import import query, tables_load
 from cormel_import.neo4j.bolt import rows as bolt_rows
-from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
+from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.sessions import connect, connect_sessions
 

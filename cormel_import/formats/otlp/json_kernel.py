@@ -21,9 +21,6 @@ from cormel_import.formats.otlp.json_fields import (
     WRAPPER,
 )
 from cormel_import.formats.otlp.json_tokens import (
-    FALSE_WORD,
-    NULL_WORD,
-    TRUE_WORD,
     copy_text,
     decode_base64,
     decode_id,
@@ -34,6 +31,7 @@ from cormel_import.formats.otlp.json_tokens import (
 )
 from cormel_import.formats.otlp.wire import is_utf8
 from cormel_import.formats.otlp.wire_writer import write_varint
+from cormel_import.formats.text.json_strings import FALSE_WORD, NULL_WORD, TRUE_WORD
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_word, u64, write_word
 

@@ -8,33 +8,28 @@ from typing import Any
 
 import numpy as np
 
+from cormel_import.formats.text.byte_search import first_flagged
+from cormel_import.formats.text.json_strings import (
+    BACKSLASH,
+    HEX_DIGITS,
+    QUOTE,
+    flag_string_stops,
+    is_surrogate,
+    read_escape,
+    write_utf8,
+)
 from cormel_import.jit.compiler import inline
-from cormel_import.jit.words import read_word, trailing_zeros, u64, write_word
+from cormel_import.jit.words import read_word, u64, write_word
 
-TRUE_WORD = u64(int.from_bytes(b"true", "little"))
-FALSE_WORD = u64(int.from_bytes(b"false", "little"))
-NULL_WORD = u64(int.from_bytes(b"null", "little"))
-
-_ONE_IN_EACH_BYTE = u64(0x0101010101010101)
 _HIGH_BITS = u64(0x8080808080808080)
-_QUOTE = ord('"')
-_BACKSLASH = ord("\\")
+_REPLACEMENT_CHARACTER = 0xFFFD
 _MAX_U64 = u64(0xFFFFFFFFFFFFFFFF)
 
 
-def _digit_table(*alphabets: bytes) -> Any:
-    """Return a table of each byte's value as a digit in one of the alphabets, or -1."""
-    table = np.full(256, -1, np.int8)
-    for alphabet in alphabets:
-        table[list(alphabet)] = range(len(alphabet))
-    return table
-
-
 _LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-_BASE64 = _digit_table(_LETTERS + b"+/", _LETTERS + b"-_")
-_HEX = _digit_table(b"0123456789abcdef", b"0123456789ABCDEF")
-_ESCAPED = np.zeros(256, np.uint8)
-_ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
+# Each byte's value as a digit in either alphabet of base64, or -1.
+_BASE64 = np.full(256, -1, np.int8)
+_BASE64[list(_LETTERS + b"+/-_")] = [*range(64), 62, 63]
 
 
 @inline
@@ -48,34 +43,6 @@ def skip_space(data: Any, position: Any) -> Any:
 
 
 @inline
-def _read_code_unit(data: Any, position: Any) -> Any:
-    r"""Return the value of the `\uXXXX` escape at this position, or -1 if there is none."""
-    if data[u64(position)] != _BACKSLASH or data[u64(position + 1)] != ord("u"):
-        return -1
-    code = 0
-    for i in range(2, 6):
-        digit = _HEX[data[u64(position + i)]]
-        if digit < 0:
-            return -1
-        code = code << 4 | digit
-    return code
-
-
-@inline
-def _write_utf8(out: Any, out_position: Any, code_point: Any) -> Any:
-    """Write a code point as UTF-8, and return the position after it."""
-    continuation_bytes = (
-        0 if code_point < 0x80 else 1 if code_point < 0x800 else 2 if code_point < 0x10000 else 3
-    )
-    out[u64(out_position)] = (
-        0xFF80 >> continuation_bytes & 0xFF if continuation_bytes else 0
-    ) | code_point >> 6 * continuation_bytes
-    for i in range(continuation_bytes):
-        out[u64(out_position + continuation_bytes - i)] = 0x80 | code_point >> 6 * i & 0x3F
-    return out_position + continuation_bytes + 1
-
-
-@inline
 def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
     """Copy a string to `out` without its escapes, starting after its opening quote.
 
@@ -86,45 +53,26 @@ def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
     while True:
         chunk = read_word(data, position, 8)
         write_word(out, out_position, chunk)
-        quotes = chunk ^ _ONE_IN_EACH_BYTE * u64(_QUOTE)
-        backslashes = chunk ^ _ONE_IN_EACH_BYTE * u64(_BACKSLASH)
-        # This sets the high bit of the first byte that is a quote, a backslash or a control byte.
-        stops = (
-            (
-                quotes - _ONE_IN_EACH_BYTE
-                | backslashes - _ONE_IN_EACH_BYTE
-                | chunk - _ONE_IN_EACH_BYTE * u64(32)
-            )
-            & ~chunk
-            & _HIGH_BITS
-        )
+        stops = flag_string_stops(chunk)
         if not stops:
             position += 8
             out_position += 8
             seen_bits = seen_bits | chunk
             continue
-        size = trailing_zeros(stops) >> 3
+        size = first_flagged(stops)
         position += size
         out_position += size
         seen_bits = seen_bits | chunk & (u64(1) << u64(8 * size)) - u64(1)
-        if data[u64(position)] == _QUOTE:
+        if data[u64(position)] == QUOTE:
             return position + 1, out_position, not seen_bits & _HIGH_BITS
-        if data[u64(position)] != _BACKSLASH:
+        if data[u64(position)] != BACKSLASH:
             return position, -1, True
-        if _ESCAPED[data[u64(position + 1)]]:
-            out[u64(out_position)] = _ESCAPED[data[u64(position + 1)]]
-            position += 2
-            out_position += 1
-            continue
-        code = _read_code_unit(data, position)
+        escape_end, code = read_escape(data, position)
         if code < 0:
             return position + 1, -1, True
-        position += 6
-        low = _read_code_unit(data, position)
-        if 0xD800 <= code < 0xDC00 and 0xDC00 <= low < 0xE000:
-            position += 6
-            code = 0x10000 + (code - 0xD800 << 10) + low - 0xDC00
-        out_position = _write_utf8(out, out_position, 0xFFFD if 0xD800 <= code < 0xE000 else code)
+        position = escape_end
+        code = _REPLACEMENT_CHARACTER if is_surrogate(code) else code
+        out_position = write_utf8(out, out_position, code)
 
 
 @inline
@@ -209,7 +157,7 @@ def _parse_hex_word(data: Any, position: Any, end: Any) -> Any:
     # This turns negative at any byte that is no digit.
     all_digits = np.int64(0)
     for i in range(position, end):
-        digit = np.int64(_HEX[data[u64(i)]])
+        digit = np.int64(HEX_DIGITS[data[u64(i)]])
         all_digits |= digit
         word = word << u64(4) | u64(digit)
     return all_digits >= 0, word

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.formats.string_views import MAX_INLINE_BYTES, series_to_views
-from cormel_import.formats.tabular.byte_search import flag_equal
+from cormel_import.formats.text.byte_search import flag_equal
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import u64
 

@@ -12,7 +12,7 @@ from neo4j import Result
 from cormel_import.graph.schema import KEY
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.merge_clauses import property_map
+from cormel_import.neo4j.bolt.keyed.merge_clauses import property_map
 from cormel_import.neo4j.bolt.rows import (
     AnyTransaction,
     RowParameters,

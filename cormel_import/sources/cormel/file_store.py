@@ -21,6 +21,7 @@ from cormel_import.formats.recursion import run_with_deep_stack
 from cormel_import.results.events import EventAccount
 from cormel_import.sources.cormel.avro import conversion, extraction
 from cormel_import.sources.cormel.batch import TERMS, TreeBatch
+from cormel_import.sources.cormel.dcx_ids import notify_missing
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import U, segment_labels
 from cormel_import.sources.cormel.redaction import BOOKING_FIELD
@@ -116,10 +117,7 @@ class TreeFileStore:
         sessions = pl.DataFrame({"DcxId": list(ids)})
         copy = extraction.copy_matching(self.inputs, sessions, self.workers, self.scratch)
         self.trees_per_file = copy.read
-        present = set(extraction.tree_keys(copy.inputs, self.workers)["DcxId"])
-        missing = [session for session in ids if session not in present]
-        if missing:
-            self.workers.progress.notify(f"No tree has the DcxId {', '.join(missing)}.")
+        notify_missing(ids, extraction.tree_keys(copy.inputs, self.workers), self.workers.progress)
         return replace(self._view_of(copy), is_narrowed_by_id=True)
 
     def summaries(self, request: SummaryRequest) -> pl.DataFrame:

@@ -60,7 +60,7 @@ from cormel_import.sources.spans.model import (
     TRACE,
     build_schema,
 )
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 
 _SPILLS_PER_SPLIT = 16
 # One end of some relationships: a frame of node keys, or a series of rows among the part's nodes.

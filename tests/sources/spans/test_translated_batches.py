@@ -10,7 +10,8 @@ from trace_graphs import built, csv_lines, reference, spans_in
 
 import cormel_import
 from cormel_import import BadFileError
-from cormel_import.sources.spans.readers import table_reader, translation
+from cormel_import.sources.spans.readers import translation
+from cormel_import.sources.spans.readers.tables import reader as table_reader
 
 LONE_SPANS = [span(1, trace=number) for number in range(1, 41)]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cormel_import.formats.tabular.byte_search import first_flagged, flag_equal
+from cormel_import.formats.text.byte_search import first_flagged, flag_equal
 from cormel_import.jit.compiler import inline
 from cormel_import.jit.words import read_word, u64
 

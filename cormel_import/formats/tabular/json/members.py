@@ -17,13 +17,12 @@ from cormel_import.formats.tabular.json.scalars import (
     INVALID,
     LIST,
     OBJECT,
-    QUOTE,
-    SPACE,
     byte_at,
     skip_scalar,
     skip_string,
 )
 from cormel_import.formats.tabular.text_buffer import pad
+from cormel_import.formats.text.json_strings import QUOTE, SPACE
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import PADDING, read_word, u64
 

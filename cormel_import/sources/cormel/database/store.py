@@ -13,6 +13,7 @@ from cormel_import.sources.cormel.batch import TERMS, TreeBatch
 from cormel_import.sources.cormel.database.statuses import has_statuses
 from cormel_import.sources.cormel.database.subgraph import read_subgraph
 from cormel_import.sources.cormel.database.summaries import summarise_stored_trees
+from cormel_import.sources.cormel.dcx_ids import notify_missing
 from cormel_import.sources.cormel.inputs import read_event_inputs
 from cormel_import.sources.cormel.model import (
     MESSAGE_RELATIONSHIPS,
@@ -75,9 +76,7 @@ class TreeDatabaseStore:
     def with_ids(self, ids: Sequence[str]) -> Self:
         """Return the trees of the sessions with these DcxIds."""
         stored = self._trees_of_sessions(ids)
-        missing = [session for session in ids if session not in stored["DcxId"]]
-        if missing:
-            self.settings.progress.notify(f"No tree has the DcxId {', '.join(missing)}.")
+        notify_missing(ids, stored, self.settings.progress)
         return self._narrowed(stored["TreeKey"].to_list())
 
     def summaries(self, request: SummaryRequest) -> pl.DataFrame:

@@ -35,7 +35,7 @@ from cormel_import.sources.spans.assembly.shuffle import (
 from cormel_import.sources.spans.model import AttributeColumn
 from cormel_import.sources.spans.readers.detection import SpanFile, SpanInputs
 from cormel_import.sources.spans.readers.splits import SpanSplit, split_span_file
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 
 # A partition has about so many bytes of spans, or so many cells if each span had every attribute.
 STEP_BYTES = 48 << 20

@@ -30,9 +30,9 @@ from cormel_import.sources.spans.readers.splits import (
     SpanSplit,
     ZipkinRows,
 )
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 from cormel_import.sources.spans.readers.translation import PendingRecords
-from cormel_import.sources.spans.readers.zipkin_joining import join_rows
+from cormel_import.sources.spans.readers.zipkin.joining import join_rows
 
 
 class FileFailure(NamedTuple):

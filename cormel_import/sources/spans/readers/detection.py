@@ -23,7 +23,7 @@ from cormel_import.formats.detection import (
 from cormel_import.formats.otlp.framing import FRAMING_BY_FORMAT, Framing
 from cormel_import.formats.text.separators import first_lines, has_header
 from cormel_import.sources.events.detection import has_event_fields
-from cormel_import.sources.spans.readers.table_columns import (
+from cormel_import.sources.spans.readers.tables.columns import (
     SPAN_ONLY_NAMES,
     ColumnMapping,
     is_span_table,

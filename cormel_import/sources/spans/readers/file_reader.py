@@ -37,8 +37,8 @@ from cormel_import.sources.spans.readers.splits import (
     SpanSplit,
     SplitNotes,
 )
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
-from cormel_import.sources.spans.readers.table_reader import TableReader
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.reader import TableReader
 from cormel_import.sources.spans.readers.translation import PendingRecords, UnreadableRecordError
 
 # Describes the location of a byte offset within some JSON text.

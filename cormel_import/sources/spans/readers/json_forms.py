@@ -14,8 +14,8 @@ from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers import responses
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span, is_jaeger_trace
 from cormel_import.sources.spans.readers.python_console import is_console_log, is_console_span
-from cormel_import.sources.spans.readers.table_columns import is_span_table
-from cormel_import.sources.spans.readers.zipkin import is_zipkin_row
+from cormel_import.sources.spans.readers.tables.columns import is_span_table
+from cormel_import.sources.spans.readers.zipkin.rows import is_zipkin_row
 from cormel_import.sources.spans.values.columns import Values, distinct_digests
 from cormel_import.sources.spans.values.tree import LIST, OBJECT
 

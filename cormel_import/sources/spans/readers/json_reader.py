@@ -21,7 +21,7 @@ from cormel_import.sources.spans.readers import responses, translation
 from cormel_import.sources.spans.readers.json_forms import FormRecogniser, JsonForm, Shape
 from cormel_import.sources.spans.readers.python_console import from_console
 from cormel_import.sources.spans.readers.splits import Locator, OtlpMessage, SpanItem, SplitNotes
-from cormel_import.sources.spans.readers.table_reader import TableReader
+from cormel_import.sources.spans.readers.tables.reader import TableReader
 from cormel_import.sources.spans.readers.translation import (
     TRANSLATION_ERRORS,
     PendingRecords,

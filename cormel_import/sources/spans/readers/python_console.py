@@ -12,7 +12,7 @@ from cormel_import.sources.spans.readers.otlp_json import (
     resource_spans,
     status_number,
 )
-from cormel_import.sources.spans.readers.table_times import parse_date_time
+from cormel_import.sources.spans.readers.tables.times import parse_date_time
 
 # The exporter prints a trace state as ['{key=a, value=b}', ...].
 _TRACE_STATE_ENTRY = re.compile(r"\{key=([^,{}]+), value=([^,}]*)\}")

@@ -8,8 +8,8 @@ from typing import Any
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span
-from cormel_import.sources.spans.readers.table_columns import SPAN_ONLY_NAMES, is_span_table
-from cormel_import.sources.spans.readers.zipkin import is_zipkin_row
+from cormel_import.sources.spans.readers.tables.columns import SPAN_ONLY_NAMES, is_span_table
+from cormel_import.sources.spans.readers.zipkin.rows import is_zipkin_row
 
 # These two explain files that look like spans but cannot be read. They follow a file's name.
 TEMPO_SEARCH_ERROR = (

@@ -17,8 +17,8 @@ from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.formats.tabular.chunks import Chunk
 from cormel_import.sources.events.completeness import ResponsePage
 from cormel_import.sources.spans.readers.detection import SpanFile
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
-from cormel_import.sources.spans.readers.table_files import table_chunks
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.files import table_chunks
 
 # Describes a location in a file, such as `line 12`. That may take a pass over the file, so it is
 # called only for an error message.

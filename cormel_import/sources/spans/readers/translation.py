@@ -20,7 +20,7 @@ from cormel_import.formats.otlp.wire import SIZE_MASK, ByteArray, Int64Array, vi
 from cormel_import.sources.spans.readers.jaeger import from_jaeger_spans, from_jaeger_traces
 from cormel_import.sources.spans.readers.json_forms import JsonForm
 from cormel_import.sources.spans.readers.splits import OtlpMessage, SpanItem, ZipkinRows
-from cormel_import.sources.spans.readers.zipkin import read_rows
+from cormel_import.sources.spans.readers.zipkin.rows import read_rows
 from cormel_import.sources.spans.values.columns import Values
 from cormel_import.sources.spans.values.loading import source_slices
 from cormel_import.sources.spans.values.tree import ValueTree

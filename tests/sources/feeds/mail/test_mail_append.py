@@ -7,7 +7,7 @@ import pytest
 from graphs import assert_same, csv_graph, database_graph
 
 from cormel_import import CormelError, mail_add, mail_build_csv, mail_directory, mail_load, query
-from cormel_import.neo4j.bolt.appender import Appender
+from cormel_import.neo4j.bolt.keyed.appender import Appender
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.sources.tables.inference.load_record import from_json

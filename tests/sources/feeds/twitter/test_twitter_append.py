@@ -8,7 +8,7 @@ import pytest
 from graphs import csv_tables
 
 from cormel_import import CormelError, query, twitter_build_csv, twitter_load
-from cormel_import.neo4j.bolt.appender import Appender
+from cormel_import.neo4j.bolt.keyed.appender import Appender
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 

@@ -1,6 +1,6 @@
 """Translate many rows in version 2 of Zipkin's JSON into OTLP's protobuf, column by column.
 
-A *row* is one object in Zipkin's list. It is not always a whole span: `zipkin_fragments` tells
+A *row* is one object in Zipkin's list. It is not always a whole span: `zipkin.fragments` tells
 which rows belong together. A row's *side* is its kind, such as client or server.
 """
 

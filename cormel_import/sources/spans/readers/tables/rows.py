@@ -31,7 +31,7 @@ from cormel_import.sources.spans.readers.otlp_json import (
     TRACE_ID_DIGITS,
     kind_number,
 )
-from cormel_import.sources.spans.readers.table_cells import (
+from cormel_import.sources.spans.readers.tables.cells import (
     as_text,
     attribute_pairs,
     cells_as_texts,
@@ -40,11 +40,15 @@ from cormel_import.sources.spans.readers.table_cells import (
     parse_collections,
     strip_zero_fraction,
 )
-from cormel_import.sources.spans.readers.table_columns import Column
-from cormel_import.sources.spans.readers.table_ids import check_ids_differ, write_id_column
-from cormel_import.sources.spans.readers.table_layouts import EVENT_FIELDS, LINK_FIELDS, TableLayout
-from cormel_import.sources.spans.readers.table_statuses import read_statuses, says_failed
-from cormel_import.sources.spans.readers.table_times import (
+from cormel_import.sources.spans.readers.tables.columns import Column
+from cormel_import.sources.spans.readers.tables.ids import check_ids_differ, write_id_column
+from cormel_import.sources.spans.readers.tables.layouts import (
+    EVENT_FIELDS,
+    LINK_FIELDS,
+    TableLayout,
+)
+from cormel_import.sources.spans.readers.tables.statuses import read_statuses, says_failed
+from cormel_import.sources.spans.readers.tables.times import (
     DurationParser,
     any_time_lacks_zone,
     read_times,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cormel_import.formats.text.delimited import simplify_name
-from cormel_import.sources.spans.readers.table_columns import (
+from cormel_import.sources.spans.readers.tables.columns import (
     Column,
     ColumnMapping,
     find_columns,

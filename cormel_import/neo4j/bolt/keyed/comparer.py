@@ -24,10 +24,10 @@ from cormel_import.graph.tables import (
     key_columns,
 )
 from cormel_import.graph.values import cast_keys
-from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.merge_clauses import are_equal, property_map, stored_value
-from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeState
+from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
+from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal, property_map, stored_value
+from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeState
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.stored_schema import (
     LabelOrType,

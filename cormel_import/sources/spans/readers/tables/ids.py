@@ -13,7 +13,7 @@ import numpy as np
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers.otlp_columns import read_plain_ids, write_ids
 from cormel_import.sources.spans.readers.otlp_json import SPAN_ID_DIGITS
-from cormel_import.sources.spans.readers.table_cells import (
+from cormel_import.sources.spans.readers.tables.cells import (
     as_text,
     cells_as_texts,
     may_be_rounded,

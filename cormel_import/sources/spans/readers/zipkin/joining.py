@@ -10,8 +10,8 @@ from cormel_import.formats.otlp.wire import SIZE_MASK, Int64Array
 from cormel_import.sources.spans.readers import translation
 from cormel_import.sources.spans.readers.otlp_columns import write_traces
 from cormel_import.sources.spans.readers.splits import OtlpMessage, ZipkinRows
-from cormel_import.sources.spans.readers.zipkin import read_rows, write_spans
-from cormel_import.sources.spans.readers.zipkin_fragments import find_spans
+from cormel_import.sources.spans.readers.zipkin.fragments import find_spans
+from cormel_import.sources.spans.readers.zipkin.rows import read_rows, write_spans
 from cormel_import.sources.spans.values.loading import load_texts
 from cormel_import.sources.spans.values.tree import ValueTree
 

@@ -13,18 +13,18 @@ import polars as pl
 
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.graph.tables import END, ID, LABELS, START, STORED_NODE
-from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
-from cormel_import.neo4j.bolt.comparer import Comparer, match_node
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.merge_clauses import (
+from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
+from cormel_import.neo4j.bolt.keyed.comparer import Comparer, match_node
+from cormel_import.neo4j.bolt.keyed.merge_clauses import (
     label_expression,
     node_update_clauses,
     property_map,
     relationship_merge_clauses,
 )
-from cormel_import.neo4j.bolt.node_ids import NODE_ID, STATE, NodeIds, NodeState
+from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeIds, NodeState
+from cormel_import.neo4j.bolt.keyed.stored_relationships import find_stored
 from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
-from cormel_import.neo4j.bolt.stored_relationships import find_stored
 from cormel_import.neo4j.bolt.write_statements import relationship_creation
 
 

@@ -17,7 +17,7 @@ from cormel_import.formats.tabular.chunks import (
     SettingNeededError,
     fold_name,
 )
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 
 # What ClickHouse, MySQL and PostgreSQL write as text for no value.
 _NULL_TEXT = r"\N"

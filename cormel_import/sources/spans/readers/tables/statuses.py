@@ -9,7 +9,7 @@ from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.schema import ERROR, OK
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers.otlp_json import status_number
-from cormel_import.sources.spans.readers.table_cells import as_text, strip_zero_fraction
+from cormel_import.sources.spans.readers.tables.cells import as_text, strip_zero_fraction
 from cormel_import.sources.spans.values.columns import Mask, Pairs, Values, distinct, map_to_array
 from cormel_import.sources.spans.values.tree import OBJECT
 

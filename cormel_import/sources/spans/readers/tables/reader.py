@@ -7,10 +7,10 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.formats.tabular.chunks import LINE, Chunk
 from cormel_import.sources.spans.readers.splits import OtlpMessage, SplitNotes
-from cormel_import.sources.spans.readers.table_columns import ColumnMapping
-from cormel_import.sources.spans.readers.table_files import read_chunk
-from cormel_import.sources.spans.readers.table_layouts import TableLayout, find_layout
-from cormel_import.sources.spans.readers.table_rows import RowConverter
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
+from cormel_import.sources.spans.readers.tables.files import read_chunk
+from cormel_import.sources.spans.readers.tables.layouts import TableLayout, find_layout
+from cormel_import.sources.spans.readers.tables.rows import RowConverter
 from cormel_import.sources.spans.readers.translation import (
     Records,
     as_message,

@@ -19,7 +19,7 @@ from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.sources.spans.readers.otlp_columns import Ids, id_as_hex, lengthen_ids
 from cormel_import.sources.spans.readers.otlp_json import SPAN_ID_DIGITS, TRACE_ID_DIGITS
-from cormel_import.sources.spans.readers.zipkin import Fragments, Rows
+from cormel_import.sources.spans.readers.zipkin.rows import Fragments, Rows
 from cormel_import.sources.spans.values.columns import distinct_digests, first_of_each_owner
 
 # A row is compared with at most this many spans of its id, so that time stays linear.

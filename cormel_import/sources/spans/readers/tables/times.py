@@ -17,8 +17,8 @@ from cormel_import.sources.spans.readers.otlp_columns import (
     to_nanoseconds,
     whole_numbers,
 )
-from cormel_import.sources.spans.readers.table_cells import as_text
-from cormel_import.sources.spans.readers.table_columns import NANOSECONDS_PER_UNIT, Column
+from cormel_import.sources.spans.readers.tables.cells import as_text
+from cormel_import.sources.spans.readers.tables.columns import NANOSECONDS_PER_UNIT, Column
 from cormel_import.sources.spans.values.columns import Mask, Values, map_to_array
 from cormel_import.sources.spans.values.kernels import take_second_fractions
 from cormel_import.sources.spans.values.tree import NULL, TEXT

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from cormel_import.graph.tables import END, START
-from cormel_import.neo4j.bolt.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.merge_clauses import are_equal, stored_value
+from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
+from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal, stored_value
 from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
 
 # A pair of nodes with more different rows than this is *crowded*.

@@ -1,0 +1,1 @@
+"""Read version 2 of Zipkin's JSON."""
