@@ -33,6 +33,13 @@ def put_view(view: Any, data: Any, offset: Any, size: Any, buffer_number: Any) -
     view[0], view[1] = make_view(data, offset, size, buffer_number)
 
 
+def new_views(columns: int, rows: int, allocate: Any = np.empty) -> NDArray[np.uint64]:
+    """Allocate the views of some columns, with a few rows to spare."""
+    # With a power of two as their length, the columns would compete for the same cache lines.
+    views: NDArray[np.uint64] = allocate((columns, rows | 4, 2), u64)
+    return views
+
+
 def views_to_series(
     name: str, views: NDArray[np.uint64], is_valid: NDArray[np.bool_], buffers: Sequence[Any]
 ) -> pl.Series:

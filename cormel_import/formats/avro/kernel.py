@@ -11,6 +11,7 @@ import numpy as np
 
 from cormel_import.formats.avro.program import DEPTH, PARENT, ROOT, Op
 from cormel_import.formats.avro.schema import MAX_SCHEMA_DEPTH
+from cormel_import.formats.text.utf8 import is_utf8
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_half_word, read_word, u64
 
@@ -60,35 +61,6 @@ def _read_long(data: Any, position: Any, end: Any) -> Any:
             return np.int64(value >> u64(1)) ^ -np.int64(value & u64(1)), position
         shift += u64(7)
     return np.int64(0), end + 1
-
-
-@inline
-def _is_utf8(data: Any, position: Any, end: Any) -> Any:
-    """Return True if the bytes are valid UTF-8. Leading ASCII is checked a word at a time."""
-    while read_word(data, position, end - position) & u64(0x8080808080808080) == u64(0):
-        position += 8
-        if position >= end:
-            return True
-    while position < end:
-        lead = np.int64(data[position])
-        position += 1
-        if lead < 0x80:
-            continue
-        continuation_bytes = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
-        if lead < 0xC2 or lead > 0xF4 or position + continuation_bytes > end:
-            return False
-        code_point = lead & (0x3F >> continuation_bytes)
-        for _ in range(continuation_bytes):
-            if data[position] & 0xC0 != 0x80:
-                return False
-            code_point = code_point << 6 | data[position] & 0x3F
-            position += 1
-        overlong = code_point < (
-            0x80 if continuation_bytes == 1 else 0x800 if continuation_bytes == 2 else 0x10000
-        )
-        if overlong or code_point > 0x10FFFF or 0xD800 <= code_point <= 0xDFFF:
-            return False
-    return True
 
 
 @kernel
@@ -185,7 +157,7 @@ def run(
                             if cell >= 0:
                                 if value > MAX_VALUE_BYTES:
                                     return _encode_fault(Fault.TOO_LONG, record)
-                                if op == Op.STRING and not _is_utf8(
+                                if op == Op.STRING and not is_utf8(
                                     data, position, position + value
                                 ):
                                     return _encode_fault(Fault.UTF8, record)

@@ -14,10 +14,10 @@ from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
     arrow_view,
     is_same_text,
-    is_utf8,
     next_field,
     prefetch,
 )
+from cormel_import.formats.text.utf8 import is_utf8
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_word, u64
 

@@ -25,6 +25,7 @@ from cormel_import.formats.otlp.schema import (
     FieldType,
     MalformedError,
 )
+from cormel_import.formats.text.utf8 import is_utf8
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import PADDING, read_word, u64, write_word
 
@@ -32,7 +33,6 @@ ByteArray = NDArray[np.uint8]
 Int64Array = NDArray[np.int64]
 
 SIZE_MASK = 0xFFFFFFFF
-_HIGH_BITS = u64(0x8080808080808080)
 _LOW_BYTE_PAIRS = u64(0x0000FFFF0000FFFF)
 _LOW_BYTES = u64(0x00FF00FF00FF00FF)
 # A plan's entry is _UNKNOWN, _MISTYPED, or the field's slot (output row) << 2 with the two flags.
@@ -218,32 +218,6 @@ def _swap_bytes(value: Any) -> Any:
     value = value << u64(32) | value >> u64(32)
     value = (value & _LOW_BYTE_PAIRS) << u64(16) | value >> u64(16) & _LOW_BYTE_PAIRS
     return (value & _LOW_BYTES) << u64(8) | value >> u64(8) & _LOW_BYTES
-
-
-@inline
-def is_utf8(data: Any, position: Any, end: Any) -> Any:
-    """Return True if the bytes are valid UTF-8. ASCII is checked a word at a time."""
-    while position < end:
-        if not read_word(data, position, end - position) & _HIGH_BITS:
-            position += 8
-            continue
-        lead = np.int64(data[u64(position)])
-        position += 1
-        if lead < 0x80:
-            continue
-        continuation_bytes = 1 if lead < 0xE0 else 2 if lead < 0xF0 else 3
-        if lead < 0xC2 or lead > 0xF4 or position + continuation_bytes > end:
-            return False
-        # These bounds exclude overlong forms, surrogates, and what lies past U+10FFFF.
-        lowest = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-        highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-        for _ in range(continuation_bytes):
-            if not lowest <= data[u64(position)] <= highest:
-                return False
-            position += 1
-            lowest = 0x80
-            highest = 0xBF
-    return True
 
 
 @inline

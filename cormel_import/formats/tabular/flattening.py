@@ -127,8 +127,11 @@ def _common_list_type(list_type: Any, other: Any) -> Any:
     Some writers omit the list around a single item.
     """
     item_type = common_type(list_type.inner, other)
-    are_both_text = other == pl.String and list_type.inner in (pl.String, pl.Null)
-    return pl.List(item_type) if item_type != pl.String or are_both_text else pl.String
+    # Anything can be an item of text, but one odd value does not make texts of a list's numbers.
+    items_are_text = list_type.inner == pl.String or (
+        list_type.inner == pl.Null and other == pl.String
+    )
+    return pl.List(item_type) if item_type != pl.String or items_are_text else pl.String
 
 
 def _common_number_type(first: Any, second: Any) -> Any:

@@ -116,6 +116,7 @@ def reporting_read_errors(path: Path, file_format: str = "") -> Iterator[None]:
         if not _is_about_content(error):
             raise
         cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = cause.removeprefix("IO: Failed to step query: ")
         raise BadFileError(
             path, f"cannot be read as {_DISPLAY_NAMES.get(file_format, 'a table')}: {cause}"
         ) from None

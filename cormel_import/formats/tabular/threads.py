@@ -3,7 +3,6 @@
 That pays only for work that releases Python's lock: kernels, polars and SQLite.
 """
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,12 +12,10 @@ from typing import Any, TypeVar
 R = TypeVar("R")
 
 # Each thread holds a chunk in memory, and every worker may be opening a file.
-THREADS = min(os.cpu_count() or 1, 4)
+MAX_THREADS = 4
 
 
-def map_in_threads(
-    function: Callable[..., R], calls: Iterable[tuple[Any, ...]], threads: int = THREADS
-) -> Iterator[R]:
+def map_in_threads(function: Callable[..., R], calls: Iterable[tuple[Any, ...]]) -> Iterator[R]:
     """Yield the function's result for each tuple of arguments, in order.
 
     The tuples are drawn as threads become free, so few of them are in memory at a time.
@@ -28,6 +25,10 @@ def map_in_threads(
     if len(first_calls) < 2:
         yield from starmap(function, first_calls)
         return
+    # loky's count respects a container's limit. A small file need not import it.
+    from loky import cpu_count
+
+    threads = min(cpu_count(), MAX_THREADS)
     running: deque[Future[R]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for arguments in chain((first_calls.popleft() for _ in range(2)), remaining):

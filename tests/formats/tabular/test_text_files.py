@@ -89,6 +89,19 @@ def test_a_chunk_of_sparse_json_has_a_bounded_number_of_cells(tmp_path, monkeypa
     assert max(frame.height * frame.width for frame in frames) < 1_200
 
 
+def test_lists_of_sparse_objects_are_cut_into_chunks_or_else_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "CELLS_PER_CHUNK", 1_000)
+    items = [{f"f{number % 20}": number} for number in range(400)]
+    records = [{"v": items[start : start + 40]} for start in range(0, 400, 40)]
+    file_chunks = chunks_of(tmp_path / "t.jsonl", json_lines(records))
+    frame = pl.concat(chunk.read(every_column) for chunk in file_chunks)
+    assert max(chunk.rows for chunk in file_chunks) == 2
+    assert frame[LINE].to_list() == list(range(1, 11))
+    assert frame["v"].explode().struct.unnest().sum_horizontal().to_list() == list(range(400))
+    with pytest.raises(BadFileError, match="at line 1, a list's objects times their different"):
+        chunks_of(tmp_path / "t.jsonl", json_lines([{"v": items}]))
+
+
 def test_the_limit_on_field_names_holds_for_the_whole_file(tmp_path):
     records = [{f"f{number}": 1} for number in range(chunks.MAX_COLUMNS + 1)]
     with pytest.raises(BadFileError, match="more than the limit of 5,000 field names"):

@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import io
+import itertools
 import json
 import sqlite3
 import uuid
@@ -399,3 +400,16 @@ def test_a_chunk_of_a_wide_table_has_few_rows(monkeypatch, name):
     write({name: FORMS[name]})
     file_chunks = readers.make_chunks(Path(name), chunks.ReadOptions(), Path("chunk"))
     assert [chunk.rows for chunk in file_chunks] == [1, 1]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_list_of_texts_stays_a_list_beside_another_value_in_any_order(order):
+    tags = [["a", "b"], False, []]
+    text = "\n".join(json.dumps({"id": number, "x": tags[number]}) for number in order)
+    assert [node["x"] for node in one_table("t.jsonl", text).of("N")[:2]] == [["a", "b"], ["false"]]
+
+
+def test_lists_that_have_become_text_are_not_exploded_as_single_values():
+    text = '{"id": 1, "x": "none"}\n{"id": 2, "x": [1, 2]}'
+    message = refusal(one_table, "t.jsonl", text, "explode: x")
+    assert "x cannot be exploded: t.jsonl, line 2 has a list for it" in message

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.string_views import put_view, views_to_series
+from cormel_import.formats.string_views import new_views, put_view, views_to_series
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.chunks import LINE, REPEATED_HEADER_REASON, MalformedRow
 from cormel_import.formats.tabular.csv.cell_scanner import (
@@ -126,8 +126,7 @@ def _run_kernel(
     slots = np.full(dialect.width, _SKIPPED)
     slots[columns] = range(len(columns))
     records = np.empty((max_rows, _BREAKS + 1), np.int64)
-    # With a power of two as their length, the columns would compete for the same cache lines.
-    views = np.empty((len(columns), max_rows | 4, 2), u64)
+    views = new_views(len(columns), max_rows)
     copies = np.empty(len(data), np.uint8)
     state = np.array([0, first_line])
     count = _scan_rows(

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.formats.string_views import put_view, views_to_series
+from cormel_import.formats.string_views import new_views, put_view, views_to_series
+from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.json.members import (
     CONTAINER,
     END,
@@ -43,6 +44,8 @@ from cormel_import.formats.tabular.json.scalars import (
 from cormel_import.jit.compiler import kernel
 from cormel_import.jit.words import u64
 
+# The objects in lists may have this many times the cells of a chunk.
+MAX_CELLS_FACTOR = 2
 _ANY_TEXT = TEXT | ESCAPED_TEXT
 # The columns of a summary of names: the kinds of a name's values, 1 more than the number of the
 # last record that has it, and a number by which the names sort.
@@ -51,6 +54,10 @@ _KINDS, _LAST_RECORD, _POSITION = range(3)
 
 # For each value, the number of the record that it belongs to.
 RecordNumbers = NDArray[np.uint32]
+
+
+class TooManyCellsError(Exception):
+    """The objects in some lists have so many different fields that they do not fit in a chunk."""
 
 
 def record_columns(members: Members) -> Iterator[pl.Series]:
@@ -89,8 +96,9 @@ def _gather_texts(
         column_by_number[number] = column
         kinds[column] |= summary[number, _KINDS] & ~NULL
 
-    # With a power of two as their length, the columns would compete for the same cache lines.
-    views = np.zeros((len(column_by_name), row_count | 4, 2), u64)
+    if len(column_by_name) * row_count > MAX_CELLS_FACTOR * chunks.CELLS_PER_CHUNK:
+        raise TooManyCellsError
+    views = new_views(len(column_by_name), row_count, np.zeros)
     is_valid = np.zeros(views.shape[:2], np.bool_)
     unescaped = np.empty(len(members.data), np.uint8)
     data = np.frombuffer(members.data, np.uint8)
@@ -155,9 +163,10 @@ def _parse_lists(texts: pl.Series, records: RecordNumbers) -> pl.Series:
 
 def _item_column(members: Members, records: RecordNumbers) -> pl.Series:
     """Return the items of some lists as one column."""
-    for texts, kinds in _gather_texts(members, records, by_container=False):
-        return _parse(texts, kinds, records[members.table[:, CONTAINER]])
-    return pl.Series(dtype=pl.Null)
+    if not len(members.table):
+        return pl.Series(dtype=pl.Null)
+    ((texts, kinds),) = _gather_texts(members, records, by_container=False)
+    return _parse(texts, kinds, records[members.table[:, CONTAINER]])
 
 
 @kernel
@@ -165,7 +174,8 @@ def _summarize_names(table: Any, records: Any, summary: Any, record_names: Any) 
     """Fill `summary`. `record_names` is space for the names that one record has.
 
     Names are in order of first appearance. But a record with more names than all before it together
-    puts its own in front, so that an optional field keeps its place among the others.
+    puts its own in front, so that an optional field keeps its place among the others. A list of
+    objects is stored as JSON text, whose keys have this order.
     """
     name_count = 0
     # The number of names before the current record, and the number in it.

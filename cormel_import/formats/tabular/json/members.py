@@ -75,6 +75,13 @@ class Members:
     # The name that each number stands for.
     names: list[str]
 
+    def of_containers(self, containers: range) -> "Members":
+        """Return the members of some containers, which are then numbered from 0."""
+        start, stop = np.searchsorted(self.table[:, CONTAINER], [containers.start, containers.stop])
+        table = self.table[start:stop].copy()
+        table[:, CONTAINER] -= containers.start
+        return Members(self.data, len(containers), table, self.names)
+
 
 def new_member_table(data: bytes) -> NDArray[np.uint32]:
     """Allocate a table for any members in this text. A member and its comma take two bytes."""

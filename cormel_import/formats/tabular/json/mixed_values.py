@@ -34,7 +34,9 @@ def parse_mixed(texts: pl.Series) -> pl.Series:
     texts = _quote_inexact_numbers(texts)
     distinct = texts.drop_nulls().unique(maintain_order=True)
     values = list(map(json.loads, distinct))
-    dtype = reduce(common_type, dict.fromkeys(map(_type_of, values)), pl.Null)
+    # Lists go first, so that the order of the records does not decide whether they stay lists.
+    dtypes = sorted(dict.fromkeys(map(_type_of, values)), key=lambda dtype: dtype != pl.List)
+    dtype = reduce(common_type, dtypes, pl.Null)
     wrapped = pl.Series([json.dumps(_wrap_single_items(value, dtype)) for value in values])
     return _decode(texts.replace(distinct, wrapped), dtype)
 

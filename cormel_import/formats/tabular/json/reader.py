@@ -6,15 +6,19 @@ gives the fields their types, and the frame is saved to a scratch file.
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
 from cormel_import.files.input_paths import extension_of
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.chunks import (
+    CELLS_PER_CHUNK,
     LINE,
     MAX_COLUMNS,
     Chunk,
@@ -23,8 +27,12 @@ from cormel_import.formats.tabular.chunks import (
     save_frame,
     save_malformed,
 )
-from cormel_import.formats.tabular.json.columns import record_columns
-from cormel_import.formats.tabular.json.members import MAX_JSON_DEPTH, NAME, FieldNames
+from cormel_import.formats.tabular.json.columns import (
+    MAX_CELLS_FACTOR,
+    TooManyCellsError,
+    record_columns,
+)
+from cormel_import.formats.tabular.json.members import MAX_JSON_DEPTH, NAME, FieldNames, Members
 from cormel_import.formats.tabular.json.record_scanner import (
     CONCATENATED,
     JSON_LINES,
@@ -39,6 +47,8 @@ from cormel_import.jit.words import PADDING
 # How much of a file's start is searched for field names, and for its framing.
 _FIELD_SAMPLE_CHARACTERS = 1 << 18
 _FRAMING_SAMPLE_BYTES = 1 << 20
+# An empty cell takes this much in a frame, and counts as one byte of text.
+_BYTES_PER_CELL = 8
 _INVALID_JSON = "it is not valid JSON"
 
 
@@ -51,27 +61,53 @@ def first_field_names(path: Path, options: ReadOptions) -> list[str]:
     return list(dict.fromkeys(members.names[number] for number in members.table[:, NAME].tolist()))
 
 
-def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> Iterator[Chunk]:
-    """Parse the whole file, and yield its chunks."""
+def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
+    """Parse the whole file, and return its chunks."""
+    scans = enumerate(_scan_file(path, options, scratch_prefix))
+    calls = ((path, f"{scratch_prefix}-{number}", *scan) for number, scan in scans)
+    return [chunk for saved in map_in_threads(_save_chunks, calls) for chunk in saved]
 
-    def save_chunk(number: int, scanned: ScannedRecords, malformed: list[MalformedRow]) -> Chunk:
-        columns = (
-            column.alias(column_for(column.name)) for column in record_columns(scanned.members)
-        )
-        frame = pl.DataFrame([*columns, pl.Series(LINE, scanned.lines)])
-        return Chunk(
+
+def _save_chunks(
+    path: Path, prefix: str, scanned: ScannedRecords, malformed: list[MalformedRow]
+) -> list[Chunk]:
+    """Save some records, nearly always as one chunk."""
+    saved: list[Chunk] = []
+    # About half of the text is field names and punctuation.
+    bytes_per_record = scanned.bytes_consumed / 2 / max(len(scanned.lines), 1)
+    for frame in _make_frames(path, scanned.members, scanned.lines):
+        chunk = Chunk(
             path,
-            save_frame(frame, Path(f"{scratch_prefix}-{number}")),
+            save_frame(frame, Path(f"{prefix}-{len(saved)}")),
             rows=len(frame),
-            # About half of the text is field names and punctuation. An empty cell counts as a byte.
-            bytes=max(scanned.bytes_consumed // 2, frame.height * frame.width),
+            bytes=int(max(bytes_per_record * len(frame), frame.estimated_size() / _BYTES_PER_CELL)),
             unit="line",
-            malformed=save_malformed(malformed, Path(f"{scratch_prefix}-{number}-malformed")),
+            malformed=None if saved else save_malformed(malformed, Path(f"{prefix}-malformed")),
             is_cheap_to_reread=True,
         )
+        saved.append(chunk)
+    return saved
 
-    scans = enumerate(_scan_file(path, options, scratch_prefix))
-    return map_in_threads(save_chunk, ((number, *scan) for number, scan in scans))
+
+def _make_frames(path: Path, members: Members, lines: NDArray[np.int64]) -> Iterator[pl.DataFrame]:
+    """Yield some records as one frame or, if that has too many cells, each half in this way."""
+    frame = None
+    with suppress(TooManyCellsError):
+        columns = [column.alias(column_for(column.name)) for column in record_columns(members)]
+        frame = pl.DataFrame([*columns, pl.Series(LINE, lines)])
+    if frame is not None:
+        yield frame
+    elif len(lines) > 1:
+        for half in (range(len(lines) // 2), range(len(lines) // 2, len(lines))):
+            yield from _make_frames(
+                path, members.of_containers(half), lines[half.start : half.stop]
+            )
+    else:
+        raise BadFileError(
+            path,
+            f"is refused: in the record at line {lines[0]:,}, a list's objects times their "
+            f"different fields are over the limit of {MAX_CELLS_FACTOR * CELLS_PER_CHUNK:,}",
+        )
 
 
 def _scan_file(

@@ -25,7 +25,7 @@ class ColumnPlan:
     dtype: Any
     expression: str
     # A value that does not fit mostly makes the driver give a wider type. This SQL condition is
-    # true of those that it would convert without a sign.
+    # true of those that it would convert silently.
     misfit: str | None = None
     is_boolean: bool = False
     # Whether values of several storage classes are read as text.

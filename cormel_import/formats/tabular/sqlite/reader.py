@@ -22,7 +22,7 @@ from cormel_import.formats.tabular.chunks import (
 from cormel_import.formats.tabular.sqlite.catalog import SqlTable, describe_table, read_only_uri
 from cormel_import.formats.tabular.sqlite.column_plans import ColumnPlan, plan_columns
 from cormel_import.formats.tabular.sqlite.snapshot import Snapshot, open_snapshot
-from cormel_import.formats.tabular.threads import THREADS, map_in_threads
+from cormel_import.formats.tabular.threads import MAX_THREADS, map_in_threads
 
 ROWS_PER_SEGMENT = 1 << 16
 
@@ -37,7 +37,7 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
     """Read the table that `options` chooses, and return its chunks."""
     with read_only_uri(path) as uri:
         table = describe_table(path, uri, options)
-        with open_snapshot(uri, THREADS) as snapshot:
+        with open_snapshot(uri, MAX_THREADS) as snapshot:
             segment_rows = min(ROWS_PER_SEGMENT, max_rows_per_chunk(len(table.columns)))
             segments = _find_segments(snapshot, table, segment_rows)
 
@@ -53,6 +53,7 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
             if len(segments) > 1:
                 (row_count,) = snapshot.first_row(f"SELECT count(*) FROM {table.quoted_name}")
                 chunks = read(segments[:1])
+                # The rows that the guess does not fit are missing.
                 if sum(chunk.rows for chunk in chunks) == row_count:
                     return chunks
             return read(segments)
@@ -121,5 +122,6 @@ class _SegmentReader:
                 batch = batch.rename_columns(list(self.plans)).slice(0 if number else 1)
                 dtypes = pl.Schema(batch.schema).dtypes()
                 if self.is_guess and dtypes != [plan.dtype for plan in plans]:
+                    # `make_chunks` will miss these rows, and so learn that the guess was wrong.
                     return
                 yield pl.DataFrame(batch)

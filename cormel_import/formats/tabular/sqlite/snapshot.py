@@ -12,7 +12,6 @@ class Snapshot:
     """Lends out connections, whose read transactions all began with no commit in between."""
 
     def __init__(self, connections: list[Any]) -> None:
-        self.connection_count = len(connections)
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for connection in connections:
             self._idle.put(connection)

@@ -17,8 +17,8 @@ from cormel_import.formats.otlp.json_tokens import (
     skip_number,
     skip_space,
 )
-from cormel_import.formats.otlp.wire import is_utf8
 from cormel_import.formats.text.json_strings import FALSE_WORD, NULL_WORD, TRUE_WORD
+from cormel_import.formats.text.utf8 import is_utf8
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import read_word, u64
 from cormel_import.sources.spans.values.tree import (

@@ -108,7 +108,7 @@ def _reshape(splits: list[Split], frames: list[pl.DataFrame]) -> ReshapedRows:
             if column not in frame
         ]
         frame = frame.hstack([*partition_columns, pl.Series(SPLIT, numbers)])
-        frame, childless = _explode(first, _normalize(source, frame, exploded=[]))
+        frame, childless = _explode(splits, _normalize(source, frame, exploded=[]))
     if source.row_number:
         numbers = frame[SPLIT].to_numpy()
         rows_before = np.array([split.rows_before for split in splits])
@@ -122,8 +122,9 @@ def _reshape(splits: list[Split], frames: list[pl.DataFrame]) -> ReshapedRows:
     )
 
 
-def _explode(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+def _explode(splits: list[Split], frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     """Apply the source's `explode`. Return the rows, and the number that had an empty list."""
+    split = splits[0]
     source = split.source
     childless = 0
     for index, name in enumerate(source.explode):
@@ -135,6 +136,7 @@ def _explode(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
             return frame.clear(), childless + len(frame)
         if frame[column].dtype != pl.List:
             if split.is_json:
+                _check_no_lists_as_text(splits, name, frame.select(column, SPLIT, LINE))
                 continue
             raise MappingError(
                 (*source.location, "explode"),
@@ -144,6 +146,24 @@ def _explode(split: Split, frame: pl.DataFrame) -> tuple[pl.DataFrame, int]:
         frame = frame.explode(column, empty_as_null=False, keep_nulls=False)
         frame = _normalize(source, frame, exploded=source.explode[: index + 1])
     return frame, childless
+
+
+def _check_no_lists_as_text(splits: list[Split], name: str, rows: pl.DataFrame) -> None:
+    """Raise if a JSON field's lists became text, because its other values cannot be their items."""
+    values = rows.to_series().alias("")
+    if values.dtype != pl.String or not values.str.starts_with("[").any():
+        return
+    lists = rows.filter(
+        values.str.starts_with("[") & values.str.json_path_match("$[0]").is_not_null()
+    )
+    if len(lists):
+        _, number, line = lists.row(0)
+        raise MappingError(
+            (*splits[0].source.location, "explode"),
+            f"{name} cannot be exploded: {splits[number].describe_line(line)} has a list for it, "
+            "but that is text, or other records have a value that cannot be one of its items. "
+            "Write null or [] where a record has no items",
+        )
 
 
 def _normalize(source: Source, frame: pl.DataFrame, exploded: list[str]) -> pl.DataFrame:

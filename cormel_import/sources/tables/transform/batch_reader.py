@@ -15,6 +15,7 @@ import polars as pl
 from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, KeyedRelationships
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular import chunks
+from cormel_import.formats.tabular.chunks import fold_name
 from cormel_import.graph.schema import (
     MAX_INDEXED_BYTES,
     GraphSchema,
@@ -95,7 +96,7 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
     job = _drop_absent_properties(job)
     if job.source.explode:
         rows = _read_rows(job)
-        if rows.text_bytes(_copied_columns(job.rules)).sum() > 2 * chunks.BYTES_PER_CHUNK:
+        if rows.text_bytes(_copied_columns(job)).sum() > 2 * chunks.BYTES_PER_CHUNK:
             yield from (_make_part(schema, job, part_rows) for part_rows in rows.slices())
             return
     node_rules: list[Rule] = [rule for rule in job.rules if isinstance(rule, NodeRule)]
@@ -154,22 +155,28 @@ def _read_rows(job: BatchJob) -> TypedRows:
     return TypedRows.read(job.batch, job.columns, used_columns(job.rules))
 
 
-def _copied_columns(rules: list[Rule]) -> set[str]:
-    """Return the columns whose text is copied for each row: all but nodes' plain properties."""
-    copying_rules = [
-        replace(
-            rule,
-            properties={
+def _copied_columns(job: BatchJob) -> set[str]:
+    """Return the columns whose text would be copied for each item of an exploded list.
+
+    Only a node that is the same for all the items shares the text of its plain properties.
+    """
+    item_names = [fold_name(name) for name in (*job.source.explode, job.source.row_number) if name]
+
+    def differs_by_item(column: str) -> bool:
+        name = fold_name(name_of(column))
+        return any(f"{name}.".startswith(f"{item_name}.") for item_name in item_names)
+
+    copied: set[str] = set()
+    for rule in job.rules:
+        if isinstance(rule, NodeRule) and not any(map(differs_by_item, used_columns([rule]))):
+            properties = {
                 name: output
                 for name, output in rule.properties.items()
                 if output.is_key or not output.is_plain_column
-            },
-        )
-        if isinstance(rule, NodeRule)
-        else rule
-        for rule in rules
-    ]
-    return used_columns(copying_rules)
+            }
+            rule = replace(rule, properties=properties)
+        copied |= used_columns([rule])
+    return copied
 
 
 def _make_part(schema: GraphSchema, job: BatchJob, rows: TypedRows) -> KeyedPart:
