@@ -100,9 +100,9 @@ class Comparer:
         """Return ROW_NUMBER, NODE_ID and STATE for each row whose key is stored."""
         definition = self._schema.labels[label]
         matches = self._find_nodes(label, nodes.select(*definition.key))
-        columns = [
-            column for column in (*definition.properties, *definition.derived) if column in nodes
-        ]
+        # A derived property may replace one of the same name.
+        names = dict.fromkeys([*definition.properties, *definition.derived])
+        columns = [column for column in names if column in nodes]
         if matches.is_empty() or not columns:
             return matches
         rows = self.node_rows(label, _with_node_ids(nodes.select(columns), matches))
