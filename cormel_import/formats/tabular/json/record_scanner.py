@@ -72,7 +72,8 @@ def scan_records(
         np.frombuffer(data, np.uint8),
         framing,
         int(is_last),
-        chunks.CELLS_PER_CHUNK,
+        # Several chunks are in memory at once, each as text and in its types.
+        chunks.CELLS_PER_CHUNK // 2,
         names.table,
         table,
         records,
