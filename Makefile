@@ -50,7 +50,7 @@ INPUT = "$$INCIDENT" $(if $(EVENTS),--events "$$EVENTS") $(if $(call on,FILTER),
 DATABASE = $(if $(and $(DB_IS_OURS),$(filter --uri --uri=%,$(ARGS))),,--db "$$DB")
 
 .PHONY: help setup setup-dev demo demo-traces demo-tables import csv report status stop
-.PHONY: test test-fast test-all test-podman generated bench lint
+.PHONY: test test-fast test-all test-podman generated bench bench-targets lint
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  %-13s %s\n", $$1, $$2}'
@@ -128,6 +128,9 @@ bench: setup-dev ## Compare our speed with other ways to load; writes bench/
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python scripts/bench.py $(ARGS)
 	$(BIN)/python scripts/bench_tables.py
+
+bench-targets: setup-dev ## Time every input form against its target, in about 25 minutes
+	$(BIN)/python scripts/bench_targets.py $(ARGS)
 
 lint: setup-dev ## Run ruff, mypy and the check of the layers
 	$(BIN)/ruff check .

@@ -1,14 +1,12 @@
 """Measure the `tables` commands on TPC-H, beside other ways to make the same graph.
 
-    python scripts/bench_tables.py [polars] [biocypher] [scaling] [load] [append]
+    python scripts/bench_tables.py [biocypher] [load] [append]
 
-`scaling` needs 25 GB of disk. Each line of results is also added to bench/tables.md.
+Each line of results is also added to bench/tables.md.
 """
 
 import json
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -17,22 +15,10 @@ from pathlib import Path
 import rivals
 import table_rivals
 from measuring import command, hardware, seconds_and_memory, timed
+from targets.tpch import tpch_parquet
 
 from cormel_import import db_status, query
 from cormel_import.graph.schema import GraphSchema, Label
-
-ROUNDS = 5
-
-
-def tpch(work, scale):
-    """Return the mapping, which lies beside the Parquet files."""
-    if not (folder := work / f"tpch-{scale}").exists():
-        tables = ",".join(name for name, _ in table_rivals.NODES.values())
-        program = Path(sys.executable).with_name("tpchgen-cli")
-        subprocess.run(
-            [program, "parquet", "-q", f"-s{scale}", f"-T{tables}", "-o", folder], check=True
-        )
-    return table_rivals.mapping(folder)
 
 
 @contextmanager
@@ -45,52 +31,24 @@ def passing(folder):
 
 def build_csv(work, scale):
     """Seconds, the peak of memory, and the manifest."""
-    mapping = tpch(work, scale)
+    mapping = tpch_parquet(work, scale)
     with passing(work / "csv") as out:
         seconds, memory = seconds_and_memory("tables", "build-csv", mapping, "--out", out)
         return seconds, memory, json.loads((out / "manifest.json").read_text())
 
 
-def spread(values, digits=1):
-    middle, low, high = (f"{own(values):.{digits}f}" for own in (statistics.median, min, max))
-    return f"{middle} ({low} to {high})"
-
-
-def polars(work):
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        ours.append(build_csv(work, 1)[0])
-        with passing(work / "csv") as out:
-            script = [sys.executable, table_rivals.__file__, tpch(work, 1).parent, out]
-            theirs.append(timed(subprocess.check_call, script))
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    return f"build-csv {spread(ours)} s; polars {spread(theirs)} s; ratio {spread(ratios, 2)}"
-
-
 def biocypher(work):
     seconds, _, manifest = build_csv(work, 1)
     ours = (sum(manifest["nodes"].values()) + sum(manifest["relationships"].values())) / seconds
-    nodes, edges = table_rivals.biocypher_input(tpch(work, 0.02).parent)
+    nodes, edges = table_rivals.biocypher_input(tpch_parquet(work, 0.02).parent)
     theirs = (len(nodes) + len(edges)) / rivals.biocypher_seconds(nodes, edges, work / "bio")
     return (
         f"rows a second: build-csv {ours:,.0f}; BioCypher {theirs:,.0f}; {ours / theirs:.0f} times"
     )
 
 
-def scaling(work):
-    (before, small, _), (seconds, large, _), (after, _, _) = (
-        build_csv(work, s) for s in (1, 10, 1)
-    )
-    shutil.rmtree(tpch(work, 10).parent)
-    return (
-        f"scale 1: {before:.1f} s and {after:.1f} s, {small >> 20:,} MiB; "
-        f"scale 10: {seconds:.1f} s, {large >> 20:,} MiB; "
-        f"{2 * seconds / (before + after):.1f} times"
-    )
-
-
 def load(work):
-    mapping = tpch(work, 1)
+    mapping = tpch_parquet(work, 1)
     with passing(work / "db") as db:
         ours = timed(command, "tables", "load", mapping, "--db", db)
         manifest = json.loads((db / "stores" / "1" / "manifest.json").read_text())
@@ -110,7 +68,7 @@ def append(work):
     command(
         "tables",
         "load",
-        tpch(work, 0.001),
+        tpch_parquet(work, 0.001),
         "--db",
         db := work / "bolt",
         "--conf",
@@ -124,7 +82,7 @@ def append(work):
     )
     try:
         for scale in (0.005, 0.03):
-            mapping, project = tpch(work, scale), work / f"nodestream-{scale}"
+            mapping, project = tpch_parquet(work, scale), work / f"nodestream-{scale}"
             table_rivals.nodestream_project(mapping.parent, project, uri, password)
             counts = set()
             for name, run in (
@@ -146,7 +104,7 @@ def append(work):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (polars, biocypher, scaling, load, append)}
+    parts = {part.__name__: part for part in (biocypher, load, append)}
     Path("bench").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, Path("bench/tables.md").open("a") as results:
         # This leaves the compiled kernels in the cache.

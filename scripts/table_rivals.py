@@ -1,4 +1,4 @@
-"""Other ways to make TPC-H a graph, for `bench_tables.py`. Each is written for those tables alone.
+"""Other ways to make TPC-H a graph, for the benchmarks. Each is written for those tables alone.
 
 python scripts/table_rivals.py PARQUET_FOLDER OUT      # the polars script, as a program
 """
