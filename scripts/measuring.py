@@ -6,10 +6,10 @@ import platform
 import subprocess
 import sys
 import time
-from contextlib import suppress
 
 import fastavro
 import psutil
+from targets.harness import run_program
 
 PROCESSES = os.cpu_count()
 COMMAND = [sys.executable, "-m", "cormel_import"]
@@ -31,18 +31,8 @@ def command(*arguments):
 
 def seconds_and_memory(*arguments):
     """The memory is the peak of all the command's processes together, sampled 10 times a second."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
-        time.sleep(0.1)
-    if process.returncode:
-        sys.exit(process.stderr.read().decode())
-    return time.perf_counter() - start, peak
+    run = run_program(*COMMAND, *arguments)
+    return run.seconds, run.memory
 
 
 def _read(path):

@@ -4,6 +4,7 @@ import json
 import random
 from functools import partial
 
+from targets.harness import MAX_GROWTH, MAX_MEMORY
 from targets.servers import MAX_ROUNDS, started_database
 from targets.tpch import tpch_parquet
 
@@ -12,7 +13,6 @@ KINDS = 3
 ROWS_PER_KIND = 100
 # An end without a label would also match the small keys of the seed database.
 FIRST_ID = 1_000_000
-MAX_MEMORY = 1 << 30
 
 
 def measure(bench):
@@ -53,7 +53,7 @@ def _measure_kinds(bench):
     many = _write_kinds(bench.folder / "many-kinds", 10 * count)
     bench.command("tables", "check", few)
     work = f"An append with {10 * count} labels and types, against a tenth of those and of the rows"
-    return bench.compare(work, partial(append, many), partial(append, few), 12, MAX_MEMORY)
+    return bench.compare(work, partial(append, many), partial(append, few), MAX_GROWTH, MAX_MEMORY)
 
 
 def _append(bench, mapping, db, baseline=False):

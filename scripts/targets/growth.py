@@ -3,8 +3,8 @@
 import json
 from functools import partial
 
-MAX_GROWTH = 12
-MAX_MEMORY = 1 << 30
+from targets.harness import MAX_GROWTH, MAX_MEMORY
+
 ITEM_NODES = {"label": "Item", "from": "items", "key": "id"}
 
 

@@ -20,6 +20,9 @@ import psutil
 
 PROJECT = Path(__file__).resolve().parents[2]
 MEMORY_SAMPLE_SECONDS = 0.1
+# Ten times the input may take this many times as long, and this much memory.
+MAX_GROWTH = 12
+MAX_MEMORY = 1 << 30
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,13 @@ from pathlib import Path
 from cormel_import.formats.otlp.objects import as_attributes
 from cormel_import.formats.otlp.schema import ERROR
 from cormel_import.sources.spans.readers.otlp_json import resource_spans
-from targets.harness import PROJECT, run_program
+from targets.harness import MAX_GROWTH, MAX_MEMORY, PROJECT, run_program
 from targets.span_inputs import spans_of, synthetic_messages, write_copies
 
 TRACES_PER_FILE = 5_000
 # The forms are compared on half as many spans, since Jaeger's JSON takes a kilobyte for each.
 SPANS_BESIDE_THE_LOOP = 2_000_000
 MAX_RATIO_BY_FORM = {"Zipkin": 2, "Jaeger": 2, "Parquet": 1.5}
-MAX_GROWTH = 12
-MAX_MEMORY = 1 << 30
 _FIRST_START = 1_767_261_600 * 10**9
 
 
