@@ -10,6 +10,7 @@ from cormel_import import tables_check
 from cormel_import.engine.keyed import node_step, read_step
 from cormel_import.formats.tabular import chunks
 from cormel_import.sources.tables.inference import splits
+from cormel_import.sources.tables.transform.rows import TypedRows
 
 MAPPING = """
     sources: {t: {path: in, row_number: number, %s}}
@@ -135,3 +136,27 @@ def test_exploded_rows_whose_text_is_copied_give_the_same_graph_in_slices(monkey
     )
     assert outcome(build(mapping)) == whole
     assert max(staged_rows) < 30
+
+
+def test_rejected_rows_are_written_in_slices_and_keep_their_order(monkeypatch):
+    rows = "".join(
+        f"1,{'word' * (50 + n)},a;b\n" + 'a,"broken" row,with,cells\n' for n in range(30)
+    )
+    mapping = EXPLODING_MAPPING % "[id, body]"
+    whole = build(mapping, {"t.csv": f"id,body,tags\n{rows}"})
+    slices = TypedRows.slices
+    lengths = []
+
+    def small_slices(rows):
+        with monkeypatch.context() as patch:
+            patch.setattr(chunks, "BYTES_PER_CHUNK", 2_000)
+            parts = list(slices(rows))
+        lengths.extend(map(len, parts))
+        return parts
+
+    monkeypatch.setattr(TypedRows, "slices", small_slices)
+    reasons = build(mapping).reasons
+    assert sorted(reasons) == sorted(whole.reasons)
+    assert [line for line, _ in reasons] == sorted(line for line, _ in reasons)
+    assert len(lengths) > 5
+    assert sorted({line for line, _ in whole.reasons}) == list(range(3, 62))
