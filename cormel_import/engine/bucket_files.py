@@ -75,8 +75,3 @@ def _read_extent(path: Path | str, extent: range, out: NDArray[np.uint8]) -> int
     with io.BufferedReader(io.FileIO(path)) as stream:
         stream.seek(extent.start)
         return stream.readinto(out[: len(extent)].data)
-
-
-def concat_records(arrays: list[NDArray[Any]]) -> NDArray[Any]:
-    """Concatenate arrays of records as bytes. NumPy itself would copy them field by field."""
-    return np.concatenate([records.view(np.uint8) for records in arrays]).view(arrays[0].dtype)

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from cormel_import.graph.schema import RelationshipPattern
 from cormel_import.graph.tables import GraphPart
-from cormel_import.jit.words import u64
+from cormel_import.jit.words import HASH_MULTIPLIER, u64
 
 HASHES = range(1 << 32)
 _SORT_KEY = ":at"
@@ -101,6 +101,6 @@ def split_range(numbers: range, steps: int) -> list[range]:
 
 def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.uint32]:
     """Hash each pair of ids to a sort key in HASHES."""
-    mixed = first.astype(u64) * u64(0x9E3779B97F4A7C15) + second.astype(u64)
+    mixed = first.astype(u64) * HASH_MULTIPLIER + second.astype(u64)
     mixed = (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> u64(32), np.uint32)

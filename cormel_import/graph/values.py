@@ -164,9 +164,11 @@ def _format_timestamp(values: pl.Expr, zone: str | None) -> pl.Expr:
 
 def _prepare_for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
     """Replace bytes and temporal values with text: polars' JSON lacks bytes and rounds times."""
+    if not _needs_text_in_json(dtype):
+        return values
     if dtype == pl.List:
         return values.list.eval(_prepare_for_json(pl.element(), dtype.inner))
-    if dtype == pl.Struct and dtype not in (OFFSET_DATETIME, OFFSET_TIME) and dtype.fields:
+    if dtype == pl.Struct and dtype not in (OFFSET_DATETIME, OFFSET_TIME):
         fields = struct_fields(values, dtype)
         return build_struct(
             {
@@ -175,6 +177,13 @@ def _prepare_for_json(values: pl.Expr, dtype: Any) -> pl.Expr:
             },
             values,
         )
+    return as_text(values, dtype)
+
+
+def _needs_text_in_json(dtype: Any) -> bool:
+    """Return True if a type has bytes or temporal values, at any depth."""
     if dtype in (pl.Binary, OFFSET_DATETIME, OFFSET_TIME) or dtype.is_temporal():
-        return as_text(values, dtype)
-    return values
+        return True
+    if dtype == pl.List:
+        return _needs_text_in_json(dtype.inner)
+    return dtype == pl.Struct and any(_needs_text_in_json(field.dtype) for field in dtype.fields)

@@ -17,6 +17,9 @@ PADDING = 16
 
 u64 = np.uint64
 
+# 2**64 divided by the golden ratio. Multiplying by it spreads a word's bits to the high end.
+HASH_MULTIPLIER = u64(0x9E3779B97F4A7C15)
+
 
 @inline
 def read_half_word(data: Any, offset: Any) -> Any:

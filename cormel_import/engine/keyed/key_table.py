@@ -14,7 +14,7 @@ from cormel_import.engine.keyed.digests import Numbers, number_distinct
 from cormel_import.engine.keyed.mentions import CREATES, unpack_mention
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.jit.compiler import kernel
-from cormel_import.jit.words import u64
+from cormel_import.jit.words import HASH_MULTIPLIER, u64
 
 # These stand in for a slot or an id if a key matches no node, or several in its group of labels.
 NO_NODE = -1
@@ -24,8 +24,6 @@ SEVERAL_NODES = -2
 # node's rows up to 2, and FLAGS has those of all its mentions.
 KIND, ROWS, FLAGS, ORIGIN, SLOT, RANK = range(6)
 KeyTable = NDArray[np.int32]
-
-_GOLDEN_RATIO = u64(0x9E3779B97F4A7C15)
 
 
 def collect_keys(
@@ -81,7 +79,7 @@ def _add_kinds_to_digests(mentions: Any, digests: Any) -> None:
     for i in range(len(mentions)):
         _, kind, _, _ = unpack_mention(mentions[i])
         digests[i, 0] = mentions[i, 0]
-        digests[i, 1] = mentions[i, 1] + u64(kind) * _GOLDEN_RATIO
+        digests[i, 1] = mentions[i, 1] + u64(kind) * HASH_MULTIPLIER
 
 
 @kernel

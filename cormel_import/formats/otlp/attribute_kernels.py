@@ -19,7 +19,7 @@ from cormel_import.formats.otlp.wire import (
 )
 from cormel_import.formats.text.utf8 import is_utf8
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import read_word, u64
+from cormel_import.jit.words import HASH_MULTIPLIER, read_word, u64
 
 # The kinds of value. Those up to MAP are slices, and those up to BYTES become Arrow views.
 TEXT, BYTES, LIST, MAP, LONG, DOUBLE, BOOLEAN = range(7)
@@ -60,9 +60,8 @@ def _find_name(data: Any, slice_: Any, hash_table: Any, names: Any) -> Any:
     size = slice_ & SIZE_MASK
     hashed = u64(size)
     for i in range(0, size, 8):
-        hashed = (hashed ^ hashed >> u64(29) ^ read_word(data, position + i, size - i)) * u64(
-            0x9E3779B97F4A7C15
-        )
+        word = read_word(data, position + i, size - i)
+        hashed = (hashed ^ hashed >> u64(29) ^ word) * HASH_MULTIPLIER
     slot = hashed >> u64(64 - _HASH_BITS)
     while hash_table[slot]:
         if is_same_text(data, slice_, names[u64(hash_table[slot] - 1), NAME_SLICE]):

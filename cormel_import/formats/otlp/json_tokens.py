@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cormel_import.formats.text.byte_search import first_flagged
+from cormel_import.formats.text.json_numbers import split_number
 from cormel_import.formats.text.json_strings import (
     BACKSLASH,
     HEX_DIGITS,
@@ -76,24 +77,10 @@ def copy_text(data: Any, position: Any, out: Any, out_position: Any) -> Any:
 
 
 @inline
-def _skip_digits(data: Any, position: Any) -> Any:
-    while ord("0") <= data[u64(position)] <= ord("9"):
-        position += 1
-    return position
-
-
-@inline
 def skip_number(data: Any, position: Any) -> Any:
     """Return the position after a number, and whether it is a valid one."""
-    position += data[u64(position)] == ord("-")
-    end = position + 1 if data[u64(position)] == ord("0") else _skip_digits(data, position)
-    if end > position and data[u64(end)] == ord("."):
-        position = end + 1
-        end = _skip_digits(data, position)
-    if end > position and data[u64(end)] | 32 == ord("e"):
-        position = end + 1 + (data[u64(end + 1)] == ord("+") or data[u64(end + 1)] == ord("-"))
-        end = _skip_digits(data, position)
-    return end, end > position
+    _, _, end, is_valid = split_number(data, position, len(data))
+    return end, is_valid
 
 
 @inline

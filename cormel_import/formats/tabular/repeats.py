@@ -12,7 +12,7 @@ import polars as pl
 from cormel_import.formats.string_views import MAX_INLINE_BYTES, series_to_views
 from cormel_import.formats.text.byte_search import flag_equal
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import u64
+from cormel_import.jit.words import HASH_MULTIPLIER, u64
 
 # The columns of the frames that this module takes: a value, and the number of its group.
 VALUE = "value"
@@ -21,7 +21,6 @@ GROUP = "group"
 _CACHE_BITS = 13
 _ONES = u64(0x0101010101010101)
 _LOW_BITS = u64(0x7F7F7F7F7F7F7F7F)
-_HASH_MULTIPLIER = u64(0x9E3779B97F4A7C15)
 _POINT, _MINUS = map(ord, ".-")
 
 
@@ -66,7 +65,7 @@ def _skip_repeats(views: Any, groups: Any, by_shape: int, cache: Any, kept: Any)
                     head = head_shape
                     tail = tail_shape
             head = head << u64(32) | size
-            hashed = (head ^ head >> u64(32) ^ tail * _HASH_MULTIPLIER) * _HASH_MULTIPLIER
+            hashed = (head ^ head >> u64(32) ^ tail * HASH_MULTIPLIER) * HASH_MULTIPLIER
             entry = cache[hashed >> u64(64 - _CACHE_BITS)]
             if entry[0] == head and entry[1] == tail and entry[2] == groups[i]:
                 continue

@@ -67,22 +67,21 @@ class TextBuffer:
         self._validate(size)
         return self.data
 
-    def advance(self, bytes_consumed: int, next_line: int) -> TextRange:
-        """Move past what the scanner has consumed, and return that range.
+    def first_bytes(self, size: int) -> TextRange:
+        """Return the start of `data` as a range that a worker can read again."""
+        checksum = crc32(memoryview(self.data)[:size])
+        return TextRange(self._path, self._location, self._offset, size, checksum)
 
-        Raise if a full buffer held no whole row.
-        """
+    def advance(self, bytes_consumed: int, next_line: int) -> None:
+        """Move past what the scanner has consumed. Raise if a full buffer held no whole row."""
         if not bytes_consumed and not self.is_last:
             raise BadFileError(
                 self._path,
                 f"is refused: the row at line {next_line:,} is over the limit of "
                 f"{chunks.MAX_ROW_BYTES >> 20} MiB, or has a quote that is never closed",
             )
-        checksum = crc32(memoryview(self.data)[:bytes_consumed])
-        consumed = TextRange(self._path, self._location, self._offset, bytes_consumed, checksum)
         self._offset += bytes_consumed
         self.line = next_line
-        return consumed
 
     @property
     def is_exhausted(self) -> bool:

@@ -47,7 +47,8 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
         first_line = buffer.line
         scanned = scan_rows(buffer.fill(), first_line, buffer.is_last, dialect)
         check_ambiguities(path, buffer.data, first_line, scanned, dialect, options)
-        text = buffer.advance(scanned.bytes_consumed, scanned.next_line)
+        text = buffer.first_bytes(scanned.bytes_consumed)
+        buffer.advance(scanned.bytes_consumed, scanned.next_line)
         rows = len(scanned.ranges)
         if rows:
             ranges = scanned.ranges[-totals.LAST_ROWS :].tolist()

@@ -17,14 +17,14 @@ from cormel_import.formats.tabular.json.scalars import (
     INVALID,
     LIST,
     OBJECT,
-    byte_at,
     skip_scalar,
     skip_string,
 )
 from cormel_import.formats.tabular.text_buffer import pad
+from cormel_import.formats.text.json_numbers import byte_at
 from cormel_import.formats.text.json_strings import QUOTE, SPACE
 from cormel_import.jit.compiler import inline, kernel
-from cormel_import.jit.words import PADDING, read_word, u64
+from cormel_import.jit.words import HASH_MULTIPLIER, PADDING, read_word, u64
 
 # A word has a bit for each open container.
 MAX_JSON_DEPTH = 64
@@ -41,7 +41,6 @@ _HASH, _NUMBER, _NAME_START, _NAME_END = range(4)
 _SLOT_BITS = 13
 # The row after the slots holds the number of names.
 _COUNT_ROW = 1 << _SLOT_BITS
-_HASH_MULTIPLIER = u64(0x9E3779B97F4A7C15)
 
 
 class FieldNames:
@@ -121,9 +120,9 @@ def _number_name(data: Any, start: Any, end: Any, names: Any) -> Any:
     """Return the number of the quoted name in this range, or 0 if there are too many names."""
     hashed = u64(end - start)
     for position in range(start + 1, end, 8):
-        hashed = (hashed ^ read_word(data, position, end - position)) * _HASH_MULTIPLIER
+        hashed = (hashed ^ read_word(data, position, end - position)) * HASH_MULTIPLIER
         hashed ^= hashed >> u64(32)
-    slot = hashed * _HASH_MULTIPLIER >> u64(64 - _SLOT_BITS)
+    slot = hashed * HASH_MULTIPLIER >> u64(64 - _SLOT_BITS)
     while names[slot, _NUMBER]:
         if u64(names[slot, _HASH]) == hashed:
             return names[slot, _NUMBER]

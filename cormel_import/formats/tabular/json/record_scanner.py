@@ -25,7 +25,8 @@ from cormel_import.formats.tabular.json.members import (
     read_container,
     skip_white_space,
 )
-from cormel_import.formats.tabular.json.scalars import INVALID, byte_at
+from cormel_import.formats.tabular.json.scalars import INVALID
+from cormel_import.formats.text.json_numbers import byte_at
 from cormel_import.formats.text.json_strings import BACKSLASH, QUOTE, SPACE
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import PADDING, u64

@@ -10,6 +10,14 @@ import numpy as np
 
 from cormel_import.formats.tabular.flattening import FLOAT_DIGITS
 from cormel_import.formats.text.byte_search import first_flagged
+from cormel_import.formats.text.json_numbers import (
+    MINUS,
+    POINT,
+    ZERO,
+    byte_at,
+    skip_sign,
+    split_number,
+)
 from cormel_import.formats.text.json_strings import (
     BACKSLASH,
     FALSE_WORD,
@@ -31,19 +39,12 @@ INVALID = -1
 NULL, BOOLEAN, INTEGER, LONG_INTEGER, FLOAT, LONG_FLOAT = (1 << bit for bit in range(6))
 TEXT, ESCAPED_TEXT, OBJECT, LIST = (1 << bit for bit in range(6, 10))
 
-_MINUS, _PLUS, _POINT, _ZERO, _NINE, _SMALL_E = map(ord, "-+.09e")
-_LOWER_CASE_BIT = 0x20
+_NINE = ord("9")
 # From this many digits and point on, or this many digits of a negative exponent, a float is long.
 _LONG_MANTISSA = 17
 _LONG_EXPONENT = 3
 # Any exponent above this is as good as infinite.
 _MAX_EXPONENT = 1_000
-
-
-@inline
-def byte_at(data: Any, position: Any, size: Any) -> Any:
-    """Return a byte of the text, or 0 past its end."""
-    return np.int64(data[u64(position)]) if position < size else 0
 
 
 @inline
@@ -100,50 +101,26 @@ def unescape(data: Any, position: Any, end: Any, out: Any, written: Any) -> Any:
 
 
 @inline
-def _skip_digits(data: Any, position: Any, size: Any) -> Any:
-    while position < size:
-        # A digit becomes 0 to 9 here, and only such a byte stays below 128 when 118 is added.
-        digits = read_word(data, position, 8) ^ u64(0x3030303030303030)
-        flags = (digits + u64(0x7676767676767676) | digits) & u64(0x8080808080808080)
-        if flags:
-            return min(position + first_flagged(flags), size)
-        position += 8
-    return size
-
-
-@inline
 def _skip_number(data: Any, position: Any, size: Any) -> Any:
-    start = position + (byte_at(data, position, size) == _MINUS)
-    point = _skip_digits(data, start, size)
-    if point == start or (point > start + 1 and data[u64(start)] == _ZERO):
-        return INVALID, INTEGER
-    end = point
-    if byte_at(data, point, size) == _POINT:
-        end = _skip_digits(data, point + 1, size)
-        if end == point + 1:
-            return INVALID, FLOAT
-    kind = LONG_FLOAT if end - start >= _LONG_MANTISSA else FLOAT
-    if byte_at(data, end, size) | _LOWER_CASE_BIT != _SMALL_E:
-        if end == point:
-            is_minus_zero = start > position and data[u64(start)] == _ZERO
-            kind = LONG_INTEGER if end - start > FLOAT_DIGITS or is_minus_zero else INTEGER
-        return end, kind
-
-    sign = byte_at(data, end + 1, size)
-    exponent_start = end + 1 + (sign == _MINUS or sign == _PLUS)
-    exponent_end = _skip_digits(data, exponent_start, size)
-    if exponent_end == exponent_start:
-        return INVALID, kind
-    if exponent_end - exponent_start >= _LONG_EXPONENT and kind == FLOAT:
-        if sign == _MINUS:
-            return exponent_end, LONG_FLOAT
-        exponent = int(min(_digits_as_float(data, exponent_start, exponent_end), _MAX_EXPONENT))
-        value = _digits_as_float(data, start, end)
-        for _ in range(max(end - point - 1, 0), exponent):
-            value *= 10
-        if value == np.inf:
-            return INVALID, kind
-    return exponent_end, kind
+    whole_end, fraction_end, end, is_valid = split_number(data, position, size)
+    if not is_valid:
+        return INVALID, FLOAT
+    start = skip_sign(data, position, size)
+    if end == whole_end:
+        is_minus_zero = start > position and data[u64(start)] == ZERO
+        return end, LONG_INTEGER if end - start > FLOAT_DIGITS or is_minus_zero else INTEGER
+    if fraction_end - start >= _LONG_MANTISSA:
+        return end, LONG_FLOAT
+    exponent_start = skip_sign(data, fraction_end + 1, size)
+    if end - exponent_start < _LONG_EXPONENT:
+        return end, FLOAT
+    if data[u64(fraction_end + 1)] == MINUS:
+        return end, LONG_FLOAT
+    exponent = int(min(_digits_as_float(data, exponent_start, end), _MAX_EXPONENT))
+    value = _digits_as_float(data, start, fraction_end)
+    for _ in range(max(fraction_end - whole_end - 1, 0), exponent):
+        value *= 10
+    return (INVALID if value == np.inf else end), FLOAT
 
 
 @inline
@@ -151,6 +128,6 @@ def _digits_as_float(data: Any, start: Any, end: Any) -> Any:
     """Return the number that some digits make, ignoring a point among them."""
     value = 0.0
     for i in range(start, end):
-        if data[i] != _POINT:
-            value = 10 * value + (data[i] - _ZERO)
+        if data[i] != POINT:
+            value = 10 * value + (data[i] - ZERO)
     return value

@@ -33,7 +33,7 @@ from cormel_import.sources.spans.assembly.records import (
     MAX_STEP_BYTES,
     METADATA_DTYPE,
     SpanRecords,
-    gather_records,
+    pack_records,
     save_spill,
     trace_buckets,
 )
@@ -113,7 +113,7 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     metadata["origin"] = span_origins
     metadata["file"] = origins["file"].to_numpy()[span_origins]
     buckets = trace_buckets(_validate_ids(spans))
-    records = gather_records(buffer.data, part_slices, metadata, buckets)
+    records = pack_records(buffer.data, part_slices, metadata, buckets)
     return _validate_contents(records, buckets, origins)
 
 

@@ -19,7 +19,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cormel_import.engine.bucket_files import concat_records, load_into, load_records, save_records
+from cormel_import.engine.bucket_files import gather_records, load_into, save_records
 from cormel_import.errors import CormelError
 from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
@@ -31,7 +31,7 @@ from cormel_import.formats.otlp.wire import (
     read_messages,
     view_slices,
 )
-from cormel_import.jit.words import PADDING
+from cormel_import.jit.words import HASH_MULTIPLIER, PADDING
 
 _BUCKET_BITS = 14
 BUCKETS = range(1 << _BUCKET_BITS)
@@ -92,12 +92,12 @@ class SpanRecords:
 
 def trace_buckets(trace_ids: NDArray[np.uint64]) -> Int64Array:
     """Return each trace id's bucket. Ids are hashed, as they may count up or start with a time."""
-    mixed = trace_ids[:, 0] * np.uint64(0x9E3779B97F4A7C15) + trace_ids[:, 1]
+    mixed = trace_ids[:, 0] * HASH_MULTIPLIER + trace_ids[:, 1]
     mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> np.uint64(64 - _BUCKET_BITS), np.int64)
 
 
-def gather_records(
+def pack_records(
     data: ByteArray, part_slices: Int64Array, metadata: NDArray[Any], buckets: Int64Array
 ) -> SpanRecords:
     """Copy spans into records in bucket order. `part_slices` has three slices for each span."""
@@ -117,11 +117,8 @@ def save_spill(records: SpanRecords, buckets: Int64Array, prefix: Path) -> None:
 
 def load_spills(prefixes: list[Path], buckets: range) -> SpanRecords:
     """Read a range of buckets from all these spills."""
-    metadata_by_spill = [
-        load_records(_metadata_path(prefix), METADATA_DTYPE, buckets) for prefix in prefixes
-    ]
-    record_counts = [len(rows) for rows in metadata_by_spill]
-    metadata = concat_records(metadata_by_spill)
+    metadata_paths = list(map(_metadata_path, prefixes))
+    metadata, record_counts = gather_records(metadata_paths, METADATA_DTYPE, buckets)
     metadata["spill"] = np.repeat(np.arange(len(prefixes)), record_counts)
     total_bytes = int(metadata["sizes"].sum())
     if total_bytes > MAX_STEP_BYTES:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import name_of
+from cormel_import.jit.words import HASH_MULTIPLIER
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.importer_headers import LABEL_OR_TYPE_COLUMNS
 from cormel_import.sources.tables.inference.column_types import ColumnType
@@ -33,7 +34,6 @@ Hashes = NDArray[np.uint64]
 _MAX_KEY_BYTES = 200
 # So many rows are tested first, to rule out most columns cheaply.
 _SAMPLE_ROWS = 2_000
-_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class TableProfile:
         frame = (query.head(limit) if limit else query).collect()
         combined = np.zeros(len(frame), np.uint64)
         for column in frame:
-            combined = combined * _HASH_MULTIPLIER + column.to_numpy()
+            combined = combined * HASH_MULTIPLIER + column.to_numpy()
         return combined
 
     def _sorted_hashes(self, key: Sequence[str]) -> Hashes:

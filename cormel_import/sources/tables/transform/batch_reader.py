@@ -5,7 +5,7 @@ resolve. Its counts say what became of every row.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -31,6 +31,7 @@ from cormel_import.sources.tables.mapping.expressions import Expression
 from cormel_import.sources.tables.mapping.model import Source
 from cormel_import.sources.tables.transform.casts import checked_cast
 from cormel_import.sources.tables.transform.graph_schema import MERGE_COUNT
+from cormel_import.sources.tables.transform.output_values import OutputValue
 from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
 from cormel_import.sources.tables.transform.rows import TypedRows
 from cormel_import.sources.tables.transform.rules import (
@@ -93,58 +94,53 @@ def source_count_key(source: str, outcome: str) -> str:
 
 def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
     """Yield the keyed part for one batch, or several if `explode` makes it too large for one."""
-    job = _drop_absent_properties(job)
-    if job.source.explode:
-        rows = _read_rows(job)
-        if rows.text_bytes(_copied_columns(job)).sum() > 2 * chunks.BYTES_PER_CHUNK:
-            yield from (_make_part(schema, job, part_rows) for part_rows in rows.slices())
-            return
+    job = replace(job, rules=[_drop_absent_properties(rule, job.batch) for rule in job.rules])
     node_rules: list[Rule] = [rule for rule in job.rules if isinstance(rule, NodeRule)]
-    rereads_nodes = job.rereads_nodes and bool(node_rules)
     first_job = job
-    if rereads_nodes:
+    reread = None
+    if job.rereads_nodes and node_rules:
         # The engine gets little but the keys now, and reads the nodes again when it writes them.
-        minimal_rules = [
-            _drop_infallible_properties(schema, rule, job) if isinstance(rule, NodeRule) else rule
-            for rule in job.rules
-        ]
+        minimal_rules = [_drop_infallible_properties(schema, rule, job) for rule in job.rules]
         first_job = replace(job, rules=minimal_rules)
-    part = _make_part(schema, first_job, rows if job.source.explode else _read_rows(first_job))
-    reread = partial(_read_nodes, schema, replace(job, rules=node_rules))
-    yield replace(part, reread_nodes=reread if rereads_nodes else None)
+        reread = partial(_read_nodes, schema, replace(job, rules=node_rules))
+    # The size of exploded rows is known only once all their columns are read.
+    rows = _read_rows(job if job.source.explode else first_job)
+    if _is_too_large_exploded(job, rows):
+        yield from (_make_part(schema, job, part_rows) for part_rows in rows.slices())
+    else:
+        yield replace(_make_part(schema, first_job, rows), reread_nodes=reread)
 
 
-def _drop_absent_properties(job: BatchJob) -> BatchJob:
-    """Return the job without the properties that are just a column which the batch lacks."""
-    present = {column for split in job.batch for column in split.dtypes}
-
-    def keep_present(rule: Rule) -> Rule:
-        properties = {
-            name: output
-            for name, output in rule.properties.items()
-            if not output.is_plain_column
-            or output.columns[0] in present
-            or (isinstance(rule, NodeRule) and name in (*rule.key, *rule.size_limited))
-        }
-        return replace(rule, properties=properties)
-
-    return replace(job, rules=list(map(keep_present, job.rules)))
-
-
-def _drop_infallible_properties(schema: GraphSchema, rule: NodeRule, job: BatchJob) -> NodeRule:
-    """Return the rule with only the properties that can decide whether a row is rejected."""
-    # The scan ignores rows that a declared type rejects, so it does not vouch for their values.
-    if not isinstance(rule.name, str) or job.source.types:
-        return rule
-    dtypes = schema.labels[rule.name].dtypes
-    deciding = {
+def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
+    """Return the rule with the properties that pass a test, and any that an index needs."""
+    indexed = (*rule.key, *rule.size_limited) if isinstance(rule, NodeRule) else ()
+    properties = {
         name: output
         for name, output in rule.properties.items()
-        if name in (*rule.key, *rule.size_limited)
-        or output.can_fail(job.columns)
-        or output.dtype(job.columns) != dtypes[name]
+        if name in indexed or is_kept(output, name)
     }
-    return replace(rule, properties=deciding)
+    return replace(rule, properties=properties)
+
+
+def _drop_absent_properties(rule: Rule, batch: Batch) -> Rule:
+    """Return the rule without the properties that are just a column which the batch lacks."""
+    present = {column for split in batch for column in split.dtypes}
+    return _keep_properties(
+        rule, lambda output, _: not output.is_plain_column or output.columns[0] in present
+    )
+
+
+def _drop_infallible_properties(schema: GraphSchema, rule: Rule, job: BatchJob) -> Rule:
+    """Return a node rule with only the properties that can decide whether a row is rejected."""
+    # The scan ignores rows that a declared type rejects, so it does not vouch for their values.
+    if not isinstance(rule, NodeRule) or not isinstance(rule.name, str) or job.source.types:
+        return rule
+    dtypes = schema.labels[rule.name].dtypes
+
+    def can_reject(output: OutputValue, name: str) -> bool:
+        return output.can_fail(job.columns) or output.dtype(job.columns) != dtypes[name]
+
+    return _keep_properties(rule, can_reject)
 
 
 def _read_nodes(schema: GraphSchema, job: BatchJob) -> dict[str, pl.DataFrame]:
@@ -153,6 +149,13 @@ def _read_nodes(schema: GraphSchema, job: BatchJob) -> dict[str, pl.DataFrame]:
 
 def _read_rows(job: BatchJob) -> TypedRows:
     return TypedRows.read(job.batch, job.columns, used_columns(job.rules))
+
+
+def _is_too_large_exploded(job: BatchJob, rows: TypedRows) -> bool:
+    """Return True if the text that is copied for each item of a list would overfill a part."""
+    if not job.source.explode:
+        return False
+    return rows.text_bytes(_copied_columns(job)).sum() > 2 * chunks.BYTES_PER_CHUNK
 
 
 def _copied_columns(job: BatchJob) -> set[str]:
@@ -169,12 +172,7 @@ def _copied_columns(job: BatchJob) -> set[str]:
     copied: set[str] = set()
     for rule in job.rules:
         if isinstance(rule, NodeRule) and not any(map(differs_by_item, used_columns([rule]))):
-            properties = {
-                name: output
-                for name, output in rule.properties.items()
-                if output.is_key or not output.is_plain_column
-            }
-            rule = replace(rule, properties=properties)
+            rule = _keep_properties(rule, lambda output, _: not output.is_plain_column)
         copied |= used_columns([rule])
     return copied
 
