@@ -85,7 +85,7 @@ def kernels(work, rounds):
         return timed(lambda: subprocess.run([*python, *arguments], check=True, capture_output=True))
 
     for some in (files[:1], files):
-        changes = ("", "compiler._entry = lambda *_: None; ")
+        changes = ("", "del compiler._try_load; compiler._try_load = lambda *_: None; ")
         runs = [[seconds(change, some) for change in changes] for _ in range(rounds + 1)]
         ours, numbas = map(statistics.median, zip(*runs[1:], strict=True))
         print(f"{len(some)} files: {ours:.1f} s; with numba's cache {numbas:.1f} s")

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from targets.harness import MAX_GROWTH, MAX_MEMORY
+from targets.harness import MAX_MEMORY
 
 ITEM_NODES = {"label": "Item", "from": "items", "key": "id"}
 
@@ -23,11 +23,8 @@ def measure(bench):
         (documents, 30, "{:,} files that each have a field of their own"),
     ):
         size = bench.scaled(size)
-        small = build_csv(write_input, size)
-        # This run fills the cache of compiled kernels.
-        small()
-        work = f"{work.format(10 * size)}, against a tenth"
-        yield bench.compare(work, build_csv(write_input, 10 * size), small, MAX_GROWTH, MAX_MEMORY)
+        large = build_csv(write_input, 10 * size)
+        yield bench.compare_to_tenth(work.format(10 * size), large, build_csv(write_input, size))
 
     count = bench.scaled(2_000)
     work = f"{count:,} tiny CSV files, against one"

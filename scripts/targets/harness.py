@@ -138,3 +138,9 @@ class Bench:
             memory=max(run.memory for run, _ in pairs),
             max_memory=max_memory,
         )
+
+    def compare_to_tenth(self, work, large, small):
+        """Compare runs on an input and on a tenth of it, by the limits on growth."""
+        # This run fills the cache of compiled kernels.
+        small()
+        return self.compare(f"{work}, against a tenth", large, small, MAX_GROWTH, MAX_MEMORY)

@@ -9,7 +9,7 @@ from pathlib import Path
 from cormel_import.formats.otlp.objects import as_attributes
 from cormel_import.formats.otlp.schema import ERROR
 from cormel_import.sources.spans.readers.otlp_json import resource_spans
-from targets.harness import MAX_GROWTH, MAX_MEMORY, PROJECT, run_program
+from targets.harness import PROJECT, run_program
 from targets.span_inputs import spans_of, synthetic_messages, write_copies
 
 TRACES_PER_FILE = 5_000
@@ -79,13 +79,10 @@ def growth_rows(bench):
         small_count = max(bench.scaled(count) // 10, 10)
         small = write_spans(bench.folder / "small.jsonl", make_spans(small_count))
         large = write_spans(bench.folder / "large.jsonl", make_spans(10 * small_count))
-        bench.write(command, small)
-        yield bench.compare(
-            f"`{command}` on {title}, against a tenth of the input",
+        yield bench.compare_to_tenth(
+            f"`{command}` on {title}",
             partial(bench.write, command, large),
             partial(bench.write, command, small),
-            MAX_GROWTH,
-            MAX_MEMORY,
         )
 
 
