@@ -1,5 +1,6 @@
 """Time commands as Python calls, against the command line, on small and on large inputs."""
 
+import re
 import shutil
 import sys
 from functools import partial
@@ -24,7 +25,7 @@ def measure(bench):
     script.write_text(_SCRIPT)
 
     def call(command, source):
-        function = command.replace(" ", "_").replace("-", "_")
+        function = "incident_report" if command == "report" else re.sub("[ -]", "_", command)
         out = bench.folder / "out"
         out.mkdir()
         try:
