@@ -54,14 +54,16 @@ def null_column(name: str, dtype: Any, length: int) -> pl.Series:
 
 
 def is_in_calendar(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """Test whether dates or timestamps are near enough to 1970 to be formatted.
+    """Test whether dates or timestamps, or all in a list, are near enough to 1970 to format.
 
     Databases export `infinity` as the greatest value that the type holds, which has no text.
     """
+    if dtype == pl.List:
+        return values.list.eval(is_in_calendar(pl.element(), dtype.inner)).list.all()
     units_per_day = 1
     if dtype != pl.Date:
         units_per_day = 86_400 * {"ms": 10**3, "us": 10**6, "ns": 10**9}[dtype.time_unit]
-    limit = min(_MAX_DAYS_FROM_EPOCH * units_per_day, 2**63 - 1)
+    limit = min(_MAX_DAYS_FROM_EPOCH * units_per_day, 2**63 - 2)
     return values.to_physical().is_between(-limit, limit)
 
 

@@ -92,7 +92,7 @@ class OutputValue:
         if not self.is_plain_column or self.stored_type is not None:
             return True
         column = columns[self.columns[0]]
-        return column.format_can_fail or column.cast_can_fail or column.dtype in _DATE_TYPES
+        return column.format_can_fail or column.cast_can_fail or _holds_dates(column.dtype)
 
     def type_depends_on_values(self, columns: dict[str, ColumnType]) -> bool:
         """Return True if `fits_number_type` decides its type, so that a prescan must find it."""
@@ -123,7 +123,7 @@ class OutputValue:
             return result
         values = pl.lit(result.series)
         errors = [result.errors]
-        if dtype in _DATE_TYPES:
+        if _holds_dates(dtype):
             is_out_of_range = pl.select(~is_in_calendar(values, dtype)).to_series()
             if is_out_of_range.any():
                 reason = pl.lit(f"{self.text} is infinity, or as far off")
@@ -185,6 +185,10 @@ def compile_output(
 def _find_dtype(output: OutputValue, columns: tuple[tuple[str, ColumnType], ...]) -> Any:
     """Evaluate an output on a row of nulls. Every batch asks this of every output."""
     return output.evaluate(TypedRows.null_row(dict(columns))).series.dtype
+
+
+def _holds_dates(dtype: Any) -> bool:
+    return _holds_dates(dtype.inner) if dtype == pl.List else dtype in _DATE_TYPES
 
 
 def _make_points(coordinates: list[CheckedValues]) -> CheckedValues:
