@@ -2,7 +2,7 @@
 
 import datetime
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
@@ -1066,6 +1066,8 @@ def tables_build_csv(
     mapping: str | PathLike[str] | Mapping[str, Any],
     *,
     sources: Mapping[str, Any] | None = None,
+    databases: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | Sequence[str] = (),
     rejects: str | PathLike[str] | None = None,
     out: str | PathLike[str] = "import",
     gzip: bool = False,
@@ -1079,6 +1081,8 @@ def tables_build_csv(
     Args:
         mapping: The mapping file. In Python it may also be a dictionary.
         sources: Polars or Arrow frames, by source name, to read in place of files.
+        databases: URLs or ADBC connections, by name, in place of the mapping's databases.
+        parameters: A value for one of the mapping's parameters. Takes one or several.
         rejects: Write rejected records here. [default: rejected-N.*]
         out: The folder to write.
         gzip: Compress the CSVs.
@@ -1092,6 +1096,8 @@ def tables_check(
     mapping: str | PathLike[str] | Mapping[str, Any],
     *,
     sources: Mapping[str, Any] | None = None,
+    databases: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | Sequence[str] = (),
     rejects: str | PathLike[str] | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -1102,6 +1108,8 @@ def tables_check(
     Args:
         mapping: The mapping file. In Python it may also be a dictionary.
         sources: Polars or Arrow frames, by source name, to read in place of files.
+        databases: URLs or ADBC connections, by name, in place of the mapping's databases.
+        parameters: A value for one of the mapping's parameters. Takes one or several.
         rejects: Write rejected records here. [default: rejected-N.*]
         scheduler: Build the graph on this Dask cluster.
         workers: Worker processes. [default: one per core]
@@ -1113,6 +1121,7 @@ def tables_draft(
     *,
     out: str | PathLike[str] = "map.yaml",
     encoding: str | None = None,
+    table: Iterable[str] = (),
     scheduler: str | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -1122,9 +1131,10 @@ def tables_draft(
     `data` may also be a dictionary of polars or Arrow frames, by name.
 
     Args:
-        data: Files of tables, or folders of them.
+        data: Files of tables, folders of them, or the URLs of databases.
         out: The mapping to write.
         encoding: The encoding of the text files, such as cp1252.
+        table: A table of a database, or a pattern like sales.*. Takes one or several.
         scheduler: Build the graph on this Dask cluster.
         workers: Worker processes. [default: one per core]
         progress: Receives the run's stages and notices.
@@ -1151,6 +1161,8 @@ def tables_load(
     *,
     all_new: bool = False,
     sources: Mapping[str, Any] | None = None,
+    databases: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | Sequence[str] = (),
     rejects: str | PathLike[str] | None = None,
     append: bool = False,
     db: str | PathLike[str] = "cormel-db",
@@ -1174,6 +1186,8 @@ def tables_load(
         mapping: The mapping file. In Python it may also be a dictionary.
         all_new: With --append, add a relationship even if an identical one exists.
         sources: Polars or Arrow frames, by source name, to read in place of files.
+        databases: URLs or ADBC connections, by name, in place of the mapping's databases.
+        parameters: A value for one of the mapping's parameters. Takes one or several.
         rejects: Write rejected records here. [default: rejected-N.*]
         append: Add to the running database.
         db: The database folder.

@@ -34,6 +34,8 @@ from cormel_import.sources.tables.transform import batch_reader
 _COMPRESSION_FACTOR = 2
 # Opening a file takes as long as reading this much.
 _BYTES_PER_FILE = 16 << 10
+# A database's size is not known in advance. Workers start while its rows are being copied.
+_BYTES_PER_DATABASE = 1 << 30
 
 
 @command
@@ -48,8 +50,10 @@ def tables_draft(options: TablesDraft) -> DraftResult:
     if options.encoding and not is_encoding(options.encoding):
         raise CormelError(f"--encoding names no encoding: {options.encoding}.")
     out = Path(options.out)
-    tables = discover_tables(options.data, out.parent, options.encoding)
-    size = _input_bytes(tables.paths)
+    tables = discover_tables(
+        options.data, out.parent, options.encoding, options.table, options.progress
+    )
+    size = _input_bytes(tables.paths, len(tables.databases))
     with (
         output_file(out, "tables draft", tables.paths) as draft,
         workspace(
@@ -100,13 +104,22 @@ def _run_mapping(
     with open_destination(options, all_new) as destination:
         # An append must fit its types and row numbers to what is stored, under the same lock.
         stored = StoredGraph(destination.session) if destination.session else None
-        inputs = find_inputs(options.mapping, options.sources, options.progress, stored, all_new)
+        inputs = find_inputs(
+            options.mapping,
+            options.sources,
+            options.databases,
+            options.parameters,
+            options.progress,
+            stored,
+            all_new,
+        )
         with (
             locating_mapping_errors(inputs.document),
             collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
         ):
             open_source = partial(tables_source, inputs, rejects)
-            opener = SourceOpener(open_source, _input_bytes(inputs.paths), batch_reader.__name__)
+            size = _input_bytes(inputs.paths, len(inputs.databases))
+            opener = SourceOpener(open_source, size, batch_reader.__name__)
             written, details = destination.write(opener)
     return TablesResult(
         sources=details["sources"],
@@ -117,5 +130,6 @@ def _run_mapping(
     )
 
 
-def _input_bytes(paths: list[Path]) -> int:
-    return sum(_COMPRESSION_FACTOR * path.stat().st_size + _BYTES_PER_FILE for path in paths)
+def _input_bytes(paths: list[Path], database_count: int) -> int:
+    in_files = sum(_COMPRESSION_FACTOR * path.stat().st_size + _BYTES_PER_FILE for path in paths)
+    return in_files + _BYTES_PER_DATABASE * database_count

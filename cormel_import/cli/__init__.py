@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 import signal
 import sys
 
@@ -10,6 +11,8 @@ from cormel_import.cli.exit_status import ExitStatus
 from cormel_import.cli.failures import check_system, explain
 from cormel_import.cli.json_failures import print_exit, print_failure, wants_json
 from cormel_import.engine.allocator import keep_freed_memory
+
+_URL_PASSWORD = re.compile(r"(://[^:/]*):.*(?=@)|(password=).*", re.IGNORECASE)
 
 
 def main() -> None:
@@ -20,6 +23,7 @@ def main() -> None:
             signal.signal(number, signal.default_int_handler)
     # No command does linear algebra, and idle threads would spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _hide_passwords()
     keep_freed_memory()
     # `handlers.load_function` turns this on again, once the libraries are imported.
     gc.disable()
@@ -30,6 +34,15 @@ def main() -> None:
     finally:
         # The search for garbage at the exit then skips all that is still alive.
         gc.freeze()
+
+
+def _hide_passwords() -> None:
+    """Take the passwords of URLs out of what the system's list of processes shows."""
+    shown = [_URL_PASSWORD.sub(r"\1\2", argument) for argument in sys.argv]
+    if shown != sys.argv:
+        from setproctitle import setproctitle
+
+        setproctitle(" ".join(shown))
 
 
 def run(arguments: list[str]) -> None:

@@ -1,6 +1,6 @@
 """Declare the options of the `tables` commands."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import field
 from typing import Annotated, Any
 
@@ -21,6 +21,14 @@ class MappingOptions(groups.RejectOptions, groups.ClusterOptions):
         Mapping[str, Any],
         Option(None, "Polars or Arrow frames, by source name, to read in place of files."),
     ] = field(default_factory=dict)
+    databases: Annotated[
+        Mapping[str, Any],
+        Option(None, "URLs or ADBC connections, by name, in place of the mapping's databases."),
+    ] = field(default_factory=dict)
+    parameters: Annotated[
+        Mapping[str, Any] | Sequence[str],
+        Option("--set NAME=VALUE", "A value for one of the mapping's parameters. May be repeated."),
+    ] = ()
 
 
 class TablesDraft(groups.ClusterOptions):
@@ -30,7 +38,8 @@ class TablesDraft(groups.ClusterOptions):
     """
 
     data: Annotated[
-        Paths | Mapping[str, Any], Option("PATH...", "Files of tables, or folders of them.")
+        Paths | Mapping[str, Any],
+        Option("PATH...", "Files of tables, folders of them, or the URLs of databases."),
     ] = field(kw_only=False)
     out: Annotated[
         PathLike, Option("--out FILE", "The mapping to write.", extensions=(".yaml", ".yml"))
@@ -38,6 +47,12 @@ class TablesDraft(groups.ClusterOptions):
     encoding: Annotated[
         str | None, Option("--encoding NAME", "The encoding of the text files, such as cp1252.")
     ] = None
+    table: Annotated[
+        Sequence[str],
+        Option(
+            "--table NAME", "A table of a database, or a pattern like sales.*. May be repeated."
+        ),
+    ] = ()
 
 
 class TablesCheck(MappingOptions):

@@ -59,7 +59,7 @@ def _chunk_polars_frame(
         return chunk_batches(ArrowConverter(name), arrow_schema, batches, options, scratch_prefix)
     names = names_from_schema(name, schema.names(), options)
     columns = (part.get_columns() for part in chain(parts, [schema.to_frame()]))
-    return _save_batches(name, names, columns, scratch_prefix)
+    return save_batches(name, names, columns, scratch_prefix)
 
 
 def chunk_batches(
@@ -84,7 +84,7 @@ def chunk_batches(
             yield columns
             first_row += len(batch)
 
-    saved = _save_batches(converter.path, names, convert_batches(), scratch_prefix)
+    saved = save_batches(converter.path, names, convert_batches(), scratch_prefix)
     untyped = frozenset(map(column_for, converter.untyped))
     return [
         replace(chunk, untyped=untyped, has_decimal_points=True, notices=tuple(converter.notices))
@@ -104,7 +104,7 @@ def pandas_range_indexes(schema: Any) -> dict[str, range]:
     }
 
 
-def _save_batches(
+def save_batches(
     path: Path, names: list[str], batches: Iterable[list[pl.Series]], scratch_prefix: Path
 ) -> list[Chunk]:
     """Save batches as chunks. The last must be empty: it gives a table without rows its columns."""

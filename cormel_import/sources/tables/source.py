@@ -6,9 +6,9 @@ tables, compiles the mapping's entries into rules, and plans the graph's schema.
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,6 +23,11 @@ from cormel_import.errors import CormelError
 from cormel_import.files import PathLike
 from cormel_import.files.rejects import RejectWriter
 from cormel_import.formats.column_names import column_for
+from cormel_import.formats.databases.connections import (
+    DatabaseAddress,
+    describe,
+    is_adbc_connection,
+)
 from cormel_import.formats.tabular.readers import peek_columns
 from cormel_import.graph.schema import GraphSize
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
@@ -31,6 +36,8 @@ from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
+from cormel_import.sources.tables.inference.streams import read_databases, read_frames
+from cormel_import.sources.tables.mapping.databases import find_databases
 from cormel_import.sources.tables.mapping.document import (
     Document,
     read_document,
@@ -39,6 +46,7 @@ from cormel_import.sources.tables.mapping.document import (
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.expression_compiler import check_column_names
 from cormel_import.sources.tables.mapping.model import Source, TableMapping
+from cormel_import.sources.tables.mapping.parameters import ParameterValues, apply_parameters
 from cormel_import.sources.tables.mapping.parser import parse_mapping
 from cormel_import.sources.tables.transform.batch_reader import BatchJob, read_job
 from cormel_import.sources.tables.transform.endpoints import check_end_labels
@@ -56,12 +64,13 @@ _SPILLED_RELATIONSHIP_BYTES = 35
 
 @dataclass(frozen=True)
 class MappedInputs:
-    """Holds a mapping that has passed the quick checks, with each source's files or frame."""
+    """Holds a mapping that has passed the quick checks, with where each source's rows are."""
 
     document: Document
     mapping: TableMapping
     files: dict[str, SourceFiles]
     frames: dict[str, Any]
+    databases: dict[str, DatabaseAddress]
     history: History
 
     @property
@@ -85,17 +94,24 @@ def locating_mapping_errors(document: Document) -> Iterator[None]:
 def find_inputs(
     mapping_or_path: PathLike | Mapping[str, Any],
     frames: Mapping[str, Any],
+    databases: Mapping[str, Any],
+    parameters: ParameterValues,
     progress: Progress,
     stored: StoredGraph | None = None,
     all_new: bool = False,
 ) -> MappedInputs:
     """Parse a mapping and find its files. Raise for any error that the files' starts show.
 
-    `frames` has the sources that the caller supplies. `stored` is the database to append to.
+    The caller supplies `frames`, `databases` and `parameters`, in place of what the mapping has
+    under their names. `stored` is the graph to append to.
     """
     if isinstance(mapping_or_path, Mapping):
-        document, inline_frames = _document_from_data(mapping_or_path)
+        data, inline_frames = _take_objects(mapping_or_path, "sources", _is_frame)
+        data, connections = _take_objects(data, "databases", is_adbc_connection)
+        # The round trip makes text of paths, and lists of tuples.
+        document = Document(json.loads(json.dumps(data, default=str)))
         frames = inline_frames | dict(frames)
+        databases = connections | dict(databases)
         mapping_folder = Path()
     else:
         document = read_document(Path(mapping_or_path))
@@ -103,6 +119,7 @@ def find_inputs(
     check_frames(frames)
     notices: list[str] = []
     with locating_mapping_errors(document):
+        document = replace(document, data=apply_parameters(document.data, parameters))
         validate_structure(document.data)
         mapping = parse_mapping(document.data, frames)
         history = History.read(mapping, stored, all_new)
@@ -110,13 +127,15 @@ def find_inputs(
         files = {
             name: find_files(source, mapping_folder, notices)
             for name, source in mapping.sources.items()
-            if name not in frames
+            if name not in frames and not source.database
         }
+        declared_databases = document.data.get("databases", {})
+        addresses = find_databases(mapping.sources, declared_databases, databases, mapping_folder)
         for name, source_files in files.items():
-            _check_columns(mapping, mapping.sources[name], source_files)
+            _check_file_columns(mapping, mapping.sources[name], source_files)
     for notice in dict.fromkeys(notices):
         progress.notify(notice)
-    return MappedInputs(document, mapping, files, dict(frames), history)
+    return MappedInputs(document, mapping, files, dict(frames), addresses, history)
 
 
 def check_frames(frames: Mapping[str, Any]) -> None:
@@ -136,16 +155,15 @@ def tables_source(
     The details that the source returns when it finishes are `RowCounts` and the load record.
     """
     history = inputs.history
+    sources = inputs.mapping.sources
+    check_columns = partial(_check_columns, inputs.mapping)
+    streams = read_databases(sources, inputs.databases, scratch, workers.progress, check_columns)
+    streams |= read_frames(sources, inputs.frames, scratch)
     scanned = scan_sources(
-        inputs.mapping.sources,
-        inputs.files,
-        inputs.frames,
-        workers,
-        scratch,
-        history.earlier_formats,
+        sources, inputs.files, streams, workers, scratch, history.earlier_formats
     )
     tables = {
-        name: history.number_rows(table, is_frame=name in inputs.frames)
+        name: history.number_rows(table, is_frame=name in streams)
         for name, table in scanned.items()
     }
     rules = compile_rules(inputs.mapping, tables)
@@ -178,7 +196,7 @@ def tables_source(
         plan=lambda *_: jobs,
         read=partial(read_job, schema),
         finish=finish,
-        can_reuse=not inputs.frames,
+        can_reuse=not streams,
     )
 
 
@@ -187,27 +205,33 @@ def _is_frame(value: object) -> bool:
     return isinstance(value, pl.LazyFrame) or any(hasattr(value, name) for name in protocols)
 
 
-def _document_from_data(mapping: Mapping[str, Any]) -> tuple[Document, dict[str, Any]]:
-    """Separate a mapping given as Python data into plain JSON and the frames in its `sources`."""
+def _take_objects(
+    mapping: Mapping[str, Any], section: str, is_object: Callable[[Any], bool]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Separate a mapping that is given as Python data from the objects in one of its sections."""
     data = dict(mapping)
-    sources = data.get("sources")
-    frames = {}
-    if isinstance(sources, dict):
-        frames = {name: source for name, source in sources.items() if _is_frame(source)}
-        data["sources"] = {name: source for name, source in sources.items() if name not in frames}
-    # The round trip makes text of paths, and lists of tuples.
-    return Document(json.loads(json.dumps(data, default=str))), frames
+    items = data.get(section)
+    objects = {}
+    if isinstance(items, dict):
+        objects = {name: item for name, item in items.items() if is_object(item)}
+        data[section] = {name: item for name, item in items.items() if name not in objects}
+    return data, objects
 
 
-def _check_columns(mapping: TableMapping, source: Source, files: SourceFiles) -> None:
+def _check_file_columns(mapping: TableMapping, source: Source, files: SourceFiles) -> None:
     """Check the names that entries use, if every file of the source shows its columns cheaply."""
-    names = {source.row_number} if source.row_number else set()
+    names = set()
     for file, partitions in files.items():
         file_names = peek_columns(file, source.read_options)
         if file_names is None:
             return
         names |= {*file_names, *partitions}
-    columns = sorted(map(column_for, names))
+    _check_columns(mapping, source, names)
+
+
+def _check_columns(mapping: TableMapping, source: Source, names: Iterable[str]) -> None:
+    """Raise if an entry uses a column that is not among the source's."""
+    columns = sorted(column_for(name) for name in {*names, source.row_number} if name is not None)
     for entry in mapping.entries:
         if entry.source == source.name:
             for written in entry.expressions():
@@ -231,7 +255,12 @@ def _mapping_digest(inputs: MappedInputs) -> str:
         name: [(file.name, partitions) for file, partitions in files.items()]
         for name, files in inputs.files.items()
     }
-    content = json.dumps([inputs.document.data, files_by_source])
+    data = inputs.document.data
+    if inputs.databases:
+        # A digest of a password would let a reader of the manifest test guesses.
+        addresses = {name: describe(address) for name, address in inputs.databases.items()}
+        data = data | {"databases": addresses}
+    content = json.dumps([data, files_by_source])
     return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
 
 

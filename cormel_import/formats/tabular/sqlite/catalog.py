@@ -10,26 +10,11 @@ from typing import NamedTuple
 from cormel_import.files.decompression import decompressed_path
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.tabular.chunks import ReadOptions, names_from_header
+from cormel_import.formats.tabular.declared_keys import DeclaredForeignKey, DeclaredKeys
 from cormel_import.formats.tabular.workbooks import choose_table
 
 # SQLite's names for the row id. A column may have taken some of them.
 _ROW_ID_NAMES = ("rowid", "_rowid_", "oid")
-
-
-class DeclaredForeignKey(NamedTuple):
-    """Holds a foreign key. `target_columns` is empty if it refers to the target's primary key."""
-
-    columns: list[str]
-    target: str
-    target_columns: list[str]
-
-
-@dataclass(frozen=True)
-class DeclaredKeys:
-    """Holds the primary key and the foreign keys that a file declares for a table."""
-
-    primary_key: list[str]
-    foreign_keys: list[DeclaredForeignKey]
 
 
 class SqlColumn(NamedTuple):

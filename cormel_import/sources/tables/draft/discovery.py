@@ -7,9 +7,10 @@ end of their names, or if they share a subfolder and have the same columns.
 import glob
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -25,44 +26,18 @@ from cormel_import.files.input_paths import (
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.formats.tabular import readers, workbooks
 from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError, fold_name
-from cormel_import.formats.tabular.sqlite.catalog import DeclaredKeys, declared_keys
-from cormel_import.sources.tables.draft import importer_headers
+from cormel_import.formats.tabular.declared_keys import DeclaredKeys
+from cormel_import.formats.tabular.sqlite.catalog import declared_keys
+from cormel_import.progress import Progress
+from cormel_import.sources.tables.draft import import_folders, importer_headers
+from cormel_import.sources.tables.draft.database_tables import add_database, names_database
+from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables, relative_path
+from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
 from cormel_import.sources.tables.inference.source_files import list_table_files
-from cormel_import.sources.tables.mapping.parser import parse_source
 from cormel_import.sources.tables.source import check_frames
 
 _COUNTER = re.compile(r"[-_. ]*[0-9][-_.0-9T]*$|(?<=^part)-[0-9]{5}.*")
 _MULTI_TABLE_FORMATS = ("sqlite", "excel")
-
-
-@dataclass(frozen=True)
-class DiscoveredTables:
-    """Holds the tables that have been found so far, by their names as sources."""
-
-    # Each source's options as a mapping gives them, with paths relative to the mapping's folder.
-    options: dict[str, dict[str, Any]] = field(default_factory=dict)
-    frames: dict[str, Any] = field(default_factory=dict)
-    # The keys that SQLite files and importer headers declare. Foreign keys name sources.
-    declared_keys: dict[str, DeclaredKeys] = field(default_factory=dict)
-    # Every file that was looked at.
-    paths: list[Path] = field(default_factory=list)
-    encoding: str | None = None
-
-    @property
-    def read_options(self) -> ReadOptions:
-        """Return how a file is read before anything is known of it."""
-        return parse_source("", {"encoding": self.encoding or "utf-8"}).read_options
-
-    def add_source(self, name: str, options: dict[str, Any]) -> str:
-        """Add a source and return its name, which gets a number if it is taken."""
-        base_name = name or "table"
-        unique_name = base_name
-        number = 1
-        while unique_name in self.options:
-            number += 1
-            unique_name = f"{base_name}_{number}"
-        self.options[unique_name] = options
-        return unique_name
 
 
 @dataclass
@@ -78,31 +53,45 @@ class _FileGroup:
 
 
 def discover_tables(
-    data: Paths | Mapping[str, Any], mapping_folder: Path, encoding: str | None = None
+    data: Paths | Mapping[str, Any],
+    mapping_folder: Path,
+    encoding: str | None,
+    table_patterns: Sequence[str],
+    progress: Progress,
 ) -> DiscoveredTables:
-    """Find the tables in paths, or in a dictionary of frames. `encoding` is for every text file."""
+    """Find the tables in paths and databases, or in a dictionary of frames.
+
+    `encoding` is for every text file, and `table_patterns` for every database.
+    """
     if isinstance(data, Mapping):
         check_frames(data)
         return DiscoveredTables({name: {} for name in data}, dict(data))
     tables = DiscoveredTables(encoding=encoding)
+    arguments = [data] if isinstance(data, str | os.PathLike) else list(data)
+    for argument in filter(names_database, arguments):
+        add_database(tables, os.fspath(argument), table_patterns, mapping_folder, progress)
+    if table_patterns and not tables.databases:
+        raise CormelError("--table goes with the URL of a database.")
     # Files that the user names, and those directly in a folder that the user names.
     top_level_files: list[Path] = []
     named_files = []
-    for path in as_paths(data):
+    for path in as_paths(filterfalse(names_database, arguments)):
         if not path.exists():
             raise CormelError(f"{path} does not exist.")
         if not path.is_dir():
             named_files.append(require_regular_file(path))
             top_level_files.append(named_files[-1])
             continue
-        files = _list_tables(path)
+        all_files = _list_tables(path)
+        files = _add_import_groups(tables, path, all_files, mapping_folder)
         is_partitioned = any(file.parent != path for file in files)
         if is_partitioned:
-            _add_folder(tables, path, files, mapping_folder)
+            _add_folder(tables, path, files, mapping_folder, files == all_files)
         else:
             top_level_files += files
-        for subfolder, subfolder_files in _walk_subfolders(path, files):
-            _add_folder(tables, subfolder, subfolder_files, mapping_folder)
+        for subfolder, subfolder_files in _walk_subfolders(path, all_files):
+            others = _add_import_groups(tables, subfolder, subfolder_files, mapping_folder)
+            _add_folder(tables, subfolder, others, mapping_folder, others == subfolder_files)
     top_level_files = list(dict.fromkeys(top_level_files))
     tables.paths.extend(top_level_files)
     # Listing a folder has checked it already.
@@ -138,20 +127,50 @@ def _walk_subfolders(folder: Path, files: list[Path]) -> Iterator[tuple[Path, li
                 yield from _walk_subfolders(entry, entry_files)
 
 
-def _add_folder(
+def _add_import_groups(
     tables: DiscoveredTables, folder: Path, files: list[Path], mapping_folder: Path
+) -> list[Path]:
+    """Add the tables that a folder has for neo4j-admin, and return its other files."""
+    groups = import_folders.find_groups(folder, files, tables.encoding)
+    for group in groups:
+        header = _column_names(tables, group.header)
+        parts: list[dict[str, Any]] = []
+        if import_folders.has_rows(group.header, tables.encoding):
+            parts.append({"path": relative_path(group.header, mapping_folder)})
+        if group.data:
+            path = _path_option(group.data, mapping_folder)
+            parts.append({"path": path, "header": False, "columns": header})
+        for options in parts:
+            if tables.encoding:
+                options["encoding"] = tables.encoding
+            name = _add_single_table(tables, group.name, options, header, group.array_delimiter)
+            tables.declared_names[name] = group.declared_names
+        tables.paths.extend([group.header, *group.data])
+    if any(group.declared_names for group in groups) and (folder / "manifest.json") in files:
+        # `build-csv` writes it beside the CSVs.
+        tables.paths.append(folder / "manifest.json")
+    taken = set(tables.paths) if groups or tables.declared_names else set()
+    return [file for file in files if file not in taken]
+
+
+def _add_folder(
+    tables: DiscoveredTables, folder: Path, files: list[Path], mapping_folder: Path, is_whole: bool
 ) -> None:
-    """Add a folder as one table, or as several if its files differ in name and in columns."""
+    """Add a folder as one table, or as several if its files differ in name and in columns.
+
+    `is_whole` says that the folder has no files of tables besides these.
+    """
     tables.paths.extend(files)
     groups = _group_folder_files(tables, files)
     folder_name = folder.resolve().name
-    if len(groups) == 1 and (len(files) > 1 or not _has_several_tables(files[0])):
+    if is_whole and len(groups) == 1 and (len(files) > 1 or not _has_several_tables(files[0])):
         _add_files(tables, folder_name, files, mapping_folder, whole_folder=folder)
         return
+    base_names = Counter(_base_name(group.paths[0]) for group in groups)
     for group in groups:
         is_single = len(group.paths) == 1
         name = (
-            _name_without_endings(group.paths[0])
+            _name_of_lone_file(group.paths[0], base_names)
             if is_single
             else min(group.base_names) or folder_name
         )
@@ -211,12 +230,21 @@ def _group_top_level_files(
         else:
             contents = frozenset(() if file_format == "json" else _column_names(tables, path))
         groups[path.parent, _base_name(path), contents].append(path)
+    base_names = Counter(base_name for _, base_name, _ in groups)
     for (parent, base_name, _), group in groups.items():
         first_name = _name_without_endings(group[0])
         if not base_name or first_name.startswith("part-0"):
             yield parent.resolve().name, group
         else:
-            yield base_name if len(group) > 1 else first_name, group
+            yield base_name if len(group) > 1 else _name_of_lone_file(group[0], base_names), group
+
+
+def _name_of_lone_file(path: Path, base_names: Counter[str]) -> str:
+    """Name the table of one file. `person_0_0` is `person`, unless that is another table's too."""
+    name = _name_without_endings(path)
+    base_name = _base_name(path)
+    has_separate_counter = name.removeprefix(base_name)[:1] in ("-", "_", ".", " ")
+    return base_name if base_name and has_separate_counter and base_names[base_name] == 1 else name
 
 
 def _add_files(
@@ -227,14 +255,9 @@ def _add_files(
     whole_folder: Path | None = None,
 ) -> None:
     """Add the table, or the tables, of these files. `whole_folder` is one that has just them."""
-    paths = [_relative_path(file, mapping_folder) for file in files]
-    options: dict[str, Any]
-    if whole_folder:
-        options = {"path": _relative_path(whole_folder, mapping_folder)}
-    elif len(paths) == 1:
-        options = {"path": paths[0]}
-    else:
-        options = {"path": _glob_pattern(paths, mapping_folder) or paths}
+    options: dict[str, Any] = {
+        "path": _path_option([whole_folder] if whole_folder else files, mapping_folder)
+    }
     first_file = files[0]
     file_format = readers.detect_format(first_file, ReadOptions())
     with readers.reporting_read_errors(first_file, file_format):
@@ -254,31 +277,35 @@ def _add_files(
 def _add_sqlite_tables(tables: DiscoveredTables, file: Path, options: dict[str, Any]) -> None:
     """Add every table of an SQLite file, with its declared keys."""
     keys_by_table = declared_keys(file)
-    # SQLite ignores case in the names of tables.
-    source_names = {
-        table.casefold(): tables.add_source(table, options | {"table": table})
-        for table in keys_by_table
-    }
-    for table, keys in keys_by_table.items():
-        foreign_keys = [
-            foreign_key._replace(target=source_names[foreign_key.target.casefold()])
-            for foreign_key in keys.foreign_keys
-            if foreign_key.target.casefold() in source_names
-        ]
-        source_name = source_names[table.casefold()]
-        tables.declared_keys[source_name] = DeclaredKeys(keys.primary_key, foreign_keys)
+    names = {table: tables.add_source(table, options | {"table": table}) for table in keys_by_table}
+    tables.add_declared_keys(keys_by_table, names)
 
 
 def _add_single_table(
-    tables: DiscoveredTables, name: str, options: dict[str, Any], header: list[str]
-) -> None:
-    """Add a table, with what its CSV header shows or declares, if it has one."""
+    tables: DiscoveredTables,
+    name: str,
+    options: dict[str, Any],
+    header: list[str],
+    array_delimiter: str = ITEM_SEPARATOR,
+) -> str:
+    """Add a table, with what its CSV header shows or declares, and return its name."""
     starts_with_number = header and re.fullmatch(r"-?[0-9.]+", header[0])
     if starts_with_number:
         options["header"] = False
-    name = tables.add_source(name, options | importer_headers.source_options(header))
+    name = tables.add_source(
+        name, options | importer_headers.source_options(header, array_delimiter)
+    )
+    tables.array_delimiters[name] = array_delimiter
     if id_field := importer_headers.find_field(header, "id"):
         tables.declared_keys[name] = DeclaredKeys([id_field.column], [])
+    return name
+
+
+def _path_option(paths: list[Path], mapping_folder: Path) -> str | list[str]:
+    relative = [relative_path(path, mapping_folder) for path in paths]
+    if len(relative) == 1:
+        return relative[0]
+    return _glob_pattern(relative, mapping_folder) or relative
 
 
 def _glob_pattern(paths: list[str], mapping_folder: Path) -> str | None:
@@ -303,12 +330,3 @@ def _name_without_endings(path: Path) -> str:
 def _base_name(path: Path) -> str:
     """Return a file's name without its endings and its counter."""
     return _COUNTER.sub("", _name_without_endings(path))
-
-
-def _relative_path(path: Path, mapping_folder: Path) -> str:
-    """Return a path as the mapping should have it: relative, unless that leads far upwards."""
-    relative = os.path.relpath(path.parent.resolve() / path.name, mapping_folder.resolve())
-    if relative.startswith("../../"):
-        return str(path.absolute())
-    # A leading tilde would be taken for a home folder.
-    return re.sub("^~", "./~", relative)

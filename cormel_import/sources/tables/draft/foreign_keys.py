@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cormel_import.formats.tabular.sqlite.catalog import DeclaredForeignKey, DeclaredKeys
+from cormel_import.formats.tabular.declared_keys import DeclaredForeignKey, DeclaredKeys
 from cormel_import.results.tables import Certainty
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.key_inference import NEARLY_ALL, KeyGuess
@@ -20,7 +20,7 @@ _MIN_SHARE_IF_NAMED = 0.5
 # A share that is just below 1 must not be displayed as 100.0%.
 _MAX_DISPLAYED_SHARE = 0.999
 # The kinds of evidence in a column's name, from the weakest to the strongest.
-_LOOKS_LIKE_ID, _HINTS_AT_TARGET, _NAMES_TARGET = range(3)
+_LOOKS_LIKE_ID, _HINTS_AT_TARGET, _NAMES_TARGET, _HAS_WHOLE_NAME = range(4)
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ class ForeignKeyGuess:
 class _Candidate(NamedTuple):
     """Holds a table that a column may refer to. Of a column's candidates, the highest rank wins."""
 
-    # The evidence in the name, then the share, and then the smaller target.
-    rank: tuple[int, float, int]
+    # The evidence in the name, the share, whether the target's key is its own id, and then the
+    # smaller target.
+    rank: tuple[int, float, bool, int]
     guess: ForeignKeyGuess
 
 
@@ -103,10 +104,8 @@ def _single_column_candidates(
             continue
         key_words = target.candidate_words.get(key.columns[0], [])
         names_target = naming.is_named_after(words, name) or (words == key_words and has_id_subject)
-        # A table's own key refers to another table only if it is named after that one.
-        if is_own_key and (
-            not names_target or naming.is_named_after(words, profile.name, exactly=True)
-        ):
+        has_whole_name = naming.is_whole_name_of(words, name)
+        if is_own_key and not _may_key_refer(profile, keys[profile.name], name, key, names_target):
             continue
         # Small numbers are among any table's ids, so matching values alone prove something only
         # if they are text.
@@ -121,7 +120,7 @@ def _single_column_candidates(
         share = profile.matching_share([column], target, key.columns) or 0
         certainty: Certainty
         if names_target and share >= _MIN_SHARE_IF_NAMED:
-            evidence = _NAMES_TARGET
+            evidence = _HAS_WHOLE_NAME if has_whole_name else _NAMES_TARGET
             certainty = "sure" if share == 1 else "likely"
             reason = f"the names agree, and {_describe_share(share)}"
         elif hints_at_target and share >= NEARLY_ALL:
@@ -135,7 +134,28 @@ def _single_column_candidates(
         else:
             continue
         guess = ForeignKeyGuess([column], name, certainty, reason)
-        yield _Candidate((evidence, share, -target.rows), guess)
+        yield _Candidate((evidence, share, _is_certain(key), -target.rows), guess)
+
+
+def _may_key_refer(
+    profile: TableProfile, own_key: KeyGuess, target: str, target_key: KeyGuess, names_target: bool
+) -> bool:
+    """Return True if a table's own key may refer to another table.
+
+    It does in an edge list in which each start occurs once, such as `comment_replyOf_comment`.
+    """
+    (column,) = own_key.columns
+    words = profile.candidate_words[column]
+    if naming.is_named_after(words, profile.name, exactly=True):
+        is_own_name = naming.is_whole_name_of(words, profile.name)
+        is_within_name = len(naming.split_words(profile.name)) > 2
+        return naming.is_whole_name_of(words, target) and is_within_name and not is_own_name
+    is_text = profile.dtypes[column] == pl.String
+    return names_target or (is_text and not _is_certain(own_key) and _is_certain(target_key))
+
+
+def _is_certain(key: KeyGuess) -> bool:
+    return key.certainty in ("declared", "sure")
 
 
 def _guess_composite(

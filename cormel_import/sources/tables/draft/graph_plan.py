@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular.sqlite.catalog import DeclaredKeys
 from cormel_import.sources.tables.draft import importer_headers, naming
+from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
 from cormel_import.sources.tables.draft.foreign_keys import ForeignKeyGuess, guess_foreign_keys
-from cormel_import.sources.tables.draft.importer_headers import LABEL_OR_TYPE_COLUMNS
+from cormel_import.sources.tables.draft.importer_headers import (
+    ITEM_SEPARATOR,
+    LABEL_OR_TYPE_COLUMNS,
+)
 from cormel_import.sources.tables.draft.key_inference import KeyGuess, guess_key
-from cormel_import.sources.tables.draft.labels import LabelChoice, choose_labels
+from cormel_import.sources.tables.draft.labels import LabelChoice, choose_labels, split_labels
 from cormel_import.sources.tables.draft.profiles import TableProfile
 
 # In place of a target table: for an end that may be a node of any table, and for an end of a lone
@@ -38,6 +41,9 @@ class GraphPlan:
     profiles: dict[str, TableProfile]
     keys: dict[str, KeyGuess]
     foreign_keys: dict[str, list[ForeignKeyGuess]]
+    # What an import folder declares, as `DiscoveredTables` has it.
+    declared_names: dict[str, list[str]]
+    array_delimiters: dict[str, str]
     # A table is in `joins` if it becomes relationships, and in `labels` if it becomes nodes.
     joins: dict[str, JoinEnds] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
@@ -55,14 +61,19 @@ class GraphPlan:
         """Return the column that gives each row's label or type, if the table has one."""
         return next((name for name in self.columns(table) if name in LABEL_OR_TYPE_COLUMNS), None)
 
+    def array_delimiter(self, table: str) -> str:
+        """Return what separates the labels in a cell of a table."""
+        return self.array_delimiters.get(table, ITEM_SEPARATOR)
+
     def id_space(self, table: str) -> str | None:
         """Return the id space that a table's header declares for its nodes, if it declares one."""
         id_field = importer_headers.find_field(self.columns(table), "id")
         return id_field.id_space if id_field else None
 
 
-def guess_keys(profiles: dict[str, TableProfile], declared: dict[str, DeclaredKeys]) -> GraphPlan:
+def guess_keys(profiles: dict[str, TableProfile], discovered: DiscoveredTables) -> GraphPlan:
     """Start a plan with each table's key and foreign keys."""
+    declared = discovered.declared_keys
     keys = {}
     for name, profile in profiles.items():
         other_tables = [other for other in profiles if other != name]
@@ -72,7 +83,9 @@ def guess_keys(profiles: dict[str, TableProfile], declared: dict[str, DeclaredKe
         name: guess_foreign_keys(profile, declared.get(name), profiles, keys)
         for name, profile in profiles.items()
     }
-    return GraphPlan(profiles, keys, foreign_keys)
+    return GraphPlan(
+        profiles, keys, foreign_keys, discovered.declared_names, discovered.array_delimiters
+    )
 
 
 def assign_roles(plan: GraphPlan) -> None:
@@ -85,15 +98,25 @@ def assign_roles(plan: GraphPlan) -> None:
         if table in plan.joins:
             continue
         label = naming.label_for(table)
-        if label in plan.labels.values():
+        if declared := plan.declared_names.get(table):
+            label = declared[0]
+        elif label in plan.labels.values():
             label = f"{label}{len(plan.labels) + 1}"
         plan.labels[table] = label
         if table not in plan.keys:
             _key_by_row_number(plan, table)
-        if column := plan.label_or_type_column(table):
+        if (column := plan.label_or_type_column(table)) and declared:
+            plan.label_choices[table] = LabelChoice(label, has_label_lists=True)
+        elif column:
             label_columns[table] = column
-    distinct_cells = {table: plan.profiles[table].label_cells for table in label_columns}
-    plan.label_choices = choose_labels(label_columns, distinct_cells, plan.labels)
+    label_lists = {
+        table: [
+            split_labels(cell, plan.array_delimiter(table))
+            for cell in sorted(plan.profiles[table].label_cells)
+        ]
+        for table in label_columns
+    }
+    plan.label_choices |= choose_labels(label_columns, label_lists, plan.labels)
 
 
 def _key_by_row_number(plan: GraphPlan, table: str) -> None:
@@ -123,7 +146,9 @@ def _declared_ends(plan: GraphPlan, table: str) -> JoinEnds | None:
             )
         ]
         targets = with_matches or candidates
-        target = targets[0] if len(targets) == 1 else ANY_TABLE
+        # Several tables of an import folder may have one label.
+        kinds = {(plan.declared_names.get(other) or [other])[0] for other in targets}
+        target = targets[0] if len(kinds) == 1 else ANY_TABLE
         ends.append(ForeignKeyGuess(columns, target, "declared", "the header says so"))
     return JoinEnds(*ends)
 
@@ -143,11 +168,8 @@ def _guess_ends(plan: GraphPlan, table: str) -> JoinEnds | None:
     if len(foreign_keys) == 2 and all(key.target != table for key in foreign_keys):
         start, end = sorted(foreign_keys, key=lambda key: key.columns[0] == end_column)
         is_edge_list = start.columns == [start_column] and end.columns == [end_column]
-        has_other_key = table in plan.keys and set(plan.keys[table].columns) != {
-            *start.columns,
-            *end.columns,
-        }
-        return JoinEnds(start, end) if is_edge_list or not has_other_key else None
+        has_own_key = _has_own_key(plan, table, [*start.columns, *end.columns])
+        return JoinEnds(start, end) if is_edge_list or not has_own_key else None
     is_only_table = len(plan.profiles) == 1
     # A `start` and an `end` that are times describe a period.
     if (
@@ -162,6 +184,23 @@ def _guess_ends(plan: GraphPlan, table: str) -> JoinEnds | None:
             ForeignKeyGuess([end_column], NO_TABLE, "likely", reason),
         )
     return None
+
+
+def _has_own_key(plan: GraphPlan, table: str, end_columns: list[str]) -> bool:
+    """Return True if a table's rows are things of their own, and not just links."""
+    key = plan.keys.get(table)
+    if key is None or set(key.columns) == set(end_columns):
+        return False
+    profile = plan.profiles[table]
+    # A row with an empty end would give nothing.
+    if not profile.is_filled(end_columns):
+        return True
+    if key.certainty == "declared":
+        return set(plan.columns(table)) != set(end_columns)
+    if len(key.columns) > 1:
+        return any(naming.is_counter(profile.candidate_words[name]) for name in key.columns)
+    (column,) = key.columns
+    return column not in end_columns and not naming.is_time(profile.candidate_words[column])
 
 
 def _trusted_foreign_keys(plan: GraphPlan, table: str) -> list[ForeignKeyGuess]:

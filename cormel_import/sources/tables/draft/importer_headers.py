@@ -22,6 +22,8 @@ _ROLES = ("id", "start_id", "end_id", "ignore")
 _FIELD = re.compile(
     rf"(?i)(?P<name>.*):(?P<type>{'|'.join([*_MAPPING_TYPES, *_ROLES])})"
     r"(?P<list>\[\])?(\((?P<id_space>[^)]*)\))?(\{.*\})?"
+    # The reader numbers a name that comes again, as `:IGNORE` often does.
+    r"(_[0-9]+)?"
 )
 
 
@@ -61,7 +63,7 @@ def is_ignored(column: str) -> bool:
     return field is not None and field.type == "ignore"
 
 
-def source_options(columns: Iterable[str]) -> dict[str, dict[str, str]]:
+def source_options(columns: Iterable[str], array_delimiter: str) -> dict[str, dict[str, str]]:
     """Return the options `types` and `split` for a source with these columns, where not empty."""
     types = {}
     separators = {}
@@ -69,7 +71,7 @@ def source_options(columns: Iterable[str]) -> dict[str, dict[str, str]]:
         if mapping_type := _MAPPING_TYPES.get(field.type):
             types[field.column] = mapping_type
         if field.is_list:
-            separators[field.column] = ITEM_SEPARATOR
+            separators[field.column] = array_delimiter
     options = {"types": types, "split": separators}
     return {key: value for key, value in options.items() if value}
 

@@ -6,7 +6,7 @@ from itertools import combinations
 import polars as pl
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.formats.tabular.sqlite.catalog import DeclaredKeys
+from cormel_import.formats.tabular.declared_keys import DeclaredKeys
 from cormel_import.results.tables import Certainty
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.profiles import TableProfile

@@ -7,7 +7,6 @@ label, which is the entry's `label`. The others go into the entry's `labels`.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
 from cormel_import.sources.tables.mapping.sql_tokens import quote_name
 
 
@@ -23,14 +22,10 @@ class LabelChoice:
 
 def choose_labels(
     label_columns: Mapping[str, str],
-    distinct_cells: Mapping[str, set[str]],
+    label_lists: Mapping[str, list[list[str]]],
     default_labels: Mapping[str, str],
 ) -> dict[str, LabelChoice]:
     """Choose the labels of each table that has a column of labels. All arguments go by table."""
-    label_lists = {
-        table: [_split_labels(cell) for cell in sorted(cells)]
-        for table, cells in distinct_cells.items()
-    }
     shared = {table: _shared_labels(lists) for table, lists in label_lists.items()}
     # A label that is some table's only choice is primary there, so it must be so everywhere.
     forced_labels = {labels[0] for labels in shared.values() if len(labels) == 1}
@@ -53,8 +48,9 @@ def choose_labels(
     return choices
 
 
-def _split_labels(cell: str) -> list[str]:
-    return [label.strip() for label in cell.split(ITEM_SEPARATOR) if label.strip()]
+def split_labels(cell: str, separator: str) -> list[str]:
+    """Return the labels in a cell."""
+    return [label.strip() for label in cell.split(separator) if label.strip()]
 
 
 def _shared_labels(label_lists: list[list[str]]) -> list[str]:

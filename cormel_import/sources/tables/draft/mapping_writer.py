@@ -8,28 +8,30 @@ from typing import Any
 import polars as pl
 
 from cormel_import.engine.workers import Workers
+from cormel_import.errors import CormelError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import SettingNeededError
 from cormel_import.results.tables import Certainty, Guess
 from cormel_import.sources.tables.draft import naming
-from cormel_import.sources.tables.draft.discovery import DiscoveredTables
+from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
 from cormel_import.sources.tables.draft.graph_plan import (
     NO_TABLE,
     GraphPlan,
     assign_roles,
     guess_keys,
 )
-from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
 from cormel_import.sources.tables.draft.labels import LabelChoice
 from cormel_import.sources.tables.draft.profiles import profile_tables
 from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item_lines, to_yaml
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
+from cormel_import.sources.tables.inference.streams import read_databases, read_frames
+from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.parser import parse_source
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.
-# A guess is declared (by the file), sure, likely, or possible. Possible links are commented out.
+# A guess is declared (by the data), sure, likely, or possible. Possible links are commented out.
 version: 1
 """
 
@@ -41,10 +43,15 @@ def draft_mapping(
     tables, guessed_options = _scan_tables(discovered, out.parent.resolve(), workers, scratch)
     profiles = profile_tables(tables, workers, scratch)
     with workers.progress.stage("guess"):
-        plan = guess_keys(profiles, discovered.declared_keys)
+        plan = guess_keys(profiles, discovered)
     assign_roles(plan)
     writer = _MappingWriter(plan)
-    sections: dict[str, list[str]] = {"sources": [], "nodes": [], "relationships": []}
+    sections: dict[str, list[str]] = {}
+    if databases := discovered.databases:
+        sections["databases"] = [
+            f"{to_yaml(name)}: {to_yaml(databases[name])}" for name in databases
+        ]
+    sections |= {"sources": [], "nodes": [], "relationships": []}
     for table in profiles:
         options = discovered.options[table]
         sections["sources"] += writer.source_lines(table, options, guessed_options[table])
@@ -65,6 +72,12 @@ def _scan_tables(
     If a file can be read in two ways, the likelier option is added and the scan starts again.
     """
     guessed: dict[str, dict[str, Any]] = {name: {} for name in discovered.options}
+    sources = {name: parse_source(name, options) for name, options in discovered.options.items()}
+    streams = read_frames(sources, discovered.frames, scratch)
+    try:
+        streams |= read_databases(sources, discovered.database_urls, scratch, workers.progress)
+    except MappingError as error:
+        raise CormelError(f"{error.message}.") from None
     while True:
         options = {name: discovered.options[name] | guessed[name] for name in guessed}
         sources = {name: parse_source(name, options[name]) for name in options}
@@ -74,7 +87,7 @@ def _scan_tables(
             if source.paths
         }
         try:
-            return scan_sources(sources, files, discovered.frames, workers, scratch), guessed
+            return scan_sources(sources, files, streams, workers, scratch), guessed
         except SettingNeededError as error:
             affected = [name for name in files if error.path in files[name]]
             if not affected or any(
@@ -111,7 +124,7 @@ class _MappingWriter:
         if table in plan.row_number_columns:
             options["row_number"] = plan.row_number_columns[table]
         if table in plan.label_choices and plan.label_choices[table].has_label_lists:
-            label_separator = {plan.label_or_type_column(table): ITEM_SEPARATOR}
+            label_separator = {plan.label_or_type_column(table): plan.array_delimiter(table)}
             options["split"] = options.get("split", {}) | label_separator
         profile = plan.profiles[table]
         yield f"{to_yaml(table)}: {to_yaml(options)}  # {profile.rows:,} rows"
@@ -131,6 +144,7 @@ class _MappingWriter:
         label_column = plan.label_or_type_column(table)
         choice = plan.label_choices.get(table, LabelChoice(plan.labels[table]))
         extra_labels: list[Any] = [{"from": label_column}] if choice.has_label_lists else []
+        extra_labels += plan.declared_names.get(table, [])[1:]
         # Ends can name the nodes of a table whose labels vary only by a label that they all get.
         if isinstance(choice.label, dict) and self._end_label(table):
             extra_labels.append(plan.labels[table])
@@ -159,8 +173,11 @@ class _MappingWriter:
         )
         yield self._record_guess(table, f"joins {ends}", least_sure.certainty, least_sure.reason)
         type_column = self.plan.label_or_type_column(table)
+        (fixed_type,) = self.plan.declared_names.get(table) or [
+            naming.type_for_join_table(table, start.target, end.target)
+        ]
         entry: dict[str, Any] = {
-            "type": {"from": type_column} if type_column else naming.type_for_join_table(table),
+            "type": {"from": type_column} if type_column else fixed_type,
             "from": table,
             "start": self._end_option(start.target, start.columns),
             "end": self._end_option(end.target, end.columns),

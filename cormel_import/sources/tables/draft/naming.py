@@ -5,6 +5,7 @@ A name is compared as its *words*: `SupportRepId` is ["support", "rep", "id"].
 
 import re
 from collections.abc import Collection
+from itertools import combinations
 
 from cormel_import.sources.tables.draft.importer_headers import parse_field
 
@@ -22,6 +23,7 @@ _ROLE_WORDS = re.compile(
     r"follow|friend|sender|recipient|receiver|author|owner|buyer|seller|creat|assignee|reporter"
 )
 _PERSON_WORDS = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
+_TIME_WORDS = ("date", "time", "timestamp", "ts", "at", "since")
 _PREPOSITIONS = ("to", "by", "of", "in")
 _IRREGULAR_PLURALS = {"people": "person", "children": "child"}
 _CAMEL_CASE_BOUNDARY = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
@@ -55,8 +57,9 @@ def column_words(columns: Collection[str]) -> dict[str, list[str]]:
 def id_subject(words: list[str]) -> list[str] | None:
     """Return the words for what a column is the id of, or None if it is not called like an id.
 
-    `customer_id` gives ["customer"], and a bare `id` gives an empty list.
+    `customer_id` and `customer_id_2` give ["customer"], and a bare `id` gives an empty list.
     """
+    words = _without_number(words)
     if not words:
         return None
     *leading, last = words
@@ -70,6 +73,18 @@ def id_subject(words: list[str]) -> list[str] | None:
     return None
 
 
+def _without_number(words: list[str]) -> list[str]:
+    """Drop the number that tells two columns of one kind apart, as in `user1` and `user2`."""
+    last = "".join(words[-1:]).rstrip("0123456789")
+    return [*words[:-1], last] if last else words[:-1]
+
+
+def is_whole_name_of(words: list[str], table: str) -> bool:
+    """Return True if a column has a table's whole name and no more, as `Tag.id` has for `tags`."""
+    subject = _without_number(id_subject(words) or words)
+    return singular("".join(subject)) == singular("".join(split_words(table)))
+
+
 def is_named_after(words: list[str], table: str, exactly: bool = False) -> bool:
     """Return True if a column is named after a table, as `custkey` is after `customers`.
 
@@ -80,6 +95,8 @@ def is_named_after(words: list[str], table: str, exactly: bool = False) -> bool:
     table_words = split_words(table)
     # A table's name may have a prefix too, as `dim_customers` has.
     table_names = {singular("".join(table_words[start:])) for start in range(len(table_words))}
+    if is_whole_name_of(words, table):
+        return True
     for start in range(1 if exactly else len(subject)):
         name = singular("".join(subject[start:]))
         if name in table_names:
@@ -100,6 +117,11 @@ def is_role_in(words: list[str], table: str) -> bool:
 def is_counter(words: list[str]) -> bool:
     """Return True for a column such as `line_number`, which counts rows within something."""
     return bool(_COUNTER_WORDS.search("".join(words)))
+
+
+def is_time(words: list[str]) -> bool:
+    """Return True for a column such as `creation_date`, which may hold a number."""
+    return bool(words) and words[-1] in _TIME_WORDS
 
 
 def refers_to_parent(words: list[str]) -> bool:
@@ -133,16 +155,29 @@ def label_for(table: str) -> str:
     return "".join(word.capitalize() for word in (*leading, singular(last)))
 
 
-def type_for_join_table(table: str) -> str:
-    """Return the type for a table of relationships: `order_lines` gives ORDER_LINES."""
-    return "_".join(split_words(table) or ["row"]).upper()
+def type_for_join_table(table: str, start_table: str, end_table: str) -> str:
+    """Return the type for a table of relationships.
+
+    `order_lines` gives ORDER_LINES. `person_knows_person` gives KNOWS, as it names both its ends.
+    """
+    words = split_words(table) or ["row"]
+    for first, stop in combinations(range(1, len(words)), 2):
+        if is_whole_name_of(words[:first], start_table) and is_whole_name_of(
+            words[stop:], end_table
+        ):
+            verb = words[first:stop]
+            return "_".join(words if verb == ["to"] else verb).upper()
+    return "_".join(words).upper()
 
 
 def type_for_foreign_key(words: list[str], target: str) -> str:
     """Return the type for a foreign key: `reports_to` gives REPORTS_TO, `custkey` HAS_CUSTOMER."""
     subject = id_subject(words)
     type_words = words if subject is None else subject
-    if not type_words or is_named_after(words, target, exactly=True):
+    if any(character.isdigit() for character in "".join(words)):
+        # Only its number tells `team_id_2` from `team_id_1`.
+        type_words = [word for word in words if word not in _ID_WORDS]
+    elif not type_words or is_named_after(words, target, exactly=True):
         type_words = split_words(label_for(target))
     if type_words[-1] not in _PREPOSITIONS:
         type_words = ["has", *type_words]

@@ -68,6 +68,10 @@ class TableProfile:
         """Return True if every row has values in these columns, and no two rows have the same."""
         return self.distinct_share(columns, at_least=1) == 1
 
+    def is_filled(self, columns: Sequence[str]) -> bool:
+        """Return True if every row has values in these columns."""
+        return len(self._read_hashes(columns)) == self.rows
+
     def distinct_share(self, columns: Sequence[str], at_least: float) -> float:
         """Return the distinct values per row, or 0 if the first rows have fewer than `at_least`."""
         sample = self._read_hashes(columns, _SAMPLE_ROWS)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -72,16 +72,16 @@ class _OpenTask(NamedTuple):
 def scan_sources(
     sources: Mapping[str, Source],
     files: Mapping[str, SourceFiles],
-    frames: Mapping[str, Any],
+    streams: Mapping[str, list[Chunk]],
     workers: Workers,
     scratch: Path,
     earlier_formats: Mapping[str, FormatsByColumn] = {},
 ) -> dict[str, ScannedTable]:
-    """Scan each source, which has either files or a frame.
+    """Scan each source, which has either files or the chunks of a stream.
 
     What earlier loads found in a source counts as if their files were read again.
     """
-    splits = _make_splits(sources, files, frames, workers, scratch)
+    splits = _make_splits(sources, files, streams, workers, scratch)
     for notice in dict.fromkeys(notice for split in splits for notice in split.chunk.notices):
         workers.progress.notify(notice)
     scans_by_source = defaultdict(list)
@@ -97,7 +97,7 @@ def scan_sources(
 def _make_splits(
     sources: Mapping[str, Source],
     files: Mapping[str, SourceFiles],
-    frames: Mapping[str, Any],
+    streams: Mapping[str, list[Chunk]],
     workers: Workers,
     scratch: Path,
 ) -> list[Split]:
@@ -112,13 +112,23 @@ def _make_splits(
     results = workers.map("open", _open_file, tasks, [task.file.name for task in tasks])
     chunks_by_read = dict(zip(reads, results, strict=True))
     splits: list[Split] = []
-    for number, (name, source) in enumerate(sources.items()):
-        if name in frames:
-            splits += _split_frame(source, frames[name], scratch / f"frame-{number}")
+    for name, source in sources.items():
+        source_splits = [Split(source, chunk) for chunk in streams.get(name, ())]
         for file, partitions in files.get(name, {}).items():
             file_chunks = chunks_by_read[file, source.read_options]
-            splits += (Split(source, chunk, partitions) for chunk in file_chunks)
+            source_splits += (Split(source, chunk, partitions) for chunk in file_chunks)
+        _check_min_rows(source, sum(split.chunk.rows for split in source_splits))
+        splits += source_splits
     return splits
+
+
+def _check_min_rows(source: Source, rows: int) -> None:
+    if rows < source.min_rows:
+        raise MappingError(
+            (*source.location, "min_rows"),
+            f"{source.name} must have at least {source.min_rows:,} rows that can be read, and has "
+            f"{rows:,}",
+        )
 
 
 def _open_file(task: _OpenTask) -> list[Chunk]:
@@ -128,16 +138,6 @@ def _open_file(task: _OpenTask) -> list[Chunk]:
     path = task.file if is_local else task.working_directory / task.file
     file_chunks = readers.make_chunks(path, task.options, task.scratch_prefix)
     return [replace(chunk, file=task.file) for chunk in file_chunks]
-
-
-def _split_frame(source: Source, frame: Any, scratch_prefix: Path) -> list[Split]:
-    # Most runs have no frames, and so need not import the Arrow converter.
-    from cormel_import.formats.tabular.arrow_tables import chunk_frame
-
-    name = Path(f"<{source.name}>")
-    with readers.reporting_read_errors(name):
-        frame_chunks = chunk_frame(name, frame, source.read_options, scratch_prefix)
-    return [Split(source, chunk) for chunk in frame_chunks]
 
 
 def _infer_table(

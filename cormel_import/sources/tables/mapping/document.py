@@ -22,7 +22,7 @@ MAX_PARTS = 200_000
 MAX_DEPTH = 12
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_INTEGER_OPTIONS = ("skip", "first_row")
+_INTEGER_OPTIONS = ("skip", "first_row", "min_rows")
 _MAX_INTEGER_DIGITS = 18
 _MERGE_KEY = "<<"
 
@@ -113,7 +113,7 @@ def _to_plain_data(node: yaml.Node, location: Location, lines: dict[Location, in
             _to_plain_data(item, (*location, index), lines) for index, item in enumerate(node.value)
         ]
     if isinstance(node, yaml.ScalarNode):
-        return _convert_scalar(node.value, location)
+        return convert_scalar(node.value, location)
     members: dict[str, Any] = {}
     for key, value in node.value:
         name = key.value if isinstance(key, yaml.ScalarNode) else "{...}"
@@ -128,7 +128,7 @@ def _to_plain_data(node: yaml.Node, location: Location, lines: dict[Location, in
     return members
 
 
-def _convert_scalar(text: str, location: Location) -> Any:
+def convert_scalar(text: str, location: Location) -> Any:
     """Return a scalar as text, except at the few keys that take a number or a boolean."""
     if re.search("[\ud800-\udfff]", text):
         raise MappingError(location, "this has half a character. Type the character itself")
@@ -162,6 +162,12 @@ def _explain(violation: Any) -> MappingError:
     location = tuple(violation.absolute_path)
     value = violation.instance
     schema = violation.schema
+    if location[:1] == ("databases",):
+        # YAML may have cut a password in two, so nothing of this part is quoted.
+        return MappingError(
+            location[:1],
+            "`databases` must give each name a URL or {env: VARIABLE}. Put quotes around a URL",
+        )
     name = next((f"`{step}`" for step in reversed(location) if isinstance(step, str)), "the file")
     if violation.validator == "additionalProperties":
         unknown = next(key for key in value if key not in schema["properties"])

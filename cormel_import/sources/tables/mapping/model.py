@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.tabular.chunks import ReadOptions
 from cormel_import.sources.tables.mapping.column_lookup import matching_columns
 from cormel_import.sources.tables.mapping.errors import Location
@@ -71,6 +72,10 @@ class Source:
     explode: list[str] = field(default_factory=list)
     row_number: str | None = None
     first_row: int | None = None
+    min_rows: int = 0
+    # For a source in a database: that one's name, and the query unless it is a whole table.
+    database: str | None = None
+    query: Query | None = None
     # One for each entry that reads this source.
     requirements: tuple[RowRequirements, ...] = ()
 

@@ -5,10 +5,13 @@ Everything that can be checked without reading a table is checked here.
 
 import codecs
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cormel_import.files.decompression import is_encoding
+from cormel_import.formats.databases.queries import Query
+from cormel_import.formats.databases.urls import is_database_url
 from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
 from cormel_import.sources.tables.mapping.errors import Location, MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import (
@@ -23,6 +26,22 @@ from cormel_import.sources.tables.mapping.model import (
     RelationshipEntry,
     Source,
     TableMapping,
+)
+
+# The options of a source that only files have.
+_FILE_OPTIONS = (
+    "path",
+    "format",
+    "sheet",
+    "header",
+    "skip",
+    "separator",
+    "quote",
+    "escape",
+    "comment",
+    "short_rows",
+    "encoding",
+    "version",
 )
 
 
@@ -51,9 +70,12 @@ def parse_mapping(data: Any, frame_names: Collection[str]) -> TableMapping:
 
     sources = {}
     for name, source_entries in entries_by_source.items():
-        sources[name] = parse_source(name, declared[name], source_entries)
-        if not sources[name].paths and name not in frame_names:
-            raise MappingError(("sources", name), "`path` is missing")
+        source = parse_source(name, declared[name], source_entries, data.get("parameters", {}))
+        if name in frame_names:
+            source = replace(source, database=None)
+        else:
+            _check_origin(source, declared[name])
+        sources[name] = source
     for name in frame_names:
         if name not in sources:
             hint = suggest_name(name, sources)
@@ -61,7 +83,9 @@ def parse_mapping(data: Any, frame_names: Collection[str]) -> TableMapping:
     return TableMapping(sources, nodes, relationships)
 
 
-def parse_source(name: str, definition: Any, entries: Sequence[Entry] = ()) -> Source:
+def parse_source(
+    name: str, definition: Any, entries: Sequence[Entry] = (), parameters: Mapping[str, str] = {}
+) -> Source:
     """Parse a source from a path or a dictionary of options. `entries` are those that read it."""
     options: dict[str, Any] = {"path": definition} if isinstance(definition, str) else definition
     encoding = options.get("encoding", "utf-8")
@@ -101,8 +125,34 @@ def parse_source(name: str, definition: Any, entries: Sequence[Entry] = ()) -> S
         explode=_as_list(options.get("explode", [])),
         row_number=options.get("row_number"),
         first_row=options.get("first_row"),
+        min_rows=options.get("min_rows", 0),
+        database=options.get("database"),
+        query=Query(options["query"], parameters) if "query" in options else None,
         requirements=requirements,
     )
+
+
+def _check_origin(source: Source, definition: Any) -> None:
+    """Raise unless a source has files, or else a table or a query of a database."""
+    if any(is_database_url(path) or re.search("://[^/]*:.*@", path) for path in source.paths):
+        raise MappingError(
+            (*source.location, "path"),
+            "a database is no path. Name its URL under `databases`, and write "
+            "{database: NAME, table: TABLE} here",
+        )
+    if source.database is None:
+        if source.query:
+            raise MappingError((*source.location, "query"), "`query` goes with `database`")
+        if not source.paths:
+            raise MappingError(source.location, "`path` is missing")
+        return
+    for option in definition:
+        if option in _FILE_OPTIONS:
+            raise MappingError(
+                (*source.location, option), f"`{option}` does not go with `database`"
+            )
+    if bool(source.query) == bool(source.read_options.table):
+        raise MappingError(source.location, "`database` goes with either `table` or `query`")
 
 
 def _parse_node(entry: dict[str, Any], location: Location) -> NodeEntry:

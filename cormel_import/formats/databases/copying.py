@@ -1,0 +1,43 @@
+"""Copy the rows of a database's table or query to the working folder, as chunks."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from cormel_import.formats.column_names import column_for
+from cormel_import.formats.databases.connections import reporting_errors
+from cormel_import.formats.databases.database import Database, Selection
+from cormel_import.formats.tabular.arrow_columns import ArrowConverter
+from cormel_import.formats.tabular.arrow_tables import save_batches
+from cormel_import.formats.tabular.chunks import Chunk
+
+
+def copy_rows(
+    database: Database, selection: Selection, name: Path, scratch_prefix: Path, subject: str
+) -> list[Chunk]:
+    """Read all rows. `name` stands in for a file's path, and an error starts with `subject`."""
+    converter = ArrowConverter(name)
+    names = [column.name for column in selection.columns]
+
+    def batches() -> Iterator[list[pl.Series]]:
+        # A full disk is no error of the database, so this block does not include the saving.
+        with reporting_errors(database.errors, subject):
+            for batch in database.stream(selection):
+                columns = converter.convert_batch(batch, names)
+                yield [
+                    plan.convert(values) if plan.convert else values
+                    for plan, values in zip(selection.columns, columns, strict=True)
+                ]
+
+    no_rows = [pl.Series(dtype=pl.Null) for _ in names]
+    saved = save_batches(name, names, chain(batches(), [no_rows]), scratch_prefix)
+    untyped = {column.name for column in selection.columns if column.is_untyped}
+    untyped_columns = frozenset(map(column_for, untyped | converter.untyped))
+    notices = (*selection.notices, *converter.notices)
+    return [
+        replace(chunk, untyped=untyped_columns, has_decimal_points=True, notices=notices)
+        for chunk in saved
+    ]
