@@ -99,8 +99,8 @@ def split_range(numbers: range, steps: int) -> list[range]:
     return [numbers[start:stop] for start, stop in pairwise(bounds)]
 
 
-def hash_pairs(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.uint32]:
-    """Hash each pair of ids to a sort key in HASHES."""
+def hash_pairs(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint32]:
+    """Hash each pair of 64-bit ids to a sort key in HASHES."""
     mixed = first.astype(u64) * HASH_MULTIPLIER + second.astype(u64)
     mixed = (mixed ^ mixed >> u64(29)) * u64(0xBF58476D1CE4E5B9)
     return np.asarray(mixed >> u64(32), np.uint32)

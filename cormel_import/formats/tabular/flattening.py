@@ -95,7 +95,7 @@ def common_type(first: Any, second: Any) -> Any:
     if second == pl.Null or first == second:
         return first
     if first == pl.List and second == pl.List:
-        return pl.List(common_type(first.inner, second.inner))
+        return pl.List(common_item_type(first.inner, second.inner))
     if first == pl.List:
         return _common_list_type(first, second)
     if second == pl.List:
@@ -113,6 +113,14 @@ def common_type(first: Any, second: Any) -> Any:
     return pl.String
 
 
+def common_item_type(first: Any, second: Any) -> Any:
+    """Return the common type for the items of a list. Here, a single value is no list of one."""
+    is_list_beside_value = (first == pl.List) != (second == pl.List)
+    if is_list_beside_value and pl.Null not in (first, second):
+        return pl.String
+    return common_type(first, second)
+
+
 def _common_struct_type(first: dict[str, Any], second: dict[str, Any]) -> pl.Struct:
     fields = {
         name: common_type(first.get(name, pl.Null), second.get(name, pl.Null))
@@ -126,7 +134,7 @@ def _common_list_type(list_type: Any, other: Any) -> Any:
 
     Some writers omit the list around a single item.
     """
-    item_type = common_type(list_type.inner, other)
+    item_type = common_item_type(list_type.inner, other)
     # Anything can be an item of text, but one odd value does not make texts of a list's numbers.
     items_are_text = list_type.inner == pl.String or (
         list_type.inner == pl.Null and other == pl.String

@@ -413,3 +413,22 @@ def test_lists_that_have_become_text_are_not_exploded_as_single_values():
     text = '{"id": 1, "x": "none"}\n{"id": 2, "x": [1, 2]}'
     message = refusal(one_table, "t.jsonl", text, "explode: x")
     assert "x cannot be exploded: t.jsonl, line 2 has a list for it" in message
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ('["a", "b"]', '["c", ["d"]]', [["a", "b"], ["c", '["d"]']]),
+        ("[1, 2]", '[["a"]]', [["1", "2"], ['["a"]']]),
+        ("1.50", '[["a"]]', ["1.5", '[["a"]]']),
+    ],
+)
+def test_a_nested_list_does_not_nest_the_items_of_other_lists(first, second, expected):
+    lines = f'{{"id": 1, "x": {first}}}\n{{"id": 2, "x": {second}}}\n'
+    assert values(one_table("t.jsonl", lines)) == expected
+
+
+def test_a_number_out_of_range_is_rejected_however_many_digits_it_has():
+    lines = '{"id": 1, "x": 1.5}\n{"id": 2, "x": 1e999}\n{"id": 3, "x": 1.0000000000000000e999}\n'
+    graph = one_table("t.jsonl", lines)
+    assert (values(graph), [line for line, _ in graph.reasons]) == ([1.5], [2, 3])

@@ -70,7 +70,7 @@ def _field_columns(members: Members, records: RecordNumbers) -> Iterator[pl.Seri
     for texts, kinds in _gather_texts(members, records, by_container=True):
         if may_have_wrappers and kinds & (OBJECT | LIST):
             lists = "[" + unwrap_extended_json(texts.alias("")).fill_null("null") + "]"
-            yield _item_column(split_containers(lists), records).alias(texts.name)
+            yield _item_column(split_containers(lists), records, False).alias(texts.name)
         else:
             yield _parse(texts.alias(""), kinds, records).alias(texts.name)
 
@@ -112,8 +112,10 @@ def _gather_texts(
         yield texts, int(kinds[column])
 
 
-def _parse(texts: pl.Series, kinds: int, records: RecordNumbers) -> pl.Series:
-    """Convert the values of one field, as `_gather_texts` yields them."""
+def _parse(
+    texts: pl.Series, kinds: int, records: RecordNumbers, are_items: bool = False
+) -> pl.Series:
+    """Convert a field's values, or its lists' items, as `_gather_texts` yields them."""
     if not kinds:
         return pl.repeat(None, len(texts), eager=True)
     if not kinds & ~_ANY_TEXT:
@@ -136,7 +138,7 @@ def _parse(texts: pl.Series, kinds: int, records: RecordNumbers) -> pl.Series:
             return floats
     elif kinds & (_ANY_TEXT | BOOLEAN) and not kinds & (OBJECT | LIST):
         return parse_as_text(texts)
-    return parse_mixed(texts)
+    return parse_mixed(texts, are_items)
 
 
 def _parse_objects(texts: pl.Series, records: RecordNumbers) -> pl.Series:
@@ -152,7 +154,7 @@ def _parse_objects(texts: pl.Series, records: RecordNumbers) -> pl.Series:
 def _parse_lists(texts: pl.Series, records: RecordNumbers) -> pl.Series:
     members = split_containers(texts)
     rows = pl.Series(members.table[:, CONTAINER]).set_sorted()
-    items = pl.DataFrame({"row": rows, "item": _item_column(members, records)})
+    items = pl.DataFrame({"row": rows, "item": _item_column(members, records, True)})
     filled = items.group_by("row", maintain_order=True).agg("item")
     # The lists that are empty or null have no items, so each takes one of two further rows.
     lists = pl.concat([filled["item"], pl.Series([[], None], dtype=filled["item"].dtype)])
@@ -161,12 +163,15 @@ def _parse_lists(texts: pl.Series, records: RecordNumbers) -> pl.Series:
     return lists.gather(positions)
 
 
-def _item_column(members: Members, records: RecordNumbers) -> pl.Series:
-    """Return the items of some lists as one column."""
+def _item_column(members: Members, records: RecordNumbers, are_items: bool) -> pl.Series:
+    """Return the members of some lists as one column.
+
+    `are_items` is False if the lists only serve to wrap the values of a field.
+    """
     if not len(members.table):
         return pl.Series(dtype=pl.Null)
     ((texts, kinds),) = _gather_texts(members, records, by_container=False)
-    return _parse(texts, kinds, records[members.table[:, CONTAINER]])
+    return _parse(texts, kinds, records[members.table[:, CONTAINER]], are_items)
 
 
 @kernel

@@ -11,11 +11,11 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT, common_type
+from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT, common_item_type, common_type
 
 JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 
-# A float keeps any fifteen digits, so only these numbers are in doubt.
+# A float keeps any fifteen digits, so only these numbers are in doubt. `scalars` calls them long.
 _LONG_NUMBER = r"(?:^|[:,\[]\s*)-?(?:[0-9.]{17,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
 _STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*+"|{JSON_NUMBER}')
 # polars reads integers of up to 128 bits exactly.
@@ -29,14 +29,14 @@ def parse_as_text(texts: pl.Series) -> pl.Series:
     return _decode(_quote_inexact_numbers(texts), pl.String)
 
 
-def parse_mixed(texts: pl.Series) -> pl.Series:
-    """Parse any values. Python looks at each distinct one, to find the type."""
+def parse_mixed(texts: pl.Series, are_items: bool = False) -> pl.Series:
+    """Parse the values of a field, or the items of its lists. Python looks at each distinct one."""
     texts = _quote_inexact_numbers(texts)
     distinct = texts.drop_nulls().unique(maintain_order=True)
     values = list(map(json.loads, distinct))
     # Lists go first, so that the order of the records does not decide whether they stay lists.
     dtypes = sorted(dict.fromkeys(map(_type_of, values)), key=lambda dtype: dtype != pl.List)
-    dtype = reduce(common_type, dtypes, pl.Null)
+    dtype = reduce(common_item_type if are_items else common_type, dtypes, pl.Null)
     wrapped = pl.Series([json.dumps(_wrap_single_items(value, dtype)) for value in values])
     return _decode(texts.replace(distinct, wrapped), dtype)
 
@@ -101,7 +101,7 @@ def _type_of(value: Any) -> Any:
     if isinstance(value, dict):
         return pl.Struct({name: _type_of(item) for name, item in value.items()})
     if isinstance(value, list):
-        return pl.List(reduce(common_type, map(_type_of, value), pl.Null))
+        return pl.List(reduce(common_item_type, map(_type_of, value), pl.Null))
     if type(value) is int and abs(value) < _INT128_LIMIT:
         return pl.Int64 if abs(value) <= EXACT_AS_FLOAT else pl.Int128
     return _SCALAR_TYPES.get(type(value), pl.String)

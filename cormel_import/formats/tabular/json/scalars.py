@@ -105,22 +105,21 @@ def _skip_number(data: Any, position: Any, size: Any) -> Any:
     whole_end, fraction_end, end, is_valid = split_number(data, position, size)
     if not is_valid:
         return INVALID, FLOAT
-    start = skip_sign(data, position, size)
+    start = position + (data[u64(position)] == MINUS)
     if end == whole_end:
         is_minus_zero = start > position and data[u64(start)] == ZERO
         return end, LONG_INTEGER if end - start > FLOAT_DIGITS or is_minus_zero else INTEGER
-    if fraction_end - start >= _LONG_MANTISSA:
-        return end, LONG_FLOAT
+    kind = LONG_FLOAT if fraction_end - start >= _LONG_MANTISSA else FLOAT
     exponent_start = skip_sign(data, fraction_end + 1, size)
     if end - exponent_start < _LONG_EXPONENT:
-        return end, FLOAT
+        return end, kind
     if data[u64(fraction_end + 1)] == MINUS:
         return end, LONG_FLOAT
     exponent = int(min(_digits_as_float(data, exponent_start, end), _MAX_EXPONENT))
     value = _digits_as_float(data, start, fraction_end)
     for _ in range(max(fraction_end - whole_end - 1, 0), exponent):
         value *= 10
-    return (INVALID if value == np.inf else end), FLOAT
+    return (INVALID if value == np.inf else end), kind
 
 
 @inline

@@ -20,6 +20,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cormel_import.engine.bucket_files import gather_records, load_into, save_records
+from cormel_import.engine.spill import hash_pairs
 from cormel_import.errors import CormelError
 from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
@@ -31,7 +32,7 @@ from cormel_import.formats.otlp.wire import (
     read_messages,
     view_slices,
 )
-from cormel_import.jit.words import HASH_MULTIPLIER, PADDING
+from cormel_import.jit.words import PADDING
 
 _BUCKET_BITS = 14
 BUCKETS = range(1 << _BUCKET_BITS)
@@ -92,9 +93,8 @@ class SpanRecords:
 
 def trace_buckets(trace_ids: NDArray[np.uint64]) -> Int64Array:
     """Return each trace id's bucket. Ids are hashed, as they may count up or start with a time."""
-    mixed = trace_ids[:, 0] * HASH_MULTIPLIER + trace_ids[:, 1]
-    mixed = (mixed ^ mixed >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.asarray(mixed >> np.uint64(64 - _BUCKET_BITS), np.int64)
+    hashes = hash_pairs(trace_ids[:, 0], trace_ids[:, 1])
+    return np.asarray(hashes >> 32 - _BUCKET_BITS, np.int64)
 
 
 def pack_records(

@@ -209,6 +209,7 @@ def _rejected_by_rule(
     reasons = pl.concat(
         [result.rejected, *explain_engine_rejects(rule, of_this_rule, result.accepted)]
     )
+    # ROW counts from the start of the batch, and these rows are a slice of it.
     rejected = rows.frame[reasons[ROW] - rows.frame[ROW][0]]
     frame = pl.DataFrame(
         {
