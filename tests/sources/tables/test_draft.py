@@ -1,5 +1,6 @@
 """A drafted mapping loads with no editing, and has the right keys and foreign keys."""
 
+import json
 import shlex
 import sqlite3
 import subprocess
@@ -11,7 +12,7 @@ import polars as pl
 import pytest
 from mappings import build, write
 
-from cormel_import import tables_check, tables_draft
+from cormel_import import build_csv, tables_check, tables_draft
 
 
 def guesses(data):
@@ -180,3 +181,100 @@ def test_a_file_in_another_encoding_is_drafted_with_its_name(cli):
     assert "--encoding" in cli("tables", "draft", "t.csv", status=1).stderr
     tables_draft("t.csv", encoding="cp1252")
     assert build(Path("map.yaml").read_bytes()).of("T") == [{"id": 1, "name": "Zoé"}]
+
+
+def drafted(data):
+    tables_draft(data, out="draft.yaml")
+    graph = build(Path("draft.yaml").read_text())
+    assert not graph.rejects
+    return graph
+
+
+def test_the_files_of_a_social_network_become_its_labels_and_types():
+    files = {
+        "person": "id|name\n0|Ann\n1|Bo\n2|Cy",
+        "comment": "id|text\n0|a\n1|b\n2|c",
+        "tag": "id|name|url\n0|a|u\n1|b|v",
+        "tagclass": "id|name|url\n0|c|w\n1|d|x",
+        "person_knows_person": "Person.id|Person.id|creationDate\n0|1|5\n0|2|6\n1|2|7",
+        # In these, each start occurs once, and so looks like a key.
+        "comment_hasCreator_person": "Comment.id|Person.id\n0|1\n1|1\n2|0",
+        "comment_replyOf_comment": "Comment.id|Comment.id\n1|0\n2|0",
+        "tag_hasType_tagclass": "Tag.id|TagClass.id\n0|1\n1|1",
+        "person_likes_comment": "creationDate|PersonId|CommentId\n5|0|1\n6|0|1\n7|1|2",
+    }
+    write({f"social/data/{name}_0_0.csv": f"{rows}\n" for name, rows in files.items()})
+    graph = drafted("social")
+    assert graph.run.written.nodes == {"Comment": 3, "Person": 3, "Tag": 2, "Tagclass": 2}
+    counts = {"HAS_CREATOR": 3, "REPLY_OF": 2, "KNOWS": 3, "LIKES": 3, "HAS_TYPE": 2}
+    assert graph.run.written.relationships == counts
+    assert ("KNOWS", 1, 2, {"creationDate": 7}) in graph.links
+    assert ("REPLY_OF", 2, 0, {}) in graph.links
+
+
+@pytest.mark.parametrize(
+    "header", ["user1,user2", "follower,followee", "user_id,user_id", "src,dst"]
+)
+def test_an_edge_list_within_one_table_is_known_by_many_headers(header):
+    write({"in/users.csv": "id\n1\n2\n3\n", "in/follows.csv": f"{header}\n1,2\n2,3\n"})
+    assert drafted("in").links == [("FOLLOWS", 1, 2, {}), ("FOLLOWS", 2, 3, {})]
+
+
+def test_an_edge_list_of_text_keys_is_known_by_its_values():
+    files = {
+        "people": "id\nann\nbo",
+        "clubs": "id\nchess",
+        "joined": "who,what\nann,chess\nbo,chess",
+    }
+    write({f"in/{name}.csv": f"{rows}\n" for name, rows in files.items()})
+    assert drafted("in").links == [("JOINED", "ann", "chess", {}), ("JOINED", "bo", "chess", {})]
+
+
+def test_a_table_with_two_foreign_keys_stays_nodes_if_one_is_ever_empty():
+    files = {"users": "id\n1\n2", "teams": "id\n1", "profiles": "date,user_id,team_id\n5,1,1\n6,2,"}
+    write({f"in/{name}.csv": f"{rows}\n" for name, rows in files.items()})
+    assert drafted("in").run.written.nodes == {"Profile": 2, "Team": 1, "User": 2}
+
+
+IMPORT_FOLDER = {
+    "in/movies-header.csv": "movieId:ID(Movie),title,:IGNORE,:IGNORE\n",
+    "in/movies-part1.csv": "1,007,a,b\n",
+    "in/movies-part2.csv": "2,Heat,a,b\n",
+    "in/actors_header.csv": "personId:ID(Actor),aliases:string[]\n",
+    "in/actors.csv": "1,a;b|c\n",
+    "in/actors_roles_header.csv": ":START_ID(Actor),year:int,:END_ID(Movie)\n",
+    "in/actors_roles.csv": "1,1995,2\n",
+}
+
+
+def test_header_files_go_with_the_files_that_are_named_alike():
+    write(IMPORT_FOLDER)
+    graph = drafted("in")
+    assert graph.of("Movie") == [{"movieId": 1, "title": "007"}, {"movieId": 2, "title": "Heat"}]
+    assert graph.of("Actor") == [{"personId": 1, "aliases": ["a", "b|c"]}]
+    assert graph.links == [("ACTORS_ROLES", 1, 2, {"year": 1995})]
+
+
+def test_the_importers_arguments_give_labels_types_and_the_array_delimiter():
+    arguments = """
+        --array-delimiter "|"
+        --nodes=Film:Work=movies-header.csv,movies-part.*
+        --nodes Person=actors_header.csv,actors.csv
+        --relationships=ACTED_IN=actors_roles_header.csv,actors_roles.csv
+    """
+    write(IMPORT_FOLDER | {"in/import.args": arguments})
+    graph = drafted("in")
+    assert [node[":LABEL"] for node in graph.of("Film")] == [["Work"], ["Work"]]
+    assert graph.of("Person") == [{"personId": 1, "aliases": ["a;b", "c"]}]
+    assert graph.links == [("ACTED_IN", 1, 2, {"year": 1995})]
+
+
+def test_the_folder_that_build_csv_wrote_loads_again(incident):
+    build_csv(incident, out="import")
+    manifest = json.loads(Path("import/manifest.json").read_text())
+    tables_draft("import")
+    run = tables_check("map.yaml")
+    assert (run.written.nodes, run.written.relationships) == (
+        manifest["nodes"],
+        manifest["relationships"],
+    )

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import xlsxwriter
-from mappings import one_table, refusal, write
+from mappings import one_table, refusal, values, write
 
 from cormel_import.formats.tabular import chunks, readers
 

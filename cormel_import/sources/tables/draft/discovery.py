@@ -1,7 +1,7 @@
 """Find the tables in the files and folders that a user names, and describe each as a source.
 
 Several files are one table if they differ only by a *counter*, which is a number or a date at the
-end of their names, or if they share a subfolder and have the same columns.
+end of their names, or if they are all of a subfolder and have the same columns.
 """
 
 import glob
@@ -193,7 +193,23 @@ def _group_folder_files(tables: DiscoveredTables, files: list[Path]) -> list[_Fi
                 groups.append(group)
             group.base_names.add(base_name)
         group.paths.append(file)
-    return groups
+    return [part for group in groups for part in _split_by_name(group)] if groups[1:] else groups
+
+
+def _split_by_name(group: _FileGroup) -> list[_FileGroup]:
+    """Split a group of a folder that has several tables, where like columns prove little.
+
+    Names with digits are those of parts, as are the names of files in different partitions.
+    """
+    has_partitions = len({path.parent for path in group.paths}) > 1
+    if has_partitions or re.search("[0-9]", "".join(group.base_names)):
+        return [group]
+    return [
+        _FileGroup(
+            group.columns, {name}, [path for path in group.paths if _base_name(path) == name]
+        )
+        for name in sorted(group.base_names)
+    ]
 
 
 def _are_similar(file: Path, columns: set[str], other_columns: set[str]) -> bool:

@@ -22,6 +22,18 @@ _PARENT_WORDS = re.compile(
 _ROLE_WORDS = re.compile(
     r"follow|friend|sender|recipient|receiver|author|owner|buyer|seller|creat|assignee|reporter"
 )
+# These are roles even without `id`. Others, such as `followers`, may be counts.
+_ROLE_NOUNS = (
+    "follower",
+    "followee",
+    "friend",
+    "sender",
+    "recipient",
+    "author",
+    "owner",
+    "creator",
+    "moderator",
+)
 _PERSON_WORDS = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
 _TIME_WORDS = ("date", "time", "timestamp", "ts", "at", "since")
 _PREPOSITIONS = ("to", "by", "of", "in")
@@ -49,7 +61,8 @@ def column_words(columns: Collection[str]) -> dict[str, list[str]]:
     words_by_column = {column: split_words(column) for column in columns}
     prefixes = {words[0] if len(words) > 1 else "" for words in words_by_column.values()}
     is_shared = len(words_by_column) > 1 and len(prefixes) == 1
-    if is_shared and 0 < len(prefixes.pop()) <= _MAX_PREFIX_LETTERS:
+    are_set_apart = all(re.match(r"[^\W_]+_", plain_name(column)) for column in columns)
+    if is_shared and are_set_apart and 0 < len(prefixes.pop()) <= _MAX_PREFIX_LETTERS:
         return {column: words[1:] for column, words in words_by_column.items()}
     return words_by_column
 
@@ -109,7 +122,8 @@ def is_named_after(words: list[str], table: str, exactly: bool = False) -> bool:
 
 def is_role_in(words: list[str], table: str) -> bool:
     """Return True if a column is a role, such as `sender_id`, and the table is one of people."""
-    is_role = _ROLE_WORDS.match("".join(id_subject(words) or ()))
+    subject = id_subject(words)
+    is_role = _ROLE_WORDS.match("".join(subject)) if subject else "".join(words) in _ROLE_NOUNS
     last_table_word = "".join(split_words(table)[-1:])
     return bool(is_role) and singular(last_table_word) in _PERSON_WORDS
 
