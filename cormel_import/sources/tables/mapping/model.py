@@ -73,6 +73,8 @@ class Source:
     row_number: str | None = None
     first_row: int | None = None
     min_rows: int = 0
+    # The version of a Delta or Iceberg table. None stands for the latest.
+    version: str | None = None
     # For a source in a database: that one's name, and the query unless it is a whole table.
     database: str | None = None
     query: Query | None = None

@@ -126,6 +126,7 @@ def parse_source(
         row_number=options.get("row_number"),
         first_row=options.get("first_row"),
         min_rows=options.get("min_rows", 0),
+        version=str(options["version"]) if "version" in options else None,
         database=options.get("database"),
         query=Query(options["query"], parameters) if "query" in options else None,
         requirements=requirements,
