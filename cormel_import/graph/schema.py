@@ -62,6 +62,7 @@ class Label:
     indexes: tuple[str, ...] = ()
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)
     key: Mapping[str, Any] = field(default_factory=lambda: {KEY: pl.String})
+    composite_indexes: tuple[tuple[str, ...], ...] = ()
 
     @property
     def columns(self) -> dict[str, Property]:
@@ -111,6 +112,13 @@ class RelationshipPattern(NamedTuple):
     end: str
 
 
+class Lookup(NamedTuple):
+    """Holds the properties, other than the key, by which an end finds a node among some labels."""
+
+    labels: tuple[str, ...]
+    columns: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class GraphSchema:
     """Holds the labels and relationship types of a graph.
@@ -118,7 +126,7 @@ class GraphSchema:
     A source that merges its own duplicates need not declare properties: its tables have them.
 
     `groups` names sets of labels. A relationship end that names a group refers to the one node,
-    among those labels, that has the key.
+    among those labels, that has the key. An end may also name one of `lookups`.
     """
 
     labels: Mapping[str, Label]
@@ -126,6 +134,7 @@ class GraphSchema:
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # True if some relationships are rejected, instead of creating a node, when an end is missing.
     ends_must_match: bool = False
+    lookups: Mapping[str, Lookup] = field(default_factory=dict)
 
     @property
     def patterns(self) -> list[RelationshipPattern]:
@@ -143,11 +152,21 @@ class GraphSchema:
 
     def labels_of(self, end: str) -> tuple[str, ...]:
         """Return the labels that a relationship end stands for: a group's, or just itself."""
+        if end in self.lookups:
+            return self.lookups[end].labels
         return self.groups.get(end, (end,))
 
+    def lookup_columns(self, label: str) -> list[str]:
+        """Return the properties of a label that any lookup uses."""
+        lookups = (lookup for lookup in self.lookups.values() if label in lookup.labels)
+        return list(dict.fromkeys(column for lookup in lookups for column in lookup.columns))
+
     def key_of(self, end: str) -> Mapping[str, Any]:
-        """Return the key properties of a label or group."""
-        return self.labels[self.labels_of(end)[0]].key
+        """Return the key properties of a label or group, or the properties of a lookup."""
+        label = self.labels[self.labels_of(end)[0]]
+        if end in self.lookups:
+            return {column: label.dtypes[column] for column in self.lookups[end].columns}
+        return label.key
 
 
 @dataclass(frozen=True)

@@ -113,6 +113,11 @@ def as_key(column: pl.Series) -> pl.Series:
     ).to_series()
 
 
+def as_key_text(column: pl.Series) -> pl.Series:
+    """Convert a column of any type to the text that is the same key."""
+    return as_key(column).cast(pl.String)
+
+
 def cast_keys(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
     """Give key columns the names and types in `key`, with null where that would change a key."""
     pairs = zip(keys, key.items(), strict=True)
@@ -122,7 +127,7 @@ def cast_keys(keys: pl.DataFrame, key: Mapping[str, Any]) -> pl.DataFrame:
 def _cast_key(column: pl.Series, dtype: Any) -> pl.Series:
     if column.dtype.base_type() in (dtype.base_type(), pl.Null):
         return column.cast(dtype, strict=False)
-    text = as_key(column).cast(pl.String)
+    text = as_key_text(column)
     if dtype == pl.String:
         return text
     if dtype == pl.Date:
@@ -130,7 +135,7 @@ def _cast_key(column: pl.Series, dtype: Any) -> pl.Series:
     else:
         converted = text.cast(dtype, strict=False)
     # "007" casts to 7, which is a different key.
-    is_same_key = as_key(converted).cast(pl.String) == text
+    is_same_key = as_key_text(converted) == text
     return pl.select(pl.when(is_same_key).then(converted)).to_series()
 
 

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.engine.bucket_files import save_records
 from cormel_import.engine.keyed.digests import Digests
+from cormel_import.engine.keyed.ranges import SpilledTable, spill_table
 from cormel_import.jit.compiler import inline, kernel
 from cormel_import.jit.words import u64
 
@@ -21,6 +23,10 @@ MENTION = np.dtype((u64, 3))
 CREATES = 1
 STORED = 2
 
+# The columns of a frame of mentions, which only `lookup_step` needs.
+DIGEST_COLUMNS = [":high", ":low"]
+MENTION_NUMBER = ":mention"
+
 _BUCKET_BITS = 14
 BUCKETS = range(1 << _BUCKET_BITS)
 
@@ -28,7 +34,7 @@ BUCKETS = range(1 << _BUCKET_BITS)
 class LabelMentions(NamedTuple):
     """Holds a part's mentions of one label or group. The arrays have an item for each."""
 
-    # It numbers the labels, and then the groups of labels.
+    # It numbers the labels, then the groups of labels, and then the lookups.
     kind: int
     digests: Digests
     # The number of the part's node rows that have the key: 0, 1, or 2 for any more.
@@ -48,6 +54,11 @@ def save_mentions(labels: list[LabelMentions], path: Path) -> None:
         _place_mentions(kind, first_number, digests, row_counts, flags, next_positions, records)
         first_number += len(digests)
     save_records(path, records, sizes)
+
+
+def spill_digests(rows: pl.DataFrame, path: Path) -> SpilledTable:
+    """Spill a frame that has DIGEST_COLUMNS, so that equal digests are in the same range."""
+    return spill_table(rows, path, rows[DIGEST_COLUMNS[0]].to_numpy() >> u64(32))
 
 
 @inline

@@ -6,6 +6,7 @@ are:
 - Read (`read_step`): write each part's rows to disk, and spill a digest of each key in them.
 - Resolve (`resolve_step`): for one range of digests at a time, find the node of each key.
 - Write nodes (`node_step`): each part writes its nodes. Those with several rows are merged.
+- Look up (`lookup_step`): find the ends that name a node by other properties than its key.
 - Write relationships (`relationship_step`): each part replaces its keys with ids.
 
 Only digests are shuffled. A row stays with its part, unless another row has the same key. A step
@@ -20,6 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from cormel_import.engine.keyed.lookup_step import resolve_lookups, write_and_spill_values
 from cormel_import.engine.keyed.mentions import BUCKETS
 from cormel_import.engine.keyed.node_step import NodeSpills, merge_shared_nodes, write_nodes
 from cormel_import.engine.keyed.parts import KeyedPart
@@ -100,18 +102,22 @@ def resolve_keys(
 
     files, shared_ids, duplicate_counts = _resolve(schema, parts, workers, scratch)
 
-    node_step = partial(write_nodes, schema, files, shared_ids, write)
-    written: list[R] = []
+    node_writer = partial(write_and_spill_values, schema, write, scratch)
+    node_step = partial(write_nodes, schema, files, shared_ids, node_writer)
+    node_results = []
     node_spills = []
     for results, spills in workers.map("write nodes", node_step, parts):
-        written += results
+        node_results += results
         node_spills.append(spills)
-    merged, variants = _merge_nodes(schema, node_spills, shared_ids, workers, scratch, write)
-    written += merged
+    merged, variants = _merge_nodes(schema, node_spills, shared_ids, workers, scratch, node_writer)
+    node_results += merged
+    written = [result for result, _ in node_results]
     _delete(map(files.of_range, range(files.range_count)))
     _delete(part.file("nodes", i) for part in parts for i in range(len(part.node_rows)))
 
-    relationship_step = partial(write_relationships, schema, with_keys, variants, write)
+    node_values = [values for _, values in node_results]
+    matches = resolve_lookups(schema, parts, node_values, workers, scratch)
+    relationship_step = partial(write_relationships, schema, with_keys, variants, matches, write)
     part_jobs = list(zip(parts, node_spills, strict=True))
     outcomes = workers.map("write relationships", relationship_step, part_jobs)
     rejections = defaultdict(list)

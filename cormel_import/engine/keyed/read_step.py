@@ -15,10 +15,13 @@ import polars as pl
 from cormel_import.engine.keyed.digests import Digests, Numbers, digest_keys, number_distinct
 from cormel_import.engine.keyed.mentions import (
     CREATES,
+    DIGEST_COLUMNS,
+    MENTION_NUMBER,
     STORED,
     LabelMentions,
     count_rows,
     save_mentions,
+    spill_digests,
 )
 from cormel_import.engine.keyed.parts import (
     DETAIL,
@@ -29,6 +32,7 @@ from cormel_import.engine.keyed.parts import (
     KeyedPart,
     KeyedRelationships,
 )
+from cormel_import.engine.keyed.ranges import SpilledTable
 from cormel_import.engine.spill import read_spill, write_spill
 from cormel_import.graph.schema import GraphSchema, RelationshipPattern
 from cormel_import.graph.tables import END, END_KEY, ID, START, START_KEY, STORED_NODE, key_columns
@@ -69,6 +73,8 @@ class StagedPart:
     counts: Counter[str]
     rereads_nodes: bool
     stored_labels: list[str]
+    # The mentions of each of the schema's lookups.
+    lookups: dict[str, SpilledTable]
 
     def file(self, name: str, number: int = 0) -> Path:
         """Return the path of one of the part's working files."""
@@ -106,7 +112,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
     if unknown_labels or unknown_patterns:
         raise ValueError(f"The schema lacks {unknown_labels | unknown_patterns}.")
     uses = _collect_key_uses(schema, nodes, relationships, part.stored_keys)
-    mention_count, mentions_by_use = _spill_mentions(schema, uses, _file(stem, "mentions"))
+    mention_count, mentions_by_use, lookups = _spill_mentions(schema, uses, stem)
 
     for i, (label, rows) in enumerate(nodes.items()):
         properties = pl.DataFrame() if part.reread_nodes else _conform_nodes(schema, label, rows)
@@ -141,6 +147,7 @@ def stage_part(schema: GraphSchema, part: KeyedPart, with_keys: bool, stem: Path
         counts=part.counts,
         rereads_nodes=bool(part.reread_nodes),
         stored_labels=list(part.stored_keys),
+        lookups=lookups,
     )
 
 
@@ -205,13 +212,18 @@ def _conform(rows: pl.DataFrame, dtypes: pl.Schema, extra_columns: list[str]) ->
 
 
 def _spill_mentions(
-    schema: GraphSchema, uses: list[_KeyUse], path: Path
-) -> tuple[int, Iterator[Numbers]]:
-    """Write the mentions. Return their count, and for each use the mention of each of its keys."""
+    schema: GraphSchema, uses: list[_KeyUse], stem: Path
+) -> tuple[int, Iterator[Numbers], dict[str, SpilledTable]]:
+    """Write the mentions.
+
+    Return their count, for each use the mention of each of its keys, and the spills of lookups.
+    """
     uses_by_name: dict[str, dict[int, _KeyUse]] = defaultdict(dict)
     for position, use in enumerate(uses):
         uses_by_name[use.label_or_group][position] = use
-    kinds = {name: kind for kind, name in enumerate([*schema.labels, *schema.groups])}
+    names = [*schema.labels, *schema.groups, *schema.lookups]
+    kinds = {name: kind for kind, name in enumerate(names)}
+    lookups: dict[str, SpilledTable] = {}
     mentions_by_use: dict[int, Numbers] = {}
     columns: list[LabelMentions] = []
     count = 0
@@ -232,10 +244,14 @@ def _spill_mentions(
                 flags[numbers] |= use.flags
             mentions_by_use[position] = numbers + np.uint32(count) if count else numbers
         columns.append(LabelMentions(kinds[name], digests, row_counts, flags))
+        if name in schema.lookups:
+            rows = pl.DataFrame(digests, DIGEST_COLUMNS, orient="row")
+            rows = rows.with_row_index(MENTION_NUMBER, count)
+            lookups[name] = spill_digests(rows, _file(stem, "lookup", len(lookups)))
         count += len(digests)
     if columns:
-        save_mentions(columns, path)
-    return count, (mentions_by_use[position] for position in range(len(uses)))
+        save_mentions(columns, _file(stem, "mentions"))
+    return count, (mentions_by_use[position] for position in range(len(uses))), lookups
 
 
 def _number_keys(uses: dict[int, _KeyUse]) -> tuple[Digests, dict[int, Numbers]]:

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.engine.keyed.key_table import NO_NODE, SEVERAL_NODES
+from cormel_import.engine.keyed.lookup_step import apply_matches
 from cormel_import.engine.keyed.merging import (
     drop_merge_times,
     merge_across_parts,
@@ -59,12 +60,14 @@ def write_relationships(
     schema: GraphSchema,
     with_keys: bool,
     rejected_variants: dict[str, list[Path]],
+    lookup_matches: list[Path],
     write: PartWriter[R],
     job: tuple[StagedPart, NodeSpills],
 ) -> RelationshipResults[R]:
     """Write a part's relationships, or spill them for merging, and record its rejected rows."""
     part, node_spills = job
     resolutions = Resolutions(np.fromfile(part.file("resolutions"), np.int64))
+    apply_matches(part, lookup_matches, resolutions)
     rejected_nodes = read_rejected_nodes(part, node_spills, rejected_variants)
     rejections = []
     if rejected_nodes is not None:
@@ -118,7 +121,7 @@ def _resolve_ends(
     """Return the rows with ids in place of mentions, and with labels if an end is a group."""
     starts = resolutions[rows[START]]
     ends = resolutions[rows[END]]
-    if declared.start in schema.groups or declared.end in schema.groups:
+    if declared.start not in schema.labels or declared.end not in schema.labels:
         rows = rows.with_columns(starts.label.alias(_START_LABEL), ends.label.alias(_END_LABEL))
     return rows.with_columns(starts.node_id.alias(START), ends.node_id.alias(END))
 

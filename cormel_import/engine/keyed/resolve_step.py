@@ -91,6 +91,11 @@ class Resolutions:
     def __getitem__(self, mentions: pl.Series) -> "Resolutions":
         return Resolutions(self.encoded.take(mentions.to_numpy()))
 
+    def assign(self, mentions: pl.Series, node_ids: pl.Series, labels: pl.Series) -> None:
+        """Make some mentions refer to these nodes."""
+        encoded = node_ids.to_numpy() << _ID_SHIFT | labels.to_numpy() << _LABEL_SHIFT
+        self.encoded[mentions.to_numpy()] = encoded
+
     @property
     def node_id(self) -> pl.Series:
         """Return each node's id, or NO_NODE or SEVERAL_NODES."""

@@ -51,6 +51,8 @@ def indexes_of(schema: GraphSchema) -> list[Index]:
         if not any(column.startswith(":") for column in definition.key):
             indexes.append(Index(label, tuple(map(name_of, definition.key)), unique=True))
         indexes += [Index(label, (name_of(column),), unique=False) for column in definition.indexes]
+        for columns in definition.composite_indexes:
+            indexes.append(Index(label, tuple(map(name_of, columns)), unique=False))
     # A key's constraint has an index already, and Neo4j allows no second one.
     keys = {index._replace(unique=False) for index in indexes if index.unique}
     return [index for index in dict.fromkeys(indexes) if index not in keys]

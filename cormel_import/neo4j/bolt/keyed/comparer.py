@@ -23,11 +23,16 @@ from cormel_import.graph.tables import (
     STORED_NODE,
     key_columns,
 )
-from cormel_import.graph.values import cast_keys
+from cormel_import.graph.values import as_key_text, cast_keys
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal, property_map, stored_value
 from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeState
+from cormel_import.neo4j.bolt.keyed.stored_values import (
+    check_readable,
+    find_by_values,
+    read_as_text,
+)
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.stored_schema import (
     LabelOrType,
@@ -69,7 +74,8 @@ class Comparer:
     def review(self, part: KeyedPart) -> KeyedPart:
         """Return the part with the keys that are stored, and its contradicting rows marked.
 
-        STORED_NODE is a struct of each key's NODE_ID and STATE.
+        STORED_NODE is a struct of each key's NODE_ID and STATE, and of the stored values of any
+        properties that the schema's lookups use.
         """
         nodes = part.reread_nodes() if part.reread_nodes else part.nodes
         nodes = {label: rows for label, rows in nodes.items() if len(rows)}
@@ -89,8 +95,10 @@ class Comparer:
                 keys = keys.join(described, on=keys.columns, how="anti", maintain_order="left")
             matches = self._find_nodes(label, keys)
             found[label].append(keys[matches[ROW_NUMBER]].hstack(matches.drop(ROW_NUMBER)))
+        for label, keys in self._find_looked_up(part):
+            found[label].append(keys)
         stored = {
-            label: _one_row_per_node(pl.concat(frames))
+            label: self._describe_stored(label, frames)
             for label, frames in found.items()
             if any(map(len, frames))
         }
@@ -138,17 +146,52 @@ class Comparer:
                 conversions[column] = _AS_INTEGER
         return RowParameters.from_frame(nodes, conversions)
 
-    def _end_keys(self, part: KeyedPart) -> Iterator[tuple[str, pl.DataFrame]]:
-        """Yield each label that has stored nodes, with the ends' keys that may be among them."""
+    def _find_looked_up(self, part: KeyedPart) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Yield labels with the key, NODE_ID and STATE of the nodes that a lookup may mean."""
+        unchanged = pl.lit(NodeState.UNCHANGED.value, pl.UInt8).alias(STATE)
+        for end, values in self._values_of_ends(part):
+            if end not in self._schema.lookups:
+                continue
+            labels, columns = self._schema.lookups[end]
+            for label in filter(self._node_counts.__contains__, labels):
+                definition = self._schema.labels[label]
+                for column in (*definition.key, *columns):
+                    check_readable(label, column, definition.dtypes[column])
+                node_ids = find_by_values(self._runner, label, columns, values)
+                keys = read_as_text(self._runner, node_ids, list(definition.key))
+                # A node that lacks its key is none of the input's, and only its id tells it apart.
+                keys = keys.select(pl.all().fill_null("\0" + pl.lit(node_ids).cast(pl.String)))
+                yield label, keys.hstack([node_ids]).with_columns(unchanged)
+
+    def _describe_stored(self, label: str, found: list[pl.DataFrame]) -> pl.DataFrame:
+        """Return the key and STORED_NODE of each node that was found, once."""
+        columns = self._schema.lookup_columns(label)
+        if not columns:
+            return _one_row_per_node(pl.concat(found))
+        key = self._schema.labels[label].key
+        as_text = (rows.with_columns(as_key_text(rows[name]) for name in key) for rows in found)
+        nodes = _one_row_per_node(pl.concat(as_text))
+        fields = nodes[STORED_NODE].struct.unnest()
+        fields = fields.hstack(read_as_text(self._runner, fields[NODE_ID], columns))
+        return nodes.with_columns(fields.to_struct(STORED_NODE))
+
+    def _values_of_ends(self, part: KeyedPart) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Yield each label, group or lookup that ends name, with their distinct values."""
         # An end may name a group of many labels, so equal keys are dropped before that is expanded.
         keys_by_end: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
         for table in part.relationships:
             for end, side in ((table.pattern.start, START_KEY), (table.pattern.end, END_KEY)):
                 keys = table.rows.select(key_columns(side, len(self._schema.key_of(end))))
                 keys_by_end[end, str(keys.schema)].append(keys)
-        keys_by_label = defaultdict(list)
         for (end, _), frames in keys_by_end.items():
-            keys = pl.concat(frames).unique(maintain_order=True)
+            yield end, pl.concat(frames).unique(maintain_order=True)
+
+    def _end_keys(self, part: KeyedPart) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Yield each label that has stored nodes, with the ends' keys that may be among them."""
+        keys_by_label = defaultdict(list)
+        for end, keys in self._values_of_ends(part):
+            if end in self._schema.lookups:
+                continue
             for label in self._schema.labels_of(end):
                 if label in self._node_counts:
                     keys_by_label[label].append(keys)

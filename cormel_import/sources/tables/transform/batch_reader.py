@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -113,7 +114,7 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
 
 def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
     """Return the rule with the properties that pass a test, and any that an index needs."""
-    indexed = (*rule.key, *rule.size_limited) if isinstance(rule, NodeRule) else ()
+    indexed = (*rule.key, *chain(*rule.size_limited)) if isinstance(rule, NodeRule) else ()
     properties = {
         name: output
         for name, output in rule.properties.items()
@@ -232,8 +233,9 @@ def apply_rule(schema: GraphSchema, rule: Rule, rows: TypedRows) -> RuleResult:
     frame = pl.DataFrame(columns).with_columns(pl.lit(rule.number, pl.UInt32).alias(ENTRY))
     if isinstance(rule, NodeRule):
         _check_index_size(validator, [frame[name] for name in rule.key], "its key")
-        for name in rule.size_limited:
-            _check_index_size(validator, [frame[name]], name_of(name))
+        for indexed in rule.size_limited:
+            subject = " with ".join(map(name_of, indexed))
+            _check_index_size(validator, [frame[name] for name in indexed], subject)
         frame = _add_extra_labels(rule, frame, validator)
     elif rule.entry.merges_repeats:
         frame = frame.with_columns(pl.lit(1, pl.Int64).alias(MERGE_COUNT))

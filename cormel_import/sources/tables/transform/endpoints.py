@@ -1,16 +1,20 @@
 """Match the ends of relationship entries to labels, and their values to those labels' keys.
 
-An end's *targets* are the labels among whose nodes its key is looked up.
+An end's *targets* are the labels among whose nodes its key is looked up. An end that names other
+properties than the key is a *lookup*.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.graph.schema import StoredLabel
-from cormel_import.graph.values import KEY_TYPES, neo4j_type
+from cormel_import.graph.values import KEY_TYPES, POINT, neo4j_type
 from cormel_import.sources.tables.inference.scan import ScannedTable
+from cormel_import.sources.tables.mapping.column_lookup import find_column
 from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import EndSpec, TableMapping
 from cormel_import.sources.tables.transform.output_values import OutputValue
@@ -101,6 +105,8 @@ def bind_end(
 
     The targets' key types are widened where this end must be able to add to them.
     """
+    if spec.key_names and not all(_names_key(spec, label) for label in targets.values()):
+        return _bind_lookup(spec, end, targets, table, creates_nodes)
     if creates_nodes and len(targets) > 1:
         raise MappingError(
             spec.location, "`missing: create` needs one label for the nodes that it makes"
@@ -118,18 +124,83 @@ def bind_end(
             needs_text = label.stored and label.dtype(key_name) == pl.Int64 and dtype == pl.String
             if creates_nodes or not label.rules or needs_text:
                 label.add_property(key_name, dtype)
-            key_type = label.dtype(key_name)
-            if (
-                key_type not in KEY_TYPES
-                and dtype != pl.Null
-                and neo4j_type(dtype) != neo4j_type(key_type)
-            ):
-                raise MappingError(
-                    spec.location,
-                    f"{output.text} is a {neo4j_type(dtype)}, and the key {name_of(key_name)} a "
-                    f"{neo4j_type(key_type)}. Convert it, or give its type in `types`",
-                )
+            _check_comparable(spec, output, dtype, label, key_name)
     return EndRule(key_values, _GROUP_SEPARATOR.join(targets))
+
+
+def _names_key(spec: EndSpec, label: SchemaBuilder) -> bool:
+    return set(map(column_for, spec.key_names or ())) == set(label.key)
+
+
+def _bind_lookup(
+    spec: EndSpec,
+    end: EndRule,
+    targets: dict[str, SchemaBuilder],
+    table: ScannedTable,
+    creates_nodes: bool,
+) -> EndRule:
+    """Return an end that finds its node by other properties than the key."""
+    columns = tuple(_find_property(spec, name, targets) for name in spec.key_names or ())
+    if len(set(columns)) < len(columns):
+        raise MappingError(spec.location, "this names a property twice")
+    if creates_nodes:
+        name, label = next(iter(targets.items()))
+        raise MappingError(
+            spec.location,
+            f"`missing: create` cannot make a {name} without its key, {label.describe_key()}. "
+            "Give the key here, or choose `missing: reject` or `skip`",
+        )
+    values = []
+    for column, output in zip(columns, end.key_values, strict=True):
+        if all(label.has_text_key(column) for label in targets.values()):
+            output = output.as_raw_text(table.columns)
+        are_floats = all(label.dtype(column).is_float() for label in targets.values())
+        if are_floats and output.dtype(table.columns) == pl.String:
+            # An end keeps `1.50` as text, as a key does, but the property is the number.
+            output = replace(output, stored_type=pl.Float64)
+        values.append(output)
+        dtype = output.dtype(table.columns)
+        for label in targets.values():
+            if column not in label.dtypes:
+                label.add_property(column, dtype)
+            if label.dtype(column) in (pl.List, POINT):
+                raise MappingError(
+                    spec.location, f"{name_of(column)} is a list or a point, which finds no node"
+                )
+            _check_comparable(spec, output, dtype, label, column)
+    for label in targets.values():
+        label.lookups.append(columns)
+    # The name of a label or of a group never ends in two separators.
+    return EndRule(values, repr((tuple(targets), columns)) + 2 * _GROUP_SEPARATOR, columns)
+
+
+def _find_property(spec: EndSpec, name: str, targets: dict[str, SchemaBuilder]) -> str:
+    """Return the property that an end names. Stored nodes may have one that no entry gives."""
+    known = dict.fromkeys(column for label in targets.values() for column in label.dtypes)
+    if column := find_column(name, known):
+        return column
+    if any(label.stored for label in targets.values()):
+        return column_for(name)
+    raise MappingError(
+        spec.location,
+        f"{spec.label} has no property {name}. {suggest_name(name, map(name_of, known))}",
+    )
+
+
+def _check_comparable(
+    spec: EndSpec, output: OutputValue, dtype: Any, label: SchemaBuilder, column: str
+) -> None:
+    """Raise if an end's values, of type `dtype`, can never equal those of a label's property."""
+    wanted = label.dtype(column)
+    if wanted in KEY_TYPES or wanted.is_float() or dtype == pl.Null:
+        return
+    if neo4j_type(dtype) != neo4j_type(wanted):
+        role = "key" if column in label.key else "property"
+        raise MappingError(
+            spec.location,
+            f"{output.text} is a {neo4j_type(dtype)}, and the {role} {name_of(column)} a "
+            f"{neo4j_type(wanted)}. Convert it, or give its type in `types`",
+        )
 
 
 def _in_key_order(

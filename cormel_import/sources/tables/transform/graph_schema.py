@@ -15,6 +15,7 @@ from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import (
     GraphSchema,
     Label,
+    Lookup,
     MergeRule,
     Property,
     RelationshipType,
@@ -53,12 +54,12 @@ def plan_graph(
         for rule in node_rules
     ]
     labels = _collect_labels(node_rules, names, tables)
-    node_rules = [_limit_indexed_properties(rule, names, labels) for rule in node_rules]
 
     unbound_rules = [rule for rule in rules if isinstance(rule, RelationshipRule)]
-    _add_labels_defined_by_ends(unbound_rules, labels)
+    _add_labels_defined_by_ends(unbound_rules, node_rules, labels, stored)
     _check_extra_labels(node_rules, names, labels)
     label_groups: dict[str, tuple[str, ...]] = {}
+    lookups: dict[str, Lookup] = {}
     relationship_rules = []
     for rule in unbound_rules:
         table = tables[rule.entry.source]
@@ -70,16 +71,20 @@ def plan_graph(
                 builder.stored = stored.get(name)
             bound = bind_end(spec, end, targets, table, rule.entry.missing == "create")
             bound_ends.append(bound)
-            if len(targets) > 1:
+            if bound.lookup_columns:
+                lookups[bound.target] = Lookup(target_names, bound.lookup_columns)
+            elif len(targets) > 1:
                 label_groups[bound.target] = target_names
         relationship_rules.append(replace(rule, start=bound_ends[0], end=bound_ends[1]))
 
+    node_rules = [_limit_indexed_properties(rule, names, labels) for rule in node_rules]
     types = _collect_types(relationship_rules, names, tables)
     schema = GraphSchema(
         {name: _build_label(builder) for name, builder in labels.items()},
         {name: _build_type(builder) for name, builder in types.items()},
         label_groups,
         ends_must_match=any(rule.entry.missing != "create" for rule in relationship_rules),
+        lookups=lookups,
     )
     return schema, [*node_rules, *relationship_rules]
 
@@ -155,19 +160,34 @@ def _limit_indexed_properties(
     rule: NodeRule, names: NamesByRule, labels: dict[str, SchemaBuilder]
 ) -> NodeRule:
     """Set `size_limited`. An index that any rule of a label asks for limits all their values."""
-    siblings = (other for name in names[rule.number].primary for other in labels[name].rules)
-    indexed = (name for other in siblings for name in other.indexes if name in rule.properties)
-    return replace(rule, size_limited=list(dict.fromkeys(indexed)))
+    indexes = (
+        tuple(column for column in columns if column in rule.properties)
+        for name in names[rule.number].primary
+        for columns in _range_indexes(labels[name])
+    )
+    return replace(rule, size_limited=[columns for columns in dict.fromkeys(indexes) if columns])
+
+
+def _range_indexes(builder: SchemaBuilder) -> list[tuple[str, ...]]:
+    """Return the properties of each range index. An append needs one for each lookup."""
+    declared = [(name,) for rule in builder.rules for name in rule.indexes]
+    return list(dict.fromkeys([*declared, *builder.lookups]))
 
 
 def _add_labels_defined_by_ends(
-    rules: list[RelationshipRule], labels: dict[str, SchemaBuilder]
+    rules: list[RelationshipRule],
+    node_rules: list[NodeRule],
+    labels: dict[str, SchemaBuilder],
+    stored: Mapping[str, StoredLabel],
 ) -> None:
     """Add the labels that have no node entry, but whose key an end names: `{Tag: {name: tag}}`."""
     for rule in rules:
         for end, _ in rule.ends:
-            if end.label and end.key_names:
-                labels.setdefault(end.label, SchemaBuilder(list(map(column_for, end.key_names))))
+            is_extra_label = any(end.label in node.extra_labels for node in node_rules)
+            if end.label and end.key_names and not is_extra_label:
+                key = list(map(column_for, end.key_names))
+                stored_key = stored[end.label].key if end.label in stored else []
+                labels.setdefault(end.label, SchemaBuilder(stored_key or key))
 
 
 def _check_extra_labels(
@@ -197,11 +217,14 @@ def _build_label(builder: SchemaBuilder) -> Label:
     if any(rule.extra_labels for rule in builder.rules):
         properties[LABELS] = Property(pl.List(pl.String), MergeRule.ALL)
     # The key has an index already.
-    indexes = dict.fromkeys(
-        name for rule in builder.rules for name in rule.indexes if [name] != builder.key
-    )
+    indexes = [columns for columns in _range_indexes(builder) if list(columns) != builder.key]
     key = {name: builder.dtype(name) for name in builder.key}
-    return Label(properties, tuple(indexes), key=key)
+    return Label(
+        properties,
+        indexes=tuple(columns[0] for columns in indexes if len(columns) == 1),
+        composite_indexes=tuple(columns for columns in indexes if len(columns) > 1),
+        key=key,
+    )
 
 
 def _build_type(builder: SchemaBuilder) -> RelationshipType:

@@ -4,7 +4,7 @@ The engine finds what no single split shows: a key that comes again with other v
 that matches no node. It reports such a row by ROW, with a code in WHY and a DETAIL.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -19,6 +19,7 @@ from cormel_import.sources.tables.transform.casts import display_rows, display_v
 from cormel_import.sources.tables.transform.row_errors import row_error
 from cormel_import.sources.tables.transform.rows import TypedRows
 from cormel_import.sources.tables.transform.rules import (
+    EndRule,
     NodeRule,
     RelationshipRule,
     Rule,
@@ -68,7 +69,11 @@ def _explain_unmatched_ends(rule: RelationshipRule, rows: pl.DataFrame) -> Itera
     """Explain rows with an end that matches no single node. DETAIL is "start" or "end"."""
     for (code, side), unmatched in rows.group_by(REJECT_REASON, DETAIL, maintain_order=True):
         spec = rule.entry.start if side == "start" else rule.entry.end
+        end = rule.start if side == "start" else rule.end
         problem = _END_PROBLEMS[code].format(spec.label or "node")
+        if end.lookup_columns and code == RejectReason.SEVERAL_NODES:
+            names = ", ".join(map(name_of, end.lookup_columns))
+            problem = f"is the {names} of several {spec.label} nodes"
         message = f"its {side} " + _display_key(unmatched, _end_columns(rule, side)) + f" {problem}"
         yield unmatched.select(ROW, row_error(f"its {side} {problem}", message).alias(REASON))
 
@@ -81,8 +86,9 @@ def rows_as_json(rows: pl.DataFrame, count: int) -> pl.Series:
     return pl.select(as_json(pl.lit(records), records.dtype)).to_series()
 
 
-def sample_node_keys(schema: GraphSchema, jobs: list[BatchJob], labels: Collection[str]) -> str:
-    """List the first few keys of the input's nodes with these labels, or none if it has none."""
+def sample_node_keys(schema: GraphSchema, jobs: list[BatchJob], end: EndRule) -> str:
+    """List the first few values that an end could match in the input, or none if it has none."""
+    labels = schema.labels_of(end.target)
     for job in jobs:
         for rule in job.rules:
             if not isinstance(rule, NodeRule):
@@ -90,8 +96,9 @@ def sample_node_keys(schema: GraphSchema, jobs: list[BatchJob], labels: Collecti
             if isinstance(rule.name, str) and rule.name not in labels:
                 continue
             for label, nodes in _reapply_rule(schema, job, rule).items():
-                if label in labels:
-                    return _list_first_keys(nodes, rule.key)
+                columns = list(end.lookup_columns or rule.key)
+                if label in labels and set(columns) <= set(nodes.columns):
+                    return _list_first_keys(nodes, columns)
     return ""
 
 

@@ -119,7 +119,7 @@ def _nothing_matches_error(
     for side, (spec, end) in zip(("start", "end"), rule.ends, strict=True):
         expressions = ", ".join(output.text for output in end.key_values)
         key_names = ", ".join(map(name_of, schema.key_of(end.target)))
-        node_keys = sample_node_keys(schema, jobs, schema.labels_of(end.target))
+        node_keys = sample_node_keys(schema, jobs, end)
         end_keys = sample_end_keys(schema, jobs, rule, side)
         nodes = f"has the {key_names} {node_keys}" if node_keys else "has no nodes in this input"
         sentences.append(

@@ -49,8 +49,8 @@ class NodeRule:
     extra_labels: list[CompiledName]
     key: list[str]
     indexes: list[str]
-    # The properties that any entry with the same label indexes, which limits their size.
-    size_limited: list[str] = field(default_factory=list)
+    # The properties of each range index on its label, which limits their joint size.
+    size_limited: list[tuple[str, ...]] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -80,6 +80,8 @@ class EndRule:
     key_values: list[OutputValue]
     # The label, or the group of labels, in which the node is looked up. `plan_graph` sets it.
     target: str = ""
+    # The properties that the values are for, unless those are the key. `target` is then a lookup.
+    lookup_columns: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ class SchemaBuilder:
     dtypes: dict[str, Any] = field(default_factory=dict)
     # What the database has of this label, if a relationship's end can refer to it.
     stored: StoredLabel | None = None
+    # The properties, other than the key, by which ends find its nodes.
+    lookups: list[tuple[str, ...]] = field(default_factory=list)
 
     def add_property(self, name: str, dtype: Any) -> None:
         """Add a property, or widen its type so that it holds values of `dtype` too."""
