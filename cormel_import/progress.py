@@ -19,6 +19,14 @@ class Progress:
         self.files: dict[str, dict[str, float]] = {}
         # The notices of the latest command.
         self.notices: list[str] = []
+        # What to say in place of each text, such as a URL for the path of its temporary copy.
+        self.aliases: dict[str, str] = {}
+
+    def apply_aliases(self, text: str) -> str:
+        """Return a text as the user should see it."""
+        for original, alias in self.aliases.items():
+            text = text.replace(original, alias)
+        return text
 
     def spent_on(self, file: str, stage: str, seconds: float) -> None:
         """Add to the time that a stage has spent on one input file."""
@@ -37,6 +45,7 @@ class Progress:
 
     def notify(self, message: str) -> None:
         """Record a notice for the command's result, and pass it to the `notice` hook."""
+        message = self.apply_aliases(message)
         self.notices.append(message)
         self.notice(message)
 

@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
 SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
-MODULE_SERVERS = {"old_database", "runtime_database", "cluster"}
+MODULE_SERVERS = {"old_database", "runtime_database", "cluster", "_s3_server"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if fixtures & {"db", "_one_tree_database", *SHARED_SERVERS, *MODULE_SERVERS}:
             item.add_marker("server")
-        if fixtures & {"_quota_server", "broker"}:
+        if fixtures & {"_quota_server", "broker", "_s3_server"}:
             item.add_marker("extended")
         if fixtures & SHARED_SERVERS:
             item.add_marker(pytest.mark.xdist_group("shared"))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
+from cormel_import.api.s3_inputs import run_with_s3_inputs
 from cormel_import.files.working_folders import remove_abandoned_folders
 from cormel_import.options.base import Option, split_annotation
 from cormel_import.options.groups import ProgressOptions
@@ -33,7 +34,7 @@ def command(function: Callable[[Any], ResultT]) -> Callable[..., ResultT]:
             values["progress"].notices = []
         options = options_class.parse(values)
         remove_abandoned_folders()
-        return function(options)
+        return run_with_s3_inputs(function, options)
 
     annotations = {name: parameter.annotation for name, parameter in signature.parameters.items()}
     run.__annotations__ = annotations | {"return": signature.return_annotation}

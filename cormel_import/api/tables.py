@@ -34,8 +34,8 @@ from cormel_import.sources.tables.transform import batch_reader
 _COMPRESSION_FACTOR = 2
 # Opening a file takes as long as reading this much.
 _BYTES_PER_FILE = 16 << 10
-# A database's size is not known in advance. Workers start while its rows are being copied.
-_BYTES_PER_DATABASE = 1 << 30
+# The size of a database or a lake table is not known. Workers start while its rows are copied.
+_BYTES_PER_STREAM = 1 << 30
 
 
 @command
@@ -53,7 +53,7 @@ def tables_draft(options: TablesDraft) -> DraftResult:
     tables = discover_tables(
         options.data, out.parent, options.encoding, options.table, options.progress
     )
-    size = _input_bytes(tables.paths, len(tables.databases))
+    size = _input_bytes(tables.paths, len(tables.databases) + len(tables.lakes))
     with (
         output_file(out, "tables draft", tables.paths) as draft,
         workspace(
@@ -118,7 +118,7 @@ def _run_mapping(
             collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
         ):
             open_source = partial(tables_source, inputs, rejects)
-            size = _input_bytes(inputs.paths, len(inputs.databases))
+            size = _input_bytes(inputs.paths, len(inputs.databases) + len(inputs.lakes))
             opener = SourceOpener(open_source, size, batch_reader.__name__)
             written, details = destination.write(opener)
     return TablesResult(
@@ -130,6 +130,6 @@ def _run_mapping(
     )
 
 
-def _input_bytes(paths: list[Path], database_count: int) -> int:
+def _input_bytes(paths: list[Path], stream_count: int) -> int:
     in_files = sum(_COMPRESSION_FACTOR * path.stat().st_size + _BYTES_PER_FILE for path in paths)
-    return in_files + _BYTES_PER_DATABASE * database_count
+    return in_files + _BYTES_PER_STREAM * stream_count

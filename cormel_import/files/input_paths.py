@@ -15,10 +15,16 @@ from cormel_import.files import Paths
 from cormel_import.files.decompression import AVRO_MAGIC
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.outputs import STATE_FOLDER
+from cormel_import.files.s3.mirror import download, exists, file_size, list_folder, mirror_of
 from cormel_import.progress import Progress
 
 JSON_EXTENSIONS = (".json", ".jsonl", ".ndjson")
 
+# A local file of any name is told by its first bytes. In S3, these are not worth a download.
+_NEVER_DOWNLOADED = re.compile(
+    r"\.(7z|bak|bz2|docx|dump|gexf|gif|graphml|html?|iso|jar|jpe?g|md|mov|mp[34]|orc|pdf|png|pptx"
+    r"|rar|sql|svg|tar|tgz|xml|xz|ya?ml|zip)"
+)
 _PART_FILE = re.compile(
     r"(part(-[mr])?-[0-9]{5}[\w-]*|[0-9]{6}_[0-9]+(_copy_[0-9]+)?)(\.gz|\.zst)?"
 )
@@ -46,12 +52,21 @@ def list_files(
 
     A folder contributes its part files and its files with these extensions, or all its files if
     `extensions` is None. Partition folders and date folders (`2024/01/31/`) are searched too. A
-    message about any other entries is appended to `notices`.
+    message about any other entries is appended to `notices`. Files in S3 are downloaded.
     """
+    files = select_files(paths, notices, extensions, by_name)
+    download(file.path for file in files)
+    return files
+
+
+def select_files(
+    paths: Paths, notices: list[str], extensions: tuple[str, ...] | None, by_name: bool = True
+) -> list[InputFile]:
+    """Return what `list_files` does, but leave it to the caller to download the files in S3."""
     files_by_real_path: dict[Path, InputFile] = {}
     skipped = []
     for path in as_paths(paths):
-        if not path.exists():
+        if not exists(path):
             raise CormelError(f"{path} does not exist.")
         if _BOOKKEEPING.fullmatch(path.name):
             continue
@@ -131,7 +146,7 @@ def extension_of(path: Path) -> str:
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
     """Yield a folder's entries, and descend into its partition and date folders."""
     seen.add(folder.resolve())
-    for entry in sorted(folder.iterdir()):
+    for entry in list_folder(folder):
         if entry.is_dir() and (
             _PARTITION_FOLDER.fullmatch(entry.name) or is_date_folder(entry.name)
         ):
@@ -145,9 +160,11 @@ def _is_input_file(entry: Path, extensions: tuple[str, ...] | None) -> bool:
     """Return True if an entry of a folder should be read."""
     if entry.name.startswith(".") or entry.is_dir() or entry.is_socket():
         return False
-    if extensions is None:
-        return not _PART_FILE.fullmatch(entry.name) or entry.stat().st_size > 0
     extension = extension_of(entry)
+    if extensions is None:
+        if _NEVER_DOWNLOADED.fullmatch(extension) and mirror_of(entry):
+            return False
+        return not _PART_FILE.fullmatch(entry.name) or file_size(entry) > 0
     if extension in extensions:
         has_compression_suffix = not entry.name.lower().endswith(extension)
         if has_compression_suffix and extension in (".avro", ".zip"):
@@ -156,11 +173,12 @@ def _is_input_file(entry: Path, extensions: tuple[str, ...] | None) -> bool:
         return True
     if _PART_FILE.fullmatch(entry.name):
         # Hive leaves an empty file for a bucket without rows.
-        return entry.stat().st_size > 0
+        return file_size(entry) > 0
     return not entry.suffix and ".avro" in extensions and _starts_like_avro(entry)
 
 
 def _starts_like_avro(path: Path) -> bool:
+    download([path])
     if not path.is_file() or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as stream:

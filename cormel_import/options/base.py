@@ -1,14 +1,16 @@
 """Define the base class of options, and the annotation that describes one option."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from inspect import get_annotations
 from pathlib import Path
-from typing import Annotated, Any, Self, dataclass_transform, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, dataclass_transform, get_args, get_origin
 
 from cormel_import.errors import CormelError
 from cormel_import.files.extensions import check_file_extension
-from cormel_import.options.validation import validate_value
+from cormel_import.files.s3.urls import url_scheme
+from cormel_import.options.validation import union_members, validate_value
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Option:
     extensions: tuple[str, ...] = ()
     # Other words, in lower case, for the values of a Literal.
     synonyms: Mapping[str, str] = field(default_factory=dict)
+    # What the option names, if that is input and so may be in S3. Any other path must be local.
+    reads: Literal["file", "paths", "paths or databases"] | None = None
 
 
 def split_annotation(declaration: Field[Any]) -> tuple[Any, Option]:
@@ -97,13 +101,28 @@ class Options:
         """
         declarations = self.declarations()
         for name in used:
-            _, option = split_annotation(declarations[name])
+            value_type, option = split_annotation(declarations[name])
+            if not option.reads and _takes_path(value_type):
+                _refuse_url(getattr(self, name), self.flag(name))
             applies = option.needs and all(needed in declarations for needed in option.needs)
             if applies and not any(needed in used for needed in option.needs):
                 others = " or ".join(map(self.flag, option.needs))
                 raise CormelError(f"{self.flag(name)} goes with {others}.")
             if option.extensions:
                 check_file_extension(Path(getattr(self, name)), option.extensions, self.flag(name))
+
+
+def _takes_path(value_type: Any) -> bool:
+    return any(get_origin(member) is os.PathLike for member in union_members(value_type))
+
+
+def _refuse_url(path: Any, flag: str) -> None:
+    """Refuse a URL, which would otherwise be taken for a local folder called `s3:`."""
+    if isinstance(path, str | os.PathLike) and (scheme := url_scheme(path)):
+        raise CormelError(
+            f"{flag} takes a local path, and no {scheme}:// URL. Only inputs can be in S3: "
+            "write to a local path, and upload that afterwards."
+        )
 
 
 def _is_empty(value: object) -> bool:

@@ -19,7 +19,8 @@ class Query(groups.ConnectionOptions):
         str | None, Option("[CYPHER]", "Statements, or a .cypher file.  [default: standard input]")
     ] = field(default=None, kw_only=False)
     file: Annotated[
-        PathLike | None, Option("--file FILE", "A file of statements, separated by semicolons.")
+        PathLike | None,
+        Option("--file FILE", "A file of statements, separated by semicolons.", reads="file"),
     ] = None
     parameters: Annotated[
         Mapping[str, Any] | None, Option(None, "The values of the statements' $parameters.")

@@ -15,7 +15,7 @@ from cormel_import.options.base import Option
 Day = str | datetime.date
 AccountId = str | int
 
-FilePaths = Annotated[Paths, Option("PATH...", "Files, or folders of them.")]
+FilePaths = Annotated[Paths, Option("PATH...", "Files, or folders of them.", reads="paths")]
 
 
 class MessageDatabaseOptions(groups.RemoteOptions):
@@ -82,9 +82,9 @@ class MailGraphOptions(MailStoreOptions):
 class MailAdd(MailStoreOptions):
     """Add message tracking logs to the staging store."""
 
-    logs: Annotated[Paths, Option("PATH...", "Logs, exports, or folders of them.")] = field(
-        kw_only=False
-    )
+    logs: Annotated[
+        Paths, Option("PATH...", "Logs, exports, or folders of them.", reads="paths")
+    ] = field(kw_only=False)
     date_order: Annotated[
         DateOrder | None,
         Option("--date-order dmy|mdy", "The order of day and month, if the dates do not show it."),
@@ -98,7 +98,8 @@ class MailDirectory(MailStoreOptions):
     """Add a snapshot of the organisation's directory to the staging store."""
 
     file: Annotated[
-        PathLike, Option("CSV", "A table of addresses, managers and any other columns.")
+        PathLike,
+        Option("CSV", "A table of addresses, managers and any other columns.", reads="file"),
     ] = field(kw_only=False)
     date: Annotated[Day, Option("--date DATE", "The day of this snapshot.")]
 

@@ -15,7 +15,7 @@ class MappingOptions(groups.RejectOptions, groups.ClusterOptions):
 
     mapping: Annotated[
         PathLike | Mapping[str, Any],
-        Option("MAPPING", "The mapping file. In Python it may also be a dictionary."),
+        Option("MAPPING", "The mapping file. In Python it may also be a dictionary.", reads="file"),
     ] = field(kw_only=False)
     sources: Annotated[
         Mapping[str, Any],
@@ -39,7 +39,11 @@ class TablesDraft(groups.ClusterOptions):
 
     data: Annotated[
         Paths | Mapping[str, Any],
-        Option("PATH...", "Files of tables, folders of them, or the URLs of databases."),
+        Option(
+            "PATH...",
+            "Files of tables, folders of them, or the URLs of databases.",
+            reads="paths or databases",
+        ),
     ] = field(kw_only=False)
     out: Annotated[
         PathLike, Option("--out FILE", "The mapping to write.", extensions=(".yaml", ".yml"))

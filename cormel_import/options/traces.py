@@ -22,13 +22,24 @@ from cormel_import.options.base import Option, Options
 Timestamp = str | datetime.datetime
 
 InputPaths = Annotated[
-    Paths, Option("PATH...", "Files of traces, or of trees and their events; or folders of them.")
+    Paths,
+    Option(
+        "PATH...",
+        "Files of traces, or of trees and their events; or folders of them.",
+        reads="paths",
+    ),
 ]
 EventPaths = Annotated[
-    Paths, Option("PATH...", "Files of events (JSON, CSV or Avro), or folders of them.")
+    Paths,
+    Option("PATH...", "Files of events (JSON, CSV or Avro), or folders of them.", reads="paths"),
 ]
 OptionalInputPaths = Annotated[
-    Paths, Option("[PATH...]", "Files of traces, or of trees and their events; or folders of them.")
+    Paths,
+    Option(
+        "[PATH...]",
+        "Files of traces, or of trees and their events; or folders of them.",
+        reads="paths",
+    ),
 ]
 
 
@@ -48,7 +59,8 @@ class EventFileOptions(Options):
     """Names event files that are not among the inputs."""
 
     events: Annotated[
-        Paths, Option("--events FILE", "Events, as JSON, CSV or Avro. May be repeated.")
+        Paths,
+        Option("--events FILE", "Events, as JSON, CSV or Avro. May be repeated.", reads="paths"),
     ] = ()
 
 
@@ -160,9 +172,9 @@ class SelectionOptions(
         int | None,
         Option("--finding N", "Take those that have this finding of a report.", minimum=1),
     ] = None
-    report: Annotated[PathLike, Option("--report FILE", "The report that has that finding.")] = (
-        "report.html"
-    )
+    report: Annotated[
+        PathLike, Option("--report FILE", "The report that has that finding.", reads="file")
+    ] = "report.html"
     sample: Annotated[int | None, Option("--sample N", "Take so many, at random.", minimum=1)] = (
         None
     )
@@ -290,7 +302,9 @@ class Select(EventReportOptions, groups.DamageOptions, groups.WorkerOptions, Sel
     ]
     schema: Annotated[
         PathLike | None,
-        Option("--schema FILE", "A .avsc or Avro file with the schema of trees in JSON."),
+        Option(
+            "--schema FILE", "A .avsc or Avro file with the schema of trees in JSON.", reads="file"
+        ),
     ] = None
 
 

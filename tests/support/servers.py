@@ -20,6 +20,8 @@ from cormel_import.neo4j.runtime.download import DEFAULT_VERSION, fetch_release
 COMMAND = [sys.executable, "-m", "cormel_import"]
 # RabbitMQ 4 as `.ci/run` installs it, or else Debian's.
 RABBITMQ_FOLDERS = f"{Path(__file__).parents[2]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
+SEAWEEDFS_FOLDER = f"{Path(__file__).parents[2]}/.tools/seaweedfs/bin"
+S3_KEYS = ("test-key-id", "test-s3cr3t")
 
 
 @contextmanager
@@ -67,6 +69,8 @@ def answers(port):
 
 
 class Server:
+    stop_signal = signal.SIGTERM
+
     def __init__(self, command, folder, port, environment=None):
         self.command, self.folder, self.port = command, folder, port
         self.environment = os.environ | (environment or {})
@@ -85,7 +89,7 @@ class Server:
         assert self.process.poll() is None, (self.folder / "output.log").read_text()
 
     def stop(self):
-        os.killpg(self.process.pid, signal.SIGTERM)
+        os.killpg(self.process.pid, self.stop_signal)
         self.process.wait()
         wait_until(lambda: not answers(self.port))
 
@@ -139,6 +143,41 @@ def rabbitmq(folder):
     ):
         server.tls_port, server.certificate = tls_port, folder / "cert.pem"
         yield server
+
+
+@contextmanager
+def seaweedfs(folder):
+    """An S3 server. `S3_KEYS` may do anything, and anyone may read the bucket `public`."""
+    if not (program := shutil.which("weed", path=SEAWEEDFS_FOLDER)):
+        pytest.skip("needs conda-forge's seaweedfs")
+    key, secret = S3_KEYS
+    identities = [
+        {
+            "name": "tests",
+            "credentials": [{"accessKey": key, "secretKey": secret}],
+            "actions": ["Admin", "Read", "List", "Write"],
+        },
+        {"name": "anonymous", "actions": ["Read:public", "List:public"]},
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+    options = (
+        "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.ip.bind=127.0.0.1 "
+        "-s3.config=s3.json -s3.port.iceberg=0 -master.telemetry=false "
+        "-master.peers=none -master.volumeSizeLimitMB=256 -volume.max=100 "
+        "-volume.preStopSeconds=0"
+    )
+    command = [program, *options.split(), *(f"-{name}={port}" for name, port in ports.items())]
+    # Each bucket would otherwise take seven volumes.
+    environment = {"HOME": str(folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    with Server(command, folder, ports["s3.port"], environment) as server:
+        # An orderly stop takes half a minute.
+        server.stop_signal = signal.SIGKILL
+        yield f"http://127.0.0.1:{server.port}"
+    for port in ports.values():
+        for socket_file in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+            socket_file.unlink()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from cormel_import.engine.source import Source
 from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.files.outputs import OutputFolder, write_json
+from cormel_import.files.s3.urls import original_of
 from cormel_import.graph.tables import count_rows
 from cormel_import.neo4j.bulk.csv import write_arguments, write_part
 from cormel_import.neo4j.bulk.post_import import POST_IMPORT_FILE, post_import_statements
@@ -107,4 +108,5 @@ def reusable_manifest(inputs: BuildInputs, output: OutputFolder) -> Manifest | N
 def _identify(path: Path) -> FileIdentity:
     with path.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        return {"name": path.name, "size": stream.tell(), "checksum": f"sha256:{digest}"}
+        name = str(original_of(path) or path.name)
+        return {"name": name, "size": stream.tell(), "checksum": f"sha256:{digest}"}

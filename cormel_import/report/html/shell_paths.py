@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from cormel_import.files.s3.urls import original_of, shown_path
 from cormel_import.formats.secrets.masking import redact
 
 # More files than this are written as a glob pattern, if one matches exactly those files.
@@ -17,7 +18,7 @@ _MAX_LISTED_PATHS = 10
 
 def shell_path(path: Path) -> str:
     """Return a path as one quoted shell word."""
-    text = redact(str(_shareable_path(path) or path.name))
+    text = redact(shown_path(_shareable_path(path) or Path(path.name)))
     # A leading dash would make it an option.
     return shlex.quote(f"./{text}" if text.startswith("-") else text)
 
@@ -31,12 +32,12 @@ def shell_paths(paths: Sequence[Path]) -> list[str]:
 def is_shortened(path: Path) -> bool:
     """Return True if the page shows the path shortened or masked, so that it will not work."""
     shareable = _shareable_path(path)
-    return shareable is None or redact(str(shareable)) != str(shareable)
+    return shareable is None or redact(shown_path(shareable)) != shown_path(shareable)
 
 
 def _shareable_path(path: Path) -> Path | None:
     """Return the path from the working folder, or None if that would reveal a folder outside it."""
-    if not path.is_absolute():
+    if original_of(path) or not path.is_absolute():
         return path
     # The working folder may be reached through a symbolic link, so both forms are tried.
     for candidate in (path, path.parent.resolve() / path.name):
@@ -50,6 +51,8 @@ def _shareable_path(path: Path) -> Path | None:
 
 def _glob_pattern(paths: Sequence[Path]) -> str | None:
     """Return a quoted `folder/prefix*suffix` that matches exactly these files, if there is one."""
+    if original_of(paths[0]):
+        return None
     folder = paths[0].parent
     first_path = _shareable_path(paths[0])
     if first_path is None or is_shortened(paths[0]) or any(path.parent != folder for path in paths):

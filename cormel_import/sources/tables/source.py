@@ -28,12 +28,14 @@ from cormel_import.formats.databases.connections import (
     describe,
     is_adbc_connection,
 )
+from cormel_import.formats.lakes.table import LakeTable
 from cormel_import.formats.tabular.readers import peek_columns
 from cormel_import.graph.schema import GraphSize
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
+from cormel_import.sources.tables.inference.lake_sources import find_lakes, read_lakes
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
 from cormel_import.sources.tables.inference.streams import read_databases, read_frames
@@ -71,6 +73,7 @@ class MappedInputs:
     files: dict[str, SourceFiles]
     frames: dict[str, Any]
     databases: dict[str, DatabaseAddress]
+    lakes: dict[str, LakeTable]
     history: History
 
     @property
@@ -124,10 +127,16 @@ def find_inputs(
         mapping = parse_mapping(document.data, frames)
         history = History.read(mapping, stored, all_new)
         check_end_labels(mapping, history.stored_labels)
-        files = {
-            name: find_files(source, mapping_folder, notices)
+        with_paths = {
+            name: source
             for name, source in mapping.sources.items()
             if name not in frames and not source.database
+        }
+        lakes = find_lakes(with_paths, mapping_folder)
+        files = {
+            name: find_files(source, mapping_folder, notices)
+            for name, source in with_paths.items()
+            if name not in lakes
         }
         declared_databases = document.data.get("databases", {})
         addresses = find_databases(mapping.sources, declared_databases, databases, mapping_folder)
@@ -135,7 +144,7 @@ def find_inputs(
             _check_file_columns(mapping, mapping.sources[name], source_files)
     for notice in dict.fromkeys(notices):
         progress.notify(notice)
-    return MappedInputs(document, mapping, files, dict(frames), addresses, history)
+    return MappedInputs(document, mapping, files, dict(frames), addresses, lakes, history)
 
 
 def check_frames(frames: Mapping[str, Any]) -> None:
@@ -158,6 +167,7 @@ def tables_source(
     sources = inputs.mapping.sources
     check_columns = partial(_check_columns, inputs.mapping)
     streams = read_databases(sources, inputs.databases, scratch, workers.progress, check_columns)
+    streams |= read_lakes(sources, inputs.lakes, scratch, workers.progress, check_columns)
     streams |= read_frames(sources, inputs.frames, scratch)
     scanned = scan_sources(
         sources, inputs.files, streams, workers, scratch, history.earlier_formats

@@ -147,7 +147,7 @@ def test_names_in_angle_brackets_are_a_header():
         (".hoodie/hoodie.properties", "a Hudi table"),
     ],
 )
-def test_a_table_with_a_log_is_refused_by_name(path, marker, kind):
+def test_a_table_with_a_useless_log_is_never_read_as_plain_files(path, marker, kind):
     write({f"lake/{marker}": "{}", "lake/data/a.parquet": "PAR1"})
     assert refusal(one_table, path, None).startswith(f"lake is {kind}")
     assert refusal(tables_draft, ".", out="draft.yaml").startswith(f"lake is {kind}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.errors import CormelError
+from cormel_import.files.s3.urls import original_of
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.databases.connections import open_database, reporting_errors
 from cormel_import.formats.databases.database import Table
@@ -36,6 +37,8 @@ def names_database(argument: str | os.PathLike[str]) -> bool:
     A URL of an unknown scheme counts too, so that no message about a missing file quotes it.
     """
     text = os.fspath(argument)
+    if original_of(Path(text)) and text.endswith(DUCKDB_ENDINGS):
+        raise CormelError(f"{text} cannot be read: a DuckDB file must be local. Download it first.")
     is_url = is_database_url(text) or re.match(r"(?!s3a?:)[\w+:]{2,}://", text, re.IGNORECASE)
     return bool(is_url) or text.startswith(_FROM_VARIABLE) or text.endswith(DUCKDB_ENDINGS)
 

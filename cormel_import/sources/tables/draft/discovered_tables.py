@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cormel_import.files.s3.urls import original_of
 from cormel_import.formats.databases.urls import DatabaseUrl
+from cormel_import.formats.lakes.table import LakeTable
 from cormel_import.formats.tabular.chunks import ReadOptions
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
 from cormel_import.sources.tables.mapping.parser import parse_source
@@ -20,6 +22,7 @@ class DiscoveredTables:
     # Each source's options as a mapping gives them, with paths relative to the mapping's folder.
     options: dict[str, dict[str, Any]] = field(default_factory=dict)
     frames: dict[str, Any] = field(default_factory=dict)
+    lakes: dict[str, LakeTable] = field(default_factory=dict)
     # The keys that databases and importer headers declare. Foreign keys name sources.
     declared_keys: dict[str, DeclaredKeys] = field(default_factory=dict)
     # What the arguments of an import folder say: a source's labels or type, and its separator of
@@ -43,6 +46,13 @@ class DiscoveredTables:
         unique_name = unused_name(name or "table", self.options)
         self.options[unique_name] = options
         return unique_name
+
+    def add_lake(self, lake: LakeTable, mapping_folder: Path) -> None:
+        """Add a Delta or Iceberg table, under the name of its folder."""
+        if all(other.path.resolve() != lake.path.resolve() for other in self.lakes.values()):
+            folder = lake.path.resolve() if lake.path.is_dir() else lake.path.resolve().parents[1]
+            name = self.add_source(folder.name, {"path": relative_path(lake.path, mapping_folder)})
+            self.lakes[name] = lake
 
     def add_declared_keys(
         self, keys_by_table: Mapping[str, DeclaredKeys], source_names: Mapping[str, str]
@@ -74,6 +84,8 @@ def unused_name(name: str, taken: Collection[str]) -> str:
 
 def relative_path(path: Path, mapping_folder: Path) -> str:
     """Return a path as the mapping should have it: relative, unless that leads far upwards."""
+    if original := original_of(path):
+        return str(original)
     relative = os.path.relpath(path.parent.resolve() / path.name, mapping_folder.resolve())
     if relative.startswith("../../"):
         return str(path.absolute())

@@ -23,7 +23,10 @@ from cormel_import.files.input_paths import (
     is_bookkeeping,
     require_regular_file,
 )
-from cormel_import.files.lakes import refuse_lake_tables
+from cormel_import.files.lakes import lake_format, refuse_lake_tables
+from cormel_import.files.s3.mirror import download, exists, list_folder, local_path, match_in_mirror
+from cormel_import.files.s3.urls import is_s3_url
+from cormel_import.formats.lakes.table import find_lake_table
 from cormel_import.formats.tabular import readers, workbooks
 from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError, fold_name
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
@@ -76,8 +79,11 @@ def discover_tables(
     top_level_files: list[Path] = []
     named_files = []
     for path in as_paths(filterfalse(names_database, arguments)):
-        if not path.exists():
+        if not exists(path):
             raise CormelError(f"{path} does not exist.")
+        if lake := find_lake_table(path):
+            tables.add_lake(lake, mapping_folder)
+            continue
         if not path.is_dir():
             named_files.append(require_regular_file(path))
             top_level_files.append(named_files[-1])
@@ -90,12 +96,16 @@ def discover_tables(
         else:
             top_level_files += files
         for subfolder, subfolder_files in _walk_subfolders(path, all_files):
+            if lake := find_lake_table(subfolder):
+                tables.add_lake(lake, mapping_folder)
+                continue
             others = _add_import_groups(tables, subfolder, subfolder_files, mapping_folder)
             _add_folder(tables, subfolder, others, mapping_folder, others == subfolder_files)
     top_level_files = list(dict.fromkeys(top_level_files))
     tables.paths.extend(top_level_files)
     # Listing a folder has checked it already.
     refuse_lake_tables(file.parent for file in named_files)
+    download(named_files)
     for name, group in _group_top_level_files(tables, top_level_files):
         _add_files(tables, name, group, mapping_folder)
     if not tables.options and tables.paths:
@@ -115,12 +125,16 @@ def _list_tables(folder: Path) -> list[Path]:
 def _walk_subfolders(folder: Path, files: list[Path]) -> Iterator[tuple[Path, list[Path]]]:
     """Yield the folders below this one, at any depth, each with its files.
 
-    `files` are this folder's own. Its partitions are skipped, as is what lies below a link.
+    `files` are this folder's own. Its partitions are skipped, as is what lies below a link. A
+    lake table is yielded without its files and subfolders.
     """
     already_listed = {file.relative_to(folder).parts[0] for file in files}
-    for entry in sorted(folder.iterdir()):
+    for entry in list_folder(folder):
         is_hidden = entry.name.startswith(".") or is_bookkeeping(entry.name)
         if entry.is_dir() and not is_hidden and entry.name not in already_listed:
+            if lake_format(entry):
+                yield entry, []
+                continue
             entry_files = _list_tables(entry)
             yield entry, entry_files
             if not entry.is_symlink():
@@ -332,11 +346,18 @@ def _glob_pattern(paths: list[str], mapping_folder: Path) -> str | None:
     by_prefix = f"{glob.escape(prefix)}*{ending}"
     common_folder = os.path.commonpath([Path(path).parent for path in paths])
     by_name = Path(glob.escape(common_folder), "**", f"{glob.escape(_base_name(first))}*{ending}")
-    for pattern in (by_prefix, str(by_name)):
-        matches = glob.glob(pattern, root_dir=mapping_folder, recursive=True)  # noqa: PTH207
-        if sorted(matches) == sorted(paths):
+    # `Path` leaves only one of a URL's two slashes.
+    for pattern in (by_prefix, re.sub("^s3:/", "s3://", str(by_name))):
+        if sorted(_match_pattern(pattern, mapping_folder)) == sorted(paths):
             return pattern
     return None
+
+
+def _match_pattern(pattern: str, mapping_folder: Path) -> list[str]:
+    if is_s3_url(pattern):
+        matches = match_in_mirror(local_path(pattern))
+        return [relative_path(match, mapping_folder) for match in matches]
+    return glob.glob(pattern, root_dir=mapping_folder, recursive=True)  # noqa: PTH207
 
 
 def _name_without_endings(path: Path) -> str:

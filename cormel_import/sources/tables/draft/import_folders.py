@@ -14,6 +14,7 @@ from pathlib import Path
 
 from cormel_import.errors import BadFileError
 from cormel_import.files.decompression import open_text
+from cormel_import.files.s3.mirror import download, exists, list_folder
 from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
 
 _HEADER_WORD = re.compile(r"^headers?[-_.]|[-_.]?headers?(?=\.)", re.IGNORECASE)
@@ -35,7 +36,10 @@ class FileGroup:
 
 def find_groups(folder: Path, files: list[Path], encoding: str | None) -> list[FileGroup]:
     """Return the groups among a folder's own files. Most folders have none."""
-    listed = [group for path in sorted(folder.glob("*.args")) for group in _read_arguments(path)]
+    arguments_files = [path for path in list_folder(folder) if path.name.endswith(".args")]
+    download(arguments_files)
+    listed = [group for path in arguments_files for group in _read_arguments(path)]
+    download(file for group in listed for file in (group.header, *group.data))
     return listed or _match_by_name([file for file in files if file.parent == folder], encoding)
 
 
@@ -95,11 +99,11 @@ def _read_arguments(path: Path) -> Iterator[FileGroup]:
 def _expand(arguments_file: Path, name: str) -> list[Path]:
     """Return the files that a name means. For the importer, it may be a regular expression."""
     path = arguments_file.parent / name
-    if path.is_file():
+    if exists(path) and not path.is_dir():
         return [path]
     try:
-        matches = [file for file in path.parent.glob("*") if re.fullmatch(path.name, file.name)]
-    except re.error:
+        matches = [file for file in list_folder(path.parent) if re.fullmatch(path.name, file.name)]
+    except (re.error, OSError):
         matches = []
     if not matches:
         raise BadFileError(arguments_file, f"names {name}, which does not exist")

@@ -23,6 +23,7 @@ from cormel_import.sources.tables.draft.graph_plan import (
 from cormel_import.sources.tables.draft.labels import LabelChoice
 from cormel_import.sources.tables.draft.profiles import profile_tables
 from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item_lines, to_yaml
+from cormel_import.sources.tables.inference.lake_sources import read_lakes
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
 from cormel_import.sources.tables.inference.streams import read_databases, read_frames
@@ -74,6 +75,7 @@ def _scan_tables(
     guessed: dict[str, dict[str, Any]] = {name: {} for name in discovered.options}
     sources = {name: parse_source(name, options) for name, options in discovered.options.items()}
     streams = read_frames(sources, discovered.frames, scratch)
+    streams |= read_lakes(sources, discovered.lakes, scratch, workers.progress)
     try:
         streams |= read_databases(sources, discovered.database_urls, scratch, workers.progress)
     except MappingError as error:
@@ -84,7 +86,7 @@ def _scan_tables(
         files = {
             name: find_files(source, mapping_folder, notices=[])
             for name, source in sources.items()
-            if source.paths
+            if source.paths and name not in discovered.lakes
         }
         try:
             return scan_sources(sources, files, streams, workers, scratch), guessed

@@ -5,18 +5,29 @@ A folder named like `year=2024` is a *partition*, and gives the files below it a
 
 import glob
 import os
+import posixpath
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from cormel_import.errors import CormelError
 from cormel_import.files.input_paths import (
     is_bookkeeping,
     is_date_folder,
-    list_files,
     require_regular_file,
+    select_files,
 )
 from cormel_import.files.lakes import refuse_lake_tables
 from cormel_import.files.rejects import TABLE_HEADER
+from cormel_import.files.s3.mirror import (
+    download,
+    exists,
+    list_folder,
+    local_path,
+    match_in_mirror,
+    mirror_of,
+)
+from cormel_import.files.s3.urls import shown_path, url_scheme
 from cormel_import.formats.tabular.readers import TABLE_EXTENSIONS
 from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
 from cormel_import.sources.tables.mapping.model import Source
@@ -38,7 +49,7 @@ def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> Sour
     seen = set()
     for written in source.paths:
         base, files = _expand_path(source, written, mapping_folder, notices)
-        path = mapping_folder / written
+        path = locate_path(source, written, mapping_folder)
         if not files:
             raise MappingError((*source.location, "path"), f"{path} has no file with a table")
         # Spark and Hive leave an empty file for a part without rows.
@@ -50,7 +61,26 @@ def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> Sour
             if resolved not in seen:
                 seen.add(resolved)
                 source_files[file] = _partition_values(file, base)
+    if source.version is not None:
+        raise MappingError(
+            (*source.location, "version"), "`version` goes with a Delta or Iceberg table"
+        )
     return source_files
+
+
+def locate_path(source: Source, written: str, mapping_folder: Path) -> Path:
+    """Return where one of a source's paths leads, which for a URL is into the mirror of S3."""
+    expanded = os.path.expanduser(written)  # noqa: PTH111
+    try:
+        if url_scheme(written):
+            return local_path(written)
+        if mirror_of(mapping_folder) and not Path(expanded).is_absolute():
+            # The mapping itself is in S3.
+            url = posixpath.normpath(f"{shown_path(mapping_folder)}/{expanded}")
+            return local_path(url if url.startswith("s3:/") else "s3://")
+    except CormelError as error:
+        raise MappingError((*source.location, "path"), str(error)) from None
+    return mapping_folder / expanded
 
 
 def list_table_files(
@@ -60,22 +90,24 @@ def list_table_files(
 
     If the folder has tables of its own, its dated subfolders are skipped: they may be an archive.
     """
-    listed = list_files(folder, notices, endings)
-    files = [entry.path for entry in listed if not _is_rejects_file(entry.path, notices)]
-    if not any(file.parent == folder for file in files):
-        return files
+    files = [entry.path for entry in select_files(folder, notices, endings)]
+    top_level = _without_rejects([file for file in files if file.parent == folder], notices)
     subfolders = {
         file: file.relative_to(folder).parts[0] for file in files if file.parent != folder
     }
     archived = {
-        file: subfolder for file, subfolder in subfolders.items() if is_date_folder(subfolder)
+        file: subfolder
+        for file, subfolder in subfolders.items()
+        if top_level and is_date_folder(subfolder)
     }
     if archived:
         names = ", ".join(
             f"{folder / subfolder}/" for subfolder in dict.fromkeys(archived.values())
         )
         notices.append(f"Skipped: {names}. To read those too, list them in `path`.")
-    return [file for file in files if file not in archived]
+    below = _without_rejects([file for file in subfolders if file not in archived], notices)
+    kept = {*top_level, *below}
+    return [file for file in files if file in kept]
 
 
 def _expand_path(
@@ -85,8 +117,8 @@ def _expand_path(
 
     Raise if a file belongs to a Delta, Iceberg or Hudi table.
     """
-    expanded = os.path.expanduser(written)  # noqa: PTH111
-    path = mapping_folder / expanded
+    path = locate_path(source, written, mapping_folder)
+    is_present = exists(path)
     if path.is_dir():
         endings = (
             (*TABLE_EXTENSIONS, *_GENERIC_ENDINGS)
@@ -96,28 +128,46 @@ def _expand_path(
         files = list_table_files(path, notices, endings)
         refuse_lake_tables(_unchecked_folders(path, files))
         return path, files
-    if path.exists():
+    if is_present:
         file = require_regular_file(path)
         refuse_lake_tables([file.parent])
+        download([file])
         return path.parent, [file]
     if not glob.has_magic(written):
-        siblings = [sibling.name for sibling in sorted(path.parent.glob("[!.]*"))]
+        siblings = _sibling_names(path)
         hint = suggest_name(path.name, siblings) if siblings else ""
         raise MappingError((*source.location, "path"), f"{path} does not exist. {hint}".strip())
-    matches = glob.glob(expanded, root_dir=mapping_folder, recursive=True)  # noqa: PTH207
-    files = [
-        mapping_folder / match
-        for match in matches
-        if not any(map(is_bookkeeping, Path(match).parts))
-    ]
+    if mirror := mirror_of(path):
+        assert mirror.root
+        is_beside_mapping = not url_scheme(written) and path.is_relative_to(mapping_folder)
+        base = mapping_folder if is_beside_mapping else mirror.root
+        matches = [str(match.relative_to(base)) for match in match_in_mirror(path)]
+    else:
+        base = mapping_folder
+        pattern = os.path.expanduser(written)  # noqa: PTH111
+        matches = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207
+    files = [base / match for match in matches if not any(map(is_bookkeeping, Path(match).parts))]
     files = [require_regular_file(file) for file in files if not file.is_dir()]
-    files = [file for file in files if not _is_rejects_file(file, notices)]
     refuse_lake_tables(file.parent for file in files)
-    return mapping_folder, files
+    return base, _without_rejects(files, notices)
+
+
+def _sibling_names(path: Path) -> list[str]:
+    """Return the names beside a path that does not exist, as far as they can be listed."""
+    try:
+        return [entry.name for entry in list_folder(path.parent) if entry.name[0] != "."]
+    except (OSError, CormelError):
+        return []
+
+
+def _without_rejects(files: list[Path], notices: list[str]) -> list[Path]:
+    """Download these files if they are in S3, and return those that are not of rejected rows."""
+    download(files)
+    return [file for file in files if not _is_rejects_file(file, notices)]
 
 
 def _unchecked_folders(folder: Path, files: list[Path]) -> set[Path]:
-    """Return the folders of these files that `list_files` has not checked for lake tables.
+    """Return the folders of these files that `select_files` has not checked for lake tables.
 
     It checks the folder that it lists, and the real folder of each Parquet file.
     """

@@ -136,15 +136,18 @@ def _name_columns(source: Source, selection: Selection) -> Selection:
     return replace(selection, columns=[column._replace(name=name) for column, name in pairs])
 
 
+def may_use_column(source: Source, name: str) -> bool:
+    """Return False only if neither the entries nor the source's options use a column."""
+    in_options = [*source.types, *source.list_separators, *source.explode]
+    return (
+        source.read_options.may_use(name)
+        or any(fold_name(name) in fold_name(option) for option in in_options)
+        # An expression writes such a name in another way.
+        or not name.replace("_", "").isalnum()
+    )
+
+
 def _drop_unused_columns(source: Source, selection: Selection) -> Selection:
     """Leave on the server the columns that the mapping certainly does not use."""
-    in_options = [*source.types, *source.list_separators, *source.explode]
-    used = [
-        column
-        for column in selection.columns
-        if source.read_options.may_use(column.name)
-        or any(fold_name(column.name) in fold_name(name) for name in in_options)
-        # An expression writes such a name in another way.
-        or not column.name.replace("_", "").isalnum()
-    ]
+    used = [column for column in selection.columns if may_use_column(source, column.name)]
     return replace(selection, columns=used or selection.columns[:1])

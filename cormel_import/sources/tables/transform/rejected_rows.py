@@ -22,6 +22,7 @@ from cormel_import.engine.keyed.parts import (
 )
 from cormel_import.engine.spill import read_spill
 from cormel_import.files.rejects import MAX_NAMED
+from cormel_import.files.s3.urls import shown_path
 from cormel_import.formats.tabular.chunks import LINE, REASON, TEXT
 from cormel_import.formats.text.formula_escaping import FORMULA_START
 from cormel_import.graph.schema import GraphSchema
@@ -131,7 +132,7 @@ def _merge_by_line(
 
 
 def _write_csv(job: BatchJob, rows: pl.DataFrame, stream: IO[bytes]) -> None:
-    files = pl.Series("file", [str(split.chunk.file) for split in job.batch])
+    files = pl.Series("file", [shown_path(split.chunk.file) for split in job.batch])
     table = rows.select(
         pl.lit(job.source.name).alias("source"),
         files.gather(rows[SPLIT]),

@@ -1,0 +1,1 @@
+"""Read inputs from S3, by copying the objects that a command needs to a temporary folder."""

@@ -1,0 +1,1 @@
+"""Read the current rows of Delta and Iceberg tables, through their logs."""
