@@ -85,7 +85,7 @@ class DuckDatabase(Database):
 
     def stream(self, selection: Selection) -> Iterator[Any]:
         """Yield DuckDB's batches."""
-        result: Any = self._connection.execute(selection.sql, selection.values)
+        result: Any = self._connection.sql(selection.sql, params=selection.values or None)
         # The size of a row is not known in advance, so a batch has fewer than a chunk may.
         rows = chunks.max_rows_per_chunk(len(selection.columns)) // 4 + 1
         yield from result.to_arrow_reader(rows)
