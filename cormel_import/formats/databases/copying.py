@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from cormel_import.formats.databases.database import Database, Selection
 from cormel_import.formats.tabular.arrow_columns import ArrowConverter
 from cormel_import.formats.tabular.arrow_tables import save_batches
 from cormel_import.formats.tabular.chunks import Chunk
+from cormel_import.formats.tabular.threads import map_in_threads
 
 
 def copy_rows(
@@ -22,18 +24,19 @@ def copy_rows(
     converter = ArrowConverter(name)
     names = [column.name for column in selection.columns]
 
-    def batches() -> Iterator[list[pl.Series]]:
+    def batches() -> Iterator[tuple[Any]]:
         # A full disk is no error of the database, so this block does not include the saving.
         with reporting_errors(database.errors, subject):
-            for batch in database.stream(selection):
-                columns = converter.convert_batch(batch, names)
-                yield [
-                    plan.convert(values) if plan.convert else values
-                    for plan, values in zip(selection.columns, columns, strict=True)
-                ]
+            yield from zip(database.stream(selection))
 
+    def convert(batch: Any) -> list[pl.Series]:
+        columns = zip(selection.columns, converter.convert_batch(batch, names), strict=True)
+        return [plan.convert(values) if plan.convert else values for plan, values in columns]
+
+    # This thread only reads, so that the server seldom waits for it.
+    converted = map_in_threads(convert, batches())
     no_rows = [pl.Series(dtype=pl.Null) for _ in names]
-    saved = save_batches(name, names, chain(batches(), [no_rows]), scratch_prefix)
+    saved = save_batches(name, names, chain(converted, [no_rows]), scratch_prefix)
     untyped = {column.name for column in selection.columns if column.is_untyped}
     untyped_columns = frozenset(map(column_for, untyped | converter.untyped))
     notices = (*selection.notices, *converter.notices)

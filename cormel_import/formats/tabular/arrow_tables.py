@@ -6,7 +6,7 @@ A stream can be read only once, so each chunk is saved to a file that starts wit
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from cormel_import.formats.tabular.chunks import (
     save_frame,
     slice_frame,
 )
+from cormel_import.formats.tabular.threads import map_in_threads
 
 
 def chunk_frame(name: Path, frame: Any, options: ReadOptions, scratch_prefix: Path) -> list[Chunk]:
@@ -108,20 +109,23 @@ def save_batches(
     path: Path, names: list[str], batches: Iterable[list[pl.Series]], scratch_prefix: Path
 ) -> list[Chunk]:
     """Save batches as chunks. The last must be empty: it gives a table without rows its columns."""
-    saved: list[Chunk] = []
-    first_line = 1
-    for batch in batches:
-        frame = pl.DataFrame(
-            [column.alias(column_for(name)) for column, name in zip(batch, names, strict=True)]
-        )
-        if saved and not len(frame):
-            continue
-        for rows in slice_frame(frame):
-            chunk_file = Path(f"{scratch_prefix}-{len(saved)}")
-            read = save_frame(add_line_numbers(rows, first_line), chunk_file)
-            size = int(rows.estimated_size())
-            saved.append(
-                Chunk(path, read, len(rows), size, schema=frame.schema, is_cheap_to_reread=True)
-            )
-            first_line += len(rows)
-    return saved
+
+    def pieces() -> Iterator[tuple[Path, pl.DataFrame, int, Path]]:
+        first_line = 1
+        numbers = count()
+        for batch in batches:
+            columns = zip(batch, names, strict=True)
+            frame = pl.DataFrame([column.alias(column_for(name)) for column, name in columns])
+            if len(frame) or first_line == 1:
+                for rows in slice_frame(frame):
+                    yield path, rows, first_line, Path(f"{scratch_prefix}-{next(numbers)}")
+                    first_line += len(rows)
+
+    # The next batch is read while the last ones are being written.
+    return list(map_in_threads(_save_chunk, pieces()))
+
+
+def _save_chunk(path: Path, rows: pl.DataFrame, first_line: int, chunk_file: Path) -> Chunk:
+    read = save_frame(add_line_numbers(rows, first_line), chunk_file)
+    size = int(rows.estimated_size())
+    return Chunk(path, read, len(rows), size, schema=rows.schema, is_cheap_to_reread=True)
