@@ -70,10 +70,11 @@ def test_what_sqlite_declares_is_taken_at_its_word():
     found = guesses("firm.db")
     assert found["staff", "chief points to staff"] == "declared"
     assert found["works", "joins who (staff) and p, q (a: b)"] == "declared"
-    assert found["notes", "mail points to staff"] == found["notes", "key row"] == "possible"
+    assert found["notes", "mail points to staff"] == "declared"
+    assert found["notes", "key row"] == "possible"
     written = tables_check("map.yaml").written
     assert written.nodes == {"AB": 1, "Note": 2, "Staff": 2, "Unused": 0}
-    assert written.relationships == {"HAS_CHIEF": 1, "HAS_WHO": 0, "WORKS": 1}
+    assert written.relationships == {"HAS_CHIEF": 1, "HAS_MAIL": 2, "HAS_WHO": 0, "WORKS": 1}
 
 
 def test_files_of_one_table_dirty_keys_and_a_self_reference():

@@ -31,6 +31,8 @@ class ForeignKeyGuess:
     target: str
     certainty: Certainty
     reason: str
+    # The target's columns, if they are not its key.
+    target_columns: tuple[str, ...] = ()
 
 
 class _Candidate(NamedTuple):
@@ -72,19 +74,25 @@ def _verify_declared(
     profiles: dict[str, TableProfile],
     keys: dict[str, KeyGuess],
 ) -> ForeignKeyGuess:
-    """Check that a declared foreign key refers to its target's key, and that some values match."""
+    """Find the columns that a declared foreign key refers to, and check that some values match."""
     columns, target, target_columns = foreign_key
     key = keys[target].columns if target in keys else []
-    referenced = [name.casefold() for name in target_columns or key]
-    column_by_referenced = dict(zip(referenced, columns, strict=False))
-    if sorted(column_by_referenced) != sorted(name.casefold() for name in key):
-        reason = f"it is declared, but for {', '.join(target_columns)}, which is not the key"
+    # SQLite and DuckDB keep the names in the case in which they were typed.
+    names = {name.casefold(): name for name in profiles[target].dtypes}
+    referenced = [names.get(name.casefold(), "") for name in target_columns or key]
+    if "" in referenced or len(referenced) != len(columns) or set(columns) - profile.dtypes.keys():
+        reason = "it is declared, but for columns that cannot be keys"
         return ForeignKeyGuess(columns, target, "possible", reason)
-    columns = [column_by_referenced[name.casefold()] for name in key]
-    share = profile.matching_share(columns, profiles[target], key)
+    is_for_key = sorted(referenced) == sorted(key)
+    if is_for_key:
+        columns = [columns[referenced.index(name)] for name in key]
+        referenced = key
+    other_columns = () if is_for_key else tuple(referenced)
+    share = profile.matching_share(columns, profiles[target], referenced)
     if share == 0:
-        return ForeignKeyGuess(columns, target, "possible", "it is declared, but no value matches")
-    return ForeignKeyGuess(columns, target, "declared", _describe_share(share))
+        reason = "it is declared, but no value matches"
+        return ForeignKeyGuess(columns, target, "possible", reason, other_columns)
+    return ForeignKeyGuess(columns, target, "declared", _describe_share(share), other_columns)
 
 
 def _single_column_candidates(

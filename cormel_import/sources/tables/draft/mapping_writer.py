@@ -14,6 +14,7 @@ from cormel_import.formats.tabular.chunks import SettingNeededError
 from cormel_import.results.tables import Certainty, Guess
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
+from cormel_import.sources.tables.draft.foreign_keys import ForeignKeyGuess
 from cormel_import.sources.tables.draft.graph_plan import (
     NO_TABLE,
     GraphPlan,
@@ -181,8 +182,8 @@ class _MappingWriter:
         entry: dict[str, Any] = {
             "type": {"from": type_column} if type_column else fixed_type,
             "from": table,
-            "start": self._end_option(start.target, start.columns),
-            "end": self._end_option(end.target, end.columns),
+            "start": self._referenced_end(start),
+            "end": self._referenced_end(end),
         }
         used = (*start.columns, *end.columns, type_column)
         other_columns = [column for column in self.plan.columns(table) if column not in used]
@@ -210,7 +211,7 @@ class _MappingWriter:
                 "type": naming.type_for_foreign_key(words, foreign_key.target),
                 "from": table,
                 "start": self._end_option(table, plan.keys[table].columns),
-                "end": self._end_option(foreign_key.target, columns),
+                "end": self._referenced_end(foreign_key),
             }
             for line in list_item_lines(entry):
                 yield f"# {line}" if foreign_key.certainty == "possible" else line
@@ -219,6 +220,13 @@ class _MappingWriter:
         """Add a guess to `guesses`, and return the comment that states it."""
         self.guesses.append(Guess(table=table, guess=guess, certainty=certainty, why=reason))
         return comment_line(f"{table}: {guess}. {certainty.capitalize()}: {reason}.")
+
+    def _referenced_end(self, foreign_key: ForeignKeyGuess) -> Any:
+        """Return the value of `start` or `end` for the node that a foreign key refers to."""
+        if not foreign_key.target_columns:
+            return self._end_option(foreign_key.target, foreign_key.columns)
+        by_property = dict(zip(foreign_key.target_columns, foreign_key.columns, strict=True))
+        return {self.plan.labels[foreign_key.target]: by_property}
 
     def _end_option(self, target: str, columns: list[str]) -> Any:
         """Return the value of `start` or `end` for columns that refer to a table."""

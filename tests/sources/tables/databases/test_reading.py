@@ -338,3 +338,14 @@ def test_a_table_without_snapshots_gets_a_notice(database):
 def test_a_server_without_tls_is_refused_if_tls_is_required(database):
     with pytest.raises(CormelError, match=r"cannot be opened: .*SSL"):
         tables_draft(f"{database.url}?ssl-mode=REQUIRED", progress=Notices())
+
+
+def test_a_foreign_key_may_refer_to_a_unique_column_that_is_not_the_key(database, monkeypatch):
+    database.run(
+        "CREATE TABLE countries (id INTEGER PRIMARY KEY, code CHAR(2) UNIQUE)",
+        "CREATE TABLE towns (id INTEGER PRIMARY KEY, land CHAR(2), FOREIGN KEY (land) REFERENCES countries (code))",
+        "INSERT INTO countries VALUES (1, 'NA'), (2, 'FR')",
+        "INSERT INTO towns VALUES (7, 'FR')",
+    )
+    monkeypatch.setenv("SHOP_URL", database.url)
+    assert drafted("env:SHOP_URL").links == [("HAS_LAND", 7, 2, {})]
