@@ -318,8 +318,17 @@ def test_a_change_a_lost_connection_or_ctrl_c_leaves_the_old_graph(s3, monkeypat
     assert folder_bytes(Path("out")) == before
 
 
-def test_a_server_that_is_down_is_named():
+def test_a_failed_request_is_explained_without_its_credentials(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://me:s3cr3t@127.0.0.1:{free_port()}")
+    message = refusal(read, "s3://bucket/t")
+    assert "s3://bucket/t cannot be read: " in message
+    assert "s3cr3t" not in message
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
     assert "s3://bucket/t cannot be read: Could not connect" in refusal(read, "s3://bucket/t")
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "s3cr3t\r")
+    message = refusal(read, "s3://bucket/t")
+    assert "a character that cannot be sent" in message
+    assert "s3cr3t" not in message
 
 
 @pytest.mark.parametrize(

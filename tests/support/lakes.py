@@ -10,7 +10,13 @@ from unittest.mock import patch
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.catalog.sql import SqlCatalog
-from pyiceberg.manifest import DataFile, FileFormat, ManifestContent, ManifestWriterV2
+from pyiceberg.manifest import (
+    DataFile,
+    DataFileContent,
+    FileFormat,
+    ManifestContent,
+    ManifestWriterV2,
+)
 from pyiceberg.typedef import Record
 from pyroaring import BitMap
 
@@ -24,10 +30,8 @@ def delta_with_deletion_vector(folder, features=()):
     folder = Path(folder)
     (folder / "_delta_log").mkdir(parents=True)
     pq.write_table(people(*range(5)).rename_columns(["col-1", "col-2"]), folder / "a.parquet")
-    bitmap = struct.pack("<IQI", 1681511377, 1, 0) + BitMap([1, 3]).serialize()
-    (folder / f"deletion_vector_{uuid.UUID(int=0)}.bin").write_bytes(
-        struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
-    )
+    blob = _deletion_vector([1, 3])
+    (folder / f"deletion_vector_{uuid.UUID(int=0)}.bin").write_bytes(b"\x01" + blob)
 
     def metadata(second_name):
         fields = [
@@ -59,7 +63,7 @@ def delta_with_deletion_vector(folder, features=()):
     file = {"path": "a.parquet", "partitionValues": {}, "dataChange": True, "modificationTime": 0}
     file |= {"size": (folder / "a.parquet").stat().st_size, "stats": '{"numRecords": 5}'}
     vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1}
-    vector |= {"sizeInBytes": len(bitmap), "cardinality": 2}
+    vector |= {"sizeInBytes": len(blob) - 8, "cardinality": 2}
     commits = [
         [{"protocol": protocol}, {"metaData": metadata("old")}, {"add": file}],
         [{"remove": file}, {"add": file | {"deletionVector": vector}}],
@@ -83,12 +87,39 @@ def add_delete_file(table, content, rows, **details):
     path = f"{table.location()}/data/{uuid.uuid4()}-deletes.parquet"
     with table.io.new_output(path).create() as stream:
         pq.write_table(rows, stream)
+    _commit_deletes(table, path, content, FileFormat.PARQUET, len(rows), **details)
+
+
+def add_deletion_vector(table, data_file, positions):
+    """Commit a Puffin file, which is how Iceberg's third format deletes rows."""
+    blob = _deletion_vector(positions)
+    properties = {"referenced-data-file": data_file, "cardinality": str(len(positions))}
+    entry = {"type": "deletion-vector-v1", "fields": [], "snapshot-id": -1, "sequence-number": -1}
+    entry |= {"offset": 4, "length": len(blob), "properties": properties}
+    footer = json.dumps({"blobs": [entry]}).encode()
+    path = f"{table.location()}/data/{uuid.uuid4()}.puffin"
+    with table.io.new_output(path).create() as stream:
+        stream.write(
+            b"PFA1" + blob + b"PFA1" + footer + struct.pack("<II", len(footer), 0) + b"PFA1"
+        )
+    _commit_deletes(
+        table, path, DataFileContent.POSITION_DELETES, FileFormat.PUFFIN, len(positions)
+    )
+
+
+def _deletion_vector(positions):
+    """Delta and Iceberg share this form: a length, a bitmap and a checksum."""
+    bitmap = struct.pack("<IQI", 1681511377, 1, 0) + BitMap(positions).serialize()
+    return struct.pack(">I", len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+
+
+def _commit_deletes(table, path, content, file_format, count, **details):
     file = DataFile.from_args(
         content=content,
         file_path=path,
-        file_format=FileFormat.PARQUET,
+        file_format=file_format,
         partition=Record(),
-        record_count=len(rows),
+        record_count=count,
         file_size_in_bytes=len(table.io.new_input(path)),
         **details,
     )

@@ -1,6 +1,7 @@
 """List and download S3's objects with botocore, and turn its errors into messages."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -26,6 +27,7 @@ _CONNECTIONS = 10
 _READ_BYTES = 1 << 20
 _CONNECT_SECONDS = 10
 _DEFAULT_REGION = "us-east-1"
+_LOGIN_IN_URL = re.compile(r"://[^/]*@")
 
 
 class StoredObject(NamedTuple):
@@ -222,5 +224,9 @@ def _describe_failure(error: Exception) -> str:
     is_cut_off = type(error).__name__ in ("ResponseStreamingError", "IncompleteReadError")
     if is_cut_off or isinstance(error, HTTPError):
         return "the connection was lost"
+    # Such a message quotes the header, which has the key or the session's token.
+    if "header" in str(error).lower() and type(error).__name__ == "HTTPClientError":
+        return "the credentials have a character that cannot be sent, such as a line break"
     # The rest of a message is the request's query, or what a credential program has printed.
-    return str(error).partition("\n")[0].partition("?")[0].replace('"', "").rstrip(". ")
+    start = str(error).partition("\n")[0].partition("?")[0]
+    return _LOGIN_IN_URL.sub("://", start).replace('"', "").rstrip(". ")

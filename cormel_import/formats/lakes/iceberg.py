@@ -2,14 +2,17 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
+import pyarrow as pa
 from pyiceberg.catalog.noop import NoopCatalog
-from pyiceberg.io.pyarrow import PyArrowFileIO
-from pyiceberg.manifest import DataFileContent, ManifestContent
-from pyiceberg.table import StaticTable
+from pyiceberg.io.pyarrow import ArrowScan, PyArrowFileIO, schema_to_pyarrow
+from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestContent
+from pyiceberg.table import DataScan, StaticTable
 from pyiceberg.table.metadata import TableMetadata, TableMetadataUtil
 from pyiceberg.table.snapshots import Snapshot as IcebergSnapshot
 
@@ -23,6 +26,8 @@ from cormel_import.formats.lakes.table import LakeTable, NoSuchVersionError, Sna
 
 # A metadata file is named like `00012-<uuid>.metadata.json`, or like `v12.metadata.json`.
 _SEQUENCE_NUMBER = re.compile(r"v?([0-9]+)(-[0-9a-f]{8}-.*|(\.gz)?\.metadata\.json.*)")
+# The column of a file of position deletes that names the data file.
+_DATA_FILE_FIELD_ID = 2147483546
 _NAME_THE_FILE = "Let `path` name the metadata file that the table's catalog names"
 
 
@@ -40,21 +45,36 @@ def open_snapshot(lake: LakeTable, version: str | None) -> Snapshot:
         catalog=NoopCatalog("none"),
     )
     snapshot = table.current_snapshot() if version is None else _find_snapshot(lake, table, version)
-    if snapshot:
-        _refuse_equality_deletes(lake, table, snapshot)
+    name = f"snapshot {snapshot.snapshot_id}" if snapshot else "its empty start"
+    # Without an id, the columns are today's, also if they have changed since the last write.
+    snapshot_id = snapshot.snapshot_id if snapshot and version else None
+    delete_files = _list_delete_files(table, snapshot) if snapshot else []
+    if any(file.content == DataFileContent.EQUALITY_DELETES for file in delete_files):
+        raise BadFileError(
+            lake.path,
+            "is an Iceberg table with equality deletes, which cannot be read. Compact it first, "
+            "as Spark's rewrite_data_files does",
+        )
+    if any(map(_may_span_data_files, delete_files)):
+        # polars would hand this table to a reader that holds all its rows at once.
+        scan = table.scan(snapshot_id=snapshot_id)
+        names = [column.name for column in scan.projection().fields]
+        return Snapshot(name, names, partial(_read_file_by_file, scan))
     # Without this, polars warns that it lacks a plugin which only plans the scan faster.
     os.environ.setdefault("POLARS_ICEBERG_PLANNER", "pyiceberg")
-    rows = pl.scan_iceberg(
-        table,
-        # Without an id, the columns are today's, also if they have changed since the last write.
-        snapshot_id=snapshot.snapshot_id if snapshot and version else None,
-        storage_options=lake.access.object_store_options() if lake.access else None,
-    )
-    return Snapshot(
-        name=f"snapshot {snapshot.snapshot_id}" if snapshot else "its empty start",
-        columns=rows.collect_schema().names(),
-        scan=lambda columns: rows.select(pl.selectors.by_name(columns)),
-    )
+    options = lake.access.object_store_options() if lake.access else None
+    rows = pl.scan_iceberg(table, snapshot_id=snapshot_id, storage_options=options)
+    names = rows.collect_schema().names()
+    return Snapshot(name, names, lambda columns: rows.select(pl.selectors.by_name(columns)))
+
+
+def _read_file_by_file(scan: DataScan, columns: list[str]) -> Any:
+    """Return an Arrow stream of the rows, which holds one data file in memory at a time."""
+    projection = scan.projection().select(*columns)
+    reader = ArrowScan(scan.table_metadata, scan.io, projection, scan.row_filter)
+    batches = (batch for task in scan.plan_files() for batch in reader.to_record_batches([task]))
+    schema = schema_to_pyarrow(projection)
+    return pa.RecordBatchReader.from_batches(schema, (batch.cast(schema) for batch in batches))
 
 
 def _latest_metadata_file(folder: Path) -> Path:
@@ -118,19 +138,20 @@ def _find_snapshot(lake: LakeTable, table: StaticTable, version: str) -> Iceberg
     return snapshot
 
 
-def _refuse_equality_deletes(
-    lake: LakeTable, table: StaticTable, snapshot: IcebergSnapshot
-) -> None:
-    for manifest in snapshot.manifests(table.io):
-        if manifest.content == ManifestContent.DELETES and any(
-            entry.data_file.content == DataFileContent.EQUALITY_DELETES
-            for entry in manifest.fetch_manifest_entry(table.io)
-        ):
-            raise BadFileError(
-                lake.path,
-                "is an Iceberg table with equality deletes, which cannot be read. Compact it "
-                "first, as Spark's rewrite_data_files does",
-            )
+def _list_delete_files(table: StaticTable, snapshot: IcebergSnapshot) -> list[DataFile]:
+    return [
+        entry.data_file
+        for manifest in snapshot.manifests(table.io)
+        if manifest.content == ManifestContent.DELETES
+        for entry in manifest.fetch_manifest_entry(table.io)
+    ]
+
+
+def _may_span_data_files(delete_file: DataFile) -> bool:
+    """Return True unless a file of position deletes is known to concern one data file."""
+    first = (delete_file.lower_bounds or {}).get(_DATA_FILE_FIELD_ID)
+    last = (delete_file.upper_bounds or {}).get(_DATA_FILE_FIELD_ID)
+    return delete_file.file_format != FileFormat.PUFFIN and (first is None or first != last)
 
 
 def _io_properties(access: S3Access | None) -> dict[str, str]:

@@ -13,6 +13,7 @@ import yaml
 from deltalake import DeltaTable, write_deltalake
 from lakes import (
     add_delete_file,
+    add_deletion_vector,
     delta_with_deletion_vector,
     iceberg_table,
     people,
@@ -105,7 +106,20 @@ def test_position_deletes_are_applied(files):
     }
     deletes = position_deletes((path, 1) for path in paths)
     add_delete_file(table, DataFileContent.POSITION_DELETES, deletes, **bounds)
-    assert values(read(), "id") == [0, 2, 3, 5][: 2 * files]
+    table.update_schema().rename_column("x", "name").commit()
+    table.update_schema().add_column("x", StringType()).commit()
+    kept = [0, 2, 3, 5][: 2 * files]
+    assert read().of("N") == [{"id": id, "name": f"p{id}"} for id in kept]
+    assert values(read(entry="properties: [name]"), "id") == kept
+
+
+def test_an_iceberg_deletion_vector_applies_to_its_own_file():
+    table = iceberg_table("t", people(0).schema)
+    table.append(people(0, 1, 2))
+    (task,) = table.scan().plan_files()
+    table.append(people(3, 4, 5))
+    add_deletion_vector(table, task.file.file_path, [0, 2])
+    assert values(read(), "id") == [1, 3, 4, 5]
 
 
 def test_equality_deletes_are_refused_by_name():
@@ -138,7 +152,14 @@ def write_iceberg(rows, folder="t"):
 each_format = pytest.mark.parametrize("write_lake", [write_delta, write_iceberg])
 
 
-@each_format
+def write_iceberg_with_deletes(rows):
+    table = iceberg_table("t", rows.schema)
+    table.append(pa.concat_tables([rows, rows]))
+    deletes = position_deletes((task.file.file_path, 0) for task in table.scan().plan_files())
+    add_delete_file(table, DataFileContent.POSITION_DELETES, deletes)
+
+
+@pytest.mark.parametrize("write_lake", [write_delta, write_iceberg, write_iceberg_with_deletes])
 def test_values_load_as_they_do_from_parquet(write_lake):
     time = dt.datetime(2024, 1, 31, 1, 2, 3, 456789)
     columns = {
