@@ -13,7 +13,15 @@ from cormel_import.destinations.server import open_sessions
 from cormel_import.engine.keyed.batches import read_batch, relationship_batches
 from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.engine.spill import SpilledPart, read_spill, spill_part
+from cormel_import.errors import CormelError
+from cormel_import.graph.indexes import RANGE_KINDS
 from cormel_import.graph.tables import STORED_NODE, count_rows
+from cormel_import.neo4j.bolt.declared_indexes import (
+    IndexPlan,
+    apply_plans,
+    count_unindexed_vectors,
+    plan_indexes,
+)
 from cormel_import.neo4j.bolt.indexes import create_indexes
 from cormel_import.neo4j.bolt.keyed.appender import Appender
 from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner
@@ -44,12 +52,18 @@ class RunningDatabase:
             comparer = Comparer(self.session, runner, schema)
             appender = Appender(runner, comparer, schema, NodeIds(scratch / "node-ids"))
             with progress.stage("indexes"):
+                plans = plan_indexes(self.session, schema.declared_indexes, is_new_store=False)
                 create_indexes(self.session, schema, progress)
+                # The append seeks in range indexes. The others are quicker to fill afterwards.
+                self._create_declared([plan for plan in plans if plan.wanted.kind in RANGE_KINDS])
             review = comparer.review if comparer.needs_review else None
             write = partial(spill_part, scratch)
             built = source.build(workers, scratch, write, source.finish_needs_keys, review)
             try:
                 self._append(appender, built.parts, scratch)
+                if later := [plan for plan in plans if plan.wanted.kind not in RANGE_KINDS]:
+                    with progress.stage("indexes"):
+                        self._create_declared(later)
             except BaseException as error:
                 advice = "" if self.all_new else " Run again to add the rest."
                 error.add_note(f"Some of the graph may be in the database.{advice}")
@@ -63,6 +77,17 @@ class RunningDatabase:
             },
         )
         return Delivery(written, built.details)
+
+    def _create_declared(self, plans: list[IndexPlan]) -> None:
+        progress = self.options.progress
+        for name, reason in apply_plans(self.session, plans, progress).items():
+            raise CormelError(f"The index {name} cannot be built: {reason}")
+        for index, _ in plans:
+            if count := count_unindexed_vectors(self.session, index):
+                progress.notify(
+                    f"The index {index.name} leaves out {count:,} of the stored nodes, whose "
+                    f"{index.properties[0]} is no vector of its length."
+                )
 
     def _append(self, appender: Appender, parts: list[SpilledPart], scratch: Path) -> None:
         progress = self.options.progress

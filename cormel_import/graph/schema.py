@@ -12,8 +12,14 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from cormel_import.graph.indexes import DeclaredIndex
+
 # The name of the key property, unless a label declares another.
 KEY = "key"
+# A key that tells nodes apart during one load, and is not stored.
+TRANSIENT_ID = ":id"
+# This stands in for the label of nodes that have none.
+NO_LABEL = ""
 # The struct fields of a value whose rule is MergeRule.NEWEST.
 WHEN = "when"
 VALUE = "value"
@@ -135,6 +141,8 @@ class GraphSchema:
     # True if some relationships are rejected, instead of creating a node, when an end is missing.
     ends_must_match: bool = False
     lookups: Mapping[str, Lookup] = field(default_factory=dict)
+    # The indexes that have names, beside those that the labels list.
+    declared_indexes: tuple[DeclaredIndex, ...] = ()
 
     @property
     def patterns(self) -> list[RelationshipPattern]:
@@ -175,6 +183,8 @@ class StoredLabel:
 
     key: list[str]
     text_columns: frozenset[str]
+    # The length of the vectors in each column that has a vector index, or holds lists of floats.
+    vector_lengths: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

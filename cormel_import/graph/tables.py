@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cormel_import.errors import CormelError
 from cormel_import.formats.column_names import name_of
 from cormel_import.graph.schema import RelationshipPattern
 
@@ -84,6 +85,9 @@ def split_by_column_types(rows: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, ND
             counts = {name: np.bitwise_count(has_value[name] & group).sum() for name in columns}
             for rarer_column in sorted(counts, key=counts.__getitem__)[:-1]:
                 group &= ~has_value[rarer_column]
+        if not group.any():
+            names = " or ".join(name_of(columns[0]) for columns in mixed)
+            raise CormelError(f"The rows of one node or relationship give {names} two types.")
         used_columns = [series for series in rows if (has_value[series.name] & group).any()]
         yield pl.DataFrame(used_columns), np.flatnonzero(np.unpackbits(group, bitorder="little"))
         remaining &= ~group

@@ -6,10 +6,24 @@ from typing import Any
 
 import polars as pl
 
+
+def text_type(type_name: str) -> pl.Struct:
+    """Return the struct that holds a value of one of Neo4j's types as text."""
+    return pl.Struct({type_name: pl.String})
+
+
 # polars has no type for these, so each is a struct: of its text, or of its coordinates.
-OFFSET_DATETIME = pl.Struct({"datetime": pl.String})
-OFFSET_TIME = pl.Struct({"time": pl.String})
+OFFSET_DATETIME = text_type("datetime")
+OFFSET_TIME = text_type("time")
+POINT_TEXT = text_type("point")
 POINT = pl.Struct({"latitude": pl.Float64, "longitude": pl.Float64})
+
+_COORDINATE = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
+# A point of any coordinate system as text, such as `{x: 1.0, y: 2.0, crs: 'cartesian'}`.
+POINT_TEXT_PATTERN = (
+    rf"\{{x: ?(?<x>{_COORDINATE}), ?y: ?(?<y>{_COORDINATE}), ?(?:z: ?(?<z>{_COORDINATE}), ?)?"
+    r"crs: ?'(?<crs>(?:cartesian|wgs-84)(?:-3d)?)'\}"
+)
 
 # The types to which `cast_keys` can convert a key of any other type.
 KEY_TYPES = (pl.Int64, pl.Float64, pl.String, pl.Date)

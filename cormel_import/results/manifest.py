@@ -72,5 +72,7 @@ class Manifest(SourceDetails):
     nodes: dict[str, int]
     relationships: dict[str, int]
     duplicates_merged: dict[str, int]
+    # For labels in `nodes`: how many nodes that are counted under another label have them too.
+    further_labels: NotRequired[dict[str, int]]
     # Cypher statements that set the values which the importer cannot read from CSV.
     after_import: NotRequired[list[str]]

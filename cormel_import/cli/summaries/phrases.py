@@ -25,7 +25,8 @@ def repeats_clause(count: int) -> str:
 
 def counts_table(heading: str, nodes: Mapping[str, int], relationships: Mapping[str, int]) -> Lines:
     """Yield a table with a count for each label and each relationship type."""
-    yield from table(("Label or type", heading), [*nodes.items(), *relationships.items()])
+    labels = [(label or "(no label)", count) for label, count in nodes.items()]
+    yield from table(("Label or type", heading), [*labels, *relationships.items()])
 
 
 def damaged_files(result: Diagnostics) -> Lines:

@@ -1,15 +1,24 @@
 """Count a database's nodes and relationships, and check them against a manifest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from neo4j import Session
 
 from cormel_import.errors import CormelError
+from cormel_import.graph.schema import NO_LABEL
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 
-def check_counts(session: Session, nodes: dict[str, int], relationships: dict[str, int]) -> None:
-    """Raise unless the database has exactly these counts, per label and type and in total."""
+def check_counts(
+    session: Session,
+    nodes: dict[str, int],
+    relationships: dict[str, int],
+    further_labels: Mapping[str, int] = {},
+) -> None:
+    """Raise unless the database has exactly these counts, per label and type and in total.
+
+    `further_labels` counts the nodes that have a label, but that `nodes` counts under another.
+    """
     # One statement gets all counts, because a server that has just started is slow to plan each.
     (counts,) = session.run("CALL db.stats.retrieve('GRAPH COUNTS') YIELD data").value()
     by_label = {row.get("label"): row["count"] for row in counts["nodes"]}
@@ -19,7 +28,9 @@ def check_counts(session: Session, nodes: dict[str, int], relationships: dict[st
         if not row.keys() & {"startLabel", "endLabel"}
     }
     compared = [
-        (f"{label} nodes", by_label.get(label, 0), expected) for label, expected in nodes.items()
+        (f"{label} nodes", by_label.get(label, 0), expected + further_labels.get(label, 0))
+        for label, expected in nodes.items()
+        if label != NO_LABEL
     ]
     compared += [(name, by_type.get(name, 0), expected) for name, expected in relationships.items()]
     compared += [

@@ -11,6 +11,7 @@ from neo4j import ManagedTransaction, Session, unit_of_work
 
 from cormel_import.errors import CormelError
 from cormel_import.formats.column_names import name_of
+from cormel_import.graph.indexes import RANGE_KINDS
 from cormel_import.graph.schema import GraphSchema
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.progress import Progress
@@ -44,7 +45,7 @@ class IndexState:
 
 
 def indexes_of(schema: GraphSchema) -> list[Index]:
-    """Return a constraint for each label's key, and the other indexes that the schema asks for."""
+    """Return a constraint for each label's key, and its other indexes, less the declared ones."""
     indexes = []
     for label, definition in schema.labels.items():
         # A key column that starts with a colon is not stored in the graph.
@@ -55,7 +56,13 @@ def indexes_of(schema: GraphSchema) -> list[Index]:
             indexes.append(Index(label, tuple(map(name_of, columns)), unique=False))
     # A key's constraint has an index already, and Neo4j allows no second one.
     keys = {index._replace(unique=False) for index in indexes if index.unique}
-    return [index for index in dict.fromkeys(indexes) if index not in keys]
+    declared = {
+        Index(index.owners[0], index.properties, unique)
+        for index in schema.declared_indexes
+        if index.kind in RANGE_KINDS and not index.on_relationships
+        for unique in (False, index.kind == "unique")
+    }
+    return [index for index in dict.fromkeys(indexes) if index not in keys | declared]
 
 
 def create_indexes(session: Session, schema: GraphSchema, progress: Progress | None = None) -> None:

@@ -11,7 +11,15 @@ import polars as pl
 from neo4j import ManagedTransaction, Result, Transaction
 
 from cormel_import.graph.tables import END, START, exact_double
-from cormel_import.graph.values import POINT, as_json, as_text, contains_null, neo4j_type
+from cormel_import.graph.values import (
+    POINT,
+    POINT_TEXT,
+    POINT_TEXT_PATTERN,
+    as_json,
+    as_text,
+    contains_null,
+    neo4j_type,
+)
 
 AnyTransaction = ManagedTransaction | Transaction
 
@@ -124,6 +132,13 @@ def _encode_for_bolt(values: pl.Expr, dtype: Any, cypher: str) -> tuple[pl.Expr,
         return values.list.eval(items), cypher
     if dtype == POINT:
         return values, f"point({cypher})"
+    if dtype == POINT_TEXT:
+        parts = values.struct[0].str.extract_groups(POINT_TEXT_PATTERN)
+        plane = f"crs: {cypher}.crs, x: toFloat({cypher}.x), y: toFloat({cypher}.y)"
+        return pl.when(values.is_not_null()).then(parts), (
+            f"CASE WHEN {cypher}.z IS NOT NULL THEN point({{{plane}, z: toFloat({cypher}.z)}}) "
+            f"WHEN {cypher} IS NOT NULL THEN point({{{plane}}}) END"
+        )
     if dtype == pl.Struct or dtype.is_temporal():
         return as_text(values, dtype), f"{neo4j_type(dtype)}({cypher})"
     return exact_double(values) if dtype == pl.Float32 else values, cypher

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.formats.tabular.chunks import fold_name
 from cormel_import.formats.tabular.flattening import EXACT_AS_FLOAT
-from cormel_import.graph.schema import StoredLabel
+from cormel_import.graph.indexes import DIMENSIONS
+from cormel_import.graph.schema import NO_LABEL, StoredLabel
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class LabelOrType(NamedTuple):
     @property
     def pattern(self) -> str:
         """Return the Cypher pattern that binds each of its nodes or relationships to `x`."""
+        if self.name == NO_LABEL:
+            return "(x)"
         return (
             f"(x:{quote_name(self.name)})"
             if self.is_label
@@ -68,7 +71,7 @@ class StoredGraph:
 
     def has_any(self, owner: LabelOrType) -> bool:
         """Return True if a label has a node, or a type has a relationship."""
-        if owner not in self._known:
+        if owner not in self._known and owner.name != NO_LABEL:
             return False
         if owner not in self._counts:
             self._counts[owner] = count_stored(self.session, owner)
@@ -145,8 +148,32 @@ class StoredGraph:
                 # If a label has several keys, we cannot tell which one is meant.
                 key = [column_for(name) for name in keys[0]] if len(keys) == 1 else []
                 texts = frozenset(column for column in types if is_text_only(types[column]))
-                labels[label] = StoredLabel(key, texts)
+                labels[label] = StoredLabel(key, texts, self._vector_lengths(label, types))
         return labels
+
+    def _vector_lengths(self, label: str, types: dict[str, frozenset[str]]) -> dict[str, int]:
+        """Return the dimensions of a label's vector indexes, or else the commonest in a sample."""
+        cypher = (
+            f"MATCH {LabelOrType(label, True).pattern} WHERE x[$name] IS :: LIST<FLOAT> NOT NULL "
+            f"WITH size(x[$name]) AS length LIMIT {_SAMPLE_SIZE} "
+            "RETURN length, count(*) AS nodes ORDER BY nodes DESC, length DESC LIMIT 1"
+        )
+        lengths = {
+            column: self._query_value(cypher, name_of(column))
+            for column in types
+            if "double[]" in types[column]
+        }
+        for labels, names, options in self._vector_indexes:
+            if labels == [label] and (dimensions := options["indexConfig"].get(DIMENSIONS)):
+                lengths[column_for(names[0])] = dimensions
+        return {column: length for column, length in lengths.items() if length}
+
+    @cached_property
+    def _vector_indexes(self) -> list[list[Any]]:
+        return self.session.run(
+            "SHOW VECTOR INDEXES YIELD entityType, labelsOrTypes, properties, options "
+            "WHERE entityType = 'NODE' RETURN labelsOrTypes, properties, options"
+        ).values()
 
     def _query_value(self, cypher: str, name: str = "") -> Any:
         return self.session.run(cypher, name=name).value()[0]

@@ -12,6 +12,7 @@ from isal import igzip
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.text.delimited import LIST_SEPARATOR
+from cormel_import.graph.schema import NO_LABEL
 from cormel_import.graph.tables import (
     END,
     ID,
@@ -51,6 +52,8 @@ class CsvFile:
     rows: int
     statistics: RowStatistics
     fixes: list[PostImportFix]
+    # How many of its nodes have each label other than `table`.
+    further_labels: dict[str, int]
 
 
 def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[CsvFile]:
@@ -61,13 +64,16 @@ def write_part(folder: Path, gzip: bool, name: str, part: GraphPart) -> list[Csv
             if all_rows.is_empty():
                 continue
             for number, (frame, rows) in enumerate(split_by_column_types(all_rows)):
+                labels = _count_further_labels(frame, rows, table)
                 frame, fixes = encode_for_csv(_add_name_column(frame, option, table))
                 stem = f"{_file_stem(table)}-{name}" + (f"-t{number}" if number else "")
                 path = folder / f"{stem}{'.csv.gz' if gzip else '.csv'}"
                 with igzip.IGzipFile(path, "wb", 1, mtime=0) if gzip else path.open("wb") as stream:
                     written = write_rows(frame, stream, rows)
                 header = ",".join(_header_field(*column) for column in frame.schema.items())
-                files.append(CsvFile(path.name, option, table, header, len(rows), written, fixes))
+                files.append(
+                    CsvFile(path.name, option, table, header, len(rows), written, fixes, labels)
+                )
     return files
 
 
@@ -99,6 +105,13 @@ def write_arguments(folder: Path, files: list[CsvFile]) -> None:
     (folder / ARGUMENTS_FILE).write_text("".join(f"{line}\n" for line in arguments))
 
 
+def _count_further_labels(frame: pl.DataFrame, rows: Any, label: str) -> dict[str, int]:
+    if LABELS not in frame:
+        return {}
+    labels = frame[LABELS].gather(rows).explode(empty_as_null=False).drop_nulls()
+    return dict(labels.filter(labels != label).value_counts().rows())
+
+
 def _merge_small_files(folder: Path, names: list[str]) -> list[str]:
     """Append each small file to the one before it, and return the names that remain.
 
@@ -119,7 +132,7 @@ def _merge_small_files(folder: Path, names: list[str]) -> list[str]:
 
 def _add_name_column(frame: pl.DataFrame, option: str, table: str) -> pl.DataFrame:
     """Add the label or type as a column, if its name cannot be passed as an argument."""
-    if _SIMPLE_NAME.fullmatch(table):
+    if _SIMPLE_NAME.fullmatch(table) or table == NO_LABEL:
         return frame
     if option == "relationships":
         return frame.with_columns(pl.lit(table).alias(_TYPE))

@@ -154,12 +154,18 @@ def _complete_graph(
                 for statement in manifest["after_import"]:
                     session.run(statement).consume()
         with progress.stage("check"):
-            check_counts(session, manifest["nodes"], manifest["relationships"])
+            check_counts(
+                session,
+                manifest["nodes"],
+                manifest["relationships"],
+                manifest.get("further_labels", {}),
+            )
         if "load_record" in manifest:
             write_load_record(session, manifest["load_record"])
     write_json(store.manifest, manifest)
     csv.source.save_in_store(store.path)
-    record_schema(store, indexes_of(csv.source.schema))
+    declared = [index.name for index in csv.source.schema.declared_indexes]
+    record_schema(store, indexes_of(csv.source.schema), declared)
     record_pending_indexes(store, csv.source.schema)
 
 

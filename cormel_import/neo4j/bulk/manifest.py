@@ -83,6 +83,10 @@ def write_csv(
         "duplicates_merged": built.duplicates_merged,
     }
     manifest.update(cast(Manifest, built.details))
+    label_counts = (count for file in csv_files for count in file.further_labels.items())
+    further_labels = count_rows(label_counts, source.schema.labels)
+    if any(further_labels.values()):
+        manifest["further_labels"] = further_labels
     if built.event_files is None:
         del manifest["event_files"]
     fixes = post_import_statements(

@@ -11,9 +11,23 @@ from dataclasses import asdict, dataclass, field
 from neo4j import Session
 
 from cormel_import.files.outputs import write_json
+from cormel_import.graph.indexes import DeclaredIndex
 from cormel_import.graph.schema import GraphSchema
+from cormel_import.neo4j.bolt.declared_indexes import (
+    apply_plans,
+    declaration_statement,
+    from_json,
+    plan_indexes,
+)
 from cormel_import.neo4j.bolt.index_builder import build_indexes
-from cormel_import.neo4j.bolt.indexes import Index, create_statement, indexes_of
+from cormel_import.neo4j.bolt.indexes import (
+    Index,
+    await_index,
+    create_statement,
+    drop_index,
+    explain_permanent_failure,
+    indexes_of,
+)
 from cormel_import.neo4j.bolt.sessions import folder_session
 from cormel_import.neo4j.store.folder import DatabaseFolder
 from cormel_import.neo4j.store.server import Ports
@@ -47,7 +61,9 @@ class SessionCounter:
 
 def record_pending_indexes(store: Store, schema: GraphSchema) -> None:
     """Record all of the schema's indexes as pending."""
-    write_json(store.pending_indexes_file, [index._asdict() for index in indexes_of(schema)])
+    pending = [index._asdict() for index in indexes_of(schema)]
+    pending += map(asdict, schema.declared_indexes)
+    write_json(store.pending_indexes_file, pending)
 
 
 def build_pending_indexes(store: Store, sessions: SessionCounter, progress: Progress) -> list[str]:
@@ -57,19 +73,45 @@ def build_pending_indexes(store: Store, sessions: SessionCounter, progress: Prog
     """
     if not store.pending_indexes_file.exists():
         return []
+    pending = json.loads(store.pending_indexes_file.read_text())
+    declared = [from_json(index) for index in pending if "kind" in index]
     indexes = [
         Index(index["label"], tuple(index["properties"]), index["unique"])
-        for index in json.loads(store.pending_indexes_file.read_text())
+        for index in pending
+        if "kind" not in index
     ]
     nodes = json.loads(store.manifest.read_text())["nodes"]
     with progress.stage("indexes"):
         failures = build_indexes(sessions.session, indexes, nodes, progress)
+        declared_failures = _build_declared(declared, sessions, progress)
     messages = [
         record_skipped_index(store, str(index), create_statement(index), reason)
         for index, reason in failures.items()
     ]
+    messages += (
+        record_skipped_index(store, index.name, declaration_statement(index), reason)
+        for index in declared
+        if (reason := declared_failures.get(index.name))
+    )
     store.pending_indexes_file.unlink()
     return messages
+
+
+def _build_declared(
+    declared: list[DeclaredIndex], sessions: SessionCounter, progress: Progress
+) -> dict[str, str]:
+    """Build the indexes that have names. Return why any failed, by name."""
+    if not declared:
+        return {}
+    with sessions.session() as session:
+        plans = plan_indexes(session, declared, is_new_store=True)
+        failures = apply_plans(session, plans, progress)
+        # An interrupted load may have created an index without waiting for it.
+        for index in declared:
+            if failure := await_index(session, index.name):
+                drop_index(session, index.name)
+                failures[index.name] = explain_permanent_failure(index.name, failure)
+    return failures
 
 
 def read_left_out_indexes(store: Store) -> list[LeftOutIndex]:

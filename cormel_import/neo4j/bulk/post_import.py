@@ -18,6 +18,7 @@ from cormel_import.formats.text.delimited import LIST_SEPARATOR
 from cormel_import.graph.tables import LABELS
 from cormel_import.graph.values import as_json, contains_null
 from cormel_import.neo4j.bolt.cypher_text import quote_name
+from cormel_import.neo4j.bolt.stored_schema import LabelOrType
 
 POST_IMPORT_FILE = "after-import.cypher"
 
@@ -73,7 +74,7 @@ def post_import_statements(fixes: Iterable[tuple[str, str, PostImportFix]]) -> l
 
 
 def _build_statement(option: str, table: str, fixes: list[PostImportFix]) -> str:
-    pattern = f"(x:{quote_name(table)})" if option == "nodes" else f"()-[x:{quote_name(table)}]->()"
+    pattern = LabelOrType(table, is_label=option == "nodes").pattern
     values_by_name = defaultdict(list)
     for fix in fixes:
         value = f"x.{fix.temporary_name}"

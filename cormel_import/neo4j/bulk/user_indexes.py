@@ -34,6 +34,8 @@ class _SchemaRecord(NamedTuple):
     """Holds the indexes that a store's load built, carried over, and failed to carry over."""
 
     built: list[Index]
+    # The names of the declared indexes that it built.
+    declared: list[str]
     inherited: list[IndexDefinition]
     failed: list[IndexDefinition]
 
@@ -41,12 +43,14 @@ class _SchemaRecord(NamedTuple):
 def record_schema(
     store: Store,
     built: Sequence[Index],
+    declared: Sequence[str],
     inherited: Sequence[IndexDefinition] = (),
     failed: Sequence[IndexDefinition] = (),
 ) -> None:
     """Record which indexes the store's load builds, and which it took over or failed to."""
     record = {
         "built": list(built),
+        "declared": list(declared),
         "inherited": [asdict(definition) for definition in inherited],
         "failed": [asdict(definition) for definition in failed],
     }
@@ -55,17 +59,21 @@ def record_schema(
 
 def inherit_schema(store: Store, sessions: SessionCounter, progress: Progress) -> None:
     """Create in `store` the user's indexes and constraints of the folder's current store."""
-    built = _read_schema_record(store).built
+    built, declared, _, _ = _read_schema_record(store)
     wanted = _read_user_definitions(sessions.folder, progress)
     wanted += _still_skipped(sessions.folder.current(), wanted)
-    wanted = [definition for definition in wanted if not definition.is_among(built)]
+    wanted = [
+        definition
+        for definition in wanted
+        if not definition.is_among(built) and definition.name not in declared
+    ]
     if not wanted:
         return
     with progress.stage("carry over indexes"), sessions.session() as session:
         failures = create_definitions(session, wanted)
     kept = [definition for definition in wanted if definition.name not in failures]
     failed = [definition for definition in wanted if definition.name in failures]
-    record_schema(store, built, kept, failed)
+    record_schema(store, built, declared, kept, failed)
     if kept:
         names = ", ".join(definition.name for definition in kept)
         progress.notify(f"Your indexes and constraints go on as before: {names}.")
@@ -91,7 +99,7 @@ def _still_skipped(old: Store, present: Sequence[IndexDefinition]) -> list[Index
 def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[IndexDefinition]:
     """Return the indexes and constraints of the current store that its load did not build."""
     old = folder.current()
-    built, inherited, _ = _read_schema_record(old)
+    built, declared, inherited, _ = _read_schema_record(old)
     # If nothing was committed since its load, the record is complete and no server is needed.
     if old.is_unchanged_since_load():
         return inherited
@@ -107,7 +115,8 @@ def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[I
     return [
         definition
         for definition in definitions
-        if definition in inherited or not definition.is_among(built)
+        if definition in inherited
+        or not (definition.is_among(built) or definition.name in declared)
     ]
 
 
@@ -130,6 +139,7 @@ def _read_schema_record(store: Store) -> _SchemaRecord:
     record = json.loads(store.schema_file.read_text()) if store.schema_file.exists() else {}
     return _SchemaRecord(
         [Index(label, tuple(names), unique) for label, names, unique in record.get("built", ())],
+        record.get("declared", []),
         [IndexDefinition(**fields) for fields in record.get("inherited", ())],
         [IndexDefinition(**fields) for fields in record.get("failed", ())],
     )

@@ -179,7 +179,7 @@ def tables_source(
     rules = compile_rules(inputs.mapping, tables)
     rules, names = prescan_values(rules, tables, workers)
     rules = history.adapt_rules(rules, names, tables)
-    schema, rules = plan_graph(rules, names, tables, history.stored_labels)
+    schema, rules = plan_graph(rules, names, tables, history.stored_labels, inputs.mapping.indexes)
     notes = (note for rule in rules for note in _type_notes(rule, tables[rule.entry.source]))
     for note in dict.fromkeys(notes):
         workers.progress.notify(note)

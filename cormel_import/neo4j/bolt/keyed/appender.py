@@ -88,6 +88,9 @@ class Appender:
     def _create_nodes(self, label: str, nodes: pl.DataFrame) -> None:
         for extra_labels, group in _group_by_extra_labels(nodes):
             rows = self._comparer.node_rows(label, group.drop(ID))
+            if not rows.expressions:
+                # Nodes without properties still need a column, which says how many there are.
+                rows = RowParameters(group.select(c0=ID), {})
             labels = label_expression([label, *extra_labels])
             cypher = f"CREATE (x{labels} {property_map(rows.expressions)})"
             created = self._runner.collect(rows, cypher, {NODE_ID: ("id(x)", pl.Int64)})

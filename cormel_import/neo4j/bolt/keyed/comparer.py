@@ -27,7 +27,7 @@ from cormel_import.graph.values import as_key_text, cast_keys
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal, property_map, stored_value
-from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeState
+from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, NODE_SCHEMA, STATE, NodeState
 from cormel_import.neo4j.bolt.keyed.stored_values import (
     check_readable,
     find_by_values,
@@ -106,6 +106,8 @@ class Comparer:
 
     def match_nodes(self, label: str, nodes: pl.DataFrame) -> pl.DataFrame:
         """Return ROW_NUMBER, NODE_ID and STATE for each row whose key is stored."""
+        if label not in self._node_counts:
+            return pl.DataFrame(schema={ROW_NUMBER: pl.Int64, **NODE_SCHEMA})
         definition = self._schema.labels[label]
         matches = self._find_nodes(label, nodes.select(*definition.key))
         # A derived property may replace one of the same name.
@@ -214,8 +216,6 @@ class Comparer:
     def _find_candidates(self, label: str, values: pl.Series) -> pl.Series:
         """Return the numbers of the rows that are worth a seek, given one column of their keys."""
         all_rows = pl.int_range(len(values), eager=True)
-        if label not in self._node_counts:
-            return all_rows.clear()
         is_small = self._node_counts[label] * _SEEKS_PER_SCANNED_NODE < len(values)
         if not (is_small and values.dtype in (pl.Int64, pl.String)):
             return all_rows

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.graph.schema import MergeRule, Property
+from cormel_import.graph.schema import NO_LABEL, MergeRule, Property
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 
 _FIRST_VALUE_WINS = (MergeRule.FIRST, MergeRule.AGREED)
@@ -22,14 +22,18 @@ def stored_value(column: str) -> str:
 
 
 def property_map(values: Mapping[str, str]) -> str:
-    """Return a Cypher map of these properties."""
-    entries = (f"{quote_name(name_of(column))}: {value}" for column, value in values.items())
+    """Return a Cypher map of these properties. One of several types has a column for each."""
+    by_name: dict[str, str] = {}
+    for column, value in values.items():
+        name = name_of(column)
+        by_name[name] = f"coalesce({by_name[name]}, {value})" if name in by_name else value
+    entries = (f"{quote_name(name)}: {value}" for name, value in by_name.items())
     return "{" + ", ".join(entries) + "}"
 
 
 def label_expression(labels: Iterable[str]) -> str:
     """Return these labels as Cypher writes them after a variable, such as `:A:B`."""
-    return "".join(f":{quote_name(label)}" for label in labels)
+    return "".join(f":{quote_name(label)}" for label in labels if label != NO_LABEL)
 
 
 def are_equal(stored: str, new: str, dtype: Any) -> str:

@@ -5,10 +5,12 @@ Expressions are still text here. They are compiled once the sources' columns are
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.tabular.chunks import ReadOptions
+from cormel_import.graph.indexes import DeclaredIndex
 from cormel_import.sources.tables.mapping.column_lookup import matching_columns
 from cormel_import.sources.tables.mapping.errors import Location
 
@@ -33,7 +35,33 @@ class PointSpec:
     longitude: MappingText
 
 
-PropertySpec = MappingText | PointSpec
+@dataclass(frozen=True)
+class TypedTextSpec:
+    """Holds a property that is given as text in Neo4j's notation for the type `type_name`."""
+
+    type_name: str
+    value: MappingText
+
+
+@dataclass(frozen=True)
+class MixedSpec:
+    """Holds a property whose type differs from row to row, with a value for each type."""
+
+    alternatives: tuple[MappingText | TypedTextSpec, ...]
+
+
+PropertySpec = MappingText | PointSpec | TypedTextSpec | MixedSpec
+
+
+@dataclass(frozen=True)
+class IndexSpec:
+    """Holds an item of `indexes`. `kind` and `settings` are those of a `DeclaredIndex`."""
+
+    location: Location
+    kind: str
+    properties: list[MappingText]
+    name: str | None
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -100,18 +128,23 @@ class NodeEntry:
     label: NameSpec
     extra_labels: list[NameSpec]
     key: list[MappingText]
-    indexes: list[MappingText]
+    indexes: list[IndexSpec]
     duplicates: str
+    # The mapping's `id`, which stands in for `key` and is not stored.
+    transient_id: MappingText | None = None
 
     def expressions(self) -> Iterator[MappingText]:
         """Yield each column name or SQL expression that the entry evaluates on a row."""
         properties = self.properties or {}
         yield from _common_expressions(self.where, properties, [self.label, *self.extra_labels])
-        yield from (name for name in (*self.key, *self.indexes) if name.text not in properties)
+        indexed = (name for index in self.indexes for name in index.properties)
+        yield from (name for name in (*self.key, *indexed) if name.text not in properties)
+        if self.transient_id:
+            yield self.transient_id
 
     def requirements(self) -> RowRequirements:
         """Return what a row must have to give a node."""
-        key_specs = map(self._key_spec, self.key)
+        key_specs = [*map(self._key_spec, self.key), self.transient_id]
         required = tuple(spec.text for spec in key_specs if isinstance(spec, MappingText))
         if self.properties is None:
             return RowRequirements(required, used=None)
@@ -177,6 +210,8 @@ class TableMapping:
     sources: dict[str, Source]
     nodes: list[NodeEntry]
     relationships: list[RelationshipEntry]
+    # Those at the top of the mapping, which belong to no entry.
+    indexes: list[DeclaredIndex] = field(default_factory=list)
 
     @property
     def entries(self) -> list[Entry]:
@@ -192,8 +227,13 @@ def _common_expressions(
         yield where
     yield from (name.written for name in names if name.is_dynamic)
     for spec in properties.values():
-        if isinstance(spec, MappingText):
-            yield spec
-        else:
-            yield spec.latitude
-            yield spec.longitude
+        yield from texts_of(spec)
+
+
+def texts_of(spec: PropertySpec) -> list[MappingText]:
+    """Return the column names or SQL expressions that make up a property."""
+    if isinstance(spec, PointSpec):
+        return [spec.latitude, spec.longitude]
+    if isinstance(spec, MixedSpec):
+        return [text for alternative in spec.alternatives for text in texts_of(alternative)]
+    return [spec.value if isinstance(spec, TypedTextSpec) else spec]

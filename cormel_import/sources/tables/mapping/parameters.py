@@ -17,7 +17,7 @@ from cormel_import.sources.tables.mapping.errors import Location, MappingError, 
 ParameterValues = Mapping[str, Any] | Sequence[str]
 
 _NO_DEFAULT = (None, "", "null", "~")
-_EXPRESSION_KEYS = ("where", "properties", "start", "end")
+_EXPRESSION_KEYS = ("where", "id", "properties", "start", "end")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 

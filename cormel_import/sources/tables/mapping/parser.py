@@ -13,12 +13,15 @@ from cormel_import.files.decompression import is_encoding
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.databases.urls import is_database_url
 from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
+from cormel_import.graph.schema import NO_LABEL
 from cormel_import.sources.tables.mapping.errors import Location, MappingError, suggest_name
+from cormel_import.sources.tables.mapping.index_parser import parse_graph_index, parse_index
 from cormel_import.sources.tables.mapping.model import (
     CONTROL_CHARACTER,
     EndSpec,
     Entry,
     MappingText,
+    MixedSpec,
     NameSpec,
     NodeEntry,
     PointSpec,
@@ -26,6 +29,7 @@ from cormel_import.sources.tables.mapping.model import (
     RelationshipEntry,
     Source,
     TableMapping,
+    TypedTextSpec,
 )
 
 # The options of a source that only files have.
@@ -80,7 +84,11 @@ def parse_mapping(data: Any, frame_names: Collection[str]) -> TableMapping:
         if name not in sources:
             hint = suggest_name(name, sources)
             raise MappingError((), f"no entry reads {name}, which was passed. {hint}")
-    return TableMapping(sources, nodes, relationships)
+    indexes = [
+        parse_graph_index(definition, ("indexes", index))
+        for index, definition in enumerate(data.get("indexes", ()))
+    ]
+    return TableMapping(sources, nodes, relationships, indexes)
 
 
 def parse_source(
@@ -157,7 +165,15 @@ def _check_origin(source: Source, definition: Any) -> None:
 
 
 def _parse_node(entry: dict[str, Any], location: Location) -> NodeEntry:
-    key = _parse_texts(entry["key"], (*location, "key"))
+    if "id" not in entry:
+        for required in ("label", "key"):
+            if required not in entry:
+                raise MappingError(location, f"`{required}` is missing")
+    elif "key" in entry:
+        raise MappingError((*location, "id"), "an entry has either `key` or `id`")
+    if "label" not in entry and ("labels" in entry or "indexes" in entry):
+        raise MappingError(location, "`label` is missing")
+    key = _parse_texts(entry.get("key", []), (*location, "key"))
     if len(set(key)) < len(key):
         raise MappingError((*location, "key"), "the key has a property twice")
     properties = None
@@ -168,13 +184,17 @@ def _parse_node(entry: dict[str, Any], location: Location) -> NodeEntry:
         source=entry["from"],
         where=_parse_where(entry, location),
         properties=properties,
-        label=_parse_name(entry["label"], (*location, "label")),
+        label=_parse_name(entry.get("label", NO_LABEL), (*location, "label")),
         extra_labels=[
             _parse_name(label, (*location, "labels", index))
             for index, label in enumerate(_as_list(entry.get("labels", [])))
         ],
         key=key,
-        indexes=_parse_texts(entry.get("indexes", []), (*location, "indexes")),
+        indexes=[
+            parse_index(definition, (*location, "indexes", index))
+            for index, definition in enumerate(_as_list(entry.get("indexes", [])))
+        ],
+        transient_id=MappingText(entry["id"], (*location, "id")) if "id" in entry else None,
         duplicates=entry.get("duplicates", "reject"),
     )
 
@@ -226,14 +246,23 @@ def _parse_properties(definition: Any, location: Location) -> dict[str, Property
         return {column.text: column for column in _parse_texts(definition, location)}
     properties: dict[str, PropertySpec] = {}
     for name, value in definition.items():
-        if isinstance(value, str):
-            properties[name] = MappingText(value, (*location, name))
+        if isinstance(value, list):
+            alternatives = (_parse_value(item, (*location, name)) for item in value)
+            properties[name] = MixedSpec(tuple(alternatives))
+        elif isinstance(value, str) or "type" in value:
+            properties[name] = _parse_value(value, (*location, name))
         else:
             properties[name] = PointSpec(
                 MappingText(value["latitude"], (*location, name, "latitude")),
                 MappingText(value["longitude"], (*location, name, "longitude")),
             )
     return properties
+
+
+def _parse_value(definition: Any, location: Location) -> MappingText | TypedTextSpec:
+    if isinstance(definition, str):
+        return MappingText(definition, location)
+    return TypedTextSpec(definition["type"], MappingText(definition["value"], location))
 
 
 def _parse_where(entry: dict[str, Any], location: Location) -> MappingText | None:

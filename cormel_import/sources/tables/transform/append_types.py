@@ -32,6 +32,7 @@ from cormel_import.sources.tables.transform.rules import (
     NodeRule,
     RelationshipRule,
     Rule,
+    is_mixed,
     used_columns,
 )
 
@@ -74,6 +75,7 @@ class TypeAdapter:
         """Return the rule with the stored names and types of its properties."""
         is_node = isinstance(rule, NodeRule)
         owners = [LabelOrType(name, is_node) for name in self.names[rule.number].primary]
+        self._check_comparable(rule, owners)
         if isinstance(rule, NodeRule) and rule.entry.properties is None:
             rule = self._use_stored_names(rule, owners)
         if isinstance(rule, RelationshipRule) and rule.entry.missing == "create":
@@ -84,9 +86,25 @@ class TypeAdapter:
         }
         return replace(rule, properties=properties)
 
+    def _check_comparable(self, rule: Rule, owners: list[LabelOrType]) -> None:
+        """Raise if the database has data that a rule's rows cannot be compared with."""
+        if isinstance(rule, NodeRule) and rule.entry.transient_id:
+            cause = "`id` in place of a key"
+        elif any(map(is_mixed, rule.properties)):
+            cause = "a property of several types"
+        else:
+            return
+        for owner in filter(self.stored.has_any, owners):
+            raise MappingError(
+                rule.entry.location,
+                f"this entry has {cause}, so its rows cannot be compared with the "
+                f"{owner.name or 'nodes'} that the database has. Nothing was written. Load it "
+                "into an empty database, or with --replace",
+            )
+
     def _use_stored_names(self, rule: NodeRule, owners: list[LabelOrType]) -> NodeRule:
         """Rename properties, so that a header in another case does not give one a second name."""
-        named_in_mapping = {*rule.key, *rule.indexes}
+        named_in_mapping = {*rule.key, *(name for index in rule.indexes for name in index.columns)}
         properties = {}
         for name, output in rule.properties.items():
             stored_name = (

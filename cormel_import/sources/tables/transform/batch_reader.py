@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -33,14 +32,17 @@ from cormel_import.sources.tables.mapping.model import Source
 from cormel_import.sources.tables.transform.casts import checked_cast
 from cormel_import.sources.tables.transform.graph_schema import MERGE_COUNT
 from cormel_import.sources.tables.transform.output_values import OutputValue
+from cormel_import.sources.tables.transform.row_errors import CheckedValues
 from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
 from cormel_import.sources.tables.transform.rows import TypedRows
 from cormel_import.sources.tables.transform.rules import (
     NodeRule,
     RelationshipRule,
     Rule,
+    is_mixed,
     used_columns,
 )
+from cormel_import.sources.tables.transform.vectors import vector_errors
 
 # The column with each row's label or type, if that comes from the row.
 _NAME = ":name"
@@ -114,7 +116,9 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
 
 def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
     """Return the rule with the properties that pass a test, and any that an index needs."""
-    indexed = (*rule.key, *chain(*rule.size_limited)) if isinstance(rule, NodeRule) else ()
+    indexed = set(filter(is_mixed, rule.properties))
+    if isinstance(rule, NodeRule):
+        indexed.update(rule.key, *rule.size_limited, (vector.column for vector in rule.vectors))
     properties = {
         name: output
         for name, output in rule.properties.items()
@@ -236,9 +240,14 @@ def apply_rule(schema: GraphSchema, rule: Rule, rows: TypedRows) -> RuleResult:
         for indexed in rule.size_limited:
             subject = " with ".join(map(name_of, indexed))
             _check_index_size(validator, [frame[name] for name in indexed], subject)
+        for vector in rule.vectors:
+            values = frame[vector.column]
+            errors = vector_errors(values, vector, name_of(vector.column))
+            validator.unwrap(CheckedValues(values, errors))
         frame = _add_extra_labels(rule, frame, validator)
     elif rule.entry.merges_repeats:
         frame = frame.with_columns(pl.lit(1, pl.Int64).alias(MERGE_COUNT))
+    _check_mixed_values(frame, validator)
     _check_schema_types(schema, rule, frame, validator)
 
     # A row with an empty end gives nothing, so nothing else in it is a reason to reject it.
@@ -291,6 +300,15 @@ def _add_extra_labels(rule: NodeRule, frame: pl.DataFrame, validator: RowValidat
     are_valid = frame[LABELS].list.eval(is_valid_name(pl.element())).list.all()
     validator.reject(~are_valid, "a further label is too long, or has a control character")
     return frame
+
+
+def _check_mixed_values(frame: pl.DataFrame, validator: RowValidator) -> None:
+    """Reject the rows that give one property values of two types."""
+    counts: dict[str, Any] = defaultdict(int)
+    for column in filter(is_mixed, frame.columns):
+        counts[name_of(column)] += frame[column].is_not_null().cast(pl.UInt32)
+    for name, count in counts.items():
+        validator.reject(count > 1, f"it has several values for {name}")
 
 
 def _check_index_size(validator: RowValidator, columns: list[pl.Series], subject: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.formats.column_names import column_for, name_of
-from cormel_import.graph.schema import StoredLabel
+from cormel_import.graph.schema import TRANSIENT_ID, StoredLabel
 from cormel_import.graph.values import KEY_TYPES, POINT, neo4j_type
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.mapping.column_lookup import find_column
@@ -55,7 +55,9 @@ def find_targets(
         return (end.label,)
     extra_labels = [name for rule in rules for name in rule.extra_labels if isinstance(name, str)]
     if end.label is None:
-        keys = {name: label.key for name, label in stored.items()}
+        # An `id` means nothing outside its own load, so it must not meet the stored keys.
+        has_only_ids = {tuple(builder.key) for builder in labels.values()} == {(TRANSIENT_ID,)}
+        keys = {} if has_only_ids else {name: label.key for name, label in stored.items()}
         keys |= {name: builder.key for name, builder in labels.items()}
         targets = [name for name, key in keys.items() if len(key) == len(end.key_values)]
     elif end.label in extra_labels:

@@ -5,14 +5,16 @@ treated, and each property gets a type that holds the values of all of them.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.column_names import column_for
+from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.graph.indexes import DeclaredIndex
 from cormel_import.graph.schema import (
+    TRANSIENT_ID,
     GraphSchema,
     Label,
     Lookup,
@@ -25,8 +27,13 @@ from cormel_import.graph.tables import LABELS
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.transform.endpoints import bind_end, find_targets
+from cormel_import.sources.tables.transform.index_plan import (
+    add_index_limits,
+    declare_indexes,
+    range_indexes,
+)
 from cormel_import.sources.tables.transform.prescan import NamesByRule
-from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule
+from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule, is_mixed
 from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
 
 # The property that counts the rows which `repeats: merge` has merged into one relationship.
@@ -44,6 +51,7 @@ def plan_graph(
     names: NamesByRule,
     tables: dict[str, ScannedTable],
     stored: Mapping[str, StoredLabel],
+    graph_indexes: Sequence[DeclaredIndex] = (),
 ) -> tuple[GraphSchema, list[Rule]]:
     """Return the schema, and the rules adjusted to it, with a target for each end."""
     node_rules = [rule for rule in rules if isinstance(rule, NodeRule)]
@@ -77,14 +85,21 @@ def plan_graph(
                 label_groups[bound.target] = target_names
         relationship_rules.append(replace(rule, start=bound_ends[0], end=bound_ends[1]))
 
-    node_rules = [_limit_indexed_properties(rule, names, labels) for rule in node_rules]
+    declared_indexes = declare_indexes(labels, graph_indexes, stored)
+    node_rules = [
+        add_index_limits(rule, [labels[name] for name in names[rule.number].primary])
+        for rule in node_rules
+    ]
     types = _collect_types(relationship_rules, names, tables)
+    for builder in (*labels.values(), *types.values()):
+        _check_mixed_properties(builder)
     schema = GraphSchema(
         {name: _build_label(builder) for name, builder in labels.items()},
         {name: _build_type(builder) for name, builder in types.items()},
         label_groups,
         ends_must_match=any(rule.entry.missing != "create" for rule in relationship_rules),
         lookups=lookups,
+        declared_indexes=tuple(declared_indexes),
     )
     return schema, [*node_rules, *relationship_rules]
 
@@ -156,22 +171,15 @@ def _keep_raw_text(
     return replace(rule, properties=properties)
 
 
-def _limit_indexed_properties(
-    rule: NodeRule, names: NamesByRule, labels: dict[str, SchemaBuilder]
-) -> NodeRule:
-    """Set `size_limited`. An index that any rule of a label asks for limits all their values."""
-    indexes = (
-        tuple(column for column in columns if column in rule.properties)
-        for name in names[rule.number].primary
-        for columns in _range_indexes(labels[name])
-    )
-    return replace(rule, size_limited=[columns for columns in dict.fromkeys(indexes) if columns])
-
-
-def _range_indexes(builder: SchemaBuilder) -> list[tuple[str, ...]]:
-    """Return the properties of each range index. An append needs one for each lookup."""
-    declared = [(name,) for rule in builder.rules for name in rule.indexes]
-    return list(dict.fromkeys([*declared, *builder.lookups]))
+def _check_mixed_properties(builder: SchemaBuilder) -> None:
+    """Raise if one entry gives a property several types, and another gives it just one."""
+    mixed = {name_of(column) for column in builder.dtypes if is_mixed(column)}
+    for column in builder.dtypes:
+        if not is_mixed(column) and name_of(column) in mixed:
+            raise MappingError(
+                builder.rules[-1].entry.location,
+                f"{name_of(column)} is a list of values in one entry, so it must be in all",
+            )
 
 
 def _add_labels_defined_by_ends(
@@ -193,11 +201,11 @@ def _add_labels_defined_by_ends(
 def _check_extra_labels(
     rules: list[NodeRule], names: NamesByRule, labels: dict[str, SchemaBuilder]
 ) -> None:
-    """Raise if an extra label is also the primary label of other nodes."""
+    """Raise if an extra label is also the primary label of other nodes, which have a key."""
     for rule in rules:
         primary, extra = names[rule.number]
         for name in extra:
-            if name in labels and primary != [name]:
+            if name in labels and primary != [name] and labels[name].key != [TRANSIENT_ID]:
                 raise MappingError(
                     (*rule.entry.location, "labels"),
                     f"{name} has a key of its own, so it cannot be a further label. Make it this "
@@ -217,7 +225,7 @@ def _build_label(builder: SchemaBuilder) -> Label:
     if any(rule.extra_labels for rule in builder.rules):
         properties[LABELS] = Property(pl.List(pl.String), MergeRule.ALL)
     # The key has an index already.
-    indexes = [columns for columns in _range_indexes(builder) if list(columns) != builder.key]
+    indexes = [columns for columns in range_indexes(builder) if list(columns) != builder.key]
     key = {name: builder.dtype(name) for name in builder.key}
     return Label(
         properties,

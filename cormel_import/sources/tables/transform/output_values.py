@@ -24,7 +24,7 @@ from cormel_import.sources.tables.inference.column_types import ColumnType
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.expression_compiler import compile_expression
 from cormel_import.sources.tables.mapping.expressions import Expression
-from cormel_import.sources.tables.mapping.model import MappingText, PropertySpec
+from cormel_import.sources.tables.mapping.model import PropertySpec, TypedTextSpec, texts_of
 from cormel_import.sources.tables.transform.casts import checked_cast, display_values
 from cormel_import.sources.tables.transform.row_errors import (
     CheckedValues,
@@ -33,6 +33,10 @@ from cormel_import.sources.tables.transform.row_errors import (
     row_error,
 )
 from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.typed_text import to_typed_text
+from cormel_import.sources.tables.transform.vectors import to_vectors
+
+VECTOR = "vector"
 
 _DATE_TYPES = (pl.Date, pl.Datetime)
 _STORED_AS_THEY_ARE = frozenset([pl.String(), pl.Int64(), pl.Float64(), pl.Boolean()])
@@ -51,6 +55,8 @@ class OutputValue:
     fits_number_type: bool = True
     # The type that the database already has for it, if that is a wider one.
     stored_type: Any = None
+    # VECTOR for an embedding, or the Neo4j type of which the value is the text.
+    read_as: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -69,8 +75,8 @@ class OutputValue:
 
     @property
     def is_plain_column(self) -> bool:
-        """Return True if it is just one column, without SQL."""
-        return not self.is_point and self.expressions[0].sql is None
+        """Return True if it is just one column, without SQL or a conversion."""
+        return not self.is_point and self.expressions[0].sql is None and not self.read_as
 
     def evaluate(self, rows: TypedRows) -> CheckedValues:
         """Return each row's value in the type that is stored."""
@@ -118,6 +124,13 @@ class OutputValue:
 
     def _evaluate_single(self, rows: TypedRows) -> CheckedValues:
         result = self.expressions[0].evaluate(rows)
+        if self.read_as:
+            converted = (
+                to_vectors(result.series, self.text)
+                if self.read_as == VECTOR
+                else to_typed_text(result.series, self.read_as, self.text)
+            )
+            return CheckedValues(converted.series, first_errors([result.errors, converted.errors]))
         dtype = result.series.dtype
         if dtype in _STORED_AS_THEY_ARE and not self.is_key:
             return result
@@ -166,8 +179,12 @@ def compile_output(
     spec: PropertySpec, source: str, columns: dict[str, ColumnType], is_key: bool = False
 ) -> OutputValue:
     """Compile a property or, with `is_key`, one value of a key or of a relationship's end."""
-    texts = (spec,) if isinstance(spec, MappingText) else (spec.latitude, spec.longitude)
+    texts = texts_of(spec)
     output = OutputValue(tuple(compile_expression(text, source, columns) for text in texts), is_key)
+    if isinstance(spec, TypedTextSpec):
+        if is_key:
+            raise MappingError(texts[0].location, "a key cannot have a `type`")
+        return replace(output.as_raw_text(columns), read_as=spec.type_name)
     if not is_key:
         return output
     if output.is_point or output.dtype(columns) == pl.List:

@@ -1,10 +1,11 @@
 """Read the rows ahead of the load, where the graph's schema depends on their values.
 
 That is so for labels and types that come from a column, and for numbers that are stored as text if
-any of them would round. Most mappings have neither, and then nothing is read.
+any of them would round, and for the length of embeddings. Most mappings have none of these, and
+then nothing is read.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -17,10 +18,10 @@ from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.inference.splits import Batch
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.expressions import Expression
-from cormel_import.sources.tables.transform.output_values import OutputValue
+from cormel_import.sources.tables.transform.output_values import VECTOR, OutputValue
 from cormel_import.sources.tables.transform.row_validator import RowValidator, is_valid_name
 from cormel_import.sources.tables.transform.rows import TypedRows
-from cormel_import.sources.tables.transform.rules import CompiledName, Rule, used_columns
+from cormel_import.sources.tables.transform.rules import CompiledName, NodeRule, Rule, used_columns
 
 MAX_NAMES = 1_000
 
@@ -57,6 +58,8 @@ class _Findings(NamedTuple):
     names: dict[tuple[int, int], set[str]]
     # Each output that has a value that would round, after its rule's number.
     rounding_outputs: set[tuple[int, OutputValue]]
+    # How many embeddings have each length, by a rule's number and the property.
+    vector_lengths: dict[tuple[int, str], Counter[int]]
 
 
 def prescan_values(
@@ -65,9 +68,11 @@ def prescan_values(
     """Return the rules with the types of their outputs settled, and the names they can give."""
     tasks = _plan_tasks(rules, tables)
     results = workers.map("scan", _prescan_batch, tasks) if tasks else []
-    findings = _Findings(defaultdict(set), set())
+    findings = _Findings(defaultdict(set), set(), defaultdict(Counter))
     for result in results:
         findings.rounding_outputs.update(result.rounding_outputs)
+        for embedding, lengths in result.vector_lengths.items():
+            findings.vector_lengths[embedding] += lengths
         for (number, index), names in result.names.items():
             findings.names[number, index] |= names
             _check_name_count(rules[number].names[index], len(findings.names[number, index]))
@@ -81,7 +86,8 @@ def _plan_tasks(rules: list[Rule], tables: dict[str, ScannedTable]) -> list[_Pre
     for rule in rules:
         columns = tables[rule.entry.source].columns
         uncertain = [output for output in rule.outputs if output.type_depends_on_values(columns)]
-        if uncertain or any(isinstance(name, Expression) for name in rule.names):
+        has_dynamic_name = any(isinstance(name, Expression) for name in rule.names)
+        if uncertain or has_dynamic_name or _embeddings(rule):
             checks_by_source[rule.entry.source].append(_RuleCheck(rule, uncertain))
     return [
         _PrescanTask(batch, tables[source].columns, checks)
@@ -93,12 +99,16 @@ def _plan_tasks(rules: list[Rule], tables: dict[str, ScannedTable]) -> list[_Pre
 def _prescan_batch(task: _PrescanTask) -> _Findings:
     wanted = used_columns(check.rule for check in task.checks)
     rows = TypedRows.read(task.batch, task.columns, wanted)
-    findings = _Findings({}, set())
+    findings = _Findings({}, set(), {})
     for rule, uncertain_outputs in task.checks:
         validator = RowValidator(rows, rule.where)
         for output in uncertain_outputs:
             if not output.numbers_fit(validator.rows):
                 findings.rounding_outputs.add((rule.number, output))
+        for column in _embeddings(rule):
+            lengths = rule.properties[column].evaluate(validator.rows).series.list.len()
+            counts = lengths.filter(lengths > 0).alias("length").value_counts()
+            findings.vector_lengths[rule.number, column] = Counter(dict(counts.rows()))
         for index, name in enumerate(rule.names):
             if isinstance(name, str):
                 continue
@@ -114,6 +124,10 @@ def _prescan_batch(task: _PrescanTask) -> _Findings:
     return findings
 
 
+def _embeddings(rule: Rule) -> list[str]:
+    return [column for column, output in rule.properties.items() if output.read_as == VECTOR]
+
+
 def _extra_labels(rule: Rule, expression: Expression, validator: RowValidator) -> pl.Series:
     """Return the extra labels that an expression gives, less any that repeat a row's own label."""
     primary = rule.name if isinstance(rule.name, str) else validator.evaluate_names(rule.name)
@@ -123,12 +137,18 @@ def _extra_labels(rule: Rule, expression: Expression, validator: RowValidator) -
 
 
 def _settle_types(rule: Rule, findings: _Findings) -> Rule:
-    """Return the rule with `fits_number_type` set in each of its outputs."""
+    """Return the rule with `fits_number_type` set in each of its outputs, and `vector_lengths`."""
 
     def settle(output: OutputValue) -> OutputValue:
         would_round = (rule.number, output) in findings.rounding_outputs
         return replace(output, fits_number_type=not would_round)
 
+    if isinstance(rule, NodeRule):
+        lengths = {
+            column: dict(findings.vector_lengths[rule.number, column])
+            for column in _embeddings(rule)
+        }
+        rule = replace(rule, vector_lengths=lengths)
     return rule.map_outputs(settle)
 
 

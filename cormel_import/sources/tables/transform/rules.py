@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.column_names import column_for, name_of, typed_column
+from cormel_import.graph.schema import TRANSIENT_ID
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.mapping.column_lookup import find_column
 from cormel_import.sources.tables.mapping.errors import MappingError, suggest_name
@@ -18,21 +19,33 @@ from cormel_import.sources.tables.mapping.expressions import Expression
 from cormel_import.sources.tables.mapping.model import (
     MAX_NAME_CHARACTERS,
     EndSpec,
+    IndexSpec,
     MappingText,
+    MixedSpec,
     NameSpec,
     NodeEntry,
     PropertySpec,
     RelationshipEntry,
     TableMapping,
+    texts_of,
 )
-from cormel_import.sources.tables.transform.output_values import OutputValue, compile_output
+from cormel_import.sources.tables.transform.output_values import VECTOR, OutputValue, compile_output
 from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.vectors import VectorRule
 
 # A fixed label or relationship type, or the expression that gives each row's.
 CompiledName = str | Expression
 OutputChange = Callable[[OutputValue], OutputValue]
 
 _MAX_DISPLAYED_NAME_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class IndexRule:
+    """Holds an index of a node entry, with the properties that its names mean."""
+
+    spec: IndexSpec
+    columns: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -48,14 +61,18 @@ class NodeRule:
     properties: dict[str, OutputValue]
     extra_labels: list[CompiledName]
     key: list[str]
-    indexes: list[str]
+    indexes: list[IndexRule]
     # The properties of each range index on its label, which limits their joint size.
     size_limited: list[tuple[str, ...]] = field(default_factory=list)
+    # For each embedding, how many rows have each length. The prescan counts them.
+    vector_lengths: dict[str, dict[int, int]] = field(default_factory=dict)
+    # What the vector indexes on its label require.
+    vectors: list[VectorRule] = field(default_factory=list)
 
     @property
     def title(self) -> str:
         """Return what messages call the entry."""
-        return _title(self.entry.label)
+        return _title(self.entry.label) or "(no label)"
 
     @property
     def outputs(self) -> list[OutputValue]:
@@ -155,7 +172,23 @@ def compile_rules(mapping: TableMapping, tables: dict[str, ScannedTable]) -> lis
             rules.append(_compile_node(number, entry, tables[entry.source]))
         else:
             rules.append(_compile_relationship(number, entry, tables[entry.source]))
-    return rules
+    node_rules = [rule for rule in rules if isinstance(rule, NodeRule)]
+    return [
+        _mark_vectors(rule, node_rules) if isinstance(rule, NodeRule) else rule for rule in rules
+    ]
+
+
+def _mark_vectors(rule: NodeRule, all_rules: list[NodeRule]) -> NodeRule:
+    """Read a property as an embedding if any entry of the same label has a vector index on it."""
+    properties = dict(rule.properties)
+    for other in all_rules:
+        for index in other.indexes if other.entry.label == rule.entry.label else ():
+            column = index.columns[0]
+            if index.spec.kind == "vector" and column in properties:
+                if properties[column].is_key or properties[column].is_point:
+                    raise MappingError(index.spec.location, "a key or a point is no embedding")
+                properties[column] = replace(properties[column], read_as=VECTOR)
+    return replace(rule, properties=properties)
 
 
 def _compile_node(number: int, entry: NodeEntry, table: ScannedTable) -> NodeRule:
@@ -165,11 +198,18 @@ def _compile_node(number: int, entry: NodeEntry, table: ScannedTable) -> NodeRul
     else:
         specs = {column_for(name): spec for name, spec in entry.properties.items()}
     key = [_resolve_property(name, specs, entry, table) for name in entry.key]
-    indexes = [_resolve_property(name, specs, entry, table) for name in entry.indexes]
-    properties = {
-        name: _compile_property(name, spec, table, is_key=name in key)
-        for name, spec in specs.items()
-    }
+    if entry.transient_id:
+        if entry.properties is None:
+            specs.pop(find_column(entry.transient_id.text, specs) or "", None)
+        key = [TRANSIENT_ID]
+        specs[TRANSIENT_ID] = entry.transient_id
+    indexes = [
+        IndexRule(
+            index, tuple(_resolve_property(name, specs, entry, table) for name in index.properties)
+        )
+        for index in entry.indexes
+    ]
+    properties = _compile_properties(specs, table, key)
     extra_labels = [_compile_name(label, table) for label in entry.extra_labels]
     return NodeRule(
         number=number,
@@ -192,6 +232,10 @@ def _resolve_property(
     """
     as_written = column_for(name.text)
     if match := find_column(name.text, specs):
+        if isinstance(specs[match], MixedSpec):
+            raise MappingError(
+                name.location, f"{name.text} has several types, so an entry cannot index it"
+            )
         if entry.properties is None and match != as_written:
             # A file that writes the column in another case must not rename the key.
             specs[as_written] = specs.pop(match)
@@ -210,10 +254,8 @@ def _resolve_property(
 def _compile_relationship(
     number: int, entry: RelationshipEntry, table: ScannedTable
 ) -> RelationshipRule:
-    properties = {
-        column_for(name): _compile_property(name, spec, table)
-        for name, spec in entry.properties.items()
-    }
+    specs = {column_for(name): spec for name, spec in entry.properties.items()}
+    properties = _compile_properties(specs, table, key=[])
     start = _compile_end(entry.start, table)
     end = _compile_end(entry.end, table)
     return RelationshipRule(
@@ -235,13 +277,32 @@ def _compile_end(end: EndSpec, table: ScannedTable) -> EndRule:
     return EndRule(key_values)
 
 
+def _compile_properties(
+    specs: dict[str, PropertySpec], table: ScannedTable, key: list[str]
+) -> dict[str, OutputValue]:
+    """Compile properties. One of several types gets a `typed_column` for each."""
+    properties = {}
+    for column, spec in specs.items():
+        if isinstance(spec, MixedSpec):
+            for number, alternative in enumerate(spec.alternatives):
+                typed = typed_column(name_of(column), str(number))
+                properties[typed] = _compile_property(column, alternative, table)
+        else:
+            properties[column] = _compile_property(column, spec, table, is_key=column in key)
+    return properties
+
+
+def is_mixed(column: str) -> bool:
+    """Return True if a rule's column holds one of the several types of a property."""
+    return column.startswith("%") and column.endswith(":")
+
+
 def _compile_property(
     name: str, spec: PropertySpec, table: ScannedTable, is_key: bool = False
 ) -> OutputValue:
     if "\0" in name or len(name) > MAX_NAME_CHARACTERS:
-        written = spec if isinstance(spec, MappingText) else spec.latitude
         raise MappingError(
-            written.location,
+            texts_of(spec)[0].location,
             f"Neo4j cannot have a property called {name[:_MAX_DISPLAYED_NAME_CHARACTERS]!r}: "
             "give it a name in `properties`",
         )

@@ -8,6 +8,7 @@ import polars as pl
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.flattening import common_type
 from cormel_import.graph.schema import StoredLabel
+from cormel_import.sources.tables.transform.vectors import VectorRule
 
 
 @dataclass
@@ -22,6 +23,8 @@ class SchemaBuilder:
     stored: StoredLabel | None = None
     # The properties, other than the key, by which ends find its nodes.
     lookups: list[tuple[str, ...]] = field(default_factory=list)
+    # What its vector indexes require.
+    vectors: list[VectorRule] = field(default_factory=list)
 
     def add_property(self, name: str, dtype: Any) -> None:
         """Add a property, or widen its type so that it holds values of `dtype` too."""
