@@ -26,6 +26,7 @@ _EXPORTS = {
     "api.tables": (
         "tables_build_csv tables_check tables_draft tables_generate tables_load tables_schema"
     ),
+    "api.tables_export": "tables_export",
     "api.twitter": "twitter_build_csv twitter_load",
     "errors": "BadFileError CormelError",
     "progress": "Progress",
@@ -43,6 +44,7 @@ _EXPORTS = {
         "ReportResult ServiceCentrality"
     ),
     "results.tables": "DraftResult EntryCounts Guess SourceCounts TablesResult",
+    "results.tables_export": "ExportedFile TablesExportResult",
     "results.traces": (
         "AppendResult AvroFileStatistics AvroStatistics BuildCsvResult DrawResult ExportResult "
         "GenerateResult InspectResult LoadResult PlantedCause RejectedTree SelectResult "

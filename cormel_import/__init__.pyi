@@ -44,6 +44,7 @@ from cormel_import.results.report import (
     ServiceCentrality,
 )
 from cormel_import.results.tables import DraftResult, EntryCounts, Guess, SourceCounts, TablesResult
+from cormel_import.results.tables_export import ExportedFile, TablesExportResult
 from cormel_import.results.traces import (
     AppendResult,
     AvroFileStatistics,
@@ -83,6 +84,7 @@ __all__ = [
     "EventCounts",
     "EventSummary",
     "ExportResult",
+    "ExportedFile",
     "Finding",
     "GenerateResult",
     "GkgResult",
@@ -114,6 +116,7 @@ __all__ = [
     "SourceCounts",
     "SpanFileStatistics",
     "StoreStatus",
+    "TablesExportResult",
     "TablesResult",
     "TwitterResult",
     "WrittenGraph",
@@ -154,6 +157,7 @@ __all__ = [
     "tables_build_csv",
     "tables_check",
     "tables_draft",
+    "tables_export",
     "tables_generate",
     "tables_load",
     "tables_schema",
@@ -1137,6 +1141,24 @@ def tables_draft(
         table: A table of a database, or a pattern like sales.*. Takes one or several.
         scheduler: Build the graph on this Dask cluster.
         workers: Worker processes. [default: one per core]
+        progress: Receives the run's stages and notices.
+    """
+
+def tables_export(
+    *,
+    out: str | PathLike[str] = "graph-tables",
+    db: str | PathLike[str] = "cormel-db",
+    uri: str | None = None,
+    database: str | None = None,
+    progress: Progress | None = None,
+) -> TablesExportResult:
+    """Write a database's graph as Parquet files, with a mapping that loads it again.
+
+    Args:
+        out: The folder to write.
+        db: The database folder.
+        uri: Use this running Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD.
+        database: One of the server's databases. [default: with --uri, NEO4J_DATABASE]
         progress: Receives the run's stages and notices.
     """
 

@@ -14,7 +14,7 @@ from cormel_import.cli.parameters import StrictCommand, typer_callback, typer_pa
 from cormel_import.cli.summaries import database as database_text
 from cormel_import.cli.summaries import feeds as feed_text
 from cormel_import.cli.summaries import traces as trace_text
-from cormel_import.options import database, feeds, tables, traces
+from cormel_import.options import database, feeds, tables, tables_export, traces
 from cormel_import.options.base import Option, Options
 
 app = typer.Typer(
@@ -113,6 +113,7 @@ _add("tables draft", tables.TablesDraft, feed_text.tables_draft)
 _add("tables check", tables.TablesCheck, feed_text.tables)
 _add("tables build-csv", tables.TablesBuildCsv, feed_text.tables)
 _add("tables load", tables.TablesLoad, feed_text.tables)
+_add("tables export", tables_export.TablesExport, feed_text.tables_export)
 _add("tables generate", tables.TablesGenerate, feed_text.tables_generate)
 _add("tables schema", tables.TablesSchema, feed_text.tables_schema)
 

@@ -11,6 +11,7 @@ class ExitStatus(IntEnum):
     USAGE = 2
     # The run succeeded without the files that `--skip-damaged` skipped.
     SKIPPED_DAMAGED = 3
-    # The run succeeded without some records, which it rejected.
+    # The run succeeded without some records, which it rejected, or with an export that
+    # would not load again to an equal graph.
     REJECTED = 4
     INTERRUPTED = 130

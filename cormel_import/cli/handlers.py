@@ -46,7 +46,7 @@ def run(function_name: str, summary: Summary, /, as_json: bool, **options: Any) 
         print_json(result)
     else:
         print_lines(summary(result))
-    if getattr(result, "rejected", None):
+    if getattr(result, "rejected", None) or getattr(result, "differences", None):
         raise typer.Exit(ExitStatus.REJECTED.value)
     if getattr(result, "damaged", None):
         raise typer.Exit(ExitStatus.SKIPPED_DAMAGED.value)

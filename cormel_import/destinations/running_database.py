@@ -15,6 +15,7 @@ from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.engine.spill import SpilledPart, read_spill, spill_part
 from cormel_import.errors import CormelError
 from cormel_import.graph.indexes import RANGE_KINDS
+from cormel_import.graph.schema import TRANSIENT_ID
 from cormel_import.graph.tables import STORED_NODE, count_rows
 from cormel_import.neo4j.bolt.declared_indexes import (
     IndexPlan,
@@ -66,6 +67,8 @@ class RunningDatabase:
                         self._create_declared(later)
             except BaseException as error:
                 advice = "" if self.all_new else " Run again to add the rest."
+                if any(TRANSIENT_ID in label.key for label in schema.labels.values()):
+                    advice = " Delete it before you run again, since its nodes have no key."
                 error.add_note(f"Some of the graph may be in the database.{advice}")
                 raise
         written = WrittenGraph(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from cormel_import.results import feeds as results
     from cormel_import.results.diagnostics import Rejects
     from cormel_import.results.tables import DraftResult, TablesResult
+    from cormel_import.results.tables_export import TablesExportResult
 
 # The headings of the counts of a mapping's entries. The rare ones are shown only if one is not 0.
 _ENTRY_COLUMNS = {"name": "Entry", "source": "From", "rows": "Rows", "used": "Used"}
@@ -54,6 +55,16 @@ def tables_draft(result: DraftResult) -> Lines:
     rows = [(guess["table"], guess["guess"], guess["certainty"]) for guess in result.guesses]
     yield from table(("Table", "Guess", "How sure"), rows)
     yield f"Wrote {result.out}. Next: cormel-import tables check {shlex.quote(result.out)}"
+
+
+def tables_export(result: TablesExportResult) -> Lines:
+    """List the files and what a load of them would lack, and give the command for that load."""
+    files = (*result.nodes, *result.relationships)
+    rows = [(file.name or "(no label)", file.file, file.rows) for file in files]
+    yield from table(("Label or type", "File", "Rows"), rows)
+    yield from result.differences
+    yield from timings(result)
+    yield f"To load it again: cormel-import tables load {shlex.quote(result.mapping)}"
 
 
 def tables(result: TablesResult) -> Lines:

@@ -13,6 +13,7 @@ from cormel_import.sources.tables.transform.row_errors import CheckedValues, kee
 _DATE = r"[+-]?[0-9]{4,9}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
 _OFFSET = r"(Z|[+-][01][0-9]:[0-5][0-9](:[0-5][0-9])?)"
+_ZONE = r"\[[A-Za-z0-9/_+-]+\]"
 _COUNT = "-?[0-9]+"
 _CLOCK_PARTS = rf"T({_COUNT}H)?({_COUNT}M)?({_COUNT}(\.[0-9]{{1,9}})?S)?"
 _PATTERNS = {
@@ -20,7 +21,7 @@ _PATTERNS = {
     "localtime": _TIME,
     "time": _TIME + _OFFSET,
     "localdatetime": f"{_DATE}T{_TIME}",
-    "datetime": rf"{_DATE}T{_TIME}{_OFFSET}(\[[A-Za-z0-9/_+-]+\])?",
+    "datetime": f"{_DATE}T{_TIME}({_OFFSET}|{_ZONE}|{_OFFSET}{_ZONE})",
     "duration": rf"P({_COUNT}Y)?({_COUNT}M)?({_COUNT}W)?({_COUNT}D)?({_CLOCK_PARTS})?",
     "point": POINT_TEXT_PATTERN,
 }

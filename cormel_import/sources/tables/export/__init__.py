@@ -1,0 +1,1 @@
+"""Write any graph as Parquet files, with a mapping that loads them again to an equal graph."""
