@@ -226,7 +226,7 @@ def test_the_manual_leads_from_csvs_to_a_first_answer(scratch, cli):
     steps = re.findall(
         r"^\$ cormel-import ((?:.*\\\n)*.*)\n((?:[^$`].*\n|\n)*)", page, re.MULTILINE
     )
-    assert len(steps) == 5
+    assert len(steps) == 6
     for command, shown in steps:
         words = [
             str(scratch) if w == "shop-db" else w for w in shlex.split(command.replace("\\\n", ""))

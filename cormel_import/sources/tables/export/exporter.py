@@ -9,6 +9,7 @@ from typing import NamedTuple
 from neo4j import Session
 
 from cormel_import.errors import CormelError
+from cormel_import.formats.tabular.chunks import MAX_COLUMNS
 from cormel_import.graph.indexes import KINDS, DeclaredIndex
 from cormel_import.graph.schema import NO_LABEL
 from cormel_import.neo4j.bolt.declared_indexes import read_indexes
@@ -85,6 +86,11 @@ def export_graph(
             "those, but a load leaves them out."
             for name, count in table.empty_bytes.items()
         )
+    for written in (*export.nodes, *export.relationships):
+        if len(written.structure) + sum(map(len, written.properties.values())) > MAX_COLUMNS:
+            differences.append(
+                f"{written.file.name} has more than the {MAX_COLUMNS:,} columns that a load takes."
+            )
     _write_mapping(export, folder / MAPPING_FILE)
     return export
 
