@@ -23,7 +23,7 @@ _GROUP_OPTIONS = ("--nodes", "--relationships")
 
 
 @dataclass(frozen=True)
-class FileGroup:
+class ImportGroup:
     """Holds the files of one table."""
 
     name: str
@@ -34,7 +34,7 @@ class FileGroup:
     array_delimiter: str = ITEM_SEPARATOR
 
 
-def find_groups(folder: Path, files: list[Path], encoding: str | None) -> list[FileGroup]:
+def find_groups(folder: Path, files: list[Path], encoding: str | None) -> list[ImportGroup]:
     """Return the groups among a folder's own files. Most folders have none."""
     arguments_files = [path for path in list_folder(folder) if path.name.endswith(".args")]
     download(arguments_files)
@@ -57,10 +57,10 @@ def _has_importer_header(path: Path, encoding: str | None) -> bool:
     return any(map(_ID_FIELD.search, _first_lines(path, encoding)[:1]))
 
 
-def _match_by_name(files: list[Path], encoding: str | None) -> list[FileGroup]:
+def _match_by_name(files: list[Path], encoding: str | None) -> list[ImportGroup]:
     """Give each file without a header to the header file with the longest name that fits."""
     groups = [
-        FileGroup(_HEADER_WORD.sub("", file.name).partition(".")[0], file, [])
+        ImportGroup(_HEADER_WORD.sub("", file.name).partition(".")[0], file, [])
         for file in files
         if _HEADER_WORD.search(file.name)
         and _has_importer_header(file, encoding)
@@ -73,7 +73,7 @@ def _match_by_name(files: list[Path], encoding: str | None) -> list[FileGroup]:
     return groups
 
 
-def _read_arguments(path: Path) -> Iterator[FileGroup]:
+def _read_arguments(path: Path) -> Iterator[ImportGroup]:
     """Yield a group for each `--nodes` and `--relationships` in a file of arguments."""
     try:
         words = iter(shlex.split(path.read_text("utf-8"), comments=True))
@@ -93,7 +93,7 @@ def _read_arguments(path: Path) -> Iterator[FileGroup]:
         declared = names.split(":") if option == "--nodes" else [names]
         declared = [name for name in declared if name]
         name = declared[0] if declared else _HEADER_WORD.sub("", header.name).partition(".")[0]
-        yield FileGroup(name, header, data, declared, delimiter)
+        yield ImportGroup(name, header, data, declared, delimiter)
 
 
 def _expand(arguments_file: Path, name: str) -> list[Path]:
