@@ -74,6 +74,8 @@ def plan_indexes(
                     f"({', '.join(other.properties)}). Nothing was written. Change the `name` in "
                     f"the mapping, or run: {_drop_statement(other)};"
                 )
+        if not is_new_store:
+            _check_analyzer(session, index)
         plans.append(IndexPlan(index, rivals))
     return plans
 
@@ -86,7 +88,8 @@ def apply_plans(session: Session, plans: Sequence[IndexPlan], progress: Progress
                 session.run(_drop_statement(other)).consume()
             else:
                 drop_index(session, other.name)
-            progress.notify(f"The index {other.name} is replaced by {index.name}, as now declared.")
+            change = "built again" if other.name == index.name else f"replaced by {index.name}"
+            progress.notify(f"The index {other.name} is {change}, as the mapping now declares it.")
     definitions = [
         IndexDefinition(index.name, declaration_statement(index), index.kind == "unique", [])
         for index, _ in plans
@@ -129,6 +132,18 @@ def from_json(fields: dict[str, Any]) -> DeclaredIndex:
     """Return the index that `dataclasses.asdict` has turned into these fields."""
     index = DeclaredIndex(**fields)
     return replace(index, owners=tuple(index.owners), properties=tuple(index.properties))
+
+
+def _check_analyzer(session: Session, index: DeclaredIndex) -> None:
+    """Raise for an unknown analyzer, which would otherwise show only once the old index is gone."""
+    if ANALYZER not in index.settings:
+        return
+    known = session.run("CALL db.index.fulltext.listAvailableAnalyzers() YIELD analyzer").value()
+    if index.settings[ANALYZER] not in known:
+        raise CormelError(
+            f"The index {index.name} asks for the analyzer {index.settings[ANALYZER]}, which Neo4j "
+            f"lacks. Nothing was written. It has: {', '.join(sorted(known))}."
+        )
 
 
 def _satisfies(existing: DeclaredIndex, index: DeclaredIndex, needs_name: bool) -> bool:

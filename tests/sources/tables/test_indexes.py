@@ -109,6 +109,10 @@ def test_queries_use_the_indexes_as_last_declared(db, version):
     with pytest.raises(CormelError, match="DROP INDEX `search`"):
         load(db, [english | {"name": "other"}], append=True)
 
+    with pytest.raises(CormelError, match="the analyzer englsh, which Neo4j lacks"):
+        load(db, [english | {"analyzer": "englsh"}], append=True)
+    assert sorted(search(db, "fulltext", "search", "run")) == [2, 4]
+
     changed = [{"fulltext": "maker", "name": "search"}, {"vector": "embedding", "name": "near"}]
     load(db, changed, length=2, replace=True)
     assert index_names(db) == {"search": "ONLINE", "near": "ONLINE"}
