@@ -44,7 +44,7 @@ def tables_draft(options: TablesDraft) -> DraftResult:
 
     `data` may also be a dictionary of polars or Arrow frames, by name.
     """
-    from cormel_import.sources.tables.draft.discovery import discover_tables
+    from cormel_import.sources.tables.draft.discovery.inputs import discover_tables
     from cormel_import.sources.tables.draft.mapping_writer import draft_mapping
 
     if options.encoding and not is_encoding(options.encoding):

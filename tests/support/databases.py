@@ -124,7 +124,7 @@ def postgresql():
         data = Path(folder, "data")
         setup = [initdb, "--no-sync", "-U", "admin", "-E", "UTF8", "--locale=C", data]
         subprocess.run([*as_user, *setup], check=True, capture_output=True, cwd=folder)
-        rules = "host all admin 127.0.0.1/32 trust\nhost all app 127.0.0.1/32 scram-sha-256\n"
+        rules = "host all app 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
         (data / "pg_hba.conf").write_text(rules)
         program = [
             Path(initdb).with_name("postgres"),

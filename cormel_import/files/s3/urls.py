@@ -18,6 +18,10 @@ ROOT_NAME = "s3:"
 # `pathlib` leaves only one of the two slashes. Hadoop writes `s3a` and `s3n`.
 _S3_SCHEME = re.compile(r"s3[an]?://?", re.IGNORECASE)
 _ANY_SCHEME = re.compile(r"([a-z][a-z0-9+]+)://|(gs|https?|abfss?|hdfs):/", re.IGNORECASE)
+# A password as a setting, or after a user's name and before a host.
+_PASSWORD = re.compile(
+    r"(?:^|[\s;&?])(?:password|pwd) ?=|^(?:jdbc:)?[\w+]+:/*[^/]*@", re.IGNORECASE
+)
 _BUCKET = re.compile(r"[A-Za-z0-9][\w.-]*")
 _COPY = re.compile(rf".*?/{re.escape(PREFIX)}[^/]+/files/{ROOT_NAME}/(.+)", re.DOTALL)
 
@@ -50,9 +54,19 @@ def url_scheme(path: PathLike) -> str | None:
     return (match[1] or match[2]).lower() if match else None
 
 
+def may_hold_password(path: PathLike) -> bool:
+    """Return True for what is no file, and looks like a database's address with a login."""
+    text = os.fspath(path)
+    return bool(_PASSWORD.search(text)) and not is_s3_url(text) and not Path(text).exists()
+
+
 def refuse_other_schemes(path: PathLike) -> None:
     """Raise for a URL that is not S3's. The error omits the URL, which may hold a secret."""
     scheme = url_scheme(path)
+    if scheme is None and may_hold_password(path):
+        raise CormelError(
+            "An input must be a local path or an s3:// URL, and not a database's login."
+        )
     if scheme not in (None, "s3"):
         advice = "Name the path alone" if scheme == "file" else "Download the files, and name those"
         raise CormelError(

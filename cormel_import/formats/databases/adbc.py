@@ -10,7 +10,7 @@ from adbc_driver_manager import Error
 from cormel_import.formats.databases.database import (
     ColumnPlan,
     Database,
-    Selection,
+    ReadPlan,
     Table,
     quote_name,
 )
@@ -26,6 +26,7 @@ class AdbcDatabase(Database):
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self._latest_cursor: Any = None
 
     def tables(self) -> list[Table]:
         """Return the tables and views that the driver lists."""
@@ -41,27 +42,37 @@ class AdbcDatabase(Database):
         """Return no keys, since drivers pair the columns of composite ones wrongly."""
         return {}
 
-    def select(self, origin: Table | Query) -> Selection:
+    def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan to read every column as it comes."""
         if isinstance(origin, Table):
             relation = quote_name(origin.schema, origin.name)
             values: list[str] = []
         else:
-            subquery, values = origin.as_subquery(lambda _: "?")
+            subquery, arguments = origin.as_subquery(lambda _: "?")
+            values = [argument.text for argument in arguments]
             relation = f"{subquery} q"
         names = self._column_names(relation, values)
-        return Selection(relation, [ColumnPlan(name, quote_name(name)) for name in names], values)
+        return ReadPlan(relation, [ColumnPlan(name, quote_name(name)) for name in names], values)
 
-    def stream(self, selection: Selection) -> Iterator[Any]:
+    def read_batches(self, plan: ReadPlan) -> Iterator[Any]:
         """Yield the driver's batches."""
-        with closing(self._connection.cursor()) as cursor:
-            cursor.execute(selection.sql, selection.values or None)
+        with self._open_cursor() as cursor:
+            cursor.execute(plan.sql, plan.values or None)
             yield from cursor.fetch_record_batch()
+
+    def cancel(self) -> None:
+        """Ask the driver to cancel the latest statement."""
+        if self._latest_cursor:
+            self._latest_cursor.adbc_cancel()
 
     def close(self) -> None:
         """Leave the connection open."""
 
+    def _open_cursor(self) -> Any:
+        self._latest_cursor = self._connection.cursor()
+        return closing(self._latest_cursor)
+
     def _column_names(self, relation: str, values: Sequence[str] = ()) -> list[str]:
-        with closing(self._connection.cursor()) as cursor:
+        with self._open_cursor() as cursor:
             cursor.execute(f"SELECT * FROM {relation} WHERE 1 = 0", values or None)
             return list(cursor.fetch_arrow_table().schema.names)

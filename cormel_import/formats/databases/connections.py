@@ -9,6 +9,7 @@ from typing import Any
 
 from cormel_import.extras import require_extra
 from cormel_import.formats.databases.database import Database
+from cormel_import.formats.databases.interruptions import InterruptibleDatabase
 from cormel_import.formats.databases.urls import DatabaseError, DatabaseUrl
 
 # A URL, or the ADBC connection of a Python caller.
@@ -22,7 +23,7 @@ _DRIVERS = {
 }
 # What ADBC puts around the server's own words.
 _ADBC_FRAMING = re.compile(
-    r"^.*?(ERROR|FATAL): +|^[A-Z_]+: |\[libpq\] |Failed to connect: |\.? ?SQLSTATE: \w+"
+    r"^(?s:.*?)(ERROR|FATAL): +|^[A-Z_]+: |\[libpq\] |Failed to connect: |\.? ?SQLSTATE: \w+"
 )
 
 
@@ -44,7 +45,7 @@ def open_database(address: DatabaseAddress, scratch: Path) -> Iterator[Database]
     require_driver(address)
     errors, connect = _load_driver(address, scratch)
     with reporting_errors(errors, f"The database {describe(address)} cannot be opened"):
-        database = connect()
+        database = InterruptibleDatabase(connect)
     with closing(database):
         yield database
 
@@ -62,7 +63,7 @@ def reporting_errors(errors: tuple[type[Exception], ...], subject: str) -> Itera
     except errors as error:
         # PyMySQL's errors have a number and a text.
         text = str(error.args[-1]) if error.args else ""
-        cause = _ADBC_FRAMING.sub("", text.strip().partition("\n")[0]).rstrip(". ")
+        cause = _ADBC_FRAMING.sub("", text.strip()).partition("\n")[0].rstrip(". ")
         raise DatabaseError(f"{subject}: {cause or 'the connection is lost'}") from None
 
 

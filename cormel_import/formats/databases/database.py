@@ -21,8 +21,8 @@ class Table(NamedTuple):
     name: str
     # Whether its name alone, without the schema, means it.
     is_in_default_schema: bool
-    # False for views, partitions and others whose rows a draft should not load.
-    is_for_draft: bool
+    # False for views, partitions, the system's own tables, and those that may not be read.
+    is_base_table: bool
 
     @property
     def full_name(self) -> str:
@@ -44,13 +44,13 @@ class ColumnPlan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
+class ReadPlan:
     """Holds a table or a query that is ready to be read."""
 
     # What follows FROM, and the values of its placeholders.
     relation: str
     columns: list[ColumnPlan]
-    values: Sequence[str] = ()
+    values: Sequence[Any] = ()
     notices: tuple[str, ...] = ()
 
     @property
@@ -74,12 +74,16 @@ class Database(ABC):
         """Return the keys of the tables that have any. Tables go by their full names."""
 
     @abstractmethod
-    def select(self, origin: Table | Query) -> Selection:
+    def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Look up the columns of a table or a query, and plan how to read each."""
 
     @abstractmethod
-    def stream(self, selection: Selection) -> Iterator[Any]:
+    def read_batches(self, plan: ReadPlan) -> Iterator[Any]:
         """Yield the rows as Arrow record batches of a few megabytes."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Make the call that another thread is waiting in fail."""
 
     @abstractmethod
     def close(self) -> None:

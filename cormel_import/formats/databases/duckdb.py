@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ import pyarrow as pa
 from cormel_import.formats.databases.database import (
     ColumnPlan,
     Database,
-    Selection,
+    ReadPlan,
     Table,
     collect_keys,
     quote_name,
 )
 from cormel_import.formats.databases.decimals import parse_decimals
-from cormel_import.formats.databases.queries import Query
+from cormel_import.formats.databases.queries import Argument, Query
 from cormel_import.formats.databases.urls import DatabaseError, DatabaseUrl
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
@@ -70,29 +71,40 @@ class DuckDatabase(Database):
         """Return the keys in the catalog."""
         return collect_keys(self._connection.execute(_KEYS).fetchall())
 
-    def select(self, origin: Table | Query) -> Selection:
+    def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan the columns."""
         if isinstance(origin, Table):
             relation = quote_name(origin.schema, origin.name)
-            values: list[str] = []
+            values = []
         else:
-            relation, values = origin.as_subquery("${}".format)
+            relation, arguments = origin.as_subquery("${}".format)
+            values = list(map(_as_value, arguments))
         sql = f"SELECT * FROM {relation} LIMIT 0"
         if len(self._connection.extract_statements(sql)) > 1:
             raise DatabaseError("Its query must be one statement")
         columns = self._connection.execute(sql, values).description
-        return Selection(relation, [_plan(column[0], column[1]) for column in columns], values)
+        return ReadPlan(relation, [_plan(column[0], column[1]) for column in columns], values)
 
-    def stream(self, selection: Selection) -> Iterator[Any]:
+    def read_batches(self, plan: ReadPlan) -> Iterator[Any]:
         """Yield DuckDB's batches."""
-        result: Any = self._connection.sql(selection.sql, params=selection.values or None)
+        result: Any = self._connection.sql(plan.sql, params=plan.values or None)
         # The size of a row is not known in advance, so a batch has fewer than a chunk may.
-        rows = chunks.max_rows_per_chunk(len(selection.columns)) // 4 + 1
+        rows = chunks.max_rows_per_chunk(len(plan.columns)) // 4 + 1
         yield from result.to_arrow_reader(rows)
+
+    def cancel(self) -> None:
+        """Interrupt the current query."""
+        self._connection.interrupt()
 
     def close(self) -> None:
         """Close the file."""
         self._connection.close()
+
+
+def _as_value(argument: Argument) -> str | Decimal:
+    """Return a fraction as a number. As text, it would be rounded to the type beside it."""
+    is_fraction = re.fullmatch(r"-?[0-9]+\.[0-9]+", argument.text)
+    return Decimal(argument.text) if is_fraction and not argument.is_quoted else argument.text
 
 
 def _plan(name: str, column_type: Any) -> ColumnPlan:

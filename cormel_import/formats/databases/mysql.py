@@ -4,6 +4,8 @@ The driver converts nothing. Values arrive as the server's text, and polars pars
 """
 
 import os
+import re
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -21,7 +23,7 @@ from cormel_import.formats.databases.database import (
     CONNECT_SECONDS,
     ColumnPlan,
     Database,
-    Selection,
+    ReadPlan,
     Table,
     collect_keys,
     quote_name,
@@ -68,10 +70,26 @@ _UNTYPED_TYPES = (FIELD_TYPE.DATE, FIELD_TYPE.NEWDATE, FIELD_TYPE.DATETIME, FIEL
 _VECTOR_TYPE = 242
 
 _TABLES = """
-    SELECT table_schema, table_name, table_schema = DATABASE(), table_type NOT LIKE '%VIEW'
-        AND table_type <> 'SEQUENCE', engine
+    SELECT table_schema, table_name, table_schema = DATABASE(),
+        table_schema = DATABASE() AND table_type NOT LIKE '%VIEW' AND table_type <> 'SEQUENCE',
+        engine
     FROM information_schema.tables
 """
+# This lists only the columns that the login may read.
+_COLUMNS = """
+    SELECT column_name FROM information_schema.columns
+    WHERE table_schema = CONVERT(x'{0}' USING utf8mb4)
+        AND table_name = CONVERT(x'{1}' USING utf8mb4)
+        AND HEX(table_name) = UPPER('{1}') AND privileges LIKE '%select%'
+    ORDER BY ordinal_position
+"""
+# Without a limit, the server ignores the order of a subquery.
+_ORDER_WITHOUT_LIMIT = re.compile(
+    r"\border\s+by\b(?!.*\b(limit|fetch)\b)", re.IGNORECASE | re.DOTALL
+)
+_NO_LIMIT = 2**64 - 1
+# The server warns, and goes on with another value, if text is not the number or date that it needs.
+_CONVERSION_WARNINGS = ("1292", "1366", "1411", "1525", "1916", "1918")
 _KEYS = """
     SELECT CONCAT(table_schema, '.', table_name), constraint_name, column_name,
         CONCAT(referenced_table_schema, '.', referenced_table_name), referenced_column_name
@@ -101,8 +119,8 @@ class MysqlDatabase(Database):
     def tables(self) -> list[Table]:
         """Return the tables and views of every database on the server."""
         self._engines = {
-            Table(schema, name, is_default == "1", is_default == is_table == "1"): engine
-            for schema, name, is_default, is_table, engine in self._fetch(_TABLES)
+            Table(schema, name, is_default == "1", is_base_table == "1"): engine
+            for schema, name, is_default, is_base_table, engine in self._fetch(_TABLES)
         }
         return list(self._engines)
 
@@ -110,30 +128,38 @@ class MysqlDatabase(Database):
         """Return the keys in the URL's database."""
         return collect_keys(self._fetch(_KEYS))
 
-    def select(self, origin: Table | Query) -> Selection:
+    def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan the columns. This also locks the tables against TRUNCATE and ALTER."""
         notices = []
+        names = []
         if isinstance(origin, Table):
             relation = quote_name(origin.schema, origin.name, mark="`")
-            values: list[str] = []
+            values = []
+            names = self._fetch(
+                _COLUMNS.format(origin.schema.encode().hex(), origin.name.encode().hex())
+            )
             if (engine := self._engines.get(origin)) in _ENGINES_WITHOUT_SNAPSHOTS:
                 notices.append(
                     f"{origin.full_name} is a {engine} table, which has no snapshots. Its rows are "
                     "those of the moment at which it is read."
                 )
         else:
-            subquery, values = origin.as_subquery(lambda _: "?", has_mysql_syntax=True)
+            subquery, arguments = origin.as_subquery(lambda _: "?", has_mysql_syntax=True)
+            values = [argument.text for argument in arguments]
+            if _ORDER_WITHOUT_LIMIT.search(subquery):
+                subquery = f"{subquery.removesuffix(')')} LIMIT {_NO_LIMIT})"
             relation = f"{subquery} q"
+        wanted = ", ".join(quote_name(name, mark="`") for (name,) in names) or "*"
         with self._connection.cursor() as cursor:
-            self._execute(cursor, f"SELECT * FROM {relation} LIMIT 0", values)
+            self._execute(cursor, f"SELECT {wanted} FROM {relation} LIMIT 0", values)
             columns = [_plan(column[0], column[1]) for column in cursor.description]
-        return Selection(relation, columns, values, tuple(notices))
+        return ReadPlan(relation, columns, values, tuple(notices))
 
-    def stream(self, selection: Selection) -> Iterator[Any]:
+    def read_batches(self, plan: ReadPlan) -> Iterator[Any]:
         """Yield the rows as columns of text and bytes."""
         # Closing this cursor would read all remaining rows, so it goes with the connection.
         cursor = self._connection.cursor(SSCursor)
-        self._execute(cursor, selection.sql, selection.values)
+        self._execute(cursor, plan.sql, plan.values)
         pieces = []
         row_count = 0
         size = 0.0
@@ -147,7 +173,14 @@ class MysqlDatabase(Database):
                 pieces = []
                 row_count = 0
                 size = 0
+        if plan.values:
+            self._check_conversions()
         yield from _join_pieces(pieces)
+
+    def cancel(self) -> None:
+        """Shut the socket, which the server notices too."""
+        if connected := getattr(self._connection, "_sock", None):
+            socket.socket.shutdown(connected, socket.SHUT_RDWR)
 
     def close(self) -> None:
         """Close the connection, even in the middle of a result."""
@@ -161,6 +194,12 @@ class MysqlDatabase(Database):
         with self._connection.cursor() as cursor:
             cursor.execute(statement)
             return list(cursor.fetchall())
+
+    def _check_conversions(self) -> None:
+        """Raise if the latest query has misread a value, which may be that of a parameter."""
+        for _, code, message in self._fetch("SHOW WARNINGS"):
+            if code in _CONVERSION_WARNINGS:
+                raise pymysql.DataError(code, message)
 
     def _execute(self, cursor: Any, sql: str, values: Sequence[str]) -> None:
         """Run a query with bound values. PyMySQL itself would paste them into its text."""

@@ -5,8 +5,9 @@ as their raw bytes. So each column's type is looked up, and only known types are
 """
 
 import os
+import re
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from cormel_import.formats.databases.adbc import AdbcDatabase
 from cormel_import.formats.databases.database import (
     CONNECT_SECONDS,
     ColumnPlan,
-    Selection,
+    ReadPlan,
     Table,
     collect_keys,
     quote_name,
@@ -53,11 +54,19 @@ _FAR_OFF_DAY = "250000-01-01"
 # A type modifier counts the four bytes of a value's header.
 _MODIFIER_OFFSET = 4
 
+# PostgreSQL cannot infer the type of a parameter.
+_INDETERMINATE_TYPE = "42P18"
+
+# A table that inherits and adds no column is a partition of the old kind.
 _TABLES = """
     SELECT n.nspname::text, c.relname::text, pg_table_is_visible(c.oid),
         c.relkind IN ('r', 'p') AND NOT c.relispartition
+        AND c.relnatts > 0 AND NOT EXISTS (
+            SELECT FROM pg_inherits i JOIN pg_class parent ON parent.oid = i.inhparent
+            WHERE i.inhrelid = c.oid AND parent.relnatts = c.relnatts
+        )
         AND n.nspname !~ '^(pg_|information_schema$)'
-        AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+        AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
         AND NOT EXISTS (
             SELECT FROM pg_depend
             WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'
@@ -81,7 +90,9 @@ _KEYS = """
 """
 _TABLE_COLUMNS = """
     SELECT attname::text, atttypid::int8, atttypmod FROM pg_attribute
-    WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped
+        AND has_column_privilege(attrelid, attnum, 'SELECT')
+    ORDER BY attnum
 """
 _TYPE = """
     SELECT typname::text, typbasetype::int8, typtypmod, typelem::int8,
@@ -89,7 +100,8 @@ _TYPE = """
     FROM pg_type WHERE oid = $1::int8::oid
 """
 _PARAMETER_TYPES = """
-    SELECT unnest(parameter_types)::text FROM pg_prepared_statements WHERE name = 'cormel_import'
+    SELECT format_type(unnest(parameter_types), -1) FROM pg_prepared_statements
+    WHERE name = 'cormel_import'
 """
 
 
@@ -131,7 +143,7 @@ class PostgresDatabase(AdbcDatabase):
 
     def execute(self, statement: str) -> None:
         """Run a statement that gives no rows."""
-        with closing(self._connection.cursor()) as cursor:
+        with self._open_cursor() as cursor:
             cursor.adbc_statement.set_sql_query(statement)
             cursor.adbc_statement.execute_update()
 
@@ -143,11 +155,11 @@ class PostgresDatabase(AdbcDatabase):
         """Return the keys in the catalog."""
         return collect_keys(self._fetch(_KEYS))
 
-    def select(self, origin: Table | Query) -> Selection:
+    def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan the columns, and lock the tables against TRUNCATE, which ignores snapshots."""
         if isinstance(origin, Table):
             relation = quote_name(origin.schema, origin.name)
-            self._column_names(relation)
+            self._fetch(f"SELECT 1 FROM {relation} LIMIT 0")
             columns = self._fetch(_TABLE_COLUMNS, [relation])
         else:
             relation, columns = self._describe_query(origin)
@@ -155,7 +167,7 @@ class PostgresDatabase(AdbcDatabase):
         for position, (name, type_id, modifier) in enumerate(columns):
             sql = quote_name(name) if isinstance(origin, Table) else f"c{position}"
             plans.append(self._plan(relation, name, sql, self._look_up(type_id, modifier)))
-        return Selection(relation, plans)
+        return ReadPlan(relation, plans)
 
     def close(self) -> None:
         """Close the connection, unless it is the caller's."""
@@ -164,7 +176,7 @@ class PostgresDatabase(AdbcDatabase):
                 self._connection.close()
 
     def _fetch(self, query: str, values: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-        with closing(self._connection.cursor()) as cursor:
+        with self._open_cursor() as cursor:
             cursor.execute(query, values or None)
             return list(cursor.fetchall())
 
@@ -186,34 +198,58 @@ class PostgresDatabase(AdbcDatabase):
         COPY cannot have parameters, and without COPY the driver holds all rows in memory. So each
         value is bound to a setting, and is cast to the type that the server infers for its place.
         """
-        with_markers, values = query.as_subquery("${}".format)
-        if not values:
-            return with_markers
-        self.execute(f"PREPARE cormel_import AS SELECT FROM {with_markers} q")
-        types = self._fetch(_PARAMETER_TYPES)
-        self.execute("DEALLOCATE cormel_import")
+        subquery, arguments = query.as_subquery("${}".format)
+        if not arguments:
+            return subquery
         lookups = []
-        for value, (type_name,) in zip(values, types, strict=True):
+        for argument, type_name in zip(arguments, self._parameter_types(query), strict=True):
             setting = f"cormel_import.parameter_{next(self._setting_numbers)}"
-            self._fetch("SELECT set_config($1, $2, false)", [setting, value])
-            # Without a length, `character` would mean one character.
-            type_name = type_name.replace("character", "bpchar").replace(
-                "bpchar varying", "varchar"
-            )
+            self._fetch("SELECT set_config($1, $2, false)", [setting, argument.text])
             lookups.append(f"(current_setting('{setting}')::{type_name})")
         return query.as_subquery(lambda number: lookups[number - 1])[0]
+
+    def _parameter_types(self, query: Query) -> list[str]:
+        """Return the type that each placeholder's place needs, or text if any would do."""
+        text_numbers: set[int] = set()
+
+        def marker(number: int) -> str:
+            return f"${number}::text" if number in text_numbers else f"${number}"
+
+        while True:
+            # A caller's connection may be outside a transaction, where an error does no harm.
+            with suppress(dbapi.Error):
+                self.execute("SAVEPOINT cormel_import")
+            try:
+                self.execute(
+                    f"PREPARE cormel_import AS SELECT FROM {query.as_subquery(marker)[0]} q"
+                )
+                break
+            except dbapi.Error as error:
+                named = re.findall(r"\$([0-9]+)", str(error))
+                if (
+                    error.sqlstate != _INDETERMINATE_TYPE
+                    or not named
+                    or int(named[-1]) in text_numbers
+                ):
+                    raise
+                text_numbers.add(int(named[-1]))
+            with suppress(dbapi.Error):
+                self.execute("ROLLBACK TO cormel_import")
+        types = self._fetch(_PARAMETER_TYPES)
+        self.execute("DEALLOCATE cormel_import")
+        return [type_name for (type_name,) in types]
 
     def _look_up(self, type_id: int, modifier: int) -> _ColumnType:
         if type_id not in self._type_rows:
             (self._type_rows[type_id],) = self._fetch(_TYPE, [type_id])
-        name, base_id, base_modifier, item_id, is_users_own, is_array = self._type_rows[type_id]
+        name, base_id, base_modifier, item_id, is_user_defined, is_array = self._type_rows[type_id]
         if base_id:
             return self._look_up(base_id, base_modifier)
         if is_array:
             item = self._look_up(item_id, modifier)
             return _ColumnType("text" if item.is_array else item.name, item.modifier, is_array=True)
         # An enum or a record may have the name of a known type.
-        return _ColumnType("text" if is_users_own else name, modifier)
+        return _ColumnType("text" if is_user_defined else name, modifier)
 
     def _plan(self, relation: str, name: str, sql: str, column_type: _ColumnType) -> ColumnPlan:
         type_name = column_type.name

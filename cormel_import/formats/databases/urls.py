@@ -20,13 +20,13 @@ _DIALECTS: dict[str, Dialect] = {
 }
 # JDBC puts a word before the scheme, and SQLAlchemy adds its driver's name after it.
 _SCHEME = re.compile(r"(?:jdbc:)?(?P<name>[a-z][a-z0-9]+)(?:\+\w+)?:", re.IGNORECASE)
-_HOST = r"(?:\[[0-9a-fA-F:.]+\]|[^\s:@/?#,]*)(?::[0-9]{1,5})?"
+_HOST = r"(?:\[[0-9a-fA-F:.]+\]|[^\s:@/?#,;=]*)(?::[0-9]{1,5})?"
 # An @ in any other option would show that the option is really the end of a password.
 _OPTION = r"(?:(?:user|\w*password)=[^&]*|[\w-]+=[^&@]*)"
 _SERVER = re.compile(
     r"//(?:(?P<user>[^:/?#]*)(?::(?P<password>[^/?#]*))?@)?"
     rf"(?P<hosts>{_HOST}(?:,{_HOST})*)"
-    r"(?:/(?P<name>[^@?#]*))?"
+    r"(?:/(?P<name>[^@?#=]*))?"
     rf"(?:\?(?P<options>{_OPTION}(?:&{_OPTION})*))?"
 )
 _SECRET_OPTION = re.compile("password|passwd|pwd|secret|token", re.IGNORECASE)

@@ -36,6 +36,7 @@ from cormel_import.progress import Progress
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
 from cormel_import.sources.tables.inference.lake_sources import find_lakes, read_lakes
+from cormel_import.sources.tables.inference.row_numbers import RowOrigin
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
 from cormel_import.sources.tables.inference.streams import read_databases, read_frames
@@ -75,6 +76,12 @@ class MappedInputs:
     databases: dict[str, DatabaseAddress]
     lakes: dict[str, LakeTable]
     history: History
+
+    def origin_of(self, source: str) -> RowOrigin:
+        """Return the kind of place that a source's rows come from."""
+        if source in self.files:
+            return "files"
+        return "frame" if source in self.frames else "table"
 
     @property
     def paths(self) -> list[Path]:
@@ -173,8 +180,7 @@ def tables_source(
         sources, inputs.files, streams, workers, scratch, history.earlier_formats
     )
     tables = {
-        name: history.number_rows(table, is_frame=name in streams)
-        for name, table in scanned.items()
+        name: history.number_rows(table, inputs.origin_of(name)) for name, table in scanned.items()
     }
     rules = compile_rules(inputs.mapping, tables)
     rules, names = prescan_values(rules, tables, workers)

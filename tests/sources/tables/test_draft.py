@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from graphs import csv_tables
 from mappings import build, write
 
 from cormel_import import build_csv, tables_check, tables_draft
@@ -279,3 +280,66 @@ def test_the_folder_that_build_csv_wrote_loads_again(incident):
         manifest["nodes"],
         manifest["relationships"],
     )
+
+
+def folder(**files):
+    write({f"in/{name.replace('__', '/')}.csv": f"{rows}\n" for name, rows in files.items()})
+    return drafted("in")
+
+
+def test_a_range_of_numbers_is_no_pair_of_ends():
+    assert folder(genes="id,start_pos,end_pos\n1,2,3").run.written.nodes == {"Gene": 1}
+    graph = folder(users="id\n1\n2\n3", offers="id,from_age,to_age\n7,1,2")
+    assert (graph.of("Offer"), graph.links) == ([{"id": 7, "from_age": 1, "to_age": 2}], [])
+
+
+def test_a_lone_table_of_two_numbered_nodes_is_an_edge_list():
+    assert folder(knows="node_1,node_2\n1,2\n2,3").links == [
+        ("KNOWS", 1, 2, {}),
+        ("KNOWS", 2, 3, {}),
+    ]
+
+
+def test_a_relationship_points_to_the_passive_role_in_any_order_of_columns():
+    graph = folder(users="id\n1\n2", follows="followee_id,follower_id\n1,2")
+    assert graph.links == [("FOLLOWS", 2, 1, {})]
+
+
+def test_rows_without_a_key_keep_their_values_if_an_end_is_empty():
+    graph = folder(users="id\n1", pages="id\n1", visits="user_id,page_id,secs\n1,1,5\n1,1,6\n,1,7")
+    assert sorted(visit["secs"] for visit in graph.of("Visit")) == [5, 6, 7]
+
+
+def test_an_empty_table_gets_the_foreign_keys_that_its_names_state():
+    assert folder(users="id\n1", posts="id,user_id").run.written.relationships == {"HAS_USER": 0}
+
+
+def test_the_names_of_files_and_folders_tell_parts_from_tables():
+    graph = folder(
+        orders__jan="id,a\nx,1",
+        orders__feb="id,a,b\ny,1,2",
+        lookup__colors="id,name\n1,red",
+        lookup__sizes="id,name\n1,big",
+    )
+    assert graph.run.written.nodes == {"Color": 1, "Order": 2, "Size": 1}
+
+
+def test_id_spaces_that_share_a_label_stay_apart():
+    graph = folder(
+        a="id:ID(A),:LABEL\n1,Person",
+        b="id:ID(B),:LABEL\n1,Person",
+        knows=":START_ID(A),:END_ID(B)\n1,1",
+    )
+    assert graph.of("Person") == [{"id": 1}, {"id": 1}]
+    ((_, start, end, _),) = csv_tables(Path("out"))[1]
+    assert start != end
+
+
+def test_the_global_id_space_does_not_reach_into_a_named_one():
+    graph = folder(a=":ID\n1", b=":ID\n2", c=":ID(C)\n1", knows=":START_ID,:END_ID\n1,2\n2,1")
+    assert len(graph.links) == 2
+
+
+def test_an_importers_header_gives_a_label_durations_and_text_by_default():
+    graph = folder(a="id:ID(P){label:Person},zip,term:duration\n1,75001,P1M")
+    assert graph.of("Person") == [{"id": 1, "zip": "75001", "term": "duration P1M"}]

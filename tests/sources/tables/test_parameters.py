@@ -63,7 +63,9 @@ def test_a_wrong_parameter_is_refused(declared, given, message):
 
 def test_a_source_with_too_few_rows_stops_the_run():
     message = refusal(one_table, "t.csv", "id,x\n1,a\nbroken\n", "min_rows: 2")
-    assert message == "map.yaml, line 1: t must have at least 2 rows that can be read, and has 1."
+    assert (
+        message == "map.yaml, line 1: t has too few rows that can be read: 1, and `min_rows` is 2."
+    )
     text = mapping("{day: 1, least: 4}", source='min_rows: "${least}"')
-    assert "at least 4 rows" in refusal(build, text, DAYS)
+    assert "`min_rows` is 4" in refusal(build, text, DAYS)
     assert len(build(text, parameters={"least": 3}).nodes) == 3

@@ -38,9 +38,9 @@ class ForeignKeyGuess:
 class _Candidate(NamedTuple):
     """Holds a table that a column may refer to. Of a column's candidates, the highest rank wins."""
 
-    # The evidence in the name, the share, whether the target's key is its own id, and then the
-    # smaller target.
-    rank: tuple[int, float, bool, int]
+    # The evidence in the name, whether the target is in the same schema, the share, whether the
+    # target's key is its own id, and then the smaller target.
+    rank: tuple[int, bool, float, bool, int]
     guess: ForeignKeyGuess
 
 
@@ -111,23 +111,32 @@ def _single_column_candidates(
         if len(key.columns) > 1 or (is_self and is_own_key):
             continue
         key_words = target.candidate_words.get(key.columns[0], [])
-        names_target = naming.is_named_after(words, name) or (words == key_words and has_id_subject)
-        has_whole_name = naming.is_whole_name_of(words, name)
-        if is_own_key and not _may_key_refer(profile, keys[profile.name], name, key, names_target):
+        names_target = naming.is_named_after(words, _place_of(target)[-1]) or (
+            words == key_words and has_id_subject
+        )
+        has_whole_name = naming.is_whole_name_of(words, _place_of(target)[-1])
+        if is_own_key and not _can_be_foreign_key_too(
+            profile, keys[profile.name], name, key, names_target
+        ):
             continue
         # Small numbers are among any table's ids, so matching values alone prove something only
         # if they are text.
         hints_at_target = (
-            bool(naming.edge_side(words))
+            naming.is_end_of_node(words, name)
             or (is_self and naming.refers_to_parent(words))
             or naming.is_role_in(words, name)
             or dtype == pl.String == target.dtypes.get(key.columns[0])
         )
         if not (names_target or hints_at_target or has_id_subject):
             continue
-        share = profile.matching_share([column], target, key.columns) or 0
+        known_share = profile.matching_share([column], target, key.columns)
+        share = known_share or 0
         certainty: Certainty
-        if names_target and share >= _MIN_SHARE_IF_NAMED:
+        if known_share is None and has_whole_name and has_id_subject:
+            evidence = _HAS_WHOLE_NAME
+            certainty = "likely"
+            reason = f"the names agree, and {_describe_share(known_share)}"
+        elif names_target and share >= _MIN_SHARE_IF_NAMED:
             evidence = _HAS_WHOLE_NAME if has_whole_name else _NAMES_TARGET
             certainty = "sure" if share == 1 else "likely"
             reason = f"the names agree, and {_describe_share(share)}"
@@ -142,10 +151,20 @@ def _single_column_candidates(
         else:
             continue
         guess = ForeignKeyGuess([column], name, certainty, reason)
-        yield _Candidate((evidence, share, _is_certain(key), -target.rows), guess)
+        is_neighbour = _place_of(profile)[:-1] == _place_of(target)[:-1]
+        yield _Candidate((evidence, is_neighbour, share, _is_certain(key), -target.rows), guess)
 
 
-def _may_key_refer(
+def _place_of(profile: TableProfile) -> tuple[str, str, str]:
+    """Return a table's database, its schema and its own name. Files have only a name."""
+    source = profile.table.source
+    if not source.database:
+        return "", "", source.name
+    schema, _, name = (source.read_options.table or "").rpartition(".")
+    return source.database, schema, name
+
+
+def _can_be_foreign_key_too(
     profile: TableProfile, own_key: KeyGuess, target: str, target_key: KeyGuess, names_target: bool
 ) -> bool:
     """Return True if a table's own key may refer to another table.

@@ -1,30 +1,24 @@
-"""Decide what each table of a draft becomes: nodes with a label and a key, or relationships.
-
-A table whose rows connect two others is a *join table*, and an *edge list* is one whose columns
-are called like `source` and `target`. Both become relationships. Every other table becomes nodes.
-"""
+"""Hold all that a draft guesses about the tables, starting with their keys."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cormel_import.formats.column_names import name_of
-from cormel_import.sources.tables.draft import importer_headers, naming
-from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
+from cormel_import.sources.tables.draft import importer_headers
+from cormel_import.sources.tables.draft.discovery.discovered_tables import DiscoveredTables
 from cormel_import.sources.tables.draft.foreign_keys import ForeignKeyGuess, guess_foreign_keys
 from cormel_import.sources.tables.draft.importer_headers import (
     ITEM_SEPARATOR,
     LABEL_OR_TYPE_COLUMNS,
 )
 from cormel_import.sources.tables.draft.key_inference import KeyGuess, guess_key
-from cormel_import.sources.tables.draft.labels import LabelChoice, choose_labels, split_labels
+from cormel_import.sources.tables.draft.labels import LabelChoice
 from cormel_import.sources.tables.draft.profiles import TableProfile
 
 # In place of a target table: for an end that may be a node of any table, and for an end of a lone
 # edge list, whose nodes have no table at all.
 ANY_TABLE = "any table"
 NO_TABLE = ""
-
-_ROW_NUMBER = "row"
 
 
 class JoinEnds(NamedTuple):
@@ -51,6 +45,8 @@ class GraphPlan:
     label_choices: dict[str, LabelChoice] = field(default_factory=dict)
     # For the node tables without a key, the name of the column that numbers their rows.
     row_number_columns: dict[str, str] = field(default_factory=dict)
+    # Whether nodes have an `id` that includes their header's id space, in place of a key.
+    uses_import_ids: bool = False
 
     def columns(self, table: str) -> list[str]:
         """Return the names of a table's columns, less those that its header says to ignore."""
@@ -86,127 +82,3 @@ def guess_keys(profiles: dict[str, TableProfile], discovered: DiscoveredTables) 
     return GraphPlan(
         profiles, keys, foreign_keys, discovered.declared_names, discovered.array_delimiters
     )
-
-
-def assign_roles(plan: GraphPlan) -> None:
-    """Complete a plan: find its join tables, and give every other table a label and a key."""
-    for table in plan.profiles:
-        if ends := _declared_ends(plan, table) or _guess_ends(plan, table):
-            plan.joins[table] = ends
-    label_columns = {}
-    for table in plan.profiles:
-        if table in plan.joins:
-            continue
-        label = naming.label_for(table)
-        if declared := plan.declared_names.get(table):
-            label = declared[0]
-        elif label in plan.labels.values():
-            label = f"{label}{len(plan.labels) + 1}"
-        plan.labels[table] = label
-        if table not in plan.keys:
-            _key_by_row_number(plan, table)
-        if (column := plan.label_or_type_column(table)) and declared:
-            plan.label_choices[table] = LabelChoice(label, has_label_lists=True)
-        elif column:
-            label_columns[table] = column
-    label_lists = {
-        table: [
-            split_labels(cell, plan.array_delimiter(table))
-            for cell in sorted(plan.profiles[table].label_cells)
-        ]
-        for table in label_columns
-    }
-    plan.label_choices |= choose_labels(label_columns, label_lists, plan.labels)
-
-
-def _key_by_row_number(plan: GraphPlan, table: str) -> None:
-    clashes = sum(name.casefold().startswith(_ROW_NUMBER) for name in plan.columns(table))
-    column = _ROW_NUMBER + "_" * clashes
-    plan.row_number_columns[table] = column
-    reason = "no columns tell its rows apart, so they are numbered"
-    plan.keys[table] = KeyGuess([column], "possible", reason)
-
-
-def _declared_ends(plan: GraphPlan, table: str) -> JoinEnds | None:
-    """Return the ends that a header declares with :START_ID and :END_ID."""
-    ends = []
-    for role in ("start_id", "end_id"):
-        end_field = importer_headers.find_field(plan.columns(table), role)
-        if not end_field:
-            return None
-        candidates = [other for other in plan.keys if plan.id_space(other) == end_field.id_space]
-        if not candidates:
-            return None
-        columns = [end_field.column]
-        with_matches = [
-            other
-            for other in candidates
-            if plan.profiles[table].matching_share(
-                columns, plan.profiles[other], plan.keys[other].columns
-            )
-        ]
-        targets = with_matches or candidates
-        # Several tables of an import folder may have one label.
-        kinds = {(plan.declared_names.get(other) or [other])[0] for other in targets}
-        target = targets[0] if len(kinds) == 1 else ANY_TABLE
-        ends.append(ForeignKeyGuess(columns, target, "declared", "the header says so"))
-    return JoinEnds(*ends)
-
-
-def _guess_ends(plan: GraphPlan, table: str) -> JoinEnds | None:
-    """Return the ends of a join table or an edge list, or None if the table is neither."""
-    # Nothing can refer to a relationship.
-    for other in plan.profiles:
-        if other != table and any(
-            key.target == table for key in _trusted_foreign_keys(plan, other)
-        ):
-            return None
-    profile = plan.profiles[table]
-    start_column = _first_column_of_side(profile, "start")
-    end_column = _first_column_of_side(profile, "end")
-    foreign_keys = _trusted_foreign_keys(plan, table)
-    if len(foreign_keys) == 2 and all(key.target != table for key in foreign_keys):
-        start, end = sorted(foreign_keys, key=lambda key: key.columns[0] == end_column)
-        is_edge_list = start.columns == [start_column] and end.columns == [end_column]
-        has_own_key = _has_own_key(plan, table, [*start.columns, *end.columns])
-        return JoinEnds(start, end) if is_edge_list or not has_own_key else None
-    is_only_table = len(plan.profiles) == 1
-    # A `start` and an `end` that are times describe a period.
-    if (
-        is_only_table
-        and start_column
-        and end_column
-        and not profile.dtypes[start_column].is_temporal()
-    ):
-        reason = "it is called like an end"
-        return JoinEnds(
-            ForeignKeyGuess([start_column], NO_TABLE, "likely", reason),
-            ForeignKeyGuess([end_column], NO_TABLE, "likely", reason),
-        )
-    return None
-
-
-def _has_own_key(plan: GraphPlan, table: str, end_columns: list[str]) -> bool:
-    """Return True if a table's rows are things of their own, and not just links."""
-    key = plan.keys.get(table)
-    if key is None or set(key.columns) == set(end_columns):
-        return False
-    profile = plan.profiles[table]
-    # A row with an empty end would give nothing.
-    if not profile.is_filled(end_columns):
-        return True
-    if key.certainty == "declared":
-        return set(plan.columns(table)) != set(end_columns)
-    if len(key.columns) > 1:
-        return any(naming.is_counter(profile.candidate_words[name]) for name in key.columns)
-    (column,) = key.columns
-    return column not in end_columns and not naming.is_time(profile.candidate_words[column])
-
-
-def _trusted_foreign_keys(plan: GraphPlan, table: str) -> list[ForeignKeyGuess]:
-    return [key for key in plan.foreign_keys[table] if key.certainty != "possible"]
-
-
-def _first_column_of_side(profile: TableProfile, side: str) -> str | None:
-    words = profile.candidate_words
-    return next((column for column in words if naming.edge_side(words[column]) == side), None)

@@ -13,16 +13,17 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import SettingNeededError
 from cormel_import.results.tables import Certainty, Guess
 from cormel_import.sources.tables.draft import naming
-from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
+from cormel_import.sources.tables.draft.discovery.discovered_tables import DiscoveredTables
 from cormel_import.sources.tables.draft.foreign_keys import ForeignKeyGuess
 from cormel_import.sources.tables.draft.graph_plan import (
     NO_TABLE,
     GraphPlan,
-    assign_roles,
     guess_keys,
 )
+from cormel_import.sources.tables.draft.importer_headers import parse_field
 from cormel_import.sources.tables.draft.labels import LabelChoice
 from cormel_import.sources.tables.draft.profiles import profile_tables
+from cormel_import.sources.tables.draft.roles import assign_roles
 from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item_lines, to_yaml
 from cormel_import.sources.tables.inference.lake_sources import read_lakes
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
@@ -30,6 +31,7 @@ from cormel_import.sources.tables.inference.source_files import find_files
 from cormel_import.sources.tables.inference.streams import read_databases, read_frames
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.parser import parse_source
+from cormel_import.sources.tables.mapping.sql_tokens import quote_name
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.
@@ -149,19 +151,24 @@ class _MappingWriter:
         extra_labels: list[Any] = [{"from": label_column}] if choice.has_label_lists else []
         extra_labels += plan.declared_names.get(table, [])[1:]
         # Ends can name the nodes of a table whose labels vary only by a label that they all get.
-        if isinstance(choice.label, dict) and self._end_label(table):
+        if isinstance(choice.label, dict) and self._end_label(table) and not plan.uses_import_ids:
             extra_labels.append(plan.labels[table])
         columns = [column for column in plan.columns(table) if column != label_column]
         properties = _properties_option(columns)
         property_by_column = {}
         if isinstance(properties, dict):
-            property_by_column = {column: name for name, column in properties.items()}
+            property_by_column = dict(zip(columns, properties, strict=True))
 
         entry: dict[str, Any] = {"label": choice.label}
         if extra_labels:
             entry["labels"] = extra_labels
         entry["from"] = table
-        entry["key"] = _unwrap_single([property_by_column.get(name, name) for name in key.columns])
+        if plan.uses_import_ids and plan.id_space(table) is not None:
+            entry["id"] = _import_id(key.columns[0])
+        else:
+            entry["key"] = _unwrap_single(
+                [property_by_column.get(name, name) for name in key.columns]
+            )
         omits_columns = len(columns) < len(plan.profiles[table].table.columns)
         if property_by_column or omits_columns:
             entry["properties"] = properties
@@ -223,6 +230,8 @@ class _MappingWriter:
 
     def _referenced_end(self, foreign_key: ForeignKeyGuess) -> Any:
         """Return the value of `start` or `end` for the node that a foreign key refers to."""
+        if self.plan.uses_import_ids and parse_field(foreign_key.columns[0]):
+            return _import_id(foreign_key.columns[0])
         if not foreign_key.target_columns:
             return self._end_option(foreign_key.target, foreign_key.columns)
         by_property = dict(zip(foreign_key.target_columns, foreign_key.columns, strict=True))
@@ -247,9 +256,23 @@ class _MappingWriter:
         return None if is_key_global else plan.labels[table]
 
 
-def _properties_option(columns: list[str]) -> list[str] | dict[str, str]:
+def _import_id(column: str) -> str:
+    """Return the expression that puts the id space of a header's field before its values."""
+    header_field = parse_field(column)
+    assert header_field
+    space = header_field.id_space.replace("'", "''")
+    return f"'{space})' || {quote_name(column)}"
+
+
+def _property_value(column: str) -> str | dict[str, str]:
+    header_field = parse_field(column)
+    is_duration = header_field and header_field.type == "duration"
+    return {"type": "duration", "value": column} if is_duration else column
+
+
+def _properties_option(columns: list[str]) -> list[str] | dict[str, Any]:
     """Return the columns as a list or, if they have importer syntax, by their plain names."""
-    by_plain_name = {naming.plain_name(column): column for column in columns}
+    by_plain_name = {naming.plain_name(column): _property_value(column) for column in columns}
     are_distinct = len(by_plain_name) == len(columns)
     return by_plain_name if are_distinct and list(by_plain_name) != columns else columns
 

@@ -34,6 +34,7 @@ _ROLE_NOUNS = (
     "creator",
     "moderator",
 )
+_PASSIVE_WORDS = re.compile(r"followee|followed|following|recipient|receiver|payee|callee")
 _PERSON_WORDS = ("user", "person", "account", "customer", "client", "employee", "member", "staff")
 _TIME_WORDS = ("date", "time", "timestamp", "ts", "at", "since")
 _PREPOSITIONS = ("to", "by", "of", "in")
@@ -150,6 +151,24 @@ def edge_side(words: list[str]) -> str | None:
     if words and words[0] in _END_WORDS:
         return "end"
     return None
+
+
+def is_end_of_node(words: list[str], table: str = "") -> bool:
+    """Return True for `source`, `from_id` and `from_user`, but not for `from_age`."""
+    rest = words[1:]
+    is_node = "".join(rest) in ("", "node", "vertex") or id_subject(rest) is not None
+    return bool(edge_side(words)) and (is_node or is_named_after(rest, table))
+
+
+def is_passive(words: list[str]) -> bool:
+    """Return True for a column such as `followee_id`, to which a relationship should point."""
+    return edge_side(words) == "end" or bool(_PASSIVE_WORDS.match("".join(words)))
+
+
+def are_numbered_nodes(first: list[str], second: list[str]) -> bool:
+    """Return True for two columns such as `node_1` and `node_2`."""
+    stems = {"".join(_without_number(words)) for words in (first, second)}
+    return first != second and len(stems) == 1 and stems <= {"node", "vertex", "id"}
 
 
 def singular(word: str) -> str:

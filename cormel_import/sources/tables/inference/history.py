@@ -16,7 +16,7 @@ from cormel_import.neo4j.bolt.stored_schema import LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference import load_record
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS, Observation
 from cormel_import.sources.tables.inference.load_record import SourceRecord
-from cormel_import.sources.tables.inference.row_numbers import assign_row_numbers
+from cormel_import.sources.tables.inference.row_numbers import RowOrigin, assign_row_numbers
 from cormel_import.sources.tables.inference.scan import FormatsByColumn, ScannedTable
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import TableMapping
@@ -73,11 +73,11 @@ class History:
         """Return, for each source, the formats by which earlier loads read its columns."""
         return {name: record.columns for name, record in self.records.items()}
 
-    def number_rows(self, table: ScannedTable, is_frame: bool) -> ScannedTable:
+    def number_rows(self, table: ScannedTable, origin: RowOrigin) -> ScannedTable:
         """Return the table with its row numbers continuing from those of earlier loads."""
         name = table.source.name
         earlier = self.records.get(name, SourceRecord(name, []))
-        table, files = assign_row_numbers(table, earlier.numbered_files, is_frame, self.all_new)
+        table, files = assign_row_numbers(table, earlier.numbered_files, origin, self.all_new)
         self._updated_records[name] = replace(earlier, name=name, numbered_files=files)
         return table
 

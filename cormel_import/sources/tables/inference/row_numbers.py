@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from cormel_import.formats.tabular.chunks import LINE, every_column
 from cormel_import.sources.tables.inference.load_record import NumberedFile
@@ -17,12 +18,15 @@ from cormel_import.sources.tables.inference.splits import Split
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.transform.reject_reasons import rows_as_json
 
+# A caller's frame is taken for a new file. A table of a database or a lake keeps its old rows.
+RowOrigin = Literal["files", "frame", "table"]
+
 _READ_BYTES = 1 << 20
 _CHECKSUM_DIGITS = 24
 
 
 def assign_row_numbers(
-    table: ScannedTable, earlier: Sequence[NumberedFile], is_frame: bool, all_new: bool
+    table: ScannedTable, earlier: Sequence[NumberedFile], origin: RowOrigin, all_new: bool
 ) -> tuple[ScannedTable, list[NumberedFile]]:
     """Return the table with each split's first number set, and all files that now have numbers.
 
@@ -41,7 +45,7 @@ def assign_row_numbers(
     first_rows = {}
     for path, rows in rows_by_file.items():
         same_name = [file for file in unclaimed if file.name == path.name]
-        if is_frame:
+        if origin != "files":
             size = 0
             checksums = {size: _frame_checksum(table.splits)}
         else:
@@ -51,6 +55,13 @@ def assign_row_numbers(
         identical = (file for file in (*same_name, *unclaimed) if file.checksum == checksums[size])
         prefixes = (file for file in same_name if file.checksum == checksums.get(file.size))
         previous = next(identical, None) or next(prefixes, None)
+        if origin == "table" and unclaimed and not previous:
+            raise MappingError(
+                (*table.source.location, "row_number"),
+                f"{table.source.name} has other rows than when it was loaded, and without a key "
+                "its new rows cannot be told from its old ones. Give it a key, or load it with "
+                "--replace. If a query gives only new rows, pass --all-new",
+            )
         first_row = next_row
         if previous:
             if rows > previous.rows and previous.first_row + previous.rows < next_row:

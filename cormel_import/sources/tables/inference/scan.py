@@ -126,8 +126,8 @@ def _check_min_rows(source: Source, rows: int) -> None:
     if rows < source.min_rows:
         raise MappingError(
             (*source.location, "min_rows"),
-            f"{source.name} must have at least {source.min_rows:,} rows that can be read, and has "
-            f"{rows:,}",
+            f"{source.name} has too few rows that can be read: {rows:,}, and `min_rows` is "
+            f"{source.min_rows:,}",
         )
 
 

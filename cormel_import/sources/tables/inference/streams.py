@@ -16,7 +16,7 @@ from cormel_import.formats.databases.connections import (
     open_database,
     reporting_errors,
 )
-from cormel_import.formats.databases.database import Database, Selection, Table
+from cormel_import.formats.databases.database import Database, ReadPlan, Table
 from cormel_import.formats.databases.urls import DatabaseError
 from cormel_import.formats.tabular.chunks import Chunk, fold_name, names_from_schema
 from cormel_import.formats.tabular.readers import reporting_read_errors
@@ -77,14 +77,14 @@ def read_databases(
                         opened[source.database] = database, database.tables()
             database, tables = opened[source.database]
             with _locating_errors(source.location), reporting_errors(database.errors, subject):
-                selection = database.select(source.query or _find_table(source, tables))
-            selection = _name_columns(source, selection)
-            check_columns(source, [column.name for column in selection.columns])
-            plans.append((source, database, _drop_unused_columns(source, selection), subject))
-        for number, (source, database, selection, subject) in enumerate(plans):
+                plan = database.plan_read(source.query or _find_table(source, tables))
+            plan = _name_columns(source, plan)
+            check_columns(source, [column.name for column in plan.columns])
+            plans.append((source, database, _drop_unused_columns(source, plan), subject))
+        for number, (source, database, plan, subject) in enumerate(plans):
             with _locating_errors(source.location):
                 chunks[source.name] = copy_rows(
-                    database, selection, _stand_in_path(source), scratch / f"rows-{number}", subject
+                    database, plan, _stand_in_path(source), scratch / f"rows-{number}", subject
                 )
             progress.advance()
     return chunks
@@ -121,19 +121,19 @@ def _find_table(source: Source, tables: list[Table]) -> Table:
     if matches:
         names = " or ".join(table.full_name for table in matches)
         raise MappingError(location, f"{written} could be {names}")
-    usual_names = sorted(table.full_name for table in tables if table.is_for_draft)
+    usual_names = sorted(table.full_name for table in tables if table.is_base_table)
     hint = suggest_name(written, usual_names) if usual_names else ""
     raise MappingError(location, f"{source.database} has no table {written}. {hint}".strip())
 
 
-def _name_columns(source: Source, selection: Selection) -> Selection:
+def _name_columns(source: Source, plan: ReadPlan) -> ReadPlan:
     """Apply the option `columns`, and tell apart the columns of a query that have one name."""
-    given_names = [column.name for column in selection.columns]
+    given_names = [column.name for column in plan.columns]
     if not given_names:
         raise MappingError(source.location, f"{source.name} has no columns")
     names = names_from_schema(_stand_in_path(source), given_names, source.read_options)
-    pairs = zip(selection.columns, names, strict=True)
-    return replace(selection, columns=[column._replace(name=name) for column, name in pairs])
+    pairs = zip(plan.columns, names, strict=True)
+    return replace(plan, columns=[column._replace(name=name) for column, name in pairs])
 
 
 def may_use_column(source: Source, name: str) -> bool:
@@ -147,7 +147,7 @@ def may_use_column(source: Source, name: str) -> bool:
     )
 
 
-def _drop_unused_columns(source: Source, selection: Selection) -> Selection:
+def _drop_unused_columns(source: Source, plan: ReadPlan) -> ReadPlan:
     """Leave on the server the columns that the mapping certainly does not use."""
-    used = [column for column in selection.columns if may_use_column(source, column.name)]
-    return replace(selection, columns=used or selection.columns[:1])
+    used = [column for column in plan.columns if may_use_column(source, column.name)]
+    return replace(plan, columns=used or plan.columns[:1])

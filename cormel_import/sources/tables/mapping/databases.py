@@ -37,8 +37,12 @@ def find_databases(
             except DatabaseError as error:
                 raise MappingError(("databases", name), str(error)) from None
         else:
-            # A name with a colon may be a URL with its password.
-            problem = "`database` takes a name" if ":" in name else f"there is no database {name}"
+            # This may be an address with its password.
+            problem = (
+                "`database` takes a name"
+                if set(name) & set(":=")
+                else f"there is no database {name}"
+            )
             hint = suggest_name(name, declared) if declared else "Give its URL under `databases`."
             raise MappingError((*source.location, "database"), f"{problem}. {hint}")
         require_driver(addresses[name])

@@ -72,9 +72,11 @@ def _fill(part: Any, location: Location, values: dict[str, str]) -> Any:
 
     def value_of(name: str) -> str:
         if name not in values:
-            # The name is left out where it may be a part of a password.
-            hint = f"{name}. {suggest_name(name, values)}" if location[0] != "databases" else "so"
-            raise MappingError(location, f"no parameter is called {hint}")
+            if location[0] == "databases":
+                # The name may be a part of a password.
+                raise MappingError(location, "this URL has a parameter that is not declared")
+            hint = suggest_name(name, values)
+            raise MappingError(location, f"no parameter is called {name}. {hint}")
         return values[name]
 
     def as_literal(name: str) -> str:
@@ -92,6 +94,9 @@ def _fill(part: Any, location: Location, values: dict[str, str]) -> Any:
 
 def _is_expression(location: Location) -> bool:
     if location[0] not in ("nodes", "relationships") or len(location) < 3:
+        return False
+    if location[2] == "properties" and isinstance(location[-1], int) and len(location) == 4:
+        # This is a list of the names of columns.
         return False
     gives_label_or_type = len(location) > 3 and location[-1] == "from"
     return location[2] in _EXPRESSION_KEYS or gives_label_or_type

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from cormel_import.files.decompression import is_encoding
+from cormel_import.files.s3.urls import may_hold_password
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.databases.urls import is_database_url
 from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
@@ -143,7 +144,7 @@ def parse_source(
 
 def _check_origin(source: Source, definition: Any) -> None:
     """Raise unless a source has files, or else a table or a query of a database."""
-    if any(is_database_url(path) or re.search("://[^/]*:.*@", path) for path in source.paths):
+    if any(is_database_url(path) or may_hold_password(path) for path in source.paths):
         raise MappingError(
             (*source.location, "path"),
             "a database is no path. Name its URL under `databases`, and write "

@@ -1,7 +1,10 @@
 """Every kind of database is read alike: by table or by query, in one snapshot, and in secret."""
 
+import signal
 import sqlite3
+import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -109,7 +112,7 @@ def test_a_parameter_stays_text(database, text):
         ("query: \"SELECT '%${day}' AS id\"", "A parameter is sent as a whole value"),
         (
             "table: customers, min_rows: 3",
-            "t must have at least 3 rows that can be read, and has 2",
+            "t has too few rows that can be read: 2, and `min_rows` is 3",
         ),
         ("query: DELETE FROM unused", "t cannot be read from the database "),
     ],
@@ -247,6 +250,11 @@ def test_a_password_on_the_command_line_leaves_the_list_of_processes(database):
         "postgresql://127.0.0.1:{port}/shop?user=app&password=s3cr@et",
         "jdbc:mysql://app:s3cr@127.0.0.1:{port}/shop",
         "mysql://app:s3cr@127.0.0.1:{port}/shop?unknown=1",
+        "app:s3cr@127.0.0.1/shop",
+        "host=127.0.0.1 password=s3cr",
+        "jdbc:mysql://127.0.0.1:1/x;user=app;password=s3cr",
+        "postgresql://app@127.0.0.1:1/x&password=s3cr",
+        "jdbc:postgresql://127.0.0.1:{port}/x?password=s3cr",
         "oracle://app:s3cr@127.0.0.1:1/shop",
         "postgresql:/app:s3cr@127.0.0.1:1/shop",
     ],
@@ -254,6 +262,7 @@ def test_a_password_on_the_command_line_leaves_the_list_of_processes(database):
 def test_an_error_about_a_url_does_not_quote_its_password(cli, url):
     url = url.format(port=free_port())
     assert "s3cr" not in cli("tables", "draft", url, status=1).stderr
+    assert "s3cr" not in cli("tables", "check", url, status=1).stderr
     for databases, source in (
         (f"{{shop: '{url}'}}", "{database: shop, table: t}"),
         (f"{{shop: {{env: '{url}'}}}}", "{database: shop, table: t}"),
@@ -349,3 +358,101 @@ def test_a_foreign_key_may_refer_to_a_unique_column_that_is_not_the_key(database
     )
     monkeypatch.setenv("SHOP_URL", database.url)
     assert drafted("env:SHOP_URL").links == [("HAS_LAND", 7, 2, {})]
+
+
+@pytest.mark.parametrize(
+    ("sql", "ids"),
+    [
+        ("SELECT code AS id FROM products WHERE price > ${p}", [1]),
+        ("SELECT id FROM customers WHERE name LIKE CONCAT('%', ${n}) OR ${n} IS NULL", [2]),
+        ("SELECT number AS id FROM orders WHERE day > DATE '${d}'; -- the latest", [11]),
+    ],
+)
+def test_queries_are_taken_as_people_write_them(database, sql, ids):
+    database.run(*SHOP)
+    mapping = mapping_for(database, f'query: "{sql}"', "{p: 9.499, n: 7, d: 2024-01-31}")
+    assert values(build(mapping), "id") == ids
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id FROM customers ORDER BY id DESC",
+        "WITH c AS (SELECT id FROM customers) SELECT id FROM c ORDER BY id DESC LIMIT 5",
+    ],
+)
+def test_the_order_of_a_query_is_kept(database, sql):
+    database.run(*SHOP)
+    assert values(build(mapping_for(database, f"query: {sql}, row_number: x"))) == [2, 1]
+
+
+@pytest.mark.parametrize("condition", ["number IN (${x})", "day >= ${x}"])
+def test_a_parameter_that_does_not_fit_its_place_stops_the_run(database, condition):
+    database.run(*SHOP)
+    source = f'query: "SELECT number AS id FROM orders WHERE {condition}"'
+    assert "10,11" in refusal(build, mapping_for(database, source, '{x: "10,11"}'))
+
+
+def test_an_error_in_a_query_with_parameters_has_its_cause(database):
+    source = 'query: "SELECT 1 AS id\\nFROM nowhere WHERE 1 = ${x}"'
+    assert "exist" in refusal(build, mapping_for(database, source, "{x: 1}"))
+
+
+@pytest.mark.on(*SERVERS)
+def test_a_login_that_may_read_some_columns_gets_those(database):
+    login = f"{database.name}_reader"
+    database.run("CREATE TABLE t (id int, x int, secret int)", "INSERT INTO t VALUES (1, 2, 3)")
+    if database.kind == "postgresql":
+        database.run(f"CREATE ROLE {login} LOGIN", f"GRANT SELECT (id, x) ON t TO {login}")
+    else:
+        database.run(
+            f"CREATE USER {login}@localhost", f"GRANT SELECT (id, x) ON t TO {login}@localhost"
+        )
+    assert drafted(database.public_url.replace("app@", f"{login}@")).nodes == [
+        ("T", {"id": 1, "x": 2})
+    ]
+
+
+@pytest.mark.on("postgresql")
+def test_a_guessed_foreign_key_stays_within_its_schema(database, monkeypatch):
+    for schema, rows in (("a", "(1)"), ("b", "(1), (2)")):
+        database.run(
+            f"CREATE SCHEMA {schema}",
+            f"CREATE TABLE {schema}.users (id int PRIMARY KEY)",
+            f"INSERT INTO {schema}.users VALUES {rows}",
+        )
+    database.run("CREATE TABLE b.orders AS SELECT 7 AS id, 1 AS user_id")
+    assert "user_id points to b_users" in [
+        guess["guess"] for guess in tables_draft(database.url).guesses
+    ]
+
+
+@pytest.mark.on("duckdb")
+def test_a_changed_table_without_a_key_is_not_appended_again(database, scratch):
+    database.run("CREATE TABLE t AS SELECT 'a' AS message")
+    write(
+        {"map.yaml": mapping_for(database, "table: t, row_number: id").replace("N,", "KeylessRow,")}
+    )
+    for _ in range(2):
+        tables_load("map.yaml", db=scratch, append=True)
+    database.run("INSERT INTO t VALUES ('b')")
+    with pytest.raises(CormelError, match="new rows cannot be told from its old ones"):
+        tables_load("map.yaml", db=scratch, append=True)
+    assert query("MATCH (n) RETURN count(n) AS n", db=scratch).rows == [{"n": 1}]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_slow_query_can_be_interrupted(database, number):
+    database.run("CREATE TABLE t (id int)")
+    slow = {"postgresql": "pg_sleep(600)", "duckdb": "sum(hash(range)) FROM range(1e13::bigint)"}
+    column = slow.get(database.kind, "SLEEP(600)")
+    write({"map.yaml": mapping_for(database, f'query: "SELECT 1 AS id, {column}"')})
+    command = [*COMMAND, "tables", "check", "map.yaml", "--workers", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline().startswith("read databases")
+            time.sleep(1)
+            process.send_signal(number)
+            assert process.communicate(timeout=60)[1] == "Interrupted.\n"
+        finally:
+            process.kill()

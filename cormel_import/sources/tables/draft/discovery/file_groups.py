@@ -16,9 +16,26 @@ from cormel_import.files.input_paths import (
 )
 from cormel_import.formats.tabular import readers
 from cormel_import.formats.tabular.chunks import ReadOptions, SettingNeededError, fold_name
-from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables
+from cormel_import.sources.tables.draft.discovery.discovered_tables import DiscoveredTables
 
 _COUNTER = re.compile(r"[-_. ]*[0-9][-_.0-9T]*$|(?<=^part)-[0-9]{5}.*")
+_NAME_OF_PART = re.compile(
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?|(mon|tues|wednes|thurs|fri|satur|sun)day",
+    re.IGNORECASE,
+)
+# A folder with such a name holds several tables, even if they have the same columns.
+_NAMES_OF_COLLECTIONS = (
+    "nodes",
+    "vertices",
+    "edges",
+    "relationships",
+    "rels",
+    "tables",
+    "lookup",
+    "lookups",
+    "dimensions",
+)
 _MULTI_TABLE_FORMATS = ("sqlite", "excel")
 
 
@@ -34,7 +51,9 @@ class _FileGroup:
     paths: list[Path] = field(default_factory=list)
 
 
-def group_folder_files(tables: DiscoveredTables, files: list[Path]) -> list[_FileGroup]:
+def group_folder_files(
+    tables: DiscoveredTables, folder: Path, files: list[Path]
+) -> list[_FileGroup]:
     """Group the files that have the same base name, or else similar columns."""
     groups: list[_FileGroup] = []
     for file in files:
@@ -50,7 +69,9 @@ def group_folder_files(tables: DiscoveredTables, files: list[Path]) -> list[_Fil
                 groups.append(group)
             group.base_names.add(base_name)
         group.paths.append(file)
-    return [part for group in groups for part in _split_by_name(group)] if groups[1:] else groups
+    if len(groups) == 1 and folder.name.casefold() not in _NAMES_OF_COLLECTIONS:
+        return groups
+    return [part for group in groups for part in _split_by_name(group)]
 
 
 def _split_by_name(group: _FileGroup) -> list[_FileGroup]:
@@ -129,4 +150,5 @@ def name_without_endings(path: Path) -> str:
 
 def name_without_counter(path: Path) -> str:
     """Return a file's name without its endings and its counter."""
-    return _COUNTER.sub("", name_without_endings(path))
+    name = _COUNTER.sub("", name_without_endings(path))
+    return "" if _NAME_OF_PART.fullmatch(name) else name

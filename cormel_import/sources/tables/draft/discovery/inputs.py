@@ -23,10 +23,17 @@ from cormel_import.formats.tabular.chunks import ReadOptions
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
 from cormel_import.formats.tabular.sqlite.catalog import declared_keys
 from cormel_import.progress import Progress
-from cormel_import.sources.tables.draft import import_folders, importer_headers
-from cormel_import.sources.tables.draft.database_tables import add_database, names_database
-from cormel_import.sources.tables.draft.discovered_tables import DiscoveredTables, relative_path
-from cormel_import.sources.tables.draft.file_groups import (
+from cormel_import.sources.tables.draft import importer_headers
+from cormel_import.sources.tables.draft.discovery import import_folders
+from cormel_import.sources.tables.draft.discovery.database_tables import (
+    add_database,
+    names_database,
+)
+from cormel_import.sources.tables.draft.discovery.discovered_tables import (
+    DiscoveredTables,
+    relative_path,
+)
+from cormel_import.sources.tables.draft.discovery.file_groups import (
     column_names,
     group_folder_files,
     group_top_level_files,
@@ -34,8 +41,8 @@ from cormel_import.sources.tables.draft.file_groups import (
     name_of_lone_file,
     name_without_counter,
 )
+from cormel_import.sources.tables.draft.discovery.path_patterns import path_option
 from cormel_import.sources.tables.draft.importer_headers import ITEM_SEPARATOR
-from cormel_import.sources.tables.draft.path_patterns import path_option
 from cormel_import.sources.tables.inference.source_files import list_table_files
 from cormel_import.sources.tables.source import check_frames
 
@@ -143,11 +150,13 @@ def _add_import_groups(
             if tables.encoding:
                 options["encoding"] = tables.encoding
             name = _add_single_table(tables, group.name, options, header, group.array_delimiter)
-            tables.declared_names[name] = group.declared_names
+            if group.declared_names:
+                tables.declared_names[name] = group.declared_names
         tables.paths.extend([group.header, *group.data])
     if any(group.declared_names for group in groups) and (folder / "manifest.json") in files:
         # `build-csv` writes it beside the CSVs.
         tables.paths.append(folder / "manifest.json")
+    # A file of arguments may also name the files of subfolders.
     taken = set(tables.paths) if groups or tables.declared_names else set()
     return [file for file in files if file not in taken]
 
@@ -160,7 +169,7 @@ def _add_folder(
     `is_whole` says that the folder has no files of tables besides these.
     """
     tables.paths.extend(files)
-    groups = group_folder_files(tables, files)
+    groups = group_folder_files(tables, folder, files)
     folder_name = folder.resolve().name
     if is_whole and len(groups) == 1 and (len(files) > 1 or not has_several_tables(files[0])):
         _add_files(tables, folder_name, files, mapping_folder, whole_folder=folder)
@@ -227,4 +236,6 @@ def _add_single_table(
     tables.array_delimiters[name] = array_delimiter
     if id_field := importer_headers.find_field(header, "id"):
         tables.declared_keys[name] = DeclaredKeys([id_field.column], [])
+        if id_field.label:
+            tables.declared_names[name] = [id_field.label]
     return name

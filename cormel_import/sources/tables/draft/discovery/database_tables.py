@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cormel_import.errors import CormelError
-from cormel_import.files.s3.urls import original_of
+from cormel_import.files.s3.urls import may_hold_password, original_of
 from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.databases.connections import open_database, reporting_errors
 from cormel_import.formats.databases.database import Table
@@ -20,7 +20,7 @@ from cormel_import.formats.databases.urls import (
     is_database_url,
 )
 from cormel_import.progress import Progress
-from cormel_import.sources.tables.draft.discovered_tables import (
+from cormel_import.sources.tables.draft.discovery.discovered_tables import (
     DiscoveredTables,
     relative_path,
     unused_name,
@@ -40,7 +40,8 @@ def names_database(argument: str | os.PathLike[str]) -> bool:
     if original_of(Path(text)) and text.endswith(DUCKDB_ENDINGS):
         raise CormelError(f"{text} cannot be read: a DuckDB file must be local. Download it first.")
     is_url = is_database_url(text) or re.match(r"(?!s3a?:)[\w+:]{2,}://", text, re.IGNORECASE)
-    return bool(is_url) or text.startswith(_FROM_VARIABLE) or text.endswith(DUCKDB_ENDINGS)
+    is_file_or_variable = text.startswith(_FROM_VARIABLE) or text.endswith(DUCKDB_ENDINGS)
+    return bool(is_url) or may_hold_password(text) or is_file_or_variable
 
 
 def add_database(
@@ -54,7 +55,7 @@ def add_database(
     definition: Any = argument
     if argument.startswith(_FROM_VARIABLE):
         definition = {"env": argument.removeprefix(_FROM_VARIABLE)}
-    elif ":" not in argument or Path(argument).exists():
+    elif argument.endswith(DUCKDB_ENDINGS) and not re.search("^duckdb:|://", argument):
         definition = f"duckdb:{argument}"
     try:
         url = declared_url(definition, Path())
@@ -94,7 +95,7 @@ def add_database(
 
 
 def _choose_tables(url: DatabaseUrl, tables: list[Table], patterns: Sequence[str]) -> list[Table]:
-    chosen = set() if patterns else {table for table in tables if table.is_for_draft}
+    chosen = set() if patterns else {table for table in tables if table.is_base_table}
     for pattern in patterns:
         # A view or a partition must be named in full.
         is_exact = not re.search(r"[*?[]", pattern)
@@ -104,7 +105,7 @@ def _choose_tables(url: DatabaseUrl, tables: list[Table], patterns: Sequence[str
             for name in (table.full_name, table.name)
             if fnmatchcase(name.casefold(), pattern.casefold())
             and (
-                table.is_for_draft or (is_exact and (table.is_in_default_schema or "." in pattern))
+                table.is_base_table or (is_exact and (table.is_in_default_schema or "." in pattern))
             )
         }
         if not matches:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from cormel_import.files.s3.mirror import local_path, match_in_mirror
 from cormel_import.files.s3.urls import is_s3_url
-from cormel_import.sources.tables.draft.discovered_tables import relative_path
-from cormel_import.sources.tables.draft.file_groups import (
+from cormel_import.sources.tables.draft.discovery.discovered_tables import relative_path
+from cormel_import.sources.tables.draft.discovery.file_groups import (
     name_without_counter,
     name_without_endings,
 )

@@ -1,0 +1,1 @@
+"""Find the tables in the files, folders and databases that a draft is made from."""
