@@ -118,3 +118,24 @@ def test_queries_use_the_indexes_as_last_declared(db, version):
     assert index_names(db) == {"search": "ONLINE", "near": "ONLINE"}
     assert search(db, "fulltext", "search", "walrus b") == [2]
     assert search(db, "vector", "near", 1, [-1.0, 0.5]) == [2]
+
+
+def append_item(db, number, value, **entry):
+    mapping = {"nodes": [{"label": "Item", "from": "t", "key": "id", **entry}]}
+    rows = pl.DataFrame({"id": [number], "x": [value]})
+    return tables_load(mapping, sources={"t": rows}, db=db, append=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "entry"),
+    [
+        ("[1, 2]", {"indexes": [{"vector": "x"}]}),
+        ("{1,2}", {"indexes": [{"vector": "x"}]}),
+        ("P1M", {"properties": {"x": {"type": "duration", "value": "x"}}}),
+    ],
+)
+def test_an_append_does_not_give_stored_text_another_type(scratch, text, entry):
+    append_item(scratch, 1, text)
+    with pytest.raises(CormelError, match=r"Item.x is stored as text.*To change the stored type"):
+        append_item(scratch, 2, text, **entry)
+    assert len(query("MATCH (n) RETURN n", db=scratch).rows) == 1

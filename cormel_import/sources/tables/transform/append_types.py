@@ -153,9 +153,10 @@ class TypeAdapter:
                 return output
             dtype = pl.List(pl.String)
         # A list that holds a null is stored as its JSON, which is text to anything but a list.
+        # An embedding never holds a null, so to that it is text too.
         if JSON_LIST in stored_types:
             stored_types -= {JSON_LIST}
-            if dtype != pl.List:
+            if dtype != pl.List or output.read_as:
                 stored_types |= {"string"}
 
         new_type = "long[]" if dtype == pl.Binary else neo4j_type(dtype)
@@ -163,7 +164,8 @@ class TypeAdapter:
             _check_decimal_mark(value)
         if not stored_types or new_type in stored_types:
             return output
-        if "string" in stored_types and dtype != pl.List(pl.String):
+        # An embedding or a value with a `type` must keep the type that the mapping asks for.
+        if "string" in stored_types and dtype != pl.List(pl.String) and not output.read_as:
             if not value.has_record:
                 self._check_stored_texts(value, owners, name)
             fits_number_type = output.is_key and output.fits_number_type
@@ -237,6 +239,10 @@ def _raise_type_conflict(
         f"{stored_property} is stored as {_describe_type(stored_type)}, but {output.text} now "
         f"reads as {_describe_type(new_type)}: {example}. Nothing was written."
     )
+    if output.read_as:
+        raise MappingError(
+            location, f"{message} To change the stored type, load all the files with --replace"
+        )
     can_be_declared = (
         output.is_plain_column
         and family in _DECLARABLE_FAMILIES
