@@ -139,3 +139,8 @@ def test_an_append_does_not_give_stored_text_another_type(scratch, text, entry):
     with pytest.raises(CormelError, match=r"Item.x is stored as text.*To change the stored type"):
         append_item(scratch, 2, text, **entry)
     assert len(query("MATCH (n) RETURN n", db=scratch).rows) == 1
+
+
+def test_a_named_index_on_the_key_is_served_by_its_constraint(scratch):
+    run = append_item(scratch, 1, "a", label="Keyed", indexes=[{"range": "id", "name": "by_id"}])
+    assert run.written.nodes == {"Keyed": 1}

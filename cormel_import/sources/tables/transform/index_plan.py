@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.column_names import name_of
+from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.graph.indexes import (
     DIMENSIONS,
     MAX_DIMENSIONS,
@@ -31,29 +31,24 @@ _INDEXABLE: dict[str, tuple[Any, ...]] = {
 
 def range_indexes(builder: SchemaBuilder) -> list[tuple[str, ...]]:
     """Return the properties of each of a label's range indexes. Each lookup needs one too."""
-    declared = [
-        index.columns
-        for rule in builder.rules
-        for index in rule.indexes
-        if index.spec.kind == "range"
-    ]
+    declared = [rule.columns for rule in _index_rules(builder) if rule.spec.kind == "range"]
     return list(dict.fromkeys([*declared, *builder.lookups]))
 
 
 def declare_indexes(
     labels: dict[str, SchemaBuilder],
-    of_the_graph: Sequence[DeclaredIndex],
+    top_level: Sequence[DeclaredIndex],
     stored: Mapping[str, StoredLabel],
 ) -> list[DeclaredIndex]:
     """Return the indexes that have a name, and set each label's `vectors`.
 
-    `of_the_graph` are those at the top of the mapping.
+    `top_level` has the indexes that the mapping declares outside its entries.
     """
     declared: list[DeclaredIndex] = []
-    for number, index in enumerate(of_the_graph):
+    for number, index in enumerate(top_level):
         _add_index(declared, index, ("indexes", number))
     for label, builder in labels.items():
-        for rule in (index for node_rule in builder.rules for index in node_rule.indexes):
+        for rule in _index_rules(builder):
             spec = rule.spec
             if spec.kind == "range" and not spec.name:
                 continue
@@ -70,7 +65,7 @@ def declare_indexes(
             name = spec.name or conventional_name(spec.kind, (label,), properties)
             index = DeclaredIndex(spec.kind, (label,), properties, name, settings=settings)
             _add_index(declared, index, spec.location)
-    return declared
+    return [index for index in declared if not _repeats_key(index, labels)]
 
 
 def add_index_limits(rule: NodeRule, labels: list[SchemaBuilder]) -> NodeRule:
@@ -86,6 +81,18 @@ def add_index_limits(rule: NodeRule, labels: list[SchemaBuilder]) -> NodeRule:
         size_limited=[columns for columns in dict.fromkeys(indexes) if columns],
         vectors=[vector for vector in dict.fromkeys(vectors) if vector.column in rule.properties],
     )
+
+
+def _index_rules(builder: SchemaBuilder) -> list[IndexRule]:
+    return [index for rule in builder.rules for index in rule.indexes]
+
+
+def _repeats_key(index: DeclaredIndex, labels: dict[str, SchemaBuilder]) -> bool:
+    """Return True for a range index on a key, whose constraint has one and allows no second."""
+    label = labels.get(index.owners[0])
+    if index.kind != "range" or index.on_relationships or label is None:
+        return False
+    return tuple(map(column_for, index.properties)) == tuple(label.key)
 
 
 def _add_index(declared: list[DeclaredIndex], index: DeclaredIndex, location: Location) -> None:
