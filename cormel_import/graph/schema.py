@@ -185,6 +185,8 @@ class StoredLabel:
     text_columns: frozenset[str]
     # The length of the vectors in each column that has a vector index, or holds lists of floats.
     vector_lengths: Mapping[str, int] = field(default_factory=dict)
+    # The columns that hold only floats.
+    float_columns: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

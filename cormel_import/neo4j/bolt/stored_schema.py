@@ -148,7 +148,8 @@ class StoredGraph:
                 # If a label has several keys, we cannot tell which one is meant.
                 key = [column_for(name) for name in keys[0]] if len(keys) == 1 else []
                 texts = frozenset(column for column in types if is_text_only(types[column]))
-                labels[label] = StoredLabel(key, texts, self._vector_lengths(label, types))
+                floats = frozenset(column for column in types if types[column] == {"double"})
+                labels[label] = StoredLabel(key, texts, self._vector_lengths(label, types), floats)
         return labels
 
     def _vector_lengths(self, label: str, types: dict[str, frozenset[str]]) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """An end can find its node by other properties than the key."""
 
 import datetime as dt
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -93,3 +94,12 @@ def test_an_append_finds_stored_nodes_by_the_values_that_they_will_have(scratch,
     append({"relationships": [link]}, v={"id": [1, 3], "c": [d, d]})
     found = query("MATCH (a)-->(b) RETURN [a.id, b.id] AS pair ORDER BY pair", db=scratch).rows
     assert [row["pair"] for row in found] == [[1, 1], [1, 2], [3, 2]]
+
+
+def test_a_fraction_finds_a_stored_number_without_an_entry_for_its_label(scratch):
+    Path("p.csv").write_text("id,price\n1,1.50\n2,2.25\n")
+    node = {"label": "Priced", "from": "p", "key": "id"}
+    ends = {"start": {"Priced": "id"}, "end": {"Priced": {"price": "price"}}}
+    for entries in ({"nodes": [node]}, {"relationships": [{"type": "OF", "from": "p", **ends}]}):
+        run = tables_load({"sources": {"p": "p.csv"}, **entries}, db=scratch, append=True)
+    assert run.written.relationships == {"OF": 2}

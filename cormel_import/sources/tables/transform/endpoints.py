@@ -156,7 +156,7 @@ def _bind_lookup(
     for column, output in zip(columns, end.key_values, strict=True):
         if all(label.has_text_key(column) for label in targets.values()):
             output = output.as_raw_text(table.columns)
-        are_floats = all(label.dtype(column).is_float() for label in targets.values())
+        are_floats = all(label.has_floats(column) for label in targets.values())
         if are_floats and output.dtype(table.columns) == pl.String:
             # An end keeps `1.50` as text, as a key does, but the property is the number.
             output = replace(output, stored_type=pl.Float64)

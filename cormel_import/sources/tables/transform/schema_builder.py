@@ -50,6 +50,12 @@ class SchemaBuilder:
             return name in self.stored.text_columns
         return bool(self.rules) and self.dtype(name) == pl.String
 
+    def has_floats(self, name: str) -> bool:
+        """Return True if the database or a node rule has this property as floats."""
+        if self.stored and name in self.stored.float_columns:
+            return True
+        return bool(self.dtype(name).is_float())
+
     def describe_key(self) -> str:
         """Return the names of the key's properties, for a message."""
         return ", ".join(map(name_of, self.key))
