@@ -141,3 +141,20 @@ def test_a_row_with_two_values_or_a_malformed_one_is_rejected():
         (4, "it has several values for x"),
         (5, "b is 'soon', which is no duration in Neo4j's notation"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("type_name", "real", "unreal"),
+    [
+        ("date", "2024-02-29", "2024-02-30"),
+        ("date", "-0004-02-29", "1900-02-29"),
+        ("localdatetime", "+10000-02-29T10:00", "2024-04-31T10:00"),
+        ("time", "10:00+18:00", "10:00+18:30"),
+        ("point", "{x: 1, y: 91, crs: 'cartesian'}", "{x: 1, y: 91, crs: 'wgs-84'}"),
+        ("point", "{x: 1, y: 2, z: 3, crs: 'wgs-84-3d'}", "{x: 1, y: 2, z: 3, crs: 'cartesian'}"),
+    ],
+)
+def test_a_value_that_does_not_exist_rejects_only_its_row(type_name, real, unreal):
+    entry = f"properties: {{x: {{type: {type_name}, value: x}}}}"
+    graph = one_table("t.csv", f'id,x\n1,"{real}"\n2,"{unreal}"\n', entry=entry)
+    assert [line for line, _ in graph.reasons] == [3]

@@ -12,7 +12,7 @@ from cormel_import.sources.tables.transform.row_errors import CheckedValues, kee
 
 _DATE = r"[+-]?[0-9]{4,9}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?"
-_OFFSET = r"(Z|[+-][01][0-9]:[0-5][0-9](:[0-5][0-9])?)"
+_OFFSET = r"(Z|[+-](0[0-9]|1[0-7]):[0-5][0-9](:[0-5][0-9])?|[+-]18:00(:00)?)"
 _ZONE = r"\[[A-Za-z0-9/_+-]+\]"
 _COUNT = "-?[0-9]+"
 _CLOCK_PARTS = rf"T({_COUNT}H)?({_COUNT}M)?({_COUNT}(\.[0-9]{{1,9}})?S)?"
@@ -25,6 +25,9 @@ _PATTERNS = {
     "duration": rf"P({_COUNT}Y)?({_COUNT}M)?({_COUNT}W)?({_COUNT}D)?({_CLOCK_PARTS})?",
     "point": POINT_TEXT_PATTERN,
 }
+# The leap years repeat after this many years.
+_CALENDAR_CYCLE = 400
+_MAX_LATITUDE = 90
 
 
 def to_typed_text(values: pl.Series, type_name: str, name: str) -> CheckedValues:
@@ -32,7 +35,7 @@ def to_typed_text(values: pl.Series, type_name: str, name: str) -> CheckedValues
 
     def is_valid(text: pl.Expr) -> pl.Expr:
         has_form = text.str.contains(f"^{_PATTERNS[type_name]}$") & ~text.str.contains("^PT?$|T$")
-        return has_form.fill_null(False)
+        return (has_form & _exists(text, type_name)).fill_null(False)
 
     def wrap(text: pl.Expr) -> pl.Expr:
         return pl.struct(text.alias(type_name))
@@ -57,3 +60,27 @@ def to_typed_text(values: pl.Series, type_name: str, name: str) -> CheckedValues
     message = f"{name} is " + display_values(values) + f", which is {problem}"
     reason = row_error(f"{name} is {problem}", message)
     return CheckedValues(result, keep_where(is_invalid, reason))
+
+
+def _exists(text: pl.Expr, type_name: str) -> pl.Expr:
+    """Test whether Neo4j can make a value of text that has the right form."""
+    if type_name == "point":
+        return _is_real_point(text)
+    return _has_real_date(text) if _PATTERNS[type_name].startswith(_DATE) else pl.lit(True)
+
+
+def _has_real_date(text: pl.Expr) -> pl.Expr:
+    """Test whether the month has the day. Neo4j's years reach further than those of polars."""
+    year = text.str.extract("^([+-]?[0-9]+)").cast(pl.Int64, strict=False)
+    month_and_day = text.str.extract("[0-9](-[0-9]{2}-[0-9]{2})")
+    similar_year = (2000 + year % _CALENDAR_CYCLE).cast(pl.String)
+    return (similar_year + month_and_day).str.to_date("%Y-%m-%d", strict=False).is_not_null()
+
+
+def _is_real_point(text: pl.Expr) -> pl.Expr:
+    """Test whether the coordinates suit their coordinate system."""
+    parts = text.str.extract_groups(POINT_TEXT_PATTERN).struct
+    system = parts["crs"]
+    has_its_dimensions = parts["z"].is_not_null() == system.str.ends_with("-3d")
+    is_on_earth = parts["y"].cast(pl.Float64).abs() <= _MAX_LATITUDE
+    return has_its_dimensions & (is_on_earth | system.str.starts_with("cartesian"))
