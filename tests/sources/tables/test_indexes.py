@@ -144,3 +144,8 @@ def test_an_append_does_not_give_stored_text_another_type(scratch, text, entry):
 def test_a_named_index_on_the_key_is_served_by_its_constraint(scratch):
     run = append_item(scratch, 1, "a", label="Keyed", indexes=[{"range": "id", "name": "by_id"}])
     assert run.written.nodes == {"Keyed": 1}
+
+
+def test_an_empty_vector_in_text_is_rejected_for_its_length():
+    graph = one_table("t.csv", 'id,x\n1,"[1, 2]"\n2,[]\n', entry=VECTOR)
+    assert graph.reasons == [(3, "x has a length of 0, not the 2 numbers of its index")]

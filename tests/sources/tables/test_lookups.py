@@ -103,3 +103,8 @@ def test_a_fraction_finds_a_stored_number_without_an_entry_for_its_label(scratch
     for entries in ({"nodes": [node]}, {"relationships": [{"type": "OF", "from": "p", **ends}]}):
         run = tables_load({"sources": {"p": "p.csv"}, **entries}, db=scratch, append=True)
     assert run.written.relationships == {"OF": 2}
+
+
+def test_a_property_that_no_node_has_a_value_for_is_named():
+    message = refusal(views, "{Product: {code: c}}", "n,c\n10,X\n", "", "", "id,code\n1,\n")
+    assert "Product has no nodes with a code in this input" in message

@@ -97,8 +97,10 @@ def sample_node_keys(schema: GraphSchema, jobs: list[BatchJob], end: EndRule) ->
                 continue
             for label, nodes in _reapply_rule(schema, job, rule).items():
                 columns = list(end.lookup_columns or rule.key)
-                if label in labels and set(columns) <= set(nodes.columns):
-                    return _list_first_keys(nodes, columns)
+                if label not in labels or not set(columns) <= set(nodes.columns):
+                    continue
+                if len(findable := nodes.drop_nulls(columns)):
+                    return _list_first_keys(findable, columns)
     return ""
 
 

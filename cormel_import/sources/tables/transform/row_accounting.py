@@ -121,7 +121,8 @@ def _nothing_matches_error(
         key_names = ", ".join(map(name_of, schema.key_of(end.target)))
         node_keys = sample_node_keys(schema, jobs, end)
         end_keys = sample_end_keys(schema, jobs, rule, side)
-        nodes = f"has the {key_names} {node_keys}" if node_keys else "has no nodes in this input"
+        no_nodes = f"no nodes with a {key_names}" if end.lookup_columns else "no nodes"
+        nodes = f"has the {key_names} {node_keys}" if node_keys else f"has {no_nodes} in this input"
         sentences.append(
             f"For its {side}, {expressions} is {end_keys}; {spec.label or 'the graph'} {nodes}."
         )

@@ -36,7 +36,9 @@ def to_vectors(values: pl.Series, name: str) -> CheckedValues:
         inner = pl.coalesce(column.str.extract(_BRACKETED, group) for group in (1, 2))
         # numpy separates the numbers with spaces alone.
         items = inner.str.strip_chars().str.replace_all(r"\s*,\s*|\s+", ",").str.split(",")
-        converted = items.cast(pl.List(pl.Float64), strict=False)
+        numbers = items.cast(pl.List(pl.Float64), strict=False)
+        is_empty = inner.str.strip_chars() == ""
+        converted = pl.when(is_empty).then(pl.lit([], pl.List(pl.Float64))).otherwise(numbers)
     elif isinstance(values.dtype, pl.List) and _holds_numbers(values.dtype.inner):
         converted = column.cast(pl.List(pl.String)).cast(pl.List(pl.Float64), strict=False)
     else:
@@ -63,7 +65,7 @@ def vector_errors(vectors: pl.Series, rule: VectorRule, name: str) -> pl.Series 
     if rule.dimensions and (lengths != rule.dimensions).any():
         wanted = f"the {rule.dimensions:,} numbers of its index"
         message = f"{name} has a length of " + lengths.cast(pl.String) + f", not {wanted}"
-        reason = row_error(f"{name} has not {wanted}", message)
+        reason = row_error(f"{name} does not have {wanted}", message)
         errors.append(keep_where(lengths != rule.dimensions, reason))
     problems = {
         "is an empty list": lengths == 0,
