@@ -38,7 +38,7 @@ from cormel_import.sources.tables.transform.prescan import MAX_NAMES
 
 MAPPING_FILE = "mapping.yaml"
 # The rows of all tables are spilled once they take this much memory.
-BUFFER_BYTES = 32 << 20
+BUFFER_BYTES = 8 << 20
 
 
 class Export(NamedTuple):
