@@ -123,9 +123,10 @@ def test_a_graph_of_trees_comes_back_equal(loaded, db):
 
 def test_what_cannot_come_back_is_named(scratch, cli):
     assert "nothing to export" in cli("tables", "export", "--db", scratch, status=1).stderr
-    query("CREATE (:N {x: $empty})", parameters={"empty": b""}, db=scratch)
+    query("CREATE (:N {x: $empty}), ({y: $empty})", parameters={"empty": b""}, db=scratch)
     printed = cli("tables", "export", "--db", scratch, "--out", "out", status=4).stdout
     assert "N.x is an empty byte array in 1 of its rows" in printed
+    assert "unlabelled.y is an empty byte array" in printed
     before = {path: path.read_bytes() for path in Path("out").glob("[!.]*")}
     query("CREATE (:`a\tb`)", db=scratch)
     failed = cli("tables", "export", "--db", scratch, "--out", "out", status=1)

@@ -37,6 +37,7 @@ from cormel_import.sources.tables.mapping.model import CONTROL_CHARACTER, MAX_NA
 from cormel_import.sources.tables.transform.prescan import MAX_NAMES
 
 MAPPING_FILE = "mapping.yaml"
+_UNLABELLED = "unlabelled"
 # The rows of all tables are spilled once they take this much memory.
 BUFFER_BYTES = 8 << 20
 
@@ -50,22 +51,27 @@ class Export(NamedTuple):
     differences: list[str]
 
 
+class _Counts(NamedTuple):
+    nodes: int
+    relationships: int
+
+
 def export_graph(
     new_session: SessionFactory, folder: Path, scratch: Path, progress: Progress
 ) -> Export:
     """Write the Parquet files and MAPPING_FILE into `folder`."""
     with new_session() as session:
         counts = _count_all(session)
-        if not counts[0]:
+        if not counts.nodes:
             raise CormelError("The database has no nodes, so there is nothing to export.")
         all_indexes = sorted(read_indexes(session), key=lambda index: index.name)
         indexes = list(filter(_can_be_declared, all_indexes))
         differences = list(_schema_differences(session, all_indexes))
         choose_label = _label_chooser(session, indexes)
         nodes = _collect(new_session, NODES, choose_label, scratch, progress)
-        relationships = _collect(new_session, RELATIONSHIPS, min, scratch, progress)
-        read_counts = [sum(table.rows for table in tables) for tables in (nodes, relationships)]
-        if not counts == read_counts == _count_all(session):
+        relationships = _collect(new_session, RELATIONSHIPS, _only_type, scratch, progress)
+        read_counts = _Counts(_count_rows(nodes), _count_rows(relationships))
+        if read_counts != counts or _count_all(session) != counts:
             raise CormelError(
                 "The graph changed while it was being read. Nothing was written. Export it again "
                 "while nothing writes to it."
@@ -73,31 +79,32 @@ def export_graph(
     file_names = UniqueNames()
 
     def write(table: TableCollector) -> ExportedTable:
-        stem = file_names.claim(table.owner or "unlabelled")
+        stem = file_names.claim(table.owner or _UNLABELLED)
         return table.write(folder / f"{stem}.parquet")
 
     with progress.stage("write files"):
-        export = Export(
-            list(map(write, nodes)), list(map(write, relationships)), indexes, differences
-        )
-    for table in (*nodes, *relationships):
-        differences += (
-            f"{table.owner}.{name} is an empty byte array in {count:,} of its rows. The file has "
-            "those, but a load leaves them out."
-            for name, count in table.empty_bytes.items()
-        )
-    for written in (*export.nodes, *export.relationships):
-        if len(written.structure) + sum(map(len, written.properties.values())) > MAX_COLUMNS:
-            differences.append(
-                f"{written.file.name} has more than the {MAX_COLUMNS:,} columns that a load takes."
-            )
+        node_files = list(map(write, nodes))
+        relationship_files = list(map(write, relationships))
+    differences += _empty_bytes_differences([*nodes, *relationships])
+    differences += _width_differences([*node_files, *relationship_files])
+    export = Export(node_files, relationship_files, indexes, differences)
     _write_mapping(export, folder / MAPPING_FILE)
     return export
 
 
-def _count_all(session: Session) -> list[int]:
-    patterns = ("()", "()-[]->()")
-    return [session.run(f"MATCH {pattern} RETURN count(*)").value()[0] for pattern in patterns]
+def _count_all(session: Session) -> _Counts:
+    (nodes,) = session.run("MATCH () RETURN count(*)").value()
+    (relationships,) = session.run("MATCH ()-[]->() RETURN count(*)").value()
+    return _Counts(nodes, relationships)
+
+
+def _count_rows(tables: list[TableCollector]) -> int:
+    return sum(table.rows for table in tables)
+
+
+def _only_type(types: list[str]) -> str:
+    (name,) = types
+    return name
 
 
 def _label_chooser(session: Session, indexes: list[DeclaredIndex]) -> Callable[[list[str]], str]:
@@ -190,6 +197,23 @@ def _schema_differences(session: Session, indexes: list[DeclaredIndex]) -> Itera
     ).values()
     for name, statement in rows:
         yield f"A mapping cannot declare {name}, which was made by: {statement}"
+
+
+def _empty_bytes_differences(tables: list[TableCollector]) -> Iterator[str]:
+    """Yield a sentence for each property that has empty byte arrays."""
+    for table in tables:
+        for name, count in table.empty_bytes.items():
+            yield (
+                f"{table.owner or _UNLABELLED}.{name} is an empty byte array in {count:,} of its "
+                "rows. The file has those, but a load leaves them out."
+            )
+
+
+def _width_differences(tables: list[ExportedTable]) -> Iterator[str]:
+    """Yield a sentence for each file that has too many columns to be loaded."""
+    for table in tables:
+        if len(table.structure) + sum(map(len, table.properties.values())) > MAX_COLUMNS:
+            yield f"{table.file.name} has more than the {MAX_COLUMNS:,} columns that a load takes."
 
 
 def _write_mapping(export: Export, path: Path) -> None:
