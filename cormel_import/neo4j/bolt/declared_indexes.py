@@ -128,7 +128,7 @@ def count_unindexed_vectors(session: Session, index: DeclaredIndex) -> int:
     return int(session.run(cypher, size=index.settings[DIMENSIONS]).value()[0])
 
 
-def from_json(fields: dict[str, Any]) -> DeclaredIndex:
+def index_from_json(fields: dict[str, Any]) -> DeclaredIndex:
     """Return the index that `dataclasses.asdict` has turned into these fields."""
     index = DeclaredIndex(**fields)
     return replace(index, owners=tuple(index.owners), properties=tuple(index.properties))

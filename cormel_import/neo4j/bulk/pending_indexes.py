@@ -16,7 +16,7 @@ from cormel_import.graph.schema import GraphSchema
 from cormel_import.neo4j.bolt.declared_indexes import (
     apply_plans,
     declaration_statement,
-    from_json,
+    index_from_json,
     plan_indexes,
 )
 from cormel_import.neo4j.bolt.index_builder import build_indexes
@@ -74,7 +74,8 @@ def build_pending_indexes(store: Store, sessions: SessionCounter, progress: Prog
     if not store.pending_indexes_file.exists():
         return []
     pending = json.loads(store.pending_indexes_file.read_text())
-    declared = [from_json(index) for index in pending if "kind" in index]
+    # The file has both declared indexes and those of the schema. Only the former have a kind.
+    declared = [index_from_json(index) for index in pending if "kind" in index]
     indexes = [
         Index(index["label"], tuple(index["properties"]), index["unique"])
         for index in pending

@@ -39,6 +39,10 @@ class _SchemaRecord(NamedTuple):
     inherited: list[IndexDefinition]
     failed: list[IndexDefinition]
 
+    def was_built(self, definition: IndexDefinition) -> bool:
+        """Return True if the store's load builds this index for its own graph."""
+        return definition.is_among(self.built) or definition.name in self.declared
+
 
 def record_schema(
     store: Store,
@@ -59,21 +63,17 @@ def record_schema(
 
 def inherit_schema(store: Store, sessions: SessionCounter, progress: Progress) -> None:
     """Create in `store` the user's indexes and constraints of the folder's current store."""
-    built, declared, _, _ = _read_schema_record(store)
+    record = _read_schema_record(store)
     wanted = _read_user_definitions(sessions.folder, progress)
     wanted += _still_skipped(sessions.folder.current(), wanted)
-    wanted = [
-        definition
-        for definition in wanted
-        if not definition.is_among(built) and definition.name not in declared
-    ]
+    wanted = [definition for definition in wanted if not record.was_built(definition)]
     if not wanted:
         return
     with progress.stage("carry over indexes"), sessions.session() as session:
         failures = create_definitions(session, wanted)
     kept = [definition for definition in wanted if definition.name not in failures]
     failed = [definition for definition in wanted if definition.name in failures]
-    record_schema(store, built, declared, kept, failed)
+    record_schema(store, record.built, record.declared, kept, failed)
     if kept:
         names = ", ".join(definition.name for definition in kept)
         progress.notify(f"Your indexes and constraints go on as before: {names}.")
@@ -99,10 +99,10 @@ def _still_skipped(old: Store, present: Sequence[IndexDefinition]) -> list[Index
 def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[IndexDefinition]:
     """Return the indexes and constraints of the current store that its load did not build."""
     old = folder.current()
-    built, declared, inherited, _ = _read_schema_record(old)
+    record = _read_schema_record(old)
     # If nothing was committed since its load, the record is complete and no server is needed.
     if old.is_unchanged_since_load():
-        return inherited
+        return record.inherited
     try:
         definitions = _read_from_server(folder, progress)
     except CormelError as error:
@@ -111,12 +111,11 @@ def _read_user_definitions(folder: DatabaseFolder, progress: Progress) -> list[I
             f"Store {old.number} could not be opened, so any index or constraint that you have "
             f"added to it since its load is not carried over. {error}"
         )
-        return inherited
+        return record.inherited
     return [
         definition
         for definition in definitions
-        if definition in inherited
-        or not (definition.is_among(built) or definition.name in declared)
+        if definition in record.inherited or not record.was_built(definition)
     ]
 
 

@@ -115,14 +115,14 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
 
 
 def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
-    """Return the rule with the properties that pass a test, and any that an index needs."""
-    indexed = set(filter(is_mixed, rule.properties))
+    """Return the rule with the properties that pass a test, and any that can reject a row."""
+    checked = set(filter(is_mixed, rule.properties))
     if isinstance(rule, NodeRule):
-        indexed.update(rule.key, *rule.size_limited, (vector.column for vector in rule.vectors))
+        checked.update(rule.key, *rule.size_limited, (vector.column for vector in rule.vectors))
     properties = {
         name: output
         for name, output in rule.properties.items()
-        if name in indexed or is_kept(output, name)
+        if name in checked or is_kept(output, name)
     }
     return replace(rule, properties=properties)
 

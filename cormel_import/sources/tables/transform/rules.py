@@ -181,13 +181,15 @@ def compile_rules(mapping: TableMapping, tables: dict[str, ScannedTable]) -> lis
 def _mark_vectors(rule: NodeRule, all_rules: list[NodeRule]) -> NodeRule:
     """Read a property as an embedding if any entry of the same label has a vector index on it."""
     properties = dict(rule.properties)
-    for other in all_rules:
-        for index in other.indexes if other.entry.label == rule.entry.label else ():
-            column = index.columns[0]
-            if index.spec.kind == "vector" and column in properties:
-                if properties[column].is_key or properties[column].is_point:
-                    raise MappingError(index.spec.location, "a key or a point is no embedding")
-                properties[column] = replace(properties[column], read_as=VECTOR)
+    same_label = [other for other in all_rules if other.entry.label == rule.entry.label]
+    indexes = [index for other in same_label for index in other.indexes]
+    for index in indexes:
+        column = index.columns[0]
+        if index.spec.kind != "vector" or column not in properties:
+            continue
+        if properties[column].is_key or properties[column].is_point:
+            raise MappingError(index.spec.location, "a key or a point is no embedding")
+        properties[column] = replace(properties[column], read_as=VECTOR)
     return replace(rule, properties=properties)
 
 
