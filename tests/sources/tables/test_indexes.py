@@ -120,8 +120,8 @@ def test_queries_use_the_indexes_as_last_declared(db, version):
     assert search(db, "vector", "near", 1, [-1.0, 0.5]) == [2]
 
 
-def append_item(db, number, value, **entry):
-    mapping = {"nodes": [{"label": "Item", "from": "t", "key": "id", **entry}]}
+def append_passage(db, number, value, **entry):
+    mapping = {"nodes": [{"label": "Passage", "from": "t", "key": "id", **entry}]}
     rows = pl.DataFrame({"id": [number], "x": [value]})
     return tables_load(mapping, sources={"t": rows}, db=db, append=True)
 
@@ -135,14 +135,16 @@ def append_item(db, number, value, **entry):
     ],
 )
 def test_an_append_does_not_give_stored_text_another_type(scratch, text, entry):
-    append_item(scratch, 1, text)
-    with pytest.raises(CormelError, match=r"Item.x is stored as text.*To change the stored type"):
-        append_item(scratch, 2, text, **entry)
+    append_passage(scratch, 1, text)
+    with pytest.raises(
+        CormelError, match=r"Passage.x is stored as text.*To change the stored type"
+    ):
+        append_passage(scratch, 2, text, **entry)
     assert len(query("MATCH (n) RETURN n", db=scratch).rows) == 1
 
 
 def test_a_named_index_on_the_key_is_served_by_its_constraint(scratch):
-    run = append_item(scratch, 1, "a", label="Keyed", indexes=[{"range": "id", "name": "by_id"}])
+    run = append_passage(scratch, 1, "a", label="Keyed", indexes=[{"range": "id", "name": "by_id"}])
     assert run.written.nodes == {"Keyed": 1}
 
 
