@@ -83,8 +83,9 @@ class RunningDatabase:
 
     def _create_declared(self, plans: list[IndexPlan]) -> None:
         progress = self.options.progress
-        for name, reason in apply_plans(self.session, plans, progress).items():
-            raise CormelError(f"The index {name} cannot be built: {reason}")
+        if failures := apply_plans(self.session, plans, progress):
+            lines = (f"The index {name} cannot be built: {why}" for name, why in failures.items())
+            raise CormelError("\n".join(lines))
         for index, _ in plans:
             if count := count_unindexed_vectors(self.session, index):
                 progress.notify(

@@ -20,6 +20,11 @@ def typed_column(name: str, kind: str) -> str:
     return f"%{name}%{kind}:"
 
 
+def is_typed_column(column: str) -> bool:
+    """Return True for a column that `typed_column` has named."""
+    return column.startswith("%") and column.endswith(":")
+
+
 def name_of(column: str) -> str:
-    """Return the user's name for a frame column. This undoes both functions above."""
+    """Return the user's name for a frame column. This undoes `column_for` and `typed_column`."""
     return column[1 : column.rindex("%")] if column.startswith("%") else column

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.column_names import column_for, is_typed_column, name_of
 from cormel_import.formats.tabular.chunks import LINE
 from cormel_import.formats.tabular.format_matching import has_format, invalid_values
 from cormel_import.formats.tabular.type_inference import (
@@ -32,7 +32,6 @@ from cormel_import.sources.tables.transform.rules import (
     NodeRule,
     RelationshipRule,
     Rule,
-    is_mixed,
     used_columns,
 )
 
@@ -90,7 +89,7 @@ class TypeAdapter:
         """Raise if the database has data that a rule's rows cannot be compared with."""
         if isinstance(rule, NodeRule) and rule.entry.transient_id:
             cause = "`id` in place of a key"
-        elif any(map(is_mixed, rule.properties)):
+        elif any(map(is_typed_column, rule.properties)):
             cause = "a property of several types"
         else:
             return

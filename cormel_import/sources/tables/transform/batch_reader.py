@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, KeyedRelationships
-from cormel_import.formats.column_names import name_of
+from cormel_import.formats.column_names import is_typed_column, name_of
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.chunks import fold_name
 from cormel_import.graph.schema import (
@@ -39,7 +39,6 @@ from cormel_import.sources.tables.transform.rules import (
     NodeRule,
     RelationshipRule,
     Rule,
-    is_mixed,
     used_columns,
 )
 from cormel_import.sources.tables.transform.vectors import vector_errors
@@ -116,7 +115,7 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
 
 def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
     """Return the rule with the properties that pass a test, and any that can reject a row."""
-    checked = set(filter(is_mixed, rule.properties))
+    checked = set(filter(is_typed_column, rule.properties))
     if isinstance(rule, NodeRule):
         checked.update(rule.key, *rule.size_limited, (vector.column for vector in rule.vectors))
     properties = {
@@ -305,7 +304,7 @@ def _add_extra_labels(rule: NodeRule, frame: pl.DataFrame, validator: RowValidat
 def _check_mixed_values(frame: pl.DataFrame, validator: RowValidator) -> None:
     """Reject the rows that give one property values of two types."""
     counts: dict[str, Any] = defaultdict(int)
-    for column in filter(is_mixed, frame.columns):
+    for column in filter(is_typed_column, frame.columns):
         counts[name_of(column)] += frame[column].is_not_null().cast(pl.UInt32)
     for name, count in counts.items():
         validator.reject(count > 1, f"it has several values for {name}")

@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.column_names import column_for, name_of
+from cormel_import.formats.column_names import column_for, is_typed_column, name_of
 from cormel_import.graph.indexes import DeclaredIndex
 from cormel_import.graph.schema import (
     TRANSIENT_ID,
@@ -33,7 +33,7 @@ from cormel_import.sources.tables.transform.index_plan import (
     range_indexes,
 )
 from cormel_import.sources.tables.transform.prescan import NamesByRule
-from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule, is_mixed
+from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule
 from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
 
 # The property that counts the rows which `repeats: merge` has merged into one relationship.
@@ -173,9 +173,9 @@ def _keep_raw_text(
 
 def _check_mixed_properties(builder: SchemaBuilder) -> None:
     """Raise if one entry gives a property several types, and another gives it just one."""
-    mixed = {name_of(column) for column in builder.dtypes if is_mixed(column)}
+    mixed = {name_of(column) for column in builder.dtypes if is_typed_column(column)}
     for column in builder.dtypes:
-        if not is_mixed(column) and name_of(column) in mixed:
+        if not is_typed_column(column) and name_of(column) in mixed:
             raise MappingError(
                 builder.rules[-1].entry.location,
                 f"{name_of(column)} is a list of values in one entry, so it must be in all",

@@ -294,11 +294,6 @@ def _compile_properties(
     return properties
 
 
-def is_mixed(column: str) -> bool:
-    """Return True if a rule's column holds one of the several types of a property."""
-    return column.startswith("%") and column.endswith(":")
-
-
 def _compile_property(
     name: str, spec: PropertySpec, table: ScannedTable, is_key: bool = False
 ) -> OutputValue:
