@@ -29,7 +29,9 @@ def release(request):
 @pytest.fixture
 def stored(release, tmp_path):
     with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        # Python has these filters from 3.11.4 on.
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
     return tmp_path
 
 

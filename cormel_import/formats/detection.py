@@ -89,7 +89,7 @@ _UNSUPPORTED_FORMATS = {
 }
 
 # A string, with the colon that makes it a field name; or a brace.
-_JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?\s*(:)?|([{}])')
+_JSON_TOKEN = re.compile(r'"((?>(?:[^"\\]|\\.)*))"?\s*(:)?|([{}])')
 _SHORT_START_BYTES = 1 << 12
 _LONG_START_BYTES = 1 << 16
 

@@ -1,12 +1,10 @@
 """Run commands in pairs, and judge the ratio of their times against a target."""
 
-import io
 import os
 import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import threading
 import time
@@ -107,8 +105,8 @@ class Bench:
         """The folder that holds the package as it was in the baseline commit."""
         command = ["git", "-C", PROJECT, "archive", self.baseline_commit, "cormel_import"]
         archive = subprocess.run(command, check=True, capture_output=True).stdout
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(self.folder / "baseline", filter="data")
+        (self.folder / "baseline").mkdir()
+        subprocess.run(["tar", "-x", "-C", self.folder / "baseline"], input=archive, check=True)
         return self.folder / "baseline"
 
     def command(self, *arguments, baseline=False):

@@ -1,9 +1,11 @@
 """Credentials and e-mail addresses are found in any text, and ordinary text is left alone."""
 
 import re
+from pathlib import Path
 
 import pytest
 
+import cormel_import
 from cormel_import.formats.secrets.masking import redact
 from cormel_import.formats.secrets.names import is_secret_name
 
@@ -176,3 +178,10 @@ def test_a_fields_name_tells_a_credential():
 def test_an_address_is_found_after_a_long_repetitive_text(unit):
     text = unit * (50_000 // len(unit)) + "\n ada@example.com"
     assert "ada" not in redact(text)
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before 3.11.5, Python can match `(...)++` wrongly. An atomic group, `(?>(...)+)`, is safe."""
+    sources = Path(cormel_import.__file__).parent.rglob("*.py")
+    possessive = re.compile(r"\)([*+?]|\{[0-9,]*\})\+")
+    assert [path.name for path in sources if possessive.search(path.read_text())] == []

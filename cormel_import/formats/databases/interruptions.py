@@ -4,12 +4,12 @@ A driver that is blocked in a system call or in native code does not let Python 
 each call runs in a thread of its own, while the main thread waits and can be interrupted.
 """
 
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from cormel_import.formats.background import start_in_thread
 from cormel_import.formats.databases.database import Database, ReadPlan, Table
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
@@ -62,16 +62,8 @@ class InterruptibleDatabase(Database):
             self._database.close()
 
     def _wait_for(self, call: Callable[[], R]) -> R:
-        outcome: Future[R] = Future()
-
-        def run() -> None:
-            try:
-                outcome.set_result(call())
-            except BaseException as error:
-                outcome.set_exception(error)
-
+        outcome = start_in_thread(call)
         self._last_call = outcome
-        threading.Thread(target=run, daemon=True).start()
         while not outcome.done():
             wait([outcome], _POLL_SECONDS)
         return outcome.result()

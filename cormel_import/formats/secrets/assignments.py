@@ -20,7 +20,7 @@ _ASSIGNMENT = re.compile(
     # The name and the value are two fields of an object, or two items of a list.
     r"(?P<field>[\"'],?\s{0,40}+[\"']?(?i:value)[\"']? ?[:=] ?)|(?P<item>[\"'], ?(?=b?[\"']))"
     # The name is that of an XML element with attributes.
-    r"|(?P<element>(?: [\w:]{1,40}+=\"[^\"<>]{0,200}+\"){1,5}+>)"
+    r"|(?P<element>(?>(?: [\w:]{1,40}+=\"[^\"<>]{0,200}+\"){1,5})>)"
     r"|(?:[\"'`]\]?|\]|\)(?==\())?"
     r"(?P<separator> {0,8}+(?:=>|:=|->|[!=]?=|:)[ \t]{0,8}+|[>/\t]| (?:is |was )?)"
     r")"
@@ -31,13 +31,13 @@ _WORDS_BEFORE_VALUE = re.compile(
 )
 _QUOTED_VALUE = re.compile(
     r"(?:(?i:like |in )|[\w.]{0,20}+(?=\())?[\[(]?[bruN]?"
-    r"""(?:"(?P<double>(?:[^"\\]|\\.)*+)|'(?P<single>[^']*+)|`(?P<ticked>[^`]*+))"""
+    r"""(?:"(?P<double>(?>(?:[^"\\]|\\.)*))|'(?P<single>[^']*+)|`(?P<ticked>[^`]*+))"""
     r"|\{(?P<braced>[^}]*+)|<(?P<angled>[^\s<>/]++)>(?![^\s,.;])|\((?P<round>[^()]{1,500}+)\)"
 )
 _SCHEME = re.compile(r"(?i:bearer|basic|token|negotiate|ntlm|api-?key) +")
 _ANY_SCHEME = re.compile(r"[A-Z][A-Za-z0-9-]{1,20}+ (?=[^\s]{0,200}?[^a-z\s])")
 # A value ends at the next parameter of a query.
-_BARE_VALUE = re.compile(r"(?:(?![&,][\w.\[\]-]{1,40}+=)(?:[^\s;\"'<>\\]|\\(?![\"u])))++")
+_BARE_VALUE = re.compile(r"(?>(?:(?![&,][\w.\[\]-]{1,40}+=)(?:[^\s;\"'<>\\]|\\(?![\"u])))+)")
 _PATH_VALUE = re.compile(r"[\w.~%=-]++")
 # A header with pairs, such as a cookie, is secret to the end of its line.
 _HEADER_VALUE = re.compile(r"[^\r\n=]{1,100}+=[^\s=][^\r\n]*+")
@@ -46,7 +46,7 @@ _CONNECTION_VALUE = re.compile(r"[^;\r\n]{1,256}+(?=;|$)")
 _QUERY_KEY = re.compile(r"(.*[_-]|ws)?key", re.I)
 _QUERY_CODE = re.compile(r"code|ticket|app_?id", re.I)
 _WORD = re.compile(r"[A-Za-z][a-z]{0,15}|[A-Z]{1,12}|[0-9]{1,5}")
-_METHOD = re.compile(r"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++")
+_METHOD = re.compile(r"[A-Za-z][a-z]++(?>(?:[A-Z][a-z]++)+)")
 _MIN_LENGTH_IN_PROSE = 6
 _MIN_CODE_LENGTH = 8
 _MIN_LENGTH_IN_PATH = 12

@@ -13,7 +13,7 @@ VENDOR_PREFIX = (
 )
 
 _EMAIL = re.compile(
-    r"(?<![\w.+-])[.+-]*+(?P<address>\w(?:[\w.+-]|'(?=\w)){0,255}+[@\uff20]"
+    r"(?<![\w.+-])[.+-]*+(?P<address>\w(?>(?:[\w.+-]|'(?=\w)){0,255})[@\uff20]"
     r"(?:[\w-]{1,63}+\.){1,10}(?P<ending>[^\W\d_]{2,63}))"
 )
 # As in `logo@2x.png`. None of these is a top-level domain.
@@ -40,15 +40,15 @@ _CREDENTIALS = [
         r"\b(?i:bearer)[ +](?!(?:[A-Z]?[a-z]{1,14}+)(?![\w~+/-]|\.\w))(?P<secret>[\w.~+/-]++=*+)",
         r"\bBearer (?!(?i:token|auth|scheme|prefix|header))(?P<secret>[A-Za-z]++)(?:[\"']|$)",
         r"\b(?i:basic) (?P<secret>(?=[a-zA-Z][a-z]*+[A-Z0-9+/=])[A-Za-z0-9+/]{8,}+=*+)",
-        r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+(?:\.[\w-]++){0,4}+)",
+        r"(?<![\w-])(?P<secret>eyJ[\w-]{8,}+(?>(?:\.[\w-]++){0,4}))",
         rf"(?<![\w-])(?P<secret>(?:{VENDOR_PREFIX})(?=[\w.-]{{0,200}}?[0-9A-Z])[\w.-]{{16,}}+)",
-        r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?:(?!-----END).)++)",
+        r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?P<secret>(?>(?:(?!-----END).)+))",
         r"(?:hooks\.slack\.com/services|/api/webhooks|/webhookb2)/(?P<secret>[\w/@-]{16,}+)",
         r"/bot(?P<secret>[0-9]++:[\w-]{16,}+)",
     )
 ]
 _INSERT = re.compile(r"\((?P<columns>[\w\s,\"`\[\]]{1,2000}+)\)\s{0,9}+VALUES\b", re.I)
-_SQL_STRING = re.compile(r"'((?:[^']|'')*+)'?")
+_SQL_STRING = re.compile(r"'((?>(?:[^']|'')*))'?")
 
 
 def find_email_addresses(text: str) -> Iterator[Range]:

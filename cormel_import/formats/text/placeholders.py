@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 PLACEHOLDER = re.compile(r"\$\{(\w+)\}")
 
-_STANDARD_STRING = r"'(?:[^']|'')*+'"
-_STRING_WITH_ESCAPES = r"'(?:[^'\\]|''|\\.)*+'"
+_STANDARD_STRING = r"'(?>(?:[^']|'')*)'"
+_STRING_WITH_ESCAPES = r"'(?>(?:[^'\\]|''|\\.)*)'"
 # Takes a placeholder's name, or a quoted part with a placeholder in it, and returns SQL.
 Replacer = Callable[[str], str]
 

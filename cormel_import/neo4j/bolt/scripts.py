@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _COMMENT = r"//[^\r\n]*|/\*.*?(?:\*/|\Z)"
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*`?"""
+_QUOTED = r"""'(?>(?:[^'\\]|\\.)*)'?|"(?>(?:[^"\\]|\\.)*)"?|`[^`]*`?"""
 # An open quote or comment runs to the end, and Neo4j then says what is wrong with it.
-_STATEMENT = re.compile(rf"(?:\s|;|{_COMMENT})*+((?:{_COMMENT}|{_QUOTED}|[^;])++)?", re.DOTALL)
+_STATEMENT = re.compile(
+    rf"(?>(?:\s|;|{_COMMENT})*)((?>(?:{_COMMENT}|{_QUOTED}|[^;])+))?", re.DOTALL
+)
 _LINE_END = re.compile(r"\r\n?|\n")
 
 

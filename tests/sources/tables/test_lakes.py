@@ -195,7 +195,7 @@ def test_no_file_of_a_table_is_read_without_the_log(write_lake):
 @each_format
 def test_an_empty_table_meets_min_rows(write_lake):
     write_lake(people(1).slice(0, 0))
-    assert "at least 1 rows" in refusal(read, options="min_rows: 1")
+    assert "`min_rows` is 1" in refusal(read, options="min_rows: 1")
 
 
 def test_a_draft_takes_tables_in_subfolders():

@@ -17,7 +17,7 @@ JSON_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
 
 # A float keeps any fifteen digits, so only these numbers are in doubt. `scalars` calls them long.
 _LONG_NUMBER = r"(?:^|[:,\[]\s*)-?(?:[0-9.]{17,}(?:[eE][-+]?[0-9]+)?|[0-9.]+[eE]-[0-9]{3,})"
-_STRING_OR_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*+"|{JSON_NUMBER}')
+_STRING_OR_NUMBER = re.compile(rf'"(?>(?:[^"\\]++|\\.)*)"|{JSON_NUMBER}')
 # polars reads integers of up to 128 bits exactly.
 _MAX_INTEGER_DIGITS = 38
 _INT128_LIMIT = 1 << 127
