@@ -12,10 +12,10 @@ from cormel_import.formats.databases.database import (
     Database,
     ReadPlan,
     Table,
-    quote_name,
 )
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
+from cormel_import.formats.text.sql_names import quote_name
 
 
 class AdbcDatabase(Database):
@@ -45,7 +45,7 @@ class AdbcDatabase(Database):
     def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan to read every column as it comes."""
         if isinstance(origin, Table):
-            relation = quote_name(origin.schema, origin.name)
+            relation = origin.as_sql()
             values: list[str] = []
         else:
             subquery, arguments = origin.as_subquery(lambda _: "?")

@@ -10,6 +10,7 @@ import polars as pl
 
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.tabular.declared_keys import DeclaredForeignKey, DeclaredKeys
+from cormel_import.formats.text.sql_names import quote_name
 
 CONNECT_SECONDS = 30
 
@@ -28,6 +29,10 @@ class Table(NamedTuple):
     def full_name(self) -> str:
         """Return its name as a mapping writes it."""
         return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    def as_sql(self, mark: str = '"') -> str:
+        """Return its name, after any schema, in quotes."""
+        return ".".join(quote_name(part, mark) for part in (self.schema, self.name) if part)
 
 
 class ColumnPlan(NamedTuple):
@@ -88,11 +93,6 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None:
         """End the snapshot."""
-
-
-def quote_name(*parts: str, mark: str = '"') -> str:
-    """Write the name of a column, or the schema and the name of a table, in SQL."""
-    return ".".join(mark + part.replace(mark, 2 * mark) + mark for part in parts if part)
 
 
 def collect_keys(rows: Iterable[Sequence[Any]]) -> dict[str, DeclaredKeys]:

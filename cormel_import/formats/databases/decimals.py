@@ -2,9 +2,7 @@
 
 import polars as pl
 
-from cormel_import.formats.tabular.flattening import list_items
-
-_MAX_DIGITS = 38
+from cormel_import.formats.tabular.flattening import MAX_DECIMAL_DIGITS, list_items
 
 
 def parse_decimals(texts: pl.Series, digits: tuple[int, int] | None = None) -> pl.Series:
@@ -15,8 +13,8 @@ def parse_decimals(texts: pl.Series, digits: tuple[int, int] | None = None) -> p
     """
     is_list = texts.dtype == pl.List
     items = (list_items(texts) if is_list else texts).cast(pl.String)
-    precision, scale = digits or (_MAX_DIGITS, _longest_fraction(items))
-    if not 0 <= scale <= precision <= _MAX_DIGITS:
+    precision, scale = digits or (MAX_DECIMAL_DIGITS, _longest_fraction(items))
+    if not 0 <= scale <= precision <= MAX_DECIMAL_DIGITS:
         return parse_decimals(texts) if digits else texts
     decimals = items.cast(pl.Decimal(precision, scale), strict=False)
     if decimals.null_count() > items.null_count():

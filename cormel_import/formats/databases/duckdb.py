@@ -15,13 +15,13 @@ from cormel_import.formats.databases.database import (
     ReadPlan,
     Table,
     collect_keys,
-    quote_name,
 )
 from cormel_import.formats.databases.decimals import parse_decimals
 from cormel_import.formats.databases.queries import Argument, Query
 from cormel_import.formats.databases.urls import DatabaseError, DatabaseUrl
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
+from cormel_import.formats.text.sql_names import quote_name
 
 # By default, DuckDB caches the file in up to 80% of the machine's memory.
 _MEMORY_LIMIT = "1GB"
@@ -74,7 +74,7 @@ class DuckDatabase(Database):
     def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan the columns."""
         if isinstance(origin, Table):
-            relation = quote_name(origin.schema, origin.name)
+            relation = origin.as_sql()
             values = []
         else:
             relation, arguments = origin.as_subquery("${}".format)

@@ -26,13 +26,13 @@ from cormel_import.formats.databases.database import (
     ReadPlan,
     Table,
     collect_keys,
-    quote_name,
 )
 from cormel_import.formats.databases.decimals import parse_decimals
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.databases.urls import DatabaseError, DatabaseUrl
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
+from cormel_import.formats.text.sql_names import quote_name
 
 _ROWS_PER_FETCH = 1_000
 _BYTES_PER_BATCH = 16 << 20
@@ -133,7 +133,7 @@ class MysqlDatabase(Database):
         notices = []
         names = []
         if isinstance(origin, Table):
-            relation = quote_name(origin.schema, origin.name, mark="`")
+            relation = origin.as_sql(mark="`")
             values = []
             names = self._fetch(
                 _COLUMNS.format(origin.schema.encode().hex(), origin.name.encode().hex())

@@ -21,12 +21,12 @@ from cormel_import.formats.databases.database import (
     ReadPlan,
     Table,
     collect_keys,
-    quote_name,
 )
 from cormel_import.formats.databases.decimals import parse_decimals
 from cormel_import.formats.databases.queries import Query
 from cormel_import.formats.databases.urls import DatabaseUrl
 from cormel_import.formats.tabular.declared_keys import DeclaredKeys
+from cormel_import.formats.text.sql_names import quote_name
 
 # A server that has vanished is noticed after about a minute.
 _CONNECTION_OPTIONS = {
@@ -158,7 +158,7 @@ class PostgresDatabase(AdbcDatabase):
     def plan_read(self, origin: Table | Query) -> ReadPlan:
         """Plan the columns, and lock the tables against TRUNCATE, which ignores snapshots."""
         if isinstance(origin, Table):
-            relation = quote_name(origin.schema, origin.name)
+            relation = origin.as_sql()
             self._fetch(f"SELECT 1 FROM {relation} LIMIT 0")
             columns = self._fetch(_TABLE_COLUMNS, [relation])
         else:

@@ -14,10 +14,10 @@ import polars as pl
 import pyarrow as pa
 
 from cormel_import.errors import BadFileError
+from cormel_import.formats.tabular.flattening import MAX_DECIMAL_DIGITS
 from cormel_import.formats.text.intervals import decode_interval, interval_text
 from cormel_import.formats.text.uuids import format_uuids
 
-_MAX_DECIMAL_DIGITS = 38
 _OFFSET = re.compile(r"([-+])([0-9]{2}):?([0-9]{2})")
 _EXTENSION_NAME = b"ARROW:extension:name"
 _EXTENSION_METADATA = b"ARROW:extension:metadata"
@@ -201,5 +201,5 @@ def _is_named_zone(zone: str | None) -> bool:
 def _is_polars_decimal(arrow_type: Any) -> bool:
     return bool(
         arrow_type.bit_width <= 128
-        and 0 <= arrow_type.scale <= arrow_type.precision <= _MAX_DECIMAL_DIGITS
+        and 0 <= arrow_type.scale <= arrow_type.precision <= MAX_DECIMAL_DIGITS
     )

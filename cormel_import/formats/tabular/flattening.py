@@ -13,8 +13,9 @@ EXACT_AS_FLOAT = 1 << 53
 FLOAT_DIGITS = 15
 # The integer types whose values may not fit in Neo4j's 64 bits.
 WIDE_INTEGERS = (pl.UInt64, pl.Int128, pl.UInt128)
+# polars' decimals have at most this many digits.
+MAX_DECIMAL_DIGITS = 38
 
-_MAX_DECIMAL_DIGITS = 38
 _TIME_UNITS_COARSEST_FIRST = ("ms", "us", "ns")
 
 
@@ -149,6 +150,6 @@ def _common_number_type(first: Any, second: Any) -> Any:
     if first.is_integer() and second.is_integer():
         return pl.Int128 if is_wide else pl.Int64
     if not (first.is_float() or second.is_float()):
-        return pl.Decimal(_MAX_DECIMAL_DIGITS, max(getattr(dtype, "scale", 0) for dtype in dtypes))
+        return pl.Decimal(MAX_DECIMAL_DIGITS, max(getattr(dtype, "scale", 0) for dtype in dtypes))
     is_wide |= any(getattr(dtype, "precision", 0) > FLOAT_DIGITS for dtype in dtypes)
     return pl.String if is_wide else pl.Float64

@@ -35,11 +35,11 @@ from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
-from cormel_import.sources.tables.inference.lake_sources import find_lakes, read_lakes
+from cormel_import.sources.tables.inference.lake_sources import find_lakes
 from cormel_import.sources.tables.inference.row_numbers import RowOrigin
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import SourceFiles, find_files
-from cormel_import.sources.tables.inference.streams import read_databases, read_frames
+from cormel_import.sources.tables.inference.streams import read_streams
 from cormel_import.sources.tables.mapping.databases import find_databases
 from cormel_import.sources.tables.mapping.document import (
     Document,
@@ -173,9 +173,15 @@ def tables_source(
     history = inputs.history
     sources = inputs.mapping.sources
     check_columns = partial(_check_columns, inputs.mapping)
-    streams = read_databases(sources, inputs.databases, scratch, workers.progress, check_columns)
-    streams |= read_lakes(sources, inputs.lakes, scratch, workers.progress, check_columns)
-    streams |= read_frames(sources, inputs.frames, scratch)
+    streams = read_streams(
+        sources,
+        inputs.databases,
+        inputs.lakes,
+        inputs.frames,
+        scratch,
+        workers.progress,
+        check_columns,
+    )
     scanned = scan_sources(
         sources, inputs.files, streams, workers, scratch, history.earlier_formats
     )

@@ -12,6 +12,7 @@ from cormel_import.files.working_folders import working_folder
 from cormel_import.formats.tabular.chunks import ReadOptions, names_from_header
 from cormel_import.formats.tabular.declared_keys import DeclaredForeignKey, DeclaredKeys
 from cormel_import.formats.tabular.workbooks import choose_table
+from cormel_import.formats.text.sql_names import quote_name
 
 # SQLite's names for the row id. A column may have taken some of them.
 _ROW_ID_NAMES = ("rowid", "_rowid_", "oid")
@@ -55,8 +56,8 @@ def describe_table(path: Path, uri: str, options: ReadOptions) -> SqlTable:
     columns = {}
     for sql_name, unique_name in zip(declared_types, unique_names, strict=True):
         name = sql_name if sql_name and not options.columns else unique_name
-        columns[name] = SqlColumn(_quote(sql_name), declared_types[sql_name])
-    return SqlTable(_quote(table), columns, row_id)
+        columns[name] = SqlColumn(quote_name(sql_name), declared_types[sql_name])
+    return SqlTable(quote_name(table), columns, row_id)
 
 
 @contextmanager
@@ -95,11 +96,7 @@ def _row_id(database: sqlite3.Connection, table: str, columns: list[str]) -> str
     if not free_names or not database.execute(query, [table]).fetchall():
         return None
     try:
-        database.execute(f"SELECT {free_names[0]} FROM {_quote(table)} LIMIT 0")
+        database.execute(f"SELECT {free_names[0]} FROM {quote_name(table)} LIMIT 0")
     except sqlite3.OperationalError:
         return None
     return free_names[0]
-
-
-def _quote(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -7,7 +7,7 @@ label, which is the entry's `label`. The others go into the entry's `labels`.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cormel_import.sources.tables.mapping.sql_tokens import quote_name
+from cormel_import.formats.text.sql_names import quote_name
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from cormel_import.engine.workers import Workers
 from cormel_import.errors import CormelError
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.tabular.chunks import SettingNeededError
+from cormel_import.formats.text.sql_names import quote_name
 from cormel_import.results.tables import Certainty, Guess
 from cormel_import.sources.tables.draft import naming
 from cormel_import.sources.tables.draft.discovery.discovered_tables import DiscoveredTables
@@ -25,13 +26,12 @@ from cormel_import.sources.tables.draft.labels import LabelChoice
 from cormel_import.sources.tables.draft.profiles import profile_tables
 from cormel_import.sources.tables.draft.roles import assign_roles
 from cormel_import.sources.tables.draft.yaml_text import comment_line, list_item_lines, to_yaml
-from cormel_import.sources.tables.inference.lake_sources import read_lakes
 from cormel_import.sources.tables.inference.scan import ScannedTable, scan_sources
 from cormel_import.sources.tables.inference.source_files import find_files
-from cormel_import.sources.tables.inference.streams import read_databases, read_frames
+from cormel_import.sources.tables.inference.streams import read_streams
+from cormel_import.sources.tables.mapping.document import one_or_list
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.parser import parse_source
-from cormel_import.sources.tables.mapping.sql_tokens import quote_name
 
 _INTRODUCTION = """\
 # A draft: `cormel-import tables check` shows what it would make. Rename labels and types at will.
@@ -77,10 +77,15 @@ def _scan_tables(
     """
     guessed: dict[str, dict[str, Any]] = {name: {} for name in discovered.options}
     sources = {name: parse_source(name, options) for name, options in discovered.options.items()}
-    streams = read_frames(sources, discovered.frames, scratch)
-    streams |= read_lakes(sources, discovered.lakes, scratch, workers.progress)
     try:
-        streams |= read_databases(sources, discovered.database_urls, scratch, workers.progress)
+        streams = read_streams(
+            sources,
+            discovered.database_urls,
+            discovered.lakes,
+            discovered.frames,
+            scratch,
+            workers.progress,
+        )
     except MappingError as error:
         raise CormelError(f"{error.message}.") from None
     while True:
@@ -166,9 +171,7 @@ class _MappingWriter:
         if plan.uses_import_ids and plan.id_space(table) is not None:
             entry["id"] = _import_id(key.columns[0])
         else:
-            entry["key"] = _unwrap_single(
-                [property_by_column.get(name, name) for name in key.columns]
-            )
+            entry["key"] = one_or_list([property_by_column.get(name, name) for name in key.columns])
         omits_columns = len(columns) < len(plan.profiles[table].table.columns)
         if property_by_column or omits_columns:
             entry["properties"] = properties
@@ -242,7 +245,7 @@ class _MappingWriter:
         if target == NO_TABLE:
             return {"Node": {"id": columns[0]}}
         label = self._end_label(target)
-        return {label: _unwrap_single(columns)} if label else _unwrap_single(columns)
+        return {label: one_or_list(columns)} if label else one_or_list(columns)
 
     def _end_label(self, table: str) -> str | None:
         """Return the label by which ends find a table's nodes, or None if a key alone does."""
@@ -275,7 +278,3 @@ def _properties_option(columns: list[str]) -> list[str] | dict[str, Any]:
     by_plain_name = {naming.plain_name(column): _property_value(column) for column in columns}
     are_distinct = len(by_plain_name) == len(columns)
     return by_plain_name if are_distinct and list(by_plain_name) != columns else columns
-
-
-def _unwrap_single(columns: list[str]) -> str | list[str]:
-    return columns[0] if len(columns) == 1 else columns

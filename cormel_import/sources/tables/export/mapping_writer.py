@@ -16,6 +16,7 @@ from cormel_import.sources.tables.export.tables import (
     ExportedColumn,
     ExportedTable,
 )
+from cormel_import.sources.tables.mapping.document import one_or_list
 
 _HEADING = "# Written by `cormel-import tables export`. `tables load` makes the graph from it.\n"
 _LINE_WIDTH = 100
@@ -81,13 +82,9 @@ def _value(column: ExportedColumn) -> str | dict[str, str]:
 def _index_entry(index: DeclaredIndex) -> dict[str, Any]:
     entry = {
         "name": index.name,
-        "type" if index.on_relationships else "label": _one_or_list(index.owners),
-        index.kind: _one_or_list(index.properties),
+        "type" if index.on_relationships else "label": one_or_list(index.owners),
+        index.kind: one_or_list(index.properties),
     }
     if index.settings:
         entry["settings"] = json.dumps(dict(sorted(index.settings.items())))
     return entry
-
-
-def _one_or_list(names: Sequence[str]) -> str | list[str]:
-    return names[0] if len(names) == 1 else list(names)

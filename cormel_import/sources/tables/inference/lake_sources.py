@@ -8,9 +8,8 @@ from cormel_import.formats.lakes.table import LakeTable, NoSuchVersionError, fin
 from cormel_import.formats.tabular.chunks import Chunk, names_from_schema
 from cormel_import.progress import Progress
 from cormel_import.sources.tables.inference.source_files import locate_path
-from cormel_import.sources.tables.inference.streams import ColumnCheck, may_use_column
 from cormel_import.sources.tables.mapping.errors import MappingError
-from cormel_import.sources.tables.mapping.model import Source
+from cormel_import.sources.tables.mapping.model import ColumnCheck, Source
 
 
 def find_lakes(sources: Mapping[str, Source], mapping_folder: Path) -> dict[str, LakeTable]:
@@ -33,7 +32,7 @@ def read_lakes(
     lakes: Mapping[str, LakeTable],
     scratch: Path,
     progress: Progress,
-    check_columns: ColumnCheck = lambda *_: None,
+    check_columns: ColumnCheck,
 ) -> dict[str, list[Chunk]]:
     """Return the chunks of each lake table. Sources that name the same one see the same version.
 
@@ -60,7 +59,7 @@ def read_lakes(
             check_columns(source, names)
             plans.append((source, lake, snapshot))
         for number, (source, lake, snapshot) in enumerate(plans):
-            used = [column for column in snapshot.columns if may_use_column(source, column)]
+            used = [column for column in snapshot.columns if source.may_use(column)]
             with lake.reporting_errors():
                 rows = snapshot.scan(used or snapshot.columns[:1])
                 saved = chunk_frame(

@@ -5,6 +5,7 @@ The line of every part is remembered, so that a later `MappingError` can be repo
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -62,6 +63,11 @@ def read_document(path: Path) -> Document:
         return Document(_to_plain_data(root, (), lines), path, lines)
     except MappingError as error:
         raise Document(None, path, lines).locate_error(error) from None
+
+
+def one_or_list(names: Sequence[str]) -> str | list[str]:
+    """Return names in the form that a mapping gives them, where a lone one needs no list."""
+    return names[0] if len(names) == 1 else list(names)
 
 
 def validate_structure(data: Any) -> None:

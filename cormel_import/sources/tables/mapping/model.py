@@ -3,13 +3,14 @@
 Expressions are still text here. They are compiled once the sources' columns are known.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from cormel_import.formats.column_names import column_for, name_of
 from cormel_import.formats.databases.queries import Query
-from cormel_import.formats.tabular.chunks import ReadOptions
+from cormel_import.formats.tabular.chunks import ReadOptions, fold_name
 from cormel_import.graph.indexes import DeclaredIndex
 from cormel_import.sources.tables.mapping.column_lookup import matching_columns
 from cormel_import.sources.tables.mapping.errors import Location
@@ -113,6 +114,25 @@ class Source:
     def location(self) -> Location:
         """Return where the mapping defines this source."""
         return ("sources", self.name)
+
+    @property
+    def stand_in_path(self) -> Path:
+        """Return what messages and the rejects file call a source that has no file."""
+        return Path(f"<{self.name}>")
+
+    def may_use(self, column: str) -> bool:
+        """Return False only if neither the entries nor the source's options use a column."""
+        in_options = [*self.types, *self.list_separators, *self.explode]
+        return (
+            self.read_options.may_use(column)
+            or any(fold_name(column) in fold_name(option) for option in in_options)
+            # An expression writes such a name in another way.
+            or not column.replace("_", "").isalnum()
+        )
+
+
+# Takes a source and the names of its columns, and raises if the mapping uses others.
+ColumnCheck = Callable[[Source, list[str]], None]
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cormel_import.formats.column_names import column_for
+from cormel_import.formats.text.sql_names import quote_name
 
 _TOKEN = re.compile(
     r"""
@@ -96,11 +97,6 @@ class _Divisor(NamedTuple):
 def tokenize(sql: str) -> list[Token]:
     """Split SQL into tokens. White space is dropped."""
     return [Token(match[0], match.start(), match.end()) for match in _TOKEN.finditer(sql)]
-
-
-def quote_name(name: str) -> str:
-    """Write a column's name as SQL."""
-    return '"' + name.replace('"', '""') + '"'
 
 
 def with_quoted_columns(sql: str) -> str:
