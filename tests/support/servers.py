@@ -1,5 +1,6 @@
 """Real servers, on loopback, with their files in a folder of the test's; and a small disk."""
 
+import atexit
 import json
 import os
 import shutil
@@ -8,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -22,6 +23,8 @@ COMMAND = [sys.executable, "-m", "cormel_import"]
 RABBITMQ_FOLDERS = f"{Path(__file__).parents[2]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
 SEAWEEDFS_FOLDER = f"{Path(__file__).parents[2]}/.tools/seaweedfs/bin"
 S3_KEYS = ("test-key-id", "test-s3cr3t")
+_port_claims = ExitStack()
+atexit.register(_port_claims.close)
 
 
 @contextmanager
@@ -49,8 +52,18 @@ def emptied(db):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Return a port that stays free until a server takes it, however long that server needs.
+
+    The port is below those that the system gives out. A UDP socket of the same number stays open,
+    which keeps this process and the other test processes from returning it again.
+    """
+    for port in range(20_000, 32_000):
+        with suppress(OSError), ExitStack() as claim:
+            claim.enter_context(socket.socket(type=socket.SOCK_DGRAM)).bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+            _port_claims.push(claim.pop_all())
+            return port
+    pytest.fail("no port is free")
 
 
 def wait_until(condition, seconds=180):
@@ -86,9 +99,13 @@ class Server:
                 start_new_session=True,
             )
         wait_until(lambda: answers(self.port) or self.process.poll() is not None)
-        assert self.process.poll() is None, (self.folder / "output.log").read_text()
+        self.check_running()
+
+    def check_running(self):
+        assert self.process.poll() is None, (self.folder / "output.log").read_text()[-4000:]
 
     def stop(self):
+        self.check_running()
         os.killpg(self.process.pid, self.stop_signal)
         self.process.wait()
         wait_until(lambda: not answers(self.port))
