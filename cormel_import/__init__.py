@@ -27,8 +27,9 @@ _EXPORTS = {
         "tables_build_csv tables_check tables_draft tables_generate tables_load tables_schema"
     ),
     "api.tables_export": "tables_export",
+    "api.tables_sync": "tables_sync",
     "api.twitter": "twitter_build_csv twitter_load",
-    "errors": "BadFileError CormelError",
+    "errors": "BadFileError CormelError SyncRefusedError SyncUnavailableError",
     "progress": "Progress",
     "results.database": "DumpResult LeftOutIndex QueryResult ServerStatus StoreStatus",
     "results.diagnostics": "DamagedFile Diagnostics RecordDiagnostics Rejects",
@@ -45,6 +46,7 @@ _EXPORTS = {
     ),
     "results.tables": "DraftResult EntryCounts Guess SourceCounts TablesResult",
     "results.tables_export": "ExportedFile TablesExportResult",
+    "results.tables_sync": "ChangeCounts ChangeExample TablesSyncResult",
     "results.traces": (
         "AppendResult AvroFileStatistics AvroStatistics BuildCsvResult DrawResult ExportResult "
         "GenerateResult InspectResult LoadResult PlantedCause RejectedTree SelectResult "

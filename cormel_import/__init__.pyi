@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
-from cormel_import.errors import BadFileError, CormelError
+from cormel_import.errors import BadFileError, CormelError, SyncRefusedError, SyncUnavailableError
 from cormel_import.progress import Progress
 from cormel_import.results.database import (
     DumpResult,
@@ -45,6 +45,7 @@ from cormel_import.results.report import (
 )
 from cormel_import.results.tables import DraftResult, EntryCounts, Guess, SourceCounts, TablesResult
 from cormel_import.results.tables_export import ExportedFile, TablesExportResult
+from cormel_import.results.tables_sync import ChangeCounts, ChangeExample, TablesSyncResult
 from cormel_import.results.traces import (
     AppendResult,
     AvroFileStatistics,
@@ -71,6 +72,8 @@ __all__ = [
     "BadFileError",
     "BuildCsvResult",
     "CallStatistics",
+    "ChangeCounts",
+    "ChangeExample",
     "ComparedCounts",
     "CormelError",
     "CriticalPathRow",
@@ -116,8 +119,11 @@ __all__ = [
     "SourceCounts",
     "SpanFileStatistics",
     "StoreStatus",
+    "SyncRefusedError",
+    "SyncUnavailableError",
     "TablesExportResult",
     "TablesResult",
+    "TablesSyncResult",
     "TwitterResult",
     "WrittenGraph",
     "WrittenRdf",
@@ -161,6 +167,7 @@ __all__ = [
     "tables_generate",
     "tables_load",
     "tables_schema",
+    "tables_sync",
     "twitter_build_csv",
     "twitter_load",
 ]
@@ -1232,6 +1239,46 @@ def tables_schema(*, progress: Progress | None = None) -> dict[str, Any]:
     """Return the JSON Schema of a mapping file.
 
     Args:
+        progress: Receives the run's stages and notices.
+    """
+
+def tables_sync(
+    mapping: str | PathLike[str] | Mapping[str, Any],
+    *,
+    dry_run: bool = False,
+    detach: bool = False,
+    max_deleted: int | float | str | None = None,
+    sources: Mapping[str, Any] | None = None,
+    databases: Mapping[str, Any] | None = None,
+    parameters: Mapping[str, Any] | Sequence[str] = (),
+    rejects: str | PathLike[str] | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    db: str | PathLike[str] = "cormel-db",
+    uri: str | None = None,
+    database: str | None = None,
+    progress: Progress | None = None,
+) -> TablesSyncResult:
+    """Make what the mapping owns in a running database equal to a fresh load of its tables.
+
+    Raise `SyncRefusedError`, before any write, if that would delete too much or others' data. Raise
+    `SyncUnavailableError` if the server is down or another run is writing.
+
+    Args:
+        mapping: The mapping file. In Python it may also be a dictionary.
+        dry_run: Print the counts and some examples, and write nothing.
+        detach: Delete a node even if it has others' relationships or labels.
+        max_deleted: How much of a label or type may go: a number, or a share such as 50%.
+            [default: 100, or 20% if that is more]
+        sources: Polars or Arrow frames, by source name, to read in place of files.
+        databases: URLs or ADBC connections, by name, in place of the mapping's databases.
+        parameters: A value for one of the mapping's parameters. Takes one or several.
+        rejects: Write rejected records here. [default: rejected-N.*]
+        scheduler: Build the graph on this Dask cluster.
+        workers: Worker processes. [default: one per core]
+        db: The database folder.
+        uri: Use this running Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD.
+        database: One of the server's databases. [default: with --uri, NEO4J_DATABASE]
         progress: Receives the run's stages and notices.
     """
 

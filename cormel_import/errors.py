@@ -24,3 +24,22 @@ class BadFileError(CormelError):
 
 class UnavailableError(CormelError):
     """A server is down, and may come back."""
+
+
+class LockedError(CormelError):
+    """Another run is using the database, or this run has lost its lock on it."""
+
+
+class SyncRefusedError(CormelError):
+    """A sync stopped before it wrote, because of what it would have deleted."""
+
+    def __init__(self, reasons: list[str]) -> None:
+        super().__init__(reasons)
+        self.reasons = reasons
+
+    def __str__(self) -> str:
+        return "\n".join(["The sync stopped, and nothing was written.", *self.reasons])
+
+
+class SyncUnavailableError(UnavailableError):
+    """A sync could not reach or lock its database. Running it again later finishes it."""

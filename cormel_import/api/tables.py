@@ -1,18 +1,20 @@
 """Implement the `tables` commands, which turn any tables into a graph by a mapping file."""
 
 import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cormel_import.api.command import command
 from cormel_import.destinations.protocol import open_destination
-from cormel_import.engine.source import SourceOpener
+from cormel_import.engine.source import KeyedSource, SourceOpener
 from cormel_import.engine.workspace import workspace
 from cormel_import.errors import CormelError
 from cormel_import.files.decompression import is_encoding
 from cormel_import.files.outputs import output_file, output_folder
-from cormel_import.files.rejects import collect_rejects
+from cormel_import.files.rejects import RejectWriter, collect_rejects
 from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.options.tables import (
     MappingOptions,
@@ -25,7 +27,9 @@ from cormel_import.options.tables import (
 )
 from cormel_import.results.diagnostics import diagnostics
 from cormel_import.results.tables import DraftResult, TablesResult
+from cormel_import.sources.tables.inference.history import History
 from cormel_import.sources.tables.mapping.document import schema_text
+from cormel_import.sources.tables.mapping.model import TableMapping
 from cormel_import.sources.tables.source import find_inputs, locating_mapping_errors, tables_source
 from cormel_import.sources.tables.synthetic import write_shop
 from cormel_import.sources.tables.transform import batch_reader
@@ -98,28 +102,36 @@ def tables_schema(options: TablesSchema) -> dict[str, Any]:
     return dict(json.loads(schema_text()))
 
 
+@contextmanager
+def open_mapping(
+    options: MappingOptions, read_history: Callable[[TableMapping], History], keep_rejects: bool
+) -> Iterator[tuple[SourceOpener[KeyedSource], RejectWriter]]:
+    """Yield the mapping as a source, and the writer that saves its rejected rows afterwards."""
+    inputs = find_inputs(
+        options.mapping,
+        options.sources,
+        options.databases,
+        options.parameters,
+        options.progress,
+        read_history,
+    )
+    with (
+        locating_mapping_errors(inputs.document),
+        collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
+    ):
+        size = _input_bytes(inputs.paths, len(inputs.databases) + len(inputs.lakes))
+        open_source = partial(tables_source, inputs, rejects)
+        yield SourceOpener(open_source, size, batch_reader.__name__), rejects
+
+
 def _run_mapping(
     options: MappingOptions, all_new: bool = False, keep_rejects: bool = True
 ) -> TablesResult:
     with open_destination(options, all_new) as destination:
         # An append must fit its types and row numbers to what is stored, under the same lock.
         stored = StoredGraph(destination.session) if destination.session else None
-        inputs = find_inputs(
-            options.mapping,
-            options.sources,
-            options.databases,
-            options.parameters,
-            options.progress,
-            stored,
-            all_new,
-        )
-        with (
-            locating_mapping_errors(inputs.document),
-            collect_rejects(options.rejects, ".csv", inputs.paths, keep_rejects) as rejects,
-        ):
-            open_source = partial(tables_source, inputs, rejects)
-            size = _input_bytes(inputs.paths, len(inputs.databases) + len(inputs.lakes))
-            opener = SourceOpener(open_source, size, batch_reader.__name__)
+        read_history = partial(History.read, stored=stored, all_new=all_new)
+        with open_mapping(options, read_history, keep_rejects) as (opener, rejects):
             written, details = destination.write(opener)
     return TablesResult(
         sources=details["sources"],

@@ -8,7 +8,7 @@ import signal
 import sys
 
 from cormel_import.cli.exit_status import ExitStatus
-from cormel_import.cli.failures import check_system, explain
+from cormel_import.cli.failures import check_system, explain, status_of
 from cormel_import.cli.json_failures import print_exit, print_failure, wants_json
 from cormel_import.engine.allocator import keep_freed_memory
 
@@ -70,5 +70,5 @@ def run(arguments: list[str]) -> None:
         text = separator.join([message, *getattr(error, "__notes__", ())])
         print("Error:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
         if as_json:
-            print_failure(error, text, ExitStatus.FAILED)
-        sys.exit(ExitStatus.FAILED.value)
+            print_failure(error, text, status_of(error))
+        sys.exit(status_of(error).value)

@@ -13,8 +13,9 @@ from cormel_import.cli.handlers import Summary
 from cormel_import.cli.parameters import StrictCommand, typer_callback, typer_parameter
 from cormel_import.cli.summaries import database as database_text
 from cormel_import.cli.summaries import feeds as feed_text
+from cormel_import.cli.summaries import tables as table_text
 from cormel_import.cli.summaries import traces as trace_text
-from cormel_import.options import database, feeds, tables, tables_export, traces
+from cormel_import.options import database, feeds, tables, tables_export, tables_sync, traces
 from cormel_import.options.base import Option, Options
 
 app = typer.Typer(
@@ -109,13 +110,14 @@ _add("db rollback", database.DbRollback, database_text.server)
 _add("db prune", database.DbPrune, database_text.server)
 _add("db dump", database.DbDump, database_text.dump)
 
-_add("tables draft", tables.TablesDraft, feed_text.tables_draft)
-_add("tables check", tables.TablesCheck, feed_text.tables)
-_add("tables build-csv", tables.TablesBuildCsv, feed_text.tables)
-_add("tables load", tables.TablesLoad, feed_text.tables)
-_add("tables export", tables_export.TablesExport, feed_text.tables_export)
-_add("tables generate", tables.TablesGenerate, feed_text.tables_generate)
-_add("tables schema", tables.TablesSchema, feed_text.tables_schema)
+_add("tables draft", tables.TablesDraft, table_text.tables_draft)
+_add("tables check", tables.TablesCheck, table_text.tables)
+_add("tables build-csv", tables.TablesBuildCsv, table_text.tables)
+_add("tables load", tables.TablesLoad, table_text.tables)
+_add("tables sync", tables_sync.TablesSync, table_text.tables_sync)
+_add("tables export", tables_export.TablesExport, table_text.tables_export)
+_add("tables generate", tables.TablesGenerate, table_text.tables_generate)
+_add("tables schema", tables.TablesSchema, table_text.tables_schema)
 
 _add("messages load", feeds.MessagesLoad, feed_text.messages_load)
 _add_custom("messages consume", feeds.MessagesConsume, handlers.consume)

@@ -14,4 +14,8 @@ class ExitStatus(IntEnum):
     # The run succeeded without some records, which it rejected, or with an export that
     # would not load again to an equal graph.
     REJECTED = 4
+    # A sync wrote nothing, because of what it would have deleted.
+    REFUSED = 5
+    # A sync could not reach or lock its database, and should be run again.
+    UNAVAILABLE = 6
     INTERRUPTED = 130

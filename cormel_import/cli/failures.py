@@ -3,7 +3,8 @@
 import errno
 import sys
 
-from cormel_import.errors import CormelError
+from cormel_import.cli.exit_status import ExitStatus
+from cormel_import.errors import CormelError, SyncRefusedError, SyncUnavailableError
 
 # The least memory, by the flag of `ulimit`. With less, native libraries abort while they load.
 MIN_MEMORY = {"v": 1536 << 20, "d": 320 << 20}
@@ -43,6 +44,13 @@ def explain(error: BaseException) -> str | None:
         notes = [f"`ulimit -{flag}` allows {limit >> 20:,} MiB." for flag, limit in limits.items()]
         return " ".join([f"There is not enough memory{cause}.", *notes])
     return _describe_os_error(error) if isinstance(error, OSError) else None
+
+
+def status_of(error: BaseException) -> ExitStatus:
+    """Return the exit status for an expected failure."""
+    if isinstance(error, SyncRefusedError):
+        return ExitStatus.REFUSED
+    return ExitStatus.UNAVAILABLE if isinstance(error, SyncUnavailableError) else ExitStatus.FAILED
 
 
 def _describe_os_error(error: OSError) -> str:

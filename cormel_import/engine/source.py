@@ -5,10 +5,12 @@ stores each part as CSV or as a spill file, so neither side knows the other.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+from cormel_import.engine.keyed.ownership import Ownership
 from cormel_import.engine.keyed.pipeline import (
     PartReviewer,
     ResolvedGraph,
@@ -95,6 +97,10 @@ class KeyedSource:
     can_reuse: bool = True
     # Whether `finish` needs, in an append, the keys of the relationships' ends.
     finish_needs_keys: bool = False
+    # Surrounds the writing of the graph to a running database, with any writes of the source's own.
+    writing: Callable[[], AbstractContextManager[None]] = nullcontext
+    # What a sync may update and delete. Only a source that is opened for a sync has it.
+    ownership: Ownership | None = None
 
     def build(
         self,

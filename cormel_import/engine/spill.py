@@ -49,7 +49,14 @@ def _stable_order(sort_keys: NDArray[Any]) -> NDArray[np.uint32]:
     return np.sort(keys_and_rows).astype(np.uint32)
 
 
-def read_spill(path: Path, key_range: range | None = None) -> pl.DataFrame:
+def spilled_columns(path: Path) -> list[str]:
+    """Return the names of a spill file's columns."""
+    return list(pa.ipc.open_file(pa.memory_map(str(path))).schema.names)
+
+
+def read_spill(
+    path: Path, key_range: range | None = None, columns: list[str] | None = None
+) -> pl.DataFrame:
     """Read the rows whose sort keys are in `key_range`, or else the whole file."""
     table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
     if key_range is not None:
@@ -60,7 +67,7 @@ def read_spill(path: Path, key_range: range | None = None) -> pl.DataFrame:
         # A slice of text would keep the whole file's text alive, so it is copied.
         if not all(map(pa.types.is_primitive, table.schema.types)):
             table = table.take(np.arange(stop - start))
-    return pl.DataFrame(table)
+    return pl.DataFrame(table if columns is None else table.select(columns))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from platformdirs import user_state_path
 
-from cormel_import.errors import CormelError
+from cormel_import.errors import CormelError, LockedError
 from cormel_import.files.extensions import check_file_extension, check_folder_name
 from cormel_import.files.working_folders import working_folder
 
@@ -246,7 +246,7 @@ def lock_folder(lock_file: Path, folder: Path, wait_seconds: float = 0) -> Itera
     try:
         lock = FileLock(lock_file).acquire(timeout=wait_seconds)
     except Timeout:
-        raise CormelError(f"Another run is using {folder}. Wait for it to end.") from None
+        raise LockedError(f"Another run is using {folder}. Wait for it to end.") from None
     with lock:
         yield
 

@@ -56,6 +56,17 @@ class Property:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """Holds the properties that mark one source's share of a label or a relationship type.
+
+    A node or relationship is *in scope* if it has one of the combinations of values, as text.
+    """
+
+    columns: tuple[str, ...]
+    combinations: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
 class Label:
     """Holds the definition of a node label.
 
@@ -69,6 +80,7 @@ class Label:
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)
     key: Mapping[str, Any] = field(default_factory=lambda: {KEY: pl.String})
     composite_indexes: tuple[tuple[str, ...], ...] = ()
+    scope: Scope | None = None
 
     @property
     def columns(self) -> dict[str, Property]:
@@ -99,6 +111,7 @@ class RelationshipType:
     ends: tuple[tuple[str, str], ...]
     properties: Mapping[str, Property] = field(default_factory=dict)
     merged: bool = True
+    scope: Scope | None = None
 
     @cached_property
     def dtypes(self) -> pl.Schema:
@@ -156,7 +169,8 @@ class GraphSchema:
     @property
     def can_reject_rows(self) -> bool:
         """Return True if a row can be rejected because of other rows, or of stored nodes."""
-        return self.ends_must_match or any(label.must_agree for label in self.labels.values())
+        labels = self.labels.values()
+        return self.ends_must_match or any(label.must_agree or label.scope for label in labels)
 
     def labels_of(self, end: str) -> tuple[str, ...]:
         """Return the labels that a relationship end stands for: a group's, or just itself."""

@@ -16,6 +16,7 @@ from cormel_import.errors import CormelError
 _DESCRIPTIONS: dict[Any, str] = {
     bool: "True or False",
     int: "a whole number",
+    float: "a fraction",
     str: "text",
     os.PathLike: "a path",
     Iterable: "several paths",

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import polars as pl
 from numpy.typing import NDArray
 
-from cormel_import.engine.spill import read_spill, split_range, write_spill
+from cormel_import.engine.spill import HASHES, read_spill, split_range, write_spill
 
 N = TypeVar("N")
 
@@ -81,6 +81,18 @@ def read_range(job: RangeJob[Any]) -> Iterator[pl.DataFrame]:
         frames.append(rows.with_columns(pl.lit(part, pl.UInt32).alias(PART)))
         size += _estimate_bytes(rows)
     yield pl.concat(frames, how="diagonal")
+
+
+def read_in_step(*tables: list[SpilledTable]) -> Iterator[list[pl.DataFrame]]:
+    """Yield a frame of each table for one range of hashes after another.
+
+    Rows with equal sort keys thus come together. Each table must have a spill, unless none has.
+    """
+    steps = count_steps(sum(spilled.bytes for table in tables for spilled in table))
+    for hashes in split_range(HASHES, steps) if steps else ():
+        spills = (list(enumerate(spilled.path for spilled in table)) for table in tables)
+        jobs = (RangeJob(None, paths, hashes, Path()) for paths in spills)
+        yield [pl.concat(read_range(job), how="diagonal").drop(PART) for job in jobs]
 
 
 def _estimate_bytes(rows: pl.DataFrame) -> int:

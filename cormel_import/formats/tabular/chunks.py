@@ -122,6 +122,8 @@ class Chunk:
     is_cheap_to_reread: bool = False
     # Whether numbers in its `untyped` columns never have a decimal comma, as those of a sheet.
     has_decimal_points: bool = False
+    # Whether the file ends within this chunk's last row, which is then malformed.
+    is_cut_short: bool = False
     notices: tuple[str, ...] = field(default=(), compare=False)
 
 

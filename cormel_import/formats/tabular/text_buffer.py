@@ -88,6 +88,12 @@ class TextBuffer:
         """Return True once the whole file has been consumed."""
         return self._offset == self._file_size
 
+    def ends_within(self, row: str) -> bool:
+        """Return True if this row was the last to be consumed, and no line break follows it."""
+        has_line_break = row.endswith(("\n", "\r"))
+        is_at_end = self.data.endswith(row.encode(), 0, len(self.data) - PADDING)
+        return self.is_exhausted and is_at_end and not has_line_break
+
     def _validate(self, size: int) -> None:
         """Raise unless the bytes that are new in `data` are UTF-8."""
         start = self._validated_offset - self._offset

@@ -40,6 +40,8 @@ class RowParameters:
     expressions: dict[str, str]
     # For a batch, the number of its first row among all. The statement sees it as `$first`.
     first_row: int = 0
+    # A lower limit on the rows of a batch, for a statement that does much for each.
+    max_rows: int | None = None
 
     @classmethod
     def from_frame(
@@ -65,7 +67,8 @@ class RowParameters:
     def batches(self) -> Iterator["RowParameters"]:
         """Yield the rows in batches that each fit one transaction."""
         total_bytes = max(int(self.frame.estimated_size()), 1)
-        size = min(BYTES_PER_TRANSACTION * len(self.frame) // total_bytes + 1, ROWS_PER_TRANSACTION)
+        max_rows = self.max_rows or ROWS_PER_TRANSACTION
+        size = min(BYTES_PER_TRANSACTION * len(self.frame) // total_bytes + 1, max_rows)
         for first_row in range(0, len(self.frame), size):
             yield replace(self, frame=self.frame.slice(first_row, size), first_row=first_row)
 

@@ -57,9 +57,10 @@ class LabelOrType(NamedTuple):
 
 
 class StoredGraph:
-    """Answers an append's questions about the database. Properties are given by column name.
+    """Answers the questions of an append or a sync about the database.
 
-    `labels` describes each label that has nodes and a key constraint.
+    Properties are given by column name. `labels` describes each label that has nodes and a key
+    constraint.
     """
 
     def __init__(self, session: Session) -> None:
@@ -79,7 +80,7 @@ class StoredGraph:
 
     def types_of(self, owner: LabelOrType, column: str) -> frozenset[str]:
         """Return the types of a property's values, or an empty set if it has none."""
-        types = self._cached_types(owner)
+        types = self.sampled_types(owner)
         name = name_of(column)
         is_known_name = name in self._property_names.get(fold_name(name), ())
         if column not in types and is_known_name and self.has_any(owner):
@@ -131,7 +132,8 @@ class StoredGraph:
             names[fold_name(name)].append(name)
         return names
 
-    def _cached_types(self, owner: LabelOrType) -> dict[str, frozenset[str]]:
+    def sampled_types(self, owner: LabelOrType) -> dict[str, frozenset[str]]:
+        """Return, by column, the types of the properties that a sample has."""
         if owner not in self._types:
             self._types[owner] = sample_types(self.session, owner) if owner in self._known else {}
         return self._types[owner]
@@ -144,7 +146,7 @@ class StoredGraph:
         ).values()
         labels = {}
         for label, keys in constraints:
-            if types := self._cached_types(LabelOrType(label, is_label=True)):
+            if types := self.sampled_types(LabelOrType(label, is_label=True)):
                 # If a label has several keys, we cannot tell which one is meant.
                 key = [column_for(name) for name in keys[0]] if len(keys) == 1 else []
                 texts = frozenset(column for column in types if is_text_only(types[column]))
@@ -227,6 +229,22 @@ def sample_types(
         name=only_property or "",
     )
     return {column_for(name): frozenset(map(_type_name, types)) for name, types in rows}
+
+
+def find_unique_properties(session: Session) -> dict[LabelOrType, set[str]]:
+    """Return the properties that have a uniqueness constraint, and none that requires a value."""
+    rows = session.run(
+        "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
+        "RETURN labelsOrTypes[0], entityType = 'NODE', type, properties"
+    )
+    unique: dict[LabelOrType, set[str]] = defaultdict(set)
+    required: dict[LabelOrType, set[str]] = defaultdict(set)
+    for name, is_label, kind, properties in rows:
+        if kind.endswith("UNIQUENESS"):
+            unique[LabelOrType(name, is_label)].update(properties)
+        elif kind.endswith(("KEY", "EXISTENCE")):
+            required[LabelOrType(name, is_label)].update(properties)
+    return {owner: names - required[owner] for owner, names in unique.items()}
 
 
 def is_text_only(types: frozenset[str]) -> bool:

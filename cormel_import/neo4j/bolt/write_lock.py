@@ -25,7 +25,7 @@ from typing import Any
 from neo4j import Bookmarks, Driver, GraphDatabase, Session
 from neo4j.exceptions import DriverError, Neo4jError
 
-from cormel_import.errors import CormelError
+from cormel_import.errors import LockedError
 
 # Opens a session on one database, with any of the driver's options. Each thread needs its own.
 SessionFactory = Callable[..., Session]
@@ -99,7 +99,7 @@ def _claim_database(
                 if rival["age"] >= EXPIRY_SECONDS:
                     claim.run("TERMINATE TRANSACTIONS $ids", ids=rival["ids"])
         time.sleep(random.uniform(0, _MAX_BACKOFF_SECONDS))
-    raise CormelError(
+    raise LockedError(
         f"Another run is using the database at {uri}, from the machine {rivals[0]['host']}. "
         "Nothing was written. Wait for it to end."
     )
@@ -117,7 +117,7 @@ def _check_held(claim: _MarkedTransaction) -> Bookmarks:
     try:
         claim.run("RETURN 1")
     except (Neo4jError, DriverError):
-        raise CormelError(
+        raise LockedError(
             "This run lost its lock on the database, so it stopped writing: the server stopped, "
             "the connection broke, or the run was suspended."
         ) from None
@@ -133,7 +133,7 @@ def _send_heartbeats(
 ) -> None:
     """Send heartbeats until the run has `finished`, or until its claim has ended."""
     heartbeats: deque[_MarkedTransaction] = deque()
-    with suppress(CormelError):
+    with suppress(LockedError):
         while not finished.wait(HEARTBEAT_SECONDS):
             _check_held(claim)
             with suppress(Neo4jError, DriverError):

@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from cormel_import.errors import CormelError
+from cormel_import.errors import CormelError, LockedError
 from cormel_import.files.outputs import lock_folder, write_json
 from cormel_import.neo4j.runtime import DEFAULT_DB, WAITING_NOTICE
 from cormel_import.neo4j.store.store import Store
@@ -127,7 +127,7 @@ class DatabaseFolder:
                     lock_folder(self.path / LOCK_FILE, self.path, _LOCK_WAIT_SECONDS)
                 )
                 return stack
-            except CormelError:
+            except LockedError:
                 if not self.await_server_change():
                     raise
 

@@ -31,7 +31,6 @@ from cormel_import.formats.databases.connections import (
 from cormel_import.formats.lakes.table import LakeTable
 from cormel_import.formats.tabular.readers import peek_columns
 from cormel_import.graph.schema import GraphSize
-from cormel_import.neo4j.bolt.stored_schema import StoredGraph
 from cormel_import.progress import Progress
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.tables.inference.history import History
@@ -51,11 +50,15 @@ from cormel_import.sources.tables.mapping.expression_compiler import check_colum
 from cormel_import.sources.tables.mapping.model import Source, TableMapping
 from cormel_import.sources.tables.mapping.parameters import ParameterValues, apply_parameters
 from cormel_import.sources.tables.mapping.parser import parse_mapping
+from cormel_import.sources.tables.sync.rejected_keys import add_rejected_rows
 from cormel_import.sources.tables.transform.batch_reader import BatchJob, read_job
 from cormel_import.sources.tables.transform.endpoints import check_end_labels
 from cormel_import.sources.tables.transform.graph_schema import plan_graph
 from cormel_import.sources.tables.transform.prescan import prescan_values
-from cormel_import.sources.tables.transform.row_accounting import account_for_rows
+from cormel_import.sources.tables.transform.row_accounting import (
+    account_for_rows,
+    find_batches_with_rejects,
+)
 from cormel_import.sources.tables.transform.rules import NodeRule, Rule, compile_rules
 
 # These size a run before it starts: a number or a date in a file, a value in a spill file, and a
@@ -107,13 +110,12 @@ def find_inputs(
     databases: Mapping[str, Any],
     parameters: ParameterValues,
     progress: Progress,
-    stored: StoredGraph | None = None,
-    all_new: bool = False,
+    read_history: Callable[[TableMapping], History],
 ) -> MappedInputs:
     """Parse a mapping and find its files. Raise for any error that the files' starts show.
 
     The caller supplies `frames`, `databases` and `parameters`, in place of what the mapping has
-    under their names. `stored` is the graph to append to.
+    under their names. `read_history` tells what earlier loads have stored.
     """
     if isinstance(mapping_or_path, Mapping):
         data, inline_frames = _take_objects(mapping_or_path, "sources", _is_frame)
@@ -132,7 +134,7 @@ def find_inputs(
         document = replace(document, data=apply_parameters(document.data, parameters))
         validate_structure(document.data)
         mapping = parse_mapping(document.data, frames)
-        history = History.read(mapping, stored, all_new)
+        history = read_history(mapping)
         check_end_labels(mapping, history.stored_labels)
         with_paths = {
             name: source
@@ -190,10 +192,11 @@ def tables_source(
     }
     rules = compile_rules(inputs.mapping, tables)
     rules, names = prescan_values(rules, tables, workers)
-    rules = history.adapt_rules(rules, names, tables)
+    rules, names = history.adapt_rules(rules, names, tables)
     schema, rules = plan_graph(rules, names, tables, history.stored_labels, inputs.mapping.indexes)
+    ownership = history.find_ownership(schema, rules, names)
     notes = (note for rule in rules for note in _type_notes(rule, tables[rule.entry.source]))
-    for note in dict.fromkeys(notes):
+    for note in dict.fromkeys([*notes, *history.notices]):
         workers.progress.notify(note)
     jobs = [
         BatchJob(batch, table.columns, [rule for rule in rules if rule.entry.source == name])
@@ -202,8 +205,10 @@ def tables_source(
     ]
 
     def finish(workers: Workers, resolved: ResolvedGraph[Any]) -> SourceDetails:
-        row_counts = account_for_rows(schema, rules, jobs, rejects, scratch, workers, resolved)
-        history.prepare_append()
+        tasks = find_batches_with_rejects(jobs, resolved, scratch)
+        row_counts = account_for_rows(schema, rules, jobs, tasks, rejects, workers, resolved)
+        if ownership:
+            add_rejected_rows(ownership, schema, rules, names, tables, tasks, workers)
         return SourceDetails(
             sources=row_counts["sources"],
             entries=row_counts["entries"],
@@ -219,6 +224,8 @@ def tables_source(
         read=partial(read_job, schema),
         finish=finish,
         can_reuse=not streams,
+        writing=history.recording,
+        ownership=ownership,
     )
 
 

@@ -23,7 +23,12 @@ from cormel_import.formats.tabular.chunks import (
 from cormel_import.formats.tabular.csv.ambiguities import check_ambiguities
 from cormel_import.formats.tabular.csv.dialect import Dialect
 from cormel_import.formats.tabular.csv.layout import find_layout
-from cormel_import.formats.tabular.csv.row_scanner import ScannedRows, read_columns, scan_rows
+from cormel_import.formats.tabular.csv.row_scanner import (
+    ScannedRows,
+    lacks_its_end,
+    read_columns,
+    scan_rows,
+)
 from cormel_import.formats.tabular.text_buffer import TextBuffer, TextRange
 
 # How much of a chunk's end is searched for totals.
@@ -66,6 +71,7 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
                 malformed=save_malformed(malformed, Path(f"{scratch_prefix}-{number}-malformed")),
                 separator=dialect.separator,
                 is_cheap_to_reread=True,
+                is_cut_short=any(_is_cut_short(row, buffer) for row in malformed[-1:]),
                 notices=layout.notices,
             )
         )
@@ -74,6 +80,12 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
     if totals.may_hold_totals(last_rows[-_TAIL_BYTES:].decode(errors="replace")):
         return totals.reject_totals(file_chunks, scratch_prefix)
     return file_chunks
+
+
+def _is_cut_short(row: MalformedRow, buffer: TextBuffer) -> bool:
+    """Return True if the file ends within this row, which lacks fields and is no total."""
+    is_total = totals.may_hold_totals(row.text)
+    return lacks_its_end(row.reason) and not is_total and buffer.ends_within(row.text)
 
 
 def _malformed_rows(scanned: ScannedRows, options: ReadOptions) -> list[MalformedRow]:

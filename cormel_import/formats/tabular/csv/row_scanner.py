@@ -38,6 +38,7 @@ _START, _END, _LINE, _STATUS, _BREAKS = range(5)
 # A status is one of these or, if it is positive, the row's wrong number of cells.
 _GOOD, _OPEN_QUOTE, _TEXT_AFTER_QUOTE, _REPEATED_HEADER, _COMMENT = range(0, -5, -1)
 _QUOTE_ADVICE = "If quotes are ordinary text, set `quote: none`"
+_SHORT_ROW_ADVICE = "If rows just leave off empty last cells, set `short_rows: accept`"
 _REASONS = {
     _OPEN_QUOTE: f"a quote is never closed. {_QUOTE_ADVICE}",
     _TEXT_AFTER_QUOTE: (
@@ -161,6 +162,11 @@ def _encode_dialect(dialect: Dialect) -> tuple[NDArray[Any], NDArray[Any], NDArr
     )
 
 
+def lacks_its_end(reason: str) -> bool:
+    """Return True if a row that is malformed for this reason may be the start of a good one."""
+    return reason == _REASONS[_OPEN_QUOTE] or reason.endswith(_SHORT_ROW_ADVICE)
+
+
 def _describe_status(status: int, width: int) -> str:
     """Return the reason for rejecting a row with this status."""
     if status in _REASONS:
@@ -169,7 +175,7 @@ def _describe_status(status: int, width: int) -> str:
     fields = "1 field" if cells == 1 else f"{cells:,} fields"
     reason = f"it has {fields}, and the table has {width:,} columns"
     if cells < width:
-        return f"{reason}. If rows just leave off empty last cells, set `short_rows: accept`"
+        return f"{reason}. {_SHORT_ROW_ADVICE}"
     return reason
 
 

@@ -69,7 +69,11 @@ def make_chunks(path: Path, options: ReadOptions, scratch_prefix: Path) -> list[
 
 
 def _save_chunks(
-    path: Path, prefix: str, scanned: ScannedRecords, malformed: list[MalformedRow]
+    path: Path,
+    prefix: str,
+    scanned: ScannedRecords,
+    malformed: list[MalformedRow],
+    is_cut_short: bool,
 ) -> list[Chunk]:
     """Save some records, nearly always as one chunk."""
     saved: list[Chunk] = []
@@ -84,6 +88,7 @@ def _save_chunks(
             unit="line",
             malformed=None if saved else save_malformed(malformed, Path(f"{prefix}-malformed")),
             is_cheap_to_reread=True,
+            is_cut_short=is_cut_short,
         )
         saved.append(chunk)
     return saved
@@ -112,8 +117,8 @@ def _make_frames(path: Path, members: Members, lines: NDArray[np.int64]) -> Iter
 
 def _scan_file(
     path: Path, options: ReadOptions, copy: Path
-) -> Iterator[tuple[ScannedRecords, list[MalformedRow]]]:
-    """Yield the valid and the malformed records of each chunk."""
+) -> Iterator[tuple[ScannedRecords, list[MalformedRow], bool]]:
+    """Yield each chunk's valid and malformed records, and whether the file ends within one."""
     buffer = TextBuffer(path, options.encoding, copy)
     framing = _detect_framing(path, options, buffer.fill())
     names = FieldNames()
@@ -125,7 +130,9 @@ def _scan_file(
         is_in_list = scanned.is_in_list
         if buffer.is_exhausted and is_in_list:
             raise BadFileError(path, "is cut short or not valid JSON: its list is never closed")
-        yield scanned, _explain_malformed(path, scanned, framing)
+        malformed = _explain_malformed(path, scanned, framing)
+        invalid_last = [row for row in malformed[-1:] if row.reason.startswith(_INVALID_JSON)]
+        yield scanned, malformed, any(buffer.ends_within(row.text) for row in invalid_last)
         if buffer.is_exhausted:
             return
         buffer.fill()

@@ -41,13 +41,18 @@ class BatchRunner:
 
         A column is given as its Cypher, which must never be null, and its polars type.
         """
-        columns = {ROW_NUMBER: ("$first + row", pl.Int64), **columns}
+        return self.read(rows, cypher, {ROW_NUMBER: ("$first + row", pl.Int64), **columns})
+
+    def read(
+        self, rows: RowParameters, cypher: str, columns: Mapping[str, tuple[str, Any]]
+    ) -> pl.DataFrame:
+        """Do as `collect` does, but return no ROW_NUMBER."""
         lists = ", ".join(f"collect({value})" for value, _ in columns.values())
         schema = pl.Schema({name: dtype for name, (_, dtype) in columns.items()})
         outcomes = self._run_all(rows, f"{cypher} RETURN {lists}", schema)
         return pl.concat([schema.to_frame(), *(outcome.lists for outcome in outcomes)])
 
-    def create_relationships(self, rows: RowParameters, cypher: str) -> int:
+    def write(self, rows: RowParameters, cypher: str) -> int:
         """Run the statement, and return how many relationships it created."""
         outcomes = self._run_all(rows, cypher, pl.Schema())
         return sum(outcome.relationships_created for outcome in outcomes)

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.formats.column_names import name_of
+from cormel_import.formats.column_names import is_typed_column, name_of
 from cormel_import.graph.schema import NO_LABEL, MergeRule, Property
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 
@@ -21,13 +21,31 @@ def stored_value(column: str) -> str:
     return f"x.{quote_name(name_of(column))}"
 
 
-def property_map(values: Mapping[str, str]) -> str:
-    """Return a Cypher map of these properties. One of several types has a column for each."""
+def values_by_name(values: Mapping[str, str]) -> dict[str, str]:
+    """Return the value of each property. One of several types has a column for each."""
     by_name: dict[str, str] = {}
     for column, value in values.items():
         name = name_of(column)
         by_name[name] = f"coalesce({by_name[name]}, {value})" if name in by_name else value
-    entries = (f"{quote_name(name)}: {value}" for name, value in by_name.items())
+    return by_name
+
+
+def types_by_name(dtypes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the type of each property, or None for one of several types."""
+    return {
+        name_of(column): None if is_typed_column(column) else dtype
+        for column, dtype in dtypes.items()
+    }
+
+
+def property_map(values: Mapping[str, str], keeps_stored: bool = False) -> str:
+    """Return a Cypher map of these properties. With `keeps_stored`, a null gives way to `x`'s."""
+    entries = []
+    for name, value in values_by_name(values).items():
+        quoted = quote_name(name)
+        if keeps_stored:
+            value = f"coalesce({value}, x.{quoted})"
+        entries.append(f"{quoted}: {value}")
     return "{" + ", ".join(entries) + "}"
 
 

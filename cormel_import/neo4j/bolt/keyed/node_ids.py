@@ -1,4 +1,4 @@
-"""Remember which node in the database each node of an appended graph is.
+"""Remember which node in the database each node of a built graph is.
 
 The graph's own ids count from 0, so this is an array, which is kept in a file to bound the memory.
 The database's ids stay valid for as long as the run holds its lock (see `write_lock`).
@@ -14,22 +14,25 @@ from numpy.typing import NDArray
 # The columns of a node's id in the database, and of its `NodeState`.
 NODE_ID = ":node id"
 STATE = ":state"
+# The columns of the ids that a relationship's ends have in the database.
+START_NODE_ID = ":start node id"
+END_NODE_ID = ":end node id"
 NODE_SCHEMA = pl.Schema({NODE_ID: pl.Int64(), STATE: pl.UInt8()})
 
 _ENTRY = np.dtype([("id", "i8"), ("state", "u1")])
 _ENTRIES_PER_EXTENSION = 1 << 16
+_ENTRIES_PER_SEARCH = 1 << 21
 
 
 class NodeState(IntEnum):
     """Says how a node of the input relates to the database. Of two states, the greater holds."""
 
     UNKNOWN = 0
-    # It is stored, and the input adds nothing to it.
-    UNCHANGED = 1
+    STORED = 1
     # It is stored, and the input has a value or a label that is not exactly as stored.
     DIFFERENT = 2
-    # This run created it, so it has no relationships from earlier runs.
-    CREATED = 3
+    # It is stored, and has a label that a sync owns, but is outside that label's scope.
+    OUT_OF_SCOPE = 3
 
 
 class NodeIds:
@@ -51,6 +54,15 @@ class NodeIds:
         positions = self._positions(graph_ids)
         entries = self._entries[positions]
         return pl.DataFrame({NODE_ID: entries["id"], STATE: entries["state"]}, NODE_SCHEMA)
+
+    def has_stored(self, node_ids: pl.Series) -> pl.Series:
+        """Test whether each of the database's ids is that of one of the graph's nodes."""
+        is_known = pl.repeat(False, len(node_ids), eager=True)
+        for start in range(0, len(self._entries) if len(node_ids) else 0, _ENTRIES_PER_SEARCH):
+            entries = self._entries[start : start + _ENTRIES_PER_SEARCH]
+            known = pl.Series(entries["id"][entries["state"] != NodeState.UNKNOWN])
+            is_known |= node_ids.is_in(known.implode())
+        return is_known
 
     def _positions(self, graph_ids: pl.Series) -> NDArray[np.int64]:
         """Return the ids as positions in the array, which is first extended to hold them."""

@@ -4,47 +4,90 @@ Relationships have no key, so rows and stored relationships are compared as mult
 and properties. Each statement pairs a `row` with a stored relationship `x` that may be identical.
 """
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
-from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal, stored_value
+from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID
+from cormel_import.neo4j.bolt.keyed.merge_clauses import types_by_name, values_by_name
+from cormel_import.neo4j.bolt.keyed.node_ids import END_NODE_ID, START_NODE_ID
 from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
+
+# Takes the Cypher for a stored value and for a new one, and the latter's type. Returns a test.
+Equality = Callable[[str, str, Any], str]
 
 # A pair of nodes with more different rows than this is *crowded*.
 _MAX_ROWS_COMPARED_IN_TURN = 16
+_CLASS = ":class"
+_COPY = ":copy"
 
 
-def find_stored(
-    runner: BatchRunner, type_name: str, dtypes: pl.Schema, frame: pl.DataFrame
+def pair_with_stored(
+    runner: BatchRunner, type_name: str, dtypes: pl.Schema, rows: pl.DataFrame, equality: Equality
 ) -> pl.Series:
-    """Test whether each row is stored. START and END are the database's ids.
+    """Return for each row the RELATIONSHIP_ID of an identical relationship, or null.
 
-    Of several identical rows, as many count as stored as the database has.
+    The rows have START_NODE_ID and END_NODE_ID. No relationship is given to two of them.
     """
+    properties = [column for column in dtypes if column in rows]
+    frame = rows.select(
+        pl.col(START_NODE_ID).alias(START), pl.col(END_NODE_ID).alias(END), *properties
+    )
     row_number = pl.int_range(pl.len())
     numbered = frame.with_columns(row_number.alias(ROW_NUMBER))
     first_identical = numbered.select(pl.col(ROW_NUMBER).first().over(frame.columns))
     distinct = frame.with_columns(first_identical).filter(pl.col(ROW_NUMBER) == row_number)
+    matches = _find_identical(runner, type_name, dtypes, distinct, equality)
+    # Two spellings of one value give the same matches, so the least id names a class of equal rows.
+    matches = matches.with_columns(pl.col(RELATIONSHIP_ID).min().over(ROW_NUMBER).alias(_CLASS))
+    stored = matches.select(_CLASS, RELATIONSHIP_ID).unique(RELATIONSHIP_ID).sort(RELATIONSHIP_ID)
+    classes = matches.select(ROW_NUMBER, _CLASS).unique()
+    classified = first_identical.join(classes, on=ROW_NUMBER, how="left", maintain_order="left")
+    return pair_copies(classified, stored, [_CLASS])
+
+
+def pair_copies(rows: pl.DataFrame, stored: pl.DataFrame, columns: list[str]) -> pl.Series:
+    """Give each row the RELATIONSHIP_ID of a stored one with the same values in `columns`, or null.
+
+    Of several such rows, the first gets the first stored one, the second the second, and so on.
+    """
+
+    def number_copies(frame: pl.DataFrame) -> pl.DataFrame:
+        has_copies = frame.select(columns).is_duplicated().any()
+        copy = pl.int_range(pl.len()).over(columns) if has_copies else pl.lit(0, pl.Int64)
+        return frame.with_columns(copy.alias(_COPY))
+
+    pairs = number_copies(rows.select(columns)).join(
+        number_copies(stored), on=[*columns, _COPY], how="left", maintain_order="left"
+    )
+    return pairs[RELATIONSHIP_ID]
+
+
+def _find_identical(
+    runner: BatchRunner, type_name: str, dtypes: pl.Schema, rows: pl.DataFrame, equality: Equality
+) -> pl.DataFrame:
+    """Return each row's ROW_NUMBER with the RELATIONSHIP_ID of everything that is identical."""
+    types = types_by_name(dtypes)
     is_crowded = pl.len().over(START, END) > _MAX_ROWS_COMPARED_IN_TURN
-    stored_counts = np.zeros(len(frame), np.int64)
-    for rows, pair_up in (
-        (distinct.filter(~is_crowded), _pair_in_turn),
-        (distinct.filter(is_crowded).sort(START, END), _pair_by_grouping),
+    matches = []
+    for some_rows, pair_up in (
+        (rows.filter(~is_crowded), _pair_in_turn),
+        (rows.filter(is_crowded).sort(START, END), _pair_by_grouping),
     ):
-        parameters = RowParameters.from_frame(rows.drop(ROW_NUMBER))
-        values = {column: parameters.expressions.get(column, "null") for column in dtypes}
+        parameters = RowParameters.from_frame(some_rows.drop(ROW_NUMBER))
+        values = values_by_name({name: parameters.expressions.get(name, "null") for name in dtypes})
         is_identical = " AND ".join(
-            are_equal(stored_value(column), values[column], dtype)
-            for column, dtype in dtypes.items()
+            equality(f"x.{quote_name(name)}", new, types[name]) for name, new in values.items()
         )
         pairs = pair_up(f"(a)-[x:{quote_name(type_name)}]->(b)", parameters, values)
-        matches = runner.collect(parameters, f"{pairs} WITH row, x WHERE {is_identical or 'true'}")
-        np.add.at(stored_counts, rows[ROW_NUMBER][matches[ROW_NUMBER]].to_numpy(), 1)
-    copy_number = first_identical.select(row_number.over(ROW_NUMBER)).to_series()
-    return copy_number < pl.Series(stored_counts)[first_identical.to_series()]
+        cypher = f"{pairs} WITH row, x WHERE {is_identical or 'true'}"
+        found = runner.collect(parameters, cypher, {RELATIONSHIP_ID: ("id(x)", pl.Int64)})
+        matches.append(found.with_columns(some_rows[ROW_NUMBER][found[ROW_NUMBER]]))
+    return pl.concat(matches)
 
 
 def _pair_in_turn(relationship: str, rows: RowParameters, _values: dict[str, str]) -> str:
@@ -59,7 +102,7 @@ def _pair_by_grouping(relationship: str, rows: RowParameters, values: dict[str, 
     It reads the relationships of a crowded pair once for all its rows, and not once for each.
     """
     new_key = ", ".join(map(_similarity_key, values.values()))
-    stored_key = ", ".join(_similarity_key(stored_value(column)) for column in values)
+    stored_key = ", ".join(_similarity_key(f"x.{quote_name(name)}") for name in values)
     return (
         f"{match_ends(rows)} WITH a, b, collect(row) AS rows CALL (a, b, rows) {{ "
         f"UNWIND rows AS row RETURN [{new_key}] AS key, row, null AS x UNION ALL "
@@ -70,6 +113,6 @@ def _pair_by_grouping(relationship: str, rows: RowParameters, values: dict[str, 
 
 
 def _similarity_key(value: str) -> str:
-    """Return a grouping key that is the same for any two values that pass `are_equal`."""
+    """Return a grouping key that is the same for any two values that count as equal."""
     # As text, two NaNs are equal. Adding zero turns -0.0 into 0.0.
     return f"coalesce(toString(toFloatOrNull({value}) + 0.0), toStringOrNull({value}))"

@@ -1,7 +1,6 @@
-"""Find stored nodes by other properties than their key, and read such properties back.
+"""Read stored properties back as the text that they have as keys.
 
-The engine decides which node an end means, by the digests of values as text. A search here may
-therefore find too many nodes, but never too few.
+Keys are compared as text, so that the integer 1, the float 1.0 and the text `1` are the same.
 """
 
 from collections.abc import Sequence
@@ -9,78 +8,76 @@ from typing import Any
 
 import polars as pl
 
-from cormel_import.errors import CormelError
-from cormel_import.formats.column_names import name_of
-from cormel_import.graph.values import KEY_TYPES, as_key_text, cast_keys, neo4j_type
-from cormel_import.neo4j.bolt.cypher_text import quote_name
+from cormel_import.graph.values import KEY_TYPES, as_key_text
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
+from cormel_import.neo4j.bolt.keyed.conditions import match_by_id
 from cormel_import.neo4j.bolt.keyed.merge_clauses import stored_value
 from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID
 from cormel_import.neo4j.bolt.rows import RowParameters
 
-_READABLE_TYPES = (*KEY_TYPES, pl.Float32, pl.Boolean, pl.Binary)
-_VALUE = ":value"
+# The types that `read_as_text` spells as the engine does.
+READABLE_TYPES = (*KEY_TYPES, pl.Float32, pl.Boolean, pl.Binary)
 
 
-def check_readable(label: str, column: str, dtype: Any) -> None:
-    """Raise unless `read_as_text` spells a property of this type as the engine does."""
-    if dtype not in _READABLE_TYPES:
-        raise CormelError(
-            f"{label}.{name_of(column)} is a {neo4j_type(dtype)}, so an append cannot find {label} "
-            "nodes by other properties than their key. Nothing was written. Name them by their "
-            "key, or load all the files with --replace."
-        )
+def text_columns(columns: Sequence[str]) -> dict[str, tuple[str, Any]]:
+    """Return the columns by which a `BatchRunner` reads some properties of `x` for `decode_texts`.
 
-
-def find_by_values(
-    runner: BatchRunner, label: str, columns: Sequence[str], values: pl.DataFrame
-) -> pl.Series:
-    """Return the id of each node that has a row's values, in any type that is the same key."""
-    forms: list[pl.Series] = []
-    forms_by_column = {}
-    for column, given in zip(columns, values, strict=True):
-        converted = [cast_keys(given.to_frame(), {_VALUE: dtype})[_VALUE] for dtype in KEY_TYPES]
-        if given.dtype not in KEY_TYPES:
-            converted.append(given)
-        usable = [form for form in converted if form.count()]
-        names = [str(len(forms) + number) for number in range(len(usable))]
-        forms += (form.alias(name) for form, name in zip(usable, names, strict=True))
-        forms_by_column[column] = names
-    rows = RowParameters.from_frame(pl.DataFrame(forms))
-    conditions = (
-        f"{stored_value(column)} IN [{', '.join(rows.expressions[name] for name in names)}]"
-        for column, names in forms_by_column.items()
-    )
-    cypher = f"MATCH (x:{quote_name(label)}) WHERE {' AND '.join(conditions)}"
-    found = runner.collect(rows, cypher, {NODE_ID: ("id(x)", pl.Int64)})
-    return found[NODE_ID].unique(maintain_order=True)
-
-
-def read_as_text(runner: BatchRunner, node_ids: pl.Series, columns: Sequence[str]) -> pl.DataFrame:
-    """Return some properties of these nodes, each as the text that it has as a key."""
-    rows = RowParameters.from_frame(node_ids.to_frame(NODE_ID))
-    match = f"MATCH (x) WHERE id(x) = {rows.expressions[NODE_ID]}"
-    texts = []
+    Each value is a letter for its kind and then its text, or empty if the property is absent.
+    """
+    read = {}
     for column in columns:
         value = stored_value(column)
-        found = runner.collect(
-            rows,
-            f"{match} AND {value} IS NOT NULL",
-            {
-                "text": (f"coalesce(toStringOrNull({value}), '')", pl.String),
-                "is_float": (f"{value} IS :: FLOAT", pl.Boolean),
-                "is_list": (f"{value} IS :: LIST<ANY>", pl.Boolean),
-                "bytes": (
-                    f"CASE WHEN {value} IS :: LIST<INTEGER> THEN [byte IN {value} | byte] "
-                    "ELSE [] END",
-                    pl.List(pl.Int64),
-                ),
-            },
+        cypher = (
+            f"CASE WHEN {value} IS :: FLOAT NOT NULL THEN 'f' + toString({value}) "
+            f"WHEN {value} IS :: LIST<INTEGER> NOT NULL "
+            f"THEN reduce(text = 'b', byte IN {value} | text + ' ' + toString(byte)) "
+            f"ELSE coalesce('t' + toStringOrNull({value}), '') END"
         )
-        floats = as_key_text(found["text"].cast(pl.Float64, strict=False))
-        in_bytes = found["bytes"].list.eval(pl.element() % 256).cast(pl.List(pl.UInt8))
-        in_hex = as_key_text(in_bytes.cast(pl.Binary))
-        text = pl.when("is_float").then(floats).when("is_list").then(in_hex).otherwise("text")
-        empty = pl.repeat(None, len(node_ids), dtype=pl.String, eager=True).alias(column)
-        texts.append(empty.scatter(found[ROW_NUMBER], found.select(text).to_series()))
+        read[column] = (cypher, pl.String)
+    return read
+
+
+def decode_texts(encoded: pl.DataFrame) -> pl.DataFrame:
+    """Return the values that `text_columns` has read, as the text of keys."""
+    return pl.DataFrame([_decode(column) for column in encoded])
+
+
+def read_as_text(
+    runner: BatchRunner, node_ids: pl.Series, columns: Sequence[str], condition: str = "true"
+) -> pl.DataFrame:
+    """Return some properties of these nodes. They are null for one that fails the condition."""
+    rows = RowParameters.from_frame(node_ids.to_frame(NODE_ID))
+    found = runner.collect(rows, f"{match_by_id(rows)} AND {condition}", text_columns(columns))
+    empty = pl.repeat(None, len(node_ids), dtype=pl.String, eager=True)
+    return pl.DataFrame(
+        empty.clone().scatter(found[ROW_NUMBER], texts).alias(texts.name)
+        for texts in decode_texts(found.drop(ROW_NUMBER))
+    )
+
+
+def as_stored_text(runner: BatchRunner, values: pl.DataFrame) -> pl.DataFrame:
+    """Return the text that `read_as_text` would give for these values, if they were stored.
+
+    Neo4j has its own way to spell times and durations, so it is asked.
+    """
+    texts = []
+    for column in values:
+        if column.dtype in (*READABLE_TYPES, pl.Null):
+            texts.append(as_key_text(column))
+            continue
+        rows = RowParameters.from_frame(column.to_frame())
+        text = f"coalesce('t' + toStringOrNull({rows.expressions[column.name]}), '')"
+        texts.append(_decode(runner.read(rows, "", {column.name: (text, pl.String)}).to_series()))
     return pl.DataFrame(texts)
+
+
+def _decode(encoded: pl.Series) -> pl.Series:
+    texts = encoded.str.slice(1)
+    texts = texts.scatter((encoded == "").arg_true(), None)
+    if len(rows := encoded.str.starts_with("f").arg_true()):
+        texts = texts.scatter(rows, as_key_text(texts[rows].cast(pl.Float64)))
+    if len(rows := encoded.str.starts_with("b").arg_true()):
+        signed = texts[rows].str.extract_all("-?[0-9]+").cast(pl.List(pl.Int64))
+        unsigned = signed.list.eval(pl.element() % 256).cast(pl.List(pl.UInt8))
+        texts = texts.scatter(rows, as_key_text(unsigned.cast(pl.Binary)))
+    return texts

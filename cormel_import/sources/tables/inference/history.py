@@ -4,13 +4,16 @@ An append must give the graph that one load of all the files would give, or stop
 What earlier loads did is known from the database's schema and from its *load record*.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
+from cormel_import.engine.keyed.ownership import Ownership
 from cormel_import.formats.column_names import column_for
-from cormel_import.graph.schema import StoredLabel
+from cormel_import.graph.schema import GraphSchema, StoredLabel
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.stored_schema import LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference import load_record
@@ -37,23 +40,30 @@ _CANONICAL_FORMATS = ("short", "integer", "date")
 class History:
     """Holds the earlier loads into a database, and the load record that this run will leave.
 
-    A run calls `number_rows` for each table, then `adapt_rules`, and last `prepare_append`.
+    A run calls `number_rows` for each table, then `adapt_rules`, and then `find_ownership`. It
+    writes to a running database within `recording`. This is an append's; a sync has a subclass.
     """
 
     mapping: TableMapping
     # The database that is appended to, or None for a new one.
     stored: StoredGraph | None
     # Whether the user says that no row has been loaded before.
-    all_new: bool
+    all_new: bool = False
     # The stored records of this mapping's sources by name, and those of other mappings.
     records: dict[str, SourceRecord] = field(default_factory=dict)
     other_records: list[SourceRecord] = field(default_factory=list)
+    # The notes for the user.
+    notices: list[str] = field(default_factory=list)
+    # All the records that the database has, and this run's.
+    _saved_records: list[SourceRecord] = field(default_factory=list)
     _updated_records: dict[str, SourceRecord] = field(default_factory=dict)
     # The stored integer properties that must become floats.
     _properties_to_widen: list[tuple[LabelOrType, str]] = field(default_factory=list)
 
     @classmethod
-    def read(cls, mapping: TableMapping, stored: StoredGraph | None, all_new: bool) -> "History":
+    def read(
+        cls, mapping: TableMapping, stored: StoredGraph | None = None, all_new: bool = False
+    ) -> Self:
         """Read the database's load record, less the sources whose data has been deleted."""
         if stored is None:
             return cls(mapping, None, all_new)
@@ -61,7 +71,7 @@ class History:
         live = [record for record in recorded if any(map(stored.has_any, _owners(record)))]
         records = load_record.match_records(mapping, live)
         other_records = [record for record in live if record not in records.values()]
-        return cls(mapping, stored, all_new, records, other_records)
+        return cls(mapping, stored, all_new, records, other_records, _saved_records=recorded)
 
     @property
     def stored_labels(self) -> dict[str, StoredLabel]:
@@ -83,15 +93,15 @@ class History:
 
     def adapt_rules(
         self, rules: list[Rule], names: NamesByRule, tables: dict[str, ScannedTable]
-    ) -> list[Rule]:
-        """Return the rules adapted to the stored names and types, or raise if they cannot be."""
+    ) -> tuple[list[Rule], NamesByRule]:
+        """Return the rules, adapted to the stored names and types, and the names that they give."""
         for name, table in tables.items():
             table_rules = [rule for rule in rules if rule.entry.source == name]
             if name in self.records:
                 _check_earlier_formats(table, self.records[name].columns, table_rules)
             self._update_record(table, table_rules, names)
         if self.stored is None:
-            return rules
+            return rules, names
         adapter = TypeAdapter(self.stored, names)
         adapted = []
         for rule in rules:
@@ -99,18 +109,36 @@ class History:
             self._check_row_numbers(rule, table, names)
             adapted.append(adapter.adapt_rule(rule, table, rule.entry.source in self.records))
         self._properties_to_widen = list(adapter.properties_to_widen)
-        return adapted
+        return adapted, names
+
+    def find_ownership(
+        self, schema: GraphSchema, rules: list[Rule], names: NamesByRule
+    ) -> Ownership | None:
+        """Return what the run may update and delete. A load and an append own nothing."""
+        return None
 
     def new_load_record(self) -> dict[str, Any]:
         """Return, as JSON, the load record that the database is to have after this run."""
         return load_record.to_json([*self.other_records, *self._updated_records.values()])
 
-    def prepare_append(self) -> None:
-        """Make an append's first writes. Call it once nothing can stop the append any more."""
-        if self.stored:
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Save the record and widen the stored types, before the block writes the graph."""
+        self._save_record()
+        for owner, name in self._properties_to_widen:
+            assert self.stored
+            self.stored.convert_to_floats(owner, name)
+        yield
+
+    def _save_record(self) -> None:
+        """Write the load record, unless the database has the same sources' records in any order."""
+        records = [*self.other_records, *self._updated_records.values()]
+        is_saved = len(records) == len(self._saved_records) and all(
+            record in self._saved_records for record in records
+        )
+        if self.stored and not is_saved:
             write_load_record(self.stored.session, self.new_load_record())
-            for owner, name in self._properties_to_widen:
-                self.stored.convert_to_floats(owner, name)
+            self._saved_records = records
 
     def _update_record(self, table: ScannedTable, rules: list[Rule], names: NamesByRule) -> None:
         """Add this run's formats, labels and types to the record of one source."""
@@ -119,11 +147,15 @@ class History:
         for name, chosen in table.chosen_formats.items():
             is_text = table.columns[name].dtype == pl.String
             columns[name] = columns.get(name, {}) | (chosen if is_text else {})
-        labels = set(record.labels)
-        types = set(record.types)
+        # A label or type that only an entry's own name gave is forgotten with that entry.
+        labels = set(load_record.names_from_columns(record, are_labels=True))
+        types = set(load_record.names_from_columns(record, are_labels=False))
+        extra_labels = set(record.extra_labels)
         for rule in rules:
             if isinstance(rule, NodeRule):
                 labels.update(names[rule.number].primary)
+                fixed = {name for name in rule.extra_labels if isinstance(name, str)}
+                extra_labels.update(set(names[rule.number].extra) - fixed)
             else:
                 types.update(names[rule.number].primary)
         self._updated_records[table.source.name] = replace(
@@ -132,6 +164,7 @@ class History:
             labels=sorted(labels),
             types=sorted(types),
             columns=columns,
+            extra_labels=sorted(extra_labels),
         )
 
     def _check_row_numbers(self, rule: Rule, table: ScannedTable, names: NamesByRule) -> None:

@@ -5,6 +5,7 @@ an append reads its files as one load of all the files would have. It holds name
 checksums, and no value of any row. Its JSON keys are in users' databases, and must not change.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from cormel_import.errors import CormelError
 from cormel_import.sources.tables.inference.column_types import ChosenFormats
 from cormel_import.sources.tables.inference.conventions import Observation
-from cormel_import.sources.tables.mapping.model import TableMapping
+from cormel_import.sources.tables.mapping.model import Entry, TableMapping
 
 FORMAT_VERSION = 1
 
@@ -43,15 +44,33 @@ class SourceRecord:
     # Every column. Only those of text have formats.
     columns: dict[str, ChosenFormats] = field(default_factory=dict)
     numbered_files: list[NumberedFile] = field(default_factory=list)
+    # The further labels that its entries have taken from columns.
+    extra_labels: list[str] = field(default_factory=list)
 
 
 def entry_names(mapping: TableMapping, source: str) -> list[str]:
-    """Name the entries that read a source, as `(Label)` or `[TYPE]`."""
-    labels = {f"({entry.label.written.text})" for entry in mapping.nodes if entry.source == source}
-    types = {
-        f"[{entry.type.written.text}]" for entry in mapping.relationships if entry.source == source
-    }
-    return sorted(labels | types)
+    """Name the entries that read a source, as `(Label)` or `[TYPE]`, each followed by any scope."""
+    names: list[tuple[Entry, str]] = [(e, f"({e.label.written.text})") for e in mapping.nodes]
+    names += ((entry, f"[{entry.type.written.text}]") for entry in mapping.relationships)
+    return sorted(
+        {
+            name + (json.dumps(entry.scope) if entry.scope else "")
+            for entry, name in names
+            if entry.source == source
+        }
+    )
+
+
+def names_from_columns(record: SourceRecord, are_labels: bool) -> list[str]:
+    """Return a source's labels, or its types, less those that one of its entries spells out."""
+
+    def is_spelt_out(name: str) -> bool:
+        written = f"({name})" if are_labels else f"[{name}]"
+        return any(entry == written or entry.startswith(written + "{") for entry in record.entries)
+
+    return [
+        name for name in (record.labels if are_labels else record.types) if not is_spelt_out(name)
+    ]
 
 
 def match_records(
@@ -88,6 +107,7 @@ def to_json(records: Iterable[SourceRecord]) -> dict[str, Any]:
             "types": record.types,
             "columns": {name: _formats_to_json(chosen) for name, chosen in record.columns.items()},
             "numbered": [list(astuple(file)) for file in record.numbered_files],
+            **({"extra_labels": record.extra_labels} if record.extra_labels else {}),
         }
         for record in records
     ]
@@ -110,6 +130,7 @@ def from_json(stored: Mapping[str, Any] | None) -> list[SourceRecord]:
             source["types"],
             {name: _formats_from_json(chosen) for name, chosen in source["columns"].items()},
             [NumberedFile(*file) for file in source["numbered"]],
+            source.get("extra_labels", []),
         )
         for source in stored["sources"]
     ]

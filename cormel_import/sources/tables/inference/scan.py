@@ -123,7 +123,7 @@ def _make_splits(
 
 
 def _check_min_rows(source: Source, rows: int) -> None:
-    if rows < source.min_rows:
+    if source.min_rows and rows < source.min_rows:
         raise MappingError(
             (*source.location, "min_rows"),
             f"{source.name} has too few rows that can be read: {rows:,}, and `min_rows` is "

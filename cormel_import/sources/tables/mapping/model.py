@@ -101,7 +101,8 @@ class Source:
     explode: list[str] = field(default_factory=list)
     row_number: str | None = None
     first_row: int | None = None
-    min_rows: int = 0
+    # A sync refuses a source without rows, unless this is 0.
+    min_rows: int | None = None
     # The version of a Delta or Iceberg table. None stands for the latest.
     version: str | None = None
     # For a source in a database: that one's name, and the query unless it is a whole table.
@@ -152,19 +153,23 @@ class NodeEntry:
     duplicates: str
     # The mapping's `id`, which stands in for `key` and is not stored.
     transient_id: MappingText | None = None
+    # The value of each property that marks the entry's nodes as this mapping's.
+    scope: dict[str, str] = field(default_factory=dict)
 
     def expressions(self) -> Iterator[MappingText]:
         """Yield each column name or SQL expression that the entry evaluates on a row."""
         properties = self.properties or {}
         yield from _common_expressions(self.where, properties, [self.label, *self.extra_labels])
         indexed = (name for index in self.indexes for name in index.properties)
-        yield from (name for name in (*self.key, *indexed) if name.text not in properties)
+        defined = {*properties, *self.scope}
+        yield from (name for name in (*self.key, *indexed) if name.text not in defined)
         if self.transient_id:
             yield self.transient_id
 
     def requirements(self) -> RowRequirements:
         """Return what a row must have to give a node."""
-        key_specs = [*map(self._key_spec, self.key), self.transient_id]
+        key = (name for name in self.key if name.text not in self.scope)
+        key_specs = [*map(self._key_spec, key), self.transient_id]
         required = tuple(spec.text for spec in key_specs if isinstance(spec, MappingText))
         if self.properties is None:
             return RowRequirements(required, used=None)
@@ -204,6 +209,8 @@ class RelationshipEntry:
     missing: str
     # Whether equal relationships become one, as `repeats: merge` asks.
     merges_repeats: bool
+    # The value of each property that marks the entry's relationships as this mapping's.
+    scope: dict[str, str] = field(default_factory=dict)
 
     def expressions(self) -> Iterator[MappingText]:
         """Yield each column name or SQL expression that the entry evaluates on a row."""

@@ -134,7 +134,7 @@ def parse_source(
         explode=_as_list(options.get("explode", [])),
         row_number=options.get("row_number"),
         first_row=options.get("first_row"),
-        min_rows=options.get("min_rows", 0),
+        min_rows=options.get("min_rows"),
         version=str(options["version"]) if "version" in options else None,
         database=options.get("database"),
         query=Query(options["query"], parameters) if "query" in options else None,
@@ -197,6 +197,7 @@ def _parse_node(entry: dict[str, Any], location: Location) -> NodeEntry:
         ],
         transient_id=MappingText(entry["id"], (*location, "id")) if "id" in entry else None,
         duplicates=entry.get("duplicates", "reject"),
+        scope=_parse_scope(entry),
     )
 
 
@@ -211,7 +212,13 @@ def _parse_relationship(entry: dict[str, Any], location: Location) -> Relationsh
         end=_parse_end(entry["end"], (*location, "end")),
         missing=entry.get("missing", "reject"),
         merges_repeats=entry.get("repeats") == "merge",
+        scope=_parse_scope(entry),
     )
+
+
+def _parse_scope(entry: dict[str, Any]) -> dict[str, str]:
+    """Return the scope's values as text, in the order of their names."""
+    return {name: str(value) for name, value in sorted(entry.get("scope", {}).items())}
 
 
 def _parse_end(definition: Any, location: Location) -> EndSpec:

@@ -4,6 +4,7 @@ Stored types go by the importer's names, such as `long` and `string[]`. An *owne
 the relationship type that has a property. A *family* is a type as a mapping's `types` names it.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from cormel_import.formats.tabular.type_inference import (
     VALUE_FORMATS,
     normalize_text,
 )
+from cormel_import.graph.schema import StoredLabel
 from cormel_import.graph.values import neo4j_type
 from cormel_import.neo4j.bolt.stored_schema import EMPTY_LIST, JSON_LIST, LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference.conventions import DATE_ORDERS
@@ -75,10 +77,9 @@ class TypeAdapter:
         is_node = isinstance(rule, NodeRule)
         owners = [LabelOrType(name, is_node) for name in self.names[rule.number].primary]
         self._check_comparable(rule, owners)
-        if isinstance(rule, NodeRule) and rule.entry.properties is None:
-            rule = self._use_stored_names(rule, owners)
-        if isinstance(rule, RelationshipRule) and rule.entry.missing == "create":
-            self._check_created_keys(rule, table, has_record)
+        rule = self.use_stored_names(rule)
+        if isinstance(rule, RelationshipRule):
+            self.check_created_keys(rule, table, self.stored.labels, has_record)
         properties = {
             name: self._adapt_output(_AppendedValue(rule, table, output, has_record), owners, name)
             for name, output in rule.properties.items()
@@ -101,9 +102,13 @@ class TypeAdapter:
                 "into an empty database, or with --replace",
             )
 
-    def _use_stored_names(self, rule: NodeRule, owners: list[LabelOrType]) -> NodeRule:
+    def use_stored_names(self, rule: Rule) -> Rule:
         """Rename properties, so that a header in another case does not give one a second name."""
-        named_in_mapping = {*rule.key, *(name for index in rule.indexes for name in index.columns)}
+        if not isinstance(rule, NodeRule) or rule.entry.properties is not None:
+            return rule
+        owners = [LabelOrType(name, True) for name in self.names[rule.number].primary]
+        indexed = (name for index in rule.indexes for name in index.columns)
+        named_in_mapping = {*rule.key, *indexed, *map(column_for, rule.entry.scope)}
         properties = {}
         for name, output in rule.properties.items():
             stored_name = (
@@ -113,14 +118,18 @@ class TypeAdapter:
             properties[stored_name if is_free else name] = output
         return replace(rule, properties=properties)
 
-    def _check_created_keys(
-        self, rule: RelationshipRule, table: ScannedTable, has_record: bool
+    def check_created_keys(
+        self,
+        rule: RelationshipRule,
+        table: ScannedTable,
+        labels: Mapping[str, StoredLabel],
+        has_record: bool,
     ) -> None:
         """Raise if `missing: create` would make nodes whose key has another type than is stored."""
-        for spec, end in rule.ends:
-            if spec.label not in self.stored.labels:
+        for spec, end in rule.ends if rule.entry.missing == "create" else ():
+            if spec.label is None or spec.label not in labels:
                 continue
-            key = self.stored.labels[spec.label].key
+            key = labels[spec.label].key
             if spec.key_names:
                 key = list(map(column_for, spec.key_names))
             for name, output in zip(key, end.key_values, strict=False):
@@ -235,8 +244,8 @@ def _raise_type_conflict(
         return
     location = output.expressions[0].written.location
     message = (
-        f"{stored_property} is stored as {_describe_type(stored_type)}, but {output.text} now "
-        f"reads as {_describe_type(new_type)}: {example}. Nothing was written."
+        f"{stored_property} is stored as {describe_type(stored_type)}, but {output.text} now "
+        f"reads as {describe_type(new_type)}: {example}. Nothing was written."
     )
     if output.read_as:
         raise MappingError(
@@ -314,8 +323,9 @@ def _describe_format(value_format: str | None) -> str:
     return f"the type {family}"
 
 
-def _describe_type(stored_type: str) -> str:
+def describe_type(stored_type: str) -> str:
+    """Name a stored type for a message, as a mapping's `types` would."""
     if stored_type.endswith("[]"):
-        return f"a list of {_describe_type(stored_type.removesuffix('[]'))}"
+        return f"a list of {describe_type(stored_type.removesuffix('[]'))}"
     with_zone = " with a zone" if stored_type in ("datetime", "time") else ""
     return _FAMILY_BY_STORED_TYPE.get(stored_type, stored_type) + with_zone

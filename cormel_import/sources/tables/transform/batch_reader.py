@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from cormel_import.engine.keyed.parts import ENTRY, ROW, KeyedPart, KeyedRelationships
-from cormel_import.formats.column_names import is_typed_column, name_of
+from cormel_import.formats.column_names import column_for, is_typed_column, name_of
 from cormel_import.formats.tabular import chunks
 from cormel_import.formats.tabular.chunks import fold_name
 from cormel_import.graph.schema import (
@@ -41,6 +41,7 @@ from cormel_import.sources.tables.transform.rules import (
     Rule,
     used_columns,
 )
+from cormel_import.sources.tables.transform.scopes import reject_other_scopes
 from cormel_import.sources.tables.transform.vectors import vector_errors
 
 # The column with each row's label or type, if that comes from the row.
@@ -115,7 +116,7 @@ def read_job(schema: GraphSchema, job: BatchJob) -> Iterator[KeyedPart]:
 
 def _keep_properties(rule: Rule, is_kept: Callable[[OutputValue, str], bool]) -> Rule:
     """Return the rule with the properties that pass a test, and any that can reject a row."""
-    checked = set(filter(is_typed_column, rule.properties))
+    checked = {*filter(is_typed_column, rule.properties), *map(column_for, rule.entry.scope)}
     if isinstance(rule, NodeRule):
         checked.update(rule.key, *rule.size_limited, (vector.column for vector in rule.vectors))
     properties = {
@@ -246,6 +247,7 @@ def apply_rule(schema: GraphSchema, rule: Rule, rows: TypedRows) -> RuleResult:
         frame = _add_extra_labels(rule, frame, validator)
     elif rule.entry.merges_repeats:
         frame = frame.with_columns(pl.lit(1, pl.Int64).alias(MERGE_COUNT))
+    reject_other_scopes(rule.entry, frame, validator)
     _check_mixed_values(frame, validator)
     _check_schema_types(schema, rule, frame, validator)
 

@@ -35,6 +35,7 @@ from cormel_import.sources.tables.transform.index_plan import (
 from cormel_import.sources.tables.transform.prescan import NamesByRule
 from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule
 from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
+from cormel_import.sources.tables.transform.scopes import combine_scopes
 
 # The property that counts the rows which `repeats: merge` has merged into one relationship.
 MERGE_COUNT = "card"
@@ -94,8 +95,8 @@ def plan_graph(
     for builder in (*labels.values(), *types.values()):
         _check_mixed_properties(builder)
     schema = GraphSchema(
-        {name: _build_label(builder) for name, builder in labels.items()},
-        {name: _build_type(builder) for name, builder in types.items()},
+        {name: _build_label(name, builder) for name, builder in labels.items()},
+        {name: _build_type(name, builder) for name, builder in types.items()},
         label_groups,
         ends_must_match=any(rule.entry.missing != "create" for rule in relationship_rules),
         lookups=lookups,
@@ -213,7 +214,7 @@ def _check_extra_labels(
                 )
 
 
-def _build_label(builder: SchemaBuilder) -> Label:
+def _build_label(label: str, builder: SchemaBuilder) -> Label:
     repeats = MergeRule.FIRST
     if builder.rules:
         repeats = _REPEATS_BY_DUPLICATES[builder.rules[0].entry.duplicates]
@@ -227,18 +228,28 @@ def _build_label(builder: SchemaBuilder) -> Label:
     # The key has an index already.
     indexes = [columns for columns in range_indexes(builder) if list(columns) != builder.key]
     key = {name: builder.dtype(name) for name in builder.key}
+    scope = combine_scopes(label, [rule.entry for rule in builder.rules])
+    # A node that only `missing: create` makes has no row to give it a stamp.
+    stamps = zip(scope.columns, scope.combinations[0], strict=True) if scope else ()
+    derived = {
+        column: pl.col(column).fill_null(pl.lit(value).cast(builder.dtype(column), strict=False))
+        for column, value in stamps
+    }
     return Label(
         properties,
         indexes=tuple(columns[0] for columns in indexes if len(columns) == 1),
         composite_indexes=tuple(columns for columns in indexes if len(columns) > 1),
         key=key,
+        derived=derived,
+        scope=scope,
     )
 
 
-def _build_type(builder: SchemaBuilder) -> RelationshipType:
+def _build_type(type_name: str, builder: SchemaBuilder) -> RelationshipType:
     properties = {name: Property(builder.dtype(name)) for name in builder.dtypes}
     merges_repeats = builder.rules[0].entry.merges_repeats
     if merges_repeats:
         properties[MERGE_COUNT] = Property(pl.Int64, MergeRule.SUM)
     ends = dict.fromkeys((rule.start.target, rule.end.target) for rule in builder.rules)
-    return RelationshipType(tuple(ends), properties, merges_repeats)
+    scope = combine_scopes(type_name, [rule.entry for rule in builder.rules])
+    return RelationshipType(tuple(ends), properties, merges_repeats, scope)

@@ -49,6 +49,7 @@ from cormel_import.sources.tables.transform.rules import (
 UNMATCHED = "unmatched"
 # The column of the rejects file that names the entry. It is empty for a malformed row.
 _ENTRY_TITLE = "entry"
+_IS_UNMATCHED = pl.col(REJECT_REASON) == RejectReason.NO_NODE.value
 _REJECTED_SCHEMA = pl.Schema(
     {
         SPLIT: pl.UInt32(),
@@ -86,7 +87,7 @@ class BatchRejects:
 def write_rejects(schema: GraphSchema, task: RejectsTask) -> BatchRejects:
     """Collect one batch's rejected rows, in a worker, and write them as CSV in line order."""
     job = task.job
-    engine_rejects, counts = _read_engine_rejects(job, task.engine_spills)
+    engine_rejects, counts = _count_engine_rejects(task)
     malformed = _read_malformed_rows(job)
     counts[source_count_key(job.source.name, "malformed")] += len(malformed)
     frames: Iterable[pl.DataFrame] = ()
@@ -145,22 +146,31 @@ def _write_csv(job: BatchJob, rows: pl.DataFrame, stream: IO[bytes]) -> None:
     table.with_columns(without_formulas).write_csv(stream, include_header=False)
 
 
-def _read_engine_rejects(job: BatchJob, spills: list[Path]) -> tuple[pl.DataFrame, Counter[str]]:
-    """Return the rows that the engine rejected, less those of `missing: skip`, and their counts."""
-    rows = pl.concat([REJECTION_SCHEMA.to_frame(), *map(read_spill, spills)])
+def read_engine_rejects(task: RejectsTask) -> pl.DataFrame:
+    """Return the rows of a batch that the engine rejected, in REJECTION_SCHEMA."""
+    return pl.concat([REJECTION_SCHEMA.to_frame(), *map(read_spill, task.engine_spills)])
+
+
+def is_skipped(job: BatchJob) -> pl.Expr:
+    """Test whether a row that the engine rejected is one that `missing: skip` lets go."""
     skipping_rules = [
         rule.number
         for rule in job.rules
         if isinstance(rule, RelationshipRule) and rule.entry.missing == "skip"
     ]
-    is_unmatched = pl.col(REJECT_REASON) == RejectReason.NO_NODE.value
-    is_skipped = is_unmatched & pl.col(ENTRY).is_in(skipping_rules)
-    conditions = {UNMATCHED: is_unmatched, "skipped": is_skipped, "set_aside": ~is_skipped}
+    return _IS_UNMATCHED & pl.col(ENTRY).is_in(skipping_rules)
+
+
+def _count_engine_rejects(task: RejectsTask) -> tuple[pl.DataFrame, Counter[str]]:
+    """Return the rows that the engine rejected, less those of `missing: skip`, and their counts."""
+    rows = read_engine_rejects(task)
+    skipped = is_skipped(task.job)
+    conditions = {UNMATCHED: _IS_UNMATCHED, "skipped": skipped, "set_aside": ~skipped}
     counts: Counter[str] = Counter()
     for outcome, condition in conditions.items():
         for rule_number, count in rows.filter(condition)[ENTRY].value_counts().rows():
             counts[entry_count_key(rule_number, outcome)] = count
-    return rows.filter(~is_skipped), counts
+    return rows.filter(~skipped), counts
 
 
 def _read_malformed_rows(job: BatchJob) -> pl.DataFrame:

@@ -33,12 +33,26 @@ from cormel_import.sources.tables.transform.rules import (
 )
 
 
+def find_batches_with_rejects(
+    jobs: list[BatchJob], resolved: ResolvedGraph[Any], scratch: Path
+) -> list[RejectsTask]:
+    """Return a task for each batch that has a malformed, rejected or skipped row."""
+    tasks = []
+    for index, job in enumerate(jobs):
+        has_rule_rejects = bool(resolved.counts_by_split[index]["rejected"])
+        has_malformed_rows = any(split.chunk.malformed for split in job.batch)
+        if index in resolved.rejected or has_rule_rejects or has_malformed_rows:
+            spills = resolved.rejected.get(index, [])
+            tasks.append(RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
+    return tasks
+
+
 def account_for_rows(
     schema: GraphSchema,
     rules: list[Rule],
     jobs: list[BatchJob],
+    tasks: list[RejectsTask],
     rejects: RejectWriter,
-    scratch: Path,
     workers: Workers,
     resolved: ResolvedGraph[Any],
 ) -> RowCounts:
@@ -47,13 +61,6 @@ def account_for_rows(
     Raise if a relationship entry matches nothing, or if no row is used at all. Of
     `resolved.counts`, which go into the manifest, only "rejected" is left.
     """
-    tasks = []
-    for index, job in enumerate(jobs):
-        has_rule_rejects = bool(resolved.counts_by_split[index]["rejected"])
-        has_malformed_rows = any(split.chunk.malformed for split in job.batch)
-        if index in resolved.rejected or has_rule_rejects or has_malformed_rows:
-            spills = resolved.rejected.get(index, [])
-            tasks.append(RejectsTask(job, spills, has_rule_rejects, scratch / f"rejects-{index}"))
     results = workers.map("write rejects", partial(write_rejects, schema), tasks) if tasks else []
     counts = resolved.counts
     for result in results:

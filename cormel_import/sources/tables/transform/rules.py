@@ -31,6 +31,7 @@ from cormel_import.sources.tables.mapping.model import (
 )
 from cormel_import.sources.tables.transform.output_values import VECTOR, OutputValue, compile_output
 from cormel_import.sources.tables.transform.rows import TypedRows
+from cormel_import.sources.tables.transform.scopes import add_stamps
 from cormel_import.sources.tables.transform.vectors import VectorRule
 
 # A fixed label or relationship type, or the expression that gives each row's.
@@ -199,6 +200,7 @@ def _compile_node(number: int, entry: NodeEntry, table: ScannedTable) -> NodeRul
         specs = {column: MappingText(name_of(column), entry.location) for column in table.columns}
     else:
         specs = {column_for(name): spec for name, spec in entry.properties.items()}
+    add_stamps(specs, entry)
     key = [_resolve_property(name, specs, entry, table) for name in entry.key]
     if entry.transient_id:
         if entry.properties is None:
@@ -257,6 +259,7 @@ def _compile_relationship(
     number: int, entry: RelationshipEntry, table: ScannedTable
 ) -> RelationshipRule:
     specs = {column_for(name): spec for name, spec in entry.properties.items()}
+    add_stamps(specs, entry)
     properties = _compile_properties(specs, table, key=[])
     start = _compile_end(entry.start, table)
     end = _compile_end(entry.end, table)

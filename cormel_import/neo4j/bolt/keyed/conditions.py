@@ -1,0 +1,47 @@
+"""Build the Cypher that selects stored nodes and relationships: by id, by label and by scope."""
+
+from collections.abc import Iterable
+
+from cormel_import.formats.column_names import name_of
+from cormel_import.graph.schema import Scope
+from cormel_import.neo4j.bolt.cypher_text import literal, quote_name
+from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID
+from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID
+from cormel_import.neo4j.bolt.rows import RowParameters
+
+
+def match_by_id(rows: RowParameters) -> str:
+    """Return the Cypher that binds `x` to what each row's RELATIONSHIP_ID or NODE_ID stands for.
+
+    A relationship's ends are `a` and `b`. Further conditions may follow, after AND.
+    """
+    if RELATIONSHIP_ID in rows.expressions:
+        return f"MATCH (a)-[x]->(b) WHERE id(x) = {rows.expressions[RELATIONSHIP_ID]}"
+    return f"MATCH (x) WHERE id(x) = {rows.expressions[NODE_ID]}"
+
+
+def has_any_label(labels: Iterable[str], node: str = "x") -> str:
+    """Return a test that a node has one of these labels."""
+    names = list(labels)
+    if len(names) == 1:
+        return f"{node}:{quote_name(names[0])}"
+    return f"any(label IN labels({node}) WHERE label IN {literal(names)})"
+
+
+def is_in_scope(scope: Scope | None, variable: str = "x") -> str:
+    """Return a test that a node or relationship is in a scope. Without one, everything is."""
+    if scope is None:
+        return "true"
+    texts = (f"toStringOrNull({value})" for value in _stamps(scope, variable))
+    return f"coalesce([{', '.join(texts)}] IN {literal(scope.combinations)}, false)"
+
+
+def is_in_other_scope(scope: Scope | None) -> str:
+    """Return a test that `x` is marked as another's. What has no mark at all is nobody's."""
+    if scope is None:
+        return "false"
+    return f"(coalesce({', '.join(_stamps(scope, 'x'))}) IS NOT NULL AND NOT {is_in_scope(scope)})"
+
+
+def _stamps(scope: Scope, variable: str) -> list[str]:
+    return [f"{variable}.{quote_name(name_of(column))}" for column in scope.columns]

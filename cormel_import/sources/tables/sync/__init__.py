@@ -1,0 +1,1 @@
+"""Tell a sync what a mapping owns in the database, and what its rejected rows stand for."""
