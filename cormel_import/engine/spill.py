@@ -51,14 +51,22 @@ def _stable_order(sort_keys: NDArray[Any]) -> NDArray[np.uint32]:
 
 def spilled_columns(path: Path) -> list[str]:
     """Return the names of a spill file's columns."""
-    return list(pa.ipc.open_file(pa.memory_map(str(path))).schema.names)
+    return list(_map_spill(path).column_names)
 
 
-def read_spill(
-    path: Path, key_range: range | None = None, columns: list[str] | None = None
-) -> pl.DataFrame:
+def count_spilled_rows(path: Path) -> int:
+    """Return the number of a spill file's rows."""
+    return len(_map_spill(path))
+
+
+def _map_spill(path: Path) -> Any:
+    """Return a spill file as an Arrow table, whose values are read only when they are used."""
+    return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+
+
+def read_spill(path: Path, key_range: range | None = None) -> pl.DataFrame:
     """Read the rows whose sort keys are in `key_range`, or else the whole file."""
-    table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    table = _map_spill(path)
     if key_range is not None:
         sort_keys = table[_SORT_KEY].to_numpy()
         start = bisect_left(sort_keys, key_range.start)
@@ -67,7 +75,7 @@ def read_spill(
         # A slice of text would keep the whole file's text alive, so it is copied.
         if not all(map(pa.types.is_primitive, table.schema.types)):
             table = table.take(np.arange(stop - start))
-    return pl.DataFrame(table if columns is None else table.select(columns))
+    return pl.DataFrame(table)
 
 
 @dataclass(frozen=True)

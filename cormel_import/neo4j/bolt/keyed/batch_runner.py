@@ -1,6 +1,6 @@
 """Run a statement for each row of a frame, in several transactions at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -17,11 +17,14 @@ CONCURRENT_BATCHES = 3
 # The column in which `collect` gives the numbers of the rows.
 ROW_NUMBER = ":row number"
 
+# Turns the lists that a statement returned into a frame.
+ListDecoder = Callable[[list[list[Any]]], pl.DataFrame]
+
 
 class _Outcome(NamedTuple):
-    """Holds the lists that a batch's statement returned, and what it created."""
+    """Holds what a batch's statement returned, and what it created."""
 
-    lists: pl.DataFrame
+    frame: pl.DataFrame
     relationships_created: int
 
 
@@ -49,21 +52,30 @@ class BatchRunner:
         """Do as `collect` does, but return no ROW_NUMBER."""
         lists = ", ".join(f"collect({value})" for value, _ in columns.values())
         schema = pl.Schema({name: dtype for name, (_, dtype) in columns.items()})
-        outcomes = self._run_all(rows, f"{cypher} RETURN {lists}", schema)
-        return pl.concat([schema.to_frame(), *(outcome.lists for outcome in outcomes)])
+        decode = partial(pl.DataFrame, schema=schema, orient="col")
+        frames = self.read_lists(rows, f"{cypher} RETURN {lists}", decode)
+        return pl.concat([schema.to_frame(), *frames])
+
+    def read_lists(
+        self, rows: RowParameters, cypher: str, decode: ListDecoder
+    ) -> list[pl.DataFrame]:
+        """Run a statement that returns one record of lists, and decode that of each batch."""
+        return [outcome.frame for outcome in self._run_all(rows, cypher, decode)]
 
     def write(self, rows: RowParameters, cypher: str) -> int:
         """Run the statement, and return how many relationships it created."""
-        outcomes = self._run_all(rows, cypher, pl.Schema())
+        outcomes = self._run_all(rows, cypher, None)
         return sum(outcome.relationships_created for outcome in outcomes)
 
-    def _run_all(self, rows: RowParameters, cypher: str, schema: pl.Schema) -> list[_Outcome]:
+    def _run_all(
+        self, rows: RowParameters, cypher: str, decode: ListDecoder | None
+    ) -> list[_Outcome]:
         """Run every batch, and return their outcomes in order.
 
         Batches that touch the same nodes can deadlock, and might do so again at each retry. So a
         batch has only one attempt beside others, and is then retried alone.
         """
-        batches = [partial(_run_batch, batch, cypher, schema) for batch in rows.batches()]
+        batches = [partial(_run_batch, batch, cypher, decode) for batch in rows.batches()]
         # After an error, `map` cancels the batches that have not started.
         with ThreadPoolExecutor(CONCURRENT_BATCHES) as executor:
             attempts = list(executor.map(self._attempt, batches))
@@ -85,8 +97,8 @@ class BatchRunner:
 
 
 def _run_batch(
-    rows: RowParameters, cypher: str, schema: pl.Schema, transaction: AnyTransaction
+    rows: RowParameters, cypher: str, decode: ListDecoder | None, transaction: AnyTransaction
 ) -> _Outcome:
     result = rows.run(transaction, cypher)
-    lists = pl.DataFrame(list(result.single(strict=True)) if schema else [], schema, orient="col")
-    return _Outcome(lists, result.consume().counters.relationships_created)
+    frame = decode(list(result.single(strict=True))) if decode else pl.DataFrame()
+    return _Outcome(frame, result.consume().counters.relationships_created)

@@ -27,11 +27,17 @@ _COPY = ":copy"
 
 
 def pair_with_stored(
-    runner: BatchRunner, type_name: str, dtypes: pl.Schema, rows: pl.DataFrame, equality: Equality
+    runner: BatchRunner,
+    type_name: str,
+    dtypes: pl.Schema,
+    rows: pl.DataFrame,
+    equality: Equality,
+    among: pl.Series | None = None,
 ) -> pl.Series:
     """Return for each row the RELATIONSHIP_ID of an identical relationship, or null.
 
-    The rows have START_NODE_ID and END_NODE_ID. No relationship is given to two of them.
+    The rows have START_NODE_ID and END_NODE_ID. No relationship is given to two of them, and none
+    that is not `among` some ids, if those are given.
     """
     properties = [column for column in dtypes if column in rows]
     frame = rows.select(
@@ -42,6 +48,8 @@ def pair_with_stored(
     first_identical = numbered.select(pl.col(ROW_NUMBER).first().over(frame.columns))
     distinct = frame.with_columns(first_identical).filter(pl.col(ROW_NUMBER) == row_number)
     matches = _find_identical(runner, type_name, dtypes, distinct, equality)
+    if among is not None:
+        matches = matches.filter(pl.col(RELATIONSHIP_ID).is_in(among.implode()))
     # Two spellings of one value give the same matches, so the least id names a class of equal rows.
     matches = matches.with_columns(pl.col(RELATIONSHIP_ID).min().over(ROW_NUMBER).alias(_CLASS))
     stored = matches.select(_CLASS, RELATIONSHIP_ID).unique(RELATIONSHIP_ID).sort(RELATIONSHIP_ID)
@@ -55,16 +63,14 @@ def pair_copies(rows: pl.DataFrame, stored: pl.DataFrame, columns: list[str]) ->
 
     Of several such rows, the first gets the first stored one, the second the second, and so on.
     """
-
-    def number_copies(frame: pl.DataFrame) -> pl.DataFrame:
-        has_copies = frame.select(columns).is_duplicated().any()
-        copy = pl.int_range(pl.len()).over(columns) if has_copies else pl.lit(0, pl.Int64)
-        return frame.with_columns(copy.alias(_COPY))
-
-    pairs = number_copies(rows.select(columns)).join(
-        number_copies(stored), on=[*columns, _COPY], how="left", maintain_order="left"
-    )
-    return pairs[RELATIONSHIP_ID]
+    rows = rows.select(columns)
+    stored = stored.select(*columns, RELATIONSHIP_ID)
+    # Numbering the copies is slow, and most tables have none.
+    if any(frame.select(columns).hash_rows().n_unique() < len(frame) for frame in (rows, stored)):
+        copy_number = pl.int_range(pl.len()).over(columns).alias(_COPY)
+        rows = rows.with_columns(copy_number)
+        stored = stored.with_columns(copy_number)
+    return rows.join(stored, on=rows.columns, how="left", maintain_order="left")[RELATIONSHIP_ID]
 
 
 def _find_identical(

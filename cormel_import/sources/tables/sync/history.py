@@ -205,7 +205,7 @@ class SyncHistory(History):
         }
         owners |= {LabelOrType(name, False): kind.dtypes for name, kind in schema.types.items()}
         for owner, dtypes in owners.items():
-            for column, stored_types in self.stored.sampled_types(owner).items():
+            for column, stored_types in self.stored.sampled_types(owner).items() if dtypes else ():
                 subject = f"{owner.name}.{name_of(column)}"
                 if dtypes.get(column) == pl.Null:
                     yield f"{subject} is removed, since today's tables have no such column."

@@ -1,7 +1,7 @@
 """Pair everything that a source owns in the database with the source's graph, in bulk.
 
 The stored keys and ends are read whole, and joined with the graph's in ranges of hashes, so memory
-stays bounded. The values of each pair are then compared in the server.
+stays bounded. Where the hashes of a pair's values leave doubt, the server compares the values.
 """
 
 from collections import Counter
@@ -19,33 +19,31 @@ from cormel_import.engine.keyed.ranges import SpilledTable, read_in_step
 from cormel_import.engine.spill import SpilledPart, read_spill
 from cormel_import.errors import CormelError
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.graph.tables import END, ID, START, STORED_NODE
+from cormel_import.graph.tables import ID, STORED_NODE
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner
-from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID, Change
-from cormel_import.neo4j.bolt.keyed.comparisons import are_identical, find_additions, find_different
+from cormel_import.neo4j.bolt.keyed.changes import Change
+from cormel_import.neo4j.bolt.keyed.comparisons import find_additions, find_different
 from cormel_import.neo4j.bolt.keyed.conditions import is_in_scope
 from cormel_import.neo4j.bolt.keyed.node_finder import NodeFinder
 from cormel_import.neo4j.bolt.keyed.node_ids import (
-    END_NODE_ID,
     NODE_ID,
-    START_NODE_ID,
     STATE,
     NodeState,
 )
 from cormel_import.neo4j.bolt.keyed.planner import Planner, Tables
 from cormel_import.neo4j.bolt.keyed.review import Reviewer
-from cormel_import.neo4j.bolt.keyed.stored_relationships import pair_copies, pair_with_stored
 from cormel_import.neo4j.bolt.keyed.stored_values import as_stored_text
 from cormel_import.neo4j.bolt.keyed.sync.deletions import DeletionPlanner, has_only_key
 from cormel_import.neo4j.bolt.keyed.sync.rejected_rows import RejectMatcher
+from cormel_import.neo4j.bolt.keyed.sync.relationship_pairs import RelationshipPairer
 from cormel_import.neo4j.bolt.keyed.sync.scans import IN_SCOPE, Scanner
+from cormel_import.neo4j.bolt.keyed.sync.value_hashes import VALUE_HASH, ValueHasher
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.stored_schema import count_each
 from cormel_import.progress import Progress
 
-_ENDS = [START_NODE_ID, END_NODE_ID]
-_COUNT = ":count"
+_NEW_HASH = ":new hash"
 
 
 class SyncPlanner(Planner):
@@ -66,6 +64,8 @@ class SyncPlanner(Planner):
         self.deletions = DeletionPlanner(runner, schema, ownership, self._matcher, self.changes)
         self._label_counts = count_each(session, ownership.labels, is_label=True)
         self._finder = NodeFinder(session, runner, schema, dict(self._select_others_nodes()))
+        # By label, the columns in which a node is unchanged unless its state is DIFFERENT.
+        self._hashed_columns: dict[str, Collection[str]] = {}
         # By label, the graph's nodes that keep a value or a label only because of a rejected row.
         self.nodes_left_as_stored: Counter[str] = Counter()
 
@@ -132,29 +132,35 @@ class SyncPlanner(Planner):
         """Record which of a label's nodes are stored, and return the ids of the others it owns."""
         definition = self.schema.labels[label]
         key = list(definition.key)
+        hasher = ValueHasher.for_tables(self.ownership.labels[label].dtypes, paths)
+        self._hashed_columns[label] = hasher.dtypes.keys()
         leftovers = [pl.DataFrame(schema={NODE_ID: pl.Int64, IN_SCOPE: pl.Boolean})]
         stored_spills = []
-        for stored in self._scanner.nodes(label, definition, self._label_counts[label]):
+        for stored in self._scanner.nodes(label, definition, self._label_counts[label], hasher):
             has_key = stored.select(pl.all_horizontal(pl.col(key).is_not_null())).to_series()
             if paths:
                 keyed = stored.filter(has_key)
                 stored_spills.append(self._spill_keys(keyed.drop(key), keyed.select(key)))
                 stored = stored.filter(~has_key)
-            leftovers.append(stored.drop(key))
+            leftovers.append(stored.select(NODE_ID, IN_SCOPE))
         graph_spills = []
         for path in paths:
-            nodes = read_spill(path, columns=[ID, *key])
+            nodes = read_spill(path)
             keys = nodes.select(key)
             if any(dtype != pl.Int64 for dtype in keys.dtypes):
                 keys = as_stored_text(self.runner, keys)
-            graph_spills.append(self._spill_keys(nodes.select(ID), keys))
+            graph_spills.append(
+                self._spill_keys(nodes.select(ID, hasher.hash_rows(nodes).alias(_NEW_HASH)), keys)
+            )
         for nodes, stored in read_in_step(graph_spills, stored_spills):
             pairs = stored.join(nodes, on=DIGEST_COLUMNS, how="left")
             # Without a constraint, or as 1 and '1', a key can be stored twice. The first one stays.
             pairs = pairs.sort(IN_SCOPE, NODE_ID, descending=[True, False])
             is_paired = pairs[ID].is_not_null() & pairs[ID].is_first_distinct()
             paired = pairs.filter(is_paired)
-            self._record(paired[ID], paired[NODE_ID], NodeState.STORED)
+            is_equal = paired[VALUE_HASH].eq_missing(paired[_NEW_HASH])
+            for state, some in ((NodeState.STORED, is_equal), (NodeState.DIFFERENT, ~is_equal)):
+                self._record(paired[ID].filter(some), paired[NODE_ID].filter(some), state)
             leftovers.append(pairs.filter(~is_paired).select(NODE_ID, IN_SCOPE))
         return pl.concat(leftovers).filter(IN_SCOPE)[NODE_ID]
 
@@ -167,8 +173,17 @@ class SyncPlanner(Planner):
         owned = self.ownership.labels[label]
         dtypes = owned.dtypes
         condition = has_only_key(definition) if owned.is_made_by_ends else "true"
-        rows = RowParameters.from_frame(nodes)
-        changed = nodes[find_different(self.runner, rows, dtypes, owned.extra_labels, condition)]
+        differing = []
+        for state, settled in (
+            (NodeState.DIFFERENT, ()),
+            (NodeState.STORED, self._hashed_columns[label]),
+        ):
+            some_nodes = nodes.filter(states == state)
+            rows = RowParameters.from_frame(some_nodes.drop(settled, strict=False))
+            compared = {column: dtype for column, dtype in dtypes.items() if column not in settled}
+            numbers = find_different(self.runner, rows, compared, owned.extra_labels, condition)
+            differing.append(some_nodes[numbers])
+        changed = pl.concat(differing)
         # What such a node's accepted rows leave out may be what its rejected row would have given.
         has_rejected_row = self._matcher.match_nodes(label, changed[NODE_ID])
         self.changes.add(Change.OVERWRITE_NODES, label, changed.filter(~has_rejected_row))
@@ -182,63 +197,14 @@ class SyncPlanner(Planner):
         return type_name in self._stored_type_counts
 
     def _compare_relationships(self, type_name: str, spills: list[SpilledTable]) -> None:
-        count = self._stored_type_counts[type_name]
-        scan = self._scanner.relationships(type_name, self.schema.types[type_name], count)
-        if spills:
-            ranges = read_in_step(spills, list(map(self._spill_by_ends, scan)))
-            scan = (self._pair_relationships(type_name, rows, stored) for rows, stored in ranges)
-        self.deletions.add_relationships(type_name, pl.concat(scan))
-
-    def _pair_relationships(
-        self, type_name: str, rows: pl.DataFrame, stored: pl.DataFrame
-    ) -> pl.DataFrame:
-        """Plan the changes that one range's rows need, and return the stored ones left over."""
-        rows = rows.with_columns(self._find_identical(type_name, rows, stored))
-        stored = stored.join(rows, on=RELATIONSHIP_ID, how="anti", maintain_order="left")
-        rows = rows.filter(pl.col(RELATIONSHIP_ID).is_null())
-        if len(rows) and self.schema.types[type_name].properties:
-            rows = rows.with_columns(
-                pair_copies(rows, self._edited(type_name, rows, stored), _ENDS)
-            )
-            edits = rows.drop_nulls(RELATIONSHIP_ID).drop(START, END, *_ENDS)
-            self.changes.add(Change.OVERWRITE_RELATIONSHIPS, type_name, edits)
-            stored = stored.join(edits, on=RELATIONSHIP_ID, how="anti", maintain_order="left")
-            rows = rows.filter(pl.col(RELATIONSHIP_ID).is_null())
-        self.changes.add(Change.CREATE_RELATIONSHIPS, type_name, rows.drop(RELATIONSHIP_ID, *_ENDS))
-        return stored
-
-    def _find_identical(
-        self, type_name: str, rows: pl.DataFrame, stored: pl.DataFrame
-    ) -> pl.Series:
-        """Return for each row the RELATIONSHIP_ID of an identical stored relationship, or null."""
-        dtypes = self.schema.types[type_name].dtypes
-        ids = pair_copies(rows, stored, _ENDS)
-        if not dtypes:
-            return ids
-        # Most pairs of nodes have one row and one relationship, which can be compared by its id.
-        with_copies = (
-            frame.select(_ENDS).filter(frame.select(_ENDS).is_duplicated())
-            for frame in (rows, stored)
+        definition = self.schema.types[type_name]
+        hasher = ValueHasher.for_tables(definition.dtypes, [spilled.path for spilled in spills])
+        pairer = RelationshipPairer(
+            self.runner, type_name, definition.dtypes, hasher, self._matcher, self.changes
         )
-        parallel_ends = pl.concat(with_copies).unique().with_columns(pl.lit(1).alias(_COUNT))
-        marked = rows.select(_ENDS).join(parallel_ends, on=_ENDS, how="left", maintain_order="left")
-        is_parallel = marked[_COUNT].is_not_null()
-        single = (~is_parallel & ids.is_not_null()).arg_true()
-        pairs = rows.with_columns(ids).drop(START, END, *_ENDS)[single]
-        different = find_different(self.runner, RowParameters.from_frame(pairs), dtypes)
-        ids = ids.scatter(single[different], None)
-        parallel = is_parallel.arg_true()
-        identical = pair_with_stored(self.runner, type_name, dtypes, rows[parallel], are_identical)
-        return ids.scatter(parallel, identical)
-
-    def _edited(self, type_name: str, rows: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
-        """Return those of the unpaired relationships that the unpaired rows are edits of.
-
-        That is so where two nodes have as many of the one as of the other, and no rejected row.
-        Such a relationship is updated, and so keeps any properties that users have added.
-        """
-        counted = stored.with_columns(pl.len().over(_ENDS).alias(_COUNT))
-        row_counts = rows.group_by(_ENDS).len(_COUNT)
-        edited = counted.join(row_counts, on=[*_ENDS, _COUNT], how="semi").drop(_COUNT)
-        edited = edited.sort(RELATIONSHIP_ID)
-        return edited.filter(~self._matcher.match_both_ends(type_name, edited))
+        count = self._stored_type_counts[type_name]
+        unpaired = self._scanner.relationships(type_name, definition, count, hasher)
+        if spills:
+            ranges = read_in_step(spills, list(map(self._spill_by_ends, unpaired)))
+            unpaired = (pairer.pair(rows, stored) for rows, stored in ranges)
+        self.deletions.add_relationships(type_name, pl.concat(unpaired))

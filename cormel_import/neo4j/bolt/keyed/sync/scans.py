@@ -1,11 +1,12 @@
-"""Read the ids of all nodes of a label, or relationships of a type, with their keys or ends.
+"""Read all nodes of a label, or relationships of a type: their ids, keys or ends, and value hashes.
 
 A statement collects a long list for each column, which is many times as fast as a record for each
 element. A large label or type is read in *pages* of consecutive ids, to bound the memory.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -13,21 +14,25 @@ from neo4j import Session
 
 from cormel_import.graph.schema import Label, RelationshipType
 from cormel_import.neo4j.bolt.cypher_text import quote_name
-from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner
+from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner, ListDecoder
 from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID
 from cormel_import.neo4j.bolt.keyed.conditions import is_in_other_scope, is_in_scope
 from cormel_import.neo4j.bolt.keyed.node_ids import END_NODE_ID, NODE_ID, START_NODE_ID
-from cormel_import.neo4j.bolt.keyed.stored_values import decode_texts, text_columns
+from cormel_import.neo4j.bolt.keyed.stored_values import decode_texts, read_as_text, text_columns
+from cormel_import.neo4j.bolt.keyed.sync.value_hashes import VALUE_HASH, ValueHasher
 from cormel_import.neo4j.bolt.rows import RowParameters
 
 # Whether a node is in its label's scope. If not, it has no mark of any scope.
 IN_SCOPE = ":in scope"
 
 # Up to this many elements are read by one statement.
-MAX_UNPAGED = 50_000
+MAX_UNPAGED = 20_000
 IDS_PER_PAGE = 1_024
-_PAGES_PER_TRANSACTION = 16
-_PAGES_PER_FRAME = 512
+_PAGES_PER_TRANSACTION = 8
+_PAGES_PER_FRAME = 1_024
+
+# The Cypher for a column of a scan, and its polars type.
+_Columns = dict[str, tuple[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -37,49 +42,95 @@ class Scanner:
     session: Session
     runner: BatchRunner
 
-    def nodes(self, name: str, label: Label, count: int) -> Iterator[pl.DataFrame]:
-        """Yield NODE_ID, IN_SCOPE and the key, as text, of a label that has `count` nodes."""
+    def nodes(
+        self, name: str, label: Label, count: int, hasher: ValueHasher
+    ) -> Iterator[pl.DataFrame]:
+        """Yield NODE_ID, IN_SCOPE, VALUE_HASH and the key of a label's `count` nodes.
+
+        A key's columns are integers or text.
+        """
         key = list(label.key)
-        columns = {NODE_ID: ("id(x)", pl.Int64), IN_SCOPE: (is_in_scope(label.scope), pl.Boolean)}
-        condition = f"NOT {is_in_other_scope(label.scope)}"
-        pattern = f"(x:{quote_name(name)})"
-        for rows in self._scan(pattern, condition, count, columns | text_columns(key)):
-            yield rows.with_columns(decode_texts(rows.select(key)))
+        match = f"MATCH (x:{quote_name(name)}) WHERE NOT {is_in_other_scope(label.scope)}"
+        # The usual keys are read for the hash anyway.
+        is_key_hashed = all(hasher.dtypes.get(column) in (pl.Int64, pl.String) for column in key)
+        columns = {} if is_key_hashed else text_columns(key)
+        if label.scope:
+            columns[IN_SCOPE] = (is_in_scope(label.scope), pl.Boolean)
+        kept = key if is_key_hashed else []
+        for rows in self._scan(match, count, {NODE_ID: "x"}, columns, hasher, kept):
+            keys = (
+                self._with_mistyped(rows, key) if is_key_hashed else decode_texts(rows.select(key))
+            )
+            rows = rows.with_columns(keys)
+            yield rows if label.scope else rows.with_columns(pl.lit(True).alias(IN_SCOPE))
+
+    def _with_mistyped(self, rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+        """Return the keys, with those read again that are stored in another type than today's."""
+        keys = rows.select(key)
+        mistyped = keys.select(pl.any_horizontal(pl.all().is_null())).to_series().arg_true()
+        if mistyped.is_empty():
+            return keys
+        texts = read_as_text(self.runner, rows[NODE_ID][mistyped], key)
+        return pl.DataFrame(
+            column.scatter(mistyped, texts[column.name]) for column in keys.cast(pl.String)
+        )
 
     def relationships(
-        self, name: str, definition: RelationshipType, count: int
+        self, name: str, definition: RelationshipType, count: int, hasher: ValueHasher
     ) -> Iterator[pl.DataFrame]:
-        """Yield the ids, and those of the ends, of a type that has `count` relationships."""
-        columns = {
-            RELATIONSHIP_ID: ("id(x)", pl.Int64),
-            START_NODE_ID: ("id(a)", pl.Int64),
-            END_NODE_ID: ("id(b)", pl.Int64),
-        }
-        condition = f"NOT {is_in_other_scope(definition.scope)}"
-        return self._scan(f"(a)-[x:{quote_name(name)}]->(b)", condition, count, columns)
+        """Yield the ids, those of the ends, and VALUE_HASH, of a type's `count` relationships."""
+        pattern = f"(a)-[x:{quote_name(name)}]->(b)"
+        match = f"MATCH {pattern} WHERE NOT {is_in_other_scope(definition.scope)}"
+        ids = {RELATIONSHIP_ID: "x", START_NODE_ID: "a", END_NODE_ID: "b"}
+        return self._scan(match, count, ids, {}, hasher, kept=[])
 
     def _scan(
-        self, pattern: str, condition: str, count: int, columns: Mapping[str, tuple[str, Any]]
+        self,
+        match: str,
+        count: int,
+        ids: dict[str, str],
+        columns: _Columns,
+        hasher: ValueHasher,
+        kept: list[str],
     ) -> Iterator[pl.DataFrame]:
-        """Yield at least one frame, whose columns are given as `BatchRunner.collect` takes them."""
-        pages = [] if count <= MAX_UNPAGED else self._list_pages(pattern)
+        """Yield at least one frame. `ids` names variables, and `columns` read the properties.
+
+        Of the hashed columns, a frame has only those that are `kept`.
+        """
+        values = [*(cypher for cypher, _ in columns.values()), *hasher.expressions]
+        collected = [f"collect(id({variable})) AS {variable}_ids" for variable in ids.values()]
+        # Reading all of an element's properties at once is quicker than reading each by its name.
+        collected += ["collect(properties(x)) AS maps"] if values else []
+        lists = [f"{variable}_ids" for variable in ids.values()]
+        lists += (f"[x IN maps | {value}]" for value in values)
+        results = f"WITH {', '.join(collected)} RETURN {', '.join(lists)}"
+        schema = dict.fromkeys(ids, pl.Int64) | {
+            name: dtype for name, (_, dtype) in columns.items()
+        }
+        decode: ListDecoder = partial(_decode, pl.Schema(schema), hasher, kept)
+
+        pages = self._list_pages(match) if count > MAX_UNPAGED else []
         if not pages:
             one_row = RowParameters(pl.DataFrame({"c0": [0]}), {})
-            yield self.runner.read(one_row, f"MATCH {pattern} WHERE {condition}", columns)
+            yield pl.concat(self.runner.read_lists(one_row, f"{match} {results}", decode))
         first_id = f"$c0[row] * {IDS_PER_PAGE}"
-        cypher = (
-            f"UNWIND range({first_id}, {first_id} + {IDS_PER_PAGE - 1}) AS number "
-            f"MATCH {pattern} WHERE id(x) = number AND {condition}"
-        )
+        numbers = f"UNWIND range({first_id}, {first_id} + {IDS_PER_PAGE - 1}) AS number"
+        cypher = f"{numbers} {match} AND id(x) = number {results}"
         for start in range(0, len(pages), _PAGES_PER_FRAME):
             frame = pl.DataFrame({"c0": pages[start : start + _PAGES_PER_FRAME]})
             rows = RowParameters(frame, {}, max_rows=_PAGES_PER_TRANSACTION)
-            yield self.runner.read(rows, cypher, columns)
+            yield pl.concat(self.runner.read_lists(rows, cypher, decode), rechunk=True)
 
-    def _list_pages(self, pattern: str) -> list[int]:
+    def _list_pages(self, match: str) -> list[int]:
         """Return the numbers of the pages that have an element."""
         distinct = f"WITH DISTINCT id(x) / {IDS_PER_PAGE} AS page"
-        (pages,) = self.session.run(
-            f"CYPHER 5 MATCH {pattern} {distinct} RETURN collect(page)"
-        ).value()
+        (pages,) = self.session.run(f"CYPHER 5 {match} {distinct} RETURN collect(page)").value()
         return sorted(pages)
+
+
+def _decode(
+    schema: pl.Schema, hasher: ValueHasher, kept: list[str], lists: list[list[Any]]
+) -> pl.DataFrame:
+    rows = pl.DataFrame(lists[: len(schema)], schema, orient="col")
+    hashed = hasher.decode_stored(lists[len(schema) :], len(rows))
+    return rows.hstack([hashed[column] for column in (*kept, VALUE_HASH)])
