@@ -13,7 +13,7 @@ from typing import Any
 from cormel_import.errors import CormelError
 from cormel_import.sources.tables.inference.column_types import ChosenFormats
 from cormel_import.sources.tables.inference.conventions import Observation
-from cormel_import.sources.tables.mapping.model import Entry, TableMapping
+from cormel_import.sources.tables.mapping.model import TableMapping
 
 FORMAT_VERSION = 1
 
@@ -49,16 +49,16 @@ class SourceRecord:
 
 
 def entry_names(mapping: TableMapping, source: str) -> list[str]:
-    """Name the entries that read a source, as `(Label)` or `[TYPE]`, each followed by any scope."""
-    names: list[tuple[Entry, str]] = [(e, f"({e.label.written.text})") for e in mapping.nodes]
-    names += ((entry, f"[{entry.type.written.text}]") for entry in mapping.relationships)
-    return sorted(
-        {
-            name + (json.dumps(entry.scope) if entry.scope else "")
-            for entry, name in names
-            if entry.source == source
-        }
-    )
+    """Name the entries that read a source, as `(Label)` or `[TYPE]`.
+
+    Any scopes of the mapping follow each name, so that each scope has a record of its own.
+    """
+    labels = {f"({entry.label.written.text})" for entry in mapping.nodes if entry.source == source}
+    types = {
+        f"[{entry.type.written.text}]" for entry in mapping.relationships if entry.source == source
+    }
+    scopes = sorted({json.dumps(entry.scope) for entry in mapping.entries if entry.scope})
+    return sorted(name + "".join(scopes) for name in labels | types)
 
 
 def names_from_columns(record: SourceRecord, are_labels: bool) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 from graphs import csv_tables
 
 from cormel_import import CormelError, query, twitter_build_csv, twitter_load
-from cormel_import.neo4j.bolt.keyed.appender import Appender
+from cormel_import.neo4j.bolt.keyed.change_writer import ChangeWriter
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 
@@ -123,13 +123,13 @@ def test_an_append_that_was_cut_short_can_be_repeated(database, monkeypatch):
     path = database.save(
         account("old", 1, name="A"), account("new", 3, id="2"), mention("d", 3, "3")
     )
-    add_nodes = Appender.add_nodes
+    add_nodes = ChangeWriter._create_nodes
 
-    def add_only_accounts(appender, label, nodes):
-        add_nodes(appender, label, nodes) if label == "Account" else 1 / 0
+    def add_only_accounts(writer, label, nodes):
+        add_nodes(writer, label, nodes) if label == "Account" else 1 / 0
 
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Appender, "add_nodes", add_only_accounts)
+        patch.setattr(ChangeWriter, "_create_nodes", add_only_accounts)
         twitter_load(path, db=database.db, append=True)
     database.append(path)
 

@@ -1,0 +1,161 @@
+"""A bad row is not a deletion, and a bad export stops a sync before it writes."""
+
+import gzip
+import json
+
+import pytest
+from mappings import write
+from syncing import FIRST_DAY, SHOP, changes, last_transaction, rows, sync, typed_graph
+
+from cormel_import import CormelError, SyncRefusedError, query
+
+BUYERS = "MATCH (n:Buyer) RETURN n.id"
+# The shop without the buyer 3, who is really gone.
+WITHOUT_3 = {
+    "customers": "id,name,age\n1,Ann,30\n2,Bo,40\n",
+    "orders": "id,buyer,total\n10,1,9.5\n11,2,8.5\n",
+    "likes": "who,whom,stars\n1,2,5\n",
+}
+BAD_ROWS = {
+    "a value of a node": ("customers", "2,Bo,40", "2,Bob,forty"),
+    "a field too many": ("customers", "2,Bo,40", "2,Bo,Jr,40"),
+    "a field too few": ("customers", "2,Bo,40", "2Bo,40"),
+    "an empty key": ("customers", "2,Bo,40", ",Bo,40"),
+    "a foreign key": ("orders", "11,2,", "11,99,"),
+    "a broken row with a foreign key": ("orders", "11,2,8.5", "11,1,8,5"),
+    "a value of a relationship": ("likes", "1,2,5", "1,2,five\n2,1,1"),
+    "an end of a relationship": ("likes", "1,2,5", "1,99,5\n2,1,1"),
+    "a broken relationship": ("likes", "1,2,5", "1,2,5,5\n2,1,1"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_ROWS)
+def test_a_rejected_row_keeps_what_it_stored_while_other_rows_go(shop, case):
+    table, good, bad = BAD_ROWS[case]
+    tables = WITHOUT_3 | {"likes": WITHOUT_3["likes"] + "1,1,1\n"}
+    run = sync(shop, **tables | {table: tables[table].replace(good, bad)})
+    assert run.rejected
+    assert any("kept" in change for change in changes(run))
+    kept = typed_graph(shop)
+    if table == "likes":
+        tables["likes"] += "2,1,1\n"
+    assert changes(sync(shop, **tables)) == {}
+    assert typed_graph(shop) == kept
+    assert rows(shop, BUYERS) == [1, 2]
+
+
+@pytest.mark.parametrize("missing", ["create", "skip"])
+def test_a_rejected_node_stays_whole_whatever_ends_do_without_it(shop, missing):
+    before = typed_graph(shop)
+    mapping = SHOP.replace("{type:", f"{{missing: {missing}, type:")
+    run = sync(shop, mapping, customers=FIRST_DAY["customers"].replace("40", "forty"))
+    assert run.nodes["Buyer"] == {
+        "created": 0,
+        "updated": 0,
+        "deleted": 0,
+        "unchanged": 2,
+        "kept": 1,
+    }
+    assert typed_graph(shop) == before
+
+
+def test_a_bad_row_of_a_join_table_keeps_only_its_own_relationship(shop):
+    run = sync(shop, likes="who,whom,stars\n1,2,five\n1,2,1\n2,3,4\n")
+    assert changes(run) == {"LIKES created": 1, "LIKES deleted": 1, "LIKES kept": 1}
+    assert rows(shop, "MATCH ({id: 1})-[r:LIKES]->(b) RETURN b.id, r.stars") == [(2, 1), (2, 5)]
+
+
+def test_a_row_that_is_gone_goes_although_others_still_point_to_it(shop):
+    run = sync(shop, customers=WITHOUT_3["customers"])
+    assert changes(run) == {"Buyer deleted": 1, "BOUGHT deleted": 1, "LIKES deleted": 2}
+
+
+def test_a_new_row_without_a_key_or_a_total_keeps_nothing(shop):
+    run = sync(shop, **WITHOUT_3 | {"customers": WITHOUT_3["customers"] + ",Zed,50\nTotal,,3\n"})
+    assert (run.rejected.count, rows(shop, BUYERS)) == (2, [1, 2])
+
+
+def test_a_malformed_row_keeps_every_node_if_its_text_cannot_show_the_key(scratch):
+    mapping = (
+        "sources: {t: t.csv}\nnodes: [{label: Code, from: t, key: k, properties: {k: UPPER(k)}}]"
+    )
+    sync(scratch, mapping, t="k,x\na,1\nb,1\nc,1\n")
+    assert changes(sync(scratch, mapping, t="k,x\na,1\nb,1,1\n")) == {"Code kept": 2}
+
+
+def test_a_node_with_foreign_labels_or_relationships_goes_only_with_detach(shop, cli):
+    query(
+        "MATCH (n:Buyer {id: 3}) SET n:Vip CREATE (n)<-[:ABOUT]-(:Memo), (n)-[:LIKES]->(:Memo)",
+        db=shop,
+    )
+    write({f"{name}.csv": text for name, text in WITHOUT_3.items()})
+    transaction = last_transaction(shop)
+    message = cli("tables", "sync", "map.yaml", "--db", shop, status=5).stderr
+    assert "the labels Vip (1) and the relationships ABOUT (1), LIKES (1)" in message
+    assert "(:Buyer {id: 3}). To delete those too, pass --detach." in message
+    assert (
+        "would stop"
+        in cli("tables", "sync", "map.yaml", "--db", shop, "--dry-run", status=5).stdout
+    )
+    assert last_transaction(shop) == transaction
+    assert sync(shop, options={"detach": True}).detached == {"ABOUT": 1, "LIKES": 1}
+    assert (rows(shop, BUYERS), rows(shop, "MATCH (n:Memo) RETURN count(n)")) == ([1, 2], [2])
+
+
+def test_over_a_fifth_and_over_a_hundred_go_only_if_that_is_allowed(scratch, cli):
+    mapping = "sources: {t: t.csv}\nnodes: [{label: Item, from: t, key: id}]"
+
+    def keep(count, **options):
+        return sync(scratch, mapping, options, t="id\n" + "".join(f"{i}\n" for i in range(count)))
+
+    keep(1000)
+    transaction = last_transaction(scratch)
+    for limit in (None, 200, "20%"):
+        with pytest.raises(
+            SyncRefusedError, match=r"201 of the 1,000 Item nodes .* --max-deleted 201"
+        ):
+            keep(799, max_deleted=limit)
+    failure = json.loads(
+        cli("tables", "sync", "map.yaml", "--db", scratch, "--json", status=5).stdout
+    )
+    assert failure["error"]["kind"] == "refused"
+    assert last_transaction(scratch) == transaction
+    keep(800)
+    assert last_transaction(scratch) != transaction
+    keep(400, max_deleted="50%")
+    keep(200, max_deleted=0.5)
+    keep(99, max_deleted=101)
+    assert changes(keep(1)) == {"Item deleted": 98}
+    for limit in ("many", "150%", 1.5, -1):
+        with pytest.raises(CormelError, match="--max-deleted must be"):
+            keep(1, max_deleted=limit)
+
+
+BAD_EXPORTS = {
+    "only a header": ("who,whom,stars\n", "", "likes has no rows that can be read"),
+    "no byte": (b"", "", "likes.csv"),
+    "cut within a row": ("who,whom,stars\n1,2,5\n1,3", "", "likes.csv seems cut short"),
+    "cut within JSON": (
+        '{"who": 1, "whom": 2, "stars": 5}\n{"who": 1, "wh',
+        "format: jsonl,",
+        "seems cut short",
+    ),
+    "a damaged archive": (gzip.compress(FIRST_DAY["likes"].encode())[:-12], "", "likes.csv"),
+    "too few rows": ("who,whom,stars\n1,2,5\n", "min_rows: 2,", "`min_rows` is 2"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_EXPORTS)
+def test_a_bad_export_stops_the_run_before_any_write(shop, case):
+    content, option, message = BAD_EXPORTS[case]
+    transaction = last_transaction(shop)
+    mapping = SHOP.replace("likes.csv,", f"likes.csv, {option}")
+    with pytest.raises(CormelError, match=message):
+        sync(shop, mapping, likes=content, customers=FIRST_DAY["customers"] + "4,Di,1\n")
+    assert last_transaction(shop) == transaction
+
+
+def test_a_source_may_be_empty_if_the_mapping_says_so_or_it_never_had_rows(shop):
+    mapping = SHOP.replace("likes.csv,", "likes.csv, min_rows: 0,")
+    assert changes(sync(shop, mapping, likes="who,whom,stars\n")) == {"LIKES deleted": 3}
+    assert changes(sync(shop)) == {}
