@@ -14,7 +14,7 @@ from pathlib import Path
 from measuring import hardware
 from targets.harness import Bench
 
-GROUPS = ["tables", "spans", "trees", "appends", "growth", "python", "postgresql"]
+GROUPS = ["tables", "spans", "trees", "appends", "syncs", "growth", "python", "postgresql"]
 RELEASE = "1ba2519"
 
 

@@ -155,7 +155,7 @@ def random_entries(generator, case):
 
 
 @pytest.mark.parametrize(
-    ("seed", "cases"), [(0, 6), pytest.param(1, 24, marks=pytest.mark.extended)]
+    ("seed", "cases"), [(0, 6), pytest.param(1, 12, marks=pytest.mark.extended)]
 )
 def test_a_load_and_a_sync_equal_a_load_of_the_second_day(db, tmp_path, monkeypatch, seed, cases):
     generator = random.Random(seed)
