@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 from graphs import assert_same, csv_graph, database_graph
+from interrupting import Sabotage
 
 from cormel_import import CormelError, mail_add, mail_build_csv, mail_directory, mail_load, query
-from cormel_import.neo4j.bolt.keyed.change_writer import ChangeWriter
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 from cormel_import.sources.tables.inference.load_record import from_json
@@ -141,11 +141,10 @@ def test_a_database_without_a_record_must_first_get_its_own_options_again(store,
     assert_is_one_load(store, scratch, **BOTH)
 
 
-def test_an_append_that_was_cut_short_can_be_repeated(store, scratch, monkeypatch):
+def test_an_append_that_was_cut_short_can_be_repeated(store, scratch):
     append(store, scratch, **JANUARY)
     add(store, email("01-21", "b", "c", "EXPAND", "team@x.org"))
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(ChangeWriter, "_relationship_rows", lambda *_: 1 / 0)
-        append(store, scratch, **FEBRUARY)
+    with pytest.raises(ZeroDivisionError):
+        append(store, scratch, progress=Sabotage("store relationships", lambda: 1 / 0), **FEBRUARY)
     append(store, scratch, **FEBRUARY)
     assert_is_one_load(store, scratch, **BOTH)

@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 from graphs import csv_tables
+from interrupting import Sabotage
 
 from cormel_import import CormelError, query, twitter_build_csv, twitter_load
-from cormel_import.neo4j.bolt.keyed.change_writer import ChangeWriter
 from cormel_import.neo4j.bolt.load_record import read_load_record, write_load_record
 from cormel_import.neo4j.bolt.sessions import connect
 
@@ -118,19 +118,14 @@ def test_without_a_record_only_pages_that_contradict_nothing_are_appended(databa
         database.append(database.save(account("renamed", 2)))
 
 
-def test_an_append_that_was_cut_short_can_be_repeated(database, monkeypatch):
+def test_an_append_that_was_cut_short_can_be_repeated(database):
     database.append(database.save(account("a", 2), account("b", 2, id="2"), mention("c", 2, "3")))
     path = database.save(
         account("old", 1, name="A"), account("new", 3, id="2"), mention("d", 3, "3")
     )
-    add_nodes = ChangeWriter._create_nodes
-
-    def add_only_accounts(writer, label, nodes):
-        add_nodes(writer, label, nodes) if label == "Account" else 1 / 0
-
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(ChangeWriter, "_create_nodes", add_only_accounts)
-        twitter_load(path, db=database.db, append=True)
+    crash = Sabotage("store relationships", lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        twitter_load(path, db=database.db, append=True, progress=crash)
     database.append(path)
 
 
