@@ -1267,9 +1267,10 @@ def tables_sync(
     Args:
         mapping: The mapping file. In Python it may also be a dictionary.
         dry_run: Print the counts and some examples, and write nothing.
-        detach: Delete a node even if it has others' relationships or labels.
-        max_deleted: How much of a label or type may go: a number, or a share such as 50%.
-            [default: 100, or 20% if that is more]
+        detach: Go on even if that deletes or takes over what the mapping does not own, such as
+            a user's relationship to a node whose row is gone.
+        max_deleted: A sync stops if a label or type would lose both over 100 and over 20%. This
+            sets the number, or the share if it is one such as 50%.
         sources: Polars or Arrow frames, by source name, to read in place of files.
         databases: URLs or ADBC connections, by name, in place of the mapping's databases.
         parameters: A value for one of the mapping's parameters. Takes one or several.

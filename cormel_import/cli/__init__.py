@@ -66,7 +66,8 @@ def run(arguments: list[str]) -> None:
             raise
         from cormel_import.cli.output import printable
 
-        separator = "\n" if "\n" in message else " "
+        is_one_paragraph = "\n" not in message and message.endswith(".")
+        separator = " " if is_one_paragraph else "\n"
         text = separator.join([message, *getattr(error, "__notes__", ())])
         print("Error:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
         if as_json:

@@ -70,7 +70,7 @@ class RunningDatabase:
             planner = AppendPlanner(self.session, self.runner, schema, scratch, self.all_new)
             index_plans = plan_indexes(self.session, schema.declared_indexes, is_new_store=False)
             # An append seeks in the range indexes.
-            self._create_indexes(schema, index_plans, are_range=True)
+            self._create_range_indexes(schema, index_plans)
             details = self._plan(planner, source, workers, scratch)
             writer = ChangeWriter(planner, adds_up=self.all_new)
             advice = "" if self.all_new else " Run again to add the rest."
@@ -79,7 +79,7 @@ class RunningDatabase:
             note = f"Some of the graph may be in the database.{advice}"
             with _noting_failure(note), source.writing():
                 writer.write(self.options.progress)
-                self._create_indexes(schema, index_plans, are_range=False)
+                self._create_other_indexes(index_plans)
         created = writer.created_relationships
         written = WrittenGraph(
             {label: planner.changes.count(label, Change.CREATE_NODES) for label in schema.labels},
@@ -101,7 +101,7 @@ class RunningDatabase:
             index_plans = plan_indexes(self.session, schema.declared_indexes, is_new_store=False)
             if planner.searched_labels and not dry_run:
                 searched = {label: schema.labels[label] for label in planner.searched_labels}
-                self._create_indexes(replace(schema, labels=searched), [], are_range=True)
+                self._create_range_indexes(replace(schema, labels=searched), [])
             details = self._plan(planner, source, workers, scratch)
             outcome = settle_plan(planner, limit, detach)
             if dry_run:
@@ -112,8 +112,8 @@ class RunningDatabase:
             with _noting_failure(note), source.writing():
                 ChangeWriter(planner, ownership.labels).write(self.options.progress)
                 # The other indexes come last, since only the deletions may make a key unique.
-                self._create_indexes(schema, index_plans, are_range=True)
-                self._create_indexes(schema, index_plans, are_range=False)
+                self._create_range_indexes(schema, index_plans)
+                self._create_other_indexes(index_plans)
         return SyncDelivery(outcome, [], details)
 
     def _plan(
@@ -125,20 +125,23 @@ class RunningDatabase:
         planner.plan(built.parts, self.options.progress)
         return built.details
 
-    def _create_indexes(self, schema: GraphSchema, plans: list[IndexPlan], are_range: bool) -> None:
-        """Create the range indexes and constraints, or else the others, which come last."""
+    def _create_range_indexes(self, schema: GraphSchema, plans: list[IndexPlan]) -> None:
+        """Create the constraints and the range indexes."""
+        with self.options.progress.stage("indexes"):
+            create_indexes(self.session, schema, self.options.progress)
+            self._apply([plan for plan in plans if plan.wanted.kind in RANGE_KINDS])
+
+    def _create_other_indexes(self, plans: list[IndexPlan]) -> None:
+        """Create the indexes that no write needs, and that are quicker to build afterwards."""
+        if others := [plan for plan in plans if plan.wanted.kind not in RANGE_KINDS]:
+            with self.options.progress.stage("indexes"):
+                self._apply(others)
+
+    def _apply(self, plans: list[IndexPlan]) -> None:
         progress = self.options.progress
-        plans = [plan for plan in plans if (plan.wanted.kind in RANGE_KINDS) == are_range]
-        if not (plans or are_range):
-            return
-        with progress.stage("indexes"):
-            if are_range:
-                create_indexes(self.session, schema, progress)
-            if failures := apply_plans(self.session, plans, progress):
-                lines = (
-                    f"The index {name} cannot be built: {why}" for name, why in failures.items()
-                )
-                raise CormelError("\n".join(lines))
+        if failures := apply_plans(self.session, plans, progress):
+            lines = (f"The index {name} cannot be built: {why}" for name, why in failures.items())
+            raise CormelError("\n".join(lines))
         for index, _ in plans:
             if count := count_unindexed_vectors(self.session, index):
                 progress.notify(

@@ -57,7 +57,7 @@ class Property:
 
 @dataclass(frozen=True)
 class Scope:
-    """Holds the properties that mark one source's share of a label or a relationship type.
+    """Holds the properties that stamp one source's share of a label or a relationship type.
 
     A node or relationship is *in scope* if it has one of the combinations of values, as text.
     """

@@ -18,14 +18,18 @@ class TablesSync(MappingOptions, groups.ConnectionOptions):
     ] = False
     detach: Annotated[
         bool,
-        Option("--detach", "Delete a node even if it has others' relationships or labels."),
+        Option(
+            "--detach",
+            "Go on even if that deletes or takes over what the mapping does not own, such as a "
+            "user's relationship to a node whose row is gone.",
+        ),
     ] = False
     max_deleted: Annotated[
         int | float | str | None,
         Option(
             "--max-deleted LIMIT",
-            "How much of a label or type may go: a number, or a share such as 50%.  "
-            "[default: 100, or 20% if that is more]",
+            "A sync stops if a label or type would lose both over 100 and over 20%. This sets the "
+            "number, or the share if it is one such as 50%.",
             minimum=0,
         ),
     ] = None

@@ -10,10 +10,14 @@ from typing import Any, Literal
 
 import polars as pl
 
+from cormel_import.graph.tables import END_KEY, START_KEY
+
 Side = Literal["start", "end"]
+# What the names of each side's key columns start with.
+KEY_PREFIXES: dict[Side, str] = {"start": START_KEY, "end": END_KEY}
 
 # In a table of rejected relationships, the side whose key is trusted if no stored one has both.
-ANCHOR = ":anchor"
+TRUSTED_END = ":trusted end"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class OwnedLabel:
     # If true, only relationships make its nodes, and one that has more than its key is another's.
     is_made_by_ends: bool = False
 
+    @property
+    def dropped_columns(self) -> list[str]:
+        """Return the properties that the source gives no more. They have no type."""
+        return [column for column, dtype in self.dtypes.items() if dtype == pl.Null]
+
 
 @dataclass(frozen=True)
 class RejectedNodes:
@@ -35,10 +44,10 @@ class RejectedNodes:
     keys: list[pl.DataFrame]
     # Tables of the other properties of the rows whose key could not. Each also has the column ROW.
     keyless: list[pl.DataFrame]
-    # The words of the source's malformed rows, or None if it has none.
+    # The words of the source's malformed rows and unreadable keys, or None if it has none.
     malformed_words: pl.Series | None
     # Whether a row's text spells its key as the node has it.
-    spells_key: bool
+    key_is_verbatim: bool
 
 
 @dataclass(frozen=True)
@@ -50,11 +59,11 @@ class RejectedRelationships:
     targets: Mapping[Side, str]
     # For a foreign key: the end that is the row's own node.
     own_side: Side | None
-    # Tables of the ends' keys, which are null where they could not be read, and of ANCHOR.
+    # Tables of the ends' keys, which are null where they could not be read, and of TRUSTED_END.
     ends: list[pl.DataFrame]
     # These two are as in `RejectedNodes`.
     malformed_words: pl.Series | None
-    spells_key: Mapping[Side, bool]
+    key_is_verbatim: Mapping[Side, bool]
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,8 @@ class Ownership:
     """Holds the labels that a source owns. Building its graph fills in the rejected rows."""
 
     labels: Mapping[str, OwnedLabel]
+    # A refusal for each label or type that also has the data of others.
+    takeovers: tuple[str, ...] = ()
     rejected_nodes: list[RejectedNodes] = field(default_factory=list)
     rejected_relationships: list[RejectedRelationships] = field(default_factory=list)
 
@@ -69,7 +80,8 @@ class Ownership:
 def words_of(texts: pl.Expr) -> pl.Expr:
     """Return each text's runs of ASCII letters and of digits, the latter without leading zeros.
 
-    Quotes, escapes, and missing or surplus separators leave these as they are.
+    Quotes, JSON's escapes, and surplus separators leave these as they are.
     """
-    words = texts.str.extract_all("[0-9]+|[A-Za-z]+")
+    without_escapes = texts.str.replace_all(r"\\(u[0-9a-fA-F]{4}|[bfnrt])", " ")
+    words = without_escapes.str.extract_all("[0-9]+|[A-Za-z]+")
     return words.list.eval(pl.element().str.strip_chars_start("0"))

@@ -231,20 +231,33 @@ def sample_types(
     return {column_for(name): frozenset(map(_type_name, types)) for name, types in rows}
 
 
+def find_unique_constraints(session: Session) -> list[tuple[LabelOrType, list[str]]]:
+    """Return the label or type, and the properties, of each constraint that forbids duplicates."""
+    return _find_constraints(session, ("UNIQUENESS", "KEY"))
+
+
 def find_unique_properties(session: Session) -> dict[LabelOrType, set[str]]:
     """Return the properties that have a uniqueness constraint, and none that requires a value."""
+    unique: dict[LabelOrType, set[str]] = defaultdict(set)
+    for owner, names in find_unique_constraints(session):
+        unique[owner].update(names)
+    for owner, names in _find_constraints(session, ("KEY", "EXISTENCE")):
+        unique[owner].difference_update(names)
+    return dict(unique)
+
+
+def _find_constraints(
+    session: Session, kinds: tuple[str, ...]
+) -> list[tuple[LabelOrType, list[str]]]:
     rows = session.run(
         "SHOW CONSTRAINTS YIELD entityType, type, labelsOrTypes, properties "
         "RETURN labelsOrTypes[0], entityType = 'NODE', type, properties"
     )
-    unique: dict[LabelOrType, set[str]] = defaultdict(set)
-    required: dict[LabelOrType, set[str]] = defaultdict(set)
-    for name, is_label, kind, properties in rows:
-        if kind.endswith("UNIQUENESS"):
-            unique[LabelOrType(name, is_label)].update(properties)
-        elif kind.endswith(("KEY", "EXISTENCE")):
-            required[LabelOrType(name, is_label)].update(properties)
-    return {owner: names - required[owner] for owner, names in unique.items()}
+    return [
+        (LabelOrType(name, is_label), properties)
+        for name, is_label, kind, properties in rows
+        if kind.endswith(kinds)
+    ]
 
 
 def is_text_only(types: frozenset[str]) -> bool:

@@ -71,7 +71,7 @@ class DatabaseFolder:
             return store
         raise CormelError(
             f"There is no database in {self.path}. "
-            f"Make one with `{self.command_line('load PATH')}`, "
+            f"Make one with `{self.command_line('load PATH')}` or `tables load`, "
             "or name another folder with --db."
         )
 

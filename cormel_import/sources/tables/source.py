@@ -143,7 +143,7 @@ def find_inputs(
         }
         lakes = find_lakes(with_paths, mapping_folder)
         files = {
-            name: find_files(source, mapping_folder, notices)
+            name: find_files(source, mapping_folder, notices, history.skips_empty_files)
             for name, source in with_paths.items()
             if name not in lakes
         }
@@ -188,13 +188,13 @@ def tables_source(
         sources, inputs.files, streams, workers, scratch, history.earlier_formats
     )
     tables = {
-        name: history.number_rows(table, inputs.origin_of(name)) for name, table in scanned.items()
+        name: history.adapt_table(table, inputs.origin_of(name)) for name, table in scanned.items()
     }
     rules = compile_rules(inputs.mapping, tables)
     rules, names = prescan_values(rules, tables, workers)
     rules, names = history.adapt_rules(rules, names, tables)
     schema, rules = plan_graph(rules, names, tables, history.stored_labels, inputs.mapping.indexes)
-    ownership = history.find_ownership(schema, rules, names)
+    ownership = history.find_ownership(schema, rules, names, tables)
     notes = (note for rule in rules for note in _type_notes(rule, tables[rule.entry.source]))
     for note in dict.fromkeys([*notes, *history.notices]):
         workers.progress.notify(note)

@@ -19,7 +19,13 @@ from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.keyed.changes import Change
 from cormel_import.neo4j.bolt.keyed.merge_clauses import are_equal
 from cormel_import.neo4j.bolt.keyed.node_finder import NodeFinder
-from cormel_import.neo4j.bolt.keyed.node_ids import END_NODE_ID, START_NODE_ID, NodeState
+from cormel_import.neo4j.bolt.keyed.node_ids import (
+    END_NODE_ID,
+    NODE_ID,
+    START_NODE_ID,
+    STATE,
+    NodeState,
+)
 from cormel_import.neo4j.bolt.keyed.planner import Planner, Tables
 from cormel_import.neo4j.bolt.keyed.review import Reviewer
 from cormel_import.neo4j.bolt.keyed.stored_relationships import pair_with_stored
@@ -54,13 +60,16 @@ class AppendPlanner(Planner):
     def _match_nodes(self, nodes: Tables, reviewed: Tables) -> None:
         for paths in reviewed.values():
             for stored in map(read_spill, paths):
-                self.node_ids.record(stored[ID], stored[STORED_NODE].struct.unnest())
+                known = stored[STORED_NODE].struct.unnest()
+                self.node_ids.record(stored[ID], known[NODE_ID], known[STATE])
         if self.review:
             return
         for label in self._finder.labels:
             for rows in map(read_spill, nodes.get(label, ())):
                 matches = self._reviewer.match_rows(label, rows)
-                self.node_ids.record(rows[ID][matches[ROW_NUMBER]], matches)
+                self.node_ids.record(
+                    rows[ID][matches[ROW_NUMBER]], matches[NODE_ID], matches[STATE]
+                )
 
     def _compare_nodes(self, label: str, nodes: pl.DataFrame, states: pl.Series) -> None:
         self.changes.add(Change.MERGE_NODES, label, nodes.filter(states == NodeState.DIFFERENT))

@@ -24,32 +24,12 @@ from cormel_import.neo4j.bolt.keyed.merge_clauses import (
     property_map,
     relationship_merge_clauses,
 )
-from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeState
+from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, NodeState
 from cormel_import.neo4j.bolt.keyed.planner import Planner
 from cormel_import.neo4j.bolt.rows import RowParameters, match_ends
 from cormel_import.neo4j.bolt.stored_schema import LabelOrType, find_unique_properties
 from cormel_import.neo4j.bolt.write_statements import relationship_creation
 from cormel_import.progress import Progress
-
-_STAGES = {
-    "delete": (
-        Change.DELETE_RELATIONSHIPS,
-        Change.DETACH,
-        Change.DELETE_NODES,
-        Change.REMOVE_LABEL,
-    ),
-    "store nodes": (
-        Change.OVERWRITE_NODES,
-        Change.FILL_NODES,
-        Change.MERGE_NODES,
-        Change.CREATE_NODES,
-    ),
-    "store relationships": (
-        Change.OVERWRITE_RELATIONSHIPS,
-        Change.MERGE_RELATIONSHIPS,
-        Change.CREATE_RELATIONSHIPS,
-    ),
-}
 
 
 class ChangeWriter:
@@ -73,21 +53,28 @@ class ChangeWriter:
     def write(self, progress: Progress) -> None:
         """Make all the changes, in transactions of a few thousand rows."""
         changes = self._planner.changes
-        writers: dict[Change, Callable[[str, pl.DataFrame], None]] = {
-            Change.DELETE_RELATIONSHIPS: self._delete,
-            Change.DETACH: self._delete,
-            Change.DELETE_NODES: self._delete,
-            Change.REMOVE_LABEL: self._remove_label,
-            Change.OVERWRITE_NODES: self._overwrite_nodes,
-            Change.FILL_NODES: self._fill_nodes,
-            Change.MERGE_NODES: self._merge_nodes,
-            Change.CREATE_NODES: self._create_nodes,
-            Change.OVERWRITE_RELATIONSHIPS: self._overwrite_relationships,
-            Change.MERGE_RELATIONSHIPS: self._merge_relationships,
-            Change.CREATE_RELATIONSHIPS: self._create_relationships,
+        # Deletions come first, so that a unique value is free before another node takes it.
+        stages: dict[str, dict[Change, Callable[[str, pl.DataFrame], None]]] = {
+            "delete": {
+                Change.DELETE_RELATIONSHIPS: self._delete,
+                Change.DETACH: self._delete,
+                Change.DELETE_NODES: self._delete,
+                Change.REMOVE_LABEL: self._remove_label,
+            },
+            "store nodes": {
+                Change.OVERWRITE_NODES: self._overwrite_nodes,
+                Change.FILL_NODES: self._fill_nodes,
+                Change.MERGE_NODES: self._merge_nodes,
+                Change.CREATE_NODES: self._create_nodes,
+            },
+            "store relationships": {
+                Change.OVERWRITE_RELATIONSHIPS: self._overwrite_relationships,
+                Change.MERGE_RELATIONSHIPS: self._merge_relationships,
+                Change.CREATE_RELATIONSHIPS: self._create_relationships,
+            },
         }
-        for stage, kinds in _STAGES.items():
-            steps = [(change, name) for change in kinds for name in changes.names(change)]
+        for stage, writers in stages.items():
+            steps = [(change, name) for change in writers for name in changes.names(change)]
             if not steps:
                 continue
             with progress.stage(stage, len(steps)):
@@ -161,8 +148,8 @@ class ChangeWriter:
             labels = label_expression([label, *extra_labels])
             cypher = f"CREATE (x{labels} {property_map(rows.expressions)})"
             created = self._runner.collect(rows, cypher, {NODE_ID: ("id(x)", pl.Int64)})
-            created = created.with_columns(pl.lit(NodeState.STORED.value, pl.UInt8).alias(STATE))
-            self._planner.node_ids.record(group[ID][created[ROW_NUMBER]], created)
+            graph_ids = group[ID][created[ROW_NUMBER]]
+            self._planner.node_ids.record(graph_ids, created[NODE_ID], NodeState.STORED)
 
     def _overwrite_relationships(self, type_name: str, frame: pl.DataFrame) -> None:
         rows = RowParameters.from_frame(frame)

@@ -17,11 +17,10 @@ _MIN_ROWS_PER_TABLE = 20_000
 
 
 class Change(Enum):
-    """Names a kind of change. They are written in this order.
+    """Names a kind of change.
 
-    Deletions come first, so that a unique value is free before another node takes it. Stored nodes
-    are given by NODE_ID and stored relationships by RELATIONSHIP_ID. START and END are the graph's
-    own ids, because a new node has no other yet.
+    Stored nodes are given by NODE_ID and stored relationships by RELATIONSHIP_ID. START and END are
+    the graph's own ids, because a new node has no other yet.
     """
 
     DELETE_RELATIONSHIPS = auto()

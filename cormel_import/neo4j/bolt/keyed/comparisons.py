@@ -80,20 +80,27 @@ def find_different(
     if absent := sorted({*map(name_of, dtypes)} - tests.keys()):
         differences.append(f"any(name IN keys(stored) WHERE name IN {literal(absent)})")
     if extra_labels:
-        is_surplus = f"label IN {literal(extra_labels)} AND NOT label IN {new_labels(rows)}"
-        differences.append(f"any(label IN labels(x) WHERE {is_surplus})")
+        differences.append(f"{surplus_labels(rows, extra_labels)} <> []")
     return _find_rows(runner, rows, [*differences, *_lacks_labels(rows)], condition)
 
 
-def new_labels(rows: RowParameters) -> str:
-    """Return the Cypher for the list of each row's extra labels."""
+def missing_labels(rows: RowParameters) -> str:
+    """Return the Cypher for the list of each row's extra labels that `x` lacks."""
+    return f"[label IN {_new_labels(rows)} WHERE NOT label IN labels(x)]"
+
+
+def surplus_labels(rows: RowParameters, owned: Sequence[str]) -> str:
+    """Return the Cypher for the list of the owned extra labels that `x` has and its row lacks."""
+    is_surplus = f"label IN {literal(owned)} AND NOT label IN {_new_labels(rows)}"
+    return f"[label IN labels(x) WHERE {is_surplus}]"
+
+
+def _new_labels(rows: RowParameters) -> str:
     return f"coalesce({rows.expressions.get(LABELS, 'null')}, [])"
 
 
 def _lacks_labels(rows: RowParameters) -> list[str]:
-    if LABELS not in rows.expressions:
-        return []
-    return [f"any(label IN {new_labels(rows)} WHERE NOT label IN labels(x))"]
+    return [f"{missing_labels(rows)} <> []"] if LABELS in rows.expressions else []
 
 
 def _without_labels(dtypes: Mapping[str, Any]) -> dict[str, Any]:

@@ -21,7 +21,6 @@ NODE_SCHEMA = pl.Schema({NODE_ID: pl.Int64(), STATE: pl.UInt8()})
 
 _ENTRY = np.dtype([("id", "i8"), ("state", "u1")])
 _ENTRIES_PER_EXTENSION = 1 << 16
-_ENTRIES_PER_SEARCH = 1 << 21
 
 
 class NodeState(IntEnum):
@@ -29,7 +28,7 @@ class NodeState(IntEnum):
 
     UNKNOWN = 0
     STORED = 1
-    # It is stored, and the input has a value or a label that is not exactly as stored.
+    # It is stored, and the input may have a value or a label that is not exactly as stored.
     DIFFERENT = 2
     # It is stored, and has a label that a sync owns, but is outside that label's scope.
     OUT_OF_SCOPE = 3
@@ -42,27 +41,20 @@ class NodeIds:
         self._path = path
         self._entries: NDArray[np.void] = np.zeros(0, _ENTRY)
 
-    def record(self, graph_ids: pl.Series, nodes: pl.DataFrame) -> None:
-        """Note the NODE_ID and the STATE of some nodes, which must be distinct."""
+    def record(
+        self, graph_ids: pl.Series, node_ids: pl.Series, state: NodeState | pl.Series
+    ) -> None:
+        """Note the ids of some distinct nodes, and either the state of all or that of each."""
         positions = self._positions(graph_ids)
         states = self._entries["state"]
-        states[positions] = np.maximum(states[positions], nodes[STATE].to_numpy())
-        self._entries["id"][positions] = nodes[NODE_ID].to_numpy()
+        states[positions] = np.maximum(states[positions], np.asarray(state, np.uint8))
+        self._entries["id"][positions] = node_ids.to_numpy()
 
     def look_up(self, graph_ids: pl.Series) -> pl.DataFrame:
         """Return each node's NODE_ID and STATE. The id of an unknown node means nothing."""
         positions = self._positions(graph_ids)
         entries = self._entries[positions]
         return pl.DataFrame({NODE_ID: entries["id"], STATE: entries["state"]}, NODE_SCHEMA)
-
-    def has_stored(self, node_ids: pl.Series) -> pl.Series:
-        """Test whether each of the database's ids is that of one of the graph's nodes."""
-        is_known = pl.repeat(False, len(node_ids), eager=True)
-        for start in range(0, len(self._entries) if len(node_ids) else 0, _ENTRIES_PER_SEARCH):
-            entries = self._entries[start : start + _ENTRIES_PER_SEARCH]
-            known = pl.Series(entries["id"][entries["state"] != NodeState.UNKNOWN])
-            is_known |= node_ids.is_in(known.implode())
-        return is_known
 
     def _positions(self, graph_ids: pl.Series) -> NDArray[np.int64]:
         """Return the ids as positions in the array, which is first extended to hold them."""

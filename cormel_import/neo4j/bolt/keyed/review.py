@@ -211,7 +211,8 @@ class Reviewer:
 def _scope_clashes(scope: Scope) -> dict[str, str]:
     """Return tests of which a node in another scope passes one, for a column that shows why."""
     is_other = is_in_other_scope(scope)
-    # The first column whose value no combination has explains best. The last always passes.
+    # The first column whose value no combination has explains best. If there is none, the values
+    # are wrong only together, and the last column stands for them.
     clashes = {}
     for column, values in zip(scope.columns, zip(*scope.combinations, strict=True), strict=True):
         is_ours = f"toStringOrNull({stored_value(column)}) IN {literal(values)}"

@@ -7,7 +7,7 @@ What earlier loads did is known from the database's schema and from its *load re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
@@ -33,16 +33,21 @@ from cormel_import.sources.tables.transform.rules import (
 )
 
 # Values in these formats print just as they were written, so reading them as text changes nothing.
-_CANONICAL_FORMATS = ("short", "integer", "date")
+CANONICAL_FORMATS = ("short", "integer", "date")
 
 
 @dataclass
 class History:
     """Holds the earlier loads into a database, and the load record that this run will leave.
 
-    A run calls `number_rows` for each table, then `adapt_rules`, and then `find_ownership`. It
+    A run calls `adapt_table` for each table, then `adapt_rules`, and then `find_ownership`. It
     writes to a running database within `recording`. This is an append's; a sync has a subclass.
     """
+
+    # Whether a source may take the record of one with another name and the same entries.
+    follows_renames: ClassVar[bool] = True
+    # Whether a file without a byte is skipped beside others, even if the source has no `min_rows`.
+    skips_empty_files: ClassVar[bool] = True
 
     mapping: TableMapping
     # The database that is appended to, or None for a new one.
@@ -69,7 +74,7 @@ class History:
             return cls(mapping, None, all_new)
         recorded = load_record.from_json(read_load_record(stored.session))
         live = [record for record in recorded if any(map(stored.has_any, _owners(record)))]
-        records = load_record.match_records(mapping, live)
+        records = load_record.match_records(mapping, live, cls.follows_renames)
         other_records = [record for record in live if record not in records.values()]
         return cls(mapping, stored, all_new, records, other_records, _saved_records=recorded)
 
@@ -83,12 +88,17 @@ class History:
         """Return, for each source, the formats by which earlier loads read its columns."""
         return {name: record.columns for name, record in self.records.items()}
 
-    def number_rows(self, table: ScannedTable, origin: RowOrigin) -> ScannedTable:
+    def adapt_table(self, table: ScannedTable, origin: RowOrigin) -> ScannedTable:
         """Return the table with its row numbers continuing from those of earlier loads."""
         name = table.source.name
         earlier = self.records.get(name, SourceRecord(name, []))
         table, files = assign_row_numbers(table, earlier.numbered_files, origin, self.all_new)
-        self._updated_records[name] = replace(earlier, name=name, numbered_files=files)
+        if earlier.name != name:
+            # The record may be another mapping's. A later sync must not find its names in this one.
+            today = table.without_earlier_fields().columns
+            columns = {c: formats for c, formats in earlier.columns.items() if c in today}
+            earlier = SourceRecord(name, [], columns=columns)
+        self._updated_records[name] = replace(earlier, numbered_files=files)
         return table
 
     def adapt_rules(
@@ -99,7 +109,11 @@ class History:
             table_rules = [rule for rule in rules if rule.entry.source == name]
             if name in self.records:
                 _check_earlier_formats(table, self.records[name].columns, table_rules)
-            self._update_record(table, table_rules, names)
+            record = self._extend_record(self._updated_records[name], table, table_rules, names)
+            self._updated_records[name] = record
+            earlier = self.records.get(name, record)
+            if earlier.name != name and not record.covers(earlier):
+                self.other_records.append(earlier)
         if self.stored is None:
             return rules, names
         adapter = TypeAdapter(self.stored, names)
@@ -112,7 +126,11 @@ class History:
         return adapted, names
 
     def find_ownership(
-        self, schema: GraphSchema, rules: list[Rule], names: NamesByRule
+        self,
+        schema: GraphSchema,
+        rules: list[Rule],
+        names: NamesByRule,
+        tables: dict[str, ScannedTable],
     ) -> Ownership | None:
         """Return what the run may update and delete. A load and an append own nothing."""
         return None
@@ -140,31 +158,37 @@ class History:
             write_load_record(self.stored.session, self.new_load_record())
             self._saved_records = records
 
-    def _update_record(self, table: ScannedTable, rules: list[Rule], names: NamesByRule) -> None:
-        """Add this run's formats, labels and types to the record of one source."""
-        record = self._updated_records[table.source.name]
+    def _extend_record(
+        self, record: SourceRecord, table: ScannedTable, rules: list[Rule], names: NamesByRule
+    ) -> SourceRecord:
+        """Return a source's record with this run's formats, labels and types added."""
         columns = dict(record.columns)
-        for name, chosen in table.chosen_formats.items():
+        for name, chosen in table.without_earlier_fields().chosen_formats.items():
             is_text = table.columns[name].dtype == pl.String
             columns[name] = columns.get(name, {}) | (chosen if is_text else {})
         # A label or type that only an entry's own name gave is forgotten with that entry.
         labels = set(load_record.names_from_columns(record, are_labels=True))
         types = set(load_record.names_from_columns(record, are_labels=False))
         extra_labels = set(record.extra_labels)
+        scopes = {}
         for rule in rules:
+            for name in names[rule.number].primary if rule.entry.scope else ():
+                written = load_record.entry_name(name, isinstance(rule, NodeRule))
+                scopes[written] = list(rule.entry.scope)
             if isinstance(rule, NodeRule):
                 labels.update(names[rule.number].primary)
                 fixed = {name for name in rule.extra_labels if isinstance(name, str)}
                 extra_labels.update(set(names[rule.number].extra) - fixed)
             else:
                 types.update(names[rule.number].primary)
-        self._updated_records[table.source.name] = replace(
+        return replace(
             record,
             entries=load_record.entry_names(self.mapping, table.source.name),
             labels=sorted(labels),
             types=sorted(types),
             columns=columns,
             extra_labels=sorted(extra_labels),
+            scopes=scopes,
         )
 
     def _check_row_numbers(self, rule: Rule, table: ScannedTable, names: NamesByRule) -> None:
@@ -211,7 +235,7 @@ def _check_earlier_formats(
             new_format = table.chosen_formats[column].get(observation, old_format)
             if new_format is None:
                 # If a stored property would now be text, `TypeAdapter` finds that by its type.
-                is_changed = column in used_in_sql and old_format not in (None, *_CANONICAL_FORMATS)
+                is_changed = column in used_in_sql and old_format not in (None, *CANONICAL_FORMATS)
             else:
                 is_changed = _convention(observation, old_format) != _convention(
                     observation, new_format

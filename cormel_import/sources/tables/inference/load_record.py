@@ -46,17 +46,33 @@ class SourceRecord:
     numbered_files: list[NumberedFile] = field(default_factory=list)
     # The further labels that its entries have taken from columns.
     extra_labels: list[str] = field(default_factory=list)
+    # The properties of each `scope`, by the `entry_name` of its label or type.
+    scopes: dict[str, list[str]] = field(default_factory=dict)
+
+    def covers(self, other: "SourceRecord") -> bool:
+        """Return True if it has all the labels, types and columns that another record has."""
+        return (
+            set(self.labels) >= set(other.labels)
+            and set(self.types) >= set(other.types)
+            and set(self.extra_labels) >= set(other.extra_labels)
+            and self.columns.keys() >= other.columns.keys()
+        )
+
+
+def entry_name(name: str, is_label: bool) -> str:
+    """Write a label as `(Label)`, and a type as `[TYPE]`."""
+    return f"({name})" if is_label else f"[{name}]"
 
 
 def entry_names(mapping: TableMapping, source: str) -> list[str]:
-    """Name the entries that read a source, as `(Label)` or `[TYPE]`.
+    """Name the entries that read a source.
 
     Any scopes of the mapping follow each name, so that each scope has a record of its own.
     """
-    labels = {f"({entry.label.written.text})" for entry in mapping.nodes if entry.source == source}
-    types = {
-        f"[{entry.type.written.text}]" for entry in mapping.relationships if entry.source == source
-    }
+    nodes = (entry for entry in mapping.nodes if entry.source == source)
+    labels = {entry_name(entry.label.written.text, is_label=True) for entry in nodes}
+    relationships = (entry for entry in mapping.relationships if entry.source == source)
+    types = {entry_name(entry.type.written.text, is_label=False) for entry in relationships}
     scopes = sorted({json.dumps(entry.scope) for entry in mapping.entries if entry.scope})
     return sorted(name + "".join(scopes) for name in labels | types)
 
@@ -65,7 +81,7 @@ def names_from_columns(record: SourceRecord, are_labels: bool) -> list[str]:
     """Return a source's labels, or its types, less those that one of its entries spells out."""
 
     def is_spelt_out(name: str) -> bool:
-        written = f"({name})" if are_labels else f"[{name}]"
+        written = entry_name(name, are_labels)
         return any(entry == written or entry.startswith(written + "{") for entry in record.entries)
 
     return [
@@ -74,13 +90,13 @@ def names_from_columns(record: SourceRecord, are_labels: bool) -> list[str]:
 
 
 def match_records(
-    mapping: TableMapping, records: Iterable[SourceRecord]
+    mapping: TableMapping, records: Iterable[SourceRecord], follows_renames: bool
 ) -> dict[str, SourceRecord]:
     """Find each source's record: by its name or, if it has been renamed, by its entries."""
     unclaimed = list(records)
     matched = {}
     # Matches by name come first, so that a renamed source cannot claim another's record.
-    for allows_renaming in (False, True):
+    for allows_renaming in (False, follows_renames):
         for name in mapping.sources:
             if name in matched:
                 continue
@@ -108,6 +124,7 @@ def to_json(records: Iterable[SourceRecord]) -> dict[str, Any]:
             "columns": {name: _formats_to_json(chosen) for name, chosen in record.columns.items()},
             "numbered": [list(astuple(file)) for file in record.numbered_files],
             **({"extra_labels": record.extra_labels} if record.extra_labels else {}),
+            **({"scopes": record.scopes} if record.scopes else {}),
         }
         for record in records
     ]
@@ -131,6 +148,7 @@ def from_json(stored: Mapping[str, Any] | None) -> list[SourceRecord]:
             {name: _formats_from_json(chosen) for name, chosen in source["columns"].items()},
             [NumberedFile(*file) for file in source["numbered"]],
             source.get("extra_labels", []),
+            source.get("scopes", {}),
         )
         for source in stored["sources"]
     ]

@@ -51,6 +51,18 @@ class ScannedTable:
     chosen_formats: dict[str, ChosenFormats]
     # The number of rows in each split. It is exact only if the source has `row_number`.
     row_counts: list[int]
+    # The fields of JSON that only earlier loads had. They are among `columns`, and empty.
+    earlier_fields: frozenset[str] = frozenset()
+
+    def without_earlier_fields(self) -> "ScannedTable":
+        """Return the table with only the columns that today's files have."""
+        today = [name for name in self.columns if name not in self.earlier_fields]
+        return replace(
+            self,
+            columns={name: self.columns[name] for name in today},
+            chosen_formats={name: self.chosen_formats[name] for name in today},
+            earlier_fields=frozenset(),
+        )
 
     def batches(self) -> list[Batch]:
         """Return the splits as the workers read them."""
@@ -145,7 +157,13 @@ def _infer_table(
 ) -> ScannedTable:
     """Choose the type of each of a source's columns from the scans of its splits."""
     splits, scans_by_file = _merge_by_file(scans, earlier)
-    scans_by_column = _group_by_column(scans_by_file, splits, earlier)
+    scans_by_column = _group_by_column(scans_by_file, splits)
+    earlier_fields = []
+    if all(split.is_json for split in splits):
+        # A field that only earlier loads had is now empty, as it would be in one load.
+        earlier_fields = [name for name in earlier if name not in scans_by_column]
+    for name in earlier_fields:
+        scans_by_column[name] = {splits[0].chunk.file: ColumnScan(pl.Null)}
     _check_option_columns(source, list(scans_by_column))
     clues_by_file = _clues_by_file(source, scans_by_file, splits)
     earlier_clues = (observation.clues for chosen in earlier.values() for observation in chosen)
@@ -180,7 +198,8 @@ def _infer_table(
     splits = [
         replace(split, format_overrides=overrides_by_file[split.chunk.file]) for split in splits
     ]
-    return ScannedTable(source, columns, splits, chosen_formats, [scan.rows for _, scan in scans])
+    rows = [scan.rows for _, scan in scans]
+    return ScannedTable(source, columns, splits, chosen_formats, rows, frozenset(earlier_fields))
 
 
 def _merge_by_file(
@@ -227,7 +246,7 @@ def _match_renamed_columns(
 
 
 def _group_by_column(
-    scans_by_file: dict[Path, dict[str, ColumnScan]], splits: list[Split], earlier: FormatsByColumn
+    scans_by_file: dict[Path, dict[str, ColumnScan]], splits: list[Split]
 ) -> dict[str, dict[Path, ColumnScan]]:
     """Return each column's scan in each file that has it. Raise if there are no columns."""
     scans_by_column: dict[str, dict[Path, ColumnScan]] = defaultdict(dict)
@@ -236,10 +255,6 @@ def _group_by_column(
             scans_by_column[name][file] = scan
     if not scans_by_column:
         raise _no_columns_error(splits)
-    if all(split.is_json for split in splits):
-        # A field that only earlier loads had is now empty, as it would be in one load.
-        for name in earlier:
-            scans_by_column.setdefault(name, {splits[0].chunk.file: ColumnScan(pl.Null)})
     return scans_by_column
 
 

@@ -43,8 +43,13 @@ _SORT_DIGITS = 20
 SourceFiles = dict[Path, dict[str, str | None]]
 
 
-def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> SourceFiles:
-    """Return a source's files: in the order of its paths, and within each in natural order."""
+def find_files(
+    source: Source, mapping_folder: Path, notices: list[str], skips_empty_files: bool = True
+) -> SourceFiles:
+    """Return a source's files: in the order of its paths, and within each in natural order.
+
+    Without `skips_empty_files`, a file that has no byte is an error, unless there is a `min_rows`.
+    """
     source_files: SourceFiles = {}
     seen = set()
     for written in source.paths:
@@ -55,6 +60,13 @@ def find_files(source: Source, mapping_folder: Path, notices: list[str]) -> Sour
         # Spark and Hive leave an empty file for a part without rows.
         filled = [file for file in files if file.stat().st_size] or files
         if len(filled) < len(files):
+            if not skips_empty_files and source.min_rows is None:
+                empty = next(file for file in files if not file.stat().st_size)
+                raise MappingError(
+                    (*source.location, "path"),
+                    f"{empty} is empty, so its export may have failed. Nothing was written. If "
+                    "some of the files may be empty, give the source a `min_rows`",
+                )
             notices.append(f"Empty files in {path}: {len(files) - len(filled):,}.")
         for file in sorted(filled, key=_natural_order):
             resolved = file.resolve()

@@ -11,7 +11,8 @@ from functools import partial
 import polars as pl
 
 from cormel_import.engine.keyed.ownership import (
-    ANCHOR,
+    KEY_PREFIXES,
+    TRUSTED_END,
     Ownership,
     RejectedNodes,
     RejectedRelationships,
@@ -23,7 +24,8 @@ from cormel_import.engine.workers import Workers
 from cormel_import.formats.column_names import column_for
 from cormel_import.formats.tabular.chunks import FOOTER_REASON, REASON, REPEATED_HEADER_REASON, TEXT
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
+from cormel_import.graph.tables import key_columns
+from cormel_import.graph.values import as_display_text
 from cormel_import.sources.tables.inference.scan import ScannedTable
 from cormel_import.sources.tables.transform.batch_reader import apply_rule
 from cormel_import.sources.tables.transform.output_values import OutputValue
@@ -45,7 +47,6 @@ from cormel_import.sources.tables.transform.rules import (
 
 # Integers in these formats are written with their digits alone.
 _PLAIN_INTEGER_FORMATS = (None, "short", "integer")
-_KEY_PREFIXES: dict[Side, str] = {"start": START_KEY, "end": END_KEY}
 _IS_SKIPPED = ":is skipped"
 
 
@@ -53,10 +54,12 @@ _IS_SKIPPED = ":is skipped"
 class _RuleRejects:
     """Holds tables of what could be read of one rule's rejected rows."""
 
-    # A node's key, or both ends with ANCHOR.
+    # A node's key, or both ends with TRUSTED_END.
     keys: list[pl.DataFrame] = field(default_factory=list)
     # The other properties of the nodes whose key could not be read.
     keyless: list[pl.DataFrame] = field(default_factory=list)
+    # The words of those keys, as in `2x`.
+    key_words: list[pl.Series] = field(default_factory=list)
 
 
 def add_rejected_rows(
@@ -81,38 +84,59 @@ def add_rejected_rows(
         for number, rejects in result.items():
             found[number].keys.extend(rejects.keys)
             found[number].keyless.extend(rejects.keyless)
+            found[number].key_words.extend(rejects.key_words)
+    sources_with_rejected_nodes = {
+        rule.entry.source
+        for rule in rules
+        if isinstance(rule, NodeRule) and found[rule.number].keys
+    }
     for rule in rules:
-        table = tables[rule.entry.source]
+        source = rule.entry.source
         rejects = found[rule.number]
-        source_words = words[rule.entry.source]
-        if not (rejects.keys or rejects.keyless or source_words is not None):
-            continue
         owners = tuple(names[rule.number].primary)
+        has_bad_rows = bool(rejects.keys) or words[source] is not None
         if isinstance(rule, NodeRule):
-            spells_key = _is_spelt_out((rule.properties[name] for name in rule.key), table)
-            nodes = RejectedNodes(owners, rejects.keys, rejects.keyless, source_words, spells_key)
-            ownership.rejected_nodes.append(nodes)
+            if has_bad_rows:
+                nodes = _describe_nodes(rule, owners, tables[source], rejects, words[source])
+                ownership.rejected_nodes.append(nodes)
             continue
-        ends = _ends_of(rule)
-        relationships = RejectedRelationships(
-            owners,
-            {side: end.target for side, end in ends.items()},
-            _find_own_side(schema, rule, rules),
-            rejects.keys,
-            source_words,
-            {side: _is_spelt_out(end.key_values, table) for side, end in ends.items()},
-        )
-        ownership.rejected_relationships.append(relationships)
-        if rule.entry.missing == "create":
-            ownership.rejected_nodes.extend(_nodes_at_ends(relationships))
+        own_side = _find_own_side(schema, rule, rules)
+        # A rejected node keeps its foreign key, even if the row leaves that empty.
+        if has_bad_rows or (own_side and source in sources_with_rejected_nodes):
+            ends = _ends_of(rule)
+            relationships = RejectedRelationships(
+                owners,
+                {side: end.target for side, end in ends.items()},
+                own_side,
+                rejects.keys,
+                words[source],
+                {side: _is_verbatim(end.key_values, tables[source]) for side, end in ends.items()},
+            )
+            ownership.rejected_relationships.append(relationships)
+            if rule.entry.missing == "create":
+                ownership.rejected_nodes.extend(_nodes_at_ends(relationships))
+
+
+def _describe_nodes(
+    rule: NodeRule,
+    labels: tuple[str, ...],
+    table: ScannedTable,
+    rejects: _RuleRejects,
+    words: pl.Series | None,
+) -> RejectedNodes:
+    """Sum up a node rule's rejected rows. `words` are those of its source's malformed rows."""
+    key_is_verbatim = _is_verbatim((rule.properties[name] for name in rule.key), table)
+    if key_is_verbatim and any(map(len, rejects.key_words)):
+        words = pl.concat([*rejects.key_words, *([] if words is None else [words])])
+    return RejectedNodes(labels, rejects.keys, rejects.keyless, words, key_is_verbatim)
 
 
 def _nodes_at_ends(rows: RejectedRelationships) -> Iterator[RejectedNodes]:
     """Yield the nodes that these rows would have created."""
-    for side, prefix in _KEY_PREFIXES.items():
+    for side, prefix in KEY_PREFIXES.items():
         keys = [table.select(pl.selectors.starts_with(prefix)).drop_nulls() for table in rows.ends]
         yield RejectedNodes(
-            (rows.targets[side],), keys, [], rows.malformed_words, rows.spells_key[side]
+            (rows.targets[side],), keys, [], rows.malformed_words, rows.key_is_verbatim[side]
         )
 
 
@@ -149,12 +173,16 @@ def _malformed_words(table: ScannedTable) -> pl.Series | None:
         rows = pl.read_parquet(path, glob=False)
         rows = rows.filter(~pl.col(REASON).is_in([FOOTER_REASON, REPEATED_HEADER_REASON]))
         if len(rows):
-            lists = rows.select(words_of(pl.col(TEXT))).to_series()
-            words.append(lists.explode(empty_as_null=False).unique())
+            words.append(_distinct_words(rows[TEXT]))
     return pl.concat(words).unique() if words else None
 
 
-def _is_spelt_out(key: Iterable[OutputValue], table: ScannedTable) -> bool:
+def _distinct_words(texts: pl.Series) -> pl.Series:
+    lists = pl.select(words_of(pl.lit(texts))).to_series()
+    return lists.explode(empty_as_null=False).drop_nulls().unique()
+
+
+def _is_verbatim(key: Iterable[OutputValue], table: ScannedTable) -> bool:
     """Return True if a row's own text has each of these values just as a node has it."""
     partitions = (name for split in table.splits for name in split.partitions)
     not_in_text = {table.source.row_number, *partitions}
@@ -203,40 +231,42 @@ def _add_node_keys(rule: NodeRule, rows: TypedRows, found: _RuleRejects) -> None
         left_out = {*rule.key, *map(column_for, rule.entry.scope)}
         others = {name: value for name, value in rule.properties.items() if name not in left_out}
         found.keyless.append(keyless.frame.select(ROW).hstack(_evaluate(others, keyless)))
+        for column in (column for name in rule.key for column in rule.properties[name].columns):
+            found.key_words.append(_distinct_words(as_display_text(keyless.raw(column).series)))
 
 
 def _read_ends(
     rule: RelationshipRule, own_side: Side | None, rows: TypedRows, by_engine: pl.DataFrame
 ) -> pl.DataFrame:
-    """Return the keys of both ends of some rejected rows, and ANCHOR."""
+    """Return the keys of both ends of some rejected rows, and TRUSTED_END."""
     outputs: dict[str, OutputValue] = {}
     is_unreadable = {}
     for side, end in _ends_of(rule).items():
-        columns = key_columns(_KEY_PREFIXES[side], len(end.key_values))
+        columns = key_columns(KEY_PREFIXES[side], len(end.key_values))
         outputs.update(zip(columns, end.key_values, strict=True))
         is_unreadable[side] = pl.any_horizontal(pl.col(columns).is_null())
     ends = _evaluate(outputs, rows)
     reasons = rows.frame.select(ROW).join(
         by_engine.unique(ROW), on=ROW, how="left", maintain_order="left"
     )
-    anchor: pl.Expr
+    trusted_end: pl.Expr
     if own_side:
         # The relationships of a node whose key is unreadable stay with that node.
-        anchor = pl.when(~is_unreadable[own_side]).then(pl.lit(own_side))
+        trusted_end = pl.when(~is_unreadable[own_side]).then(pl.lit(own_side))
     else:
         is_unmatched = pl.col(REJECT_REASON) != RejectReason.NODE_REJECTED.value
         is_wrong = {
             side: is_unreadable[side] | (is_unmatched & (pl.col(DETAIL) == side))
             for side in is_unreadable
         }
-        anchor = (
+        trusted_end = (
             pl.when(is_wrong["end"])
             .then(pl.lit("start"))
             .when(is_wrong["start"])
             .then(pl.lit("end"))
         )
-    anchor = pl.when(~pl.col(_IS_SKIPPED).fill_null(False)).then(anchor)
-    return ends.hstack(reasons).select(*outputs, anchor.alias(ANCHOR))
+    trusted_end = pl.when(~pl.col(_IS_SKIPPED).fill_null(False)).then(trusted_end)
+    return ends.hstack(reasons).select(*outputs, trusted_end.alias(TRUSTED_END))
 
 
 def _evaluate(outputs: dict[str, OutputValue], rows: TypedRows) -> pl.DataFrame:

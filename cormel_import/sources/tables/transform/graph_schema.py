@@ -35,7 +35,11 @@ from cormel_import.sources.tables.transform.index_plan import (
 from cormel_import.sources.tables.transform.prescan import NamesByRule
 from cormel_import.sources.tables.transform.rules import NodeRule, RelationshipRule, Rule
 from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
-from cormel_import.sources.tables.transform.scopes import combine_scopes
+from cormel_import.sources.tables.transform.scopes import (
+    check_stamp_types,
+    combine_scopes,
+    typed_stamps,
+)
 
 # The property that counts the rows which `repeats: merge` has merged into one relationship.
 MERGE_COUNT = "card"
@@ -230,11 +234,8 @@ def _build_label(label: str, builder: SchemaBuilder) -> Label:
     key = {name: builder.dtype(name) for name in builder.key}
     scope = combine_scopes(label, [rule.entry for rule in builder.rules])
     # A node that only `missing: create` makes has no row to give it a stamp.
-    stamps = zip(scope.columns, scope.combinations[0], strict=True) if scope else ()
-    derived = {
-        column: pl.col(column).fill_null(pl.lit(value).cast(builder.dtype(column), strict=False))
-        for column, value in stamps
-    }
+    stamps = typed_stamps(builder.rules[0].entry, builder) if scope else {}
+    derived = {column: pl.col(column).fill_null(stamp) for column, stamp in stamps.items()}
     return Label(
         properties,
         indexes=tuple(columns[0] for columns in indexes if len(columns) == 1),
@@ -252,4 +253,5 @@ def _build_type(type_name: str, builder: SchemaBuilder) -> RelationshipType:
         properties[MERGE_COUNT] = Property(pl.Int64, MergeRule.SUM)
     ends = dict.fromkeys((rule.start.target, rule.end.target) for rule in builder.rules)
     scope = combine_scopes(type_name, [rule.entry for rule in builder.rules])
+    check_stamp_types(builder.rules[0].entry, builder)
     return RelationshipType(tuple(ends), properties, merges_repeats, scope)

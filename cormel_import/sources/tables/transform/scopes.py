@@ -10,7 +10,7 @@ import polars as pl
 
 from cormel_import.formats.column_names import column_for
 from cormel_import.graph.schema import Scope
-from cormel_import.graph.values import as_key_text
+from cormel_import.graph.values import as_key_text, cast_keys, neo4j_type
 from cormel_import.sources.tables.mapping.column_lookup import find_column
 from cormel_import.sources.tables.mapping.errors import MappingError
 from cormel_import.sources.tables.mapping.model import (
@@ -22,8 +22,11 @@ from cormel_import.sources.tables.mapping.model import (
 from cormel_import.sources.tables.transform.casts import display_values
 from cormel_import.sources.tables.transform.row_errors import row_error
 from cormel_import.sources.tables.transform.row_validator import RowValidator
+from cormel_import.sources.tables.transform.schema_builder import SchemaBuilder
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Stamps are compared as text, and Neo4j spells only these types as we do.
+_STAMP_TYPES = (pl.String, pl.Int64, pl.Date, pl.Boolean)
 
 
 def add_stamps(specs: dict[str, PropertySpec], entry: Entry) -> None:
@@ -38,6 +41,33 @@ def add_stamps(specs: dict[str, PropertySpec], entry: Entry) -> None:
             sql_type = "BIGINT" if _INTEGER.fullmatch(value) else "VARCHAR"
             escaped = value.replace("'", "''")
             specs[column_for(name)] = MappingText(f"CAST('{escaped}' AS {sql_type})", location)
+
+
+def check_stamp_types(entry: Entry, builder: SchemaBuilder) -> None:
+    """Raise if the rows give one of the scope's properties a type that a stamp cannot have."""
+    for name in entry.scope:
+        dtype = builder.dtype(column_for(name))
+        if dtype not in _STAMP_TYPES:
+            raise MappingError(
+                (*entry.location, "scope", name),
+                f"{name} reads as {neo4j_type(dtype)}, but a scope must be text, an integer, "
+                f"a date or a boolean. Give the source `types: {{{name}: text}}`",
+            )
+
+
+def typed_stamps(entry: Entry, builder: SchemaBuilder) -> dict[str, pl.Expr]:
+    """Return, by column, each of an entry's stamps in the type that its property has."""
+    check_stamp_types(entry, builder)
+    stamps = {}
+    for name, text in entry.scope.items():
+        column = column_for(name)
+        dtype = builder.dtype(column)
+        if dtype == pl.Boolean:
+            stamps[column] = pl.lit(text == "true")
+        else:
+            value = cast_keys(pl.DataFrame({column: [text]}), {column: dtype}).item()
+            stamps[column] = pl.lit(value, dtype)
+    return stamps
 
 
 def reject_other_scopes(entry: Entry, frame: pl.DataFrame, validator: RowValidator) -> None:

@@ -4,7 +4,7 @@ import pytest
 from mappings import build, one_table, refusal, write
 from syncing import changes, last_transaction, rows, sync
 
-from cormel_import import CormelError, query, tables_load
+from cormel_import import CormelError, SyncRefusedError, query, tables_load
 
 STAFF = """
     parameters: {site: ~}
@@ -104,3 +104,40 @@ def test_an_append_merges_only_with_a_relationship_of_its_own_scope(scratch):
     for _ in range(2):
         tables_load(mapping, db=scratch, append=True)
     assert rows(scratch, "MATCH ()-[r:UNDER]->() RETURN r.site") == ["a", "b"]
+
+
+def test_a_scope_can_be_a_date_or_a_boolean_of_the_rows(scratch):
+    mapping = """
+        sources: {t: t.csv}
+        nodes: [{label: Shift, from: t, key: id, scope: {day: 2024-01-31, paid: "true"}}]
+    """
+    sync(scratch, mapping, t="id,day,paid\n1,31/01/2024,true\n2,31/01/2024,true\n")
+    assert changes(sync(scratch, mapping, t="id,day,paid\n1,2024-01-31,true\n")) == {
+        "Shift deleted": 1
+    }
+    assert "a scope must be text" in refusal(
+        one_table, "t.csv", "id,x\n1,2.5\n", entry="scope: {x: 2.5}"
+    )
+
+
+def test_a_mapping_with_other_scope_properties_takes_over_only_with_detach(scratch):
+    sync_site(scratch, "a", "1,Ann,")
+    unscoped = STAFF.replace('scope: {site: "${site}"}, ', "")
+    for mapping in (STAFF.replace("scope: {site", "scope: {plant"), unscoped):
+        with pytest.raises(SyncRefusedError, match="Staff was loaded with a `scope` on site"):
+            sync_site(scratch, "b", "1,Ann,\n2,Bo,", mapping)
+    sync(scratch, unscoped, {"parameters": {"site": "b"}, "detach": True})
+    assert changes(sync_site(scratch, "b", "1,Ann,", unscoped)) == {"Staff deleted": 1}
+
+
+def test_a_relationship_without_a_stamp_is_taken_over_only_if_it_is_the_same(scratch):
+    mapping = SCOPED_LINKS.replace("repeats: merge", "properties: [name]")
+    sync_site(scratch, "a", "1,Ann,\n2,Bo,", mapping)
+    query("MATCH (n:Staff) CREATE (n)-[:UNDER {name: 'Ann'}]->(n)", db=scratch)
+    run = sync_site(scratch, "a", "1,Ann,1\n2,Bo,2", mapping)
+    assert changes(run) == {"UNDER updated": 1, "UNDER created": 1}
+    assert rows(scratch, "MATCH (n)-[r:UNDER]->() RETURN n.id, r.name, r.site") == [
+        (1, "Ann", "a"),
+        (2, "Ann", None),
+        (2, "Bo", "a"),
+    ]

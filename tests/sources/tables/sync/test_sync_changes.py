@@ -62,6 +62,15 @@ def test_what_users_added_stays_and_what_they_edited_is_put_right(shop):
     assert rows(shop, kept) == [("Anna", "x", "y")]
 
 
+def test_a_node_with_two_of_the_labels_stands_for_only_one_row(shop):
+    before = typed_graph(shop)
+    query("MATCH (n:Buyer {id: 2}) SET n:Sale", db=shop)
+    sync(shop, orders=FIRST_DAY["orders"] + "2,1,5.5\n")
+    assert changes(sync(shop)) == {}
+    sync(shop, **FIRST_DAY)
+    assert typed_graph(shop) == before
+
+
 def test_parallel_relationships_are_a_multiset(shop):
     sync(shop, likes="who,whom,stars\n1,2,5\n1,2,5\n1,2,4\n1,2,\n2,3,1\n2,3,2\n")
     query("MATCH ()-[r:LIKES]->() SET r.was = r.stars", db=shop)
@@ -116,9 +125,9 @@ def test_labels_and_types_that_a_column_no_longer_gives_are_removed(scratch):
 
 def test_a_column_that_goes_or_changes_its_type_does_so_in_the_graph(scratch):
     mapping = one_entry("label: Thing, key: id")
-    sync(scratch, mapping, t="id,Name,size,colour\n1,a,5,red\n")
+    sync(scratch, mapping, t="id,Name,size,colour,age\n1,a,5,red,\n")
     query("MATCH (n:Thing) SET n.note = 'mine'", db=scratch)
-    run = sync(scratch, mapping, t="ID;NAME;size\n1;a;5\nA4;b;big\n")
+    run = sync(scratch, mapping, t="ID;NAME;size;age\n1;a;5;\nA4;b;big;\n")
     assert rows(scratch, "MATCH (n:Thing {id: '1'}) RETURN properties(n)") == [
         {"id": "1", "Name": "a", "size": "5", "note": "mine"}
     ]

@@ -7,7 +7,7 @@ import pytest
 from mappings import write
 from syncing import FIRST_DAY, SHOP, changes, last_transaction, rows, sync, typed_graph
 
-from cormel_import import CormelError, SyncRefusedError, query
+from cormel_import import CormelError, SyncRefusedError, query, tables_load
 
 BUYERS = "MATCH (n:Buyer) RETURN n.id"
 # The shop without the buyer 3, who is really gone.
@@ -68,6 +68,13 @@ def test_a_bad_row_of_a_join_table_keeps_only_its_own_relationship(shop):
 def test_a_row_that_is_gone_goes_although_others_still_point_to_it(shop):
     run = sync(shop, customers=WITHOUT_3["customers"])
     assert changes(run) == {"Buyer deleted": 1, "BOUGHT deleted": 1, "LIKES deleted": 2}
+
+
+def test_a_key_that_cannot_be_read_keeps_the_node_that_it_mentions(shop):
+    mapping = SHOP.replace("{age: integer}", "{id: integer}")
+    customers = "id,name,age\n1,Ann,30\n2x,Bob,41\n"
+    run = sync(shop, mapping, customers=customers, likes="who,whom,stars\n1,1,5\n")
+    assert (run.nodes["Buyer"]["kept"], rows(shop, BUYERS)) == (1, [1, 2])
 
 
 def test_a_new_row_without_a_key_or_a_total_keeps_nothing(shop):
@@ -159,3 +166,86 @@ def test_a_source_may_be_empty_if_the_mapping_says_so_or_it_never_had_rows(shop)
     mapping = SHOP.replace("likes.csv,", "likes.csv, min_rows: 0,")
     assert changes(sync(shop, mapping, likes="who,whom,stars\n")) == {"LIKES deleted": 3}
     assert changes(sync(shop)) == {}
+
+
+def test_an_empty_file_beside_others_stops_the_run_unless_there_is_a_least_number_of_rows(shop):
+    mapping = SHOP.replace("likes.csv,", "likes*.csv,")
+    with pytest.raises(CormelError, match=r"likes2\.csv is empty"):
+        sync(shop, mapping, likes2=b"")
+    assert changes(sync(shop, mapping.replace("*.csv,", "*.csv, min_rows: 3,"))) == {}
+
+
+def test_a_rejected_row_keeps_the_foreign_key_that_it_leaves_empty(shop):
+    mapping = SHOP.replace("orders.csv", "{path: orders.csv, types: {total: float}}")
+    run = sync(shop, mapping, orders=FIRST_DAY["orders"].replace("11,2,8.5", "11,,much"))
+    assert changes(run) == {"Sale kept": 1, "BOUGHT kept": 1}
+
+
+def test_a_rejected_row_does_not_double_a_merged_relationship(shop):
+    mapping = SHOP.replace("{type: LIKES", "{repeats: merge, type: LIKES")
+    sync(shop, mapping, likes="who,whom,stars\n1,2,5\n1,2,5\n")
+    run = sync(shop, mapping, likes="who,whom,stars\n1,2,5\n1,2,five\n")
+    assert (changes(run), run.relationships["LIKES"]["unchanged"]) == ({"LIKES kept": 1}, 0)
+    assert rows(shop, "MATCH ()-[r:LIKES]->() RETURN r.card") == [2]
+
+
+def test_a_broken_line_of_json_keeps_its_node_and_a_field_that_is_gone_is_missed(scratch):
+    mapping = """
+        sources: {t: {path: t.csv, format: jsonl}}
+        nodes: [{label: Person, from: t, key: name, properties: [age]}]
+    """
+    lines = [json.dumps({"name": name, "age": 1}) + "\n" for name in ("Müller", "Ann", "Bo")]
+    sync(scratch, mapping, t="".join(lines))
+    run = sync(scratch, mapping, t=lines[1] + lines[0].replace("}", ""))
+    assert changes(run) == {"Person kept": 1, "Person deleted": 1}
+    with pytest.raises(CormelError, match="no column age"):
+        sync(scratch, mapping, t='{"name": "Ann"}\n')
+
+
+def test_one_bad_cell_does_not_turn_every_key_into_another(scratch):
+    mapping = "sources: {t: {path: t.csv}}\nnodes: [{label: Day, from: t, key: day}]"
+    sync(scratch, mapping, t="day\n30/01/2024\n31/01/2024\n")
+    with pytest.raises(CormelError, match=r"`types: \{day: date\}`"):
+        sync(scratch, mapping, t="day\n30/01/2024\n31/01/2024\nsoon\n")
+    run = sync(scratch, mapping.replace("t.csv", "t.csv, types: {day: date}"))
+    assert (changes(run), run.rejected.count) == ({}, 1)
+
+
+def test_over_a_hundred_nodes_lose_a_whole_column_only_if_that_is_allowed(scratch):
+    mapping = "sources: {t: t.csv}\nnodes: [{label: Item, from: t, key: id}]"
+    sync(scratch, mapping, t="id,size\n" + "".join(f"{i},1\n" for i in range(101)))
+    with pytest.raises(SyncRefusedError, match="101 Item nodes would lose the property size"):
+        sync(scratch, mapping, t="id\n" + "".join(f"{i}\n" for i in range(101)))
+    assert changes(sync(scratch, mapping, {"max_deleted": 101})) == {"Item updated": 101}
+
+
+def test_a_value_that_a_constraint_forbids_stops_the_run_before_any_write(scratch):
+    mapping = """
+        sources: {t: {path: t.csv, types: {row: integer}}}
+        nodes: [{label: Berth, from: t, key: id}]
+        indexes: [{label: Berth, unique: holder}]
+    """
+    sync(scratch, mapping, t="id,holder,row\n1,a,1\n2,b,1\n")
+    transaction = last_transaction(scratch)
+    # The value is that of another new row, of an unchanged one, and of one that is kept.
+    for lines in ("1,c,1\n2,c,1", "1,b,1\n2,b,1", "1,b,1\n2,a,x"):
+        with pytest.raises(CormelError, match="Several Berth nodes would have the holder"):
+            sync(scratch, mapping, t=f"id,holder,row\n{lines}\n")
+    assert last_transaction(scratch) == transaction
+
+
+def test_a_mapping_with_like_entries_deletes_nothing_of_its_neighbours(scratch):
+    mapping = "sources: {pets: t.csv}\nnodes: [{label: {from: kind}, from: pets, key: id}]"
+    neighbour = mapping.replace("pets", "cars")
+    sync(scratch, mapping, t="id,kind\n1,Cat\n2,Dog\n")
+    write({"map.yaml": neighbour, "t.csv": "id,kind\n1,Bus\n"})
+    tables_load("map.yaml", db=scratch, append=True)
+    assert changes(sync(scratch, neighbour)) == {}
+    assert changes(sync(scratch, mapping.replace("pets", "toys"), t="id,kind\n1,Top\n")) == {
+        "Top created": 1
+    }
+    assert changes(sync(scratch, mapping, t="id,kind\n1,Cat\n")) == {"Dog deleted": 1}
+
+    query("CREATE (:Memo)", db=scratch)
+    with pytest.raises(SyncRefusedError, match="gives the label Memo"):
+        sync(scratch, mapping, t="id,kind\n1,Cat\n2,Memo\n")

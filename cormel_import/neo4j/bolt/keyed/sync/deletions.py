@@ -3,30 +3,31 @@
 The ids of the candidates are held in memory. All others stay on disk.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from cormel_import.engine.keyed.ownership import Ownership
-from cormel_import.graph.schema import GraphSchema, Label, Scope
+from cormel_import.formats.column_names import name_of
+from cormel_import.graph.schema import GraphSchema, Label
 from cormel_import.neo4j.bolt.cypher_text import literal
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER, BatchRunner
 from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID, Change, ChangeSet
-from cormel_import.neo4j.bolt.keyed.conditions import has_any_label, is_in_scope, match_by_id
+from cormel_import.neo4j.bolt.keyed.conditions import match_by_id
 from cormel_import.neo4j.bolt.keyed.node_ids import END_NODE_ID, NODE_ID, START_NODE_ID
 from cormel_import.neo4j.bolt.keyed.sync.rejected_rows import RejectMatcher
 from cormel_import.neo4j.bolt.rows import RowParameters
 
-# The column with the name of a foreign label, or the type of a foreign relationship.
-FOREIGN_NAME = ":foreign name"
+# The column with the name of an unowned label, or the type of an unowned relationship.
+UNOWNED_NAME = ":unowned name"
 
 
 @dataclass(frozen=True)
-class ForeignData:
+class UnownedData:
     """Holds what a label's nodes to delete have that the source does not own.
 
-    Both tables have NODE_ID and FOREIGN_NAME. The second also has RELATIONSHIP_ID.
+    Both tables have NODE_ID and UNOWNED_NAME. The second also has RELATIONSHIP_ID.
     """
 
     labels: pl.DataFrame
@@ -48,7 +49,7 @@ class DeletionPlanner:
     # The candidates that stay because of a rejected row, by label and by type.
     kept_nodes: Counter[str] = field(default_factory=Counter)
     kept_relationships: Counter[str] = field(default_factory=Counter)
-    foreign: dict[str, ForeignData] = field(default_factory=dict)
+    unowned: dict[str, UnownedData] = field(default_factory=dict)
     _nodes_to_delete: dict[str, pl.Series] = field(default_factory=dict)
     _kept_ids: list[pl.Series] = field(default_factory=list)
     _relationships_to_delete: list[pl.Series] = field(default_factory=list)
@@ -61,11 +62,8 @@ class DeletionPlanner:
         if not is_kept.all():
             self._nodes_to_delete[label] = candidates.filter(~is_kept).sort()
 
-    def add_relationships(self, type_name: str, leftovers: pl.DataFrame) -> None:
-        """Take the ids and the ends of all of a type's relationships that no row has."""
-        rows = RowParameters.from_frame(leftovers.select(RELATIONSHIP_ID))
-        owned = self.runner.collect(rows, f"{match_by_id(rows)} AND {self._is_owned(type_name)}")
-        candidates = leftovers[owned[ROW_NUMBER]]
+    def add_relationships(self, type_name: str, candidates: pl.DataFrame) -> None:
+        """Take the ids and the ends of all of a type's owned relationships that no row has."""
         is_kept = self.matcher.match_relationships(type_name, candidates, _joined(self._kept_ids))
         if is_kept.any():
             # A node whose row is gone takes even these along. One that only ends make does not.
@@ -85,69 +83,50 @@ class DeletionPlanner:
         self._relationships_to_delete.append(to_delete.to_series())
 
     def finish(self) -> None:
-        """Plan the deletion of the nodes, and fill `foreign`."""
+        """Plan the deletion of the nodes, and fill `unowned`."""
         planned = _joined(self._relationships_to_delete).to_frame(RELATIONSHIP_ID)
         for label, node_ids in self._nodes_to_delete.items():
             nodes = node_ids.to_frame(NODE_ID)
-            foreign = ForeignData(
-                self._find_foreign_labels(label, nodes),
+            is_made_by_ends = self.ownership.labels[label].is_made_by_ends
+            if is_made_by_ends:
+                nodes = self._only_with_key(self.schema.labels[label], nodes)
+            unowned = UnownedData(
+                self._find_unowned_labels(label, nodes),
                 self._find_relationships(nodes).join(planned, on=RELATIONSHIP_ID, how="anti"),
             )
-            if self.ownership.labels[label].is_made_by_ends:
-                nodes = self._only_with_key(self.schema.labels[label], nodes)
-                for used in (foreign.labels, foreign.relationships):
+            if is_made_by_ends:
+                for used in (unowned.labels, unowned.relationships):
                     nodes = nodes.join(used, on=NODE_ID, how="anti", maintain_order="left")
-            elif len(foreign.labels) or len(foreign.relationships):
-                self.foreign[label] = foreign
+            elif len(unowned.labels) or len(unowned.relationships):
+                self.unowned[label] = unowned
             self.changes.add(Change.DELETE_NODES, label, nodes)
 
     def detach(self) -> dict[str, int]:
-        """Plan to delete the foreign relationships too, and return their number by type."""
-        tables = [foreign.relationships for foreign in self.foreign.values()]
+        """Plan to delete the unowned relationships too, and return their number by type."""
+        tables = [unowned.relationships for unowned in self.unowned.values()]
         counts = {}
         if tables:
-            distinct = pl.concat(tables).unique(RELATIONSHIP_ID).sort(FOREIGN_NAME)
-            for (name,), rows in distinct.group_by(FOREIGN_NAME, maintain_order=True):
+            distinct = pl.concat(tables).unique(RELATIONSHIP_ID).sort(UNOWNED_NAME)
+            for (name,), rows in distinct.group_by(UNOWNED_NAME, maintain_order=True):
                 self.changes.add(Change.DETACH, name, rows.select(RELATIONSHIP_ID))
                 counts[name] = len(rows)
         return counts
 
-    def _is_owned(self, type_name: str) -> str:
-        """Return a test that the source owns the relationship `x`, from `a` to `b`."""
-        definition = self.schema.types[type_name]
-        # A type without a scope of its own belongs to the scope of its ends.
-        uses_scopes = definition.scope is None
-        patterns = (
-            f"{self._is_end(start, 'a', uses_scopes)} AND {self._is_end(end, 'b', uses_scopes)}"
-            for start, end in definition.ends
-        )
-        return f"{is_in_scope(definition.scope)} AND ({' OR '.join(patterns)})"
-
-    def _is_end(self, target: str, node: str, uses_scopes: bool) -> str:
-        labels_by_scope: dict[Scope | None, list[str]] = defaultdict(list)
-        for label in self.schema.labels_of(target):
-            labels_by_scope[self.schema.labels[label].scope if uses_scopes else None].append(label)
-        tests = (
-            f"{has_any_label(labels, node)} AND {is_in_scope(scope, node)}"
-            for scope, labels in labels_by_scope.items()
-        )
-        return f"({' OR '.join(tests)})"
-
-    def _find_foreign_labels(self, label: str, nodes: pl.DataFrame) -> pl.DataFrame:
+    def _find_unowned_labels(self, label: str, nodes: pl.DataFrame) -> pl.DataFrame:
         rows = RowParameters.from_frame(nodes)
         owned = [label, *self.ownership.labels[label].extra_labels]
         cypher = (
             f"{match_by_id(rows)} UNWIND labels(x) AS label "
             f"WITH x, label WHERE NOT label IN {literal(owned)}"
         )
-        columns = {NODE_ID: ("id(x)", pl.Int64), FOREIGN_NAME: ("label", pl.String)}
+        columns = {NODE_ID: ("id(x)", pl.Int64), UNOWNED_NAME: ("label", pl.String)}
         return self.runner.read(rows, cypher, columns)
 
     def _find_relationships(self, nodes: pl.DataFrame) -> pl.DataFrame:
         rows = RowParameters.from_frame(nodes)
         columns = {
             NODE_ID: ("id(x)", pl.Int64),
-            FOREIGN_NAME: ("type(r)", pl.String),
+            UNOWNED_NAME: ("type(r)", pl.String),
             RELATIONSHIP_ID: ("id(r)", pl.Int64),
         }
         return self.runner.read(rows, f"{match_by_id(rows)} MATCH (x)-[r]-()", columns)
@@ -159,8 +138,8 @@ class DeletionPlanner:
 
 
 def has_only_key(label: Label) -> str:
-    """Return a test that the node `x` has no more properties than a key has."""
-    return f"size(keys(x)) <= {len(label.key)}"
+    """Return a test that the node `x` has no property but those of its label's key."""
+    return f"all(name IN keys(x) WHERE name IN {literal(list(map(name_of, label.key)))})"
 
 
 def _joined(id_lists: list[pl.Series]) -> pl.Series:

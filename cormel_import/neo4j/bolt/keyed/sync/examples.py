@@ -11,7 +11,11 @@ from cormel_import.graph.tables import END, ID, START
 from cormel_import.graph.values import as_display_text
 from cormel_import.neo4j.bolt.cypher_text import literal, quote_if_needed, quote_name
 from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID, Change
-from cormel_import.neo4j.bolt.keyed.comparisons import identity_tests, new_labels
+from cormel_import.neo4j.bolt.keyed.comparisons import (
+    identity_tests,
+    missing_labels,
+    surplus_labels,
+)
 from cormel_import.neo4j.bolt.keyed.conditions import match_by_id
 from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID, STATE, NodeState
 from cormel_import.neo4j.bolt.keyed.sync.planner import SyncPlanner
@@ -120,9 +124,9 @@ def _describe_differences(planner: SyncPlanner, name: str, edits: pl.DataFrame) 
     if NODE_ID in edits:
         owned = planner.ownership.labels[name]
         dtypes = dict(owned.dtypes)
-        added = f"[label IN {new_labels(rows)} WHERE NOT label IN labels(x) | '+' + label]"
-        is_surplus = f"label IN {literal(owned.extra_labels)} AND NOT label IN {new_labels(rows)}"
-        label_changes = f"{added} + [label IN labels(x) WHERE {is_surplus} | '-' + label]"
+        added = f"[name IN {missing_labels(rows)} | '+' + name]"
+        removed = f"[name IN {surplus_labels(rows, owned.extra_labels)} | '-' + name]"
+        label_changes = f"{added} + {removed}"
     else:
         dtypes = dict(planner.schema.types[name].dtypes)
         label_changes = "[]"

@@ -9,9 +9,13 @@ from math import ceil
 import polars as pl
 
 from cormel_import.errors import CormelError
+from cormel_import.formats.column_names import name_of
+from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.changes import RELATIONSHIP_ID
+from cormel_import.neo4j.bolt.keyed.conditions import is_in_scope
+from cormel_import.neo4j.bolt.keyed.merge_clauses import stored_value
 from cormel_import.neo4j.bolt.keyed.node_ids import NODE_ID
-from cormel_import.neo4j.bolt.keyed.sync.deletions import FOREIGN_NAME
+from cormel_import.neo4j.bolt.keyed.sync.deletions import UNOWNED_NAME
 from cormel_import.neo4j.bolt.keyed.sync.examples import describe_nodes
 from cormel_import.neo4j.bolt.keyed.sync.planner import SyncPlanner
 from cormel_import.results.tables_sync import ChangeCounts
@@ -25,6 +29,10 @@ class DeletionLimit:
 
     count: int = 100
     share: Fraction = Fraction(1, 5)
+
+    def allows(self, lost: int, stored: int) -> bool:
+        """Return True if so many of a label's or a type's stored elements may be lost."""
+        return lost <= self.count or lost <= self.share * stored
 
     @classmethod
     def parse(cls, value: int | float | str | None) -> "DeletionLimit":
@@ -49,8 +57,8 @@ def find_excessive_deletions(
     """Yield a refusal for each of these labels or types that would lose too much."""
     for name, changes in counts.items():
         deleted = changes["deleted"]
-        stored = deleted + changes["updated"] + changes["unchanged"] + changes["kept"]
-        if deleted > limit.count and deleted > limit.share * stored:
+        stored = _count_stored(changes)
+        if not limit.allows(deleted, stored):
             yield (
                 f"{deleted:,} of the {stored:,} {name} {noun} would be deleted "
                 f"({ceil(100 * deleted / stored)}%). If today's data is complete, "
@@ -58,17 +66,39 @@ def find_excessive_deletions(
             )
 
 
-def find_foreign_data(planner: SyncPlanner) -> Iterator[str]:
+def find_dropped_properties(
+    planner: SyncPlanner, counts: Mapping[str, ChangeCounts], limit: DeletionLimit
+) -> Iterator[str]:
+    """Yield a refusal for each column that is gone, if too many nodes would lose its value."""
+    for label, owned in planner.ownership.labels.items():
+        in_scope = is_in_scope(planner.schema.labels[label].scope)
+        for column in owned.dropped_columns:
+            has_value = f"{in_scope} AND {stored_value(column)} IS NOT NULL"
+            cypher = f"MATCH (x:{quote_name(label)}) WHERE {has_value} RETURN count(x)"
+            (lost,) = planner.session.run(cypher).value()
+            if not limit.allows(lost, _count_stored(counts[label])):
+                yield (
+                    f"{lost:,} {label} nodes would lose the property {name_of(column)}, since "
+                    "today's tables have no such column. If that is right, pass "
+                    f"--max-deleted {lost}."
+                )
+
+
+def _count_stored(changes: ChangeCounts) -> int:
+    return changes["deleted"] + changes["updated"] + changes["unchanged"] + changes["kept"]
+
+
+def find_unowned_data(planner: SyncPlanner) -> Iterator[str]:
     """Yield a refusal for each label whose nodes to delete have what the source does not own."""
-    for label, foreign in planner.deletions.foreign.items():
-        relationships = foreign.relationships.unique(RELATIONSHIP_ID)
+    for label, unowned in planner.deletions.unowned.items():
+        relationships = unowned.relationships.unique(RELATIONSHIP_ID)
         parts = [
             f"the {noun} {_list_names(rows)}"
-            for noun, rows in (("labels", foreign.labels), ("relationships", relationships))
+            for noun, rows in (("labels", unowned.labels), ("relationships", relationships))
             if len(rows)
         ]
         node_ids = (
-            pl.concat([foreign.labels[NODE_ID], foreign.relationships[NODE_ID]]).unique().sort()
+            pl.concat([unowned.labels[NODE_ID], unowned.relationships[NODE_ID]]).unique().sort()
         )
         nodes = describe_nodes(planner, node_ids.head(_MAX_NAMED))
         yield (
@@ -78,7 +108,7 @@ def find_foreign_data(planner: SyncPlanner) -> Iterator[str]:
 
 
 def _list_names(rows: pl.DataFrame) -> str:
-    counts = rows.group_by(FOREIGN_NAME).len().sort("len", FOREIGN_NAME, descending=[True, False])
+    counts = rows.group_by(UNOWNED_NAME).len().sort("len", UNOWNED_NAME, descending=[True, False])
     names = [f"{name} ({count:,})" for name, count in counts.head(_MAX_NAMED).rows()]
     return _with_rest(names, len(counts))
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from cormel_import.neo4j.bolt.keyed.changes import Change
 from cormel_import.neo4j.bolt.keyed.sync.guards import (
     DeletionLimit,
+    find_dropped_properties,
     find_excessive_deletions,
-    find_foreign_data,
+    find_unowned_data,
 )
 from cormel_import.neo4j.bolt.keyed.sync.planner import SyncPlanner
+from cormel_import.neo4j.bolt.keyed.sync.unique_values import check_unique_values
 from cormel_import.results.tables_sync import ChangeCounts
 
 
@@ -23,7 +25,7 @@ class SyncOutcome:
 
 
 def settle_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> SyncOutcome:
-    """Count the planned changes and apply the guards. `detach` adds the foreign deletions."""
+    """Count the planned changes and apply the guards. `detach` adds the unowned deletions."""
     nodes = {label: _count_nodes(planner, label) for label in planner.schema.labels}
     # Another's label is listed only if `missing: create` adds to it.
     owned = planner.ownership.labels
@@ -34,9 +36,16 @@ def settle_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> Syn
     refusals = [
         *find_excessive_deletions(nodes, "nodes", limit),
         *find_excessive_deletions(relationships, "relationships", limit),
-        *(() if detach else find_foreign_data(planner)),
+        *find_dropped_properties(planner, nodes, limit),
     ]
-    return SyncOutcome(nodes, relationships, planner.deletions.detach() if detach else {}, refusals)
+    detached = {}
+    if detach:
+        detached = planner.deletions.detach()
+    else:
+        refusals = [*planner.ownership.takeovers, *refusals, *find_unowned_data(planner)]
+    if not refusals:
+        check_unique_values(planner)
+    return SyncOutcome(nodes, relationships, detached, refusals)
 
 
 def _count_nodes(planner: SyncPlanner, label: str) -> ChangeCounts:
@@ -57,10 +66,11 @@ def _count_relationships(planner: SyncPlanner, type_name: str) -> ChangeCounts:
     count = planner.changes.count
     created = count(type_name, Change.CREATE_RELATIONSHIPS)
     updated = count(type_name, Change.OVERWRITE_RELATIONSHIPS)
+    left_as_stored = planner.rows_left_as_stored[type_name]
     return ChangeCounts(
         created=created,
         updated=updated,
         deleted=count(type_name, Change.DELETE_RELATIONSHIPS),
-        unchanged=planner.relationship_rows[type_name] - created - updated,
+        unchanged=planner.relationship_rows[type_name] - created - updated - left_as_stored,
         kept=planner.deletions.kept_relationships[type_name],
     )

@@ -11,8 +11,6 @@ from pathlib import Path
 import polars as pl
 from neo4j import Session
 
-from cormel_import.engine.keyed.digests import digest_keys
-from cormel_import.engine.keyed.mentions import DIGEST_COLUMNS, spill_digests
 from cormel_import.engine.keyed.ownership import Ownership
 from cormel_import.engine.keyed.pipeline import PartReviewer
 from cormel_import.engine.keyed.ranges import SpilledTable, read_in_step
@@ -33,17 +31,15 @@ from cormel_import.neo4j.bolt.keyed.node_ids import (
 )
 from cormel_import.neo4j.bolt.keyed.planner import Planner, Tables
 from cormel_import.neo4j.bolt.keyed.review import Reviewer
-from cormel_import.neo4j.bolt.keyed.stored_values import as_stored_text
 from cormel_import.neo4j.bolt.keyed.sync.deletions import DeletionPlanner, has_only_key
+from cormel_import.neo4j.bolt.keyed.sync.node_pairs import NodePairer
 from cormel_import.neo4j.bolt.keyed.sync.rejected_rows import RejectMatcher
 from cormel_import.neo4j.bolt.keyed.sync.relationship_pairs import RelationshipPairer
-from cormel_import.neo4j.bolt.keyed.sync.scans import IN_SCOPE, Scanner
-from cormel_import.neo4j.bolt.keyed.sync.value_hashes import VALUE_HASH, ValueHasher
+from cormel_import.neo4j.bolt.keyed.sync.scans import Scanner
+from cormel_import.neo4j.bolt.keyed.sync.value_hashes import ValueHasher
 from cormel_import.neo4j.bolt.rows import RowParameters
 from cormel_import.neo4j.bolt.stored_schema import count_each
 from cormel_import.progress import Progress
-
-_NEW_HASH = ":new hash"
 
 
 class SyncPlanner(Planner):
@@ -63,11 +59,13 @@ class SyncPlanner(Planner):
         self._matcher = RejectMatcher(runner, schema, ownership)
         self.deletions = DeletionPlanner(runner, schema, ownership, self._matcher, self.changes)
         self._label_counts = count_each(session, ownership.labels, is_label=True)
-        self._finder = NodeFinder(session, runner, schema, dict(self._select_others_nodes()))
+        self._finder = NodeFinder(session, runner, schema, dict(self._tests_for_unowned_nodes()))
         # By label, the columns in which a node is unchanged unless its state is DIFFERENT.
         self._hashed_columns: dict[str, Collection[str]] = {}
         # By label, the graph's nodes that keep a value or a label only because of a rejected row.
         self.nodes_left_as_stored: Counter[str] = Counter()
+        # By type, the merged rows whose stored relationship stays as it is for the same reason.
+        self.rows_left_as_stored: Counter[str] = Counter()
 
     @property
     def review(self) -> PartReviewer | None:
@@ -97,7 +95,7 @@ class SyncPlanner(Planner):
         with progress.stage("compare relationships"):
             self.deletions.finish()
 
-    def _select_others_nodes(self) -> Iterator[tuple[str, str]]:
+    def _tests_for_unowned_nodes(self) -> Iterator[tuple[str, str]]:
         """Yield each label that may have nodes which are not owned, with a test for those."""
         for name, label in self.schema.labels.items():
             is_others = f"NOT {is_in_scope(label.scope)}"
@@ -109,89 +107,58 @@ class SyncPlanner(Planner):
                     yield name, is_others
 
     def _match_nodes(self, nodes: Tables, reviewed: Tables) -> None:
-        leftovers = {
-            label: self._join_keys(label, nodes.get(label, [])) for label in self._label_counts
-        }
+        pairer = NodePairer(self.runner, self.node_ids, self._new_spill_path)
+        leftovers = {}
+        for label, count in self._label_counts.items():
+            definition = self.schema.labels[label]
+            paths = nodes.get(label, [])
+            hasher = ValueHasher.for_tables(self.ownership.labels[label].dtypes, paths)
+            self._hashed_columns[label] = hasher.dtypes.keys()
+            scan = self._scanner.nodes(label, definition, count, hasher)
+            leftovers[label] = pairer.pair(list(definition.key), hasher, paths, scan)
         for label, node_ids in leftovers.items():
             # Someone may have given this label to a node that the graph has under another.
-            is_in_graph = self.node_ids.has_stored(node_ids)
-            self.changes.add(Change.REMOVE_LABEL, label, node_ids.filter(is_in_graph).to_frame())
+            is_in_graph = pairer.is_paired(node_ids)
+            if not self.ownership.labels[label].is_made_by_ends:
+                mislabelled = node_ids.filter(is_in_graph).to_frame()
+                self.changes.add(Change.REMOVE_LABEL, label, mislabelled)
             self.deletions.add_nodes(label, node_ids.filter(~is_in_graph))
         for label, paths in reviewed.items():
             state = NodeState.OUT_OF_SCOPE if label in self.ownership.labels else NodeState.STORED
             for found in map(read_spill, paths):
-                # A node without any scope's mark is the source's if one of its rows has the key.
+                # A node without any stamp is the source's if one of its rows has the key.
                 found = found.filter(self.node_ids.look_up(found[ID])[STATE] == NodeState.UNKNOWN)
-                self._record(found[ID], found[STORED_NODE].struct.field(NODE_ID), state)
-
-    def _record(self, graph_ids: pl.Series, node_ids: pl.Series, state: NodeState) -> None:
-        states = pl.lit(state.value, pl.UInt8).alias(STATE)
-        self.node_ids.record(graph_ids, node_ids.to_frame(NODE_ID).with_columns(states))
-
-    def _join_keys(self, label: str, paths: list[Path]) -> pl.Series:
-        """Record which of a label's nodes are stored, and return the ids of the others it owns."""
-        definition = self.schema.labels[label]
-        key = list(definition.key)
-        hasher = ValueHasher.for_tables(self.ownership.labels[label].dtypes, paths)
-        self._hashed_columns[label] = hasher.dtypes.keys()
-        leftovers = [pl.DataFrame(schema={NODE_ID: pl.Int64, IN_SCOPE: pl.Boolean})]
-        stored_spills = []
-        for stored in self._scanner.nodes(label, definition, self._label_counts[label], hasher):
-            has_key = stored.select(pl.all_horizontal(pl.col(key).is_not_null())).to_series()
-            if paths:
-                keyed = stored.filter(has_key)
-                stored_spills.append(self._spill_keys(keyed.drop(key), keyed.select(key)))
-                stored = stored.filter(~has_key)
-            leftovers.append(stored.select(NODE_ID, IN_SCOPE))
-        graph_spills = []
-        for path in paths:
-            nodes = read_spill(path)
-            keys = nodes.select(key)
-            if any(dtype != pl.Int64 for dtype in keys.dtypes):
-                keys = as_stored_text(self.runner, keys)
-            graph_spills.append(
-                self._spill_keys(nodes.select(ID, hasher.hash_rows(nodes).alias(_NEW_HASH)), keys)
-            )
-        for nodes, stored in read_in_step(graph_spills, stored_spills):
-            pairs = stored.join(nodes, on=DIGEST_COLUMNS, how="left")
-            # Without a constraint, or as 1 and '1', a key can be stored twice. The first one stays.
-            pairs = pairs.sort(IN_SCOPE, NODE_ID, descending=[True, False])
-            is_paired = pairs[ID].is_not_null() & pairs[ID].is_first_distinct()
-            paired = pairs.filter(is_paired)
-            is_equal = paired[VALUE_HASH].eq_missing(paired[_NEW_HASH])
-            for state, some in ((NodeState.STORED, is_equal), (NodeState.DIFFERENT, ~is_equal)):
-                self._record(paired[ID].filter(some), paired[NODE_ID].filter(some), state)
-            leftovers.append(pairs.filter(~is_paired).select(NODE_ID, IN_SCOPE))
-        return pl.concat(leftovers).filter(IN_SCOPE)[NODE_ID]
-
-    def _spill_keys(self, ids: pl.DataFrame, keys: pl.DataFrame) -> SpilledTable:
-        digests = pl.DataFrame(digest_keys(keys), DIGEST_COLUMNS, orient="row")
-        return spill_digests(ids.hstack(digests), self._new_spill_path())
+                self.node_ids.record(found[ID], found[STORED_NODE].struct.field(NODE_ID), state)
 
     def _compare_nodes(self, label: str, nodes: pl.DataFrame, states: pl.Series) -> None:
-        definition = self.schema.labels[label]
-        owned = self.ownership.labels[label]
-        dtypes = owned.dtypes
-        condition = has_only_key(definition) if owned.is_made_by_ends else "true"
-        differing = []
-        for state, settled in (
-            (NodeState.DIFFERENT, ()),
-            (NodeState.STORED, self._hashed_columns[label]),
-        ):
-            some_nodes = nodes.filter(states == state)
-            rows = RowParameters.from_frame(some_nodes.drop(settled, strict=False))
-            compared = {column: dtype for column, dtype in dtypes.items() if column not in settled}
-            numbers = find_different(self.runner, rows, compared, owned.extra_labels, condition)
-            differing.append(some_nodes[numbers])
-        changed = pl.concat(differing)
+        has_equal_hash = states == NodeState.STORED
+        changed = pl.concat(
+            [
+                self._find_changed(label, nodes.filter(~has_equal_hash), known_equal=()),
+                self._find_changed(
+                    label, nodes.filter(has_equal_hash), self._hashed_columns[label]
+                ),
+            ]
+        )
         # What such a node's accepted rows leave out may be what its rejected row would have given.
         has_rejected_row = self._matcher.match_nodes(label, changed[NODE_ID])
         self.changes.add(Change.OVERWRITE_NODES, label, changed.filter(~has_rejected_row))
         if has_rejected_row.any():
             partial = changed.filter(has_rejected_row)
+            dtypes = self.ownership.labels[label].dtypes
             additions = find_additions(self.runner, RowParameters.from_frame(partial), dtypes)
             self.changes.add(Change.FILL_NODES, label, partial[additions])
             self.nodes_left_as_stored[label] += len(partial) - len(additions)
+
+    def _find_changed(
+        self, label: str, nodes: pl.DataFrame, known_equal: Collection[str]
+    ) -> pl.DataFrame:
+        """Return the nodes that differ from what is stored, in any column but the known ones."""
+        owned = self.ownership.labels[label]
+        condition = has_only_key(self.schema.labels[label]) if owned.is_made_by_ends else "true"
+        rows = RowParameters.from_frame(nodes.drop(known_equal, strict=False))
+        dtypes = {name: dtype for name, dtype in owned.dtypes.items() if name not in known_equal}
+        return nodes[find_different(self.runner, rows, dtypes, owned.extra_labels, condition)]
 
     def _may_be_stored(self, type_name: str) -> bool:
         return type_name in self._stored_type_counts
@@ -200,11 +167,15 @@ class SyncPlanner(Planner):
         definition = self.schema.types[type_name]
         hasher = ValueHasher.for_tables(definition.dtypes, [spilled.path for spilled in spills])
         pairer = RelationshipPairer(
-            self.runner, type_name, definition.dtypes, hasher, self._matcher, self.changes
+            self.runner, self.schema, type_name, hasher, self._matcher, self.changes
         )
         count = self._stored_type_counts[type_name]
-        unpaired = self._scanner.relationships(type_name, definition, count, hasher)
+        scan = self._scanner.relationships(type_name, definition, count, hasher)
+        leftovers = []
         if spills:
-            ranges = read_in_step(spills, list(map(self._spill_by_ends, unpaired)))
-            unpaired = (pairer.pair(rows, stored) for rows, stored in ranges)
-        self.deletions.add_relationships(type_name, pl.concat(unpaired))
+            for rows, stored in read_in_step(spills, list(map(self._spill_by_ends, scan))):
+                leftovers.append(pairer.pair(rows, stored))
+        else:
+            leftovers += map(pairer.keep_owned, scan)
+        self.rows_left_as_stored[type_name] = pairer.rows_left_as_stored
+        self.deletions.add_relationships(type_name, pl.concat(leftovers))

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from cormel_import.engine.keyed.ownership import (
-    ANCHOR,
+    KEY_PREFIXES,
+    TRUSTED_END,
     Ownership,
     RejectedNodes,
     RejectedRelationships,
@@ -19,7 +20,6 @@ from cormel_import.engine.keyed.ownership import (
 )
 from cormel_import.engine.keyed.parts import ROW
 from cormel_import.graph.schema import GraphSchema
-from cormel_import.graph.tables import END_KEY, START_KEY
 from cormel_import.graph.values import as_key_text
 from cormel_import.neo4j.bolt.keyed.batch_runner import BatchRunner
 from cormel_import.neo4j.bolt.keyed.conditions import has_any_label
@@ -31,7 +31,6 @@ from cormel_import.neo4j.bolt.keyed.stored_values import (
 )
 
 _NODE_IDS: dict[Side, str] = {"start": START_NODE_ID, "end": END_NODE_ID}
-_KEY_PREFIXES: dict[Side, str] = {"start": START_KEY, "end": END_KEY}
 _SIDES = list(_NODE_IDS)
 
 
@@ -58,7 +57,7 @@ class RejectMatcher:
                 is_matched |= _is_among(_hash(keys), hashes)
             if rejected.keyless:
                 is_matched |= self._resemble(node_ids, rejected)
-            is_matched |= _is_mentioned(keys, rejected.malformed_words, rejected.spells_key)
+            is_matched |= _is_mentioned(keys, rejected.malformed_words, rejected.key_is_verbatim)
         return is_matched
 
     def match_both_ends(self, type_name: str, stored: pl.DataFrame) -> pl.Series:
@@ -85,11 +84,14 @@ class RejectMatcher:
             # The other end of such a row may be what is wrong with it.
             unplaced = rows.filter(~_has_pair(rows, ends))
             for side in _SIDES:
-                anchors = unplaced.filter(pl.col(ANCHOR) == side)[side]
-                is_matched |= anchors.has_nulls() or _is_among(ends[side], anchors)
+                trusted_keys = unplaced.filter(pl.col(TRUSTED_END) == side)[side]
+                if trusted_keys.has_nulls():
+                    # Neither end of a row can be read, so it may stand for any of them.
+                    return ~_all_false(len(stored))
+                is_matched |= _is_among(ends[side], trusted_keys)
             for side in [rejected.own_side] if rejected.own_side else _SIDES:
                 words = rejected.malformed_words
-                is_matched |= _is_mentioned(keys[side], words, rejected.spells_key[side])
+                is_matched |= _is_mentioned(keys[side], words, rejected.key_is_verbatim[side])
             if rejected.own_side:
                 is_matched |= _is_among(stored[_NODE_IDS[rejected.own_side]], kept_nodes)
         return is_matched
@@ -134,19 +136,19 @@ class RejectMatcher:
         return keys
 
     def _rejected_ends(self, number: int) -> pl.DataFrame:
-        """Return ANCHOR, and the hash of each side's key, for one entry's rejected rows."""
+        """Return TRUSTED_END, and the hash of each side's key, for one entry's rejected rows."""
         if number not in self._hashed_ends:
             frames = [
-                pl.DataFrame(schema={"start": pl.UInt64, "end": pl.UInt64, ANCHOR: pl.String})
+                pl.DataFrame(schema={"start": pl.UInt64, "end": pl.UInt64, TRUSTED_END: pl.String})
             ]
             for table in self.ownership.rejected_relationships[number].ends:
                 keys = {
                     side: as_stored_text(
                         self.runner, table.select(pl.selectors.starts_with(prefix))
                     )
-                    for side, prefix in _KEY_PREFIXES.items()
+                    for side, prefix in KEY_PREFIXES.items()
                 }
-                frames.append(_hash_ends(keys).with_columns(table[ANCHOR]))
+                frames.append(_hash_ends(keys).with_columns(table[TRUSTED_END]))
             self._hashed_ends[number] = pl.concat(frames)
         return self._hashed_ends[number]
 
@@ -179,9 +181,9 @@ def _has_pair(ends: pl.DataFrame, others: pl.DataFrame) -> pl.Series:
     return matches["found"].fill_null(False)
 
 
-def _is_mentioned(keys: pl.DataFrame, words: pl.Series | None, spells_key: bool) -> pl.Series:
+def _is_mentioned(keys: pl.DataFrame, words: pl.Series | None, key_is_verbatim: bool) -> pl.Series:
     """Test whether the malformed rows, which have these words, may have each key."""
-    if words is None or not spells_key:
+    if words is None or not key_is_verbatim:
         return pl.repeat(words is not None, len(keys), eager=True)
     key_words = words_of(pl.concat_str(pl.all(), separator=" "))
     has_all = key_words.list.eval(pl.element().is_in(words.implode())).list.all()

@@ -22,7 +22,7 @@ from cormel_import.neo4j.bolt.keyed.stored_values import decode_texts, read_as_t
 from cormel_import.neo4j.bolt.keyed.sync.value_hashes import VALUE_HASH, ValueHasher
 from cormel_import.neo4j.bolt.rows import RowParameters
 
-# Whether a node is in its label's scope. If not, it has no mark of any scope.
+# Whether a node is in its label's scope. If not, it lacks a stamp.
 IN_SCOPE = ":in scope"
 
 # Up to this many elements are read by one statement.
@@ -37,7 +37,7 @@ _Columns = dict[str, tuple[str, Any]]
 
 @dataclass(frozen=True)
 class Scanner:
-    """Reads whole labels and types, less what is marked as another scope's."""
+    """Reads whole labels and types, less what is stamped as another scope's."""
 
     session: Session
     runner: BatchRunner
@@ -56,8 +56,8 @@ class Scanner:
         columns = {} if is_key_hashed else text_columns(key)
         if label.scope:
             columns[IN_SCOPE] = (is_in_scope(label.scope), pl.Boolean)
-        kept = key if is_key_hashed else []
-        for rows in self._scan(match, count, {NODE_ID: "x"}, columns, hasher, kept):
+        returned = key if is_key_hashed else []
+        for rows in self._scan(match, count, {NODE_ID: "x"}, columns, hasher, returned):
             keys = (
                 self._with_mistyped(rows, key) if is_key_hashed else decode_texts(rows.select(key))
             )
@@ -82,7 +82,7 @@ class Scanner:
         pattern = f"(a)-[x:{quote_name(name)}]->(b)"
         match = f"MATCH {pattern} WHERE NOT {is_in_other_scope(definition.scope)}"
         ids = {RELATIONSHIP_ID: "x", START_NODE_ID: "a", END_NODE_ID: "b"}
-        return self._scan(match, count, ids, {}, hasher, kept=[])
+        return self._scan(match, count, ids, {}, hasher, returned=[])
 
     def _scan(
         self,
@@ -91,23 +91,27 @@ class Scanner:
         ids: dict[str, str],
         columns: _Columns,
         hasher: ValueHasher,
-        kept: list[str],
+        returned: list[str],
     ) -> Iterator[pl.DataFrame]:
         """Yield at least one frame. `ids` names variables, and `columns` read the properties.
 
-        Of the hashed columns, a frame has only those that are `kept`.
+        Of the hashed columns, a frame has only those in `returned`.
         """
         values = [*(cypher for cypher, _ in columns.values()), *hasher.expressions]
-        collected = [f"collect(id({variable})) AS {variable}_ids" for variable in ids.values()]
+        items = [f"id({variable}) AS {variable}_id" for variable in ids.values()]
         # Reading all of an element's properties at once is quicker than reading each by its name.
-        collected += ["collect(properties(x)) AS maps"] if values else []
+        items += ["properties(x) AS x"] if values else []
         lists = [f"{variable}_ids" for variable in ids.values()]
-        lists += (f"[x IN maps | {value}]" for value in values)
-        results = f"WITH {', '.join(collected)} RETURN {', '.join(lists)}"
+        collected = [f"collect({variable}_id) AS {variable}_ids" for variable in ids.values()]
+        if values:
+            # A list of a row's values keeps their nulls, which `collect` would drop.
+            collected.append(f"collect([{', '.join(values)}]) AS rows")
+            lists += (f"[values IN rows | values[{position}]]" for position in range(len(values)))
+        results = f"WITH {', '.join(items)} WITH {', '.join(collected)} RETURN {', '.join(lists)}"
         schema = dict.fromkeys(ids, pl.Int64) | {
             name: dtype for name, (_, dtype) in columns.items()
         }
-        decode: ListDecoder = partial(_decode, pl.Schema(schema), hasher, kept)
+        decode: ListDecoder = partial(_decode, pl.Schema(schema), hasher, returned)
 
         pages = self._list_pages(match) if count > MAX_UNPAGED else []
         if not pages:
@@ -129,8 +133,8 @@ class Scanner:
 
 
 def _decode(
-    schema: pl.Schema, hasher: ValueHasher, kept: list[str], lists: list[list[Any]]
+    schema: pl.Schema, hasher: ValueHasher, returned: list[str], lists: list[list[Any]]
 ) -> pl.DataFrame:
     rows = pl.DataFrame(lists[: len(schema)], schema, orient="col")
     hashed = hasher.decode_stored(lists[len(schema) :], len(rows))
-    return rows.hstack([hashed[column] for column in (*kept, VALUE_HASH)])
+    return rows.hstack([hashed[column] for column in (*returned, VALUE_HASH)])

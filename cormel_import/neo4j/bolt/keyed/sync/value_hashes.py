@@ -53,7 +53,7 @@ class ValueHasher:
         plain = {
             column: dtype
             for column, dtype in dtypes.items()
-            if (_is_moment(dtype) or dtype.base_type() in _PYTHON_TYPES)
+            if (_is_date_or_timestamp(dtype) or dtype.base_type() in _PYTHON_TYPES)
             and not is_typed_column(column)
         }
         # An absent column takes no room on disk, but does when it is read back.
@@ -66,7 +66,7 @@ class ValueHasher:
         expressions = []
         for column, dtype in self.dtypes.items():
             value = stored_value(column)
-            if _is_moment(dtype):
+            if _is_date_or_timestamp(dtype):
                 types = "DATE" if dtype == pl.Date else "LOCAL DATETIME | ZONED DATETIME"
                 value = f"CASE WHEN {value} IS :: {types} THEN toString({value}) ELSE false END"
             expressions.append(value)
@@ -78,7 +78,7 @@ class ValueHasher:
         values = []
         for column, dtype in self.dtypes.items():
             value = pl.col(column)
-            if _is_moment(dtype):
+            if _is_date_or_timestamp(dtype):
                 value = as_text(value, dtype).alias(column)
             values.append(exact_double(value) if dtype == pl.Float32 else value)
         return self._hash(rows.with_columns(absent).select(values), len(rows))
@@ -105,14 +105,16 @@ class ValueHasher:
         if not self.dtypes:
             return pl.Series(VALUE_HASH, [0], pl.UInt64).new_from_index(0, count)
         timestamps = [
-            c for c, dtype in self.dtypes.items() if _is_moment(dtype) and dtype != pl.Date
+            c
+            for c, dtype in self.dtypes.items()
+            if _is_date_or_timestamp(dtype) and dtype != pl.Date
         ]
         if timestamps:
             values = values.with_columns(_without_trailing_zeros(pl.col(timestamps)))
         return values.hash_rows().alias(VALUE_HASH)
 
 
-def _is_moment(dtype: Any) -> bool:
+def _is_date_or_timestamp(dtype: Any) -> bool:
     return dtype in (pl.Date, pl.Datetime, OFFSET_DATETIME)
 
 
