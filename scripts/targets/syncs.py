@@ -1,6 +1,7 @@
 """Time `tables sync` on TPC-H, with nothing changed and with 1% of the rows changed.
 
-Each sync follows the load of its database at once, and so meets a server that has just started.
+Each database has just been loaded, so Java has yet to compile the server's code. One row times the
+second refresh instead, as on a server that keeps running from night to night.
 """
 
 import shutil
@@ -26,35 +27,56 @@ def measure(bench):
     scale = SCALE * bench.size
     first_day = tpch_parquet(bench.folder, scale)
     second_day = write_second_day(first_day)
-    rounds = min(bench.rounds, MAX_ROUNDS)
     loads = []
-    changed = []
+    first_syncs = []
 
-    def sync_after_load(first, second):
+    def sync(mapping, db):
+        return bench.command("tables", "sync", mapping, "--db", db)
+
+    def merge(mapping, db):
+        script = Path(__file__).with_name("merge_script.py")
+        return run_program(sys.executable, script, mapping.parent, db)
+
+    def after_load(refresh, loaded, *days):
+        """Load a database, refresh it with each day's tables, and return the last of those runs."""
         with temporary_database(bench) as db:
-            loads.append(bench.command("tables", "load", first, "--db", db))
-            return bench.command("tables", "sync", second, "--db", db)
+            loads.append(bench.command("tables", "load", loaded, "--db", db))
+            return [refresh(day, db) for day in days][-1]
 
-    def sync_changes():
-        changed.append(sync_after_load(first_day, second_day))
-        return changed[-1]
+    def first_sync():
+        first_syncs.append(after_load(sync, first_day, second_day))
+        return first_syncs[-1]
 
-    def merge_after_load():
-        with temporary_database(bench) as db:
-            bench.command("tables", "load", first_day, "--db", db)
-            script = Path(__file__).with_name("merge_script.py")
-            return run_program(sys.executable, script, second_day.parent, db)
-
-    work = f"`tables sync` of TPC-H {scale:g} with nothing changed, against `tables load`"
-    yield bench.compare(work, lambda: sync_after_load(first_day, first_day), loads.pop, 1)
-    work = "The same with 1% of the rows changed, against a batched MERGE of every row"
-    yield bench.compare(work, sync_changes, merge_after_load, 0.2, rounds=rounds)
-
+    rounds = min(bench.rounds, MAX_ROUNDS)
+    yield bench.compare(
+        f"`tables sync` of TPC-H {scale:g} with nothing changed, against `tables load`",
+        lambda: after_load(sync, first_day, first_day),
+        loads.pop,
+        max_ratio=1,
+    )
+    yield bench.compare(
+        "The same with 1% of the rows changed, against a batched MERGE of every row",
+        first_sync,
+        lambda: after_load(merge, first_day, second_day),
+        max_ratio=0.2,
+        rounds=rounds,
+    )
+    yield bench.compare(
+        "The same on a server where each has run once before",
+        lambda: after_load(sync, second_day, first_day, second_day),
+        lambda: after_load(merge, first_day, first_day, second_day),
+        max_ratio=0.2,
+        rounds=rounds,
+    )
     large = tpch_parquet(bench.folder, 10 * scale)
     larger_changes = write_second_day(large)
-    work = "The same at ten times the size, against a tenth"
     yield bench.compare(
-        work, lambda: sync_after_load(large, larger_changes), changed.pop, MAX_GROWTH, MAX_MEMORY, 1
+        f"`tables sync` of TPC-H {10 * scale:g} with 1% changed, against a tenth",
+        lambda: after_load(sync, large, larger_changes),
+        first_syncs.pop,
+        MAX_GROWTH,
+        MAX_MEMORY,
+        rounds=1,
     )
 
 

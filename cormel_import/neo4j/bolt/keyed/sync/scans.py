@@ -29,6 +29,8 @@ IN_SCOPE = ":in scope"
 MAX_UNPAGED = 20_000
 IDS_PER_PAGE = 1_024
 _PAGES_PER_TRANSACTION = 8
+# Ids alone are read so quickly that the cost of each transaction would be a third of the time.
+_PAGES_PER_TRANSACTION_OF_IDS = 32
 _PAGES_PER_FRAME = 1_024
 
 # The Cypher for a column of a scan, and its polars type.
@@ -120,9 +122,10 @@ class Scanner:
         first_id = f"$c0[row] * {IDS_PER_PAGE}"
         numbers = f"UNWIND range({first_id}, {first_id} + {IDS_PER_PAGE - 1}) AS number"
         cypher = f"{numbers} {match} AND id(x) = number {results}"
+        max_pages = _PAGES_PER_TRANSACTION if values else _PAGES_PER_TRANSACTION_OF_IDS
         for start in range(0, len(pages), _PAGES_PER_FRAME):
             frame = pl.DataFrame({"c0": pages[start : start + _PAGES_PER_FRAME]})
-            rows = RowParameters(frame, {}, max_rows=_PAGES_PER_TRANSACTION)
+            rows = RowParameters(frame, {}, max_rows=max_pages)
             yield pl.concat(self.runner.read_lists(rows, cypher, decode), rechunk=True)
 
     def _list_pages(self, match: str) -> list[int]:
