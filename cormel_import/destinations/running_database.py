@@ -35,7 +35,7 @@ from cormel_import.neo4j.bolt.keyed.changes import Change
 from cormel_import.neo4j.bolt.keyed.planner import Planner
 from cormel_import.neo4j.bolt.keyed.sync.examples import find_examples
 from cormel_import.neo4j.bolt.keyed.sync.guards import DeletionLimit
-from cormel_import.neo4j.bolt.keyed.sync.outcome import SyncOutcome, settle_plan
+from cormel_import.neo4j.bolt.keyed.sync.outcome import SyncOutcome, review_plan
 from cormel_import.neo4j.bolt.keyed.sync.planner import SyncPlanner
 from cormel_import.options.groups import DatabaseOptions
 from cormel_import.options.tables_sync import TablesSync
@@ -103,7 +103,7 @@ class RunningDatabase:
                 searched = {label: schema.labels[label] for label in planner.searched_labels}
                 self._create_range_indexes(replace(schema, labels=searched), [])
             details = self._plan(planner, source, workers, scratch)
-            outcome = settle_plan(planner, limit, detach)
+            outcome = review_plan(planner, limit, detach)
             if dry_run:
                 return SyncDelivery(outcome, find_examples(planner), details)
             if outcome.refusals:

@@ -28,6 +28,12 @@ class OwnedLabel:
     extra_labels: tuple[str, ...] = ()
     # If true, only relationships make its nodes, and one that has more than its key is another's.
     is_made_by_ends: bool = False
+    # The properties and extra labels that the files give for the first time, and that stored nodes
+    # may have from a user.
+    new_columns: tuple[str, ...] = ()
+    new_labels: tuple[str, ...] = ()
+    # Whether the key has another type today than is stored.
+    has_retyped_key: bool = False
 
     @property
     def dropped_columns(self) -> list[str]:

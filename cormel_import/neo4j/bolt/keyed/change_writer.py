@@ -7,6 +7,7 @@ calls the one that it works on `x`.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -16,8 +17,8 @@ from cormel_import.graph.tables import END, ID, LABELS, START
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.keyed.batch_runner import ROW_NUMBER
 from cormel_import.neo4j.bolt.keyed.changes import Change
-from cormel_import.neo4j.bolt.keyed.comparisons import identity_tests
-from cormel_import.neo4j.bolt.keyed.conditions import match_by_id
+from cormel_import.neo4j.bolt.keyed.comparisons import identity_tests, surplus_labels
+from cormel_import.neo4j.bolt.keyed.conditions import has_any_label, match_by_id
 from cormel_import.neo4j.bolt.keyed.merge_clauses import (
     label_expression,
     node_update_clauses,
@@ -81,6 +82,7 @@ class ChangeWriter:
                 for change, name in steps:
                     if change in (Change.OVERWRITE_NODES, Change.OVERWRITE_RELATIONSHIPS):
                         self._free_unique_values(change, name)
+                for change, name in steps:
                     for table in changes.tables(change, name):
                         writers[change](name, table)
                     progress.advance()
@@ -94,19 +96,44 @@ class ChangeWriter:
 
     def _free_unique_values(self, change: Change, name: str) -> None:
         """Remove the unique values that will change, so that two elements can swap theirs."""
-        owner = LabelOrType(name, is_label=change == Change.OVERWRITE_NODES)
-        if owner.is_label:
-            dtypes = self._owned[name].dtypes
-            columns = [column for column in dtypes if column not in self._schema.labels[name].key]
-        else:
-            dtypes = self._schema.types[name].dtypes
-            columns = list(dtypes)
-        for unique in self._unique_properties.get(owner, set()) & set(map(name_of, columns)):
+        if change == Change.OVERWRITE_RELATIONSHIPS:
+            unique = self._unique_properties.get(LabelOrType(name, is_label=False), set())
+            self._remove_changed_values(change, name, self._schema.types[name].dtypes, unique)
+            return
+        owned = self._owned[name]
+        key = set(map(name_of, self._schema.labels[name].key))
+        # The constraints of any label count, since a node can have several.
+        for owner, unique in self._unique_properties.items():
+            if not owner.is_label:
+                continue
+            if owner.name in owned.extra_labels:
+                self._remove_surplus_label(name, owner.name)
+            has_label = has_any_label([owner.name])
+            self._remove_changed_values(change, name, owned.dtypes, unique - key, has_label)
+
+    def _remove_changed_values(
+        self,
+        change: Change,
+        name: str,
+        dtypes: Mapping[str, Any],
+        properties: set[str],
+        condition: str = "true",
+    ) -> None:
+        """Remove these properties, if owned, wherever a change gives them another value."""
+        for prop in properties & set(map(name_of, dtypes)):
             for table in self._planner.changes.tables(change, name):
-                unused = (column for column in dtypes if name_of(column) != unique)
+                unused = (column for column in dtypes if name_of(column) != prop)
                 rows = RowParameters.from_frame(table.drop(unused, strict=False))
-                _, is_identical = identity_tests(rows, dtypes).get(unique, ("null", "false"))
-                self._run_by_id(rows, f"AND NOT {is_identical} REMOVE x.{quote_name(unique)}")
+                _, is_identical = identity_tests(rows, dtypes).get(prop, ("null", "false"))
+                removal = f"REMOVE x.{quote_name(prop)}"
+                self._run_by_id(rows, f"AND {condition} AND NOT {is_identical} {removal}")
+
+    def _remove_surplus_label(self, label: str, extra_label: str) -> None:
+        """Remove an extra label from those of a label's changed nodes whose row lacks it."""
+        for table in self._planner.changes.tables(Change.OVERWRITE_NODES, label):
+            rows = RowParameters.from_frame(table.drop(self._owned[label].dtypes, strict=False))
+            is_surplus = f"{surplus_labels(rows, [extra_label])} <> []"
+            self._run_by_id(rows, f"AND {is_surplus} REMOVE x:{quote_name(extra_label)}")
 
     @cached_property
     def _unique_properties(self) -> dict[LabelOrType, set[str]]:

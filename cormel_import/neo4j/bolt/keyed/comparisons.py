@@ -86,16 +86,17 @@ def find_different(
 
 def missing_labels(rows: RowParameters) -> str:
     """Return the Cypher for the list of each row's extra labels that `x` lacks."""
-    return f"[label IN {_new_labels(rows)} WHERE NOT label IN labels(x)]"
+    return f"[label IN {new_labels(rows)} WHERE NOT label IN labels(x)]"
 
 
 def surplus_labels(rows: RowParameters, owned: Sequence[str]) -> str:
     """Return the Cypher for the list of the owned extra labels that `x` has and its row lacks."""
-    is_surplus = f"label IN {literal(owned)} AND NOT label IN {_new_labels(rows)}"
+    is_surplus = f"label IN {literal(owned)} AND NOT label IN {new_labels(rows)}"
     return f"[label IN labels(x) WHERE {is_surplus}]"
 
 
-def _new_labels(rows: RowParameters) -> str:
+def new_labels(rows: RowParameters) -> str:
+    """Return the Cypher for the list of each row's extra labels."""
     return f"coalesce({rows.expressions.get(LABELS, 'null')}, [])"
 
 

@@ -4,6 +4,7 @@ A sync must remove these *retired* names, although nothing in today's tables men
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cormel_import.neo4j.bolt.stored_schema import LabelOrType, StoredGraph
 from cormel_import.sources.tables.inference.load_record import SourceRecord, names_from_columns
@@ -37,6 +38,32 @@ def add_retired_names(
                     extra.append(name)
         all_names[rule.number] = PossibleNames(primary, extra)
     return all_names
+
+
+def forget_removed_names(
+    record: SourceRecord, today: SourceRecord, stored: StoredGraph
+) -> SourceRecord:
+    """Return a record with only the names that today's files or the database still have."""
+
+    def still_used(names: list[str], todays: list[str], is_label: bool) -> list[str]:
+        return [n for n in names if n in todays or stored.has_any(LabelOrType(n, is_label))]
+
+    labels = [LabelOrType(name, is_label=True) for name in record.labels]
+
+    def is_stored(column: str) -> bool:
+        return any(stored.types_of(label, stored.match_column([label], column)) for label in labels)
+
+    return replace(
+        record,
+        labels=still_used(record.labels, today.labels, is_label=True),
+        types=still_used(record.types, today.types, is_label=False),
+        extra_labels=still_used(record.extra_labels, today.extra_labels, is_label=True),
+        columns={
+            column: formats
+            for column, formats in record.columns.items()
+            if column in today.columns or is_stored(column)
+        },
+    )
 
 
 def owners_of(rule: Rule, names: NamesByRule) -> list[LabelOrType]:

@@ -18,7 +18,11 @@ from cormel_import.sources.tables.inference.load_record import SourceRecord
 from cormel_import.sources.tables.inference.row_numbers import RowOrigin, assign_row_numbers
 from cormel_import.sources.tables.inference.scan import FormatsByColumn, ScannedTable
 from cormel_import.sources.tables.sync import notes, owned_labels, takeovers
-from cormel_import.sources.tables.sync.earlier_names import add_retired_names, owners_of
+from cormel_import.sources.tables.sync.earlier_names import (
+    add_retired_names,
+    forget_removed_names,
+    owners_of,
+)
 from cormel_import.sources.tables.sync.source_checks import check_is_whole, check_key
 from cormel_import.sources.tables.transform.append_types import TypeAdapter
 from cormel_import.sources.tables.transform.prescan import NamesByRule
@@ -27,7 +31,12 @@ from cormel_import.sources.tables.transform.rules import NodeRule, Rule
 
 @dataclass
 class SyncHistory(History):
-    """Serves as the `History` of a sync."""
+    """Holds the earlier loads for a sync, which calls its methods in the order of `History`.
+
+    A source has up to three records. `records` has the stored one. `_todays_records` describes just
+    today's files. `_updated_records` has the names of both, and is stored while the sync writes, so
+    that a run that is cut short still knows what to remove.
+    """
 
     # The record of a source of another name may be another mapping's, whose data must stay.
     follows_renames: ClassVar[bool] = False
@@ -37,10 +46,8 @@ class SyncHistory(History):
     # The labels that `missing: create` alone makes, and those that the mapping's entries give.
     _labels_made_by_ends: set[str] = field(default_factory=set)
     _given_labels: set[str] = field(default_factory=set)
-    # By source, the columns that earlier loads had and today's files lack.
-    _dropped_columns: dict[str, list[str]] = field(default_factory=dict)
-    # The record of just today's tables, for when nothing of the earlier ones is left.
-    _final_records: dict[str, SourceRecord] = field(default_factory=dict)
+    _source_changes: dict[str, owned_labels.SourceChanges] = field(default_factory=dict)
+    _todays_records: dict[str, SourceRecord] = field(default_factory=dict)
     _takeovers: list[takeovers.Takeover] = field(default_factory=list)
     _ownership: Ownership = field(default_factory=lambda: Ownership({}))
 
@@ -106,12 +113,16 @@ class SyncHistory(History):
         }
         node_rules = [rule for rule in rules if isinstance(rule, NodeRule)]
         labels |= owned_labels.describe_given_labels(
-            schema, node_rules, names, self._dropped_columns
+            schema, node_rules, names, self._source_changes, self.stored
         )
         self.notices += notes.describe_removals(labels, self.stored)
         for rule in rules:
             table = tables[rule.entry.source]
-            self.notices += notes.describe_type_changes(schema, rule, names, table, self.stored)
+            for change in notes.find_type_changes(schema, rule, names, table, self.stored):
+                self.notices.append(change.note)
+                if isinstance(rule, NodeRule) and change.column in rule.key:
+                    label = change.owner.name
+                    labels[label] = replace(labels[label], has_retyped_key=True)
         self._takeovers = [
             *takeovers.find_other_scopes(rules, names, self.other_records, self.stored),
             *takeovers.find_unloaded_labels(rules, names, self._saved_records, self.stored),
@@ -128,10 +139,17 @@ class SyncHistory(History):
         ]
         with super().recording():
             yield
-        # What a rejected row keeps may have one of the earlier names.
-        if not (self._ownership.rejected_nodes or self._ownership.rejected_relationships):
-            self._updated_records = self._final_records
-            self._save_record()
+        has_rejects = self._ownership.rejected_nodes or self._ownership.rejected_relationships
+        if has_rejects and self._updated_records != self._todays_records:
+            # What a rejected row keeps may have one of the earlier names.
+            synced = StoredGraph(self.stored.session)
+            self._updated_records = {
+                name: forget_removed_names(record, self._todays_records[name], synced)
+                for name, record in self._updated_records.items()
+            }
+        else:
+            self._updated_records = self._todays_records
+        self._save_record()
 
     def _find_label_names(self, rules: list[Rule], names: NamesByRule) -> None:
         """Fill `_given_labels` and `_labels_made_by_ends`."""
@@ -149,11 +167,9 @@ class SyncHistory(History):
         """Make a source's two records: of today alone, and of all that may still be stored."""
         source = table.source.name
         today = self._extend_record(self._updated_records[source], table, rules, names)
-        self._final_records[source] = today
-        earlier = self.records[source].columns if source in self.records else {}
-        dropped = [column for column in earlier if column not in table.columns]
-        self._dropped_columns[source] = dropped
-        with_dropped = replace(
-            today, columns=today.columns | dict.fromkeys(dropped, ChosenFormats())
-        )
+        self._todays_records[source] = today
+        changes = owned_labels.SourceChanges.between(self.records.get(source, today), today)
+        self._source_changes[source] = changes
+        dropped = dict.fromkeys(changes.dropped_columns, ChosenFormats())
+        with_dropped = replace(today, columns=today.columns | dropped)
         self._updated_records[source] = self._extend_record(with_dropped, table, rules, all_names)

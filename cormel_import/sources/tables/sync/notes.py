@@ -1,6 +1,7 @@
 """Write the notes on properties that a sync removes from a whole label, or gives a new type."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import polars as pl
 
@@ -16,6 +17,24 @@ from cormel_import.sources.tables.transform.prescan import NamesByRule
 from cormel_import.sources.tables.transform.rules import Rule
 
 
+class TypeChange(NamedTuple):
+    """Represents a property that reads as another type today. Types have the importer's names."""
+
+    owner: LabelOrType
+    column: str
+    stored_type: str
+    new_type: str
+
+    @property
+    def note(self) -> str:
+        """Return what the user is told about it."""
+        return (
+            f"{self.owner.name}.{name_of(self.column)} is stored as "
+            f"{describe_type(self.stored_type)}, and becomes {describe_type(self.new_type)}, the "
+            "type of today's values. To hold the column to one type, give the source `types`."
+        )
+
+
 def describe_removals(labels: Mapping[str, OwnedLabel], stored: StoredGraph) -> Iterator[str]:
     """Yield a note for each stored property whose column is gone."""
     for name, label in labels.items():
@@ -24,14 +43,14 @@ def describe_removals(labels: Mapping[str, OwnedLabel], stored: StoredGraph) -> 
                 yield f"{name}.{name_of(column)} is removed: today's tables have no such column."
 
 
-def describe_type_changes(
+def find_type_changes(
     schema: GraphSchema,
     rule: Rule,
     names: NamesByRule,
     table: ScannedTable,
     stored: StoredGraph,
-) -> Iterator[str]:
-    """Yield a note for each of a rule's single values whose type differs from the stored one."""
+) -> Iterator[TypeChange]:
+    """Yield each of a rule's single values whose type differs from the stored one."""
     for owner in owners_of(rule, names):
         definition = schema.labels[owner.name] if owner.is_label else schema.types[owner.name]
         for column, stored_types in stored.sampled_types(owner).items():
@@ -43,8 +62,4 @@ def describe_type_changes(
                 continue
             earlier = stored_types - {EMPTY_LIST}
             if earlier and neo4j_type(dtype) not in earlier:
-                yield (
-                    f"{owner.name}.{name_of(column)} is stored as {describe_type(min(earlier))}, "
-                    f"and today's values read as {describe_type(neo4j_type(dtype))}, which they "
-                    "keep. To hold the column to one type, give the source `types`."
-                )
+                yield TypeChange(owner, column, min(earlier), neo4j_type(dtype))

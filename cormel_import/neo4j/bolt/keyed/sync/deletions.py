@@ -114,7 +114,8 @@ class DeletionPlanner:
 
     def _find_unowned_labels(self, label: str, nodes: pl.DataFrame) -> pl.DataFrame:
         rows = RowParameters.from_frame(nodes)
-        owned = [label, *self.ownership.labels[label].extra_labels]
+        definition = self.ownership.labels[label]
+        owned = [label, *sorted({*definition.extra_labels} - {*definition.new_labels})]
         cypher = (
             f"{match_by_id(rows)} UNWIND labels(x) AS label "
             f"WITH x, label WHERE NOT label IN {literal(owned)}"

@@ -7,6 +7,8 @@ from cormel_import.neo4j.bolt.keyed.sync.guards import (
     DeletionLimit,
     find_dropped_properties,
     find_excessive_deletions,
+    find_overwritten_data,
+    find_respelt_keys,
     find_unowned_data,
 )
 from cormel_import.neo4j.bolt.keyed.sync.planner import SyncPlanner
@@ -24,7 +26,7 @@ class SyncOutcome:
     refusals: list[str]
 
 
-def settle_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> SyncOutcome:
+def review_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> SyncOutcome:
     """Count the planned changes and apply the guards. `detach` adds the unowned deletions."""
     nodes = {label: _count_nodes(planner, label) for label in planner.schema.labels}
     # Another's label is listed only if `missing: create` adds to it.
@@ -34,6 +36,7 @@ def settle_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> Syn
     }
     relationships = {name: _count_relationships(planner, name) for name in planner.schema.types}
     refusals = [
+        *find_respelt_keys(planner, nodes, limit),
         *find_excessive_deletions(nodes, "nodes", limit),
         *find_excessive_deletions(relationships, "relationships", limit),
         *find_dropped_properties(planner, nodes, limit),
@@ -42,7 +45,12 @@ def settle_plan(planner: SyncPlanner, limit: DeletionLimit, detach: bool) -> Syn
     if detach:
         detached = planner.deletions.detach()
     else:
-        refusals = [*planner.ownership.takeovers, *refusals, *find_unowned_data(planner)]
+        refusals = [
+            *planner.ownership.takeovers,
+            *find_overwritten_data(planner),
+            *refusals,
+            *find_unowned_data(planner),
+        ]
     if not refusals:
         check_unique_values(planner)
     return SyncOutcome(nodes, relationships, detached, refusals)

@@ -2,6 +2,9 @@
 
 The stored keys and ends are read whole, and joined with the graph's in ranges of hashes, so memory
 stays bounded. Where the hashes of a pair's values leave doubt, the server compares the values.
+
+In this package, the *source* is a whole mapping, and *the graph* is what today's rows make. What
+the database has is called *stored*.
 """
 
 from collections import Counter
@@ -59,7 +62,7 @@ class SyncPlanner(Planner):
         self._matcher = RejectMatcher(runner, schema, ownership)
         self.deletions = DeletionPlanner(runner, schema, ownership, self._matcher, self.changes)
         self._label_counts = count_each(session, ownership.labels, is_label=True)
-        self._finder = NodeFinder(session, runner, schema, dict(self._tests_for_unowned_nodes()))
+        self._finder = NodeFinder(session, runner, schema, dict(self._unowned_node_filters()))
         # By label, the columns in which a node is unchanged unless its state is DIFFERENT.
         self._hashed_columns: dict[str, Collection[str]] = {}
         # By label, the graph's nodes that keep a value or a label only because of a rejected row.
@@ -95,8 +98,8 @@ class SyncPlanner(Planner):
         with progress.stage("compare relationships"):
             self.deletions.finish()
 
-    def _tests_for_unowned_nodes(self) -> Iterator[tuple[str, str]]:
-        """Yield each label that may have nodes which are not owned, with a test for those."""
+    def _unowned_node_filters(self) -> Iterator[tuple[str, str]]:
+        """Yield each label that may have unowned nodes, with the Cypher predicate for those."""
         for name, label in self.schema.labels.items():
             is_others = f"NOT {is_in_scope(label.scope)}"
             if name not in self.ownership.labels:
@@ -125,10 +128,11 @@ class SyncPlanner(Planner):
             self.deletions.add_nodes(label, node_ids.filter(~is_in_graph))
         for label, paths in reviewed.items():
             state = NodeState.OUT_OF_SCOPE if label in self.ownership.labels else NodeState.STORED
-            for found in map(read_spill, paths):
+            for matches in map(read_spill, paths):
                 # A node without any stamp is the source's if one of its rows has the key.
-                found = found.filter(self.node_ids.look_up(found[ID])[STATE] == NodeState.UNKNOWN)
-                self.node_ids.record(found[ID], found[STORED_NODE].struct.field(NODE_ID), state)
+                is_unpaired = self.node_ids.look_up(matches[ID])[STATE] == NodeState.UNKNOWN
+                others = matches.filter(is_unpaired)
+                self.node_ids.record(others[ID], others[STORED_NODE].struct.field(NODE_ID), state)
 
     def _compare_nodes(self, label: str, nodes: pl.DataFrame, states: pl.Series) -> None:
         has_equal_hash = states == NodeState.STORED
@@ -140,15 +144,15 @@ class SyncPlanner(Planner):
                 ),
             ]
         )
-        # What such a node's accepted rows leave out may be what its rejected row would have given.
+        # A node with a rejected row loses no value, since that row might have given the value.
         has_rejected_row = self._matcher.match_nodes(label, changed[NODE_ID])
         self.changes.add(Change.OVERWRITE_NODES, label, changed.filter(~has_rejected_row))
         if has_rejected_row.any():
-            partial = changed.filter(has_rejected_row)
+            incomplete = changed.filter(has_rejected_row)
             dtypes = self.ownership.labels[label].dtypes
-            additions = find_additions(self.runner, RowParameters.from_frame(partial), dtypes)
-            self.changes.add(Change.FILL_NODES, label, partial[additions])
-            self.nodes_left_as_stored[label] += len(partial) - len(additions)
+            additions = find_additions(self.runner, RowParameters.from_frame(incomplete), dtypes)
+            self.changes.add(Change.FILL_NODES, label, incomplete[additions])
+            self.nodes_left_as_stored[label] += len(incomplete) - len(additions)
 
     def _find_changed(
         self, label: str, nodes: pl.DataFrame, known_equal: Collection[str]

@@ -56,7 +56,7 @@ class RejectMatcher:
                 hashes = pl.concat(_hash(as_stored_text(self.runner, t)) for t in rejected.keys)
                 is_matched |= _is_among(_hash(keys), hashes)
             if rejected.keyless:
-                is_matched |= self._resemble(node_ids, rejected)
+                is_matched |= self._share_most_values(node_ids, rejected)
             is_matched |= _is_mentioned(keys, rejected.malformed_words, rejected.key_is_verbatim)
         return is_matched
 
@@ -80,18 +80,21 @@ class RejectMatcher:
             keys = self._read_end_keys(rejected, stored)
             ends = _hash_ends(keys)
             rows = self._rejected_ends(number)
+            # A row stands for the relationships that have both its ends.
             is_matched |= _has_pair(ends, rows)
-            # The other end of such a row may be what is wrong with it.
-            unplaced = rows.filter(~_has_pair(rows, ends))
+            # If there are none, one end may be wrong. It then stands for those of the other end.
+            unmatched = rows.filter(~_has_pair(rows, ends))
             for side in _SIDES:
-                trusted_keys = unplaced.filter(pl.col(TRUSTED_END) == side)[side]
+                trusted_keys = unmatched.filter(pl.col(TRUSTED_END) == side)[side]
                 if trusted_keys.has_nulls():
                     # Neither end of a row can be read, so it may stand for any of them.
-                    return ~_all_false(len(stored))
+                    return pl.repeat(True, len(stored), eager=True)
                 is_matched |= _is_among(ends[side], trusted_keys)
+            # A malformed row stands for those with an end whose key is among its words.
             for side in [rejected.own_side] if rejected.own_side else _SIDES:
                 words = rejected.malformed_words
                 is_matched |= _is_mentioned(keys[side], words, rejected.key_is_verbatim[side])
+            # A node that is kept also keeps the relationships of its foreign keys.
             if rejected.own_side:
                 is_matched |= _is_among(stored[_NODE_IDS[rejected.own_side]], kept_nodes)
         return is_matched
@@ -102,7 +105,7 @@ class RejectMatcher:
         numbered = enumerate(self.ownership.rejected_relationships if len(stored) else ())
         return [(number, rows) for number, rows in numbered if type_name in rows.types]
 
-    def _resemble(self, node_ids: pl.Series, rejected: RejectedNodes) -> pl.Series:
+    def _share_most_values(self, node_ids: pl.Series, rejected: RejectedNodes) -> pl.Series:
         """Test whether rows without a key have most of each node's values, or it has none."""
         values = defaultdict(list)
         for table in rejected.keyless:
@@ -110,7 +113,7 @@ class RejectMatcher:
                 if column.dtype in READABLE_TYPES:
                     values[column.name].append(as_key_text(column))
         if not values:
-            return ~_all_false(len(node_ids))
+            return pl.repeat(True, len(node_ids), eager=True)
         stored = read_as_text(self.runner, node_ids, list(values))
         shared = pl.sum_horizontal(_is_among(c, pl.concat(values[c.name])) for c in stored)
         present = pl.sum_horizontal(column.is_not_null() for column in stored)

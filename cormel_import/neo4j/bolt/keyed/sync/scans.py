@@ -61,12 +61,14 @@ class Scanner:
         returned = key if is_key_hashed else []
         for rows in self._scan(match, count, {NODE_ID: "x"}, columns, hasher, returned):
             keys = (
-                self._with_mistyped(rows, key) if is_key_hashed else decode_texts(rows.select(key))
+                self._read_keys_of_any_type(rows, key)
+                if is_key_hashed
+                else decode_texts(rows.select(key))
             )
             rows = rows.with_columns(keys)
             yield rows if label.scope else rows.with_columns(pl.lit(True).alias(IN_SCOPE))
 
-    def _with_mistyped(self, rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    def _read_keys_of_any_type(self, rows: pl.DataFrame, key: list[str]) -> pl.DataFrame:
         """Return the keys, with those read again that are stored in another type than today's."""
         keys = rows.select(key)
         mistyped = keys.select(pl.any_horizontal(pl.all().is_null())).to_series().arg_true()
@@ -97,7 +99,12 @@ class Scanner:
     ) -> Iterator[pl.DataFrame]:
         """Yield at least one frame. `ids` names variables, and `columns` read the properties.
 
-        Of the hashed columns, a frame has only those in `returned`.
+        Of the hashed columns, a frame has only those in `returned`. For nodes with one property,
+        the statement has this form:
+
+            MATCH (x:Item) WITH id(x) AS x_id, properties(x) AS x
+            WITH collect(x_id) AS x_ids, collect([x.size]) AS rows
+            RETURN x_ids, [values IN rows | values[0]]
         """
         values = [*(cypher for cypher, _ in columns.values()), *hasher.expressions]
         items = [f"id({variable}) AS {variable}_id" for variable in ids.values()]
@@ -119,6 +126,7 @@ class Scanner:
         if not pages:
             one_row = RowParameters(pl.DataFrame({"c0": [0]}), {})
             yield pl.concat(self.runner.read_lists(one_row, f"{match} {results}", decode))
+        # Each row of the parameters is a page, whose number is in the only column, `c0`.
         first_id = f"$c0[row] * {IDS_PER_PAGE}"
         numbers = f"UNWIND range({first_id}, {first_id} + {IDS_PER_PAGE - 1}) AS number"
         cypher = f"{numbers} {match} AND id(x) = number {results}"
