@@ -129,7 +129,7 @@ bench: setup-dev ## Compare our speed with other ways to load; writes bench/
 	$(BIN)/python scripts/bench.py $(ARGS)
 	$(BIN)/python scripts/bench_tables.py
 
-bench-targets: setup-dev ## Time every input form against its target, in about 40 minutes
+bench-targets: setup-dev ## Time every input form against its target, in about an hour
 	$(BIN)/python scripts/bench_targets.py $(ARGS)
 
 lint: setup-dev ## Run ruff, mypy and the check of the layers
