@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -25,6 +26,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("graphs")
 
+TABLE_TESTS = Path(__file__).parent / "sources" / "tables"
 SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
 MODULE_SERVERS = {"old_database", "runtime_database", "cluster", "_s3_server"}
 
@@ -39,7 +41,9 @@ def pytest_collection_modifyitems(items):
         if fixtures & {"_quota_server", "broker", "_s3_server"}:
             item.add_marker("extended")
         if fixtures & SHARED_SERVERS:
-            item.add_marker(pytest.mark.xdist_group("shared"))
+            # As one group, these would still be running when all the other tests have ended.
+            group = "shared_by_tables" if TABLE_TESTS in item.path.parents else "shared"
+            item.add_marker(pytest.mark.xdist_group(group))
         elif fixtures & MODULE_SERVERS:
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
