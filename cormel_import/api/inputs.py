@@ -13,8 +13,9 @@ from cormel_import.report.html.embedded_findings import SavedFinding, read_findi
 from cormel_import.sources.detect import detect_database, detect_files
 from cormel_import.sources.trace_files import InputSettings, TraceFiles
 from cormel_import.tracing.failure_rules import SLOW, FailureRule
+from cormel_import.tracing.field_predicates import FieldEquals
 from cormel_import.tracing.filters import TraceFilter
-from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
+from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.selection import Selection
 from cormel_import.tracing.store import Terms, TraceStore
 

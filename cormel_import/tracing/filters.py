@@ -11,7 +11,8 @@ from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import format_time_range, resolve_timestamp
 from cormel_import.tracing.calls import FAILED, HAS_ERROR, START_TIME
 from cormel_import.tracing.failure_rules import EVENTS, FailureRule
-from cormel_import.tracing.predicates import FieldEquals, Predicate
+from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.predicates import Predicate
 from cormel_import.tracing.summaries import (
     KEY_HASH,
     SummaryRequest,

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from cormel_import.tracing.calls import CALLER
-from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Predicate, Timing
+from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.predicates import ColumnValues, Condition, Predicate, Timing
 
 # A back end's test of a whole trace, and its test of one call.
 TraceTest = TypeVar("TraceTest")

@@ -41,8 +41,9 @@ from cormel_import.tracing.calls import (
     TRACE_NAME,
     CallTable,
 )
+from cormel_import.tracing.field_predicates import FieldEquals
 from cormel_import.tracing.matching import matching_traces
-from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
+from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, SummaryRequest, as_summaries
 from cormel_import.tracing.visitors import map_predicates
 

@@ -14,7 +14,8 @@ from cormel_import.neo4j.bolt.cypher_text import (
 )
 from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN
 from cormel_import.tracing.calls import HOP_TIME
-from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
+from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.predicates import ColumnValues, Condition, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
 
 _ROOT = "(u:Usegment {TreeKey: tree})"

@@ -19,7 +19,7 @@ from cormel_import.tracing.calls import (
     SERVICE,
     START_TIME,
 )
-from cormel_import.tracing.predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldEquals
 from cormel_import.tracing.summaries import (
     CALL_COUNT,
     KEY_HASH,

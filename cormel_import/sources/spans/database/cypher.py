@@ -22,7 +22,8 @@ from cormel_import.sources.spans.calls import (
     WAITING_KINDS,
 )
 from cormel_import.tracing.calls import CALLER, HOP_TIME, OPERATION, SERVICE
-from cormel_import.tracing.predicates import ColumnValues, Condition, FieldEquals, Timing
+from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.predicates import ColumnValues, Condition, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
 
 # The property of a Trace for each column that describes a root.

@@ -20,7 +20,8 @@ from cormel_import.sources.spans.trace_ids import normalise_ids, summaries_with_
 from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording
 from cormel_import.tracing.calls import SERVICE, TRACE_NAME
 from cormel_import.tracing.failure_rules import ERRORS, FailureRule
-from cormel_import.tracing.predicates import Condition, FieldEquals, Predicate
+from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.store import Detail, ReportInput, StoreDiagnostics
 from cormel_import.tracing.summaries import KEYS_ONLY, SummaryRequest, predicate_column
 from cormel_import.tracing.visitors import map_predicates
