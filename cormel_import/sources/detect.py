@@ -63,7 +63,8 @@ def _find_span_inputs(settings: InputSettings) -> SpanInputs | None:
             tree_files.append(file.path)
         else:
             spans.add(file, start)
-    if not spans.span_files:
+    # Logs with trace ids go with spans, or alone, but not with trees.
+    if not spans.span_files and (tree_files or not spans.log_files):
         if settings.columns:
             raise CormelError("--column names the columns of a table, and the input has none.")
         return None

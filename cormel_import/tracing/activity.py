@@ -1,7 +1,7 @@
 """Summarise when each service recorded calls, so that gaps in a recording can be found."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -9,6 +9,8 @@ from cormel_import.tracing.calls import SERVICE, START_TIME
 
 FIRST_START = ":first start"
 LAST_START = ":last start"
+# The service's name and the resource's digest are null where a log line does not give them.
+UNTRACED_LOGS = pl.Schema({"service": pl.String(), "resource": pl.String(), "second": pl.Int64()})
 
 _NANOSECONDS_PER_SECOND = 10**9
 
@@ -21,6 +23,8 @@ class Recording:
     activity: Callable[[], pl.DataFrame]
     # The numbers of the files that hold each service's spans.
     files: Mapping[str, frozenset[int]]
+    # The distinct seconds since 1970 with log lines that belong to no trace of the input.
+    untraced_logs: pl.DataFrame = field(default_factory=UNTRACED_LOGS.to_frame)
 
 
 def service_activity(calls: pl.DataFrame) -> pl.DataFrame:

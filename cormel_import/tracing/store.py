@@ -5,7 +5,7 @@ A store is a view of some traces. The methods that narrow it return a new view, 
 as long as the first one is open.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, Self
@@ -19,6 +19,7 @@ from cormel_import.results.events import EventAccount
 from cormel_import.tracing.activity import Recording
 from cormel_import.tracing.calls import CallTable
 from cormel_import.tracing.failure_rules import FailureRule
+from cormel_import.tracing.narrowing import Narrowing
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.styles import Palette, StyledTraces
 from cormel_import.tracing.summaries import SummaryRequest
@@ -50,6 +51,8 @@ class Detail:
     messages: bool = False
     # CorMel's A and E segments.
     ae_segments: bool = False
+    # The log lines of distributed traces.
+    logs: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,13 @@ class Masker(Protocol):
         """Mask a table such that texts which differ only in a private value become equal."""
 
 
+class FindingQuery(Protocol):
+    """Writes the Cypher that the report gives for a finding."""
+
+    def __call__(self, condition: Condition, *, narrowing: Narrowing = ...) -> str:
+        """Return a query for the traces that meet a condition, of those that are kept."""
+
+
 @dataclass(frozen=True)
 class ReportInput:
     """Holds all that the report needs of the traces which it compares."""
@@ -102,15 +112,15 @@ class ReportInput:
     calls: CallTable
     # TRACE_KEY and KEY_HASH, which join the call table to the summaries.
     key_hashes: pl.DataFrame
-    # Returns a Cypher query for the traces that meet a condition.
-    cypher: Callable[[Condition], str]
+    cypher: FindingQuery
     attribute_tables: Sequence[pl.DataFrame] = ()
     # The source's own maskers, which have already been applied to `calls`.
     maskers: Sequence[Masker] = ()
     # This is given if the spans of one service can be missing for a while.
     recording: Recording | None = None
-    # The application events of the input, each once.
+    # The application events of the input, each once and with its tree's KEY_HASH, and their files.
     events: pl.DataFrame | None = None
+    event_files: Sequence[Path] = ()
     # A sentence on what the source has left out of the page.
     footnote: str = ""
 

@@ -13,7 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from spans import otlp_json, protobuf, random_spans
 
 from cormel_import.formats.otlp.json_text import JsonError, transcode
-from cormel_import.formats.otlp.objects import decode, is_other_signal
+from cormel_import.formats.otlp.objects import decode, signal_of
 from cormel_import.formats.otlp.schema import MalformedError
 from cormel_import.sources.spans.assembly.batches import validate_messages
 from cormel_import.sources.spans.assembly.span_frames import (
@@ -37,7 +37,7 @@ def mutated(data, rng):
 
 
 def check_protobuf(data):
-    is_other_signal(data)
+    signal_of(data)
     try:
         batch = validate_messages([OtlpMessage(0, data, str)])
     except MalformedError:

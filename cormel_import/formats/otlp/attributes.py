@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from cormel_import.formats.otlp.attribute_kernels import (
     BOOLEAN,
@@ -120,6 +121,21 @@ class Attributes:
         texts = view_slices(self.data, np.where(kinds == TEXT, values, 0), pa.string_view())
         is_true = (texts.str.to_lowercase() == "true").to_numpy()
         return np.compress(is_true | (kinds == BOOLEAN) & (values != 0), self.owners[rows])
+
+    def hashes(self, count: int) -> NDArray[np.uint64]:
+        """Hash the attributes of each of `count` owners, in whatever order they come."""
+        kinds = self.codes & KIND_MASK
+        is_slice = kinds <= MAP
+        names = pl.Series([name.text for name in self.names], dtype=pl.String)
+        rows = {
+            "name": names.hash().gather(self.codes >> KIND_BITS),
+            "kind": kinds,
+            "number": np.where(is_slice, 0, self.values),
+            "bytes": view_slices(self.data, np.where(is_slice, self.values, 0), pa.binary_view()),
+        }
+        sums = np.zeros(count, u64)
+        np.add.at(sums, self.owners, pl.DataFrame(rows).hash_rows().to_numpy())
+        return sums
 
     def long_tables(self, column_name: ColumnNamer) -> list[pl.DataFrame]:
         """Return OWNER, COLUMN and VALUE of each attribute, in tables with one type of value."""

@@ -26,9 +26,11 @@ WRAPPER = 13
 _ALIASES = {
     "batches": "resourceSpans",
     "instrumentationLibrarySpans": "scopeSpans",
+    "instrumentationLibraryLogs": "scopeLogs",
     "instrumentationLibrary": "scope",
 }
 _WRAPPER_NAMES = ("trace", "result")
+_TOP_LEVEL_MESSAGES = ("Traces", "Logs", "Signals")
 
 
 class FieldTable(NamedTuple):
@@ -94,10 +96,11 @@ def _build_groups(flagged_names: Iterable[str]) -> dict[str, list[_Entry]]:
             if name in by_name
         ]
         groups[message] = [*by_name.values(), *aliases]
-    groups["Traces"] += [_wrapper(name, "Traces") for name in _WRAPPER_NAMES]
-    # A name that is no field still needs a row, to carry its flags.
-    field_names = {entry.name for entry in groups["Traces"]}
-    groups["Traces"] += [_skipped(name) for name in flagged_names if name not in field_names]
+    for message in _TOP_LEVEL_MESSAGES:
+        groups[message] += [_wrapper(name, message) for name in _WRAPPER_NAMES]
+        # A name that is no field still needs a row, to carry its flags.
+        field_names = {entry.name for entry in groups[message]}
+        groups[message] += [_skipped(name) for name in flagged_names if name not in field_names]
     for enum, values in ENUMS.items():
         # A value may be written as SPAN_KIND_SERVER or as `server`.
         groups[enum] = [

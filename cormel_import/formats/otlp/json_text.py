@@ -1,7 +1,7 @@
 """Transcode OTLP's JSON to its protobuf, accepting the variations that different writers produce.
 
 Other JSON is only checked for syntax. For each top-level value, the caller learns whether it held
-spans or another signal. The work is done by `json_kernel`.
+spans, logs or another signal. The work is done by `json_kernel`.
 """
 
 import json
@@ -31,9 +31,10 @@ from cormel_import.formats.otlp.wire import ByteArray, Int64Array, join_padded
 
 MAX_DEPTH = 16 + 4 * MAX_NESTING
 
-# The flags of a top-level value: it has a list for spans; it has logs, metrics or profiles.
+# The flags of a top-level value: it has a list for spans; it has metrics or profiles; it has logs.
 HAS_SPANS = 1
 HAS_OTHER_SIGNAL = 2
+HAS_LOGS = 4
 
 # What remains of the last token, such as `tru`, `1.` or `\u00`, if the text was truncated there.
 _UNFINISHED_TOKEN = re.compile(rb"[\w\\.+-]{0,12}+\s*+")
@@ -135,7 +136,8 @@ def encode(objects: Iterable[Any], message: str = "Traces") -> list[bytes]:
 def _field_table() -> FieldTable:
     """Return the field table, with a flag on each name that tells what a value holds."""
     flags_by_name = dict.fromkeys(("resourceSpans", "batches"), HAS_SPANS)
-    other_signals = ("resourceLogs", "resourceMetrics", "resourceProfiles")
+    flags_by_name["resourceLogs"] = HAS_LOGS
+    other_signals = ("resourceMetrics", "resourceProfiles")
     return build_field_table(flags_by_name | dict.fromkeys(other_signals, HAS_OTHER_SIGNAL))
 
 

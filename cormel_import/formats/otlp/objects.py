@@ -8,6 +8,7 @@ import math
 import re
 import struct
 from collections.abc import Iterator
+from enum import Enum, auto
 from typing import Any
 
 from cormel_import.formats.otlp.schema import (
@@ -25,11 +26,20 @@ from cormel_import.formats.otlp.schema import (
 JsonObject = dict[str, Any]
 
 _NOT_PROTOBUF = "is not valid protobuf"
-# Tags, as (field number, wire type), of a log record's times and severity. A span has none of them.
-_LOG_TAGS = {(1, FIXED64), (11, FIXED64), (2, VARINT)}
+# Tags, as (field number, wire type), of a log record's times, severity, attributes, flags and span
+# id. A span has none of them.
+_LOG_TAGS = {(1, FIXED64), (11, FIXED64), (2, VARINT), (6, LENGTH), (8, FIXED32), (10, LENGTH)}
 # The tags of a metric's data.
 _METRIC_TAGS = {(number, LENGTH) for number in (5, 7, 9, 10, 11)}
 _METRIC_NAME = re.compile(rb"[ -~]*")
+
+
+class Signal(Enum):
+    """Names what a message of OTLP holds."""
+
+    SPANS = auto()
+    LOGS = auto()
+    METRICS = auto()
 
 
 def decode(data: bytes, message: str, depth: int = 0) -> JsonObject:
@@ -64,10 +74,10 @@ def decode(data: bytes, message: str, depth: int = 0) -> JsonObject:
     return decoded | repeated
 
 
-def is_other_signal(data: bytes) -> bool:
-    """Return True if a message holds logs or metrics.
+def signal_of(data: bytes) -> Signal:
+    """Return what a message holds, or SPANS if that is unclear.
 
-    Those have the same outer messages as spans, so only the fields of the first record can tell.
+    All signals have the same outer messages, so only the fields of the first record can tell.
     """
     try:
         records = (
@@ -80,15 +90,16 @@ def is_other_signal(data: bytes) -> bool:
         for number, wire_type, raw in _read_fields(next(records, b"")):
             # These are a span's start and end times.
             if wire_type == FIXED64 and number in (7, 8):
-                return False
+                return Signal.SPANS
             # A span starts with its trace id, where a metric has its name, and a log a time.
             if (number, wire_type) == (1, LENGTH) and not _METRIC_NAME.fullmatch(raw):
-                return False
+                return Signal.SPANS
             tags.add((number, wire_type))
     except MalformedError:
-        return False
-    is_metric = (1, LENGTH) in tags and bool(_METRIC_TAGS & tags)
-    return is_metric or bool(_LOG_TAGS & tags)
+        return Signal.SPANS
+    if (1, LENGTH) in tags:
+        return Signal.METRICS if _METRIC_TAGS & tags else Signal.SPANS
+    return Signal.LOGS if _LOG_TAGS & tags else Signal.SPANS
 
 
 def to_python(value: JsonObject) -> Any:

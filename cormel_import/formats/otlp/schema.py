@@ -1,4 +1,4 @@
-"""Describe OTLP's trace messages. The JSON and protobuf readers are both driven by these tables."""
+"""Describe OTLP's messages of spans and logs. These tables drive the JSON and protobuf readers."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,11 +12,18 @@ FIXED32 = 5
 # How deeply lists and maps may nest within an attribute's value.
 MAX_NESTING = 32
 
-# The names of the two enums' values, in the order of their numbers.
+# The names of the enums' values, in the order of their numbers.
 SPAN_KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
 OK = 1
 ERROR = 2
+# Each severity has four numbers, from 1 on. Those of WARN are named WARN, WARN2, WARN3 and WARN4.
+SEVERITIES = ("TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL")
+NUMBERS_PER_SEVERITY = 4
+_SEVERITY_NUMBERS = (
+    "unspecified",
+    *(severity.lower() + suffix for severity in SEVERITIES for suffix in ("", "2", "3", "4")),
+)
 
 
 class MalformedError(Exception):
@@ -61,6 +68,25 @@ class Field(NamedTuple):
     is_repeated: bool = False
 
 
+class Nesting(NamedTuple):
+    """Names the messages and the repeated fields that lead to a signal's records, from the top."""
+
+    top_message: str
+    resources_field: str
+    resource_message: str
+    scopes_field: str
+    scope_message: str
+    records_field: str
+
+
+SPAN_NESTING = Nesting(
+    "Traces", "resourceSpans", "ResourceSpans", "scopeSpans", "ScopeSpans", "spans"
+)
+LOG_NESTING = Nesting(
+    "Logs", "resourceLogs", "ResourceLogs", "scopeLogs", "ScopeLogs", "logRecords"
+)
+
+
 def _repeated(name: str, message: str) -> Field:
     return Field(name, FieldType.MESSAGE, message, is_repeated=True)
 
@@ -70,6 +96,10 @@ _DROPPED = Field("droppedAttributesCount", FieldType.COUNT)
 _NAME = Field("name", FieldType.TEXT)
 _SCHEMA = Field("schemaUrl", FieldType.TEXT)
 _SCOPES = _repeated("scopeSpans", "ScopeSpans")
+_RESOURCE = Field("resource", FieldType.MESSAGE, "Resource")
+_SCOPE = Field("scope", FieldType.MESSAGE, "Scope")
+_RESOURCE_SPANS = _repeated("resourceSpans", "ResourceSpans")
+_RESOURCE_LOGS = _repeated("resourceLogs", "ResourceLogs")
 _FLAGS = Field("flags", FieldType.FLAGS)
 _CONTEXT = {
     1: Field("traceId", FieldType.TRACE_ID),
@@ -79,17 +109,36 @@ _CONTEXT = {
 
 # Each message's fields, by field number, under the names that OTLP's JSON gives them.
 MESSAGES: dict[str, dict[int, Field]] = {
-    "Traces": {1: _repeated("resourceSpans", "ResourceSpans")},
+    "Traces": {1: _RESOURCE_SPANS},
+    # This is no message of OTLP. It lets one pass transcode JSON that may hold spans or logs. The
+    # result parses as Traces and, if it has no spans, as Logs.
+    "Signals": {1: _RESOURCE_SPANS, 1000: _RESOURCE_LOGS},
+    "Logs": {1: _RESOURCE_LOGS, 1000: _RESOURCE_LOGS},
+    "ResourceLogs": {1: _RESOURCE, 2: _repeated("scopeLogs", "ScopeLogs"), 3: _SCHEMA},
+    "ScopeLogs": {1: _SCOPE, 2: _repeated("logRecords", "LogRecord"), 3: _SCHEMA},
+    "LogRecord": {
+        1: Field("timeUnixNano", FieldType.TIME),
+        2: Field("severityNumber", FieldType.ENUM, "SeverityNumber"),
+        3: Field("severityText", FieldType.TEXT),
+        5: Field("body", FieldType.MESSAGE, "Value"),
+        6: _ATTRIBUTES,
+        7: _DROPPED,
+        8: _FLAGS,
+        9: Field("traceId", FieldType.TRACE_ID),
+        10: Field("spanId", FieldType.SPAN_ID),
+        11: Field("observedTimeUnixNano", FieldType.TIME),
+        12: Field("eventName", FieldType.TEXT),
+    },
     # Some releases of 2022 wrote the scopes as field 1000.
     "ResourceSpans": {
-        1: Field("resource", FieldType.MESSAGE, "Resource"),
+        1: _RESOURCE,
         2: _SCOPES,
         3: _SCHEMA,
         1000: _SCOPES,
     },
     "Resource": {1: _ATTRIBUTES, 2: _DROPPED},
     "ScopeSpans": {
-        1: Field("scope", FieldType.MESSAGE, "Scope"),
+        1: _SCOPE,
         2: _repeated("spans", "Span"),
         3: _SCHEMA,
     },
@@ -126,4 +175,4 @@ MESSAGES: dict[str, dict[int, Field]] = {
     "List": {1: _repeated("values", "Value")},
     "Map": {1: _repeated("values", "KeyValue")},
 }
-ENUMS = {"SpanKind": SPAN_KINDS, "StatusCode": STATUSES}
+ENUMS = {"SpanKind": SPAN_KINDS, "StatusCode": STATUSES, "SeverityNumber": _SEVERITY_NUMBERS}

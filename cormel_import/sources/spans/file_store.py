@@ -30,11 +30,19 @@ from cormel_import.sources.spans.assembly.span_frames import (
 from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import SPAN_HEADER, START_NS
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
+from cormel_import.sources.spans.logs.lines import LOG_LINE
+from cormel_import.sources.spans.logs.reading import read_logs, read_untraced_seconds
 from cormel_import.sources.spans.otlp_writer import write_traces
 from cormel_import.sources.spans.summaries import summarise_portions
 from cormel_import.sources.spans.trace_frames import SPAN_KEY, TraceFrames
 from cormel_import.sources.spans.trace_ids import normalise_ids, summaries_with_ids
-from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording, service_activity
+from cormel_import.tracing.activity import (
+    FIRST_START,
+    LAST_START,
+    UNTRACED_LOGS,
+    Recording,
+    service_activity,
+)
 from cormel_import.tracing.calls import SERVICE, START_TIME, TRACE_NAME
 from cormel_import.tracing.failure_rules import ERRORS, FailureRule
 from cormel_import.tracing.store import Detail, ReportInput, StoreDiagnostics
@@ -56,6 +64,7 @@ class _PortionFrames(NamedTuple):
     events: pl.DataFrame
     # The owners of these are rows of `spans`.
     attributes: SparseColumns
+    logs: pl.DataFrame
 
 
 @dataclass
@@ -131,15 +140,17 @@ class SpanFileStore:
             for part, first in zip(parts, first_rows, strict=False)
         )
         resources = read_resource_columns(spills, lambda _: True) if detail.attributes else None
-        return SpanBatch(TraceFrames.from_spans(spans, events, resources, attributes))
+        logs = pl.concat(part.logs for part in parts)
+        return SpanBatch(TraceFrames.from_spans(spans, events, resources, attributes, logs))
 
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:
-        """Read these traces with all attributes.
+        """Read these traces with all attributes, events and log lines.
 
         Credentials are read too, so that they can be masked where other fields quote them.
         """
-        batch = self.subset(summaries).read(Detail(attributes=True))
-        return batch.report_input(rule, Recording(self._service_activity, self._service_files()))
+        batch = self.subset(summaries).read(Detail(attributes=True, messages=True, logs=True))
+        recording = Recording(self._service_activity, self._service_files(), self._untraced_logs())
+        return batch.report_input(rule, recording)
 
     def copy_to_file(self, path: Path) -> None:
         """Write the traces as OTLP."""
@@ -159,6 +170,13 @@ class SpanFileStore:
         starts = parts.unpivot([FIRST_START, LAST_START], index=SERVICE, value_name=START_TIME)
         return service_activity(starts)
 
+    def _untraced_logs(self) -> pl.DataFrame:
+        spills = self.partitions.spills
+        if not spills.log_prefixes:
+            return UNTRACED_LOGS.to_frame()
+        step = partial(read_untraced_seconds, spills)
+        return pl.concat(self.workers.map("summarise", step, self.partitions.ranges)).unique()
+
     def _service_files(self) -> dict[str, frozenset[int]]:
         """Return the numbers of the files that hold each service's spans."""
         spills = self.partitions.spills
@@ -173,7 +191,7 @@ def _size_of(summaries: pl.DataFrame) -> _Size:
 
 
 def _read_frames(spills: SpanSpills, detail: Detail, portion: Portion) -> _PortionFrames:
-    """Return a portion's spans and its span events, with as much detail as is wanted."""
+    """Return a portion's spans, span events and log lines, with as much detail as is wanted."""
     assembled = assemble(read_portion(spills, portion))
     messages = assembled.messages()
     spans = assembled.spans.select(*SPAN_HEADER)
@@ -186,7 +204,8 @@ def _read_frames(spills: SpanSpills, detail: Detail, portion: Portion) -> _Porti
         read_events(messages) if detail.messages else read_events(messages, lambda _: False).clear()
     )
     events = assembled.spans.select(SPAN_KEY)[events[SPAN_ROW]].hstack(events.drop(SPAN_ROW))
-    return _PortionFrames(detach_text(spans), detach_text(events), attributes)
+    logs = read_logs(spills, portion) if detail.logs else LOG_LINE.to_frame()
+    return _PortionFrames(detach_text(spans), detach_text(events), attributes, detach_text(logs))
 
 
 def _activity_in_range(spills: SpanSpills, buckets: range) -> pl.DataFrame:

@@ -17,13 +17,14 @@ from cormel_import.graph.values import neo4j_type
 TRACE = "Trace"
 SPAN = "Span"
 EVENT = "SpanEvent"
+LOG = "Log"
 RESOURCE = "Resource"
 SERVICE = "Service"
 LINKS_TO = "LINKS_TO"
 # A span keeps all its links as JSON, and their number, since a link's target may not be loaded.
 LINKS = "otel.links"
 LINK_COUNT = "otel.link_count"
-# An event has no key in the graph. This one serves only while the graph is built.
+# An event or a log line has no key in the graph. This one serves only while the graph is built.
 EVENT_KEY = ":event"
 UNKNOWN_SERVICE = "unknown_service"
 TIME = pl.Datetime("ns", "UTC")
@@ -33,6 +34,7 @@ KEYS: dict[str, dict[str, Any]] = {
     TRACE: {"traceId": pl.String},
     SPAN: {"traceId": pl.String, "spanId": pl.String},
     EVENT: {EVENT_KEY: pl.Int64},
+    LOG: {EVENT_KEY: pl.Int64},
     RESOURCE: {"digest": pl.String},
     SERVICE: {"name": pl.String},
     LINKS_TO: {},
@@ -61,6 +63,15 @@ PROPERTIES: dict[str, dict[str, Any]] = {
         LINK_COUNT: pl.Int64,
     },
     EVENT: {"name": pl.String, "time": TIME},
+    LOG: {
+        "spanId": pl.String,
+        "service": pl.String,
+        "time": TIME,
+        "severity": pl.String,
+        "body": pl.String,
+        "rawBody": pl.String,
+        "template": pl.String,
+    },
     RESOURCE: {},
     SERVICE: {},
     LINKS_TO: {},
@@ -114,7 +125,7 @@ def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:
     labels = {
         label: Label(_as_properties(dtypes[label]), _INDEXED_PROPERTIES.get(label, ()), key=key)
         for label, key in KEYS.items()
-        if label != LINKS_TO
+        if label not in (LINKS_TO, LOG)
     }
     count = Property(pl.Int64, MergeRule.SUM)
     types = {

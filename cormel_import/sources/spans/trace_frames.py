@@ -18,6 +18,7 @@ from cormel_import.sources.spans.assembly.structure import (
     aggregate_traces,
     link_spans,
 )
+from cormel_import.sources.spans.logs.lines import LOG_LINE
 from cormel_import.sources.spans.model import EVENT, SPAN, TRACE
 from cormel_import.tracing.calls import TRACE_KEY
 
@@ -38,6 +39,8 @@ class TraceFrames:
     attributes: dict[str, pl.DataFrame]
     # The same for the attributes of resources, whose OWNER is their digest.
     resources: dict[str, pl.DataFrame]
+    # Each log line has the row numbers of its trace and of its span, which is null if not loaded.
+    logs: pl.DataFrame
 
     @classmethod
     def from_spans(
@@ -46,10 +49,12 @@ class TraceFrames:
         events: pl.DataFrame | None = None,
         resources: SparseColumns | None = None,
         attributes: SparseColumns | None = None,
+        logs: pl.DataFrame | None = None,
     ) -> "TraceFrames":
         """Link spans into traces, and number the nodes. Each event needs its span's SPAN_KEY.
 
         The attributes are either columns of `spans`, or in `attributes` with its rows as owners.
+        Log lines have the columns of LOG_LINE. Those of other traces are dropped.
         """
         dense = [column for column in spans if column.name.startswith("%")]
         spans = spans.drop(column.name for column in dense).with_row_index(_GIVEN_ROW)
@@ -68,6 +73,7 @@ class TraceFrames:
             _with_ids(events, first_id=len(traces) + len(spans)),
             attributes.owned_by(new_rows).by_column(),
             resources.by_column() if resources else {},
+            attach_logs(LOG_LINE.to_frame() if logs is None else logs, spans).drop(SPAN_KEY),
         )
 
     def spans_with(self, columns: Iterable[str]) -> pl.DataFrame:
@@ -100,6 +106,21 @@ class TraceFrames:
             if len(rows)
         }
         return GraphPart(nodes, relationships)
+
+
+def attach_logs(lines: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
+    """Return the lines of these linked spans' traces, each with its TRACE_ROW and SPAN_ROW.
+
+    Of several spans with one id, a line takes the one without a suffix.
+    """
+    span_rows = spans.select(*SPAN_KEY, TRACE_ROW).with_row_index(SPAN_ROW)
+    if lines.is_empty():
+        span_rows = span_rows.clear()
+    trace_rows = span_rows.filter(pl.col(TRACE_ROW).is_first_distinct()).select(
+        "traceId", TRACE_ROW
+    )
+    lines = lines.join(trace_rows, on="traceId", maintain_order="left")
+    return lines.join(span_rows.drop(TRACE_ROW), on=SPAN_KEY, how="left", maintain_order="left")
 
 
 def _with_ids(rows: pl.DataFrame, first_id: int) -> pl.DataFrame:

@@ -15,7 +15,7 @@ import polars as pl
 
 from cormel_import.engine.spill import write_spill
 from cormel_import.formats.otlp.attributes import read_attributes
-from cormel_import.formats.otlp.schema import OK, MalformedError
+from cormel_import.formats.otlp.schema import OK, SPAN_NESTING, MalformedError, Nesting
 from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
     Int64Array,
@@ -51,7 +51,7 @@ from cormel_import.sources.spans.readers.splits import OtlpMessage
 _TRACE_ID_WORDS = 2
 _SPAN_ID_WORDS = 1
 # Each record has a copy of its scope, so the records can be far larger than their messages.
-_MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
+MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
 _LARGE_SCOPES = "has scopes so large that its spans are over the limit for one step"
 
 
@@ -96,15 +96,17 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     spans = read_messages(data, span_items.slices, "Span")
 
     file_numbers = np.array([message.file_number for message in messages])
-    origins, span_origins = _find_origins(file_numbers[resource_items.owners], resources, scopes)
+    origins, span_origins = find_origins(
+        file_numbers[resource_items.owners], resources, scopes, SPAN_NESTING
+    )
     extra_attributes, span_extras = _extra_attributes(spans, origins, span_origins)
     # The second and third parts of the bodies are added to the data, each distinct one once.
-    if buffer.size + sum(map(len, extra_attributes)) > _MAX_BATCH_BYTES:
+    if buffer.size + sum(map(len, extra_attributes)) > MAX_BATCH_BYTES:
         raise MalformedError(_LARGE_SCOPES)
     extra_slices = buffer.add(extra_attributes)[span_extras]
     service_slices = buffer.add_series(origins["service"])[span_origins]
     part_slices = np.column_stack([span_items.slices, extra_slices, service_slices])
-    if (part_slices & SIZE_MASK).sum() > _MAX_BATCH_BYTES:
+    if (part_slices & SIZE_MASK).sum() > MAX_BATCH_BYTES:
         raise MalformedError(_LARGE_SCOPES)
 
     metadata = np.zeros(len(span_origins), METADATA_DTYPE)
@@ -117,10 +119,10 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     return _validate_contents(records, buckets, origins)
 
 
-def _find_origins(
-    resource_files: Int64Array, resources: Messages, scopes: Messages
+def find_origins(
+    resource_files: Int64Array, resources: Messages, scopes: Messages, nesting: Nesting
 ) -> tuple[pl.DataFrame, Int64Array]:
-    """Return the distinct origins that have spans, and each span's row among them."""
+    """Return the distinct origins that have records, and each record's row among them."""
     resource_rows = pl.DataFrame(
         {
             "file": resource_files,
@@ -128,13 +130,14 @@ def _find_origins(
             "url": resources.text("schemaUrl"),
         }
     )
-    scope_rows = resource_rows[resources.items["scopeSpans"].owners].with_columns(
+    scope_rows = resource_rows[resources.items[nesting.scopes_field].owners].with_columns(
         scopes.bytes("scope"), scope_url=scopes.text("schemaUrl")
     )
-    used_scopes, span_scopes = np.unique(scopes.items["spans"].owners, return_inverse=True)
+    owners = scopes.items[nesting.records_field].owners
+    used_scopes, record_scopes = np.unique(owners, return_inverse=True)
     origins, scope_origins = _factorise(scope_rows[used_scopes])
     identities = [identify_resource(resource) for resource in origins["resource"]]
-    return origins.hstack(pl.DataFrame(identities, orient="row")), scope_origins[span_scopes]
+    return origins.hstack(pl.DataFrame(identities, orient="row")), scope_origins[record_scopes]
 
 
 def _extra_attributes(

@@ -8,7 +8,7 @@ A scope has no node, and becomes *extra attributes* of each of its spans.
 import hashlib
 import json
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -65,12 +65,24 @@ def encode_extra_attributes(rows: list[JsonObject]) -> list[bytes]:
     """
     spans = []
     for row in rows:
-        scope = decode(row["scope"], "Scope")
-        pairs = [(f"otel.scope.{field}", scope.get(field)) for field in ("name", "version")]
-        pairs += [(name, row[field]) for field, name in ATTRIBUTE_BY_SPAN_FIELD.items()]
-        attributes = as_attributes((name, value) for name, value in pairs if value)
-        spans.append({"attributes": [*attributes, *scope.get("attributes", ())]})
+        pairs = [(name, row[field]) for field, name in ATTRIBUTE_BY_SPAN_FIELD.items()]
+        spans.append(_with_scope_attributes(row["scope"], pairs))
     return encode(spans, "Span")
+
+
+def encode_scope_attributes(scopes: pl.Series) -> pl.Series:
+    """Encode each scope as a log record that has only attributes, to be appended to a line's."""
+    distinct = scopes.unique()
+    records = encode((_with_scope_attributes(scope, []) for scope in distinct), "LogRecord")
+    return scopes.replace_strict(distinct, pl.Series(records, dtype=pl.Binary))
+
+
+def _with_scope_attributes(scope_protobuf: bytes, other_pairs: list[tuple[str, Any]]) -> JsonObject:
+    """Return an object whose `attributes` are those that a scope gives, and some others."""
+    scope = decode(scope_protobuf, "Scope")
+    pairs = [(f"otel.scope.{field}", scope.get(field)) for field in ("name", "version")]
+    attributes = as_attributes((name, value) for name, value in pairs + other_pairs if value)
+    return {"attributes": [*attributes, *scope.get("attributes", ())]}
 
 
 def read_resource_attributes(resources: pl.Series) -> Attributes:

@@ -31,8 +31,9 @@ from cormel_import.sources.spans.assembly.shuffle import (
     ShuffleOutput,
     shuffle_splits,
     shuffle_zipkin_rows,
+    truncation_error,
 )
-from cormel_import.sources.spans.model import AttributeColumn
+from cormel_import.sources.spans.model import LOG, AttributeColumn
 from cormel_import.sources.spans.readers.detection import SpanFile, SpanInputs
 from cormel_import.sources.spans.readers.splits import SpanSplit, split_span_file
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
@@ -40,6 +41,8 @@ from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 # A partition has about so many bytes of spans, or so many cells if each span had every attribute.
 STEP_BYTES = 48 << 20
 STEP_CELLS = 8 << 20
+# What a log line takes besides its protobuf, which is kept only if the line has a trace.
+_BYTES_PER_LOG_HEADER = 100
 # What it costs to open a file, in bytes that could be read meanwhile.
 _FILE_OVERHEAD_BYTES = 1 << 14
 _MAX_EXPLAINED_FILES = 10
@@ -53,6 +56,8 @@ class SpanSpills:
     prefixes: list[Path]
     # The numbers of the files that failed. Some of their spans may be in the spills all the same.
     skipped_files: list[int]
+    # The same as `prefixes`, for the spills of log lines. See `logs/batches.py`.
+    log_prefixes: list[Path]
 
     def read(self, buckets: range) -> SpanRecords:
         """Read the spans in a range of buckets."""
@@ -76,7 +81,7 @@ class FileSummary:
     path: Path
     # The names of the forms of spans in it, such as `OTLP JSON`.
     forms: list[str]
-    # The number of its messages that have logs or metrics in place of spans.
+    # The number of its messages that have metrics, or only logs without trace ids.
     other_signals: int
 
 
@@ -98,7 +103,7 @@ class SpanPartitions:
 
     @property
     def other_signals(self) -> int:
-        """Return the number of messages with logs or metrics in all files."""
+        """Return the number of messages with metrics or untraced logs in all files."""
         return sum(file.other_signals for file in self.files)
 
     def damage_report(self) -> list[DamagedFile]:
@@ -156,7 +161,8 @@ def partition_spans(
     failed.raise_unless_skipping()
     splits = _split_files(inputs, workers, scratch, failed)
     outputs = _shuffle(splits, inputs.column_mapping, skip_damaged, workers, scratch, failed)
-    truncated = _keep_truncated_files(outputs, inputs.files, failed)
+    _skip_logs_without_trace_ids(outputs, failed)
+    truncated = _keep_truncated_files(outputs, inputs.files, skip_damaged, failed)
     usable_paths = {
         number: file.path
         for number, file in enumerate(inputs.files)
@@ -172,7 +178,8 @@ def partition_spans(
     failed.raise_unless_skipping()
 
     prefixes = [prefix for output in outputs for prefix in output.spill_prefixes]
-    spills = SpanSpills(prefixes, skipped_files=sorted(failed.by_number))
+    log_prefixes = [prefix for output in outputs for prefix in output.log_prefixes]
+    spills = SpanSpills(prefixes, sorted(failed.by_number), log_prefixes)
     files = _summarise_files(outputs, usable_paths)
     damaged = failed.damaged() | truncated
     _require_spans(spills, files, damaged)
@@ -180,7 +187,7 @@ def partition_spans(
     if len({name_of(attribute.column) for attribute in attributes}) > MAX_NAMES:
         raise CormelError(f"The input has {TOO_MANY_NAMES}.")
     sizes = sum((output.sizes for output in outputs), Counter[str]())
-    ranges = _plan_partitions(sizes, len(attributes))
+    ranges = _plan_partitions(sizes, attributes)
     return SpanPartitions(spills, ranges, attributes, sizes, files, damaged, warnings)
 
 
@@ -252,17 +259,31 @@ def _group_small_splits(splits: list[SpanSplit]) -> list[list[SpanSplit]]:
     return groups
 
 
+def _files_with_forms(outputs: list[ShuffleOutput]) -> set[int]:
+    """Return the numbers of the files in which spans, or logs that can name traces, were found."""
+    return {number for output in outputs for number, forms in output.forms.items() if forms}
+
+
+def _skip_logs_without_trace_ids(outputs: list[ShuffleOutput], failed: _FailedFiles) -> None:
+    """Record each log in which no line has a member for a trace id as a file of another kind."""
+    logs = {number for output in outputs for number in output.files_with_log_rows}
+    for number in sorted(logs - _files_with_forms(outputs)):
+        failed.by_number.setdefault(number, FileFailure("has no trace ids", is_damage=False))
+
+
 def _keep_truncated_files(
-    outputs: list[ShuffleOutput], files: list[SpanFile], failed: _FailedFiles
+    outputs: list[ShuffleOutput], files: list[SpanFile], skip_damaged: bool, failed: _FailedFiles
 ) -> dict[Path, str]:
     """Return the cause for each truncated file that has spans. One without any has failed."""
-    with_spans = {number for output in outputs for number, forms in output.forms.items() if forms}
+    with_spans = _files_with_forms(outputs)
     kept = {}
     for output in outputs:
         for number, cause in output.truncated.items():
             if number not in with_spans:
                 failed.by_number.setdefault(number, FileFailure(cause))
             elif number not in failed.by_number:
+                if not skip_damaged:
+                    raise truncation_error(files[number].path, cause)
                 kept[files[number].path] = f"{cause}. The messages before it are kept"
     return kept
 
@@ -299,11 +320,18 @@ def _require_spans(spills: SpanSpills, files: list[FileSummary], damaged: dict[P
     if any(len(spills.origins(number)) for number in range(len(spills.prefixes))):
         return
     reasons = [f"{path} {cause}." for path, cause in damaged.items()]
-    reasons += [f"{file.path} has only logs or metrics." for file in files if file.other_signals]
+    reasons += [
+        f"{file.path} has only logs or metrics."
+        for file in files
+        if file.other_signals or any(form.endswith("logs") for form in file.forms)
+    ]
     raise CormelError(" ".join(["The input has no spans.", *reasons[:_MAX_EXPLAINED_FILES]]))
 
 
-def _plan_partitions(sizes: Counter[str], column_count: int) -> list[range]:
-    cells = max(sizes["spans"], sizes["events"]) * column_count
-    partition_count = max(sizes["bytes"] // STEP_BYTES, cells // STEP_CELLS) + 1
+def _plan_partitions(sizes: Counter[str], attributes: set[AttributeColumn]) -> list[range]:
+    log_columns = sum(attribute.owner == LOG for attribute in attributes)
+    span_cells = max(sizes["spans"], sizes["events"]) * (len(attributes) - log_columns)
+    cells = span_cells + sizes["logs"] * log_columns
+    size = sizes["bytes"] + sizes["log_bytes"] + sizes["logs"] * _BYTES_PER_LOG_HEADER
+    partition_count = max(size // STEP_BYTES, cells // STEP_CELLS) + 1
     return split_range(BUCKETS, partition_count)

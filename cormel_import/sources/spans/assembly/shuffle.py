@@ -1,14 +1,14 @@
-"""Run the shuffle in a worker: read some splits, and spill their spans in buckets by trace.
+"""Run the shuffle in a worker: read some splits, and spill their spans and logs by trace.
 
 Zipkin's rows need a second shuffle. They are first spilled as they are, so that the rows of each
 trace meet, and only then are they merged into spans and spilled like any others.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -20,10 +20,12 @@ from cormel_import.formats.otlp import framing
 from cormel_import.formats.otlp.schema import MalformedError
 from cormel_import.sources.events.completeness import ResponsePage
 from cormel_import.sources.spans.assembly.batches import validate_messages
+from cormel_import.sources.spans.logs.batches import validate_logs
 from cormel_import.sources.spans.model import AttributeColumn
 from cormel_import.sources.spans.readers.file_reader import SplitReader
 from cormel_import.sources.spans.readers.json_forms import FormRecogniser
 from cormel_import.sources.spans.readers.splits import (
+    LogMessage,
     NoSpansError,
     OtlpMessage,
     SpanItem,
@@ -33,6 +35,9 @@ from cormel_import.sources.spans.readers.splits import (
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 from cormel_import.sources.spans.readers.translation import PendingRecords
 from cormel_import.sources.spans.readers.zipkin.joining import join_rows
+
+Message = TypeVar("Message", OtlpMessage, LogMessage)
+Batch = TypeVar("Batch")
 
 
 class FileFailure(NamedTuple):
@@ -57,11 +62,14 @@ class ShuffleOutput:
     prefix: Path
     # A spill may hold spans of a file that failed later. Readers must filter those out.
     spill_prefixes: list[Path] = field(default_factory=list)
+    log_prefixes: list[Path] = field(default_factory=list)
     zipkin_spills: list[SpilledTable] = field(default_factory=list)
     attributes: set[AttributeColumn] = field(default_factory=set)
     sizes: Counter[str] = field(default_factory=Counter)
     forms: dict[int, set[str]] = field(default_factory=dict)
     other_signals: Counter[int] = field(default_factory=Counter)
+    # The files with JSON that looks like log lines, whether or not those have trace ids.
+    files_with_log_rows: set[int] = field(default_factory=set)
     failures: dict[int, FileFailure] = field(default_factory=dict)
     # Says where each truncated file ends. The messages before that are in the spills.
     truncated: dict[int, str] = field(default_factory=dict)
@@ -88,6 +96,7 @@ class ShuffleOutput:
     def _spill_batch(self, items: list[SpanItem]) -> None:
         self._spill_zipkin_rows([item for item in items if isinstance(item, ZipkinRows)])
         self._spill_messages([item for item in items if isinstance(item, OtlpMessage)])
+        self._spill_logs([item for item in items if isinstance(item, LogMessage)])
 
     def _spill_zipkin_rows(self, parts: list[ZipkinRows]) -> None:
         if not parts:
@@ -98,34 +107,51 @@ class ShuffleOutput:
         self.zipkin_spills.append(spill_table(rows, path, hash_pairs(trace_ids, trace_ids >> 32)))
 
     def _spill_messages(self, messages: list[OtlpMessage]) -> None:
-        """Validate and spill messages. If one is malformed, try again without its file."""
-        while True:
-            messages = [message for message in messages if message.file_number not in self.failures]
-            if not messages:
-                return
-            try:
-                batch = validate_messages(messages)
-                break
-            except MalformedError as error:
-                self._record_malformed(messages, error)
-        if batch:
+        if batch := self._validate(validate_messages, messages):
             prefix = Path(f"{self.prefix}-{len(self.spill_prefixes)}")
             batch.save(prefix)
             self.spill_prefixes.append(prefix)
             self.attributes |= batch.attributes
             self.sizes += batch.sizes
 
-    def _record_malformed(self, messages: list[OtlpMessage], error: MalformedError) -> None:
+    def _spill_logs(self, messages: list[LogMessage]) -> None:
+        """Spill log lines. An OTLP message in which none has a trace counts as another signal."""
+        self.other_signals.update(message.file_number for message in messages if message.is_otlp)
+        if batch := self._validate(validate_logs, messages):
+            prefix = Path(f"{self.prefix}-logs-{len(self.log_prefixes)}")
+            batch.save(prefix)
+            self.log_prefixes.append(prefix)
+            self.attributes |= batch.attributes
+            self.sizes += batch.sizes
+            self.other_signals.subtract(batch.traced_messages)
+
+    def _validate(
+        self, validate: Callable[[list[Message]], Batch | None], messages: list[Message]
+    ) -> Batch | None:
+        """Return the batch of some messages. If one is malformed, try again without its file."""
+        while messages := [item for item in messages if item.file_number not in self.failures]:
+            try:
+                return validate(messages)
+            except MalformedError as error:
+                self._record_malformed(validate, messages, error)
+        return None
+
+    def _record_malformed(
+        self,
+        validate: Callable[[list[Message]], object],
+        messages: list[Message],
+        error: MalformedError,
+    ) -> None:
         """Find the first malformed message by bisection, and record its file as damaged."""
-        if len(messages) == 1 and messages[0].parts:
+        if len(messages) == 1 and isinstance(messages[0], OtlpMessage) and messages[0].parts:
             messages = messages[0].parts()
         if len(messages) > 1:
             middle = len(messages) // 2
             for half in (messages[:middle], messages[middle:]):
                 try:
-                    validate_messages(half)
+                    validate(half)
                 except MalformedError as error_in_half:
-                    self._record_malformed(half, error_in_half)
+                    self._record_malformed(validate, half, error_in_half)
                     return
         # Either one message is left, or the messages break a limit only together.
         last = messages[-1]
@@ -146,10 +172,16 @@ def shuffle_splits(
         failure = output.failures.get(split.file_number)
         if failure and failure.is_damage:
             raise BadFileError(split.file.path, failure.cause)
-        if split.file_number in output.truncated:
-            advice = "With --skip-damaged, any whole messages before the cut are read"
-            raise BadFileError(split.file.path, f"{output.truncated[split.file_number]}. {advice}")
+        # Only all the splits of a log can tell if it has trace ids, and so if its end matters.
+        if split.file_number in output.truncated.keys() - output.files_with_log_rows:
+            raise truncation_error(split.file.path, output.truncated[split.file_number])
     return output
+
+
+def truncation_error(path: Path, cause: str) -> BadFileError:
+    """Return the error for a truncated file, which says how to read its start."""
+    advice = "With --skip-damaged, any whole messages before the cut are read"
+    return BadFileError(path, f"{cause}. {advice}")
 
 
 def shuffle_zipkin_rows(failed_files: frozenset[int], job: RangeJob[str]) -> ShuffleOutput:
@@ -166,7 +198,7 @@ def _read_splits(
     splits: list[SpanSplit], column_mapping: ColumnMapping, output: ShuffleOutput
 ) -> Iterator[SpanItem]:
     """Yield the items of some splits, and record all else about them in `output`."""
-    recogniser = FormRecogniser(has_mapping=bool(column_mapping))
+    recogniser = FormRecogniser(column_mapping)
     pending = PendingRecords(output.record_damage)
     for split in splits:
         reader = SplitReader(split, column_mapping, recogniser, pending)
@@ -195,4 +227,6 @@ def _read_split(
     output.warnings += [(file_number, warning) for warning in notes.warnings]
     output.pages += [(file_number, page) for page in notes.pages]
     output.forms.setdefault(file_number, set()).update(notes.forms)
+    if notes.has_log_rows:
+        output.files_with_log_rows.add(file_number)
     output.other_signals[file_number] += notes.other_signals

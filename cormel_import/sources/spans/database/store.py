@@ -11,16 +11,16 @@ from neo4j import Session
 from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.progress import Progress
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
-from cormel_import.sources.spans.calls import PEER_ATTRIBUTES, RPC_METHOD
 from cormel_import.sources.spans.database import cypher
 from cormel_import.sources.spans.database.stored_spans import nanoseconds, read_traces
 from cormel_import.sources.spans.model import PROPERTIES, TIME, TRACE
+from cormel_import.sources.spans.peers import PEER_NAME_ATTRIBUTES
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS, summaries_of
 from cormel_import.sources.spans.trace_ids import normalise_ids, summaries_with_ids
 from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording
 from cormel_import.tracing.calls import SERVICE, TRACE_NAME
 from cormel_import.tracing.failure_rules import ERRORS, FailureRule
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.store import Detail, ReportInput, StoreDiagnostics
 from cormel_import.tracing.summaries import KEYS_ONLY, SummaryRequest, predicate_column
@@ -97,8 +97,8 @@ class SpanDatabaseStore:
             return SpanBatch(self.session.execute_read(read_traces, trace_ids, detail))
 
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:
-        """Read these traces with all attributes."""
-        batch = self.subset(summaries).read(Detail(attributes=True))
+        """Read these traces with all attributes, events and log lines."""
+        batch = self.subset(summaries).read(Detail(attributes=True, messages=True, logs=True))
         # The graph does not say which file a span came from, so all count as one file.
         files: dict[str, frozenset[int]] = defaultdict(lambda: frozenset({0}))
         return batch.report_input(rule, Recording(self._service_activity, files))
@@ -118,15 +118,14 @@ class SpanDatabaseStore:
 
     def _predicate_expressions(self, predicates: Sequence[Predicate]) -> list[str]:
         """Return the Cypher expression that answers each predicate."""
-        peer_fields = find_property_names(self.session, PEER_ATTRIBUTES) if predicates else []
+        peer_fields = find_property_names(self.session, PEER_NAME_ATTRIBUTES) if predicates else []
 
         def condition_test(condition: Condition) -> str:
             return f"coalesce({cypher.condition_test(condition, peer_fields)}, false)"
 
-        def value_test(predicate: FieldEquals) -> str:
+        def value_test(predicate: FieldPredicate) -> str:
             properties = find_property_names(self.session, predicate.fields(SERVICE_FIELDS))
-            by_method = not predicate.field and RPC_METHOD in peer_fields
-            return cypher.value_test(predicate, properties, by_method) if properties else "null"
+            return cypher.value_test(predicate, properties, peer_fields) if properties else "null"
 
         return map_predicates(predicates, condition_test, value_test)
 

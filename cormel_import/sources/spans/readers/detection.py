@@ -1,4 +1,4 @@
-"""Recognise files of spans by their first bytes, and collect them as the input of a run.
+"""Recognise files of spans and logs by their first bytes, and collect them as the input of a run.
 
 Every command that takes trees or traces imports this module, so heavy imports are deferred.
 """
@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from cormel_import.errors import BadFileError
@@ -23,6 +24,7 @@ from cormel_import.formats.detection import (
 from cormel_import.formats.otlp.framing import FRAMING_BY_FORMAT, Framing
 from cormel_import.formats.text.separators import first_lines, has_header
 from cormel_import.sources.events.detection import has_event_fields
+from cormel_import.sources.spans.logs.columns import is_log_row, is_log_table
 from cormel_import.sources.spans.readers.tables.columns import (
     SPAN_ONLY_NAMES,
     ColumnMapping,
@@ -33,6 +35,7 @@ from cormel_import.sources.spans.readers.tables.columns import (
 # Field names are compared in lower case, and without punctuation.
 _OTLP_NAMES = {"resourcespans", "batches", "resourcelogs", "resourcemetrics", "resourceprofiles"}
 _JAEGER_NAMES = {"spans", "processes"}
+_TRACE_ID_MEMBER = re.compile(r'(?i)trace[\W_]?id"\s*:|"trace"\s*:\s*\{\s*"id"')
 _HIT_SOURCE = re.compile(r'"_source"\s*:\s*(?=\{)')
 # A file that has such an extension and other content is damaged, and not just of another kind.
 _EXPECTED_CONTENT = {FileFormat.JSON: "valid JSON", FileFormat.PROTOBUF: "OTLP's protobuf"}
@@ -79,6 +82,8 @@ class SpanDetector:
         self.inputs = SpanInputs([], parse_column_mapping(columns))
         # The files that show that the input is one of spans. Unknown JSON does not show that.
         self.span_files: list[Path] = []
+        # The tables of logs with trace ids. Such a file may also lie among CorMel's trees.
+        self.log_files: list[Path] = []
         self._other_files: list[InputFile] = []
 
     def add(self, file: InputFile, start: FileStart) -> None:
@@ -87,7 +92,10 @@ class SpanDetector:
         has_mapping = bool(self.inputs.column_mapping)
         framing = FRAMING_BY_FORMAT.get(start.format)
         expected_content = _EXPECTED_CONTENT.get(format_by_extension(path))
-        if framing == Framing.JSON:
+        if _is_log_file(path, start, self.inputs.column_mapping):
+            self.inputs.files.append(SpanFile(path, framing, must_have_spans=True))
+            self.log_files.append(path)
+        elif framing == Framing.JSON:
             has_spans = has_mapping or _is_span_json(start.json_names) or _has_span_hits(start.text)
             self.inputs.files.append(SpanFile(path, framing, has_spans or file.is_explicit))
             if has_spans:
@@ -173,6 +181,21 @@ def _is_span_json(names: JsonNames) -> bool:
     )
 
 
+def _is_log_file(path: Path, start: FileStart, column_mapping: ColumnMapping) -> bool:
+    """Return True for a file that starts with rows of logs, some of which have trace ids."""
+    is_header = partial(is_log_table, user_mapping=column_mapping)
+    if start.format == FileFormat.JSON:
+        is_log = is_log_row(start.json_names.outer, column_mapping)
+        return is_log and bool(_TRACE_ID_MEMBER.search(start.text))
+    if start.format == FileFormat.PARQUET:
+        return is_header(_parquet_columns(path) or ())
+    return start.format == FileFormat.TEXT and has_header(_first_lines(start), is_header)
+
+
+def _first_lines(start: FileStart) -> list[str]:
+    return first_lines(io.StringIO(start.text, newline=""))
+
+
 def _has_span_hits(text: str) -> bool:
     """Return True if the first Elasticsearch hit in the text holds a span."""
     source = _HIT_SOURCE.search(text)
@@ -190,16 +213,24 @@ def _is_span_table_file(file: InputFile, start: FileStart, has_mapping: bool) ->
         return file.is_explicit or is_table
     if start.format == FileFormat.PARQUET:
         return file.is_explicit or _is_span_parquet(file.path)
-    return has_header(first_lines(io.StringIO(start.text, newline="")), is_span_table)
+    return has_header(_first_lines(start), is_span_table)
 
 
 def _is_span_parquet(path: Path) -> bool:
+    columns = _parquet_columns(path)
+    if columns is None:
+        # Assume spans, and let their reader report the damage, unless Avro files beside it suggest
+        # an input of another kind.
+        return not any(path.parent.glob("*.avro"))
+    return is_span_table(columns)
+
+
+def _parquet_columns(path: Path) -> Sequence[str] | None:
+    """Return the names of a Parquet file's columns, or None if its footer is damaged."""
     from cormel_import.formats.tabular.chunks import ReadOptions
     from cormel_import.formats.tabular.readers import peek_columns
 
     try:
-        return is_span_table(peek_columns(path, ReadOptions()) or ())
+        return peek_columns(path, ReadOptions()) or ()
     except BadFileError:
-        # The column names are in the footer, which is damaged. So assume spans, and let their
-        # reader report the damage, unless Avro files beside it suggest an input of another kind.
-        return not any(path.parent.glob("*.avro"))
+        return None

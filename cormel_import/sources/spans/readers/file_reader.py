@@ -2,7 +2,7 @@
 
 OTLP's protobuf passes through unchanged, and a kernel transcodes OTLP's JSON. Any other JSON, and
 the rows of tables, become columns of values, which the other modules of this package translate.
-OTLP's *other signals*, such as logs and metrics, are only counted.
+Logs take the same ways. OTLP's *other signals*, such as metrics, are only counted.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,19 +19,21 @@ from cormel_import.formats.otlp.framing import (
     read_messages,
 )
 from cormel_import.formats.otlp.json_text import (
+    HAS_LOGS,
     HAS_SPANS,
     JsonError,
     TranscodedValue,
     UnfinishedJsonError,
     transcode,
 )
-from cormel_import.formats.otlp.objects import is_other_signal
+from cormel_import.formats.otlp.objects import Signal, signal_of
 from cormel_import.formats.tabular.chunks import Chunk
 from cormel_import.sources.spans.readers import responses
 from cormel_import.sources.spans.readers.json_forms import FormRecogniser
 from cormel_import.sources.spans.readers.json_reader import JsonReader
 from cormel_import.sources.spans.readers.splits import (
     Locator,
+    LogMessage,
     OtlpMessage,
     SpanItem,
     SpanSplit,
@@ -93,16 +95,24 @@ class SplitReader:
             yield from self._read_json(data, partial(_describe_json_offset, file.path, offset))
         elif data.startswith(b"{"):
             yield from self._read_json(data, lambda _: locate())
-        elif is_other_signal(data):
-            self.notes.other_signals += 1
         else:
-            self.notes.forms.add("OTLP protobuf")
-            yield OtlpMessage(self._split.file_number, data, locate)
+            yield from self._read_protobuf(data, locate)
+
+    def _read_protobuf(self, data: bytes, locate: Locator) -> Iterator[SpanItem]:
+        match signal_of(data):
+            case Signal.SPANS:
+                self.notes.forms.add("OTLP protobuf")
+                yield OtlpMessage(self._split.file_number, data, locate)
+            case Signal.LOGS:
+                self.notes.forms.add("OTLP protobuf logs")
+                yield LogMessage(self._split.file_number, data, locate)
+            case Signal.METRICS:
+                self.notes.other_signals += 1
 
     def _read_json(self, text: bytes, locate_offset: _OffsetLocator) -> Iterator[SpanItem]:
         """Read text that holds JSON values, of OTLP or of any other form."""
         try:
-            values = transcode(text)
+            values = transcode(text, "Signals")
         except UnfinishedJsonError as error:
             yield from self._read_json(text[: error.start], locate_offset)
             cause = (
@@ -132,11 +142,18 @@ class SplitReader:
         self, text: bytes, value: TranscodedValue, locate_offset: _OffsetLocator
     ) -> Iterator[SpanItem]:
         self.notes.warnings += responses.tempo_warnings(text, value.text)
+        locate = partial(locate_offset, value.text.start)
         if value.flags & HAS_SPANS:
             self.notes.forms.add("OTLP JSON")
-            locate = partial(locate_offset, value.text.start)
             yield OtlpMessage(self._split.file_number, value.protobuf, locate)
-        else:
+        if value.flags & HAS_LOGS:
+            self.notes.forms.add("OTLP JSON logs")
+            protobuf = value.protobuf
+            if value.flags & HAS_SPANS:
+                # The spans would be taken for logs, so the value is transcoded without them.
+                protobuf = transcode(text[value.text.start : value.text.stop], "Logs")[0].protobuf
+            yield LogMessage(self._split.file_number, protobuf, locate)
+        if not value.flags & (HAS_SPANS | HAS_LOGS):
             self.notes.other_signals += 1
 
     def _read_otlp(self, text: bytes, locate: Locator) -> Iterator[SpanItem]:

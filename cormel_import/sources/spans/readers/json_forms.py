@@ -1,4 +1,4 @@
-"""Recognise what JSON values other than OTLP hold: spans in some form, or other such values.
+"""Recognise what JSON values other than OTLP hold: spans, logs, or other such values.
 
 That depends only on a value's *shape*, which is the names and kinds of its members. So each
 distinct shape is looked at once, as a *sample*: a Python object whose members are empty.
@@ -11,10 +11,11 @@ import numpy as np
 
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.wire import Int64Array
+from cormel_import.sources.spans.logs.columns import is_log_row
 from cormel_import.sources.spans.readers import responses
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span, is_jaeger_trace
 from cormel_import.sources.spans.readers.python_console import is_console_log, is_console_span
-from cormel_import.sources.spans.readers.tables.columns import is_span_table
+from cormel_import.sources.spans.readers.tables.columns import ColumnMapping, is_span_table
 from cormel_import.sources.spans.readers.zipkin.rows import is_zipkin_row
 from cormel_import.sources.spans.values.columns import Values, distinct_digests
 from cormel_import.sources.spans.values.tree import LIST, OBJECT
@@ -36,6 +37,7 @@ class JsonForm(Enum):
     TABLE_ROW = auto()
     CONSOLE_SPAN = auto()
     CONSOLE_LOG = auto()
+    LOG_ROW = auto()
     GO_CONSOLE_SPAN = auto()
     # Elasticsearch's response to one search, one of its hits, and the response to several searches.
     SEARCH = auto()
@@ -61,9 +63,10 @@ class Shape(NamedTuple):
 class FormRecogniser:
     """Recognises values, and remembers their shapes for later files."""
 
-    def __init__(self, has_mapping: bool) -> None:
-        """`has_mapping` is True if the user has named columns, so that rows are expected."""
-        self.has_mapping = has_mapping
+    def __init__(self, column_mapping: ColumnMapping) -> None:
+        """Take the columns that the user has named. If there are any, rows are expected."""
+        self.has_mapping = bool(column_mapping)
+        self._column_mapping = column_mapping
         self._shape_by_digest: dict[bytes, Shape] = {}
 
     def shapes(self, values: Values) -> tuple[list[Shape], Int64Array]:
@@ -96,8 +99,6 @@ class FormRecogniser:
             return JsonForm.JAEGER_SPAN
         if is_console_span(sample):
             return JsonForm.CONSOLE_SPAN
-        if is_console_log(sample) and not self.has_mapping:
-            return JsonForm.CONSOLE_LOG
         if responses.search_hits(sample) is not None:
             return JsonForm.SEARCH
         if "_source" in sample:
@@ -106,6 +107,8 @@ class FormRecogniser:
             return JsonForm.SEARCHES
         if "SpanContext" in sample:
             return JsonForm.GO_CONSOLE_SPAN
+        if is_log_row(sample, self._column_mapping):
+            return JsonForm.CONSOLE_LOG if is_console_log(sample) else JsonForm.LOG_ROW
         if is_zipkin_row(sample) and not self.has_mapping:
             return JsonForm.ZIPKIN_ROW
         if "data" in sample and not is_span_table(sample):

@@ -1,4 +1,4 @@
-"""Read the spans in JSON other than OTLP, whatever lists and responses are around them.
+"""Read the spans and logs in JSON other than OTLP, whatever lists and responses are around them.
 
 The text is parsed in batches, as columns of values. Each batch is divided by form, and each part is
 either translated, or opened to give further values.
@@ -112,17 +112,22 @@ class JsonReader:
     ) -> Iterator[SpanItem]:
         """Divide values by form, and read each part. `are_sources` is True for those of hits."""
         shapes, places = self._recogniser.shapes(records.values)
+        self._notes.has_log_rows |= any(shape.form == JsonForm.LOG_ROW for shape in shapes)
         # Shapes that are read alike make one group.
         group_by_key: dict[Any, int] = {}
-        keys = (self._group_key(shape, are_sources) for shape in shapes)
+        keys = (self._group_key(shape, is_top_level, are_sources) for shape in shapes)
         groups = np.array([group_by_key.setdefault(key, len(group_by_key)) for key in keys], int)
         order = np.argsort(groups[places], kind="stable")
         ends = np.bincount(groups[places]).cumsum()
         for (form, converter), rows in zip(group_by_key, np.split(order, ends), strict=False):
             yield from self._read_form(form, converter, records.take(rows), is_top_level)
 
-    def _group_key(self, shape: Shape, is_source: bool) -> tuple[JsonForm, Any]:
+    def _group_key(self, shape: Shape, is_top_level: bool, is_source: bool) -> tuple[JsonForm, Any]:
         """Return the form to read a shape as, and for a row of a table also its converter."""
+        # In a log, some lines may have neither a message nor a level.
+        is_among_logs = is_top_level and shape.form == JsonForm.OTHER and self._notes.has_log_rows
+        if shape.form == JsonForm.LOG_ROW or is_among_logs:
+            return JsonForm.LOG_ROW, None
         if is_source and not (self._recogniser.has_mapping or shape.is_span_document):
             return JsonForm.SCALAR, None
         if shape.form == JsonForm.TABLE_ROW:
@@ -142,8 +147,9 @@ class JsonReader:
                     yield self._tables.read_rows(converter, batch)
             case JsonForm.CONSOLE_SPAN:
                 yield from (self._read_console_spans(batch) for batch, _ in records.batches())
-            case JsonForm.CONSOLE_LOG:
-                self._notes.other_signals += len(records)
+            case JsonForm.CONSOLE_LOG | JsonForm.LOG_ROW:
+                for batch, _ in records.batches():
+                    yield self._tables.read_log_rows(batch, is_otlp=form == JsonForm.CONSOLE_LOG)
             case JsonForm.LIST:
                 yield from self._read_lists(records, is_top_level)
             case JsonForm.RESPONSE:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from cormel_import.formats.otlp.json_text import encode
 from cormel_import.formats.otlp.objects import as_value
+from cormel_import.formats.otlp.schema import SPAN_NESTING, Nesting
 from cormel_import.formats.otlp.wire import SIZE_MASK, Int64Array, RepeatedField
 from cormel_import.formats.otlp.wire_writer import FieldColumn, write_messages
 from cormel_import.jit.words import u64
@@ -180,19 +181,26 @@ def write_otlp_ids(values: Values, message: str, field: str, digits: int) -> Int
     return slices
 
 
-def write_attributes(pairs: Pairs) -> RepeatedField:
-    """Write pairs as the attributes of their owners."""
-    buffer = pairs.values.tree.buffer
-    kinds = pairs.values.kinds
+def write_values(cells: Values) -> Int64Array:
+    """Write each value as OTLP's `AnyValue`."""
+    buffer = cells.tree.buffer
+    kinds = cells.kinds
     scalars = []
     for kind, field in _VALUE_FIELDS.items():
         rows = np.flatnonzero(kinds == kind)
-        scalars.append((field, RepeatedField(rows, pairs.values.payloads[rows])))
-    values = write_messages(buffer, "Value", len(pairs), scalars)
+        scalars.append((field, RepeatedField(rows, cells.payloads[rows])))
+    values = write_messages(buffer, "Value", len(cells), scalars)
     other_rows = np.flatnonzero((kinds == OTHER) | (kinds >= LIST))
     if len(other_rows):
-        objects, places = map_distinct(as_value, pairs.values[other_rows])
+        objects, places = map_distinct(as_value, cells[other_rows])
         values[other_rows] = buffer.add(encode(objects, "Value"))[places]
+    return values
+
+
+def write_attributes(pairs: Pairs) -> RepeatedField:
+    """Write pairs as the attributes of their owners."""
+    buffer = pairs.values.tree.buffer
+    values = write_values(pairs.values)
     rows = np.arange(len(pairs))
     fields = [
         ("key", RepeatedField(rows, pairs.names.payloads)),
@@ -214,24 +222,31 @@ def write_distinct_resources(sources: Values, read: Callable[[Values], Pairs]) -
 
 
 def write_traces(
-    tree: ValueTree, spans: Int64Array, origins: Origins, messages: Int64Array, count: int
+    tree: ValueTree,
+    records: Int64Array,
+    origins: Origins,
+    messages: Int64Array,
+    count: int,
+    nesting: Nesting = SPAN_NESTING,
 ) -> Int64Array:
-    """Write `count` whole messages, end to end. `messages` says which one each span goes into."""
+    """Write `count` whole messages, end to end. `messages` says which one each record is for."""
     origin_count = max(len(origins.resources), 1)
-    entries, span_entries = np.unique(messages * origin_count + origins.places, return_inverse=True)
+    entries, record_entries = np.unique(
+        messages * origin_count + origins.places, return_inverse=True
+    )
     entry_messages, entry_origins = np.divmod(entries, origin_count)
     rows = np.arange(len(entries))
-    fields: list[FieldColumn] = [("spans", RepeatedField(span_entries, spans))]
+    fields: list[FieldColumn] = [(nesting.records_field, RepeatedField(record_entries, records))]
     if origins.scopes is not None:
         fields.insert(0, ("scope", RepeatedField(rows, origins.scopes[entry_origins])))
-    scope_spans = write_messages(tree.buffer, "ScopeSpans", len(entries), fields)
+    scopes = write_messages(tree.buffer, nesting.scope_message, len(entries), fields)
     fields = [
         ("resource", RepeatedField(rows, origins.resources[entry_origins])),
-        ("scopeSpans", scope_spans),
+        (nesting.scopes_field, scopes),
     ]
-    resource_spans = write_messages(tree.buffer, "ResourceSpans", len(entries), fields)
-    fields = [("resourceSpans", RepeatedField(entry_messages, resource_spans))]
-    return write_messages(tree.buffer, "Traces", count, fields)
+    resources = write_messages(tree.buffer, nesting.resource_message, len(entries), fields)
+    fields = [(nesting.resources_field, RepeatedField(entry_messages, resources))]
+    return write_messages(tree.buffer, nesting.top_message, count, fields)
 
 
 def read_numbers(values: Values, parse: Callable[[Any], int | None]) -> Int64Array:

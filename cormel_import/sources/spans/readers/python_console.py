@@ -26,7 +26,7 @@ def is_console_span(value: JsonObject) -> bool:
 
 def is_console_log(value: JsonObject) -> bool:
     """Return True for a log record, which the SDK prints to the same console."""
-    return "severity_number" in value and "body" in value
+    return {"severity_number", "body", "resource"} <= value.keys()
 
 
 def from_console(span: JsonObject) -> JsonObject:

@@ -70,7 +70,23 @@ class ZipkinRows:
         return int(self.texts.str.len_bytes().sum())
 
 
-SpanItem = OtlpMessage | ZipkinRows
+@dataclass(frozen=True)
+class LogMessage:
+    """Represents one message of OTLP protobuf, which may hold any number of log lines."""
+
+    file_number: int
+    protobuf: bytes
+    locate: Locator
+    # False if the lines were rows of a table, whose resources are not those of any span.
+    is_otlp: bool = True
+
+    @property
+    def size(self) -> int:
+        """Return the size in bytes."""
+        return len(self.protobuf)
+
+
+SpanItem = OtlpMessage | ZipkinRows | LogMessage
 
 
 class NoSpansError(BadFileError):
@@ -82,9 +98,12 @@ class SplitNotes:
     """Collects what reading a split shows about its file, besides the spans."""
 
     split: SpanSplit
-    # The names of the forms of spans that the split has, such as `Jaeger`.
+    # The names of the forms of spans or logs that the split has, such as `Jaeger`.
     forms: set[str] = field(default_factory=set)
     other_signals: int = 0
+    # True if the split has JSON that looks like log lines. They count as a form only if one of them
+    # has a member for a trace id.
+    has_log_rows: bool = False
     # Phrases about what the file itself says that it lacks.
     warnings: list[str] = field(default_factory=list)
     # The file's Elasticsearch responses, which may be pages of a longer search.

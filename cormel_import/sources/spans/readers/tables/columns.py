@@ -71,11 +71,15 @@ def parse_column_mapping(options: Sequence[str]) -> ColumnMapping:
     return mapping
 
 
+def span_fields_in(names: set[str]) -> set[str]:
+    """Return the fields of a span that have a usual name among these simplified names."""
+    return {field for field, usual in _USUAL_NAMES.items() if not names.isdisjoint(usual)}
+
+
 def is_span_table(header: Iterable[str]) -> bool:
     """Return True if the columns include a trace id and a span id, and are not those of events."""
     names = set(map(simplify_name, header))
-    has_ids = all(names.intersection(_USUAL_NAMES[field]) for field in ("traceId", "spanId"))
-    return has_ids and not has_event_columns(names)
+    return {"traceId", "spanId"} <= span_fields_in(names) and not has_event_columns(names)
 
 
 def is_clickhouse_table(header: Iterable[str]) -> bool:

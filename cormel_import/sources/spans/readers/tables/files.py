@@ -1,4 +1,4 @@
-"""Divide a file that holds a table of spans into chunks, and read a chunk as a data frame.
+"""Divide a file that holds a table of spans or logs into chunks, and read a chunk as a data frame.
 
 The readers of tables take a while to import, so that is put off until there is a table to read.
 """
@@ -17,6 +17,7 @@ from cormel_import.formats.tabular.chunks import (
     SettingNeededError,
     fold_name,
 )
+from cormel_import.sources.spans.logs.loose_quotes import recover_loose_quotes
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 
 # What ClickHouse, MySQL and PostgreSQL write as text for no value.
@@ -28,7 +29,7 @@ def table_chunks(path: Path, column_mapping: ColumnMapping, scratch_prefix: Path
     from cormel_import.formats.tabular.readers import make_chunks
 
     user_names = (fold_name(column.name) for column in column_mapping.values())
-    expected_names = frozenset({"traceid", "trace_id", *user_names})
+    expected_names = frozenset({"traceid", "trace_id", "trace.id", "oteltraceid", *user_names})
     options = ReadOptions(expected_names=expected_names, escape=None, nulls=(_NULL_TEXT,))
     try:
         chunks = make_chunks(path, options, scratch_prefix)
@@ -37,6 +38,7 @@ def table_chunks(path: Path, column_mapping: ColumnMapping, scratch_prefix: Path
         cause = error.cause.partition(". ")[0]
         advice = "Export the table as Parquet, as JSON Lines, or as CSV with quotes"
         raise BadFileError(path, f"{cause}. {advice}") from None
+    chunks = [part for chunk in chunks for part in recover_loose_quotes(chunk)]
     for chunk in chunks:
         if chunk.malformed:
             line, reason = pl.read_parquet(chunk.malformed).select(LINE, REASON).row(0)

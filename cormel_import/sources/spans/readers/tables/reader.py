@@ -1,12 +1,14 @@
-"""Read the rows of span tables in one split, from a chunk of a table or from JSON objects."""
+"""Read the rows of spans or logs in one split, from a chunk of a table or from JSON objects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.formats.tabular.chunks import LINE, Chunk
-from cormel_import.sources.spans.readers.splits import OtlpMessage, SplitNotes
+from cormel_import.sources.spans.logs.columns import is_log_table
+from cormel_import.sources.spans.logs.rows import LogConverter
+from cormel_import.sources.spans.readers.splits import LogMessage, OtlpMessage, SplitNotes
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
 from cormel_import.sources.spans.readers.tables.files import read_chunk
 from cormel_import.sources.spans.readers.tables.layouts import TableLayout, find_layout
@@ -31,6 +33,7 @@ class TableReader:
 
     def __init__(self, notes: SplitNotes, column_mapping: ColumnMapping) -> None:
         self._notes = notes
+        self._column_mapping = column_mapping
         is_json = not isinstance(notes.split.extent, Chunk)
         find = partial(find_layout, user_mapping=column_mapping, is_json=is_json)
         self._find_layout = lru_cache(_CACHED_HEADERS)(find)
@@ -54,11 +57,28 @@ class TableReader:
         self._notes.forms.add("table")
         return message
 
-    def read_chunk(self, chunk: Chunk, tree: ValueTree) -> Iterator[OtlpMessage]:
+    def read_log_rows(self, rows: Records, is_otlp: bool = False) -> LogMessage:
+        """Translate one batch of log lines. `is_otlp` is True for what an SDK has printed."""
+        tree = rows.values.tree
+        converter = LogConverter()
+        with tree.scratch():
+            message = as_message(tree, translate(converter.convert, rows, "log line"), rows)
+        self._notes.has_log_rows = True
+        if converter.has_trace_ids:
+            self._notes.forms.add("Python console logs" if is_otlp else "table of logs")
+        return LogMessage(message.file_number, message.protobuf, message.locate, is_otlp)
+
+    def read_chunk(self, chunk: Chunk, tree: ValueTree) -> Iterator[OtlpMessage | LogMessage]:
         """Translate a chunk. Its header is checked even if it has no rows."""
         frame = read_chunk(chunk)
         header = [name_of(column) for column in frame.drop(LINE).columns]
-        converter = self.find_converter(tuple(header))
+        read_rows: Callable[[Records], OtlpMessage | LogMessage]
+        if is_log_table(header, self._column_mapping):
+            noun = "log line"
+            read_rows = self.read_log_rows
+        else:
+            noun = "span"
+            read_rows = partial(self.read_rows, self.find_converter(tuple(header)))
         size = int(frame.estimated_size()) + _BYTES_PER_CELL * frame.width * len(frame)
         for batch in frame.iter_slices(len(frame) * _BATCH_BYTES // max(size, 1) + 1):
             locate = partial(_describe_row, chunk.unit, batch[LINE].to_numpy())
@@ -66,9 +86,9 @@ class TableReader:
                 try:
                     values = load_rows(tree, header, batch.drop(LINE).get_columns())
                 except ValueError as error:
-                    raise self._notes.file_error(describe_error(error, "span", locate(0))) from None
+                    raise self._notes.file_error(describe_error(error, noun, locate(0))) from None
                 rows = Records(self._notes.split.file_number, values, locate)
-                message = self.read_rows(converter, rows)
+                message = read_rows(rows)
             yield message
 
     def finish(self) -> None:

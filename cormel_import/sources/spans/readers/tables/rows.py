@@ -111,7 +111,7 @@ class RowConverter:
             ("attributes", write_attributes(Pairs.concat(attributes))),
         ]
         spans = write_messages(tree.buffer, "Span", len(rows), fields)
-        origins = _write_origins(cells, resource_columns.as_objects(len(rows)))
+        origins = write_origins(cells, resource_columns.as_objects(len(rows)))
         return write_traces(tree, spans, origins, np.zeros(len(rows), np.int64), count=1)
 
     def warnings(self) -> list[str]:
@@ -195,7 +195,7 @@ def _parse_attribute_column(column: str) -> tuple[str, bool]:
     return match["name"].replace("@", "."), match["owner"] == "resource"
 
 
-def _write_origins(cells: _Cells, resource_columns: Values) -> Origins:
+def write_origins(cells: _Cells, resource_columns: Values) -> Origins:
     """Write each distinct resource with its scope. `resource_columns` has an object per row."""
     first_rows, places = distinct(resource_columns, *(cells[field] for field in _ORIGIN_FIELDS))
     maps, services, pods, scope_names, scope_versions = (

@@ -100,9 +100,8 @@ def _parse_time_cell(cell: Any, column: Column, field: str) -> int | None:
         return round(number * NANOSECONDS_PER_UNIT[column.unit or "ns"])
     if unit_size := _infer_unit_size(number):
         return round(number * unit_size)
-    raise ValueError(
-        f"its {column.name} is {text}, in no plain unit. Pass --column {field}={column.name}:UNIT"
-    )
+    advice = f". Pass --column {field}={column.name}:UNIT" if field else ""
+    raise ValueError(f"its {column.name} is {text}, in no plain unit{advice}")
 
 
 def _infer_unit_size(number: int | Decimal) -> int | None:
