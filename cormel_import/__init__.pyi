@@ -367,14 +367,15 @@ def draw(
     dcx_ids: Iterable[str] = (),
     status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
     | None = None,
-    services: Iterable[str] = (),
     where: Iterable[str] = (),
-    since: str | datetime.datetime | None = None,
-    until: str | datetime.datetime | None = None,
+    event_message: str | None = None,
     slower_than: str | None = None,
     finding: int | None = None,
     report: str | PathLike[str] = "report.html",
     sample: int | None = None,
+    services: Iterable[str] = (),
+    since: str | datetime.datetime | None = None,
+    until: str | datetime.datetime | None = None,
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     db: str | PathLike[str] | None = None,
@@ -398,15 +399,16 @@ def draw(
         trace_ids: Take this trace. Takes one or several.
         dcx_ids: Take the trees of this session. Takes one or several.
         status: Take the failed or the healthy ones, or those with an error in any call.
-        services: Take those that reach this service. Takes one or several.
         where: Take those that have this value. Takes one or several.
-        since: Take those that start at this time or later.
-        until: Take those that start before this time.
+        event_message: Take the trees with an event whose message contains this.
         slower_than: Take those that take longer than this, such as 2s, or than is usual for
             their kind.
         finding: Take those that have this finding of a report.
         report: The report that has that finding.
         sample: Take so many, at random.
+        services: Take those that reach this service. Takes one or several.
+        since: Take those that start at this time or later.
+        until: Take those that start before this time.
         seed: The same seed gives the same result.
         events: Events, as JSON, CSV or Avro. Takes one or several.
         db: Read this database folder, in place of files.
@@ -431,14 +433,15 @@ def export(
     dcx_ids: Iterable[str] = (),
     status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
     | None = None,
-    services: Iterable[str] = (),
     where: Iterable[str] = (),
-    since: str | datetime.datetime | None = None,
-    until: str | datetime.datetime | None = None,
+    event_message: str | None = None,
     slower_than: str | None = None,
     finding: int | None = None,
     report: str | PathLike[str] = "report.html",
     sample: int | None = None,
+    services: Iterable[str] = (),
+    since: str | datetime.datetime | None = None,
+    until: str | datetime.datetime | None = None,
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     db: str | PathLike[str] | None = None,
@@ -463,15 +466,16 @@ def export(
         trace_ids: Take this trace. Takes one or several.
         dcx_ids: Take the trees of this session. Takes one or several.
         status: Take the failed or the healthy ones, or those with an error in any call.
-        services: Take those that reach this service. Takes one or several.
         where: Take those that have this value. Takes one or several.
-        since: Take those that start at this time or later.
-        until: Take those that start before this time.
+        event_message: Take the trees with an event whose message contains this.
         slower_than: Take those that take longer than this, such as 2s, or than is usual for
             their kind.
         finding: Take those that have this finding of a report.
         report: The report that has that finding.
         sample: Take so many, at random.
+        services: Take those that reach this service. Takes one or several.
+        since: Take those that start at this time or later.
+        until: Take those that start before this time.
         seed: The same seed gives the same result.
         events: Events, as JSON, CSV or Avro. Takes one or several.
         db: Read this database folder, in place of files.
@@ -614,6 +618,9 @@ def incident_report(
     out: str | PathLike[str] = "report.html",
     failed: str | None = None,
     centrality: str | PathLike[str] | None = None,
+    services: Iterable[str] = (),
+    since: str | datetime.datetime | None = None,
+    until: str | datetime.datetime | None = None,
     unmatched: str | PathLike[str] | None = None,
     keys: str | PathLike[str] | None = None,
     skip_damaged: bool = False,
@@ -631,9 +638,12 @@ def incident_report(
     Args:
         inputs: Files of traces, or of trees and their events; or folders of them.
         out: The page to write.
-        failed: What counts as failed: errors, slow, slow:2s, after:TIME or events. [default:
-            events, or else errors]
+        failed: What counts as failed: errors, slow, slow:2s, after:TIME, 'where:FIELD >=
+            VALUE', events or event:TEXT. [default: events, or else whatever changed]
         centrality: Write each call's centrality, as CSV.
+        services: Take those that reach this service. Takes one or several.
+        since: Take those that start at this time or later.
+        until: Take those that start before this time.
         unmatched: Write the events that matched nothing, as CSV.
         keys: Write the sorted tree keys of events and of trees.
         skip_damaged: Skip damaged files, and exit with status 3 if any.
@@ -1014,14 +1024,15 @@ def select(
     dcx_ids: Iterable[str] = (),
     status: Literal["failed", "healthy", "error", "ko", "ok", "errors", "KO", "OK", "ERRORS"]
     | None = None,
-    services: Iterable[str] = (),
     where: Iterable[str] = (),
-    since: str | datetime.datetime | None = None,
-    until: str | datetime.datetime | None = None,
+    event_message: str | None = None,
     slower_than: str | None = None,
     finding: int | None = None,
     report: str | PathLike[str] = "report.html",
     sample: int | None = None,
+    services: Iterable[str] = (),
+    since: str | datetime.datetime | None = None,
+    until: str | datetime.datetime | None = None,
     seed: int = 0,
     events: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
     columns: Iterable[str] = (),
@@ -1042,15 +1053,16 @@ def select(
         trace_ids: Take this trace. Takes one or several.
         dcx_ids: Take the trees of this session. Takes one or several.
         status: Take the failed or the healthy ones, or those with an error in any call.
-        services: Take those that reach this service. Takes one or several.
         where: Take those that have this value. Takes one or several.
-        since: Take those that start at this time or later.
-        until: Take those that start before this time.
+        event_message: Take the trees with an event whose message contains this.
         slower_than: Take those that take longer than this, such as 2s, or than is usual for
             their kind.
         finding: Take those that have this finding of a report.
         report: The report that has that finding.
         sample: Take so many, at random.
+        services: Take those that reach this service. Takes one or several.
+        since: Take those that start at this time or later.
+        until: Take those that start before this time.
         seed: The same seed gives the same result.
         events: Events, as JSON, CSV or Avro. Takes one or several.
         columns: Name a column of a span table, as in duration=took:ms. Takes one or several.

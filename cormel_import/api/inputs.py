@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import parse_duration_option, parse_time_option
 from cormel_import.options.base import Options
-from cormel_import.options.traces import FilesOrDatabaseOptions, SelectionOptions
+from cormel_import.options.traces import FilesOrDatabaseOptions, NarrowingOptions, SelectionOptions
 from cormel_import.report.html.embedded_findings import SavedFinding, read_finding
 from cormel_import.sources.detect import detect_database, detect_files
 from cormel_import.sources.trace_files import InputSettings, TraceFiles
 from cormel_import.tracing.failure_rules import SLOW, FailureRule
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.filters import TraceFilter
-from cormel_import.tracing.predicates import Condition, Predicate
+from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.selection import Selection
 from cormel_import.tracing.store import Terms, TraceStore
 
@@ -53,6 +53,15 @@ def read_saved_finding(options: SelectionOptions) -> SavedFinding | None:
     return read_finding(Path(options.report), options.finding)
 
 
+def parse_narrowing(options: NarrowingOptions) -> TraceFilter:
+    """Return the filter that `--service`, `--since` and `--until` describe."""
+    return TraceFilter(
+        since=parse_time_option(str(options.since), "--since") if options.since else None,
+        until=parse_time_option(str(options.until), "--until") if options.until else None,
+        predicates={f"--service {name}": FieldPredicate(None, name) for name in options.services},
+    )
+
+
 def parse_selection(
     options: SelectionOptions, finding: SavedFinding | None, only_examples: bool = False
 ) -> Selection:
@@ -60,21 +69,22 @@ def parse_selection(
 
     With `only_examples`, a finding stands for the two traces that its page shows.
     """
-    predicates: dict[str, Predicate] = {}
-    for service in options.services:
-        predicates[f"--service {service}"] = FieldEquals(None, service)
+    narrowing = parse_narrowing(options)
+    predicates = dict(narrowing.predicates)
     for assignment in options.where:
         field, equals_sign, value = assignment.partition("=")
         if not (equals_sign and field.strip()):
             raise CormelError(f"--where {assignment} is not of the form FIELD=VALUE.")
-        predicates[f"--where {assignment}"] = FieldEquals(field.strip(), value)
+        predicates[f"--where {assignment}"] = FieldPredicate(field.strip(), value)
+    if options.event_message:
+        option = f"--event-message {options.event_message}"
+        predicates[option] = FieldPredicate.event_message(options.event_message)
     if finding:
         condition = Condition(named=finding.examples) if only_examples else finding.condition
         predicates[f"--finding {options.finding}"] = condition
-    trace_filter = TraceFilter(
+    trace_filter = replace(
+        narrowing,
         status=options.status,
-        since=parse_time_option(str(options.since), "--since") if options.since else None,
-        until=parse_time_option(str(options.until), "--until") if options.until else None,
         slow=_slowness_rule(options.slower_than) if options.slower_than else None,
         predicates=predicates,
     )

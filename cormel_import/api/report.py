@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cormel_import.api.command import command
-from cormel_import.api.inputs import open_store
+from cormel_import.api.inputs import open_store, parse_narrowing
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.files.input_paths import as_paths
@@ -40,6 +40,7 @@ def incident_report(options: IncidentReport) -> ReportResult:
     from cormel_import.report.statistics.centrality import call_centrality
 
     rule = None if options.failed is None else FailureRule.parse(options.failed)
+    trace_filter = parse_narrowing(options)
     ignores_events = rule is not None and rule.kind != EVENTS
     if options.events and ignores_events:
         raise CormelError(f"--failed {options.failed} judges by the trees, so leave out --events.")
@@ -49,7 +50,7 @@ def incident_report(options: IncidentReport) -> ReportResult:
         if options.centrality:
             scores = outputs.enter_context(output_file(Path(options.centrality), "--centrality"))
         with open_store(options, ignores_events) as store:
-            incident = prepare_incident(store, rule, options.seed, COUNTED_FIELDS)
+            incident = prepare_incident(store, rule, options.seed, COUNTED_FIELDS, trace_filter)
             analysis = analyse(incident, options.seed, options.progress)
             result = _result(analysis, options)
         with options.progress.stage("write the page"):
@@ -74,6 +75,7 @@ def _result(analysis: "Analysis", options: IncidentReport) -> ReportResult:
         **vars(comparison),
         kind=incident.store.terms.noun,
         out=str(options.out),
+        narrowed_to=incident.narrowing.describe(),
         warnings=analysis.warnings,
         trees_read=incident.store.count(),
         trees=len(population),
@@ -102,11 +104,17 @@ def _page_context(incident: "Incident", options: IncidentReport) -> "PageContext
         arguments += ["--uri", options.uri]
     if options.database:
         arguments += ["--database", options.database]
+    narrowing = [word for name in options.services for word in ("--service", name)]
+    for flag, bound in (("--since", options.since), ("--until", options.until)):
+        if bound:
+            narrowing += [flag, str(bound)]
     return PageContext(
         inputs=as_paths(options.inputs),
         events=as_paths(options.events),
         database_folder=Path(options.db) if options.db else None,
         options=arguments,
+        narrowing_options=list(map(incident.masker.redact, narrowing)),
+        event_files=incident.source.event_files,
         page=Path(options.out),
         event_tables=_event_tables(incident),
         footnote=incident.source.footnote,

@@ -128,8 +128,23 @@ class FilesOrDatabaseOptions(SpanTableOptions, groups.RemoteOptions):
                 )
 
 
+class NarrowingOptions(Options):
+    """Takes only the traces of some services, or of a period."""
+
+    services: Annotated[
+        Sequence[str],
+        Option("--service NAME", "Take those that reach this service. May be repeated."),
+    ] = ()
+    since: Annotated[
+        Timestamp | None, Option("--since TIME", "Take those that start at this time or later.")
+    ] = None
+    until: Annotated[
+        Timestamp | None, Option("--until TIME", "Take those that start before this time.")
+    ] = None
+
+
 class SelectionOptions(
-    groups.SeedOptions, EventFileOptions, SpanTableOptions, groups.ProgressOptions
+    NarrowingOptions, groups.SeedOptions, EventFileOptions, SpanTableOptions, groups.ProgressOptions
 ):
     """Selects some of the traces. Each option narrows the selection further."""
 
@@ -147,19 +162,13 @@ class SelectionOptions(
             synonyms={"ko": "failed", "ok": "healthy", "errors": "error"},
         ),
     ] = None
-    services: Annotated[
-        Sequence[str],
-        Option("--service NAME", "Take those that reach this service. May be repeated."),
-    ] = ()
     where: Annotated[
         Sequence[str],
         Option("--where FIELD=VALUE", "Take those that have this value. May be repeated."),
     ] = ()
-    since: Annotated[
-        Timestamp | None, Option("--since TIME", "Take those that start at this time or later.")
-    ] = None
-    until: Annotated[
-        Timestamp | None, Option("--until TIME", "Take those that start before this time.")
+    event_message: Annotated[
+        str | None,
+        Option("--event-message TEXT", "Take the trees with an event whose message contains this."),
     ] = None
     slower_than: Annotated[
         str | None,
@@ -184,7 +193,8 @@ class SelectionOptions(
         """Return True if an option other than --finding and --events narrows the selection."""
         by_name = self.trace_ids or self.dcx_ids
         by_content = self.status or self.services or self.where or self.slower_than
-        return bool(by_name or by_content or self.since or self.until or self.sample)
+        by_time = self.since or self.until
+        return bool(by_name or by_content or by_time or self.event_message or self.sample)
 
     def check_combination(self, used: Collection[str]) -> None:
         """Refuse arguments that would select everything, where the caller means something else."""
@@ -362,6 +372,7 @@ class Export(groups.GraphFileOptions, groups.DamageOptions, PictureOptions):
 
 
 class IncidentReport(
+    NarrowingOptions,
     EventReportOptions,
     groups.DamageOptions,
     groups.WorkerOptions,
@@ -381,8 +392,8 @@ class IncidentReport(
         str | None,
         Option(
             "--failed RULE",
-            "What counts as failed: errors, slow, slow:2s, after:TIME or events.  "
-            "[default: events, or else errors]",
+            "What counts as failed: errors, slow, slow:2s, after:TIME, 'where:FIELD >= VALUE', "
+            "events or event:TEXT.  [default: events, or else whatever changed]",
         ),
     ] = None
     centrality: Annotated[

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numpy as np
 import polars as pl
 
 from cormel_import.drawing.layout.highlights import find_faulty_call
@@ -39,7 +40,8 @@ def choose_examples(table: CallTable, feature: Feature) -> list[int]:
     has_feature = pl.col(TRACE_KEY).is_in(pl.Series(feature.trace_keys).implode())
     shape_frequency = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
     failed_traces = table.traces.filter(pl.col(FAILED), has_feature)
-    failed_key = int(failed_traces.sort(-shape_frequency, TRACE_KEY)[TRACE_KEY][0])
+    of_commonest_shape = failed_traces.filter(shape_frequency == shape_frequency.max())
+    failed_key = _of_median_duration(table, of_commonest_shape[TRACE_KEY].to_list())
 
     if feature.kind in _REACHING_KINDS or not condition.call:
         requirements = [Condition()]
@@ -81,4 +83,13 @@ def _most_similar(
         only_healthy = (paths - failed_paths).total()
         return faulty_path not in paths, _UNMATCHED_FAILED_CALL_WEIGHT * only_failed + only_healthy
 
-    return int(min(candidates, key=distance))
+    distances = {key: distance(key) for key in candidates}
+    smallest = min(distances.values())
+    return _of_median_duration(table, [key for key in distances if distances[key] == smallest])
+
+
+def _of_median_duration(table: CallTable, trace_keys: list[int]) -> int:
+    """Return the trace of typical duration. The first one is often slow, from a cold start."""
+    durations = np.nan_to_num(table.response_times())
+    by_duration = sorted(trace_keys, key=lambda key: (durations[key], key))
+    return by_duration[(len(by_duration) - 1) // 2]

@@ -1,4 +1,4 @@
-"""Decide which traces count as failed: by events, by errors, by slowness, or by start time."""
+"""Decide which traces count as failed: by events, errors, slowness, start time or a field."""
 
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -22,6 +22,7 @@ from cormel_import.tracing.calls import (
     SERVICE,
     START_TIME,
 )
+from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.summaries import REQUEST_KIND, require_time_range
 
 # The kinds of rule, as `--failed` spells them.
@@ -29,6 +30,12 @@ EVENTS = "events"
 ERRORS = "errors"
 SLOW = "slow"
 AFTER = "after"
+WHERE = "where"
+# `event:TEXT` is a rule of the kind EVENTS that has a predicate.
+_EVENT_PREFIX = "event"
+
+# The summary column that answers a rule's predicate.
+MEETS_RULE = ":meets the rule"
 
 # A trace is slower than usual if it takes this many times the median of its kind of request,
 # and also lies this many standard deviations above that median.
@@ -39,11 +46,12 @@ MIN_TRACES_OF_A_KIND = 10
 # A normal distribution's standard deviation is this many times its median absolute deviation.
 _DEVIATIONS_PER_MAD = 1.4826
 
-_COLUMNS_NEEDED = {
+_COLUMNS_NEEDED: dict[str, set[str]] = {
     EVENTS: {EVENT_STATUS},
     ERRORS: {HAS_ERROR},
     SLOW: {RESPONSE_TIME, *REQUEST_KIND},
     AFTER: {START_TIME},
+    WHERE: set(),
 }
 
 
@@ -58,6 +66,9 @@ class FailureRule:
     after: datetime | time | None = None
     # For EVENTS, true if events mark some traces OK, though perhaps none of those to be labelled.
     events_report_ok: bool = False
+    # For WHERE, and perhaps for EVENTS, what the failed traces have. The summaries to be labelled
+    # must then have its answers as MEETS_RULE.
+    predicate: FieldPredicate | None = None
 
     @classmethod
     def parse(cls, text: str) -> "FailureRule":
@@ -68,9 +79,16 @@ class FailureRule:
             return cls(AFTER, after=parse_time_option(value, "--failed after:"))
         if kind == SLOW and value:
             return cls(SLOW, parse_duration_option(value, "--failed slow:"))
+        if kind == WHERE:
+            return cls(WHERE, predicate=FieldPredicate.parse(value, "--failed where:"))
+        if kind == _EVENT_PREFIX and value:
+            is_quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "\"'"
+            message = value[1:-1] if is_quoted else value
+            return cls(EVENTS, predicate=FieldPredicate.event_message(message))
         if value or kind not in (EVENTS, ERRORS, SLOW):
             raise CormelError(
-                f"--failed is errors, slow, slow:2s, after:TIME or events, not {text!r}."
+                "--failed is errors, slow, slow:2s, after:TIME, where:COMPARISON, events or "
+                f"event:TEXT, not {text!r}."
             )
         return cls(kind)
 
@@ -79,6 +97,15 @@ class FailureRule:
         """Return the summary columns that the rule looks at."""
         return _COLUMNS_NEEDED[self.kind]
 
+    @property
+    def why_unlabelled(self) -> str:
+        """Return the words that complete "The traces which are neither failed nor healthy"."""
+        if self.kind != EVENTS:
+            return "have no time"
+        return (
+            "have no status or failed with another message" if self.predicate else "have no status"
+        )
+
     def label(self, summaries: pl.DataFrame) -> pl.DataFrame:
         """Add the column FAILED, which is null for a trace that the rule cannot judge."""
         if self.kind == EVENTS:
@@ -86,6 +113,11 @@ class FailureRule:
             if not (self.events_report_ok or has_ok_status(summaries)):
                 # These events report only failures, so a trace without an event is healthy.
                 failed = failed.fill_null(False)
+            if self.predicate:
+                # The trees that failed with another message are neither failed nor healthy.
+                failed = pl.when(MEETS_RULE).then(True).when(~failed).then(False)
+        elif self.kind == WHERE:
+            failed = pl.col(MEETS_RULE).fill_null(False)
         elif self.kind == ERRORS:
             failed = pl.col(HAS_ERROR)
         elif self.kind == AFTER:
@@ -100,7 +132,11 @@ class FailureRule:
 
     def describe(self, summaries: pl.DataFrame) -> str:
         """Return the words that complete the sentence "A trace has failed if"."""
-        if self.kind == EVENTS and has_ok_status(summaries):
+        if self.predicate and self.kind == EVENTS:
+            return f'one of its events has a message that contains "{self.predicate.text}"'
+        if self.predicate:
+            return f"it has a value for which {self.predicate.describe()}"
+        if self.kind == EVENTS and (self.events_report_ok or has_ok_status(summaries)):
             return "its events say so"
         if self.kind == EVENTS:
             return "its events say so. No event says OK, so all others are healthy"

@@ -11,7 +11,7 @@ from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import format_time_range, resolve_timestamp
 from cormel_import.tracing.calls import FAILED, HAS_ERROR, START_TIME
 from cormel_import.tracing.failure_rules import EVENTS, FailureRule
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate, require_known_field
 from cormel_import.tracing.predicates import Predicate
 from cormel_import.tracing.summaries import (
     KEY_HASH,
@@ -76,11 +76,8 @@ class TraceFilter:
         """Yield the words of each option, and whether each trace passes it."""
         for position, (option, predicate) in enumerate(self.predicates.items()):
             answers = summaries[predicate_column(position)]
-            if isinstance(predicate, FieldEquals) and predicate.field and answers.is_null().all():
-                raise CormelError(
-                    f"No {noun} has a field {predicate.field!r}, of the {len(summaries):,} "
-                    "searched. `inspect --schema` lists the fields."
-                )
+            if isinstance(predicate, FieldPredicate):
+                require_known_field(predicate, answers, noun)
             yield option, answers
         if self.status == "error":
             yield "--status error", summaries[HAS_ERROR]

@@ -56,7 +56,7 @@ def test_markup_stays_text_and_bookings_stay_out(tmp_path, cli):
 
 def test_the_faulty_call_is_marked_on_both_sides_on_the_map_and_in_time(tmp_path):
     incident_report(write(tmp_path / "shop", list(shop())), out=tmp_path / "r.html")
-    with browser_page(390) as (page, _):
+    with browser_page(320) as (page, _):
         page.goto((tmp_path / "r.html").as_uri())
         assert "shop: 200 traces, from 2023-11-14 22:13:20 to 22:16:39 UTC" in page.inner_text(
             "header"
@@ -78,19 +78,22 @@ def test_nothing_is_cut_off_on_a_phone_or_on_paper(tmp_path):
     (finding,) = incident_report(
         write_incident(tmp_path, slow_store), out=tmp_path / "r.html"
     ).findings
-    with browser_page(390) as (page, _):
+    with browser_page(320) as (page, _):
         page.goto((tmp_path / "r.html").as_uri())
         assert page.locator(".call.marked .value").first.inner_text().startswith("2.05 s")
         assert page.locator("section .panel").count() == 2
         paper = pypdfium2.PdfDocument(io.BytesIO(page.pdf(prefer_css_page_size=True)))
         assert page.evaluate(FAULTS) == []
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.evaluate("document.documentElement.scrollWidth") <= 320
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 703, "height": 1000})
         assert page.evaluate(FAULTS) == []
     assert [round(side) for side in paper[0].get_size()] == [595, 842]
     printed = "".join("".join(sheet.get_textpage().get_text_range().split()) for sheet in paper)
     assert "".join(finding.cypher.split()) in printed
+    # The folded rows of the waterfall, and the folded table of centrality.
+    assert printed.count("/api/") > 60
+    assert "HowcentraleachserviceisInthegraph" in printed
     pixels = np.concatenate(
         [sheet.render(rev_byteorder=True).to_numpy()[..., :3] for sheet in paper]
     )

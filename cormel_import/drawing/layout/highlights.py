@@ -6,6 +6,7 @@ the position of a trace in the waterfall.
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -22,18 +23,38 @@ from cormel_import.formats.text.timestamps import format_duration
 from cormel_import.graph.tables import ID
 from cormel_import.tracing.calls import (
     CALLER,
+    EXCEPTION_TYPE,
     HAS_ERROR,
+    HOP_TIME,
+    MESSAGE_SOURCE,
+    MESSAGE_TEXT,
+    ONLY_WAITS,
     PARENT,
+    QUEUE_TIME,
+    RESPONSE_TIME,
+    RETRIED,
     SELF_TIME,
     SERVICE,
     START_TIME,
+    TEMPLATE,
     TRACE_KEY,
+    WAIT_TIME,
     CallTable,
 )
-from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.matching import matching_calls, matching_messages
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 _CALL_NOT_MADE = "no such call"
+# The words that follow a duration, for each measure of a `Timing`.
+TIME_PLACES = {
+    SELF_TIME: "in itself",
+    HOP_TIME: "on the hop",
+    WAIT_TIME: "before its first call",
+    QUEUE_TIME: "in the queue",
+}
+# Of the calls that meet a condition, only the first few need to be seen.
+_MAX_FAULTY_ROWS = 10
+_MAX_REPEATED_ROWS = 3
 
 
 def find_faulty_call(table: CallTable, trace_key: int, condition: Condition) -> int | None:
@@ -56,10 +77,17 @@ def highlight_finding(waterfall: Waterfall, table: CallTable, condition: Conditi
         roots = (table.roots.filter(pl.col(TRACE_KEY) == key) for key in waterfall.trace_keys)
         rows[0].annotations = [_describe_attributes(root, condition.root, table) for root in roots]
         return
+    if condition.with_message and not condition.call:
+        rows[0].annotations = [
+            _describe_message(table, {TRACE_KEY: key, ID: None}, condition.with_message)
+            for key in waterfall.trace_keys
+        ]
+        return
     faulty_id = find_faulty_call(table, waterfall.trace_keys[0], condition)
     target = next((row for row in rows if row.bars[0] and row.bars[0].call[ID] == faulty_id), None)
     if not target:
         return
+    _mark_faulty_rows(waterfall, table, condition)
     if condition.without_child:
         # A missing call is best shown in the row where the healthy trace makes it.
         children = [row for row in rows if row.parent is target]
@@ -68,7 +96,11 @@ def highlight_finding(waterfall: Waterfall, table: CallTable, condition: Conditi
         _annotation(table, target, side, condition) if bar else _CALL_NOT_MADE
         for side, bar in enumerate(target.bars)
     ]
-    if target.bars[-1]:
+    if condition.more_than:
+        target.annotations = [
+            _describe_count(table, key, condition) for key in waterfall.trace_keys
+        ]
+    if target.bars[-1] or condition.more_than:
         return
     # The healthy trace may make a like call from elsewhere, which has a row of its own.
     counterpart = _find_healthy_call(rows, condition.call_site().call)
@@ -77,6 +109,22 @@ def highlight_finding(waterfall: Waterfall, table: CallTable, condition: Conditi
         healthy_annotation = _annotation(table, counterpart, 1, condition)
         counterpart.annotations = ["", healthy_annotation]
         target.annotations[1] = f"{healthy_annotation}, in another row"
+
+
+def _mark_faulty_rows(waterfall: Waterfall, table: CallTable, condition: Condition) -> None:
+    """Mark the first calls that meet the condition, and the repeats of one that is too frequent."""
+    faulty_ids = set(matching_calls(table.subset(waterfall.trace_keys[:1]), condition)[ID])
+    faulty_rows = [row for row in waterfall.rows if row.bars[0] and row.call[ID] in faulty_ids]
+    shown = _MAX_REPEATED_ROWS if condition.more_than else _MAX_FAULTY_ROWS
+    for row in faulty_rows[:shown]:
+        row.is_faulty = True
+    if not condition.more_than:
+        return
+    for row in faulty_rows[shown:]:
+        client = row.parent if row.parent and row.parent.call[ONLY_WAITS] else row
+        client.is_repeat = True
+    for row in waterfall.rows:
+        row.is_repeat |= bool(row.parent and row.parent.is_repeat)
 
 
 def _find_healthy_call(
@@ -91,7 +139,7 @@ def _find_healthy_call(
 
 
 def _has_values(call: CallRow, values: Mapping[str, Any]) -> bool:
-    return all(call[column] == value for column, value in values.items())
+    return all(call.get(column) == value for column, value in values.items())
 
 
 def _annotation(table: CallTable, row: WaterfallRow, side: int, condition: Condition) -> str:
@@ -100,11 +148,14 @@ def _annotation(table: CallTable, row: WaterfallRow, side: int, condition: Condi
     assert bar
     call = bar.call
     if condition.is_deepest_error:
-        return _describe_error(bar, row.parent.bars[side] if row.parent else None)
+        error = _describe_error(bar, row.parent.bars[side] if row.parent else None)
+        return f"{error} (a retry succeeded)" if _is_retried(row, side) else error
     if timing := condition.timing:
         seconds = call[timing.measure]
         duration = "no time" if seconds is None else format_duration(seconds)
-        return f"{duration} {'in itself' if timing.measure == SELF_TIME else 'on the hop'}"
+        return f"{duration} {TIME_PLACES[timing.measure]}"
+    if message := condition.with_message or condition.without_message:
+        return _describe_message(table, {ID: call[ID]}, message)
 
     is_in_trace = pl.col(TRACE_KEY) == call[TRACE_KEY]
     if missing_call := condition.without_child:
@@ -126,6 +177,40 @@ def _annotation(table: CallTable, row: WaterfallRow, side: int, condition: Condi
         caller = shorten_for_display(condition.call[CALLER])
         return f"the last call of {caller}" if side == 0 else f"{caller} goes on"
     return f"made, in {bar.duration_text}"
+
+
+def _is_retried(row: WaterfallRow, side: int) -> bool:
+    """Return True if a failed call, or the client span that waits for it, was then repeated."""
+    bar = row.bars[side]
+    client = row.parent.bars[side] if row.parent else None
+    if client and client.call[ONLY_WAITS] and client.call.get(RETRIED):
+        return True
+    return bool(bar and bar.call.get(RETRIED))
+
+
+def _describe_count(table: CallTable, trace_key: int, condition: Condition) -> str:
+    """Say how often a trace makes the condition's call, and how long those calls take together."""
+    calls = matching_calls(table.subset([trace_key]), replace(condition, more_than=0))
+    if calls.is_empty():
+        return _CALL_NOT_MADE
+    duration = format_duration(float(calls[RESPONSE_TIME].sum()))
+    if len(calls) == 1:
+        return f"made once, in {duration}"
+    return f"made {len(calls):,} times, in {duration} together"
+
+
+def _describe_message(
+    table: CallTable, owner: Mapping[str, Any], message: Mapping[str, Any]
+) -> str:
+    """Quote a span event or a log line of a call or a trace, or say that it has none."""
+    source = message.get(MESSAGE_SOURCE, "message")
+    found = matching_messages(table, {**message, **owner})
+    if found.is_empty():
+        name = message.get(EXCEPTION_TYPE) or message.get(TEMPLATE)
+        return shorten_for_display(f'no {source} "{name}"' if name else f"no such {source}")
+    first = found.row(0, named=True)
+    text = first[MESSAGE_TEXT] or first[EXCEPTION_TYPE] or first[TEMPLATE]
+    return shorten_for_display(f"{source}: {text}")
 
 
 def _describe_error(bar: Bar, parent_bar: Bar | None) -> str:

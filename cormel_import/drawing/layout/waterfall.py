@@ -76,6 +76,9 @@ class WaterfallRow:
     parent: "WaterfallRow | None"
     # A highlighted row has a text for each trace (see `highlights`). Other rows have none.
     annotations: list[str] = field(default_factory=list)
+    # Whether the row is one of the first that a finding is about, or only repeats those.
+    is_faulty: bool = False
+    is_repeat: bool = False
 
     @property
     def call(self) -> CallRow:

@@ -12,8 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cormel_import.drawing.layout.highlights import TIME_PLACES
 from cormel_import.formats.text.timestamps import as_datetime, format_duration, format_timestamp
-from cormel_import.report.findings import format_percent
+from cormel_import.report.features.model import format_percent
+from cormel_import.report.html.sides import Sides
 from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
 from cormel_import.tracing.matching import matching_calls
 from cormel_import.tracing.predicates import Condition
@@ -121,7 +123,7 @@ def timeline_chart(
     return Chart(panels, _timeline_ticks(start, end, bar_width), caption)
 
 
-def timing_chart(table: CallTable, condition: Condition) -> Chart | None:
+def timing_chart(table: CallTable, condition: Condition, sides: Sides) -> Chart | None:
     """Chart the time that a condition tests, on a logarithmic axis. Return None if it has none."""
     timing = condition.timing
     if not timing:
@@ -144,7 +146,7 @@ def timing_chart(table: CallTable, condition: Condition) -> Chart | None:
             continue
         counts, _ = np.histogram(values, _TIMING_BARS, (low, high))
         median = format_duration(10 ** float(np.median(values)))
-        title = f"{len(values):,} {status}, median {median}"
+        title = f"{len(values):,} {getattr(sides, status)}, median {median}"
         heights = (counts / counts.max()).tolist()
         max_label = format_percent(counts.max() / len(values))
         panels.append(Panel(title, status, heights, max_label, marker))
@@ -152,7 +154,11 @@ def timing_chart(table: CallTable, condition: Condition) -> Chart | None:
     ticks = [
         AxisLabel((power - low) / (high - low), format_duration(10.0**power)) for power in powers
     ]
-    return Chart(panels, ticks, f"Each compared {table.noun}'s longest such time.")
+    caption = (
+        f"The call's time {TIME_PLACES[timing.measure]}. Only the compared {table.noun}s that make "
+        "this call are counted, each by its longest."
+    )
+    return Chart(panels, ticks, caption)
 
 
 def _range_without_outliers(times: NDArray[np.int64]) -> tuple[int, int]:

@@ -6,9 +6,7 @@ Every value is escaped, except the sketches of trace shapes, which are SVG that 
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from typing import Literal
 
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,7 +15,6 @@ from markupsafe import Markup
 from cormel_import.drawing.layout.highlights import highlight_finding
 from cormel_import.drawing.layout.waterfall import (
     Waterfall,
-    WaterfallRow,
     build_waterfall,
     shorten_for_display,
 )
@@ -30,32 +27,27 @@ from cormel_import.formats.text.timestamps import format_duration, format_time_r
 from cormel_import.report.analysis import Analysis
 from cormel_import.report.examples import choose_examples
 from cormel_import.report.features.model import Feature
-from cormel_import.report.findings import format_percent
+from cormel_import.report.features.model import format_percent
 from cormel_import.report.html.charts import Chart, TimelineSeries, timeline_chart, timing_chart
 from cormel_import.report.html.embedded_findings import META_NAME, SavedFinding, encode_findings
+from cormel_import.report.html.finding_rows import FindingPlace
+from cormel_import.report.html.folding import FoldedTable, fold_table, fold_waterfall
 from cormel_import.report.html.service_map import FAILURE_COLOURS, build_service_map
 from cormel_import.report.html.shape_sketches import sketch_silhouettes
 from cormel_import.report.html.shell_paths import is_shortened, shell_path, shell_paths
-from cormel_import.report.statistics.latency import error_origins
+from cormel_import.report.html.sides import CHANGE_SIDES, FAILURE_SIDES, Sides
+from cormel_import.report.statistics.latency import error_origins, inner_call_rows
 from cormel_import.results.events import EventTableRow
 from cormel_import.results.report import ReportResult
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME, CallTable
 from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import time_range
 
-# A long waterfall shows this many rows around a highlighted one, and folds the others.
-VISIBLE_ROWS = 24
-# Rows after this many are omitted from the page, unless they are visible.
-MAX_ROWS = 2000
-# Folding fewer rows than this would save no space.
-_MIN_FOLDED_ROWS = 3
 _WATERFALL_TICKS = 3
 # A finding's Cypher gets a LIMIT that gives Neo4j Browser about this many nodes to draw.
 _BROWSER_NODES = 80
 _MAX_BROWSER_TRACES = 5
 _MAX_NAMED_INPUTS = 3
-
-_Visibility = Literal["visible", "folded", "omitted"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +60,10 @@ class PageContext:
     database_folder: Path | None
     # The further arguments that a command needs to read the same input again.
     options: Sequence[str]
+    # The arguments with which `draw` keeps to the traces that the report is about.
+    narrowing_options: Sequence[str]
+    # The files that events were read from, also those that lay in an input folder.
+    event_files: Sequence[Path]
     page: Path
     # The tables that count the events, by title.
     event_tables: dict[str, list[EventTableRow]]
@@ -85,6 +81,7 @@ class _Illustration:
     """Holds what the page shows of one finding, besides its sentences."""
 
     saved: SavedFinding
+    sides: Sides
     waterfall: Waterfall
     timing_chart: Chart | None
     cypher_limit: int
@@ -94,12 +91,23 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
     """Return the report as one HTML page that needs no other file."""
     table = analysis.traces
     summaries = analysis.counts.summaries
-    illustrations = [
-        _illustrate(table, search_result.feature, condition)
-        for search_result, condition in zip(analysis.results, analysis.conditions, strict=True)
-    ]
+    sides = CHANGE_SIDES if getattr(analysis, "shows_changes", False) else FAILURE_SIDES
+    illustrations = []
+    places = []
+    for position, search_result in enumerate(analysis.results):
+        feature = search_result.feature
+        own_table = getattr(search_result, "table", table)
+        own_sides = (
+            FAILURE_SIDES if getattr(result.findings[position], "background", False) else sides
+        )
+        shareable = analysis.conditions[position]
+        illustrations.append(_illustrate(own_table, feature, shareable, own_sides))
+        # Tables that compare the traces of the changes say nothing of the background.
+        if own_sides == sides:
+            places.append(FindingPlace.locate(position + 1, own_table, feature.condition))
     period = time_range(summaries)
     input_names = (redact(path.resolve().name) for path in context.input_paths)
+    event_names = (redact(path.name) for path in context.event_files)
     input_arguments = _input_arguments(context)
     event_arguments = [f"--events {shell_path(path)}" for path in context.events]
     shown_paths = (*context.input_paths, *context.events, context.page)
@@ -107,27 +115,49 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
     return template.render(
         result=result,
         noun=table.noun,
+        sides=sides,
+        shows_changes=sides == CHANGE_SIDES,
+        tables=_tables(result, table, places),
+        is_about_queue=any(place.is_about_queue for place in places),
+        event_names=join_first(event_names, _MAX_NAMED_INPUTS),
         context=context,
         input_names=join_first(input_names, _MAX_NAMED_INPUTS) or "The database",
-        draw_arguments=" ".join(input_arguments),
+        draw_arguments=" ".join([*input_arguments, *map(shlex.quote, context.narrowing_options)]),
         load_arguments=" ".join(input_arguments + event_arguments),
         quoted_page=shell_path(context.page),
         has_short_paths=any(map(is_shortened, shown_paths)),
         total=len(summaries),
         period=period and format_time_range(*period),
-        failure_rule=analysis.incident.rule.describe(summaries),
+        failure_rule=analysis.incident.masker.redact(analysis.incident.rule.describe(summaries)),
+        why_unlabelled=analysis.incident.rule.why_unlabelled,
         meta_name=META_NAME,
         meta_content=encode_findings([illustration.saved for illustration in illustrations]),
         illustrations=illustrations,
-        timeline=timeline_chart(summaries, list(_timeline_series(analysis)), table.noun),
-        service_map=build_service_map(table, analysis.results),
+        timeline=timeline_chart(summaries, list(_timeline_series(analysis, sides)), table.noun),
+        service_map=build_service_map(table, [item.service for item in result.findings], places),
         failure_colours=FAILURE_COLOURS,
-        error_origins=error_origins(table),
         silhouettes=sketch_silhouettes(table),
     )
 
 
-def _illustrate(table: CallTable, feature: Feature, shareable: Condition) -> _Illustration:
+def _tables(
+    result: ReportResult, table: CallTable, places: Sequence[FindingPlace]
+) -> dict[str, FoldedTable]:
+    """Return the tables of errors and times, each with its findings' rows first."""
+    latency = result.latency
+    inner_sites = [site for place in places for site in place.inner_sites]
+    calls = [*latency["calls"], *inner_call_rows(table, inner_sites)]
+    return {
+        "error_origins": fold_table(error_origins(table), places, FindingPlace.has_error),
+        "critical_path": fold_table(latency["critical_path"], places, FindingPlace.has_time),
+        "services": fold_table(latency["services"], places, FindingPlace.has_service),
+        "calls": fold_table(calls, places, FindingPlace.has_call),
+    }
+
+
+def _illustrate(
+    table: CallTable, feature: Feature, shareable: Condition, sides: Sides
+) -> _Illustration:
     """Choose and draw a finding's examples. Other commands get its `shareable` condition."""
     trace_keys = choose_examples(table, feature)
     waterfall = build_waterfall(table, trace_keys)
@@ -136,13 +166,14 @@ def _illustrate(table: CallTable, feature: Feature, shareable: Condition) -> _Il
     nodes_per_trace = len(waterfall.rows) + 1
     return _Illustration(
         saved=SavedFinding(table.noun, shareable, [names[key] for key in trace_keys]),
+        sides=sides,
         waterfall=waterfall,
-        timing_chart=timing_chart(table, feature.condition),
+        timing_chart=timing_chart(table, feature.condition, sides),
         cypher_limit=min(max(_BROWSER_NODES // nodes_per_trace, 1), _MAX_BROWSER_TRACES),
     )
 
 
-def _timeline_series(analysis: Analysis) -> Iterator[TimelineSeries]:
+def _timeline_series(analysis: Analysis, sides: Sides) -> Iterator[TimelineSeries]:
     counts = analysis.counts
     for number, result in enumerate(analysis.results, 1):
         has_feature = counts.matches(result.feature.condition)
@@ -150,7 +181,7 @@ def _timeline_series(analysis: Analysis) -> Iterator[TimelineSeries]:
         onset_time = onset.time if onset else None
         yield TimelineSeries(f"With finding {number}", "finding", has_feature, onset_time)
     noun = analysis.traces.noun
-    yield TimelineSeries(f"Failed {noun}s", "failed", pl.col(FAILED))
+    yield TimelineSeries(f"{sides.failed.capitalize()} {noun}s", "failed", pl.col(FAILED))
     yield TimelineSeries(f"All {noun}s", "all", pl.lit(True))
 
 
@@ -178,34 +209,11 @@ def _create_environment(is_sample: bool) -> Environment:
         "css_percent": lambda share: f"{100 * min(max(share, 0), 1):.2f}%",
         "shorten": shorten_for_display,
         "ticks": lambda seconds: round_ticks(seconds, _WATERFALL_TICKS),
-        "fold_rows": _fold_rows,
+        "fold_waterfall": fold_waterfall,
+        "fold_table": fold_table,
         "svg": _inline_svg,
     }
     return environment
-
-
-def _fold_rows(waterfall: Waterfall) -> Iterator[tuple[_Visibility, list[WaterfallRow]]]:
-    """Yield runs of rows with the same visibility. A highlighted row's ancestors are visible."""
-    rows = waterfall.rows
-    highlighted = [position for position, row in enumerate(rows) if row.annotations]
-    nearby_positions: set[int] = set()
-    ancestor_ids = set()
-    for position in highlighted or [0]:
-        nearby_positions.update(range(position - VISIBLE_ROWS // 2, position + VISIBLE_ROWS // 2))
-        ancestor = rows[position].parent if rows else None
-        while ancestor:
-            ancestor_ids.add(id(ancestor))
-            ancestor = ancestor.parent
-    is_short = len(rows) <= 2 * VISIBLE_ROWS
-
-    def visibility_of(position: int) -> _Visibility:
-        if is_short or position in nearby_positions or id(rows[position]) in ancestor_ids:
-            return "visible"
-        return "folded" if position < MAX_ROWS else "omitted"
-
-    for visibility, positions in groupby(range(len(rows)), visibility_of):
-        run = [rows[position] for position in positions]
-        yield "visible" if len(run) < _MIN_FOLDED_ROWS else visibility, run
 
 
 def _format_estimate(count: int) -> str:

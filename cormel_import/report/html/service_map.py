@@ -9,11 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from cormel_import.drawing.layout.waterfall import shorten_for_display
+from cormel_import.report.html.finding_rows import FindingPlace
 from cormel_import.report.statistics.centrality import count_failures, service_links
-from cormel_import.report.statistics.search import SearchResult
-from cormel_import.tracing.calls import CALLER, DEPTH, SERVICE, CallTable
-from cormel_import.tracing.matching import matching_calls
-from cormel_import.tracing.predicates import Condition
+from cormel_import.tracing.calls import DEPTH, SERVICE, CallTable
 
 # The smallest share of failed traces that gets each colour, from light to dark.
 FAILURE_COLOURS = {0: "#c9ced6", 0.1: "#fdc08a", 0.25: "#fd9a52", 0.5: "#e05206", 0.75: "#7f2704"}
@@ -21,6 +19,7 @@ MAX_SERVICES = 25
 _MAX_NAME_LENGTH = 32
 # An exponent under 1 widens the arcs between nearby rows, which would otherwise be hard to see.
 _BULGE_EXPONENT = 0.7
+_LOOP_BULGE = 0.15
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,13 @@ class ServiceRow:
     colour: str
     # The numbers of the findings that name this service.
     findings: list[int]
+    # True if one of them is about an error that the service itself recorded.
+    has_error_inside: bool
 
 
 @dataclass(frozen=True)
 class Arc:
-    """Represents a link, drawn from the caller's row to the service's."""
+    """Represents a link, drawn from the caller's row to the service's, or a loop in one row."""
 
     start_row: int
     end_row: int
@@ -56,12 +57,12 @@ class ServiceMap:
     service_count: int
 
 
-def build_service_map(table: CallTable, results: Sequence[SearchResult]) -> ServiceMap:
+def build_service_map(
+    table: CallTable, finding_services: Sequence[str | None], places: Sequence[FindingPlace]
+) -> ServiceMap:
     """Map the services. Of many, keep those that findings are about and those that fail most."""
-    finding_services = [result.service for result in results]
-    finding_links = {
-        link for result in results if (link := _main_link(table, result.feature.condition))
-    }
+    finding_links = {link for place in places if (link := _main_link(place))}
+    erring_services = {place.sites[0].service for place in places if place.is_error_inside}
     linked_services = [service for link in finding_links for service in link]
     required = [service for service in (*finding_services, *linked_services) if service]
 
@@ -80,7 +81,8 @@ def build_service_map(table: CallTable, results: Sequence[SearchResult]) -> Serv
         traces, failed = counts[name]
         findings = [number for number, service in enumerate(finding_services, 1) if service == name]
         label = shorten_for_display(name, _MAX_NAME_LENGTH)
-        rows.append(ServiceRow(label, traces, failed, _failure_colour(failed / traces), findings))
+        colour = _failure_colour(failed / traces)
+        rows.append(ServiceRow(label, traces, failed, colour, findings, name in erring_services))
 
     positions = {name: position for position, name in enumerate(names)}
     arcs = []
@@ -91,6 +93,9 @@ def build_service_map(table: CallTable, results: Sequence[SearchResult]) -> Serv
             bulge = (abs(start_row - end_row) / len(rows)) ** _BULGE_EXPONENT
             colour = _failure_colour(failed / traces)
             arcs.append(Arc(start_row, end_row, bulge, colour, (caller, service) in finding_links))
+    for name, row in positions.items():
+        if (name, name) in finding_links:
+            arcs.append(Arc(row, row, _LOOP_BULGE, rows[row].colour, is_highlighted=True))
     arcs.sort(key=lambda arc: arc.is_highlighted)
     return ServiceMap(rows, arcs, len(services))
 
@@ -111,15 +116,15 @@ def _order_callers_first(services: list[str], links: pl.DataFrame) -> list[str]:
     return ordered
 
 
-def _main_link(table: CallTable, condition: Condition) -> tuple[str, str] | None:
-    """Return the most common link that a condition is about, if it is about any."""
+def _main_link(place: FindingPlace) -> tuple[str, str] | None:
+    """Return the link that a finding is mostly about. One within a service leads to itself."""
+    condition = place.condition
     if condition.without_child:
         return condition.call[SERVICE], condition.without_child[SERVICE]
-    if not condition.call:
+    if not place.sites:
         return None
-    calls = matching_calls(table, condition).filter(pl.col(CALLER) != pl.col(SERVICE))
-    counts = calls.group_by(CALLER, SERVICE).len().sort("len", CALLER, descending=True)
-    return counts.select(CALLER, SERVICE).row(0) if len(counts) else None
+    caller, service, _ = place.sites[0]
+    return (caller or service, service) if service else None
 
 
 def _failure_colour(share: float) -> str:

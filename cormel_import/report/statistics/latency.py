@@ -4,6 +4,7 @@ All times are in seconds.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -17,8 +18,11 @@ from cormel_import.tracing.calls import (
     ERROR_TEXT,
     FAILED,
     HAS_ERROR,
+    HOP_TIME,
+    ONLY_WAITS,
     OPERATION,
     PARENT,
+    QUEUE_TIME,
     RESPONSE_TIME,
     SELF_TIME,
     SERVICE,
@@ -28,7 +32,7 @@ from cormel_import.tracing.calls import (
 )
 from cormel_import.tracing.critical_path import critical_path, timed_traces
 from cormel_import.tracing.matching import matching_calls
-from cormel_import.tracing.predicates import Condition
+from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 PERCENTILES = (50, 95, 99)
 _RESULT_KEYS = {CALLER: "caller", SERVICE: "service", OPERATION: "operation"}
@@ -48,14 +52,21 @@ class ErrorOrigin:
 
 def latency_tables(table: CallTable) -> Latency:
     """Compare the calls that enter each service, and the critical paths."""
-    calls = table.calls.with_columns(_has_error_within_service(table.calls).alias(HAS_ERROR))
-    calls = calls.filter(_ENTERS_SERVICE, pl.col(SERVICE).is_not_null())
-    calls = calls.join(table.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
+    calls = _as_callers_see_them(table).filter(_ENTERS_SERVICE, pl.col(SERVICE).is_not_null())
     return {
         "services": _compare_calls(calls, SERVICE),
-        "calls": _compare_calls(calls, CALLER, SERVICE, OPERATION),
+        "calls": _compare_calls(calls, *CALL_SITE),
         "critical_path": _compare_critical_paths(table),
     }
+
+
+def inner_call_rows(table: CallTable, sites: Sequence[tuple[str | None, ...]]) -> list[LatencyRow]:
+    """Compare some steps within services, each given by its caller, service and operation."""
+    if not sites:
+        return []
+    wanted = pl.DataFrame(sites, dict.fromkeys(CALL_SITE, pl.String), orient="row")
+    calls = _as_callers_see_them(table).join(wanted, on=CALL_SITE, how="semi")
+    return _compare_calls(calls, *CALL_SITE)
 
 
 def error_origins(table: CallTable) -> list[ErrorOrigin]:
@@ -64,6 +75,23 @@ def error_origins(table: CallTable) -> list[ErrorOrigin]:
     counts = count_failures(table, deepest, CALLER, SERVICE)
     counts = counts.sort("failed", "traces", descending=True, maintain_order=True)
     return [ErrorOrigin(*row) for row in counts.select(CALLER, SERVICE, "traces", "failed").rows()]
+
+
+def _as_callers_see_them(table: CallTable) -> pl.DataFrame:
+    """Return the labelled calls, with the times and the errors that their callers met.
+
+    A response time gains the hop and the wait in a queue. A call also has an error if its client
+    span has one, as after a timeout that the service never noticed.
+    """
+    calls = table.calls
+    failed_clients = calls.filter(pl.col(ONLY_WAITS), pl.col(ERROR_TEXT).is_not_null())
+    has_failed_client = pl.col(PARENT).is_in(failed_clients[ID].implode()).fill_null(False)
+    delays = [pl.col(name).clip(0).fill_null(0) for name in (HOP_TIME, QUEUE_TIME) if name in calls]
+    calls = calls.with_columns(
+        (has_failed_client | _has_error_within_service(calls)).alias(HAS_ERROR),
+        (pl.col(RESPONSE_TIME) + pl.sum_horizontal(delays)).round(_NANOSECOND_DIGITS),
+    )
+    return calls.join(table.traces.select(TRACE_KEY, FAILED, WEIGHT), on=TRACE_KEY)
 
 
 def _has_error_within_service(calls: pl.DataFrame) -> pl.Series:
@@ -103,8 +131,10 @@ def _call_statistics(is_included: pl.Expr) -> pl.Expr:
     """Aggregate some of a group's calls to the fields of `CallStatistics`."""
     times = pl.col(RESPONSE_TIME).filter(is_included)
     percentiles = [times.quantile(rank / 100, "higher").alias(f"p{rank}") for rank in PERCENTILES]
+    is_first_of_trace = is_included & pl.col(TRACE_KEY).is_first_distinct()
     return pl.struct(
         pl.col(WEIGHT).filter(is_included).sum().round().cast(pl.Int64).alias("calls"),
+        pl.col(WEIGHT).filter(is_first_of_trace).sum().round().cast(pl.Int64).alias("traces"),
         *percentiles,
         pl.col(HAS_ERROR).filter(is_included).mean().alias("error_share"),
     )

@@ -155,8 +155,13 @@ class TreeFileStore:
         hashes = roots.select(pl.col("TreeKey").alias(TRACE_KEY), key_hashes(roots)).unique()
         references = [pl.Series(dtype=pl.String), *self.other_references, *copy.collected]
         events = self.inputs.events
-        distinct_events = None if events is None else drop_repeats(events)
-        return batch.report_input(hashes, pl.concat(references), rule, distinct_events)
+        if events is not None:
+            events = drop_repeats(events)
+            events = events.with_columns(
+                key_hashes(events.with_columns(pl.col("TreeId").fill_null(0)))
+            )
+        report_input = batch.report_input(hashes, pl.concat(references), rule, events)
+        return replace(report_input, event_files=list(self.inputs.event_files))
 
     def copy_to_file(self, path: Path) -> None:
         """Write the trees as Avro, JSON Lines or a JSON list."""

@@ -25,7 +25,7 @@ from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN, SERVICE_FIELDS, 
 from cormel_import.sources.cormel.digests import as_hex, silhouettes
 from cormel_import.sources.cormel.inputs import TreeInputs
 from cormel_import.sources.cormel.model import SEGMENTS, H, T, U, cormel_file_name
-from cormel_import.sources.events.event_table import TREE_COLUMNS
+from cormel_import.sources.events.event_table import NAMES_TREE, TREE_COLUMNS
 from cormel_import.sources.events.status import compute_statuses
 from cormel_import.tracing.calls import (
     CALLER,
@@ -43,7 +43,7 @@ from cormel_import.tracing.calls import (
     TRACE_NAME,
     CallTable,
 )
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import EVENT_MESSAGE, FieldPredicate
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.summaries import (
@@ -53,6 +53,7 @@ from cormel_import.tracing.summaries import (
     SummaryRequest,
     as_summaries,
     merge_duplicates,
+    predicate_column,
 )
 from cormel_import.tracing.visitors import map_predicates
 
@@ -81,6 +82,12 @@ def summarise_trees(inputs: TreeInputs, request: SummaryRequest, workers: Worker
             key_hashes(named), named["TreeStatus"], default=None, return_dtype=pl.Categorical
         )
         summaries = summaries.with_columns(status.alias(EVENT_STATUS))
+    for position, predicate in enumerate(request.predicates):
+        if events is None or not isinstance(predicate, FieldPredicate):
+            continue
+        if predicate.field == EVENT_MESSAGE:
+            has_message = pl.col(KEY_HASH).is_in(_trees_with_message(events, predicate).implode())
+            summaries = summaries.with_columns(has_message.alias(predicate_column(position)))
     return TreeSummaries(summaries, hashes)
 
 
@@ -89,12 +96,22 @@ def key_hashes(trees: pl.DataFrame) -> pl.Series:
     return pl.Series(KEY_HASH, digest_keys(trees.select(TREE_COLUMNS))[:, 0])
 
 
+def _trees_with_message(events: pl.DataFrame, predicate: FieldPredicate) -> pl.Series:
+    """Return the KEY_HASH of the trees for which an event has a matching error or warning."""
+    named = events.filter(NAMES_TREE)
+    has_message = predicate.matches(named["Errors"]) | predicate.matches(named["Warnings"])
+    return key_hashes(named.filter(has_message))
+
+
 def _summarise_split(job: tuple[FileSplit, SummaryRequest]) -> pl.DataFrame:
     split, request = job
     if request.needs_only_keys:
         hashes = [key_hashes(keys_of_batch(batch)) for batch in read_tree_keys(split)]
         return pl.concat(hashes).to_frame()
-    needs_every_segment = any(isinstance(test, FieldEquals) for test in request.predicates)
+    needs_every_segment = any(
+        isinstance(test, FieldPredicate) and test.field != EVENT_MESSAGE
+        for test in request.predicates
+    )
     labels = tuple(SEGMENTS) if needs_every_segment else (U, T, H)
     return pl.concat(
         as_summaries(_summary_columns(batch), _answers(batch, request.predicates))
@@ -131,7 +148,7 @@ def _answers(batch: Batch, predicates: Sequence[Predicate]) -> list[pl.Series]:
     return map_predicates(
         predicates,
         on_condition=lambda condition: matching_traces(table(), condition),
-        on_field_equals=partial(_has_value, batch),
+        on_field=partial(_has_value, batch),
     )
 
 
@@ -176,7 +193,7 @@ def _partial_call_table(batch: Batch, conditions: Sequence[Condition]) -> CallTa
     return CallTable(roots, calls, links, hops)
 
 
-def _has_value(batch: Batch, predicate: FieldEquals) -> pl.Series:
+def _has_value(batch: Batch, predicate: FieldPredicate) -> pl.Series:
     """Return whether each tree has the value in any segment, or nulls for an unknown field."""
     wanted = {name.lower() for name in predicate.fields(SERVICE_FIELDS)}
     # Each candidate is a column of values, with the tree that each of its rows belongs to.

@@ -18,6 +18,14 @@ def microseconds(stamps: pl.Expr) -> pl.Expr:
     return converted
 
 
+def microseconds_in_cypher(stamp: str) -> str:
+    """Return the Cypher expression that converts a timestamp as `microseconds` does."""
+    cases = (
+        f"WHEN abs({stamp}) < {limit} THEN {stamp} * {factor}" for limit, factor in _UNITS[::-1]
+    )
+    return "\n  ".join(["CASE", *cases, f"ELSE {stamp} / 1000 END"])
+
+
 def format_cormel_time(stamp: int) -> str:
     """Return a timestamp in ISO 8601, or as a number if it is no plausible time."""
     try:

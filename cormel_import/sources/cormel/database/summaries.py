@@ -10,6 +10,7 @@ from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.sources.cormel.avro.timestamps import microseconds
 from cormel_import.sources.cormel.calls import SERVICE_FIELDS
 from cormel_import.sources.cormel.database import cypher
+from cormel_import.sources.cormel.database.statuses import has_statuses
 from cormel_import.sources.cormel.model import U
 from cormel_import.tracing.calls import (
     EVENT_STATUS,
@@ -19,7 +20,7 @@ from cormel_import.tracing.calls import (
     SERVICE,
     START_TIME,
 )
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import EVENT_MESSAGE, FieldPredicate
 from cormel_import.tracing.summaries import (
     CALL_COUNT,
     KEY_HASH,
@@ -51,7 +52,7 @@ def summarise_stored_trees(
     tests = map_predicates(
         request.predicates,
         on_condition=cypher.condition_test,
-        on_field_equals=partial(_value_test, session),
+        on_field=partial(_value_test, session),
     )
     answers = {predicate_column(position): test for position, test in enumerate(tests)}
     expressions = [*(expression for expression, _ in columns.values()), *answers.values()]
@@ -75,6 +76,8 @@ def summarise_stored_trees(
     return merge_duplicates(as_summaries(rows, [rows[name] for name in answers]))
 
 
-def _value_test(session: Session, predicate: FieldEquals) -> str:
+def _value_test(session: Session, predicate: FieldPredicate) -> str:
+    if predicate.field == EVENT_MESSAGE:
+        return cypher.event_message_test(predicate) if has_statuses(session) else "null"
     properties = find_property_names(session, predicate.fields(SERVICE_FIELDS))
     return cypher.value_test(predicate, properties) if properties else "null"
