@@ -1,17 +1,25 @@
-"""Compare an incident's failed traces with its healthy ones, and collect the results."""
+"""Search an incident for changes and for what its failed traces share, and collect the results."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_iso
 from cormel_import.progress import Progress
-from cormel_import.report.conclusion import most_common_error_origins, write_conclusion
+from cormel_import.report.changes.results import ChangeResult, search_background, search_changes
+from cormel_import.report.changes.timeline import Timeline
+from cormel_import.report.conclusion import (
+    most_common_error_origins,
+    write_conclusion,
+    write_summary,
+)
 from cormel_import.report.features import extract_features
 from cormel_import.report.features.model import MIN_TRACES, Feature
 from cormel_import.report.features.values import uncompared_attributes
-from cormel_import.report.findings import build_findings
+from cormel_import.report.findings import CountedResult, build_findings
 from cormel_import.report.incident import Incident
 from cormel_import.report.input_counts import InputCounts
 from cormel_import.report.statistics.centrality import service_centrality
@@ -19,7 +27,7 @@ from cormel_import.report.statistics.coverage import exclude_gaps, gap_warnings
 from cormel_import.report.statistics.latency import latency_tables
 from cormel_import.report.statistics.search import SearchResult, search
 from cormel_import.results.report import Comparison
-from cormel_import.tracing.calls import FAILED, TRACE_NAME, CallTable
+from cormel_import.tracing.calls import FAILED, RETRIED, TRACE_NAME, WEIGHT, CallTable, is_among
 from cormel_import.tracing.failure_rules import ERRORS
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition
@@ -28,6 +36,8 @@ from cormel_import.tracing.summaries import time_range
 # A finding about a masked value lists at most this many traces in its Cypher and on the page.
 MAX_LISTED_TRACES = 20_000
 _MAX_NAMED_ATTRIBUTES = 5
+# A trace meets this if it has an error that no retry has made good.
+_HAS_LASTING_ERROR = Condition(call={RETRIED: False})
 
 
 @dataclass(frozen=True)
@@ -35,11 +45,17 @@ class Analysis:
     """Holds the results of a comparison, and what the page needs to illustrate them."""
 
     incident: Incident
-    # The sampled traces that are known to be failed or healthy.
+    # The sampled traces that are known to be failed or healthy. With `shows_changes`, FAILED says
+    # instead whether a change affects the trace.
     traces: CallTable
-    # The results of the search, and for each the condition that other commands are given.
+    shows_changes: bool
+    # The words that complete "A trace has failed if".
+    failure_rule: str
+    # The results of the search. For each there is the condition that other commands are given, and
+    # the time of its onset or None.
     results: list[SearchResult]
     conditions: list[Condition]
+    onset_times: list[int | None]
     counts: InputCounts
     comparison: Comparison
     # Masked sentences on what the input lacks, and on what was not compared.
@@ -49,23 +65,41 @@ class Analysis:
 def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     """Search the sample for findings, and count each of them in the whole input."""
     table = incident.calls.labelled()
+    failure = None
+    if incident.seeks_changes and RETRIED in table.calls and table.calls[RETRIED].any():
+        failure = _HAS_LASTING_ERROR
+        table = table.relabelled(pl.lit(matching_traces(table, failure)))
     with progress.stage("compare"):
-        features = exclude_gaps(extract_features(table), incident.gaps, table)
-        results = search(table, features, seed, incident.rule.kind)
-        latency = latency_tables(table)
-        centrality = service_centrality(table)
+        recording = incident.source.recording
+        features = extract_features(table, recording.untraced_logs if recording else None)
+        timeline = Timeline.from_table(table) if incident.seeks_changes else None
+        changes = []
+        if timeline:
+            changes = search_changes(table, features, incident.gaps, timeline, seed)
+        features = exclude_gaps(features, incident.gaps, table)
+        if changes:
+            results = [*changes, *search_background(table, features, changes, incident.gaps, seed)]
+        else:
+            results = search(table, features, seed, incident.rule.kind)
+        shown = _label_by_changes(table, changes) if changes else table
+        latency = latency_tables(shown)
+        centrality = service_centrality(shown)
         # Where errors start can be told without any healthy trace to compare with.
         can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
         origins = []
         if can_describe_errors and not results:
             origins = most_common_error_origins(table, features)
 
-    counts = InputCounts(
-        results, table.peers, incident.summarise, [origin.condition for origin in origins]
-    )
+    origin_conditions = [origin.condition for origin in origins]
+    counts = InputCounts(results, table.peers, incident.summarise, origin_conditions, failure)
     conditions = [_shareable_condition(incident, counts, result.feature) for result in results]
     queries = [incident.source.cypher(condition) for condition in conditions]
-    findings = list(build_findings(results, counts, table.noun, queries))
+    is_sample = bool((table.traces[WEIGHT] > 1).any())
+    counted = [
+        CountedResult.from_result(result, counts, incident.seeks_changes, is_sample)
+        for result in results
+    ]
+    findings = list(build_findings(counted, table.noun, queries))
     for finding, condition in zip(findings, conditions, strict=True):
         if 0 < len(condition.named) < finding.trees_in_input:
             finding.details.append(
@@ -77,6 +111,8 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     sampled_failed = int(table.traces[FAILED].sum())
     times = time_range(counts.summaries)
     comparison = Comparison(
+        summary=write_summary(timeline, counts, table.noun) if timeline and not changes else None,
+        changes=len(changes) if timeline else None,
         findings=findings,
         conclusion=write_conclusion(table, counts, results, origins, incident.gaps),
         failed_by=incident.rule.kind,
@@ -89,8 +125,24 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
         latency=latency,
         centrality=centrality,
     )
-    warnings = _warnings(incident, comparison)
-    return Analysis(incident, table, results, conditions, counts, comparison, warnings)
+    failure_rule = incident.masker.redact(incident.rule.describe(counts.summaries))
+    return Analysis(
+        incident=incident,
+        traces=shown,
+        shows_changes=bool(changes),
+        failure_rule=f"{failure_rule} that no retry made good" if failure else failure_rule,
+        results=results,
+        conditions=conditions,
+        onset_times=[result.onset.time if result.onset else None for result in counted],
+        counts=counts,
+        comparison=comparison,
+        warnings=_warnings(incident, comparison),
+    )
+
+
+def _label_by_changes(table: CallTable, changes: Sequence[ChangeResult]) -> CallTable:
+    affected = np.concatenate([result.change.cause.rise.hits for result in changes])
+    return table.relabelled(is_among(affected))
 
 
 def _shareable_condition(incident: Incident, counts: InputCounts, feature: Feature) -> Condition:

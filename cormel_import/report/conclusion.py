@@ -1,4 +1,4 @@
-"""Write the report's conclusion, which is about the failed traces that no finding covers.
+"""Write the report's first line, and its conclusion on the failed traces that no finding covers.
 
 It says that nothing stands out only if those traces were really searched.
 """
@@ -7,11 +7,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from cormel_import.formats.text.timestamps import format_time_range
+from cormel_import.report.changes.rises import MIN_TIMED_TRACES, can_find_rises
+from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.features.model import MIN_TRACES, Feature
 from cormel_import.report.input_counts import InputCounts
 from cormel_import.report.statistics.gaps import Gap
 from cormel_import.report.statistics.search import MAX_FINDINGS, SearchResult
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
+from cormel_import.tracing.summaries import time_range
 
 _MAX_ERROR_ORIGINS = 3
 
@@ -36,6 +40,17 @@ def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> 
     return origins
 
 
+def write_summary(timeline: Timeline, counts: InputCounts, noun: str) -> str:
+    """Return the report's first line, for a search for changes that has found none."""
+    times = time_range(counts.summaries)
+    if not times or not can_find_rises(timeline):
+        return (
+            f"Whether anything changed cannot be told: that takes {MIN_TIMED_TRACES} {noun}s that "
+            "start at different times."
+        )
+    return f"Nothing changed for the worse {format_time_range(*times)}, in errors or in latency."
+
+
 def write_conclusion(
     sample: CallTable,
     counts: InputCounts,
@@ -47,15 +62,18 @@ def write_conclusion(
     noun = sample.noun
     is_failed = pl.col(FAILED)
     failed = counts.count(is_failed)
+    if not failed and results:
+        return f"None of these {noun}s failed with an error."
     if not failed:
         return f"Nothing stands out: none of these {noun}s failed."
     failures = f"{failed:,} failed {noun}{'' if failed == 1 else 's'}"
-    lacks_findings = [~counts.matches(result.feature.condition) for result in results]
+    lacks_findings = [~counts.covers(result) for result in results]
     unexplained = counts.count(is_failed, *lacks_findings)
     if not unexplained:
         return f"That covers all {failures}."
 
-    covered_keys = [int(key) for result in results for key in result.feature.trace_keys]
+    features = [feature for result in results for feature in (result.feature, *result.side_effects)]
+    covered_keys = [int(key) for feature in features for key in feature.trace_keys]
     gap_keys = [int(key) for gap in gaps for key in gap.trace_keys]
     sampled_unexplained = sample.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered_keys))
     searched = len(sampled_unexplained)

@@ -51,7 +51,7 @@ class Redactor:
         self._cached_matches: dict[str, list[SecretMatch]] = {}
 
         attributes = (frame[column] for column, frame in table.attributes.items())
-        table_columns = [*table.roots, *attributes, *table.calls, *table.hops]
+        table_columns = [*table.roots, *attributes, *table.calls, *table.hops, *table.messages]
         all_columns = table_columns + [column for frame in source_frames for column in frame]
         # The source frames add only their lists, such as a command's arguments, to the texts.
         texts = [_distinct_texts(column) for column in table_columns if column.dtype != _TEXT_LIST]
@@ -89,6 +89,7 @@ class Redactor:
             attributes={frame.columns[1]: frame for frame in attributes if frame.width > 1},
             calls=self._mask_frame(table.calls),
             hops=self._mask_frame(table.hops),
+            messages=self._mask_frame(table.messages),
             peers=peers,
         )
 

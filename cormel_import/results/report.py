@@ -19,12 +19,17 @@ class AffectedGroup(TypedDict):
 
 @dataclass(frozen=True)
 class Finding:
-    """Something that the failed traces have in common far more often than the healthy ones."""
+    """Something that changed, or that failed traces have far more often than healthy ones."""
 
     service: str | None
     kind: str
+    # The first sentence of `description`, whose others say more of the cause and of its place.
+    headline: str
     description: str
-    # The failed traces that have it, of all failed ones; and the same for the healthy traces.
+    # True if the report looked for changes, and this was there all along.
+    background: bool
+    # The failed traces that have it, of all failed ones; and the same for the healthy traces. For a
+    # change, the first two count the traces of its period, and the others those before it.
     failed_with: int
     failed: int
     others_with: int
@@ -35,11 +40,14 @@ class Finding:
     newly_covered: int
     # All traces that have it, with a status or without.
     trees_in_input: int
-    # When it began, if an onset stands out.
+    # When it began, if an onset stands out; and when a change ended, if it did within the input.
     began: str | None
+    ended: str | None
     whom: list[AffectedGroup]
     # Sentences on its share of the failures, its reach, its onset, and where its errors start.
     details: list[str]
+    # Sentences on the log lines and span events that its traces have, and healthy ones lack.
+    evidence: list[str]
     p_value: float
     # Sentences on other things that nearly the same traces have in common.
     related: list[str]
@@ -51,6 +59,9 @@ class CallStatistics(TypedDict):
     """Holds the number, response times in seconds, and share of errors of some calls."""
 
     calls: int
+    # The traces that make those calls.
+    traces: int
+    # These include the hop that carries a call, and its wait in a queue.
     p50: float | None
     p95: float | None
     p99: float | None
@@ -107,11 +118,15 @@ class ComparedCounts(TypedDict):
 class Comparison:
     """Holds what comparing the failed traces with the healthy ones has shown."""
 
-    # The finding that explains most failures comes first.
+    # If the report looked for changes and found none, the sentence that says so.
+    summary: str | None
+    # The number of findings that are changes, or None if the report did not look for any.
+    changes: int | None
+    # Changes come first. Otherwise, the finding that explains most failures does.
     findings: list[Finding]
     # Sentences on the failed traces that no finding covers.
     conclusion: str
-    # The rule that told failed from healthy: `events`, `errors`, `slow` or `after`.
+    # The rule that told failed from healthy: `events`, `errors`, `slow`, `after` or `where`.
     failed_by: str
     # These two count the whole input, also if only a sample was `compared`.
     failed: int
@@ -136,6 +151,9 @@ class ReportResult(Diagnostics, Comparison):
 
     kind: TraceNoun
     out: str
+    # What --since, --until and --service ask of a trace, in words. All counts are then of those
+    # traces, except for the numbers read and the account of the events.
+    narrowed_to: str | None
     # What the input seems to lack. The page shows these at its top.
     warnings: list[str]
     trees_read: int = field(metadata=FOR_TREES)

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.choices import TraceNoun
+from cormel_import.graph.tables import ID
 
 # The integer that identifies a trace within one table.
 TRACE_KEY = ":tree"
@@ -27,6 +28,9 @@ COMPLETE = ":complete"
 SILHOUETTE = ":silhouette"
 # The number of the input's traces that a sampled trace stands for.
 WEIGHT = ":weight"
+# When a sampled trace started, in microseconds since 1970, and how many seconds it took.
+TRACE_START = ":trace start"
+TRACE_DURATION = ":trace duration"
 
 # The ID of a call's parent, and its distance from the root. The first call has the depth 1.
 PARENT = ":parent"
@@ -51,6 +55,35 @@ SELF_TIME = ":own"
 ONLY_WAITS = ":waits"
 # Whether a call is known only from its caller's side, because the service recorded nothing.
 UNANSWERED = ":silent"
+
+# Only the calls of distributed traces have the next four columns.
+# The seconds from a call's start to that of its first child, as it waits for a pool or a lock.
+WAIT_TIME = ":wait"
+# The seconds from the end of a message's producer to the start of this call, which consumes it.
+QUEUE_TIME = ":queue"
+# Whether a call failed and was then repeated with success, so that its parent did not fail.
+RETRIED = ":retried"
+# A key of the process that recorded a call. It is null for an UNANSWERED call.
+RESOURCE = ":resource key"
+
+# A *message* is a span event or a log line. MESSAGE_SOURCE says which.
+MESSAGE_SOURCE = ":source"
+SPAN_EVENT = "span event"
+LOG_LINE = "log line"
+# What the messages from one place in the code share: an event's name, or a log line's template.
+TEMPLATE = ":template"
+EXCEPTION_TYPE = ":exception type"
+SEVERITY = ":severity"
+MESSAGE_TEXT = ":text"
+# ID is that of the message's call, or null if only its trace is known. START_TIME is its time.
+MESSAGE_SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys((TRACE_KEY, ID, START_TIME), pl.Int64()),
+        **dict.fromkeys(
+            (MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE, SEVERITY, MESSAGE_TEXT), pl.String()
+        ),
+    }
+)
 
 
 @dataclass(frozen=True)
@@ -80,11 +113,20 @@ class CallTable:
     # Further attributes of calls, of which there may be thousands that few calls have. Each has a
     # frame of two columns: a key, which is ID or another column of `calls`, and then the values.
     attributes: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    # A row for each span event and log line, with MESSAGE_SCHEMA.
+    messages: pl.DataFrame = field(default_factory=MESSAGE_SCHEMA.to_frame)
+    # The column of the calls whose value tells one error from another.
+    error_column: str = ERROR_TEXT
 
     @property
     def traces(self) -> pl.DataFrame:
         """Return one row for each trace. Of a trace with several roots, that is the first."""
         return self.roots.unique(TRACE_KEY, keep="first", maintain_order=True)
+
+    @property
+    def key_count(self) -> int:
+        """Return the length of an array that is indexed by TRACE_KEY."""
+        return int(self.roots[TRACE_KEY].to_numpy().max(initial=0)) + 1
 
     def with_attributes(self, calls: pl.DataFrame, columns: Iterable[str]) -> pl.DataFrame:
         """Add to some calls those of these columns that are in `attributes`."""
@@ -96,8 +138,7 @@ class CallTable:
 
     def by_trace(self, keys: pl.Series, values: pl.Series, default: float) -> NDArray[np.float64]:
         """Return an array that is indexed by TRACE_KEY, with each value at its key."""
-        size = self.roots[TRACE_KEY].to_numpy().max(initial=0) + 1
-        array = np.full(size, default, np.float64)
+        array = np.full(self.key_count, default, np.float64)
         array[keys.to_numpy()] = values.cast(pl.Float64).fill_null(default).to_numpy()
         return array
 
@@ -110,6 +151,10 @@ class CallTable:
         """Return the table of the traces that are known to be failed or healthy."""
         return self._with_roots(self.roots.drop_nulls(FAILED))
 
+    def relabelled(self, is_failed: pl.Expr) -> "CallTable":
+        """Return the table with other labels, and without the traces whose label is null."""
+        return replace(self, roots=self.roots.with_columns(is_failed.alias(FAILED))).labelled()
+
     def subset(self, keys: Iterable[int]) -> "CallTable":
         """Return the table of the traces with these keys."""
         return self._with_roots(self.roots.filter(pl.col(TRACE_KEY).is_in(list(keys))))
@@ -119,9 +164,27 @@ class CallTable:
         return self._with_roots(self.roots.filter(COMPLETE)) if COMPLETE in self.roots else self
 
     def _with_roots(self, roots: pl.DataFrame) -> "CallTable":
+        if len(roots) == len(self.roots):
+            return replace(self, roots=roots)
+
         def keep(rows: pl.DataFrame) -> pl.DataFrame:
             return rows.join(roots, on=TRACE_KEY, how="semi", maintain_order="left")
 
         return replace(
-            self, roots=roots, calls=keep(self.calls), links=keep(self.links), hops=keep(self.hops)
+            self,
+            roots=roots,
+            calls=keep(self.calls),
+            links=keep(self.links),
+            hops=keep(self.hops),
+            messages=keep(self.messages),
         )
+
+
+def is_among(trace_keys: NDArray[np.int64]) -> pl.Expr:
+    """Test whether a row belongs to one of these traces."""
+    return pl.col(TRACE_KEY).is_in(pl.Series(trace_keys).cast(pl.Int64).implode())
+
+
+def in_traces(rows: pl.DataFrame, trace_keys: NDArray[np.int64]) -> pl.DataFrame:
+    """Return the rows that belong to these traces."""
+    return rows.filter(is_among(trace_keys))

@@ -36,8 +36,12 @@ def matching_calls(table: CallTable, condition: Condition) -> pl.DataFrame:
     """Return the calls that the condition is about."""
     visitor = _TableVisitor(table)
     calls = visitor.calls_passing(visitor.call_tests(condition))
-    speed_tests = visitor.speed_tests(condition)
-    return calls.filter(speed_tests) if speed_tests else calls
+    return _more_than(calls, condition.more_than)
+
+
+def matching_messages(table: CallTable, values: ColumnValues) -> pl.DataFrame:
+    """Return the span events and log lines that have these values."""
+    return table.messages.filter(_equals(table.messages, values))
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,13 @@ class _TableVisitor(ConditionVisitor[pl.Expr, _CallFilter]):
     def is_named(self, names: Sequence[str]) -> list[pl.Expr]:
         return [pl.col(TRACE_NAME).is_in(names)]
 
-    def some_call(self, tests: list[_CallFilter]) -> pl.Expr:
-        return pl.col(TRACE_KEY).is_in(self.calls_passing(tests)[TRACE_KEY].implode())
+    def has_calls(self, tests: list[_CallFilter], more_than: int) -> pl.Expr:
+        calls = _more_than(self.calls_passing(tests), more_than)
+        return pl.col(TRACE_KEY).is_in(calls[TRACE_KEY].implode())
 
-    def no_call(self, tests: list[_CallFilter]) -> pl.Expr:
-        return ~self.some_call(tests)
+    def has_message_without_call(self, values: ColumnValues) -> pl.Expr:
+        messages = matching_messages(self.table, {**values, ID: None})
+        return pl.col(TRACE_KEY).is_in(messages[TRACE_KEY].implode())
 
     def call_equals(self, values: ColumnValues) -> list[_CallFilter]:
         return [partial(self._calls_with, values)]
@@ -86,8 +92,13 @@ class _TableVisitor(ConditionVisitor[pl.Expr, _CallFilter]):
         last_starts = outgoing.group_by(TRACE_KEY).agg(pl.col(START_TIME).max())
         return [lambda calls: calls.join(last_starts, on=(TRACE_KEY, START_TIME), how="semi")]
 
-    def has_time(self, timing: Timing) -> _CallFilter:
-        return lambda calls: calls.drop_nulls(timing.measure)
+    def has_message(self, values: ColumnValues) -> _CallFilter:
+        messages = matching_messages(self.table, values)
+        return lambda calls: calls.filter(pl.col(ID).is_in(messages[ID].implode()))
+
+    def lacks_message(self, values: ColumnValues) -> _CallFilter:
+        messages = matching_messages(self.table, values)
+        return lambda calls: calls.filter(~pl.col(ID).is_in(messages[ID].implode()))
 
     def takes_longer(self, timing: Timing) -> _CallFilter:
         return lambda calls: calls.filter(pl.col(timing.measure) > timing.seconds)
@@ -100,6 +111,11 @@ class _TableVisitor(ConditionVisitor[pl.Expr, _CallFilter]):
         links = self.table.links.join(children, on=(TRACE_KEY, ID), how="semi")
         parents = links.select(TRACE_KEY, pl.col(PARENT).alias(ID))
         return lambda calls: calls.join(parents, on=(TRACE_KEY, ID), how="anti")
+
+
+def _more_than(calls: pl.DataFrame, count: int) -> pl.DataFrame:
+    """Keep the calls of the traces that have more than `count` of them."""
+    return calls.filter(pl.len().over(TRACE_KEY) > count) if count else calls
 
 
 def _equals(rows: pl.DataFrame, values: ColumnValues) -> pl.Expr:

@@ -1,6 +1,6 @@
 """Define the yes-or-no questions that can be asked of a trace.
 
-A `Condition` describes the traces of a finding, and a `FieldEquals` comes from `--where` or
+A `Condition` describes the traces of a finding, and a `FieldPredicate` comes from `--where` or
 `--service`. The module `visitors` turns them into tests for polars and for Cypher.
 """
 
@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from cormel_import.tracing.calls import CALLER, OPERATION, SERVICE
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
 
 # The columns that say where in the system a call is made.
 CALL_SITE = (CALLER, SERVICE, OPERATION)
@@ -20,15 +20,10 @@ ColumnValues = Mapping[str, Any]
 
 
 class Timing(NamedTuple):
-    """Compares the SELF_TIME or HOP_TIME of some calls with a threshold.
-
-    With `over`, one of the calls must take longer. Otherwise one must have a time, and none may
-    take longer.
-    """
+    """Says that a time of a call, such as its SELF_TIME or HOP_TIME, is over a threshold."""
 
     measure: str
     seconds: float
-    over: bool
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Condition:
 
     # The root has these values.
     root: ColumnValues = field(default_factory=dict)
-    # Some call has these values, and that call also meets the next five parts.
+    # Some call has these values, and that call also meets the next seven parts.
     call: ColumnValues = field(default_factory=dict)
     # One of the call's network hops has these values.
     with_hop: ColumnValues = field(default_factory=dict)
@@ -48,6 +43,12 @@ class Condition:
     # The call has an error, and none of its children has one.
     is_deepest_error: bool = False
     timing: Timing | None = None
+    # The call has a message with these values. Without `call`, it is one that belongs to no call.
+    with_message: ColumnValues = field(default_factory=dict)
+    # The call has no message with these values.
+    without_message: ColumnValues = field(default_factory=dict)
+    # The trace has more than this number of such calls.
+    more_than: int = 0
     # All of the trace's calls were recorded.
     complete: bool = False
     # The trace has one of these names.
@@ -77,4 +78,4 @@ class Condition:
         return cls(**parts, timing=timing and Timing(*timing))
 
 
-Predicate = Condition | FieldEquals
+Predicate = Condition | FieldPredicate

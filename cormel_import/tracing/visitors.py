@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from cormel_import.tracing.calls import CALLER
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.predicates import ColumnValues, Condition, Predicate, Timing
 
 # A back end's test of a whole trace, and its test of one call.
@@ -21,11 +21,11 @@ Answer = TypeVar("Answer")
 def map_predicates(
     predicates: Iterable[Predicate],
     on_condition: Callable[[Condition], Answer],
-    on_field_equals: Callable[[FieldEquals], Answer],
+    on_field: Callable[[FieldPredicate], Answer],
 ) -> list[Answer]:
     """Apply to each predicate the function for its type."""
     return [
-        on_condition(predicate) if isinstance(predicate, Condition) else on_field_equals(predicate)
+        on_condition(predicate) if isinstance(predicate, Condition) else on_field(predicate)
         for predicate in predicates
     ]
 
@@ -43,26 +43,13 @@ class ConditionVisitor(ABC, Generic[TraceTest, CallTest]):
         if condition.named:
             tests += self.is_named(condition.named)
         if condition.call:
-            tests.append(self.some_call(self.call_tests(condition)))
-            tests += self.speed_tests(condition)
+            tests.append(self.has_calls(self.call_tests(condition), condition.more_than))
+        elif condition.with_message:
+            tests.append(self.has_message_without_call(condition.with_message))
         return tests
 
     def call_tests(self, condition: Condition) -> list[CallTest]:
         """Return the tests that single out the calls which the condition is about."""
-        tests = self._untimed_call_tests(condition)
-        timing = condition.timing
-        if timing:
-            tests.append(self.takes_longer(timing) if timing.over else self.has_time(timing))
-        return tests
-
-    def speed_tests(self, condition: Condition) -> list[TraceTest]:
-        """Return the test that none of a trace's calls is slow, if the condition asks for that."""
-        timing = condition.timing
-        if not timing or timing.over:
-            return []
-        return [self.no_call([*self._untimed_call_tests(condition), self.takes_longer(timing)])]
-
-    def _untimed_call_tests(self, condition: Condition) -> list[CallTest]:
         tests = self.call_equals(condition.call)
         if condition.with_hop:
             tests += self.has_hop(condition.with_hop)
@@ -72,6 +59,12 @@ class ConditionVisitor(ABC, Generic[TraceTest, CallTest]):
             tests += self.is_deepest_error()
         if condition.is_last:
             tests += self.is_last_call_of(condition.call[CALLER])
+        if condition.timing:
+            tests.append(self.takes_longer(condition.timing))
+        if condition.with_message:
+            tests.append(self.has_message(condition.with_message))
+        if condition.without_message:
+            tests.append(self.lacks_message(condition.without_message))
         return tests
 
     @abstractmethod
@@ -87,12 +80,12 @@ class ConditionVisitor(ABC, Generic[TraceTest, CallTest]):
         """Test that a trace has one of these names."""
 
     @abstractmethod
-    def some_call(self, tests: list[CallTest]) -> TraceTest:
-        """Test that one of a trace's calls passes these tests."""
+    def has_calls(self, tests: list[CallTest], more_than: int) -> TraceTest:
+        """Test that more than a number of a trace's calls pass these tests."""
 
     @abstractmethod
-    def no_call(self, tests: list[CallTest]) -> TraceTest:
-        """Test that none of a trace's calls passes these tests."""
+    def has_message_without_call(self, values: ColumnValues) -> TraceTest:
+        """Test that a trace has a message with these values that belongs to none of its calls."""
 
     @abstractmethod
     def call_equals(self, values: ColumnValues) -> list[CallTest]:
@@ -115,8 +108,12 @@ class ConditionVisitor(ABC, Generic[TraceTest, CallTest]):
         """Test that this caller makes no later call to another service in the trace."""
 
     @abstractmethod
-    def has_time(self, timing: Timing) -> CallTest:
-        """Test that a call has a value for the timing's measure."""
+    def has_message(self, values: ColumnValues) -> CallTest:
+        """Test that one of a call's messages has these values."""
+
+    @abstractmethod
+    def lacks_message(self, values: ColumnValues) -> CallTest:
+        """Test that none of a call's messages has these values."""
 
     @abstractmethod
     def takes_longer(self, timing: Timing) -> CallTest:

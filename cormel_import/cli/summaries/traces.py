@@ -20,7 +20,7 @@ from cormel_import.formats.text.listing import join_first
 if TYPE_CHECKING:
     from cormel_import.results import events as event_results
     from cormel_import.results import traces as results
-    from cormel_import.results.report import ReportResult
+    from cormel_import.results.report import Finding, ReportResult
 
 # The counts that are shown only if they are not 0, by the name of their field.
 _RARE_SPAN_COUNTS = {
@@ -124,12 +124,22 @@ def export(result: results.ExportResult) -> Lines:
 
 
 def report(result: ReportResult) -> Lines:
-    """Give the counts, the findings and the conclusion."""
+    """Give the counts, the findings and the conclusion. What changed, if anything, comes first."""
+    numbered = list(enumerate(result.findings, 1))
+    changes = numbered[: result.changes or 0]
+    if result.summary:
+        yield result.summary
+    for number, finding in changes:
+        yield from _finding(number, finding)
+    if result.summary or changes:
+        yield ""
     yield from _event_account(result.events)
     counts = f"{result.kind.title()}s: {result.failed:,} failed, {result.healthy:,} healthy"
     yield counts + (
         f", {result.without_status:,} without a status" if result.without_status else ""
     )
+    if result.narrowed_to:
+        yield f"Only the {result.kind}s that {result.narrowed_to} are counted."
     for warning in result.warnings:
         yield f"Note: {warning}"
     yield from damaged_files(result)
@@ -139,13 +149,21 @@ def report(result: ReportResult) -> Lines:
             f"{result.compared['healthy']:,} healthy, and then counted in all."
         )
     yield ""
-    for number, finding in enumerate(result.findings, 1):
-        yield f"{number}. {finding.description}"
-        yield from (f"   {sentence}" for sentence in finding.details)
-        yield from (f"   It hits {group['description']}." for group in finding.whom)
+    if any(finding.background for finding in result.findings):
+        yield "Background, which was there all along:"
+    for number, finding in numbered[len(changes) :]:
+        yield from _finding(number, finding)
     yield result.conclusion
     yield ""
     yield f"The report is {result.out}."
+
+
+def _finding(number: int, finding: Finding) -> Lines:
+    yield f"{number}. {finding.headline}"
+    if causes := finding.description.removeprefix(finding.headline):
+        yield f"  {causes}"
+    yield from (f"   {sentence}" for sentence in (*finding.evidence, *finding.details))
+    yield from (f"   It hits {group['description']}." for group in finding.whom)
 
 
 def inspect(result: results.InspectResult) -> Lines:

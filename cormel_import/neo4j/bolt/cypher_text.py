@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 
@@ -25,11 +24,11 @@ def quote_if_needed(name: str) -> str:
 
 def exists_subquery(pattern: str, conditions: list[str]) -> str:
     """Return an indented EXISTS subquery that matches `pattern` under all the conditions."""
+    return subquery("EXISTS", pattern, conditions)
+
+
+def subquery(keyword: str, pattern: str, conditions: list[str], ending: str = "") -> str:
+    """Return an indented EXISTS, COUNT or COLLECT subquery. `ending` has its further clauses."""
     where = "\nAND ".join(conditions).replace("\n", "\n    ")
-    return f"EXISTS {{\n  MATCH {pattern}\n  WHERE {where} }}"
-
-
-def has_any_value(node: str, fields: Sequence[str], values: list[Any]) -> str:
-    """Return a test that one of the node's fields is, or is a list with, one of the values."""
-    value_lists = (f"coalesce([] + {node}.{quote_if_needed(name)}, [])" for name in fields)
-    return f"any(item IN {' + '.join(value_lists) or '[]'} WHERE item IN {literal(values)})"
+    last_line = f"\n  {ending}" if ending else ""
+    return f"{keyword} {{\n  MATCH {pattern}\n  WHERE {where}{last_line} }}"

@@ -3,13 +3,18 @@
 No feature looks at whether a trace failed, or at the events that say so.
 """
 
-from cormel_import.report.features import structure, timings, values
+import polars as pl
+
+from cormel_import.report.features import counts, messages, structure, timings, values
 from cormel_import.report.features.model import Feature, ServiceCalls
 from cormel_import.tracing.calls import CallTable
 
 
-def extract_features(table: CallTable) -> list[Feature]:
-    """Return every feature that enough of the traces have."""
+def extract_features(table: CallTable, untraced_logs: pl.DataFrame | None = None) -> list[Feature]:
+    """Return every feature that enough of the traces have.
+
+    `untraced_logs` says when services logged lines outside any trace, as `Recording` has it.
+    """
     all_calls = ServiceCalls.from_table(table)
     # A call that was not recorded must not look like a call that was not made, so the features
     # that depend on a trace's whole shape are taken from complete traces only.
@@ -26,4 +31,7 @@ def extract_features(table: CallTable) -> list[Feature]:
         *structure.error_features(all_calls),
         *structure.missing_call_features(complete_calls),
         *timings.timing_features(all_calls),
+        *counts.call_count_features(all_calls),
+        *messages.message_features(all_calls),
+        *messages.missing_log_features(all_calls, untraced_logs),
     ]

@@ -17,6 +17,7 @@ from cormel_import.tracing.predicates import Condition
 
 # A feature of fewer traces cannot be significant, and testing it would raise the bar for the rest.
 MIN_TRACES = 3
+MAX_QUOTED_LENGTH = 200
 # The columns that together identify an operation.
 OPERATION_COLUMNS = (SERVICE, OPERATION)
 
@@ -24,7 +25,7 @@ OPERATION_COLUMNS = (SERVICE, OPERATION)
 TraceKeys = NDArray[np.int64]
 # Features are corrected for multiple testing group by group, so that the few features that are
 # likely causes do not pay for the many others.
-TestGroup = Literal["error", "missing", "delay", "other"]
+TestGroup = Literal["error", "missing", "message", "delay", "other"]
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,14 @@ class ServiceCalls:
                 scopes[site] = Scope(f"{verb} {format_operation(*site)}", trace_keys, condition)
         return cls(table, calls, scopes, only_complete)
 
+    def caller_scope(self, caller: str, trace_keys: TraceKeys) -> Scope | None:
+        """Return the scope of a feature of some traces that is about the calls which a service makes.
+
+        A scope must contain the feature's traces, but a caller need not have been called itself.
+        """
+        scope = self.scopes.get((caller,))
+        return scope if scope and np.isin(trace_keys, scope.trace_keys).all() else None
+
 
 class TraceGroup(NamedTuple):
     """Holds the traces that have a row with one combination of values."""
@@ -115,3 +124,26 @@ def to_arrays(lists: pl.Series) -> list[NDArray[Any]]:
 def format_operation(service: str, operation: str | None = None) -> str:
     """Return `service (operation)`, or only the service if there is no operation."""
     return f"{service} ({operation})" if operation else service
+
+
+def format_percent(share: float) -> str:
+    """Format a share, without ever rounding it to 0% or to 100%."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    needs_decimal = 0 < share < 0.1 or 0.99 < share < 1
+    return f"{share:.1%}" if needs_decimal else f"{share:.0%}"
+
+
+def format_times(count: float) -> str:
+    """Return `once`, `twice` or `40 times`."""
+    return {1: "once", 2: "twice"}.get(round(count), f"{round(count):,} times")
+
+
+def quote_text(text: str) -> str:
+    """Return the first line of a message in quotes, and shorten it if it is long."""
+    first_line = text.strip().partition("\n")[0].strip()
+    if len(first_line) > MAX_QUOTED_LENGTH:
+        first_line = first_line[: MAX_QUOTED_LENGTH - 1] + "…"
+    return f'"{first_line}"'

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
 from cormel_import.graph.tables import ID
@@ -56,10 +55,7 @@ def call_features(source: ServiceCalls, is_last: bool) -> Iterator[Feature]:
             description = f"have a call from {caller} to {service}"
         call = {CALLER: caller, SERVICE: service}
         condition = Condition(call=call, is_last=is_last, complete=source.only_complete)
-        # A scope must contain the feature's traces, but a caller need not have been called itself.
-        scope = source.scopes.get((caller,))
-        if scope and not np.isin(trace_keys, scope.trace_keys).all():
-            scope = None
+        scope = source.caller_scope(caller, trace_keys)
         yield Feature(kind, service, description, condition, trace_keys, scope, depth)
 
 
@@ -74,6 +70,22 @@ def error_features(source: ServiceCalls) -> Iterator[Feature]:
         source, on_links, (CALLER, SERVICE), "link error", "on the call from {} to {}"
     )
     yield from _errors_by(source, deepest, (SERVICE,), "error", "at {}")
+
+
+def specific_error_features(source: ServiceCalls) -> Iterator[Feature]:
+    """Yield the deepest errors of each operation, and those of each text at a service.
+
+    A new error stands out in these even where its service has many others all the time.
+    """
+    table = source.table
+    deepest = matching_calls(table, Condition(is_deepest_error=True)).drop_nulls(SERVICE)
+    in_operations = deepest.drop_nulls(OPERATION)
+    yield from _errors_by(source, in_operations, OPERATION_COLUMNS, "error", "at {} ({})")
+    by_text = (SERVICE, table.error_column)
+    is_recorded = pl.col(table.error_column).is_not_null()
+    yield from _errors_by(source, deepest.filter(is_recorded), by_text, "error", 'at {}: "{}"')
+    seen_by_caller = "on a call to {}, which recorded none itself"
+    yield from _errors_by(source, deepest.filter(~is_recorded), by_text, "error", seen_by_caller)
 
 
 def _errors_by(

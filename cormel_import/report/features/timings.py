@@ -1,7 +1,8 @@
-"""Extract timing features: a trace spends more, or less, than a threshold at some service.
+"""Extract timing features: a trace spends more than a threshold at some service.
 
-Two times are measured: a call's self time, and its time on the network hop. If a trace calls a
-service several times, its longest time counts.
+Up to four times of a call are measured: its self time, its time on the network hop, its wait before
+a first child, and its time in a queue. If a trace calls a service several times, its longest time
+counts. A short time is no feature, since a speed-up is no fault.
 """
 
 from collections.abc import Iterator
@@ -18,14 +19,28 @@ from cormel_import.report.features.model import (
     OPERATION_COLUMNS,
     Feature,
     ServiceCalls,
-    TestGroup,
     TraceKeys,
     format_operation,
     to_arrays,
 )
-from cormel_import.tracing.calls import DEPTH, HOP_TIME, SELF_TIME, SERVICE, TRACE_KEY
+from cormel_import.tracing.calls import (
+    DEPTH,
+    HOP_TIME,
+    QUEUE_TIME,
+    SELF_TIME,
+    SERVICE,
+    TRACE_KEY,
+    WAIT_TIME,
+)
 from cormel_import.tracing.predicates import Condition, Timing
 
+# For each measure, where that time is spent. Each is formatted with a service or its operation.
+LOCATIONS = {
+    SELF_TIME: "in {} itself",
+    HOP_TIME: "on the hop to {}",
+    WAIT_TIME: "waiting in {} before its first call",
+    QUEUE_TIME: "in the queue for {}",
+}
 # The median times on the two sides of a threshold must differ by this share of the response time.
 MIN_RESPONSE_SHARE = 0.1
 # The times over a threshold are outliers if they are this many times as long as all the others.
@@ -49,14 +64,14 @@ class _Threshold(NamedTuple):
 
 
 def timing_features(source: ServiceCalls) -> Iterator[Feature]:
-    """Yield "slow" and "fast" features at a few thresholds, for each service and operation."""
+    """Yield "slow" features at a few thresholds, for each service and operation."""
     response_times = source.table.response_times()
-    for measure, columns in product((SELF_TIME, HOP_TIME), ((SERVICE,), OPERATION_COLUMNS)):
+    measures = [measure for measure in LOCATIONS if measure in source.calls]
+    for measure, columns in product(measures, ((SERVICE,), OPERATION_COLUMNS)):
         for times in _longest_times(source.calls, measure, columns):
             median_response = float(np.median(np.nan_to_num(response_times[times.trace_keys])))
-            call = dict(zip(columns, times.site, strict=True))
             for threshold in _thresholds(times.seconds, MIN_RESPONSE_SHARE * median_response):
-                yield from _threshold_features(source, times, call, measure, threshold)
+                yield _threshold_feature(source, times, measure, threshold)
 
 
 def _longest_times(
@@ -76,37 +91,29 @@ def _longest_times(
     )
 
 
-def _threshold_features(
-    source: ServiceCalls,
-    times: _SiteTimes,
-    call: dict[str, str],
-    measure: str,
-    threshold: _Threshold,
-) -> Iterator[Feature]:
-    """Yield the feature of the traces over a threshold, and that of the others."""
-    name = format_operation(*times.site)
-    location = f"in {name} itself" if measure == SELF_TIME else f"on the hop to {name}"
-    for is_over in (True, False):
-        trace_keys = times.trace_keys[(times.seconds > threshold.seconds) == is_over]
-        if len(trace_keys) < MIN_TRACES:
-            continue
-        comparison = "more than" if is_over else "at most"
-        group: TestGroup = "delay" if is_over and threshold.separates_outliers else "other"
-        yield Feature(
-            "slow" if is_over else "fast",
-            call[SERVICE],
-            f"spend {comparison} {format_duration(threshold.seconds)} {location}",
-            Condition(call=call, timing=Timing(measure, threshold.seconds, is_over)),
-            trace_keys,
-            source.scopes[times.site],
-            times.mean_depth,
-            group,
-        )
+def _threshold_feature(
+    source: ServiceCalls, times: _SiteTimes, measure: str, threshold: _Threshold
+) -> Feature:
+    """Return the feature of the traces over a threshold."""
+    call = dict(zip(OPERATION_COLUMNS, times.site, strict=False))
+    location = LOCATIONS[measure].format(format_operation(*times.site))
+    return Feature(
+        "slow",
+        call[SERVICE],
+        f"spend more than {format_duration(threshold.seconds)} {location}",
+        Condition(call=call, timing=Timing(measure, threshold.seconds)),
+        times.trace_keys[times.seconds > threshold.seconds],
+        source.scopes[times.site],
+        times.mean_depth,
+        "delay" if threshold.separates_outliers else "other",
+    )
 
 
 def _thresholds(seconds: NDArray[np.float64], min_difference: float) -> list[_Threshold]:
     """Return the thresholds to test: some quantiles and the widest gap, rounded to two digits."""
     ordered = np.sort(seconds)
+    if ordered[-MIN_TRACES] - ordered[0] < min_difference / 2:
+        return []
     candidates = list(np.quantile(ordered, _QUANTILES))
     # The gap is sought above the first quartile, and must leave MIN_TRACES times above it.
     upper = ordered[len(ordered) // 4 : 1 - MIN_TRACES]
@@ -121,7 +128,7 @@ def _thresholds(seconds: NDArray[np.float64], min_difference: float) -> list[_Th
         threshold = float(f"{candidate:.2g}")
         below = ordered[ordered <= threshold]
         above = ordered[ordered > threshold]
-        splits = threshold > _MIN_THRESHOLD_SECONDS and len(below) and len(above)
+        splits = threshold > _MIN_THRESHOLD_SECONDS and len(below) and len(above) >= MIN_TRACES
         if splits and _sorted_median(above) - _sorted_median(below) >= min_difference:
             separates_outliers = bool(above[0] >= OUTLIER_FACTOR * below[-1])
             by_count_below.setdefault(len(below), _Threshold(threshold, separates_outliers))

@@ -26,8 +26,7 @@ from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_duration, format_time_range
 from cormel_import.report.analysis import Analysis
 from cormel_import.report.examples import choose_examples
-from cormel_import.report.features.model import Feature
-from cormel_import.report.features.model import format_percent
+from cormel_import.report.features.model import Feature, format_percent
 from cormel_import.report.html.charts import Chart, TimelineSeries, timeline_chart, timing_chart
 from cormel_import.report.html.embedded_findings import META_NAME, SavedFinding, encode_findings
 from cormel_import.report.html.finding_rows import FindingPlace
@@ -128,7 +127,7 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
         has_short_paths=any(map(is_shortened, shown_paths)),
         total=len(summaries),
         period=period and format_time_range(*period),
-        failure_rule=analysis.incident.masker.redact(analysis.incident.rule.describe(summaries)),
+        failure_rule=analysis.failure_rule,
         why_unlabelled=analysis.incident.rule.why_unlabelled,
         meta_name=META_NAME,
         meta_content=encode_findings([illustration.saved for illustration in illustrations]),
@@ -177,8 +176,7 @@ def _timeline_series(analysis: Analysis, sides: Sides) -> Iterator[TimelineSerie
     counts = analysis.counts
     for number, result in enumerate(analysis.results, 1):
         has_feature = counts.matches(result.feature.condition)
-        onset = counts.onsets[result.feature]
-        onset_time = onset.time if onset else None
+        onset_time = analysis.onset_times[number - 1]
         yield TimelineSeries(f"With finding {number}", "finding", has_feature, onset_time)
     noun = analysis.traces.noun
     yield TimelineSeries(f"{sides.failed.capitalize()} {noun}s", "failed", pl.col(FAILED))

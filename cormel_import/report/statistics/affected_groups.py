@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cormel_import.report.features.model import Feature, Scope
+from cormel_import.report.features.model import Feature, Scope, TraceKeys
 from cormel_import.report.statistics.feature_matrix import FeatureMatrix
 from cormel_import.report.statistics.significance import SIGNIFICANCE_LEVEL, difference_lower_bound
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
@@ -17,21 +17,28 @@ from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 MAX_GROUPS = 2
+# A value that this share of a finding's traces have becomes part of its description.
+DOMINANT_SHARE = 0.9
 # A value's share of the finding's traces must exceed its share of the others by this much.
 MIN_SHARE_DIFFERENCE = 0.2
 _VALUE_KINDS = ("origin", "value", "host")
 
 
 def find_affected_groups(
-    table: CallTable, matrix: FeatureMatrix, row: int, seed: int
+    table: CallTable,
+    features: list[Feature],
+    finding: Feature,
+    affected_keys: TraceKeys,
+    compared_keys: TraceKeys,
+    seed: int,
 ) -> list[Feature]:
-    """Return the values that the traces of the feature in this row mostly have, best first."""
-    finding = matrix.features[row]
-    reaching = table.roots.filter(matching_traces(table, finding.condition.call_site()))
-    reaches_call = np.isin(matrix.trace_keys, reaching[TRACE_KEY].to_numpy())
-    candidates = _candidate_values(matrix.features, finding.condition)
-    values = FeatureMatrix.build(candidates, matrix.trace_keys).select_traces(reaches_call)
-    has_finding = matrix.feature_mask(row)[reaches_call]
+    """Return the values that a finding's affected traces have, unlike the other compared ones."""
+    roots = table.roots.filter(matching_traces(table, finding.condition.call_site()))
+    all_keys = np.arange(table.key_count)
+    is_compared = np.isin(all_keys, np.intersect1d(roots[TRACE_KEY].to_numpy(), compared_keys))
+    candidates = _candidate_values(features, finding.condition)
+    values = FeatureMatrix.build(candidates, all_keys).select_traces(is_compared)
+    has_finding = np.isin(values.trace_keys, affected_keys)
     if has_finding.all() or not values.features:
         return []
 

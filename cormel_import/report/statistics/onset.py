@@ -4,7 +4,7 @@ This is a change-point search. Each trace with the feature is tried as the first
 change, and the split that best fits two constant shares wins.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,32 @@ class Onset(NamedTuple):
     time: int
     share_before: float
     share_after: float
+
+
+class Period(NamedTuple):
+    """Holds the time in which a change holds. It has no `end` if it lasts as long as the input."""
+
+    start: int
+    end: int | None
+
+    def contains(self, times: Any) -> Any:
+        """Test whether each of some times, in an array or a polars expression, is in the period."""
+        is_started = times >= self.start
+        return is_started if self.end is None else is_started & (times < self.end)
+
+
+def refine_period(
+    rough: Period, times: NDArray[np.int64], has_feature: NDArray[np.bool_]
+) -> Period:
+    """Move a period's bounds to the first and the last of the traces with which it stands out."""
+    is_within = rough.contains(times)
+    onset = find_onset(times, has_feature, is_within)
+    start = onset.time if onset else rough.start
+    if rough.end is None:
+        return Period(start, None)
+    # The end is an onset in reversed time.
+    ending = find_onset(-times, has_feature, is_within)
+    return Period(start, 1 - ending.time if ending else rough.end)
 
 
 def find_onset(
@@ -51,9 +77,9 @@ def find_onset(
     share_before = hits_before / np.maximum(traces_before, 1)
     share_after = hits_after / traces_after
     gains = (
-        _log_likelihood(hits_before, traces_before)
-        + _log_likelihood(hits_after, traces_after)
-        - _log_likelihood(hit_count, trace_count)
+        log_likelihood(hits_before, traces_before)
+        + log_likelihood(hits_after, traces_after)
+        - log_likelihood(hit_count, trace_count)
     )
     gains[share_after < MIN_RISE * share_before] = 0
 
@@ -64,7 +90,7 @@ def find_onset(
     return Onset(time, float(share_before[best]), float(share_after[best]))
 
 
-def _log_likelihood(
+def log_likelihood(
     hits: NDArray[np.int64] | int, traces: NDArray[np.int64] | int
 ) -> NDArray[np.float64]:
     """Return the log-likelihood of so many hits, if every trace has the same chance of one."""

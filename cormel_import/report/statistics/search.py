@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cormel_import.report.features.model import MIN_TRACES, Feature
+from cormel_import.report.features.model import MIN_TRACES, Feature, TraceKeys
 from cormel_import.report.statistics.affected_groups import find_affected_groups
 from cormel_import.report.statistics.feature_matrix import SAME_TRACES_SIMILARITY, FeatureMatrix
+from cormel_import.report.statistics.onset import Period
 from cormel_import.report.statistics.significance import (
     SIGNIFICANCE_LEVEL,
     BoolArray,
@@ -21,7 +22,7 @@ from cormel_import.report.statistics.significance import (
     difference_lower_bound,
 )
 from cormel_import.report.statistics.slowdown import Slowdowns, StalledCaller, find_stalled_caller
-from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
+from cormel_import.tracing.calls import FAILED, LOG_LINE, SPAN_EVENT, TRACE_KEY, CallTable
 from cormel_import.tracing.failure_rules import ERRORS, EVENTS, SLOW
 
 MAX_FINDINGS = 10
@@ -37,10 +38,17 @@ SAME_DELAY_SHARE = 0.9
 _MIN_ORIGIN_SHARE = 0.5
 # In a tie at the same depth, the kind that says more comes first.
 _KINDS_BY_PREFERENCE = ("link error", "error", "slow", "host", "missing call", "last call", "call")
-# An error cuts a trace short. Where errors define failure, these kinds only say so again.
-_ERROR_SYMPTOM_KINDS = ("missing call", "last call", "silhouette", "fast")
+# An error cuts a trace short, and is logged. Where errors define failure, these kinds only say so again.
+_ERROR_SYMPTOM_KINDS = (
+    "missing call",
+    "last call",
+    "silhouette",
+    "missing log line",
+    SPAN_EVENT,
+    LOG_LINE,
+)
 # These kinds also change with the mix of requests when nothing is wrong, so they score less.
-_TRAFFIC_KINDS = ("route", "call", "last call", "silhouette", "fast")
+_TRAFFIC_KINDS = ("route", "call", "last call", "silhouette")
 _TRAFFIC_WEIGHT = 0.5
 
 
@@ -49,6 +57,10 @@ class SearchResult:
     """Represents a feature that the search picked in the sample. It becomes one finding."""
 
     feature: Feature
+    # The traces that were compared, with the labels that they were compared by.
+    table: CallTable
+    # If the feature was picked for a change over time, and not for the failures, when it holds.
+    period: Period | None
     # If the feature is one of several slow hops from one caller, the finding names that caller.
     stalled_caller: StalledCaller | None
     p_value: float
@@ -58,6 +70,8 @@ class SearchResult:
     affected_groups: list[Feature]
     # The most common deepest error of its failed traces, unless it is such an error itself.
     error_origin: Feature | None
+    # The errors that a change brings with it, if it is no error itself.
+    side_effects: list[Feature]
 
     @property
     def service(self) -> str | None:
@@ -66,24 +80,41 @@ class SearchResult:
 
 
 def search(
-    table: CallTable, features: list[Feature], seed: int, failed_by: str = EVENTS
+    table: CallTable,
+    features: list[Feature],
+    seed: int,
+    failed_by: str = EVENTS,
+    explained_keys: TraceKeys | None = None,
 ) -> list[SearchResult]:
     """Return the features that explain the failures, best first.
 
     Every trace in the table must be labelled. `failed_by` is the kind of rule that labelled them.
+    The failed traces among `explained_keys` need no further explanation.
     """
     traces = table.traces.sort(TRACE_KEY)
     is_failed = traces[FAILED].to_numpy()
     if failed_by == ERRORS:
         features = [feature for feature in features if feature.kind not in _ERROR_SYMPTOM_KINDS]
+    if is_failed.all() or is_failed.sum() < MIN_TRACES:
+        return []
     matrix = FeatureMatrix.build(features, traces[TRACE_KEY].to_numpy())
-    if not matrix.features or is_failed.all():
+    if not matrix.features:
         return []
     greedy_search = _GreedySearch(table, matrix, is_failed, seed, failed_by)
+    if explained_keys is not None:
+        greedy_search.remove_failed(np.isin(matrix.trace_keys, explained_keys))
     results: list[SearchResult] = []
     while len(results) < MAX_FINDINGS and (result := greedy_search.next_result()):
         results.append(result)
     return results
+
+
+def distinct_related(best: Feature, related: list[Feature]) -> list[Feature]:
+    """Return the first related feature of each service and kind, other than the best one's."""
+    firsts: dict[tuple[str | None, str], Feature] = {}
+    for feature in (best, *related):
+        firsts.setdefault((feature.service, feature.kind), feature)
+    return list(firsts.values())[1 : MAX_RELATED + 1]
 
 
 class _GreedySearch:
@@ -111,6 +142,10 @@ class _GreedySearch:
     @property
     def _is_unexplained(self) -> BoolArray:
         return self._is_failed & self._is_remaining
+
+    def remove_failed(self, mask: BoolArray) -> None:
+        """Leave the failed traces in this mask out of the rounds that follow."""
+        self._is_remaining &= ~(mask & self._is_failed)
 
     def next_result(self) -> SearchResult | None:
         """Run one round. Return None if no feature explains the remaining failures."""
@@ -145,14 +180,26 @@ class _GreedySearch:
             # The caller's other slow hops are the same fault, so no later round may pick them.
             is_slow = [feature.kind == "slow" for feature in self._features]
             self._first_p_values[is_mostly_covered & is_slow] = 1
-        self._is_remaining &= ~is_covered
+        self.remove_failed(is_covered)
+        feature = self._features[best]
+        groups = find_affected_groups(
+            self._table,
+            self._features,
+            feature,
+            feature.trace_keys,
+            self._matrix.trace_keys,
+            self._seed,
+        )
         return SearchResult(
-            feature=self._features[best],
+            feature=feature,
+            table=self._table,
+            period=None,
             stalled_caller=stalled_caller,
             p_value=float(p_values[best]),
-            related=self._distinct_related(best, related),
-            affected_groups=find_affected_groups(self._table, self._matrix, best, self._seed),
+            related=distinct_related(feature, [self._features[row] for row in related]),
+            affected_groups=groups,
             error_origin=self._error_origin(best, is_covered),
+            side_effects=[],
         )
 
     def _score(self, tables: ContingencyTables, labels: BoolArray) -> FloatArray:
@@ -223,14 +270,6 @@ class _GreedySearch:
             return not is_preferred, explains_less, -round(feature.depth), kind_rank, not is_outlier
 
         return min(rows, key=sort_key)
-
-    def _distinct_related(self, best: int, related: list[int]) -> list[Feature]:
-        """Return the first related feature of each service and kind, other than the best one's."""
-        firsts: dict[tuple[str | None, str], Feature] = {}
-        for row in (best, *related):
-            feature = self._features[row]
-            firsts.setdefault((feature.service, feature.kind), feature)
-        return list(firsts.values())[1 : MAX_RELATED + 1]
 
     def _error_origin(self, best: int, is_covered: BoolArray) -> Feature | None:
         """Return the most common deepest error of the covered traces, if it is common enough."""

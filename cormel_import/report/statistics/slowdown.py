@@ -14,6 +14,7 @@ from cormel_import.tracing.calls import (
     FAILED,
     HOP_TIME,
     OPERATION,
+    QUEUE_TIME,
     RESPONSE_TIME,
     SELF_TIME,
     SERVICE,
@@ -43,29 +44,29 @@ class Slowdowns:
         # Both arrays are indexed by TRACE_KEY.
         self._excess_response = _excess_response_times(table)
         self._is_failed = table.by_trace(table.traces[TRACE_KEY], table.traces[FAILED], np.nan)
-        seconds = pl.col(SELF_TIME).sum() + pl.col(HOP_TIME).sum()
+        measures = [name for name in (SELF_TIME, HOP_TIME, QUEUE_TIME) if name in table.calls]
+        seconds = pl.sum_horizontal(measures).sum()
         totals = table.calls.group_by(SERVICE, TRACE_KEY).agg(seconds=seconds)
         self._totals_by_service = totals.partition_by(SERVICE, as_dict=True)
 
     def explained_seconds(self, feature: Feature) -> float:
-        """Return the mean time that a timing feature's failed traces lose, or gain if it is "fast".
+        """Return the mean time that a timing feature's failed traces lose.
 
-        That counts the time in the feature's service and on the hops to it.
+        That counts the time in the feature's service, and in the hops and queues on the way to it.
         """
         failed, healthy = self._compared_traces(feature)
         if not len(failed) or not len(healthy):
             return 0
         totals = self._totals_by_service[feature.service,]
         seconds = self._table.by_trace(totals[TRACE_KEY], totals["seconds"], 0)
-        extra_seconds = float(seconds[failed].mean() - seconds[healthy].mean())
-        return extra_seconds if feature.kind == "slow" else -extra_seconds
+        return float(seconds[failed].mean() - seconds[healthy].mean())
 
     def is_material(self, feature: Feature) -> bool:
         """Return False for a timing feature that explains little of the change in response time.
 
         A drift of milliseconds can be significant, and still be no part of an incident.
         """
-        if feature.kind not in ("slow", "fast"):
+        if feature.kind != "slow":
             return True
         failed, healthy = map(self._excess_times_of, self._compared_traces(feature))
         change = np.median(failed) - np.median(healthy) if len(failed) and len(healthy) else 0

@@ -108,7 +108,15 @@ def call_table(graph: GraphPart) -> CallTable:
     ]
     hops = hops.drop(*size_columns, *_NON_ATTRIBUTES, strict=False)
     return CallTable(
-        roots, calls, links, hops, _ROOT_COLUMN_TITLES, _TREE_ID_COLUMNS, _CALL_ID_COLUMNS, "DuName"
+        roots,
+        calls,
+        links,
+        hops,
+        column_titles=_ROOT_COLUMN_TITLES,
+        trace_id_columns=_TREE_ID_COLUMNS,
+        call_id_columns=_CALL_ID_COLUMNS,
+        host_column="DuName",
+        error_column="ReplyErrorCode",
     )
 
 

@@ -15,7 +15,7 @@ from cormel_import.sources.spans.summaries import key_hashes
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.activity import Recording
 from cormel_import.tracing.calls import TRACE_KEY, CallTable
-from cormel_import.tracing.failure_rules import AFTER, ERRORS, SLOW, FailureRule
+from cormel_import.tracing.failure_rules import AFTER, ERRORS, SLOW, WHERE, FailureRule
 from cormel_import.tracing.store import ReportInput, Terms
 from cormel_import.tracing.styles import Palette, StyledTraces
 
@@ -26,6 +26,7 @@ TERMS = Terms(
     unsupported_options=(
         "events",
         "dcx_ids",
+        "event_message",
         "filter_first",
         "skip_ae",
         "with_ae",
@@ -40,7 +41,7 @@ TERMS = Terms(
 )
 
 # For each kind of failure rule, the property of a Trace that sorts the failed ones first.
-_SORT_PROPERTY = {ERRORS: "failed", SLOW: "durationMs", AFTER: "start"}
+_SORT_PROPERTY = {ERRORS: "failed", SLOW: "durationMs", AFTER: "start", WHERE: "failed"}
 
 
 @dataclass(frozen=True)

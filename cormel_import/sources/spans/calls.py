@@ -10,18 +10,34 @@ Two kinds of span get special treatment, so that a fault is blamed on the right 
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
-from cormel_import.formats.column_names import name_of, typed_column
+from cormel_import.formats.column_names import name_of
 from cormel_import.formats.otlp.wire import Int64Array
 from cormel_import.graph.tables import ID, START
 from cormel_import.sources.spans.assembly.resources import is_resource_column
 from cormel_import.sources.spans.assembly.structure import (
+    DURATION_NS,
     PARENT_ROW,
     RESOURCE_DIGEST,
     START_NS,
     TRACE_ROW,
     compute_depths,
+)
+from cormel_import.sources.spans.error_texts import (
+    ERROR_ATTRIBUTES,
+    STATUS_MESSAGE,
+    error_text,
+    first_value,
+)
+from cormel_import.sources.spans.messages import message_table
+from cormel_import.sources.spans.peers import (
+    PEER_ATTRIBUTES,
+    PEER_NAME_ATTRIBUTES,
+    RPC_METHOD,
+    URL_ATTRIBUTES,
+    peer_name,
 )
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.calls import (
@@ -36,7 +52,10 @@ from cormel_import.tracing.calls import (
     ONLY_WAITS,
     OPERATION,
     PARENT,
+    QUEUE_TIME,
+    RESOURCE,
     RESPONSE_TIME,
+    RETRIED,
     SELF_TIME,
     SERVICE,
     SILHOUETTE,
@@ -45,68 +64,31 @@ from cormel_import.tracing.calls import (
     TRACE_KEY,
     TRACE_NAME,
     UNANSWERED,
+    WAIT_TIME,
     CallTable,
 )
 
-RPC_METHOD = "rpc.method"
-# The attributes in which a client names the service that it calls, the most reliable first.
-PEER_ATTRIBUTES = [
-    "peer.service",
-    "service.peer.name",
-    "rpc.service",
-    RPC_METHOD,
-    "db.system",
-    "db.system.name",
-    "server.address",
-    "net.peer.name",
-    "upstream_cluster",
-    "peer.hostname",
-    "http.host",
-]
-# In newer conventions the method has its service in front, as in `shop.Stock/Reserve`.
-FULL_METHOD_PATTERN = "/?([^/]+)/[^/]+"
 # The kinds of span that may do nothing but wait for another service. Tables often have no kinds.
 WAITING_KINDS = ("client", "producer", "")
 # The column for the name of a trace's root span.
 ROOT_SPAN = "root span"
 
-_STATUS_MESSAGE = "statusMessage"
-# If a failed span has no status message, these attributes describe its error. The first have a
-# code, and are listed with the words that go before it.
-_CODE_ATTRIBUTES = {
-    "http.response.status_code": "HTTP",
-    "http.status_code": "HTTP",
-    "rpc.grpc.status_code": "gRPC status",
-    "rpc.response.status_code": "RPC status",
-    "db.response.status_code": "database status",
-}
-_ERROR_TYPE_ATTRIBUTES = ("error.type", "exception.type", "error.kind")
-_ERROR_MESSAGE_ATTRIBUTES = ("error.message", "exception.message", "error.msg")
 # The columns of the call table are derived from these. From a database, a status message comes as
 # an attribute too.
-_READ_ATTRIBUTES = {
-    _STATUS_MESSAGE,
-    *PEER_ATTRIBUTES,
-    *_CODE_ATTRIBUTES,
-    *_ERROR_TYPE_ATTRIBUTES,
-    *_ERROR_MESSAGE_ATTRIBUTES,
-}
-# The column of the calls that leads to the attributes of their resources.
-_RESOURCE = ":resource key"
+_READ_ATTRIBUTES = {*PEER_NAME_ATTRIBUTES, *ERROR_ATTRIBUTES}
 # Other columns of the call table already say what these attributes do.
-_REDUNDANT_ATTRIBUTES = {*PEER_ATTRIBUTES, _STATUS_MESSAGE, "service.name"} - {RPC_METHOD}
+_REDUNDANT_ATTRIBUTES = {*PEER_ATTRIBUTES, STATUS_MESSAGE, "service.name"} - {
+    RPC_METHOD,
+    *URL_ATTRIBUTES,
+}
 # Only attributes of these types are compared between calls.
 _COMPARABLE_TYPES = (pl.String, pl.Int64, pl.Boolean)
 
 
 def peer_fields(frames: TraceFrames) -> list[str]:
-    """Return those of the PEER_ATTRIBUTES that these spans have."""
-    return [name for name in PEER_ATTRIBUTES if typed_column(name, "string") in frames.attributes]
-
-
-def rpc_service(method: pl.Expr) -> pl.Expr:
-    """Return the service in a full RPC method, or null if the method names none."""
-    return method.str.extract(f"^{FULL_METHOD_PATTERN}$")
+    """Return those of the PEER_NAME_ATTRIBUTES that these spans have."""
+    names = set(map(name_of, frames.attributes))
+    return [name for name in PEER_NAME_ATTRIBUTES if name in names]
 
 
 def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> CallTable:
@@ -133,19 +115,21 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
     failed = pl.col("failed")
     has_error = failed | (is_waiting & failed).gather(parent_row).fill_null(False)
     self_seconds = pl.col("selfMs") / 1000
+    wait = pl.col("first child start") - pl.col(START_NS)
+    has_waited = ~is_waiting & (wait <= pl.col(DURATION_NS))
 
     calls = spans.select(
         ID,
         "spanId",
         # A call to a peer does not get its client's resource.
-        pl.when(is_in_span_service).then(RESOURCE_DIGEST).cast(pl.Binary).alias(_RESOURCE),
+        pl.when(is_in_span_service).then(RESOURCE_DIGEST).cast(pl.Binary).alias(RESOURCE),
         (pl.col(TRACE_ROW) + 1).alias(TRACE_KEY),
         frames.edges()["HAS_SPAN"][START].alias(PARENT),
         pl.Series(DEPTH, compute_depths(parents)),
         caller.alias(CALLER),
         service.alias(SERVICE),
         pl.col("name").alias(OPERATION),
-        pl.when(failed).then(_error_text(spans)).alias(ERROR_TEXT),
+        pl.when(failed).then(error_text(spans)).alias(ERROR_TEXT),
         _propagate_to_ancestors(spans.select(has_error).to_series(), parents).alias(HAS_ERROR),
         pl.col(START_NS).alias(START_TIME),
         ((pl.col(START_NS) - pl.col(START_NS).min().over(TRACE_ROW)) / 1e9).alias(START_OFFSET),
@@ -155,6 +139,9 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         pl.when(is_waiting).then(0.0).otherwise(self_seconds).alias(SELF_TIME),
         is_waiting.alias(ONLY_WAITS),
         (~is_in_span_service).alias(UNANSWERED),
+        pl.when(has_waited).then(wait.clip(0) / 1e9).alias(WAIT_TIME),
+        _queue_seconds(spans, parent_row).alias(QUEUE_TIME),
+        pl.when(failed).then(_is_retried(spans)).alias(RETRIED),
     ).sort(TRACE_KEY, DEPTH, ID)
     return CallTable(
         roots=_root_rows(frames, calls),
@@ -167,25 +154,59 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         noun="trace",
         peers=peers,
         attributes=_comparable_attributes(frames, calls),
+        messages=message_table(frames),
     )
 
 
 def _add_peers_and_children(frames: TraceFrames) -> pl.DataFrame:
-    """Add each span's `peer`, its number of `children`, and as `callee` the first one's service."""
-    peer_names = []
-    for attribute in peer_fields(frames):
-        value = pl.col(typed_column(attribute, "string"))
-        peer_names.append(rpc_service(value) if attribute == RPC_METHOD else value)
-    peer = pl.coalesce(*peer_names, pl.lit(None, pl.String))
+    """Add each span's `peer`, its number of `children`, and the start and service of the first."""
     children = frames.spans.group_by(row=PARENT_ROW).agg(
-        children=pl.len(), callee=pl.col("service").first()
+        pl.col(START_NS).min().alias("first child start"),
+        children=pl.len(),
+        callee=pl.col("service").first(),
     )
     spans = frames.spans_with(
         column for column in frames.attributes if name_of(column) in _READ_ATTRIBUTES
     )
-    spans = spans.with_columns(row=pl.int_range(pl.len()), peer=peer)
+    spans = spans.with_columns(row=pl.int_range(pl.len()), peer=peer_name(spans.columns))
     spans = spans.join(children, on="row", how="left", maintain_order="left")
     return spans.with_columns(pl.col("children").fill_null(0))
+
+
+def _queue_seconds(spans: pl.DataFrame, parent_row: pl.Expr) -> pl.Expr:
+    """Return the time since the end of a consumer's producer: a linked span, or else its parent."""
+    is_consumer = pl.col("kind") == "consumer"
+    is_message = is_consumer | (pl.col("kind").gather(parent_row) == "producer")
+    parent_end = (pl.col(START_NS) + pl.col(DURATION_NS)).gather(parent_row)
+    sent = pl.when(is_message).then(parent_end)
+    if ":sent" in spans:
+        sent = pl.coalesce(pl.when(is_consumer).then(":sent"), sent)
+    return (pl.col(START_NS) - sent).clip(0) / 1e9
+
+
+def _is_retried(spans: pl.DataFrame) -> pl.Series:
+    """Test whether each span is, or lies below, a failed attempt that was repeated with success.
+
+    The later attempt has the same parent, service, name and target. The parent has not failed.
+    """
+    target = pl.coalesce(first_value(spans, *URL_ATTRIBUTES), "peer", pl.lit(""))
+    attempts = spans.filter(pl.col(PARENT_ROW).is_in(spans.filter("failed")[PARENT_ROW].implode()))
+    attempts = attempts.filter(pl.col(PARENT_ROW) >= 0)
+    last_success = pl.col(START_NS).filter(~pl.col("failed")).max()
+    retried = attempts.with_columns(target=target).filter(
+        pl.col("failed"),
+        ~spans["failed"].gather(attempts[PARENT_ROW]),
+        last_success.over(PARENT_ROW, "service", "name", "target")
+        >= pl.col(START_NS) + pl.col(DURATION_NS),
+    )
+    is_marked = np.zeros(len(spans), bool)
+    is_marked[retried["row"].to_numpy()] = True
+    # This is pointer jumping: each round doubles the distance to the ancestor that is looked at.
+    ancestors = spans[PARENT_ROW].to_numpy().copy()
+    while len(retried) and len(rows := np.flatnonzero(ancestors >= 0)):
+        is_marked[rows] |= is_marked[ancestors[rows]]
+        ancestors[rows] = ancestors[ancestors[rows]]
+    return pl.Series(is_marked)
 
 
 def _infer_peer_services(spans: pl.DataFrame) -> dict[str, str]:
@@ -202,7 +223,7 @@ def _infer_peer_services(spans: pl.DataFrame) -> dict[str, str]:
 
 def _comparable_attributes(frames: TraceFrames, calls: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Return the attributes to compare, in the form of `CallTable.attributes`."""
-    used_resources = calls[_RESOURCE].unique().implode()
+    used_resources = calls[RESOURCE].unique().implode()
     attributes = {}
     for column, frame in (frames.attributes | frames.resources).items():
         if (
@@ -212,36 +233,11 @@ def _comparable_attributes(frames: TraceFrames, calls: pl.DataFrame) -> dict[str
             continue
         owners, values = frame
         if is_resource_column(column):
-            keyed = pl.DataFrame([owners.cast(pl.Binary).alias(_RESOURCE), values])
-            attributes[column] = keyed.filter(pl.col(_RESOURCE).is_in(used_resources))
+            keyed = pl.DataFrame([owners.cast(pl.Binary).alias(RESOURCE), values])
+            attributes[column] = keyed.filter(pl.col(RESOURCE).is_in(used_resources))
         else:
             attributes[column] = pl.DataFrame([frames.spans[ID][owners], values])
     return attributes
-
-
-def _error_text(spans: pl.DataFrame) -> pl.Expr:
-    """Return a span's status message, or else what its attributes say of the error."""
-
-    def first_value(*attributes: str) -> pl.Expr:
-        values = (
-            pl.col(column).cast(pl.String).replace(["", "_OTHER"], None)
-            for attribute in attributes
-            for column, dtype in spans.schema.items()
-            if name_of(column) == attribute and dtype in (pl.String, pl.Int64)
-        )
-        return pl.coalesce(*values, pl.lit(None, pl.String))
-
-    code = pl.coalesce(
-        pl.format("{} {}", pl.lit(words), first_value(attribute))
-        for attribute, words in _CODE_ATTRIBUTES.items()
-    )
-    error_type = first_value(*_ERROR_TYPE_ATTRIBUTES)
-    # The conventions repeat the code as the error's type.
-    error_type = pl.when(error_type.ne_missing(first_value(*_CODE_ATTRIBUTES))).then(error_type)
-    description = pl.concat_str(
-        error_type, first_value(*_ERROR_MESSAGE_ATTRIBUTES), code, separator=", ", ignore_nulls=True
-    )
-    return pl.coalesce(first_value(_STATUS_MESSAGE), description.replace("", None), pl.lit("error"))
 
 
 def _propagate_to_ancestors(has_error: pl.Series, parents: Int64Array) -> pl.Series:

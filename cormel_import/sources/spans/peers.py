@@ -1,7 +1,7 @@
 """Name the *peer* of a client span: the service that its attributes say it calls.
 
 A database, a third party or a service that is down writes no span, so this name is all that is
-known of it. `database/cypher.py` states the same rules in Cypher.
+known of it. `database/call_expressions.py` states the same rules in Cypher.
 """
 
 from collections.abc import Collection
@@ -40,16 +40,19 @@ URL_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#]*@)?(\[[^/?#@\]]+\]|[^/?#@:\[
 
 def peer_name(columns: Collection[str]) -> pl.Expr:
     """Return the name of each span's peer, or null. `columns` are those that the spans have."""
-    names = [
-        name_in_attribute(attribute, columns)
+    return pl.coalesce(*peer_names(columns), pl.lit(None, pl.String))
+
+
+def peer_names(columns: Collection[str]) -> list[pl.Expr]:
+    """Return the name of each span's peer as each attribute gives it, the most reliable first."""
+    return [
+        _name_in_attribute(attribute, columns)
         for attribute in PEER_ATTRIBUTES
         if typed_column(attribute, "string") in columns
     ]
-    return pl.coalesce(*names, pl.lit(None, pl.String))
 
 
-def name_in_attribute(attribute: str, columns: Collection[str]) -> pl.Expr:
-    """Return the name of the peer as one of the PEER_ATTRIBUTES gives it, or null."""
+def _name_in_attribute(attribute: str, columns: Collection[str]) -> pl.Expr:
     value = pl.col(typed_column(attribute, "string"))
     if attribute == RPC_METHOD:
         return value.str.extract(f"^{FULL_METHOD_PATTERN}$")

@@ -29,11 +29,24 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     aggregate_traces,
 )
-from cormel_import.sources.spans.calls import PEER_ATTRIBUTES, RPC_METHOD, call_table, rpc_service
-from cormel_import.sources.spans.trace_frames import TraceFrames
+from cormel_import.sources.spans.calls import call_table
+from cormel_import.sources.spans.error_texts import ERROR_ATTRIBUTES, STATUS_MESSAGE
+from cormel_import.sources.spans.logs.reading import read_logs
+from cormel_import.sources.spans.messages import EXCEPTION_TYPE_ATTRIBUTE
+from cormel_import.sources.spans.peers import (
+    PEER_ATTRIBUTES,
+    PEER_NAME_ATTRIBUTES,
+    RPC_METHOD,
+    URL_ATTRIBUTES,
+    peer_names,
+)
+from cormel_import.sources.spans.trace_frames import SPAN_KEY, TraceFrames
 from cormel_import.tracing.calls import (
     COMPLETE,
+    ERROR_TEXT,
     HAS_ERROR,
+    LOG_LINE,
+    MESSAGE_SOURCE,
     OPERATION,
     RESPONSE_TIME,
     SERVICE,
@@ -41,14 +54,17 @@ from cormel_import.tracing.calls import (
     TRACE_NAME,
     CallTable,
 )
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition, Predicate
 from cormel_import.tracing.summaries import CALL_COUNT, KEY_HASH, SummaryRequest, as_summaries
 from cormel_import.tracing.visitors import map_predicates
 
-# The properties whose value can be the name of a service.
-SERVICE_FIELDS = ("service", *(name for name in PEER_ATTRIBUTES if name != RPC_METHOD))
+# The properties whose whole value can be the name of a service.
+SERVICE_FIELDS = (
+    "service",
+    *(name for name in PEER_ATTRIBUTES if name not in (RPC_METHOD, *URL_ATTRIBUTES)),
+)
 
 
 def summarise_portions(
@@ -96,10 +112,24 @@ def _fields_needed(predicates: Sequence[Predicate]) -> set[str]:
     """Return the names of the properties that these predicates look at, in lower case."""
     names = map_predicates(
         predicates,
-        on_condition=lambda condition: [*PEER_ATTRIBUTES, *map(name_of, condition.call)],
-        on_field_equals=lambda predicate: list(predicate.fields((*SERVICE_FIELDS, RPC_METHOD))),
+        on_condition=_fields_of_condition,
+        on_field=lambda predicate: list(predicate.fields((*SERVICE_FIELDS, *PEER_NAME_ATTRIBUTES))),
     )
     return {name.lower() for names_of_one in names for name in names_of_one}
+
+
+def _fields_of_condition(condition: Condition) -> list[str]:
+    fields = [*PEER_NAME_ATTRIBUTES, *map(name_of, condition.call)]
+    if ERROR_TEXT in condition.call:
+        fields += ERROR_ATTRIBUTES
+    if condition.with_message:
+        fields.append(EXCEPTION_TYPE_ATTRIBUTE)
+    return fields
+
+
+def _is_about_logs(condition: Condition) -> bool:
+    messages = (condition.with_message, condition.without_message)
+    return any(values.get(MESSAGE_SOURCE) == LOG_LINE for values in messages)
 
 
 def _summarise_portion(
@@ -112,11 +142,14 @@ def _summarise_portion(
     fields = _fields_needed(predicates)
     properties = read_properties(assembled, lambda name: name.lower() in fields)
     conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
-    table = cache(partial(_partial_call_table, assembled.spans, properties, resources, conditions))
+    logs = read_logs(spills, portion) if any(map(_is_about_logs, conditions)) else None
+    table = cache(
+        partial(_partial_call_table, assembled.spans, properties, resources, logs, conditions)
+    )
     answers = map_predicates(
         predicates,
         on_condition=lambda condition: matching_traces(table(), condition),
-        on_field_equals=partial(_has_value, assembled.spans, properties, resources),
+        on_field=partial(_has_value, assembled.spans, properties, resources),
     )
     return summaries_of(traces, answers)
 
@@ -125,6 +158,7 @@ def _partial_call_table(
     spans: pl.DataFrame,
     properties: SpanProperties,
     resources: SparseColumns,
+    logs: pl.DataFrame | None,
     conditions: Sequence[Condition],
 ) -> CallTable:
     """Return a call table with only the attributes that these conditions look at."""
@@ -134,9 +168,12 @@ def _partial_call_table(
         for column in properties.spans
         if column.name.startswith("%") and name_of(column.name).lower() in fields
     ]
-    frames = TraceFrames.from_spans(
-        spans.select(*SPAN_HEADER).hstack(attributes), resources=resources
-    )
+    events = None
+    if any(condition.with_message for condition in conditions):
+        events = spans.select(SPAN_KEY)[properties.events[SPAN_ROW]]
+        events = events.hstack(properties.events.drop(SPAN_ROW))
+    spans = spans.select(*SPAN_HEADER).hstack([properties.spans[STATUS_MESSAGE], *attributes])
+    frames = TraceFrames.from_spans(spans, events, resources, logs=logs)
     peers = {peer: name for condition in conditions for peer, name in condition.peers.items()}
     return call_table(frames, peers)
 
@@ -145,13 +182,13 @@ def _has_value(
     spans: pl.DataFrame,
     properties: SpanProperties,
     resources: SparseColumns,
-    predicate: FieldEquals,
+    predicate: FieldPredicate,
 ) -> pl.Series:
     """Return whether each trace has the value in a span, an event or a resource.
 
     If none of those has the field, return nulls.
     """
-    fields = _fields_needed([predicate])
+    fields = {name.lower() for name in predicate.fields(SERVICE_FIELDS)}
     span_traces = spans[TRACE_ROW].to_numpy()
     has_value = np.zeros(span_traces[-1] + 1, bool)
     field_exists = False
@@ -162,6 +199,11 @@ def _has_value(
             if (is_match := _match(predicate, fields, column)) is not None:
                 has_value[traces[is_match.to_numpy()]] = True
                 field_exists = True
+    if not predicate.field:
+        # A service's name may also be a part of a value, such as the host in a URL.
+        for name in peer_names(properties.spans.columns):
+            is_match = predicate.matches(properties.spans.select(name).to_series())
+            has_value[span_traces[is_match.fill_null(False).to_numpy()]] = True
     for digests, column in resources.by_column().values():
         if (is_match := _match(predicate, fields, column)) is not None:
             runs_there = spans[RESOURCE_DIGEST].is_in(digests.filter(is_match).implode())
@@ -170,14 +212,9 @@ def _has_value(
     return pl.Series(has_value if field_exists else [None] * len(has_value), dtype=pl.Boolean)
 
 
-def _match(predicate: FieldEquals, fields: set[str], column: pl.Series) -> pl.Series | None:
+def _match(predicate: FieldPredicate, fields: set[str], column: pl.Series) -> pl.Series | None:
     """Return whether each row has the value, or None if the column is not one of the fields."""
     name = name_of(column.name).lower()
     if name not in fields:
         return None
-    if name == RPC_METHOD and not predicate.field:
-        # A service is wanted, and it is the first part of a full method name.
-        if column.dtype != pl.String:
-            return None
-        column = pl.select(rpc_service(pl.lit(column))).to_series()
     return predicate.matches(column).fill_null(False)

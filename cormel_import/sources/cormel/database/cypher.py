@@ -8,13 +8,16 @@ from collections.abc import Sequence
 
 from cormel_import.neo4j.bolt.cypher_text import (
     exists_subquery,
-    has_any_value,
     literal,
     quote_if_needed,
+    subquery,
 )
-from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN
+from cormel_import.neo4j.bolt.field_tests import field_test
+from cormel_import.sources.cormel.avro.timestamps import microseconds_in_cypher
+from cormel_import.sources.cormel.calls import FIELD_BY_COLUMN, SERVICE_FIELDS
 from cormel_import.tracing.calls import HOP_TIME
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
+from cormel_import.tracing.narrowing import ALL_TRACES, Narrowing
 from cormel_import.tracing.predicates import ColumnValues, Condition, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
 
@@ -22,22 +25,41 @@ _ROOT = "(u:Usegment {TreeKey: tree})"
 _CHILD = "(t)-[:HAS_T {Rel_TreeKey: tree}]->(c)"
 
 
-def finding_query(condition: Condition, with_status: bool) -> str:
+def finding_query(
+    condition: Condition, with_status: bool, narrowing: Narrowing = ALL_TRACES
+) -> str:
     """Return a query with a row for each matching tree, and its calls for Neo4j Browser to draw.
 
     With `with_status`, it takes only trees that have a status, and puts the failed ones first.
+    The column `cause` has the faulty calls, each as paths to its hops, errors and warnings.
     """
     lines = [
         "MATCH (root:Usegment)" + (" WHERE root.TreeStatus IS NOT NULL" if with_status else ""),
         "WITH DISTINCT root.TreeKey AS tree, root.DcxId AS DcxId, root.TreeId AS TreeId,",
         "  root.TreeStatus AS TreeStatus",
         f"WHERE {condition_test(condition)}",
+        *(f"AND {test}" for test in _narrowing_tests(narrowing)),
         *(["WITH * ORDER BY TreeStatus = 'OK'"] if with_status else []),
         "RETURN DcxId, TreeId, TreeStatus, COLLECT {",
         "  MATCH (:Usegment {TreeKey: tree})-[r:HAS_T WHERE r.Rel_TreeKey = tree]->*(caller)",
         "  MATCH step = (caller)-[:HAS_T {Rel_TreeKey: tree}]->() RETURN DISTINCT step } AS calls",
     ]
+    if condition.call:
+        to_details = (
+            "MATCH step = (t)-[d:HAS_H|HAS_ERROR|HAS_WARNING WHERE d.Rel_TreeKey = tree]->{0,1}()"
+        )
+        tests = _TreeVisitor().call_tests(condition)
+        cause = subquery("COLLECT", _path_to_call("t"), tests, f"{to_details} RETURN DISTINCT step")
+        lines[-1] += f", {cause} AS cause"
     return "\n".join(lines)
+
+
+def _narrowing_tests(narrowing: Narrowing) -> list[str]:
+    """Return the tests that the tree is one of those that the report is about."""
+    start = microseconds_in_cypher("u.TimeStamp")
+    bounds = [f"{start} {operator} {bound}" for operator, bound in narrowing.time_bounds()]
+    tests = [exists_subquery(_ROOT, bounds)] if bounds else []
+    return tests + [value_test(service, SERVICE_FIELDS) for service in narrowing.services]
 
 
 def condition_test(condition: Condition) -> str:
@@ -45,10 +67,16 @@ def condition_test(condition: Condition) -> str:
     return "\nAND ".join(_TreeVisitor().trace_tests(condition)) or "true"
 
 
-def value_test(predicate: FieldEquals, properties: Sequence[str]) -> str:
+def value_test(predicate: FieldPredicate, properties: Sequence[str]) -> str:
     """Return the test that a node of the tree has the value in one of these properties."""
     any_node = "(:Usegment {TreeKey: tree})-[r WHERE r.Rel_TreeKey = tree]->*(n)"
-    return exists_subquery(any_node, [has_any_value("n", properties, predicate.values())])
+    return exists_subquery(any_node, [field_test("n", properties, predicate)])
+
+
+def event_message_test(predicate: FieldPredicate) -> str:
+    """Return the test that an error or a warning of the tree's events passes a predicate."""
+    link = "-[:HAS_ERROR|HAS_WARNING {Rel_TreeKey: tree}]->(n)"
+    return exists_subquery(_path_to_call("t") + link, [field_test("n", ["key"], predicate)])
 
 
 def error_test() -> str:
@@ -79,11 +107,13 @@ class _TreeVisitor(ConditionVisitor[str, str]):
         listed = ",\n".join(map(literal, names))
         return [exists_subquery(_ROOT, [f"u.key IN [\n{listed}]"])]
 
-    def some_call(self, tests: list[str]) -> str:
-        return _some_call(tests)
+    def has_calls(self, tests: list[str], more_than: int) -> str:
+        if not more_than:
+            return _some_call(tests)
+        return f"{subquery('COUNT', _path_to_call('t'), tests, 'RETURN DISTINCT t')} > {more_than}"
 
-    def no_call(self, tests: list[str]) -> str:
-        return f"NOT {_some_call(tests)}"
+    def has_message_without_call(self, values: ColumnValues) -> str:
+        return self.has_message(values)
 
     def call_equals(self, values: ColumnValues) -> list[str]:
         return _equals("t", values)
@@ -108,8 +138,12 @@ class _TreeVisitor(ConditionVisitor[str, str]):
         ]
         return ["t.TimeStamp IS NOT NULL", f"NOT {_some_call(is_later_call, variable='o')}"]
 
-    def has_time(self, timing: Timing) -> str:
-        return f"{_seconds(timing.measure)} IS NOT NULL"
+    def has_message(self, values: ColumnValues) -> str:
+        # Trees have neither span events nor log lines.
+        return "false"
+
+    def lacks_message(self, values: ColumnValues) -> str:
+        return "true"
 
     def takes_longer(self, timing: Timing) -> str:
         return f"{_seconds(timing.measure)} > {literal(timing.seconds)}"

@@ -1,28 +1,40 @@
 """Translate predicates on distributed traces into Cypher.
 
 The module `calls` derives a call's service, caller, error and times from the spans around it. The
-tests here state the same rules in Cypher. The trace under test is `t`, and the span is `s`.
+tests here, with `call_expressions`, state the same rules in Cypher. The trace under test is `t`,
+and the span is `s`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cormel_import.formats.column_names import name_of
+from cormel_import.formats.text.timestamps import as_datetime
 from cormel_import.neo4j.bolt.cypher_text import (
     exists_subquery,
-    has_any_value,
     literal,
     quote_if_needed,
+    subquery,
 )
+from cormel_import.neo4j.bolt.field_tests import field_test
 from cormel_import.sources.spans.assembly.resources import is_resource_column
-from cormel_import.sources.spans.calls import (
-    FULL_METHOD_PATTERN,
-    ROOT_SPAN,
-    RPC_METHOD,
-    WAITING_KINDS,
+from cormel_import.sources.spans.calls import ROOT_SPAN
+from cormel_import.sources.spans.database import call_expressions
+from cormel_import.sources.spans.messages import EXCEPTION_TYPE_ATTRIBUTE
+from cormel_import.sources.spans.summaries import SERVICE_FIELDS
+from cormel_import.tracing.calls import (
+    CALLER,
+    ERROR_TEXT,
+    EXCEPTION_TYPE,
+    LOG_LINE,
+    MESSAGE_SOURCE,
+    OPERATION,
+    RETRIED,
+    SERVICE,
+    TEMPLATE,
 )
-from cormel_import.tracing.calls import CALLER, HOP_TIME, OPERATION, SERVICE
-from cormel_import.tracing.field_predicates import FieldEquals
+from cormel_import.tracing.field_predicates import FieldPredicate
+from cormel_import.tracing.narrowing import ALL_TRACES, Narrowing
 from cormel_import.tracing.predicates import ColumnValues, Condition, Timing
 from cormel_import.tracing.visitors import ConditionVisitor
 
@@ -30,20 +42,44 @@ from cormel_import.tracing.visitors import ConditionVisitor
 _TRACE_PROPERTIES = {SERVICE: "service", ROOT_SPAN: "name"}
 
 
-def finding_query(condition: Condition, peer_fields: Sequence[str], order: str) -> str:
+def finding_query(
+    condition: Condition, peer_fields: Sequence[str], order: str, narrowing: Narrowing = ALL_TRACES
+) -> str:
     """Return a query with a row for each matching trace, and its spans for Neo4j Browser to draw.
 
-    The rows are sorted by the Trace property `order`, largest first.
+    The rows are sorted by the Trace property `order`, largest first. The column `cause` has the
+    faulty spans, each as paths to its resource, its events and its log lines.
     """
     # Every trace has `failed`. Saying so lets Neo4j take the order from its index, and stop early.
     index_hint = " WHERE t.failed IS NOT NULL" if order == "failed" else ""
-    return (
-        f"MATCH (t:Trace{index_hint})\nWHERE {condition_test(condition, peer_fields)}\n"
+    is_wanted = "\nAND ".join(
+        [*_narrowing_tests(narrowing, peer_fields), condition_test(condition, peer_fields)]
+    )
+    query = (
+        f"MATCH (t:Trace{index_hint})\nWHERE {is_wanted}\n"
         f"WITH t ORDER BY t.{order} DESC\n"
         "RETURN t.traceId AS traceId, t.failed AS failed, COLLECT {\n"
         "  MATCH (t)-[:HAS_SPAN]->*(parent)\n"
         "  MATCH step = (parent)-[:HAS_SPAN]->() RETURN step } AS calls"
     )
+    if condition.call:
+        tests = _SpanVisitor(condition.peers, peer_fields).call_tests(condition)
+        to_details = "MATCH step = (s)-[:RAN_ON|HAS_EVENT|HAS_LOG]->() RETURN step"
+        return f"{query}, {subquery('COLLECT', _span_pattern('s'), tests, to_details)} AS cause"
+    if condition.with_message:
+        pattern, tests = _message_match("t", condition.with_message)
+        return f"{query}, {subquery('COLLECT', f'step = {pattern}', tests, 'RETURN step')} AS cause"
+    return query
+
+
+def _narrowing_tests(narrowing: Narrowing, peer_fields: Sequence[str]) -> list[str]:
+    """Return the tests that the trace is one of those that the report is about."""
+    tests = [
+        f"t.start {operator} datetime({literal(as_datetime(bound).isoformat())})"
+        for operator, bound in narrowing.time_bounds()
+    ]
+    properties = [name for name in SERVICE_FIELDS if name in ("service", *peer_fields)]
+    return tests + [value_test(service, properties, peer_fields) for service in narrowing.services]
 
 
 def condition_test(condition: Condition, peer_fields: Sequence[str]) -> str:
@@ -55,14 +91,17 @@ def condition_test(condition: Condition, peer_fields: Sequence[str]) -> str:
     return "\nAND ".join(tests) or "true"
 
 
-def value_test(predicate: FieldEquals, properties: Sequence[str], by_method: bool) -> str:
+def value_test(
+    predicate: FieldPredicate, properties: Sequence[str], peer_fields: Sequence[str]
+) -> str:
     """Return the test that a span, event or resource of the trace has the value in a property.
 
-    With `by_method`, the value may also be the service in a full RPC method name.
+    A service's name may also be a part of one of the `peer_fields`, such as the host in a URL.
     """
-    alternatives = [has_any_value("n", properties, predicate.values())]
-    if by_method:
-        alternatives.append(f"{_peer_in_field('n', RPC_METHOD)} = {literal(predicate.text)}")
+    alternatives = [field_test("n", properties, predicate)]
+    if not predicate.field:
+        peers = call_expressions.peer_names("n", peer_fields)
+        alternatives += [f"{peer} = {literal(predicate.text)}" for peer in peers]
     any_node = "(:Span {traceId: t.traceId})-[:RAN_ON|HAS_EVENT]->{0,1}(n)"
     return exists_subquery(any_node, [" OR ".join(alternatives)])
 
@@ -82,11 +121,13 @@ class _SpanVisitor(ConditionVisitor[str, str]):
     def is_named(self, names: Sequence[str]) -> list[str]:
         return [f"t.traceId IN {literal(names)}"]
 
-    def some_call(self, tests: list[str]) -> str:
-        return _some_span(tests)
+    def has_calls(self, tests: list[str], more_than: int) -> str:
+        if not more_than:
+            return _some_span(tests)
+        return f"{subquery('COUNT', _span_pattern('s'), tests)} > {more_than}"
 
-    def no_call(self, tests: list[str]) -> str:
-        return f"NOT {_some_span(tests)}"
+    def has_message_without_call(self, values: ColumnValues) -> str:
+        return exists_subquery(*_message_match("t", values))
 
     def call_equals(self, values: ColumnValues) -> list[str]:
         return self._equals("s", values)
@@ -100,8 +141,8 @@ class _SpanVisitor(ConditionVisitor[str, str]):
 
     def is_deepest_error(self) -> list[str]:
         return [
-            _has_error("s"),
-            f"NOT {exists_subquery('(s)-[:HAS_SPAN*]->(c)', [_has_error('c')])}",
+            call_expressions.has_error("s"),
+            f"NOT {exists_subquery('(s)-[:HAS_SPAN*]->(c)', [call_expressions.has_error('c')])}",
         ]
 
     def is_last_call_of(self, caller: str) -> list[str]:
@@ -112,11 +153,15 @@ class _SpanVisitor(ConditionVisitor[str, str]):
         ]
         return ["s.start IS NOT NULL", f"NOT {_some_span(is_later_call, 'o')}"]
 
-    def has_time(self, timing: Timing) -> str:
-        return f"{_milliseconds(timing.measure)} IS NOT NULL"
+    def has_message(self, values: ColumnValues) -> str:
+        return exists_subquery(*_message_match("s", values))
+
+    def lacks_message(self, values: ColumnValues) -> str:
+        return f"NOT {self.has_message(values)}"
 
     def takes_longer(self, timing: Timing) -> str:
-        return f"{_milliseconds(timing.measure)} > {round(1000 * timing.seconds, 6)}"
+        milliseconds = call_expressions.milliseconds("s", timing.measure)
+        return f"{milliseconds} > {round(1000 * timing.seconds, 6)}"
 
     def _equals(self, span: str, values: ColumnValues) -> list[str]:
         """Return the tests that a span has these values in columns of the call table."""
@@ -130,6 +175,14 @@ class _SpanVisitor(ConditionVisitor[str, str]):
                 tests.append(f"{span}.name = {literal(value)}")
             elif column == CALLER:
                 tests.append(f"{self._caller(span, service)} = {literal(value)}")
+            elif column == ERROR_TEXT and value is None:
+                tests.append(f"NOT {span}.failed")
+            elif column == ERROR_TEXT:
+                tests.append(f"{span}.failed")
+                tests.append(f"{call_expressions.error_text(span)} = {literal(value)}")
+            elif column == RETRIED:
+                is_retried = call_expressions.is_retried(span, self.peer_fields)
+                tests += [f"{span}.failed", is_retried if value else f"NOT {is_retried}"]
             elif is_resource_column(column):
                 # An unanswered call has its caller's resource, which says nothing of the service.
                 tests.append(f"{span}.service = {literal(service)}")
@@ -162,8 +215,8 @@ class _SpanVisitor(ConditionVisitor[str, str]):
 
     def _peer(self, span: str) -> str:
         """Return the expression for the name of a span's peer, or else of its own service."""
-        names = ", ".join(_peer_in_field(span, field) for field in (*self.peer_fields, "service"))
-        return f"coalesce({names})"
+        names = [*call_expressions.peer_names(span, self.peer_fields), f"{span}.service"]
+        return f"coalesce({', '.join(names)})"
 
     def _is_unanswered(self, span: str) -> str:
         return (
@@ -172,35 +225,19 @@ class _SpanVisitor(ConditionVisitor[str, str]):
         )
 
 
-def _peer_in_field(span: str, field: str) -> str:
-    value = f"{span}.{quote_if_needed(field)}"
-    if field != RPC_METHOD:
-        return value
-    return f"CASE WHEN {value} =~ {literal(FULL_METHOD_PATTERN)} THEN split({value}, '/')[-2] END"
-
-
-def _milliseconds(measure: str) -> str:
-    """Return the expression for the HOP_TIME or the SELF_TIME of the span `s`."""
-    if measure == HOP_TIME:
-        return f"[(p:Span)-[:HAS_SPAN]->(s) WHERE {_only_waits('p')} | p.selfMs][0]"
-    return f"CASE WHEN {_only_waits('s')} THEN 0 ELSE s.selfMs END"
-
-
-def _has_error(span: str) -> str:
-    """Return the test that a span has failed, or that a parent which only waits for it has."""
-    failed_parent = exists_subquery(
-        f"(p:Span)-[:HAS_SPAN]->({span})", ["p.failed", _only_waits("p")]
-    )
-    return f"({span}.failed OR {failed_parent})"
-
-
-def _only_waits(span: str) -> str:
-    """Return the test that a span's only child is a span of another service."""
-    return (
-        f"coalesce({span}.kind, '') IN {list(WAITING_KINDS)}\n"
-        f"AND [({span})-[:HAS_SPAN]->(b) | b.service <> {span}.service] = [true]"
-    )
-
-
 def _some_span(tests: list[str], span: str = "s") -> str:
-    return exists_subquery(f"({span}:Span {{traceId: t.traceId}})", tests)
+    return exists_subquery(_span_pattern(span), tests)
+
+
+def _span_pattern(span: str) -> str:
+    return f"({span}:Span {{traceId: t.traceId}})"
+
+
+def _message_match(owner: str, values: ColumnValues) -> tuple[str, list[str]]:
+    """Return the pattern and the tests for a span event or a log line with these values."""
+    is_log = values[MESSAGE_SOURCE] == LOG_LINE
+    tests = [f"m.{'template' if is_log else 'name'} = {literal(values[TEMPLATE])}"]
+    if EXCEPTION_TYPE in values:
+        exception_type = call_expressions.first_value("m", [EXCEPTION_TYPE_ATTRIBUTE])
+        tests.append(f"{exception_type} = {literal(values[EXCEPTION_TYPE])}")
+    return f"({owner})-[:{'HAS_LOG' if is_log else 'HAS_EVENT'}]->(m)", tests

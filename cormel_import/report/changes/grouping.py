@@ -1,0 +1,203 @@
+"""Join the rises that are one fault into a change, and pick the one that is nearest to its cause.
+
+One fault shows in many features: a slow query, the timeouts of its callers, and their log lines.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cormel_import.report.changes.effects import Effect, measure_effect
+from cormel_import.report.changes.rises import Rise, find_rises
+from cormel_import.report.changes.timeline import Timeline
+from cormel_import.report.features.model import Feature, TraceKeys
+from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE
+from cormel_import.report.statistics.search import MAX_FINDINGS, SAME_DELAY_SHARE, TIE_SCORE_SHARE
+from cormel_import.tracing.calls import (
+    EXCEPTION_TYPE,
+    LOG_LINE,
+    OPERATION,
+    SELF_TIME,
+    SPAN_EVENT,
+    CallTable,
+)
+
+# The kinds of feature that requests suffer from, and those that only tell of a fault.
+_LATENCY_KINDS = ("call count", "slow", "call")
+_MESSAGE_KINDS = (SPAN_EVENT, LOG_LINE, "missing log line")
+# Two rises are one fault if their hits have this Jaccard similarity.
+_SAME_FAULT_SIMILARITY = 0.5
+# A rise is a side effect of a fault if no more than this share of its excess lies outside that.
+_MAX_EXCESS_OUTSIDE = 0.4
+# A narrower error replaces a wider one if it leaves out steady errors of this share of the excess.
+_MIN_STEADY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Change:
+    """Represents one fault that began within the input."""
+
+    # The effect that is nearest to the cause, and the others, with the largest first.
+    cause: Effect
+    companions: list[Effect]
+
+    @property
+    def effects(self) -> list[Effect]:
+        """Return the cause and its companions."""
+        return [self.cause, *self.companions]
+
+    @property
+    def errors(self) -> Effect | None:
+        """Return the effect that best describes the fault's errors, if it has any."""
+        if self.cause.rise.feature.group == "error":
+            return self.cause
+        errors = [effect for effect in self.companions if _is_error(effect)]
+        return _best_error(errors) if errors else None
+
+    @property
+    def dominant_share(self) -> float:
+        """Return the share of the cause's hits that is nearly all of those which are not steady."""
+        rise = self.cause.rise
+        return DOMINANT_SHARE * rise.excess / len(rise.hits)
+
+    def companion(self, kind: str) -> Effect | None:
+        """Return the largest companion whose feature is of this kind."""
+        return next((other for other in self.companions if other.rise.feature.kind == kind), None)
+
+
+def can_change(feature: Feature) -> bool:
+    """Return True if the feature's rise may be a fault. A new value or a new route alone is none."""
+    return feature.group == "error" or feature.kind in (*_LATENCY_KINDS, *_MESSAGE_KINDS)
+
+
+def find_changes(table: CallTable, features: list[Feature], timeline: Timeline) -> list[Change]:
+    """Return the changes. Those of errors and latency come first, each by its number of traces."""
+    rises = _strongest_thresholds(list(find_rises(features, timeline)))
+    effects = [effect for rise in rises if (effect := measure_effect(rise, table, timeline))]
+
+    def priority(effect: Effect) -> tuple[bool, float]:
+        rise = effect.rise
+        traces = rise.excess * timeline.weight(rise.hits) / len(rise.hits)
+        return rise.feature.kind in _MESSAGE_KINDS, -traces
+
+    remaining = sorted(effects, key=priority)
+    changes: list[Change] = []
+    while remaining and len(changes) < MAX_FINDINGS:
+        widest = remaining[0]
+        alike = [other for other in remaining if _has_same_hits(other.rise, widest.rise)]
+        cause = _choose_cause(alike)
+        fault_keys = np.union1d(widest.rise.hits, cause.rise.hits)
+        services = {name for effect in alike for name in effect.rise.feature.condition.services()}
+        members = [
+            effect
+            for effect in remaining
+            if effect in alike or _is_side_effect(effect, fault_keys, services)
+        ]
+        changes.append(Change(cause, [effect for effect in members if effect is not cause]))
+        remaining = [effect for effect in remaining if effect not in members]
+    return changes
+
+
+def _strongest_thresholds(rises: list[Rise]) -> list[Rise]:
+    """Keep, of the rises that differ only in their threshold, the one that stands out most."""
+    by_subject: dict[str, Rise] = {}
+    for rise in sorted(rises, key=lambda rise: -rise.strength):
+        condition = rise.feature.condition
+        timing = condition.timing and condition.timing._replace(seconds=0)
+        subject = replace(condition, timing=timing, more_than=min(condition.more_than, 1))
+        by_subject.setdefault(subject.as_json(), rise)
+    return list(by_subject.values())
+
+
+def _has_same_hits(first: Rise, second: Rise) -> bool:
+    shared = len(np.intersect1d(first.hits, second.hits, assume_unique=True))
+    return shared >= _SAME_FAULT_SIMILARITY * (len(first.hits) + len(second.hits) - shared)
+
+
+def _is_side_effect(effect: Effect, fault_keys: TraceKeys, fault_services: set[str]) -> bool:
+    """Return True if the effect lies within a fault's traces, and is no second fault there."""
+    rise = effect.rise
+    usual_share = (len(rise.hits) - rise.excess) / len(rise.during)
+    hits_outside = len(np.setdiff1d(rise.hits, fault_keys, assume_unique=True))
+    traces_outside = len(np.setdiff1d(rise.during, fault_keys, assume_unique=True))
+    if hits_outside - usual_share * traces_outside > _MAX_EXCESS_OUTSIDE * rise.excess:
+        return False
+    return (
+        rise.feature.kind in _MESSAGE_KINDS
+        or effect.is_seen_only_by_caller
+        or rise.feature.service in fault_services
+    )
+
+
+def _choose_cause(effects: Sequence[Effect]) -> Effect:
+    """Pick the cause among effects of much the same traces.
+
+    An error comes first, unless only callers saw it and something is slow: that is a timeout.
+    Errors and timeouts bring retries, so a count is the cause only where there are none.
+    """
+    by_kind = {
+        kind: [effect for effect in effects if effect.rise.feature.kind == kind]
+        for kind in _LATENCY_KINDS
+    }
+    if errors := list(filter(_is_error, effects)):
+        error = _best_error(errors)
+        is_timeout = error.is_seen_only_by_caller and by_kind["slow"]
+        return _best_delay(by_kind["slow"]) if is_timeout else error
+    if by_kind["call count"]:
+        # Whatever a repeated call calls in turn is repeated too.
+        return min(by_kind["call count"], key=lambda effect: round(effect.rise.feature.depth))
+    if delays := by_kind["slow"] or by_kind["call"]:
+        return _best_delay(delays)
+    return min(_nearly_widest(effects), key=_message_rank)
+
+
+def _best_error(errors: Sequence[Effect]) -> Effect:
+    """Pick the error that has the new failures and fewest steady ones, and else the most general."""
+    candidates = _nearly_widest(errors)
+    fewest_steady = min(len(effect.rise.hits) - effect.rise.excess for effect in candidates)
+
+    def rank(effect: Effect) -> tuple[bool, bool, bool, int]:
+        rise = effect.rise
+        call = rise.feature.condition.call
+        steady = len(rise.hits) - rise.excess
+        has_steady_errors = steady - fewest_steady > _MIN_STEADY_SHARE * rise.excess
+        is_too_narrow = len(rise.hits) + 2 < max(len(other.rise.hits) for other in candidates)
+        is_link = rise.feature.kind == "link error"
+        return has_steady_errors, is_too_narrow, not is_link, len(call)
+
+    return min(candidates, key=rank)
+
+
+def _best_delay(delays: Sequence[Effect]) -> Effect:
+    """Pick the delay that adds most time, and of similar ones that which says most."""
+
+    def added_seconds(effect: Effect) -> float:
+        return (effect.value - effect.usual_value) * effect.rise.excess
+
+    def rank(effect: Effect) -> tuple[bool, bool]:
+        condition = effect.rise.feature.condition
+        # A wait before the first child is a part of the self time.
+        is_self_time = condition.timing is not None and condition.timing.measure == SELF_TIME
+        return is_self_time, OPERATION not in condition.call
+
+    most = max(map(added_seconds, delays))
+    return min(
+        (delay for delay in delays if added_seconds(delay) >= SAME_DELAY_SHARE * most), key=rank
+    )
+
+
+def _message_rank(effect: Effect) -> tuple[bool, int, int]:
+    """Put an exception first, then any new message, and the deepest of each."""
+    feature = effect.rise.feature
+    is_exception = EXCEPTION_TYPE in feature.condition.with_message
+    return not is_exception, feature.kind == "missing log line", -round(feature.depth)
+
+
+def _nearly_widest(effects: Sequence[Effect]) -> list[Effect]:
+    most = max(effect.rise.excess for effect in effects)
+    return [effect for effect in effects if effect.rise.excess >= TIE_SCORE_SHARE * most]
+
+
+def _is_error(effect: Effect) -> bool:
+    return effect.rise.feature.group == "error"

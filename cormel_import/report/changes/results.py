@@ -1,0 +1,121 @@
+"""Search a sample for changes, and give each the form of a `SearchResult`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from cormel_import.formats.column_names import name_of
+from cormel_import.report.changes.grouping import Change, can_change, find_changes
+from cormel_import.report.changes.sentences import STATEMENT_ATTRIBUTES, ChangeWording
+from cormel_import.report.changes.timeline import Timeline
+from cormel_import.report.features.model import Feature, ServiceCalls
+from cormel_import.report.features.structure import specific_error_features
+from cormel_import.report.statistics.affected_groups import find_affected_groups
+from cormel_import.report.statistics.coverage import exclude_gaps
+from cormel_import.report.statistics.gaps import Gap
+from cormel_import.report.statistics.search import (
+    MAX_FINDINGS,
+    SearchResult,
+    distinct_related,
+    search,
+)
+from cormel_import.report.statistics.slowdown import find_stalled_caller
+from cormel_import.tracing.calls import CallTable, is_among
+from cormel_import.tracing.failure_rules import ERRORS
+
+# These attributes say what a call does, and not whom a change hits.
+_RESTATING_ATTRIBUTES = (*STATEMENT_ATTRIBUTES, "otel.scope.name", "otel.scope.version")
+
+
+@dataclass(frozen=True)
+class ChangeResult(SearchResult):
+    """Represents a change. In its `table`, its traces are failed and the earlier ones healthy."""
+
+    change: Change
+    # The symptom, which follows "Since 10:00:20,", and then the causes.
+    clauses: list[str]
+
+
+def search_changes(
+    table: CallTable, features: list[Feature], gaps: Sequence[Gap], timeline: Timeline, seed: int
+) -> list[ChangeResult]:
+    """Return what changed, with the change that matters most first."""
+    # An error counts among all traces, since the service that has it may be new.
+    candidates = [
+        replace(feature, scope=None) if feature.group == "error" else feature
+        for feature in (*features, *_specific_errors(table))
+        if can_change(feature)
+    ]
+    changes = find_changes(table, exclude_gaps(candidates, gaps, table), timeline)
+    values = [
+        feature
+        for feature in features
+        if not any(name_of(name) in _RESTATING_ATTRIBUTES for name in feature.condition.call)
+    ]
+    return [_as_result(change, table, values, timeline, seed) for change in changes]
+
+
+def search_background(
+    table: CallTable,
+    features: list[Feature],
+    changes: Sequence[ChangeResult],
+    gaps: Sequence[Gap],
+    seed: int,
+) -> list[SearchResult]:
+    """Return the errors that were there all along, beside these changes."""
+    rises = [effect.rise for result in changes for effect in result.change.effects]
+    changed = {rise.feature.condition.as_json() for rise in rises if rise.feature.group == "error"}
+    # A service may have one error that is new and another that is steady.
+    affected_services = {rise.feature.service for rise in rises if rise.feature.group == "error"}
+    specific = [error for error in _specific_errors(table) if error.service in affected_services]
+    steady = [
+        feature
+        for feature in (*features, *exclude_gaps(specific, gaps, table))
+        if feature.group != "error" or feature.condition.as_json() not in changed
+    ]
+    explained = [
+        feature.trace_keys
+        for result in changes
+        for feature in (result.feature, *result.side_effects)
+    ]
+    results = search(table, steady, seed, ERRORS, explained_keys=np.concatenate(explained))
+    # Without the errors that changed, the search may explain their earlier cases by a route to them.
+    errors = [result for result in results if result.feature.group == "error"]
+    return errors[: MAX_FINDINGS - len(changes)]
+
+
+def _specific_errors(table: CallTable) -> list[Feature]:
+    return list(specific_error_features(ServiceCalls.from_table(table)))
+
+
+def _as_result(
+    change: Change, table: CallTable, values: list[Feature], timeline: Timeline, seed: int
+) -> ChangeResult:
+    rise = change.cause.rise
+    feature = rise.feature
+    errors = change.errors
+    companions = [effect.rise.feature for effect in change.companions]
+    # Other kinds of request differ in all sorts of values, so they are left out.
+    is_affected_kind = timeline.count_by_kind(rise.hits) > 0
+    compared = timeline.trace_keys[is_affected_kind[timeline.kinds[timeline.trace_keys]]]
+    groups = find_affected_groups(table, values, feature, rise.hits, compared, seed)
+
+    earlier = np.setdiff1d(rise.before, rise.hits_before)
+    if not timeline.has_error[earlier].all():
+        earlier = earlier[~timeline.has_error[earlier]]
+    label = pl.when(is_among(rise.hits)).then(True).when(is_among(earlier)).then(False)
+    return ChangeResult(
+        feature=feature,
+        table=table.relabelled(label),
+        period=rise.period,
+        stalled_caller=find_stalled_caller(table, feature, [feature, *companions]),
+        p_value=rise.p_value,
+        related=distinct_related(feature, companions),
+        affected_groups=groups,
+        error_origin=None,
+        side_effects=[errors.rise.feature] if errors and errors is not change.cause else [],
+        change=change,
+        clauses=ChangeWording(change, table, timeline, groups).clauses(),
+    )

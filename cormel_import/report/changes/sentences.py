@@ -1,0 +1,259 @@
+"""Word a change: what requests suffer, and then what causes it.
+
+The times and the shares of calls in these sentences are those of the sample.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from cormel_import.formats.column_names import name_of
+from cormel_import.formats.text.timestamps import format_duration
+from cormel_import.report.changes.culprits import find_culprit
+from cormel_import.report.changes.effects import Effect, failing_shares
+from cormel_import.report.changes.grouping import Change
+from cormel_import.report.changes.timeline import Timeline, median
+from cormel_import.report.evidence import commonest_error, commonest_message
+from cormel_import.report.features.model import (
+    Feature,
+    format_operation,
+    format_percent,
+    format_times,
+    quote_text,
+)
+from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE
+from cormel_import.tracing.calls import (
+    CALLER,
+    HOP_TIME,
+    LOG_LINE,
+    OPERATION,
+    QUEUE_TIME,
+    RETRIED,
+    SERVICE,
+    SPAN_EVENT,
+    TEMPLATE,
+    TRACE_KEY,
+    UNANSWERED,
+    WAIT_TIME,
+    CallTable,
+    in_traces,
+)
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
+
+# A response time is mentioned if it has grown by this factor.
+_MIN_SLOWDOWN = 1.2
+# Of these attributes, the last part of the name says what kind of place the value is.
+_PLACE_ATTRIBUTE = re.compile(r"(?:^|\.)(pod|host|container|instance)\.(?:name|id)$")
+STATEMENT_ATTRIBUTES = ("db.query.text", "db.statement")
+# The verb of an SQL statement and its first table. Its values are not quoted.
+_SQL_SUMMARY = re.compile(
+    r"\s*(?:(UPDATE)|(SELECT|DELETE|INSERT)\b.*?\b(FROM|INTO))\s+([\w.\"`]+)", re.I | re.S
+)
+
+
+@dataclass(frozen=True)
+class ChangeWording:
+    """Writes the sentences of one change."""
+
+    change: Change
+    table: CallTable
+    timeline: Timeline
+    # The values that its traces mostly have.
+    groups: Sequence[Feature]
+
+    def clauses(self) -> list[str]:
+        """Return the symptom and then the causes, each without its full stop."""
+        change = self.change
+        errors = change.errors
+        count = change.companion("call count")
+        clauses: list[str | None] = []
+        if errors is change.cause:
+            clauses += [*self._error_clauses(errors), self._latency_clause(errors)]
+        else:
+            clauses += [self._latency_clause(change.cause), *self._cause_clauses(change.cause)]
+            clauses += self._error_clauses(errors) if errors else []
+        if errors and count:
+            clauses.append(self._count_clause(count))
+        symptom, *causes = filter(None, clauses)
+        # A service's name keeps its letter case at the start of a sentence.
+        return [symptom, *(re.sub("^the ", "The ", cause) for cause in causes)]
+
+    def _latency_clause(self, effect: Effect) -> str | None:
+        """Say how long the requests take, unless that is much as before."""
+        seconds = median(self.timeline.response_times[effect.hits])
+        usual_seconds = median(self.timeline.response_times[effect.before])
+        if not seconds >= _MIN_SLOWDOWN * usual_seconds > 0:
+            return None
+        service, operation = self.timeline.kind_names[effect.kind]
+        request = f"{operation} at {service}" if operation else f"a request to {service}"
+        clause = f"{request} takes {_format_rise(seconds, usual_seconds)}"
+        if effect.share < DOMINANT_SHARE:
+            clause += f", in {format_percent(effect.share)} of requests"
+        return clause
+
+    def _cause_clauses(self, effect: Effect) -> Iterator[str]:
+        feature = effect.rise.feature
+        if feature.kind == "slow":
+            yield self._delay_clause(effect)
+            if culprit := find_culprit(effect, self.table, self.timeline):
+                yield (
+                    f"In {format_percent(culprit.share)} of these waits, {feature.service} is busy "
+                    f"with {culprit.operation}, which takes {format_duration(culprit.seconds, 2)} "
+                    "and may hold what they wait for"
+                )
+        elif feature.kind == "call count":
+            yield self._count_clause(effect)
+        elif feature.kind == "call":
+            call = feature.condition.call
+            yield (
+                f"{call[CALLER]} calls {call[SERVICE]} far more often, and spends "
+                f"{format_duration(effect.value, 2)} on that"
+            )
+        else:
+            yield self._message_clause(effect)
+
+    def _delay_clause(self, effect: Effect) -> str:
+        condition = effect.rise.feature.condition
+        assert condition.timing
+        calls = self._faulty_calls(effect)
+        callee = self._callee(calls)
+        rise = _format_rise(effect.value, effect.usual_value)
+        caller = _dominant(calls[CALLER])
+        measure = condition.timing.measure
+        if measure == QUEUE_TIME:
+            return f"the wait in the queue for {callee} is {rise}"
+        if measure == WAIT_TIME:
+            return f"the wait in {callee} before its first call is {rise}"
+        if measure == HOP_TIME:
+            return f"the hop {f'from {caller} ' if caller else ''}to {callee} takes {rise}"
+        if calls[UNANSWERED].all():
+            return f"the call {f'from {caller} ' if caller else ''}to {callee} takes {rise}"
+        return f"the time in {callee} itself is {rise}"
+
+    def _count_clause(self, effect: Effect) -> str:
+        call = effect.rise.feature.condition.call
+        calls = self._faulty_calls(effect)
+        if statement := self._statement(calls):
+            action = f"runs {statement}"
+        elif call[CALLER] == call[SERVICE]:
+            action = f"runs {call[OPERATION]}"
+        else:
+            action = f"calls {format_operation(call[SERVICE], call[OPERATION])}"
+        usual = format_times(effect.usual_value) if effect.usual_value >= 1 else "never"
+        return f"{call[CALLER]} {action} {format_times(effect.value)} a request, up from {usual}"
+
+    def _message_clause(self, effect: Effect) -> str:
+        feature = effect.rise.feature
+        condition = feature.condition
+        rise = effect.rise
+        share = format_percent(self.timeline.share(rise.hits, rise.during))
+        usual_share = _format_share(self.timeline.share(rise.hits_before, rise.before))
+        place = "a service"
+        if condition.call:
+            place = format_operation(condition.call[SERVICE], condition.call[OPERATION])
+        frequency = f"in {share} of its requests, up from {usual_share}"
+        if feature.kind not in (SPAN_EVENT, LOG_LINE):
+            line = quote_text(condition.without_message[TEMPLATE])
+            return f"the usual log line {line} is missing from {place} {frequency}"
+        action = "logs a new line"
+        if feature.kind == SPAN_EVENT:
+            name = condition.with_message[TEMPLATE]
+            action = "catches an exception" if name == "exception" else f"records the event {name}"
+        quotation = commonest_message(self.table, feature, rise.hits)
+        return f"{place} {action} {frequency}" + (f": {quotation.describe()}" if quotation else "")
+
+    def _error_clauses(self, effect: Effect) -> Iterator[str]:
+        """Say which calls fail with what message, and what becomes of their requests."""
+        rise = effect.rise
+        calls = self._faulty_calls(effect)
+        service = rise.feature.condition.call[SERVICE]
+        site = {SERVICE: service}
+        if operation := _dominant(calls[OPERATION]):
+            site[OPERATION] = operation
+        subject = self._callee(calls)
+        if place := self._place(service):
+            attribute, value, noun = place
+            site[attribute] = value
+            subject += f" on {noun} {value}"
+        caller = _dominant(calls[CALLER])
+        if caller and caller != service:
+            site[CALLER] = caller
+            subject = f"from {caller} to {subject}"
+        else:
+            subject = f"to {subject}"
+        failing = replace(rise.feature.condition, call={**rise.feature.condition.call, **site})
+        share, usual_share = failing_shares(
+            rise, failing, Condition(call=site), self.table, self.timeline
+        )
+        clause = (
+            f"{format_percent(share)} of calls {subject} fail, up from {_format_share(usual_share)}"
+        )
+        quotation = commonest_error(self.table, rise.feature, rise.hits)
+        yield f"{clause}: {quotation.describe()}" if quotation else clause
+        if calls[UNANSWERED].all():
+            yield f"{service} wrote no span for them"
+        if RETRIED in calls:
+            errors = in_traces(self.table.calls, rise.hits)
+            lasting = errors.filter(~pl.col(RETRIED))[TRACE_KEY].n_unique()
+            recovered = 1 - lasting / len(rise.hits)
+            if recovered >= 1 - DOMINANT_SHARE:
+                yield f"In {format_percent(recovered)} of these requests a retry succeeds"
+
+    def _place(self, service: str) -> tuple[str, str, str] | None:
+        """Return the attribute, the value and the noun of the one pod or host that has the fault."""
+        hits = self.change.cause.rise.hits
+        for group in self.groups:
+            share = np.isin(hits, group.trace_keys).mean()
+            for attribute, value in group.condition.call.items():
+                match = _PLACE_ATTRIBUTE.search(name_of(attribute))
+                if match and group.service == service and share >= self.change.dominant_share:
+                    return attribute, value, match[1]
+        return None
+
+    def _faulty_calls(self, effect: Effect) -> pl.DataFrame:
+        calls = matching_calls(self.table, effect.rise.feature.condition)
+        return in_traces(calls, effect.rise.hits)
+
+    def _callee(self, calls: pl.DataFrame) -> str:
+        """Name the service of some calls, with the statement or operation that nearly all have."""
+        operation = self._statement(calls) or _dominant(calls[OPERATION])
+        return format_operation(calls[SERVICE][0], operation)
+
+    def _statement(self, calls: pl.DataFrame) -> str | None:
+        """Return the verb and the table of the SQL statement that nearly all of the calls run."""
+        columns = [name for name in self.table.attributes if name_of(name) in STATEMENT_ATTRIBUTES]
+        if not columns:
+            return None
+        texts = self.table.with_attributes(calls, columns).select(pl.coalesce(columns)).to_series()
+        texts = texts.cast(pl.String)
+        summaries = {text: _summarise_sql(text) for text in texts.drop_nulls().unique()}
+        return _dominant(texts.replace_strict(summaries, default=None, return_dtype=pl.String))
+
+
+def _summarise_sql(statement: str) -> str | None:
+    match = _SQL_SUMMARY.match(statement)
+    if not match:
+        return None
+    update, verb, preposition, table = match.groups()
+    if update:
+        return f"UPDATE {table}"
+    ellipsis = " ..." if verb.upper() == "SELECT" else ""
+    return f"{verb.upper()}{ellipsis} {preposition.upper()} {table}"
+
+
+def _dominant(values: pl.Series) -> str | None:
+    """Return the value that nearly all rows have, if there is one."""
+    counts = values.value_counts(sort=True)
+    return counts.item(0, 0) if counts.item(0, 1) >= DOMINANT_SHARE * len(values) else None
+
+
+def _format_rise(seconds: float, usual_seconds: float) -> str:
+    return f"{format_duration(seconds, 2)}, up from {format_duration(usual_seconds, 2)}"
+
+
+def _format_share(share: float) -> str:
+    return format_percent(share) if share else "none"

@@ -1,0 +1,153 @@
+"""Quote what the traces of a finding say themselves: error messages, exceptions and log lines.
+
+All counts here are those of the sample.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import polars as pl
+
+from cormel_import.graph.tables import ID
+from cormel_import.report.features.model import MIN_TRACES, Feature, TraceKeys, quote_text
+from cormel_import.tracing.calls import (
+    ERROR_TEXT,
+    EXCEPTION_TYPE,
+    LOG_LINE,
+    MESSAGE_SOURCE,
+    MESSAGE_TEXT,
+    PARENT,
+    SERVICE,
+    SEVERITY,
+    TEMPLATE,
+    TRACE_KEY,
+    CallTable,
+    in_traces,
+)
+from cormel_import.tracing.matching import matching_calls, matching_messages, matching_traces
+
+MAX_EVIDENCE = 3
+# A message is evidence if this share of the finding's traces have it, and if that is this many
+# times its share among the healthy traces that make the same call.
+MIN_EVIDENCE_SHARE = 0.25
+MIN_EVIDENCE_FACTOR = 4
+# An error with such a text has only a code, so a log line or an exception may say more.
+_BARE_ERROR = r"(?i)^(error|((HTTP|\w+ status|error) )?\d+|(\d+:? )?internal (server )?error)$"
+# Texts are counted together if they differ only in such words.
+_VARIABLE_WORD = r"[\w.:-]*\d[\w.:-]*"
+_SEVERITY_RANKS = {"FATAL": 0, "ERROR": 0, "WARN": 1}
+_LOWEST_RANK = 2
+# A message as it is quoted: an exception's type and text, or else the text or the template.
+_FULL_TEXT = (
+    pl.concat_str(
+        pl.when(pl.col(MESSAGE_SOURCE) != LOG_LINE).then(EXCEPTION_TYPE),
+        MESSAGE_TEXT,
+        separator=": ",
+        ignore_nulls=True,
+    )
+    .replace("", None)
+    .fill_null(pl.col(TEMPLATE))
+)
+_RANK = (
+    pl.when(pl.col(EXCEPTION_TYPE).is_not_null())
+    .then(0)
+    .otherwise(pl.col(SEVERITY).replace_strict(_SEVERITY_RANKS, default=_LOWEST_RANK))
+)
+
+
+class Quotation(NamedTuple):
+    """Holds the most common of some texts, and how many of all are like it."""
+
+    text: str
+    alike: int
+    total: int
+
+    def describe(self) -> str:
+        """Return the text in quotes, with its count."""
+        return f"{quote_text(self.text)} ({self.alike:,} of {self.total:,})"
+
+
+def commonest_error(table: CallTable, feature: Feature, trace_keys: TraceKeys) -> Quotation | None:
+    """Return the most common message of an error feature's calls in these traces.
+
+    A call's own words come first, then its exception or log line, then those of its caller.
+    """
+    failing = in_traces(matching_calls(table, feature.condition), trace_keys)
+    if failing.is_empty():
+        return None
+    texts = in_traces(table.calls, trace_keys).select(TRACE_KEY, ID, ERROR_TEXT)
+    messages = in_traces(table.messages, trace_keys).filter(_RANK == 0)
+    first_messages = messages.select(TRACE_KEY, ID, message=_FULL_TEXT).unique(
+        [TRACE_KEY, ID], keep="first", maintain_order=True
+    )
+    texts = texts.join(first_messages, on=(TRACE_KEY, ID), how="left")
+    is_bare = pl.col(ERROR_TEXT).str.contains(_BARE_ERROR)
+    telling = pl.coalesce(pl.when(~is_bare).then(ERROR_TEXT), "message")
+    texts = texts.select(TRACE_KEY, ID, telling=telling, bare=ERROR_TEXT)
+    failing = failing.select(TRACE_KEY, ID, PARENT).join(texts, on=(TRACE_KEY, ID))
+    failing = failing.join(
+        texts.rename({ID: PARENT}), on=(TRACE_KEY, PARENT), how="left", suffix=" of caller"
+    )
+    chosen = failing.select(pl.coalesce("telling", "telling of caller", "bare", "bare of caller"))
+    quotation = _most_common(chosen.to_series())
+    return quotation if quotation and quotation.text != "error" else None
+
+
+def commonest_message(
+    table: CallTable, feature: Feature, trace_keys: TraceKeys
+) -> Quotation | None:
+    """Return the most common text of a message feature's span events or log lines."""
+    messages = in_traces(matching_messages(table, feature.condition.with_message), trace_keys)
+    if feature.condition.call:
+        messages = messages.join(matching_calls(table, feature.condition), on=ID, how="semi")
+    return _most_common(messages.select(_FULL_TEXT).to_series())
+
+
+def evidence_sentences(
+    table: CallTable, feature: Feature, trace_keys: TraceKeys, healthy_keys: TraceKeys
+) -> Iterator[str]:
+    """Yield the messages that a finding's traces have and healthy ones lack, the gravest first."""
+    if table.messages.is_empty():
+        return
+    reaching = table.roots.filter(matching_traces(table, feature.condition.call_site()))
+    healthy = in_traces(reaching, healthy_keys)
+    if len(healthy) >= MIN_TRACES:
+        healthy_keys = healthy[TRACE_KEY].to_numpy()
+    messages = table.messages.join(table.calls.select(ID, SERVICE), on=ID, how="left")
+    message_key = (SERVICE, MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE)
+    trace_count = pl.col(TRACE_KEY).n_unique()
+    usual = in_traces(messages, healthy_keys).group_by(message_key).agg(usual=trace_count)
+    messages = in_traces(messages, trace_keys)
+    counts = messages.group_by(message_key).agg(
+        pl.col(SEVERITY).min(), traces=trace_count, rank=_RANK.min(), texts=_FULL_TEXT
+    )
+    counts = counts.join(usual, on=message_key, how="left", nulls_equal=True)
+    share = pl.col("traces") / max(len(trace_keys), 1)
+    usual_share = pl.col("usual").fill_null(0) / max(len(healthy_keys), 1)
+    # Healthy traces that never get this far lack every routine line too.
+    can_be_routine = pl.lit(len(healthy) >= MIN_TRACES) | (pl.col("rank") < _LOWEST_RANK)
+    counts = counts.filter(
+        share >= MIN_EVIDENCE_SHARE, share >= MIN_EVIDENCE_FACTOR * usual_share, can_be_routine
+    )
+    is_elsewhere = pl.col(SERVICE).ne_missing(feature.service)
+    counts = counts.sort("rank", is_elsewhere, -share, *message_key)
+    for row in counts[:MAX_EVIDENCE].iter_rows(named=True):
+        quotation = _most_common(pl.Series(row["texts"], dtype=pl.String))
+        if quotation:
+            verb = "logs" if row[MESSAGE_SOURCE] == LOG_LINE else "records"
+            words = (row[SERVICE] or "A service", verb, row[SEVERITY], quote_text(quotation.text))
+            traces = f"{row['traces']:,} of {len(trace_keys):,} such {table.noun}s"
+            yield f"{' '.join(filter(None, words))} in {traces}."
+
+
+def _most_common(texts: pl.Series) -> Quotation | None:
+    """Return a text of the largest group of texts that differ only in numbers and ids."""
+    text = pl.col("text")
+    form = pl.when(text.str.contains(_BARE_ERROR)).then(text)
+    form = form.otherwise(text.str.replace_all(_VARIABLE_WORD, "0"))
+    counts = texts.drop_nulls().to_frame("text").group_by("text").len()
+    if counts.is_empty():
+        return None
+    counts = counts.with_columns(alike=pl.col("len").sum().over(form))
+    best, _, alike = counts.sort("alike", "len", "text", descending=[True, True, False]).row(0)
+    return Quotation(best, alike, len(texts))
