@@ -8,4 +8,7 @@ The shop runs on loopback, one process for each pod. It needs packages that the 
 
 Each capture is a folder of OTLP files, `captures/outage-1`, beside the right answer,
 `captures/outage-1.json`. `scripts/eval_captures.py` scores the report against those answers.
+
+Record on an idle machine. Other work slows the shop down, which is a change that nobody injected.
+An answer's `scheduling_delay_ms` stays under about 2 if that has not happened.
 """

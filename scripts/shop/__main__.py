@@ -21,7 +21,7 @@ def main() -> None:
     running = []
     for seed in options.seeds:
         for kind in options.kinds:
-            if len(running) >= options.jobs:
+            while len(running) >= options.jobs:
                 multiprocessing.connection.wait([process.sentinel for process in running])
                 running = [process for process in running if process.is_alive()]
             print(f"Recording {kind}-{seed}", flush=True)
