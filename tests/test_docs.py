@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from hatchling.builders.wheel import WheelBuilder
+from logs import line, write_logs
 from servers import stopping
+from spans import span, write
 
 import cormel_import
 
@@ -53,6 +55,14 @@ def test_the_example_queries_on_traces_answer(tmp_path, scratch):
     answers = [cormel_import.query(own, db=scratch).rows for own in blocks("traces.md", "cypher")]
     assert [bool(rows) for rows in answers] == [True] * 4
     assert answers[0][0]["service"] == "stock"
+
+
+def test_the_example_queries_on_logs_answer(tmp_path, scratch):
+    write(tmp_path / "spans", [span(1, error="")])
+    write_logs(tmp_path / "logs", [line(1, "No space left", severity="ERROR")])
+    cormel_import.append(tmp_path, db=scratch)
+    answers = [cormel_import.query(own, db=scratch).rows for own in blocks("logs.md", "cypher")]
+    assert [len(rows) for rows in answers] == [1, 1]
 
 
 def test_the_python_example_runs_from_a_built_wheel(tmp_path):

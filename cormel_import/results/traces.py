@@ -32,7 +32,10 @@ class SpanCounts:
     repeats: int = field(default=0, metadata=FOR_TRACES)
     # Different spans with the same id, which got a suffix.
     id_clashes: int = field(default=0, metadata=FOR_TRACES)
-    # Lines or messages of logs and metrics, which are skipped.
+    # The distinct log lines that belong to one of the traces, and the others, which are skipped.
+    logs: int = field(default=0, metadata=FOR_TRACES)
+    logs_without_trace: int = field(default=0, metadata=FOR_TRACES)
+    # OTLP's messages that are skipped whole: those of metrics, and of logs without trace ids.
     other_signals: int = field(default=0, metadata=FOR_TRACES)
 
 
@@ -180,7 +183,7 @@ class AvroFileStatistics(AvroStatistics):
 
 @dataclass(frozen=True)
 class SpanFileStatistics:
-    """Holds what one file of spans holds."""
+    """Holds what one file of spans or logs holds."""
 
     name: str
     size: int
@@ -188,6 +191,8 @@ class SpanFileStatistics:
     # Repeated spans are counted here, and a trace counts in every file that has some of it.
     spans: int
     traces: int
+    # The file's log lines, with repeats and with those that have no trace.
+    logs: int
     other_signals: int
     first_time: str | None
     last_time: str | None

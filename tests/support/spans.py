@@ -136,7 +136,11 @@ def protobuf(spans):
     return message(spans).SerializeToString()
 
 
-def otlp_json(spans, hex_ids=True, **spelling):
+def otlp_json(spans, **spelling):
+    return as_otlp_json(message(spans), **spelling)
+
+
+def as_otlp_json(protobuf_message, hex_ids=True, **spelling):
     def with_hex(value):
         if isinstance(value, list):
             return list(map(with_hex, value))
@@ -147,7 +151,7 @@ def otlp_json(spans, hex_ids=True, **spelling):
             for name, own in value.items()
         }
 
-    found = MessageToDict(message(spans), **spelling)
+    found = MessageToDict(protobuf_message, **spelling)
     return with_hex(found) if hex_ids else found
 
 

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 _RARE_SPAN_COUNTS = {
     "repeats": "Spans that came again, and count once",
     "id_clashes": "Spans that share an id with another, and got a suffix",
-    "other_signals": "Lines or messages of logs and metrics, skipped",
+    "logs": "Log lines",
+    "logs_without_trace": "Log lines without a loaded trace, skipped",
+    "other_signals": "Messages of metrics, or of logs without trace ids, skipped",
     "loose_links": "Links to spans that are not loaded, kept in otel.links",
     "already_there": "Spans that the database already had",
 }
@@ -172,9 +174,7 @@ def inspect(result: results.InspectResult) -> Lines:
 
     span_files = [file for file in result.files if isinstance(file, SpanFileStatistics)]
     if span_files:
-        yield from table(
-            ("File", "Form", "Spans", "Traces", "From", "To"), map(_span_row, span_files)
-        )
+        yield from _span_file_table(span_files)
         yield ""
         yield from _span_counts(result)
         yield f"Services: {join_first(result.services, _MAX_SERVICES)}"
@@ -208,9 +208,15 @@ def inspect(result: results.InspectResult) -> Lines:
         yield from table(header, tree_rows)
 
 
-def _span_row(file: results.SpanFileStatistics) -> list[Any]:
-    times = [time and time[:_UP_TO_SECONDS] for time in (file.first_time, file.last_time)]
-    return [file.name, file.form, file.spans, file.traces, *times]
+def _span_file_table(files: list[results.SpanFileStatistics]) -> Lines:
+    has_logs = any(file.logs for file in files)
+    rows = []
+    for file in files:
+        times = [time and time[:_UP_TO_SECONDS] for time in (file.first_time, file.last_time)]
+        logs = [file.logs] if has_logs else []
+        rows.append([file.name, file.form, file.spans, file.traces, *logs, *times])
+    log_title = ["Log lines"] if has_logs else []
+    yield from table(("File", "Form", "Spans", "Traces", *log_title, "From", "To"), rows)
 
 
 def _tree_row(name: str, counts: results.AvroStatistics) -> list[Any]:

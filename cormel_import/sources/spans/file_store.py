@@ -18,6 +18,7 @@ from cormel_import.formats.avro.table import detach_text
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion
 from cormel_import.sources.spans.assembly.resources import read_resource_columns
+from cormel_import.sources.spans.assembly.send_times import read_send_times
 from cormel_import.sources.spans.assembly.span_frames import (
     SPAN_ROW,
     assemble,
@@ -149,6 +150,8 @@ class SpanFileStore:
         Credentials are read too, so that they can be masked where other fields quote them.
         """
         batch = self.subset(summaries).read(Detail(attributes=True, messages=True, logs=True))
+        send_times = read_send_times(self.partitions.spills, self.workers)
+        batch = SpanBatch(batch.frames.with_send_times(send_times))
         recording = Recording(self._service_activity, self._service_files(), self._untraced_logs())
         return batch.report_input(rule, recording)
 

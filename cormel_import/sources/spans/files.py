@@ -34,8 +34,11 @@ class SpanFiles:
     copy_extensions = tuple(FORM_BY_EXTENSION)
 
     @contextmanager
-    def open_store(self) -> Iterator[SpanFileStore]:
-        """Read every span, and yield the store of all the traces."""
+    def open_store(self, logs_suffice: bool = False) -> Iterator[SpanFileStore]:
+        """Read every span, and yield the store of all the traces.
+
+        With `logs_suffice`, an input that has only logs is not refused.
+        """
         settings = self.settings
         paths = [file.path for file in self.inputs.files]
         size = self.inputs.size
@@ -43,7 +46,7 @@ class SpanFiles:
             workers,
             scratch,
         ):
-            partitions = self._partition(scratch, workers)
+            partitions = self._partition(scratch, workers, logs_suffice)
             portions = [Portion(buckets) for buckets in partitions.ranges]
             yield SpanFileStore(paths, partitions, workers, scratch, portions)
 
@@ -58,11 +61,11 @@ class SpanFiles:
         return SourceOpener(open_source, self.inputs.size, source.__name__)
 
     def append(self, target: AppendTarget) -> AppendResult:
-        """Add the spans that the database lacks."""
+        """Add the spans and logs that the database lacks."""
         # The database driver takes a while to import, so other commands do without it.
         from cormel_import.sources.spans.database.append_run import append_partitions
 
-        with self.open_store() as store:
+        with self.open_store(logs_suffice=True) as store:
             return append_partitions(store.partitions, target, self.settings.progress)
 
     def statistics(self) -> InspectResult:
@@ -88,5 +91,9 @@ class SpanFiles:
             for portion in store.portions:
                 yield from read_as_otlp(store.partitions.spills, portion)
 
-    def _partition(self, scratch: Path, workers: Workers) -> SpanPartitions:
-        return partition_spans(self.inputs, self.settings.skip_damaged, workers, scratch)
+    def _partition(
+        self, scratch: Path, workers: Workers, logs_suffice: bool = False
+    ) -> SpanPartitions:
+        return partition_spans(
+            self.inputs, self.settings.skip_damaged, workers, scratch, logs_suffice
+        )

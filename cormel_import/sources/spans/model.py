@@ -76,9 +76,12 @@ PROPERTIES: dict[str, dict[str, Any]] = {
     SERVICE: {},
     LINKS_TO: {},
 }
+# A database that has the index of this label and property also has the CALLS to peers.
+PEER_CALLS_INDEX = (SPAN, "kind")
 _INDEXED_PROPERTIES = {
     TRACE: ("service", "failed", "start"),
-    SPAN: ("traceId", "spanId", "service", "failed", "start", LINK_COUNT),
+    SPAN: ("traceId", "spanId", "service", "kind", "failed", "start", LINK_COUNT),
+    LOG: ("severity",),
 }
 
 
@@ -117,7 +120,7 @@ def property_name(owner: str, name: AttributeName) -> str:
     return text
 
 
-def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:
+def build_schema(attributes: Iterable[AttributeColumn] = (), has_logs: bool = False) -> GraphSchema:
     """Return the graph's schema, with a property for each of these attribute columns."""
     dtypes = {owner: dict(properties) for owner, properties in PROPERTIES.items()}
     for owner, column, dtype in sorted(attributes, key=lambda attribute: attribute.column):
@@ -125,7 +128,7 @@ def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:
     labels = {
         label: Label(_as_properties(dtypes[label]), _INDEXED_PROPERTIES.get(label, ()), key=key)
         for label, key in KEYS.items()
-        if label not in (LINKS_TO, LOG)
+        if label != LINKS_TO and (has_logs or label != LOG)
     }
     count = Property(pl.Int64, MergeRule.SUM)
     types = {
@@ -136,6 +139,8 @@ def build_schema(attributes: Iterable[AttributeColumn] = ()) -> GraphSchema:
         "OF": RelationshipType(((RESOURCE, SERVICE),)),
         "CALLS": RelationshipType(((SERVICE, SERVICE),), {"calls": count, "failed": count}),
     }
+    if has_logs:
+        types["HAS_LOG"] = RelationshipType(((SPAN, LOG), (TRACE, LOG)), merged=False)
     return GraphSchema(labels, types)
 
 

@@ -1,7 +1,7 @@
 """Present partitioned spans as a `KeyedSource`, from which the keyed engine builds the graph.
 
-There are two kinds of split. A partition of spans gives traces, spans, events and nearly all
-relationships. A range of spills gives the resources and services that those spills mention.
+There are two kinds of split. A partition of spans gives traces, spans, events, log lines and
+nearly all relationships. A range of spills gives the resources and services that they mention.
 
 The engine first needs only the keys of nodes. So a partition is read twice, and its attributes are
 decoded only the second time, when its nodes are written.
@@ -33,6 +33,12 @@ from cormel_import.graph.tables import END_KEY, START_KEY, key_columns
 from cormel_import.results.manifest import SourceDetails
 from cormel_import.sources.spans.assembly.origins import resource_nodes
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
+from cormel_import.sources.spans.assembly.portions import Portion
+from cormel_import.sources.spans.assembly.service_calls import (
+    count_service_calls,
+    is_childless,
+    with_peers,
+)
 from cormel_import.sources.spans.assembly.span_frames import (
     NUM_EVENTS,
     NUM_LINKS,
@@ -48,12 +54,14 @@ from cormel_import.sources.spans.assembly.structure import (
     RESOURCE_DIGEST,
     TRACE_ROW,
     aggregate_traces,
-    count_service_calls,
 )
+from cormel_import.sources.spans.logs.nodes import count_logs, log_properties
+from cormel_import.sources.spans.logs.reading import read_lines
 from cormel_import.sources.spans.model import (
     EVENT,
     EVENT_KEY,
     LINKS_TO,
+    LOG,
     RESOURCE,
     SERVICE,
     SPAN,
@@ -61,6 +69,7 @@ from cormel_import.sources.spans.model import (
     build_schema,
 )
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
+from cormel_import.sources.spans.trace_frames import attach_logs
 
 _SPILLS_PER_SPLIT = 16
 # One end of some relationships: a frame of node keys, or a series of rows among the part's nodes.
@@ -114,7 +123,7 @@ def create_span_source(partitions: SpanPartitions, column_mapping: ColumnMapping
         return {}
 
     return _SpanSource(
-        build_schema(partitions.attributes),
+        build_schema(partitions.attributes, has_logs=bool(partitions.spills.log_prefixes)),
         [file.path for file in partitions.files],
         {"columns": {field: list(column) for field, column in column_mapping.items()}},
         partial(_estimate_size, partitions.sizes),
@@ -141,11 +150,12 @@ def _estimate_size(sizes: Counter[str]) -> GraphSize:
     """Estimate the graph, with about four spans to a trace and a dozen built-in values to each."""
     spans = sizes["spans"]
     events = sizes["events"]
+    logs = sizes["logs"]
     return GraphSize(
-        nodes=spans + spans // 4 + events,
-        relationships=2 * spans + events,
-        values=sizes["values"] + 12 * spans + 2 * events,
-        text_bytes=sizes["bytes"] // 2,
+        nodes=spans + spans // 4 + events + logs,
+        relationships=2 * spans + events + logs,
+        values=sizes["values"] + sizes["log_values"] + 12 * spans + 2 * events + 6 * logs,
+        text_bytes=sizes["bytes"] // 2 + sizes["log_bytes"],
         scratch_bytes=200 * spans,
     )
 
@@ -157,6 +167,8 @@ def _read_split(spills: SpanSpills, split: _PartitionSplit | _ResourceSplit) -> 
     records = spills.read(split.buckets)
     if len(records):
         yield _partition_part(assemble(records), spills, split)
+    elif spills.log_prefixes:
+        yield KeyedPart(counts=count_logs(len(read_lines(spills, Portion(split.buckets))), 0))
 
 
 def _resource_part(origins: pl.DataFrame) -> KeyedPart:
@@ -180,13 +192,14 @@ def _partition_part(
     child_rows = span_rows.filter(~is_top)
     event_span_rows = pl.Series(np.repeat(span_rows, spans[NUM_EVENTS].to_numpy()))
     event_count = len(event_span_rows)
+    calls = count_service_calls(with_peers(assembled, is_wanted=is_childless()))
     relationships = [
         _relationships(TRACE, "HAS_SPAN", SPAN, spans[TRACE_ROW].filter(is_top), top_rows),
         _relationships(SPAN, "HAS_SPAN", SPAN, spans[PARENT_ROW].filter(~is_top), child_rows),
         _relationships(SPAN, "HAS_EVENT", EVENT, event_span_rows, _row_numbers(event_count)),
         _relationships(SPAN, "RAN_ON", RESOURCE, span_rows, spans.select(RESOURCE_DIGEST)),
         _span_links(assembled),
-        _service_calls(spans),
+        _service_calls(calls),
     ]
     property_columns = [name for name in spans.columns if not name.startswith(":")]
     write_spill(spans.select(RECORD_ROW, *property_columns), split.spans_path)
@@ -197,6 +210,12 @@ def _partition_part(
         EVENT: _event_keys(split.buckets, event_count).to_frame(),
     }
     counts = count_spans(assembled, traces)
+    if spills.log_prefixes:
+        all_lines = read_lines(spills, Portion(split.buckets))
+        lines = attach_logs(all_lines, spans)
+        node_keys[LOG] = _event_keys(split.buckets, len(lines)).to_frame()
+        relationships += _log_relationships(lines)
+        counts += count_logs(len(all_lines), len(lines))
     return KeyedPart(
         node_keys, relationships, counts, reread_nodes=partial(_reread_nodes, spills, split)
     )
@@ -213,13 +232,26 @@ def _span_links(assembled: AssembledSpans) -> KeyedRelationships:
     return _relationships(SPAN, LINKS_TO, SPAN, start_rows, targets, *attributes, *numbering)
 
 
-def _service_calls(spans: pl.DataFrame) -> KeyedRelationships:
-    calls = count_service_calls(spans)
+def _log_relationships(lines: pl.DataFrame) -> list[KeyedRelationships]:
+    """Return a HAS_LOG to each attached line, from its span or else from its trace."""
+    has_span = lines[SPAN_ROW].is_not_null()
+    rows = _row_numbers(len(lines))
+    span_rows = lines[SPAN_ROW].drop_nulls().cast(pl.Int64)
+    trace_rows = lines[TRACE_ROW].filter(~has_span)
+    return [
+        _relationships(SPAN, "HAS_LOG", LOG, span_rows, rows.filter(has_span)),
+        _relationships(TRACE, "HAS_LOG", LOG, trace_rows, rows.filter(~has_span)),
+    ]
+
+
+def _service_calls(calls: pl.DataFrame) -> KeyedRelationships:
     callers = calls.select("caller")
     callees = calls.select("service")
-    return _relationships(
+    relationships = _relationships(
         SERVICE, "CALLS", SERVICE, callers, callees, calls["calls"], calls["failed"]
     )
+    # A peer has no resource that would give it a Service.
+    return replace(relationships, creates_nodes=True)
 
 
 def _reread_nodes(spills: SpanSpills, split: _PartitionSplit) -> dict[str, pl.DataFrame]:
@@ -227,11 +259,17 @@ def _reread_nodes(spills: SpanSpills, split: _PartitionSplit) -> dict[str, pl.Da
     assembled = AssembledSpans(spills.read(split.buckets), read_spill(split.spans_path))
     properties = read_properties(assembled)
     events = properties.events.with_columns(_event_keys(split.buckets, len(properties.events)))
-    return {TRACE: read_spill(split.traces_path), SPAN: properties.spans, EVENT: events}
+    traces = read_spill(split.traces_path)
+    nodes = {TRACE: traces, SPAN: properties.spans, EVENT: events}
+    if spills.log_prefixes:
+        lines = read_lines(spills, Portion(split.buckets, traces["traceId"]), with_records=True)
+        keys = _event_keys(split.buckets, len(lines))
+        nodes[LOG] = log_properties(spills, lines).with_columns(keys)
+    return nodes
 
 
 def _event_keys(buckets: range, count: int) -> pl.Series:
-    """Return keys for a partition's events. Its first bucket makes them unique among all."""
+    """Return keys for a partition's events or lines. Its first bucket makes them unique."""
     return (_row_numbers(count) + (buckets.start << 32)).alias(EVENT_KEY)
 
 

@@ -1,4 +1,4 @@
-"""Count the spans and traces of each input file, and of the whole input."""
+"""Count the spans, traces and log lines of each input file, and of the whole input."""
 
 from collections import Counter
 from functools import partial
@@ -10,8 +10,11 @@ from cormel_import.engine.workers import Workers
 from cormel_import.graph.values import as_text
 from cormel_import.results.traces import InspectResult, SpanFileStatistics, span_count_fields
 from cormel_import.sources.spans.assembly.partitions import SpanPartitions, SpanSpills
+from cormel_import.sources.spans.assembly.portions import Portion
 from cormel_import.sources.spans.assembly.span_frames import assemble, read_headers
 from cormel_import.sources.spans.assembly.structure import START_NS, aggregate_traces
+from cormel_import.sources.spans.logs.nodes import count_logs
+from cormel_import.sources.spans.logs.reading import count_lines_by_file, read_lines
 from cormel_import.sources.spans.model import TIME
 from cormel_import.sources.spans.source import count_spans
 
@@ -32,6 +35,7 @@ def span_statistics(partitions: SpanPartitions, workers: Workers) -> InspectResu
         .with_columns(as_text(pl.col("first", "last").cast(TIME), TIME))
         .rows_by_key("file", unique=True)
     )
+    logs_by_file = count_lines_by_file(partitions.spills)
     files = []
     for file in partitions.files:
         spans, traces, first_time, last_time = counts_by_file.get(file.number, (0, 0, None, None))
@@ -42,6 +46,7 @@ def span_statistics(partitions: SpanPartitions, workers: Workers) -> InspectResu
                 form=", ".join(file.forms),
                 spans=spans,
                 traces=traces,
+                logs=logs_by_file[file.number],
                 other_signals=file.other_signals,
                 first_time=first_time,
                 last_time=last_time,
@@ -68,4 +73,7 @@ def _count_range(spills: SpanSpills, buckets: range) -> _RangeCounts:
         )
     )
     totals = count_spans(assembled, aggregate_traces(assembled.spans))
+    if spills.log_prefixes:
+        lines = read_lines(spills, Portion(buckets))
+        totals += count_logs(len(lines), len(lines.join(assembled.spans, "traceId", how="semi")))
     return _RangeCounts(per_file, totals, assembled.spans["service"].unique().to_list())

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -75,6 +75,13 @@ class TraceFrames:
             resources.by_column() if resources else {},
             attach_logs(LOG_LINE.to_frame() if logs is None else logs, spans).drop(SPAN_KEY),
         )
+
+    def with_send_times(self, send_times: pl.DataFrame) -> "TraceFrames":
+        """Return the frames with SENT_NS among the spans' columns, if any span has one."""
+        if send_times.is_empty():
+            return self
+        spans = self.spans.join(send_times, on=SPAN_KEY, how="left", maintain_order="left")
+        return replace(self, spans=spans)
 
     def spans_with(self, columns: Iterable[str]) -> pl.DataFrame:
         """Return the spans with a column for each of these attributes."""

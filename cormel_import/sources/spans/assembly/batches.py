@@ -8,14 +8,14 @@ data, and says in `owners` which item of the level above each belongs to.
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from cormel_import.engine.spill import write_spill
 from cormel_import.formats.otlp.attributes import read_attributes
-from cormel_import.formats.otlp.schema import OK, SPAN_NESTING, MalformedError, Nesting
+from cormel_import.formats.otlp.schema import OK, SPAN_KINDS, SPAN_NESTING, MalformedError, Nesting
 from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
     Int64Array,
@@ -37,6 +37,7 @@ from cormel_import.sources.spans.assembly.records import (
     save_spill,
     trace_buckets,
 )
+from cormel_import.sources.spans.assembly.span_frames import as_hex
 from cormel_import.sources.spans.model import (
     EVENT,
     LINKS_TO,
@@ -53,6 +54,15 @@ _SPAN_ID_WORDS = 1
 # Each record has a copy of its scope, so the records can be far larger than their messages.
 MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
 _LARGE_SCOPES = "has scopes so large that its spans are over the limit for one step"
+# The columns of a link that hold its consumer's key. The key's own columns hold the target's.
+CONSUMER_KEY = {"traceId": "consumer traceId", "spanId": "consumer spanId"}
+
+
+class ConsumerLinks(NamedTuple):
+    """Holds the links of consumer spans, with the buckets of their targets."""
+
+    rows: pl.DataFrame
+    buckets: Int64Array
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class ValidatedBatch:
     attributes: set[AttributeColumn]
     # The numbers of `spans`, `events`, attribute `values` and `bytes`.
     sizes: Counter[str]
+    consumer_links: ConsumerLinks | None
 
     def save(self, prefix: Path) -> None:
         """Write the batch as a spill, in files whose paths start with `prefix`."""
@@ -213,4 +224,22 @@ def _validate_contents(
         bytes=len(records.data),
         values=sum(len(attributes.codes) for attributes in attributes_by_owner.values()),
     )
-    return ValidatedBatch(records, buckets, origins, columns, sizes)
+    consumer_links = _find_consumer_links(records, spans, links)
+    return ValidatedBatch(records, buckets, origins, columns, sizes, consumer_links)
+
+
+def _find_consumer_links(
+    records: SpanRecords, spans: Messages, links: Messages
+) -> ConsumerLinks | None:
+    """Return the links of the spans that are consumers, or None if they have none."""
+    owners = spans.items["links"].owners
+    is_consumers = spans.fields["kind"][owners] == SPAN_KINDS.index("consumer")
+    if not is_consumers.any():
+        return None
+    consumers = owners[is_consumers]
+    columns = {"file": pl.Series(records.metadata["file"][consumers])}
+    for name, words in (("traceId", _TRACE_ID_WORDS), ("spanId", _SPAN_ID_WORDS)):
+        columns[name] = as_hex(links.ids(name, words)[is_consumers])
+        columns[CONSUMER_KEY[name]] = as_hex(spans.ids(name, words)[consumers])
+    buckets = trace_buckets(links.ids("traceId", _TRACE_ID_WORDS)[is_consumers])
+    return ConsumerLinks(pl.DataFrame(columns), buckets)

@@ -58,6 +58,10 @@ class SpanSpills:
     skipped_files: list[int]
     # The same as `prefixes`, for the spills of log lines. See `logs/batches.py`.
     log_prefixes: list[Path]
+    # The spills of the links of consumer spans. See `send_times.py`.
+    link_paths: list[Path]
+    # The buckets of each partition.
+    ranges: list[range]
 
     def read(self, buckets: range) -> SpanRecords:
         """Read the spans in a range of buckets."""
@@ -79,10 +83,15 @@ class FileSummary:
 
     number: int
     path: Path
-    # The names of the forms of spans in it, such as `OTLP JSON`.
+    # The names of the forms of spans and logs in it, such as `OTLP JSON` and `OTLP JSON logs`.
     forms: list[str]
     # The number of its messages that have metrics, or only logs without trace ids.
     other_signals: int
+
+    @property
+    def has_logs(self) -> bool:
+        """Return True if the file has logs in any form."""
+        return any(form.endswith("logs") for form in self.forms)
 
 
 @dataclass(frozen=True)
@@ -90,16 +99,19 @@ class SpanPartitions:
     """Describes the partitioned input."""
 
     spills: SpanSpills
-    # The buckets of each partition.
-    ranges: list[range]
     attributes: set[AttributeColumn]
-    # The numbers of `spans`, `events`, attribute `values` and `bytes`.
+    # The numbers of `spans`, `events`, attribute `values` and `bytes`, and those of a LogBatch.
     sizes: Counter[str]
     files: list[FileSummary]
     # The cause for each damaged file. A truncated file is both here and in `files`.
     damaged: dict[Path, str]
     # Sentences about what files say that they lack, without folder names, for the report's page.
     warnings: list[str]
+
+    @property
+    def ranges(self) -> list[range]:
+        """Return the buckets of each partition."""
+        return self.spills.ranges
 
     @property
     def other_signals(self) -> int:
@@ -150,12 +162,17 @@ class _FailedFiles:
 
 
 def partition_spans(
-    inputs: SpanInputs, skip_damaged: bool, workers: Workers, scratch: Path
+    inputs: SpanInputs,
+    skip_damaged: bool,
+    workers: Workers,
+    scratch: Path,
+    logs_suffice: bool = False,
 ) -> SpanPartitions:
     """Read and validate every span, and spill them all to `scratch`.
 
     A damaged file stops the run or, with `skip_damaged`, is skipped whole. But if it is only
-    truncated, `skip_damaged` keeps its messages up to there.
+    truncated, `skip_damaged` keeps its messages up to there. An input without spans is refused,
+    unless it has logs and `logs_suffice`.
     """
     failed = _FailedFiles(inputs, skip_damaged)
     failed.raise_unless_skipping()
@@ -177,18 +194,22 @@ def partition_spans(
         workers.progress.notify(notice)
     failed.raise_unless_skipping()
 
-    prefixes = [prefix for output in outputs for prefix in output.spill_prefixes]
-    log_prefixes = [prefix for output in outputs for prefix in output.log_prefixes]
-    spills = SpanSpills(prefixes, sorted(failed.by_number), log_prefixes)
+    attributes = {attribute for output in outputs for attribute in output.attributes}
+    sizes = sum((output.sizes for output in outputs), Counter[str]())
+    spills = SpanSpills(
+        prefixes=[prefix for output in outputs for prefix in output.spill_prefixes],
+        skipped_files=sorted(failed.by_number),
+        log_prefixes=[prefix for output in outputs for prefix in output.log_prefixes],
+        link_paths=[path for output in outputs for path in output.link_paths],
+        ranges=_plan_partitions(sizes, attributes),
+    )
     files = _summarise_files(outputs, usable_paths)
     damaged = failed.damaged() | truncated
-    _require_spans(spills, files, damaged)
-    attributes = {attribute for output in outputs for attribute in output.attributes}
+    if not (logs_suffice and any(file.has_logs for file in files)):
+        _require_spans(spills, files, damaged)
     if len({name_of(attribute.column) for attribute in attributes}) > MAX_NAMES:
         raise CormelError(f"The input has {TOO_MANY_NAMES}.")
-    sizes = sum((output.sizes for output in outputs), Counter[str]())
-    ranges = _plan_partitions(sizes, attributes)
-    return SpanPartitions(spills, ranges, attributes, sizes, files, damaged, warnings)
+    return SpanPartitions(spills, attributes, sizes, files, damaged, warnings)
 
 
 def _split_files(
@@ -323,7 +344,7 @@ def _require_spans(spills: SpanSpills, files: list[FileSummary], damaged: dict[P
     reasons += [
         f"{file.path} has only logs or metrics."
         for file in files
-        if file.other_signals or any(form.endswith("logs") for form in file.forms)
+        if file.other_signals or file.has_logs
     ]
     raise CormelError(" ".join(["The input has no spans.", *reasons[:_MAX_EXPLAINED_FILES]]))
 

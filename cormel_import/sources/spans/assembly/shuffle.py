@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.engine.keyed.ranges import RangeJob, SpilledTable, read_range, spill_table
-from cormel_import.engine.spill import hash_pairs
+from cormel_import.engine.spill import hash_pairs, write_spill
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.formats.otlp import framing
 from cormel_import.formats.otlp.schema import MalformedError
@@ -62,6 +62,7 @@ class ShuffleOutput:
     prefix: Path
     # A spill may hold spans of a file that failed later. Readers must filter those out.
     spill_prefixes: list[Path] = field(default_factory=list)
+    link_paths: list[Path] = field(default_factory=list)
     log_prefixes: list[Path] = field(default_factory=list)
     zipkin_spills: list[SpilledTable] = field(default_factory=list)
     attributes: set[AttributeColumn] = field(default_factory=set)
@@ -111,6 +112,10 @@ class ShuffleOutput:
             prefix = Path(f"{self.prefix}-{len(self.spill_prefixes)}")
             batch.save(prefix)
             self.spill_prefixes.append(prefix)
+            if links := batch.consumer_links:
+                self.link_paths.append(
+                    write_spill(links.rows, Path(f"{prefix}-links"), links.buckets)
+                )
             self.attributes |= batch.attributes
             self.sizes += batch.sizes
 
@@ -143,7 +148,7 @@ class ShuffleOutput:
         error: MalformedError,
     ) -> None:
         """Find the first malformed message by bisection, and record its file as damaged."""
-        if len(messages) == 1 and isinstance(messages[0], OtlpMessage) and messages[0].parts:
+        if len(messages) == 1 and messages[0].parts:
             messages = messages[0].parts()
         if len(messages) > 1:
             middle = len(messages) // 2

@@ -165,7 +165,7 @@ def read_properties(
     spans = assembled.messages()
     links = read_links(spans)
     built_in = read_built_in_properties(assembled, spans, links)
-    attributes = _attribute_columns(spans, SPAN, is_wanted)
+    attributes = attribute_columns(spans, SPAN, is_wanted)
     return SpanProperties(built_in.hstack(attributes), read_events(spans, is_wanted), links)
 
 
@@ -195,7 +195,7 @@ def read_links(spans: Messages) -> pl.DataFrame:
             "spanId": as_hex(links.ids("spanId", 1)),
         }
     )
-    return rows.hstack([links.text("traceState"), *_attribute_columns(links, LINKS_TO)])
+    return rows.hstack([links.text("traceState"), *attribute_columns(links, LINKS_TO)])
 
 
 def iter_property_maps(
@@ -224,12 +224,13 @@ def as_property_maps(rows: pl.DataFrame) -> list[PropertyMap]:
 
 def fingerprint(span: PropertyMap, events: list[PropertyMap]) -> str:
     """Return text that is equal for two spans with equal headers if they are one in the graph."""
-
-    def as_json(properties: PropertyMap) -> str:
-        return json.dumps(properties, sort_keys=True, default=_bytes_as_json)
-
     content = {name: value for name, value in span.items() if name not in _NOT_IN_FINGERPRINT}
-    return "\n".join([as_json(content), *sorted(map(as_json, events))])
+    return "\n".join([as_canonical_json(content), *sorted(map(as_canonical_json, events))])
+
+
+def as_canonical_json(properties: PropertyMap) -> str:
+    """Return text that is equal for equal properties, whether from a file or from the database."""
+    return json.dumps(properties, sort_keys=True, default=_bytes_as_json)
 
 
 def parse_link_attributes(link_json: str) -> PropertyMap:
@@ -273,12 +274,13 @@ def read_events(spans: Messages, is_wanted: NameFilter | None = None) -> pl.Data
         name=pl.when(names != "").then(names),
         time=_null_unless(times > 0, pl.Series(times)).cast(TIME),
     )
-    return rows.hstack(_attribute_columns(events, EVENT, is_wanted))
+    return rows.hstack(attribute_columns(events, EVENT, is_wanted))
 
 
-def _attribute_columns(
+def attribute_columns(
     messages: Messages, owner: str, is_wanted: NameFilter | None = None
 ) -> list[pl.Series]:
+    """Return a column for each name and type among the wanted attributes of some messages."""
     attributes = read_attributes(messages.data, messages.items["attributes"])
     if is_wanted:
         attributes = attributes.only(lambda name: is_wanted(property_name(owner, name)))

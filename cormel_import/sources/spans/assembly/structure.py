@@ -1,4 +1,4 @@
-"""Derive the structure of traces from span headers: parents, self times, totals and service calls.
+"""Derive the structure of traces from span headers: parents, self times and totals.
 
 A span's *self time* is its duration, less the time in which any of its children runs. Different
 spans may have been reported with the same id. All but one of those have a *suffix* such as `~2`.
@@ -23,6 +23,9 @@ RESOURCE_DIGEST = ":resource"
 # The row of a span's parent, or -1 if that is not loaded; and the number of its trace.
 PARENT_ROW = ":parent row"
 TRACE_ROW = ":trace row"
+# For a consumer with links, the end of the linked span that ended first, in nanoseconds.
+SENT_NS = ":sent"
+SEND_TIMES = pl.Schema({"traceId": pl.String(), "spanId": pl.String(), SENT_NS: pl.Int64()})
 
 # A span's header is all that this module needs of it.
 SPAN_HEADER = pl.Schema(
@@ -102,20 +105,6 @@ def aggregate_traces(spans: pl.DataFrame) -> pl.DataFrame:
         "spans",
         "failed",
         complete=~pl.col("has_orphan"),
-    )
-
-
-def count_service_calls(spans: pl.DataFrame) -> pl.DataFrame:
-    """Count the `calls` from each `caller` to each other `service`, and those that `failed`.
-
-    A call is a linked span whose parent is in another service.
-    """
-    children = spans.select(PARENT_ROW, "service", "failed").filter(pl.col(PARENT_ROW) >= 0)
-    children = children.with_columns(caller=spans["service"].gather(children[PARENT_ROW]))
-    return (
-        children.filter(pl.col("caller") != pl.col("service"))
-        .group_by("caller", "service", maintain_order=True)
-        .agg(calls=pl.len().cast(pl.Int64), failed=pl.col("failed").sum().cast(pl.Int64))
     )
 
 

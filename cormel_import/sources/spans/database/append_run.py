@@ -1,4 +1,4 @@
-"""Run `append` for partitioned spans: add resources, then traces, and then span links."""
+"""Run `append` for partitioned spans: add resources, then traces and logs, and then span links."""
 
 from collections import Counter
 
@@ -11,6 +11,8 @@ from cormel_import.sources.spans.assembly.partitions import SpanPartitions
 from cormel_import.sources.spans.assembly.span_frames import deduplicate
 from cormel_import.sources.spans.assembly.structure import aggregate_traces, link_spans
 from cormel_import.sources.spans.database.appender import add_links, add_resources, add_traces
+from cormel_import.sources.spans.database.call_counts import ensure_peer_calls, repair_call_counts
+from cormel_import.sources.spans.database.log_appender import add_logs
 from cormel_import.sources.spans.model import build_schema
 from cormel_import.sources.spans.source import count_spans
 from cormel_import.sources.trace_files import AppendTarget
@@ -19,24 +21,29 @@ from cormel_import.sources.trace_files import AppendTarget
 def append_partitions(
     partitions: SpanPartitions, target: AppendTarget, progress: Progress
 ) -> AppendResult:
-    """Add the spans that the database lacks. A run that is cut short can be repeated."""
+    """Add the spans and logs that the database lacks. A run that is cut short can be repeated."""
     session = target.session
-    schema = build_schema()
+    spills = partitions.spills
+    schema = build_schema(has_logs=bool(spills.log_prefixes))
     with progress.stage("indexes"):
+        ensure_peer_calls(session)
         create_indexes(session, schema, progress)
     nodes_before, relationships_before = count_graph(session, schema.labels, schema.types)
     counts = Counter(other_signals=partitions.other_signals)
     new_spans = 0
     try:
         with progress.stage("append", len(partitions.ranges)):
-            for spill_number in range(len(partitions.spills.prefixes)):
-                add_resources(session, partitions.spills.origins(spill_number))
+            for spill_number in range(len(spills.prefixes)):
+                add_resources(session, spills.origins(spill_number))
             for buckets in partitions.ranges:
-                assembled = deduplicate(partitions.spills.read(buckets))
+                assembled = deduplicate(spills.read(buckets))
                 counts += count_spans(assembled, aggregate_traces(link_spans(assembled.spans)))
                 new_spans += add_traces(session, assembled, target.batch_size)
+                if spills.log_prefixes:
+                    counts += add_logs(session, spills, buckets)
                 progress.advance()
             loose_links = add_links(session)
+            repair_call_counts(session)
     except BaseException as error:
         error.add_note("Some traces may be in the database. Run again to add the rest.")
         raise

@@ -5,7 +5,7 @@ and writes the difference: a new span can be a stored span's parent, or change i
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,7 @@ from neo4j import ManagedTransaction, Session
 from cormel_import.graph.tables import END, START
 from cormel_import.neo4j.bolt.write_statements import create_relationships, property_maps, unwind
 from cormel_import.sources.spans.assembly.origins import resource_nodes
+from cormel_import.sources.spans.assembly.service_calls import PEER, count_service_calls, with_peers
 from cormel_import.sources.spans.assembly.span_frames import (
     AssembledSpans,
     PropertyMap,
@@ -32,12 +33,14 @@ from cormel_import.sources.spans.assembly.structure import (
     SPAN_HEADER,
     START_NS,
     aggregate_traces,
-    count_service_calls,
     link_spans,
     strip_suffix,
 )
+from cormel_import.sources.spans.database.call_counts import add_call_changes, with_stored_peers
+from cormel_import.sources.spans.database.log_appender import move_logs_to_spans
 from cormel_import.sources.spans.database.stored_spans import (
     NODE_ID,
+    as_datetime,
     read_span_headers,
     read_stored_spans,
 )
@@ -77,13 +80,14 @@ def add_traces(session: Session, assembled: AssembledSpans, batch_size: int) -> 
 
     A transaction has at most `batch_size` traces, and about SPANS_PER_TRANSACTION spans.
     """
-    spans = assembled.spans.sort("traceId", pl.col("spanId").str.len_bytes(), "spanId")
+    spans = with_peers(assembled, is_wanted=pl.lit(True))
+    spans = spans.sort("traceId", pl.col("spanId").str.len_bytes(), "spanId")
     batch_by_traces = pl.col("traceId").rle_id() // batch_size
     batch_by_spans = pl.int_range(pl.len()).min().over("traceId") // SPANS_PER_TRANSACTION
     added = 0
     for _, batch in spans.group_by(count=batch_by_traces, size=batch_by_spans, maintain_order=True):
         contents = list(iter_property_maps(read_properties(assembled.with_spans(batch))))
-        added += session.execute_write(_add_batch, batch.select(*SPAN_HEADER), contents)
+        added += session.execute_write(_add_batch, batch.select(*SPAN_HEADER, PEER), contents)
     return added
 
 
@@ -128,6 +132,7 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     new = _find_new_spans(transaction, headers.with_row_index(_CONTENT_INDEX), contents, stored)
     if new.is_empty():
         return 0
+    stored = with_stored_peers(transaction, stored)
     before = link_spans(stored)
     after = link_spans(pl.concat([stored, new], how="diagonal"))
     is_new = after[_CONTENT_INDEX].is_not_null()
@@ -135,7 +140,9 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     after = after.with_columns(after[NODE_ID].scatter(is_new.arg_true(), new_nodes))
     _update_parents(transaction, before, after, trace_nodes)
     _update_traces(transaction, after, trace_nodes)
-    _update_call_counts(transaction, count_service_calls(before), count_service_calls(after))
+    _update_call_counts(transaction, before, after)
+    if len(stored):
+        move_logs_to_spans(transaction, stored["traceId"].unique().to_list())
     return len(new)
 
 
@@ -188,9 +195,9 @@ def _create_spans(
         rows.append((properties | linked_properties, events, start, resource))
     cypher = (
         "MATCH (r:Resource {digest: row[3]}) CREATE (s:Span)-[:RAN_ON]->(r) "
-        f"SET s = row[0], s.start = {_as_datetime('row[2]')} "
+        f"SET s = row[0], s.start = {as_datetime('row[2]')} "
         "FOREACH (event IN row[1] | CREATE (s)-[:HAS_EVENT]->(e:SpanEvent) "
-        f"SET e = event, e.time = {_as_datetime('event.time')}) RETURN collect(id(s))"
+        f"SET e = event, e.time = {as_datetime('event.time')}) RETURN collect(id(s))"
     )
     node_ids: list[int] = unwind(transaction, rows, cypher).value()[0]
     return node_ids
@@ -223,34 +230,16 @@ def _update_parents(
     create_relationships(transaction, "HAS_SPAN", ends)
 
 
+def _update_call_counts(
+    transaction: ManagedTransaction, before: pl.DataFrame, after: pl.DataFrame
+) -> None:
+    add_call_changes(transaction, count_service_calls(before), count_service_calls(after))
+
+
 def _update_traces(
     transaction: ManagedTransaction, spans: pl.DataFrame, trace_nodes: dict[str, int]
 ) -> None:
     traces = as_property_maps(aggregate_traces(spans))
     rows = [(trace_nodes[trace["traceId"]], trace) for trace in traces]
-    cypher = f"{_MATCH_BY_ID} SET s = row[1], s.start = {_as_datetime('row[1].start')}"
+    cypher = f"{_MATCH_BY_ID} SET s = row[1], s.start = {as_datetime('row[1].start')}"
     unwind(transaction, rows, cypher).consume()
-
-
-def _update_call_counts(
-    transaction: ManagedTransaction, before: pl.DataFrame, after: pl.DataFrame
-) -> None:
-    """Add the change in these traces' calls to the totals on the CALLS between services."""
-    changes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for sign, counts in ((-1, before), (1, after)):
-        for caller, service, calls, failed in counts.iter_rows():
-            changes[caller, service].update(calls=sign * calls, failed=sign * failed)
-    rows = [(*pair, change["calls"], change["failed"]) for pair, change in sorted(changes.items())]
-    cypher = (
-        "MATCH (a:Service {name: row[0]}) MATCH (b:Service {name: row[1]}) "
-        "MERGE (a)-[c:CALLS]->(b) "
-        "SET c.calls = coalesce(c.calls, 0) + row[2], c.failed = coalesce(c.failed, 0) + row[3] "
-        "WITH c WHERE c.calls = 0 DELETE c"
-    )
-    unwind(transaction, rows, cypher).consume()
-
-
-def _as_datetime(nanoseconds: str) -> str:
-    """Return Cypher that converts an expression of nanoseconds since 1970 to a datetime."""
-    parts = f"epochSeconds: {nanoseconds} / 1000000000, nanosecond: {nanoseconds} % 1000000000"
-    return f"CASE WHEN {nanoseconds} IS NOT NULL THEN datetime({{{parts}}}) END"

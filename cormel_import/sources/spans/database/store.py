@@ -12,7 +12,11 @@ from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.progress import Progress
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
 from cormel_import.sources.spans.database import cypher
-from cormel_import.sources.spans.database.stored_spans import nanoseconds, read_traces
+from cormel_import.sources.spans.database.stored_spans import (
+    nanoseconds,
+    read_send_times,
+    read_traces,
+)
 from cormel_import.sources.spans.model import PROPERTIES, TIME, TRACE
 from cormel_import.sources.spans.peers import PEER_NAME_ATTRIBUTES
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS, summaries_of
@@ -99,6 +103,8 @@ class SpanDatabaseStore:
     def read_for_report(self, summaries: pl.DataFrame, rule: FailureRule) -> ReportInput:
         """Read these traces with all attributes, events and log lines."""
         batch = self.subset(summaries).read(Detail(attributes=True, messages=True, logs=True))
+        send_times = self.session.execute_read(read_send_times, summaries[TRACE_NAME].to_list())
+        batch = SpanBatch(batch.frames.with_send_times(send_times))
         # The graph does not say which file a span came from, so all count as one file.
         files: dict[str, frozenset[int]] = defaultdict(lambda: frozenset({0}))
         return batch.report_input(rule, Recording(self._service_activity, files))

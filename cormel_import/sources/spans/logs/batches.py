@@ -107,7 +107,7 @@ def validate_logs(messages: list[LogMessage]) -> LogBatch | None:
 
     records = read_messages(buffer.data, record_items.slices, "LogRecord")
     trace_ids = records.ids("traceId", 2)
-    has_trace = trace_ids.any(axis=1)
+    has_trace = _is_set(trace_ids)
     headers = _read_headers(records, origins[line_origins], is_otlp)
     protobuf = view_slices(buffer.data, record_items.slices, pa.binary_view())
     scope_slices = buffer.add_series(origins["attributes"])[line_origins]
@@ -161,8 +161,13 @@ def _read_headers(records: Messages, origins: pl.DataFrame, is_otlp: Mask) -> pl
     )
 
 
+def _is_set(ids: Ids) -> Mask:
+    """Return whether each id is present, and not all zeros."""
+    return np.asarray(ids.any(axis=1))
+
+
 def _hex_unless_zero(ids: Ids) -> pl.Expr:
-    return pl.when(pl.Series(ids.any(axis=1))).then(as_hex(ids))
+    return pl.when(pl.Series(_is_set(ids))).then(as_hex(ids))
 
 
 def _read_contents(

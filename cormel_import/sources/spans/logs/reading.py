@@ -1,11 +1,14 @@
 """Read the spilled log lines of some traces back, each distinct line once."""
 
+from collections import Counter
+
 import polars as pl
 
 from cormel_import.engine.spill import read_spill
+from cormel_import.sources.spans.assembly.batches import origins_path
 from cormel_import.sources.spans.assembly.partitions import SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, trace_ids_of
-from cormel_import.sources.spans.logs.batches import CONTENT_HASH, lines_path, records_path
+from cormel_import.sources.spans.logs.batches import CONTENT_HASH, ORIGIN, lines_path, records_path
 from cormel_import.sources.spans.logs.lines import LOG_LINE
 from cormel_import.tracing.activity import UNTRACED_LOGS
 
@@ -40,6 +43,25 @@ def read_lines(spills: SpanSpills, portion: Portion, with_records: bool = False)
             lines = lines.hstack(records).with_columns(pl.lit(number).alias(SPILL))
         parts.append(lines.filter(is_wanted))
     return pl.concat(parts).filter(pl.struct("traceId", CONTENT_HASH).is_first_distinct())
+
+
+def read_origins(spills: SpanSpills, lines: pl.DataFrame) -> pl.DataFrame:
+    """Return the origin of each of some lines that were read with their records."""
+    origins = pl.concat(
+        read_spill(origins_path(spills.log_prefixes[number]))
+        .with_row_index(ORIGIN)
+        .with_columns(pl.lit(number).alias(SPILL))
+        for number in lines[SPILL].unique()
+    )
+    return lines.select(SPILL, ORIGIN).join(origins, on=(SPILL, ORIGIN), maintain_order="left")
+
+
+def count_lines_by_file(spills: SpanSpills) -> Counter[int]:
+    """Count all the lines of each file, by its number."""
+    counts = Counter[int]()
+    for prefix in spills.log_prefixes:
+        counts.update(dict(read_spill(lines_path(prefix))["file"].value_counts().rows()))
+    return counts
 
 
 def in_order(lines: pl.DataFrame) -> pl.DataFrame:

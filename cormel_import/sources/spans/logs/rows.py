@@ -161,7 +161,8 @@ def _write_ids(cells: Values, name: str, digits: int) -> Int64Array:
 
 def _is_unset_time(cells: Values) -> Mask:
     is_unset: Mask = (cells.kinds == INTEGER) & (cells.payloads <= 0)
-    return is_unset | cells.texts().str.contains(_UNSET_TIME).to_numpy()
+    is_unset |= cells.texts().str.contains(_UNSET_TIME).to_numpy()
+    return is_unset
 
 
 def _read_times(cells: Values, name: str, has_trace: Mask) -> Int64Array:

@@ -79,6 +79,8 @@ class LogMessage:
     locate: Locator
     # False if the lines were rows of a table, whose resources are not those of any span.
     is_otlp: bool = True
+    # As for an OtlpMessage.
+    parts: Callable[[], list["LogMessage"]] | None = None
 
     @property
     def size(self) -> int:
