@@ -4,7 +4,7 @@
     python scripts/eval_report.py shuffled --seeds 200
     python scripts/eval_report.py faults FOLDER...
     python scripts/eval_report.py pairs FOLDER...
-    python scripts/eval_report.py nezha CLONE
+    python scripts/eval_report.py nezha CLONE [--without-logs] [--margin 60]
 
 A FOLDER has trees.avro, and a faults.csv that gives each `events` file its faulty `service`.
 CLONE is one of github.com/IntelligentDDS/Nezha. Only its two development days are read.
@@ -14,6 +14,7 @@ import argparse
 import csv
 import tempfile
 from dataclasses import replace
+from datetime import timedelta
 from itertools import combinations
 from pathlib import Path
 from typing import get_args
@@ -122,9 +123,10 @@ def pairs(options):
 
 def nezha(options):
     (clone,) = options.folders
+    margin = timedelta(seconds=options.margin)
     for day, system in nezha_faults.DEVELOPMENT_DAYS.items():
         right = cases = silent = 0
-        for fault, traces in nezha_faults.cases(clone, day):
+        for fault, traces in nezha_faults.cases(clone, day, not options.without_logs, margin):
             found = find(traces, extract_features(traces))
             cases, silent = cases + 1, silent + (not found)
             right += (is_right := bool(found) and found[0].service == fault.service)
@@ -142,5 +144,12 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=measures)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--without-logs", action="store_true", help="for nezha")
+    parser.add_argument(
+        "--margin",
+        type=int,
+        default=0,
+        help="for nezha: seconds before a fault that are not healthy",
+    )
     arguments = parser.parse_args()
     measures[arguments.measure](arguments)

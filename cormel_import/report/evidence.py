@@ -143,8 +143,8 @@ def evidence_sentences(
 def _most_common(texts: pl.Series) -> Quotation | None:
     """Return a text of the largest group of texts that differ only in numbers and ids."""
     text = pl.col("text")
-    form = pl.when(text.str.contains(_BARE_ERROR)).then(text)
-    form = form.otherwise(text.str.replace_all(_VARIABLE_WORD, "0"))
+    without_values = text.str.replace_all(_VARIABLE_WORD, "0")
+    form = pl.when(text.str.contains(_BARE_ERROR)).then(text).otherwise(without_values)
     counts = texts.drop_nulls().to_frame("text").group_by("text").len()
     if counts.is_empty():
         return None

@@ -23,7 +23,7 @@ from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE
 from cormel_import.report.statistics.onset import Onset, Period
 from cormel_import.report.statistics.search import SearchResult
 from cormel_import.results.report import AffectedGroup, Finding
-from cormel_import.tracing.calls import FAILED, SERVICE, START_TIME, TRACE_KEY, is_among
+from cormel_import.tracing.calls import FAILED, SERVICE, SPAN_EVENT, START_TIME, TRACE_KEY, is_among
 from cormel_import.tracing.summaries import REQUEST_KIND, time_range
 
 _MAX_REQUEST_KINDS = 2
@@ -156,12 +156,13 @@ def _leading_sentences(counted: CountedResult, noun: str) -> Iterator[str]:
     yield _comparison_sentence(counted, feature, noun)
     trace_keys, _ = _sampled_sides(result)
     error = feature if feature.group == "error" else result.error_origin
-    if error and (quotation := commonest_error(result.table, error, trace_keys)):
+    quotation = commonest_error(result.table, error, trace_keys) if error else None
+    if quotation and quotation.text not in feature.description:
         yield f"The commonest error is {quotation.describe()}."
-    if feature.group == "message" and (
-        text := commonest_message(result.table, feature, trace_keys)
-    ):
-        yield f"It reads {text.describe()}."
+    if feature.kind == SPAN_EVENT:
+        quotation = commonest_message(result.table, feature, trace_keys)
+        if quotation and quotation.text not in feature.description:
+            yield f"It reads {quotation.describe()}."
 
 
 def _format_period(period: Period) -> str:
@@ -228,7 +229,7 @@ def _detail_sentences(counted: CountedResult, noun: str) -> Iterator[str]:
 
 
 def _sampled_sides(result: SearchResult) -> tuple[TraceKeys, TraceKeys]:
-    """Return the failed traces of the sample that have the feature, and the healthy ones without."""
+    """Return the sampled failed traces that have the feature, and the healthy ones without."""
     traces = result.table.traces
     has_feature = is_among(result.feature.trace_keys)
     affected = traces.filter(_IS_FAILED, has_feature)[TRACE_KEY]

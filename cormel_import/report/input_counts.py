@@ -49,7 +49,7 @@ class InputCounts:
         return self.matches(feature.scope_condition) | self.matches(feature.condition)
 
     def covers(self, result: SearchResult) -> pl.Expr:
-        """Test whether a result accounts for a trace: by its feature, or by the errors it causes."""
+        """Test whether a trace has a result's feature, or an error that it causes."""
         features = (result.feature, *result.side_effects)
         return pl.any_horizontal(self.matches(feature.condition) for feature in features)
 
@@ -67,7 +67,7 @@ class InputCounts:
         return refine_period(period, times, has_feature)
 
     def _history(self, feature: Feature) -> list[NDArray[Any]]:
-        """Return the start of each trace in the scope, whether it has the feature, and its label."""
+        """Return the scope's start times, which of those have the feature, and which failed."""
         traces = self.summaries.filter(self.in_scope(feature))
         traces = traces.select(
             START_TIME, self.matches(feature.condition), pl.col(FAILED).fill_null(False)

@@ -11,7 +11,8 @@ import polars as pl
 
 from cormel_import.graph.tables import ID
 from cormel_import.report.changes.effects import Effect
-from cormel_import.report.changes.timeline import Timeline
+from cormel_import.report.changes.timeline import Timeline, median
+from cormel_import.report.statistics.significance import FloatArray
 from cormel_import.tracing.calls import (
     HOP_TIME,
     OPERATION,
@@ -28,13 +29,12 @@ from cormel_import.tracing.matching import matching_calls
 # The culprit runs beside at least this share of the slow calls, and at most this of the others.
 MIN_SLOW_OVERLAP = 0.7
 MAX_FAST_OVERLAP = 0.35
-_MAX_CANDIDATES = 50
 _MICROSECONDS = 10**6
 _START = ":start"
 
 
 class Culprit(NamedTuple):
-    """Represents an operation, with its median duration and the share of the waits that it spans."""
+    """Holds an operation, its median duration, and the share of the waits in which it runs."""
 
     operation: str
     seconds: float
@@ -54,44 +54,33 @@ def find_culprit(effect: Effect, table: CallTable, timeline: Timeline) -> Culpri
     calls = calls.with_columns(start.alias(_START)).filter(trace_starts >= 0)
     calls = calls.drop_nulls([_START, RESPONSE_TIME, OPERATION]).sort(_START)
 
-    is_hit = is_among(effect.rise.hits)
-    is_slow = is_hit & (pl.col(timing.measure) > timing.seconds)
+    is_victim = is_among(effect.hits)
     at_site = calls.join(matching_calls(table, condition.call_site()), on=ID, how="semi")
     at_site = at_site.drop_nulls(timing.measure)
+    is_slow = pl.col(timing.measure) > timing.seconds
     # The middle of a wait is looked at. That of a queue lies before its call.
     half = pl.col(timing.measure) / 2
     middle = pl.col(_START) + (-half if timing.measure == QUEUE_TIME else half)
-    slow_moments = at_site.filter(is_slow).select(middle).to_series().to_numpy()
-    fast_moments = at_site.filter(~is_slow).select(middle).to_series().to_numpy()
+    slow_moments = at_site.filter(is_victim, is_slow).select(middle).to_series().to_numpy()
+    of_same_kind = is_among(timeline.of_kind(timeline.trace_keys, effect.kind))
+    fast_moments = at_site.filter(of_same_kind, ~is_slow).select(middle).to_series().to_numpy()
     if not len(slow_moments) or not len(fast_moments):
         return None
 
-    # A call that is long only because it waits too is no culprit.
-    working_time = pl.col(RESPONSE_TIME) - (pl.col(timing.measure).fill_null(0) * is_slow)
-    long_calls = calls.filter(working_time >= effect.value / 2)
-    victims = at_site.filter(is_slow).group_by(OPERATION).len("victims")
-    counts = long_calls.group_by(OPERATION).len().join(victims, on=OPERATION, how="left")
-    counts = counts.filter(pl.col("victims").fill_null(0) < len(slow_moments) / 4)
-    best = None
-    for operation in counts.sort("len", OPERATION, descending=True)[OPERATION][:_MAX_CANDIDATES]:
-        runs = long_calls.filter(pl.col(OPERATION) == operation)
-        is_victims_parent = (
-            runs.select(is_hit.mean()).item() > 0.5 and len(runs) > len(slow_moments) / 4
-        )
+    victims_operations = calls.filter(is_victim)[OPERATION].unique().implode()
+    long_calls = calls.filter(
+        pl.col(RESPONSE_TIME) >= effect.value / 2, ~pl.col(OPERATION).is_in(victims_operations)
+    )
+    culprits = []
+    for (operation,), runs in long_calls.partition_by(OPERATION, as_dict=True).items():
         share = _share_within(slow_moments, runs)
-        if is_victims_parent or share < MIN_SLOW_OVERLAP:
-            continue
-        seconds = float(np.median(runs[RESPONSE_TIME].to_numpy()))
-        culprit = Culprit(operation, seconds, share)
-        # The longest one is the request, and the others are its steps.
-        if _share_within(fast_moments, runs) <= MAX_FAST_OVERLAP and (
-            not best or seconds > best.seconds
-        ):
-            best = culprit
-    return best
+        if share >= MIN_SLOW_OVERLAP and _share_within(fast_moments, runs) <= MAX_FAST_OVERLAP:
+            culprits.append(Culprit(operation, median(runs[RESPONSE_TIME].to_numpy()), share))
+    # The longest one is the request, and the others are its steps.
+    return max(culprits, key=lambda culprit: culprit.seconds, default=None)
 
 
-def _share_within(moments: np.ndarray, runs: pl.DataFrame) -> float:
+def _share_within(moments: FloatArray, runs: pl.DataFrame) -> float:
     """Return the share of the moments at which one of the calls runs. They are sorted by start."""
     starts = runs[_START].to_numpy()
     latest_ends = np.maximum.accumulate(starts + runs[RESPONSE_TIME].to_numpy())

@@ -12,7 +12,7 @@ import polars as pl
 from cormel_import.report.changes.rises import Rise
 from cormel_import.report.changes.timeline import Timeline, median
 from cormel_import.report.features.model import MIN_TRACES, TraceKeys
-from cormel_import.report.statistics.significance import FloatArray
+from cormel_import.report.statistics.significance import FloatArray, IntArray
 from cormel_import.tracing.calls import (
     ERROR_TEXT,
     LOG_LINE,
@@ -180,7 +180,7 @@ def _is_lasting(rise: Rise, timeline: Timeline) -> bool:
     return sum(quarter.sum() >= min_hits for quarter in quarters) >= _MIN_QUARTERS
 
 
-def _seconds_spanned(starts: np.ndarray) -> float:
+def _seconds_spanned(starts: IntArray) -> float:
     """Return the time that some traces span. A few stray ones do not lengthen it."""
     first, last = np.quantile(starts, (0.1, 0.9))
     return float(last - first) / 0.8 / _MICROSECONDS

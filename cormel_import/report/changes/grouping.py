@@ -10,10 +10,10 @@ import numpy as np
 
 from cormel_import.report.changes.effects import Effect, measure_effect
 from cormel_import.report.changes.rises import Rise, find_rises
-from cormel_import.report.changes.timeline import Timeline
-from cormel_import.report.features.model import Feature, TraceKeys
+from cormel_import.report.changes.timeline import Timeline, median
+from cormel_import.report.features.model import MIN_TRACES, Feature, TraceKeys
 from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE
-from cormel_import.report.statistics.search import MAX_FINDINGS, SAME_DELAY_SHARE, TIE_SCORE_SHARE
+from cormel_import.report.statistics.search import MAX_FINDINGS, TIE_SCORE_SHARE
 from cormel_import.tracing.calls import (
     EXCEPTION_TYPE,
     LOG_LINE,
@@ -32,6 +32,9 @@ _SAME_FAULT_SIMILARITY = 0.5
 _MAX_EXCESS_OUTSIDE = 0.4
 # A narrower error replaces a wider one if it leaves out steady errors of this share of the excess.
 _MIN_STEADY_SHARE = 0.1
+# A request that fails is as bad as one that takes 16 times as long.
+_DOUBLINGS_OF_AN_ERROR = 4
+_MAX_CHANGES_FORMED = 5 * MAX_FINDINGS
 
 
 @dataclass(frozen=True)
@@ -67,23 +70,21 @@ class Change:
 
 
 def can_change(feature: Feature) -> bool:
-    """Return True if the feature's rise may be a fault. A new value or a new route alone is none."""
+    """Return True if the feature's rise may be a fault. A new value alone is none."""
     return feature.group == "error" or feature.kind in (*_LATENCY_KINDS, *_MESSAGE_KINDS)
 
 
 def find_changes(table: CallTable, features: list[Feature], timeline: Timeline) -> list[Change]:
-    """Return the changes. Those of errors and latency come first, each by its number of traces."""
+    """Return the changes, with the one that does most harm first."""
     rises = _strongest_thresholds(list(find_rises(features, timeline)))
     effects = [effect for rise in rises if (effect := measure_effect(rise, table, timeline))]
 
     def priority(effect: Effect) -> tuple[bool, float]:
-        rise = effect.rise
-        traces = rise.excess * timeline.weight(rise.hits) / len(rise.hits)
-        return rise.feature.kind in _MESSAGE_KINDS, -traces
+        return effect.rise.feature.kind in _MESSAGE_KINDS, -_added_traces(effect.rise, timeline)
 
     remaining = sorted(effects, key=priority)
     changes: list[Change] = []
-    while remaining and len(changes) < MAX_FINDINGS:
+    while remaining and len(changes) < _MAX_CHANGES_FORMED:
         widest = remaining[0]
         alike = [other for other in remaining if _has_same_hits(other.rise, widest.rise)]
         cause = _choose_cause(alike)
@@ -96,7 +97,33 @@ def find_changes(table: CallTable, features: list[Feature], timeline: Timeline) 
         ]
         changes.append(Change(cause, [effect for effect in members if effect is not cause]))
         remaining = [effect for effect in remaining if effect not in members]
-    return changes
+    return sorted(changes, key=lambda change: -_harm(change, timeline))[:MAX_FINDINGS]
+
+
+def _added_traces(rise: Rise, timeline: Timeline) -> float:
+    """Estimate a rise's excess in the whole input."""
+    return rise.excess * timeline.weight(rise.hits) / len(rise.hits)
+
+
+def _harm(change: Change, timeline: Timeline) -> float:
+    """Add up, over a change's traces, how many times their duration has doubled.
+
+    An error counts as a fixed number of doublings. A change that only has messages does no harm
+    that can be measured, so it follows all others.
+    """
+    cause = change.cause
+    if cause.rise.feature.kind in _MESSAGE_KINDS:
+        return 0
+    usual = median(timeline.durations[cause.before])
+    duration = median(timeline.durations[cause.hits])
+    if cause.rise.feature.kind == "slow":
+        # A consumer's own trace does not include its time in the queue.
+        duration = max(duration, usual + cause.value - cause.usual_value)
+    doublings = np.log2(duration / usual) if duration > usual > 0 else 0
+    harm = _added_traces(cause.rise, timeline) * doublings
+    if change.errors:
+        harm = max(harm, _added_traces(change.errors.rise, timeline) * _DOUBLINGS_OF_AN_ERROR)
+    return float(harm)
 
 
 def _strongest_thresholds(rises: list[Rise]) -> list[Rise]:
@@ -153,8 +180,9 @@ def _choose_cause(effects: Sequence[Effect]) -> Effect:
 
 
 def _best_error(errors: Sequence[Effect]) -> Effect:
-    """Pick the error that has the new failures and fewest steady ones, and else the most general."""
+    """Pick the error with the new failures and the fewest steady ones, or else the most general."""
     candidates = _nearly_widest(errors)
+    most = max(effect.rise.excess for effect in candidates)
     fewest_steady = min(len(effect.rise.hits) - effect.rise.excess for effect in candidates)
 
     def rank(effect: Effect) -> tuple[bool, bool, bool, int]:
@@ -162,7 +190,7 @@ def _best_error(errors: Sequence[Effect]) -> Effect:
         call = rise.feature.condition.call
         steady = len(rise.hits) - rise.excess
         has_steady_errors = steady - fewest_steady > _MIN_STEADY_SHARE * rise.excess
-        is_too_narrow = len(rise.hits) + 2 < max(len(other.rise.hits) for other in candidates)
+        is_too_narrow = rise.excess + MIN_TRACES <= most
         is_link = rise.feature.kind == "link error"
         return has_steady_errors, is_too_narrow, not is_link, len(call)
 
@@ -183,7 +211,7 @@ def _best_delay(delays: Sequence[Effect]) -> Effect:
 
     most = max(map(added_seconds, delays))
     return min(
-        (delay for delay in delays if added_seconds(delay) >= SAME_DELAY_SHARE * most), key=rank
+        (delay for delay in delays if added_seconds(delay) >= TIE_SCORE_SHARE * most), key=rank
     )
 
 

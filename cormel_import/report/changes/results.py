@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from cormel_import.formats.column_names import name_of
 from cormel_import.report.changes.grouping import Change, can_change, find_changes
-from cormel_import.report.changes.sentences import STATEMENT_ATTRIBUTES, ChangeWording
+from cormel_import.report.changes.sentences import ChangeWording
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.features.model import Feature, ServiceCalls
 from cormel_import.report.features.structure import specific_error_features
@@ -24,9 +23,6 @@ from cormel_import.report.statistics.search import (
 from cormel_import.report.statistics.slowdown import find_stalled_caller
 from cormel_import.tracing.calls import CallTable, is_among
 from cormel_import.tracing.failure_rules import ERRORS
-
-# These attributes say what a call does, and not whom a change hits.
-_RESTATING_ATTRIBUTES = (*STATEMENT_ATTRIBUTES, "otel.scope.name", "otel.scope.version")
 
 
 @dataclass(frozen=True)
@@ -49,12 +45,7 @@ def search_changes(
         if can_change(feature)
     ]
     changes = find_changes(table, exclude_gaps(candidates, gaps, table), timeline)
-    values = [
-        feature
-        for feature in features
-        if not any(name_of(name) in _RESTATING_ATTRIBUTES for name in feature.condition.call)
-    ]
-    return [_as_result(change, table, values, timeline, seed) for change in changes]
+    return [_as_result(change, table, features, timeline, seed) for change in changes]
 
 
 def search_background(
@@ -81,7 +72,7 @@ def search_background(
         for feature in (result.feature, *result.side_effects)
     ]
     results = search(table, steady, seed, ERRORS, explained_keys=np.concatenate(explained))
-    # Without the errors that changed, the search may explain their earlier cases by a route to them.
+    # The search may explain what is left of the errors that changed by the route to them.
     errors = [result for result in results if result.feature.group == "error"]
     return errors[: MAX_FINDINGS - len(changes)]
 
@@ -91,7 +82,7 @@ def _specific_errors(table: CallTable) -> list[Feature]:
 
 
 def _as_result(
-    change: Change, table: CallTable, values: list[Feature], timeline: Timeline, seed: int
+    change: Change, table: CallTable, features: list[Feature], timeline: Timeline, seed: int
 ) -> ChangeResult:
     rise = change.cause.rise
     feature = rise.feature
@@ -100,7 +91,7 @@ def _as_result(
     # Other kinds of request differ in all sorts of values, so they are left out.
     is_affected_kind = timeline.count_by_kind(rise.hits) > 0
     compared = timeline.trace_keys[is_affected_kind[timeline.kinds[timeline.trace_keys]]]
-    groups = find_affected_groups(table, values, feature, rise.hits, compared, seed)
+    groups = find_affected_groups(table, features, feature, rise.hits, compared, seed)
 
     earlier = np.setdiff1d(rise.before, rise.hits_before)
     if not timeline.has_error[earlier].all():

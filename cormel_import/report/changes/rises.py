@@ -113,7 +113,9 @@ def _best_periods(hits: IntArray, totals: IntArray) -> Iterator[tuple[int, int, 
     """
     bin_count = hits.shape[1] - 1
     firsts, stops = np.triu_indices(bin_count + 1, 1)
-    firsts, stops = firsts[firsts > 0], stops[firsts > 0]
+    # A period that begins with the input has no baseline.
+    stops = stops[firsts > 0]
+    firsts = firsts[firsts > 0]
     has_end = stops < bin_count
     hits_in = hits[:, stops] - hits[:, firsts]
     totals_in = totals[:, stops] - totals[:, firsts]
@@ -167,16 +169,16 @@ def _within_kinds(rise: Rise, timeline: Timeline) -> Rise | None:
     """
     is_new_kind = timeline.count_by_kind(rise.before) < MIN_TRACES
     if rise.feature.group != "error":
-        during = rise.during[~is_new_kind[timeline.kinds[rise.during]]]
-        rise = replace(rise, during=during, hits=np.intersect1d(rise.hits, during))
+        comparable = rise.during[~is_new_kind[timeline.kinds[rise.during]]]
+        rise = replace(rise, during=comparable, hits=np.intersect1d(rise.hits, comparable))
     during, before, hits, hits_before = map(
         timeline.count_by_kind, (rise.during, rise.before, rise.hits, rise.hits_before)
     )
     usual_hits = float((during * hits_before / np.maximum(before, 1)).sum())
     hit_count = len(rise.hits)
-    has_high_odds = hit_count * (len(rise.during) - usual_hits) >= MIN_ODDS_RATIO * usual_hits * (
-        len(rise.during) - hit_count
-    )
+    misses = len(rise.during) - hit_count
+    usual_misses = len(rise.during) - usual_hits
+    has_high_odds = hit_count * usual_misses >= MIN_ODDS_RATIO * usual_hits * misses
 
     # This is the Cochran-Mantel-Haenszel statistic, with a table for each kind.
     sizes = np.maximum(during + before, 2)

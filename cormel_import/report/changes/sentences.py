@@ -17,6 +17,7 @@ from cormel_import.report.changes.effects import Effect, failing_shares
 from cormel_import.report.changes.grouping import Change
 from cormel_import.report.changes.timeline import Timeline, median
 from cormel_import.report.evidence import commonest_error, commonest_message
+from cormel_import.report.features.messages import example_lines
 from cormel_import.report.features.model import (
     Feature,
     format_operation,
@@ -24,7 +25,7 @@ from cormel_import.report.features.model import (
     format_times,
     quote_text,
 )
-from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE
+from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE, STATEMENT_ATTRIBUTES
 from cormel_import.tracing.calls import (
     CALLER,
     HOP_TIME,
@@ -33,6 +34,7 @@ from cormel_import.tracing.calls import (
     QUEUE_TIME,
     RETRIED,
     SERVICE,
+    SEVERITY,
     SPAN_EVENT,
     TEMPLATE,
     TRACE_KEY,
@@ -41,14 +43,13 @@ from cormel_import.tracing.calls import (
     CallTable,
     in_traces,
 )
-from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.matching import matching_calls, matching_messages
 from cormel_import.tracing.predicates import Condition
 
 # A response time is mentioned if it has grown by this factor.
 _MIN_SLOWDOWN = 1.2
 # Of these attributes, the last part of the name says what kind of place the value is.
 _PLACE_ATTRIBUTE = re.compile(r"(?:^|\.)(pod|host|container|instance)\.(?:name|id)$")
-STATEMENT_ATTRIBUTES = ("db.query.text", "db.statement")
 # The verb of an SQL statement and its first table. Its values are not quoted.
 _SQL_SUMMARY = re.compile(
     r"\s*(?:(UPDATE)|(SELECT|DELETE|INSERT)\b.*?\b(FROM|INTO))\s+([\w.\"`]+)", re.I | re.S
@@ -77,7 +78,9 @@ class ChangeWording:
             clauses += [self._latency_clause(change.cause), *self._cause_clauses(change.cause)]
             clauses += self._error_clauses(errors) if errors else []
         if errors and count:
-            clauses.append(self._count_clause(count))
+            failing_service = errors.rise.feature.service
+            is_retry = count.rise.feature.condition.call[SERVICE] == failing_service
+            clauses.append(self._count_clause(count, is_retry))
         symptom, *causes = filter(None, clauses)
         # A service's name keeps its letter case at the start of a sentence.
         return [symptom, *(re.sub("^the ", "The ", cause) for cause in causes)]
@@ -90,7 +93,8 @@ class ChangeWording:
             return None
         service, operation = self.timeline.kind_names[effect.kind]
         request = f"{operation} at {service}" if operation else f"a request to {service}"
-        clause = f"{request} takes {_format_rise(seconds, usual_seconds)}"
+        usual = format_duration(usual_seconds, 2)
+        clause = f"{request} takes {format_duration(seconds, 2)}, up from {usual}"
         if effect.share < DOMINANT_SHARE:
             clause += f", in {format_percent(effect.share)} of requests"
         return clause
@@ -119,32 +123,46 @@ class ChangeWording:
     def _delay_clause(self, effect: Effect) -> str:
         condition = effect.rise.feature.condition
         assert condition.timing
-        calls = self._faulty_calls(effect)
+        calls = in_traces(matching_calls(self.table, condition), effect.hits)
         callee = self._callee(calls)
-        rise = _format_rise(effect.value, effect.usual_value)
+        time = format_duration(effect.value, 2)
         caller = _dominant(calls[CALLER])
+        link = f"from {caller} to {callee}" if caller else f"to {callee}"
         measure = condition.timing.measure
         if measure == QUEUE_TIME:
-            return f"the wait in the queue for {callee} is {rise}"
-        if measure == WAIT_TIME:
-            return f"the wait in {callee} before its first call is {rise}"
-        if measure == HOP_TIME:
-            return f"the hop {f'from {caller} ' if caller else ''}to {callee} takes {rise}"
-        if calls[UNANSWERED].all():
-            return f"the call {f'from {caller} ' if caller else ''}to {callee} takes {rise}"
-        return f"the time in {callee} itself is {rise}"
+            clause = f"the messages for {callee} wait {time} in the queue"
+        elif measure == WAIT_TIME:
+            clause = f"{callee} waits {time} before its first call"
+        elif measure == HOP_TIME:
+            clause = f"the hop {link} takes {time}"
+        elif calls[UNANSWERED].all():
+            clause = f"the call {link} takes {time}"
+        else:
+            clause = f"{callee} spends {time} in itself"
+        return f"{clause}, up from {format_duration(effect.usual_value, 2)}"
 
-    def _count_clause(self, effect: Effect) -> str:
-        call = effect.rise.feature.condition.call
-        calls = self._faulty_calls(effect)
-        if statement := self._statement(calls):
-            action = f"runs {statement}"
+    def _count_clause(self, effect: Effect, is_retry: bool = False) -> str:
+        """Say how often a call is made. Of queries, name the statement that is repeated most."""
+        condition = effect.rise.feature.condition
+        call = condition.call
+        count = effect.value
+        usual_count = effect.usual_value
+        calls = matching_calls(self.table, condition.call_site())
+        calls = calls.select(TRACE_KEY, statement=self._statements(calls))
+        repeated = in_traces(calls, effect.hits)["statement"].drop_nulls().mode().sort()
+        if len(repeated):
+            action = f"runs {repeated[0]}"
+            counts = calls.filter(pl.col("statement") == repeated[0]).group_by(TRACE_KEY).len()
+            by_trace = self.table.by_trace(counts[TRACE_KEY], counts["len"], 0)
+            count = median(by_trace[effect.hits])
+            usual_count = median(by_trace[effect.before])
         elif call[CALLER] == call[SERVICE]:
             action = f"runs {call[OPERATION]}"
         else:
             action = f"calls {format_operation(call[SERVICE], call[OPERATION])}"
-        usual = format_times(effect.usual_value) if effect.usual_value >= 1 else "never"
-        return f"{call[CALLER]} {action} {format_times(effect.value)} a request, up from {usual}"
+        subject = f"{call[CALLER]} retries: it" if is_retry else call[CALLER]
+        usual = format_times(usual_count) if usual_count >= 1 else "none"
+        return f"{subject} {action} {format_times(count)} a request, up from {usual}"
 
     def _message_clause(self, effect: Effect) -> str:
         feature = effect.rise.feature
@@ -157,9 +175,10 @@ class ChangeWording:
             place = format_operation(condition.call[SERVICE], condition.call[OPERATION])
         frequency = f"in {share} of its requests, up from {usual_share}"
         if feature.kind not in (SPAN_EVENT, LOG_LINE):
-            line = quote_text(condition.without_message[TEMPLATE])
+            line = quote_text(example_lines(self.table)[condition.without_message[TEMPLATE]])
             return f"the usual log line {line} is missing from {place} {frequency}"
-        action = "logs a new line"
+        severities = matching_messages(self.table, condition.with_message)[SEVERITY]
+        action = " ".join(filter(None, ("logs a new", _dominant(severities), "line")))
         if feature.kind == SPAN_EVENT:
             name = condition.with_message[TEMPLATE]
             action = "catches an exception" if name == "exception" else f"records the event {name}"
@@ -169,7 +188,7 @@ class ChangeWording:
     def _error_clauses(self, effect: Effect) -> Iterator[str]:
         """Say which calls fail with what message, and what becomes of their requests."""
         rise = effect.rise
-        calls = self._faulty_calls(effect)
+        calls = in_traces(matching_calls(self.table, rise.feature.condition), rise.hits)
         service = rise.feature.condition.call[SERVICE]
         site = {SERVICE: service}
         if operation := _dominant(calls[OPERATION]):
@@ -204,7 +223,7 @@ class ChangeWording:
                 yield f"In {format_percent(recovered)} of these requests a retry succeeds"
 
     def _place(self, service: str) -> tuple[str, str, str] | None:
-        """Return the attribute, the value and the noun of the one pod or host that has the fault."""
+        """Return the attribute, the value and the noun of the one pod or host with the fault."""
         hits = self.change.cause.rise.hits
         for group in self.groups:
             share = np.isin(hits, group.trace_keys).mean()
@@ -214,24 +233,19 @@ class ChangeWording:
                     return attribute, value, match[1]
         return None
 
-    def _faulty_calls(self, effect: Effect) -> pl.DataFrame:
-        calls = matching_calls(self.table, effect.rise.feature.condition)
-        return in_traces(calls, effect.rise.hits)
-
     def _callee(self, calls: pl.DataFrame) -> str:
         """Name the service of some calls, with the statement or operation that nearly all have."""
-        operation = self._statement(calls) or _dominant(calls[OPERATION])
+        operation = _dominant(self._statements(calls)) or _dominant(calls[OPERATION])
         return format_operation(calls[SERVICE][0], operation)
 
-    def _statement(self, calls: pl.DataFrame) -> str | None:
-        """Return the verb and the table of the SQL statement that nearly all of the calls run."""
+    def _statements(self, calls: pl.DataFrame) -> pl.Series:
+        """Return the verb and the table of the SQL statement that each call runs, or null."""
         columns = [name for name in self.table.attributes if name_of(name) in STATEMENT_ATTRIBUTES]
-        if not columns:
-            return None
-        texts = self.table.with_attributes(calls, columns).select(pl.coalesce(columns)).to_series()
-        texts = texts.cast(pl.String)
+        calls = self.table.with_attributes(calls, columns)
+        no_text = pl.repeat(None, pl.len(), dtype=pl.String)
+        texts = calls.select(pl.coalesce(no_text, *columns).cast(pl.String)).to_series()
         summaries = {text: _summarise_sql(text) for text in texts.drop_nulls().unique()}
-        return _dominant(texts.replace_strict(summaries, default=None, return_dtype=pl.String))
+        return texts.replace_strict(summaries, default=None, return_dtype=pl.String)
 
 
 def _summarise_sql(statement: str) -> str | None:
@@ -249,10 +263,6 @@ def _dominant(values: pl.Series) -> str | None:
     """Return the value that nearly all rows have, if there is one."""
     counts = values.value_counts(sort=True)
     return counts.item(0, 0) if counts.item(0, 1) >= DOMINANT_SHARE * len(values) else None
-
-
-def _format_rise(seconds: float, usual_seconds: float) -> str:
-    return f"{format_duration(seconds, 2)}, up from {format_duration(usual_seconds, 2)}"
 
 
 def _format_share(share: float) -> str:

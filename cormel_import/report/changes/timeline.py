@@ -36,7 +36,7 @@ class RequestKind(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """Holds the traces that have a start time. All arrays but the first are indexed by TRACE_KEY."""
+    """Holds the keys of the traces that have a start time, and arrays indexed by TRACE_KEY."""
 
     trace_keys: TraceKeys
     # In microseconds since 1970.
@@ -82,7 +82,7 @@ class Timeline:
 
     def of_kind(self, trace_keys: TraceKeys, kind: int) -> TraceKeys:
         """Return those of the traces that are of one kind."""
-        return trace_keys[self.kinds[trace_keys] == kind]
+        return np.extract(self.kinds[trace_keys] == kind, trace_keys)
 
     def count_by_kind(self, trace_keys: TraceKeys) -> FloatArray:
         """Count the sampled traces of each kind."""

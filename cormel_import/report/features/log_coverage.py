@@ -23,7 +23,7 @@ def covered_calls(
 
     `calls` are all those of the operations that ever write a line, and `lines` are their messages.
     """
-    # The time of a line's call is on the clock that is compared, and every call has a line's process.
+    # A line's call stands for it, since the line itself may lack a time or a resource.
     with_lines = calls.filter(pl.col(ID).is_in(lines[ID].implode()))
     activity = with_lines.select(RESOURCE, START_TIME)
     if untraced_logs is not None and len(untraced_logs):

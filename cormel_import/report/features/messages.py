@@ -1,6 +1,6 @@
 """Extract message features: a call has a span event or a log line, or it lacks a usual line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
@@ -20,14 +20,15 @@ from cormel_import.tracing.calls import (
     EXCEPTION_TYPE,
     LOG_LINE,
     MESSAGE_SOURCE,
+    MESSAGE_TEXT,
     OPERATION,
     RESOURCE,
-    RESPONSE_TIME,
     SERVICE,
     SPAN_EVENT,
     START_TIME,
     TEMPLATE,
     TRACE_KEY,
+    CallTable,
 )
 from cormel_import.tracing.predicates import Condition
 
@@ -42,6 +43,7 @@ def message_features(source: ServiceCalls) -> Iterator[Feature]:
     messages = source.table.messages.drop_nulls(TEMPLATE)
     if messages.is_empty():
         return
+    examples = example_lines(source.table)
     # A log line's template tells its exceptions apart well enough.
     exception_type = pl.when(pl.col(MESSAGE_SOURCE) == SPAN_EVENT).then(EXCEPTION_TYPE)
     messages = messages.select(TRACE_KEY, ID, MESSAGE_SOURCE, TEMPLATE, exception_type)
@@ -49,7 +51,7 @@ def message_features(source: ServiceCalls) -> Iterator[Feature]:
     on_calls = _keep_common(messages.join(calls, on=ID), *OPERATION_COLUMNS)
     for values, trace_keys, depth in group_traces(on_calls, *OPERATION_COLUMNS, *_MESSAGE_COLUMNS):
         service, operation, *message = values
-        kind, description, with_message = _describe_message(*message)
+        kind, description, with_message = _describe_message(examples, *message)
         yield Feature(
             kind,
             service,
@@ -62,7 +64,7 @@ def message_features(source: ServiceCalls) -> Iterator[Feature]:
         )
     on_traces = _keep_common(messages.filter(pl.col(ID).is_null()))
     for values, trace_keys, _ in group_traces(on_traces, *_MESSAGE_COLUMNS):
-        kind, description, with_message = _describe_message(*values)
+        kind, description, with_message = _describe_message(examples, *values)
         condition = Condition(with_message=with_message)
         yield Feature(kind, None, description, condition, trace_keys, group="message")
 
@@ -75,7 +77,7 @@ def missing_log_features(
     if lines.is_empty():
         return
     calls = source.calls.drop_nulls(OPERATION).select(
-        TRACE_KEY, ID, DEPTH, *OPERATION_COLUMNS, RESOURCE, START_TIME, RESPONSE_TIME
+        TRACE_KEY, ID, DEPTH, *OPERATION_COLUMNS, RESOURCE, START_TIME
     )
     written = lines.select(ID, TEMPLATE).drop_nulls().unique()
     counts = written.join(calls, on=ID).group_by(*OPERATION_COLUMNS, TEMPLATE).len("with_line")
@@ -87,6 +89,7 @@ def missing_log_features(
     logging_calls = calls.join(counts, on=OPERATION_COLUMNS, how="semi")
     covered = covered_calls(logging_calls, lines, untraced_logs)
     expected = covered.join(usual_lines, on=OPERATION_COLUMNS)
+    examples = example_lines(source.table)
     missing = expected.join(written, on=(ID, TEMPLATE), how="anti")
     for values, trace_keys, depth in group_traces(missing, *OPERATION_COLUMNS, TEMPLATE):
         service, operation, template = values
@@ -94,7 +97,7 @@ def missing_log_features(
         yield Feature(
             "missing log line",
             service,
-            f"lack the usual log line {quote_text(template)} in {name}",
+            f"lack the usual log line {quote_text(examples[template])} in {name}",
             Condition(
                 call={SERVICE: service, OPERATION: operation},
                 without_message={MESSAGE_SOURCE: LOG_LINE, TEMPLATE: template},
@@ -106,15 +109,24 @@ def missing_log_features(
         )
 
 
+def example_lines(table: CallTable) -> dict[str, str]:
+    """Return the text of the first log line of each template. A place in the code says little."""
+    lines = table.messages.filter(pl.col(MESSAGE_SOURCE) == LOG_LINE).drop_nulls(TEMPLATE)
+    firsts = lines.group_by(TEMPLATE).agg(pl.col(MESSAGE_TEXT).first())
+    return dict(firsts.select(TEMPLATE, pl.coalesce(MESSAGE_TEXT, TEMPLATE)).rows())
+
+
 def _describe_message(
-    message_source: str, template: str, exception_type: str | None
+    examples: Mapping[str, str], message_source: str, template: str, exception_type: str | None
 ) -> tuple[str, str, dict[str, str]]:
     """Return the kind of a message's feature, its description, and the values that select it."""
     values = {MESSAGE_SOURCE: message_source, TEMPLATE: template}
     if exception_type:
         values[EXCEPTION_TYPE] = exception_type
         return message_source, f"record the exception {exception_type}", values
-    return message_source, f"have the {message_source} {quote_text(template)}", values
+    if message_source == SPAN_EVENT:
+        return message_source, f"have the span event {quote_text(template)}", values
+    return message_source, f"have a log line like {quote_text(examples[template])}", values
 
 
 def _keep_common(messages: pl.DataFrame, *per: str) -> pl.DataFrame:

@@ -89,7 +89,7 @@ class ServiceCalls:
         return cls(table, calls, scopes, only_complete)
 
     def caller_scope(self, caller: str, trace_keys: TraceKeys) -> Scope | None:
-        """Return the scope of a feature of some traces that is about the calls which a service makes.
+        """Return the scope of a feature that these traces have, and that is about a caller.
 
         A scope must contain the feature's traces, but a caller need not have been called itself.
         """

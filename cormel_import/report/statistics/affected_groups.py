@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cormel_import.formats.column_names import name_of
 from cormel_import.report.features.model import Feature, Scope, TraceKeys
 from cormel_import.report.statistics.feature_matrix import FeatureMatrix
 from cormel_import.report.statistics.significance import SIGNIFICANCE_LEVEL, difference_lower_bound
@@ -21,6 +22,15 @@ MAX_GROUPS = 2
 DOMINANT_SHARE = 0.9
 # A value's share of the finding's traces must exceed its share of the others by this much.
 MIN_SHARE_DIFFERENCE = 0.2
+STATEMENT_ATTRIBUTES = ("db.query.text", "db.statement")
+# These attributes say what a call does, and not whom a finding affects.
+_CALL_DETAILS = (
+    *STATEMENT_ATTRIBUTES,
+    "otel.scope.name",
+    "otel.scope.version",
+    "url.full",
+    "http.url",
+)
 _VALUE_KINDS = ("origin", "value", "host")
 
 
@@ -71,7 +81,8 @@ def _candidate_values(features: list[Feature], finding: Condition) -> list[Featu
     by_attribute: dict[tuple[str | None, str], list[Feature]] = defaultdict(list)
     for feature in features:
         attribute = _attribute_of(feature.condition)
-        if feature.kind in _VALUE_KINDS and attribute != _attribute_of(finding):
+        is_other = attribute != _attribute_of(finding) and name_of(attribute) not in _CALL_DETAILS
+        if feature.kind in _VALUE_KINDS and is_other:
             service = None if feature.condition.root else feature.service
             by_attribute[service, attribute].append(feature)
     candidates = []

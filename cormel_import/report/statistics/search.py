@@ -38,7 +38,7 @@ SAME_DELAY_SHARE = 0.9
 _MIN_ORIGIN_SHARE = 0.5
 # In a tie at the same depth, the kind that says more comes first.
 _KINDS_BY_PREFERENCE = ("link error", "error", "slow", "host", "missing call", "last call", "call")
-# An error cuts a trace short, and is logged. Where errors define failure, these kinds only say so again.
+# An error cuts a trace short, and is logged. Where errors define failure, these kinds restate it.
 _ERROR_SYMPTOM_KINDS = (
     "missing call",
     "last call",

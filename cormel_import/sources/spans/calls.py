@@ -21,6 +21,7 @@ from cormel_import.sources.spans.assembly.structure import (
     DURATION_NS,
     PARENT_ROW,
     RESOURCE_DIGEST,
+    SENT_NS,
     START_NS,
     TRACE_ROW,
     compute_depths,
@@ -178,9 +179,8 @@ def _queue_seconds(spans: pl.DataFrame, parent_row: pl.Expr) -> pl.Expr:
     is_consumer = pl.col("kind") == "consumer"
     is_message = is_consumer | (pl.col("kind").gather(parent_row) == "producer")
     parent_end = (pl.col(START_NS) + pl.col(DURATION_NS)).gather(parent_row)
-    sent = pl.when(is_message).then(parent_end)
-    if ":sent" in spans:
-        sent = pl.coalesce(pl.when(is_consumer).then(":sent"), sent)
+    link_end = pl.col(SENT_NS) if SENT_NS in spans else pl.lit(None, pl.Int64)
+    sent = pl.coalesce(link_end, pl.when(is_message).then(parent_end))
     return (pl.col(START_NS) - sent).clip(0) / 1e9
 
 

@@ -51,11 +51,12 @@ def _event_messages(frames: TraceFrames) -> pl.DataFrame:
 
 def _log_messages(frames: TraceFrames) -> pl.DataFrame:
     logs = frames.logs
-    exception = pl.col(_EXCEPTION_MESSAGE_ATTRIBUTE)
-    is_new_text = ~pl.col("body").fill_null("").str.contains(exception, literal=True)
-    text = pl.concat_str(
-        "body", pl.when(is_new_text).then(exception), separator=": ", ignore_nulls=True
-    )
+    # A line's exception follows its body, unless that quotes it already.
+    exception = [
+        pl.when(~pl.col("body").fill_null("").str.contains(pl.col(name), literal=True)).then(name)
+        for name in (EXCEPTION_TYPE_ATTRIBUTE, _EXCEPTION_MESSAGE_ATTRIBUTE)
+    ]
+    text = pl.concat_str("body", *exception, separator=": ", ignore_nulls=True)
     return logs.select(
         (pl.col(TRACE_ROW).cast(pl.Int64) + 1).alias(TRACE_KEY),
         frames.spans[ID].gather(logs[SPAN_ROW]),

@@ -5,6 +5,7 @@ The summaries of distributed traces also have TRACE_NAME, which is the trace id,
 
 from collections.abc import Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from cormel_import.formats.column_names import name_of
 from cormel_import.sources.spans.assembly.partitions import SpanSpills
 from cormel_import.sources.spans.assembly.portions import Portion, read_portion, trace_ids_of
 from cormel_import.sources.spans.assembly.resources import read_resource_columns
+from cormel_import.sources.spans.assembly.send_times import read_send_times
 from cormel_import.sources.spans.assembly.span_frames import (
     SPAN_ROW,
     SpanProperties,
@@ -25,6 +27,7 @@ from cormel_import.sources.spans.assembly.span_frames import (
 from cormel_import.sources.spans.assembly.sparse_columns import SparseColumns
 from cormel_import.sources.spans.assembly.structure import (
     RESOURCE_DIGEST,
+    SEND_TIMES,
     SPAN_HEADER,
     TRACE_ROW,
     aggregate_traces,
@@ -48,6 +51,7 @@ from cormel_import.tracing.calls import (
     LOG_LINE,
     MESSAGE_SOURCE,
     OPERATION,
+    QUEUE_TIME,
     RESPONSE_TIME,
     SERVICE,
     START_TIME,
@@ -67,6 +71,13 @@ SERVICE_FIELDS = (
 )
 
 
+class _SharedFrames(NamedTuple):
+    """Holds what the predicates need to know of the input beyond one portion."""
+
+    resources: SparseColumns
+    send_times: pl.DataFrame
+
+
 def summarise_portions(
     spills: SpanSpills, portions: list[Portion], request: SummaryRequest, workers: Workers
 ) -> list[pl.DataFrame]:
@@ -77,7 +88,11 @@ def summarise_portions(
     if request.predicates:
         fields = _fields_needed(request.predicates)
         resources = read_resource_columns(spills, lambda name: name.lower() in fields)
-    summarise = partial(_summarise_portion, spills, request.predicates, resources)
+    send_times = SEND_TIMES.to_frame()
+    if any(map(_is_about_queues, _conditions(request.predicates))):
+        send_times = read_send_times(spills, workers)
+    shared = _SharedFrames(resources, send_times)
+    summarise = partial(_summarise_portion, spills, request.predicates, shared)
     return workers.map("summarise", summarise, portions)
 
 
@@ -127,13 +142,21 @@ def _fields_of_condition(condition: Condition) -> list[str]:
     return fields
 
 
+def _conditions(predicates: Sequence[Predicate]) -> list[Condition]:
+    return [predicate for predicate in predicates if isinstance(predicate, Condition)]
+
+
+def _is_about_queues(condition: Condition) -> bool:
+    return condition.timing is not None and condition.timing.measure == QUEUE_TIME
+
+
 def _is_about_logs(condition: Condition) -> bool:
     messages = (condition.with_message, condition.without_message)
     return any(values.get(MESSAGE_SOURCE) == LOG_LINE for values in messages)
 
 
 def _summarise_portion(
-    spills: SpanSpills, predicates: Sequence[Predicate], resources: SparseColumns, portion: Portion
+    spills: SpanSpills, predicates: Sequence[Predicate], shared: _SharedFrames, portion: Portion
 ) -> pl.DataFrame:
     assembled = assemble(read_portion(spills, portion))
     traces = aggregate_traces(assembled.spans)
@@ -141,15 +164,15 @@ def _summarise_portion(
         return summaries_of(traces, [pl.Series()] * len(predicates))
     fields = _fields_needed(predicates)
     properties = read_properties(assembled, lambda name: name.lower() in fields)
-    conditions = [predicate for predicate in predicates if isinstance(predicate, Condition)]
+    conditions = _conditions(predicates)
     logs = read_logs(spills, portion) if any(map(_is_about_logs, conditions)) else None
     table = cache(
-        partial(_partial_call_table, assembled.spans, properties, resources, logs, conditions)
+        partial(_partial_call_table, assembled.spans, properties, shared, logs, conditions)
     )
     answers = map_predicates(
         predicates,
         on_condition=lambda condition: matching_traces(table(), condition),
-        on_field=partial(_has_value, assembled.spans, properties, resources),
+        on_field=partial(_has_value, assembled.spans, properties, shared.resources),
     )
     return summaries_of(traces, answers)
 
@@ -157,7 +180,7 @@ def _summarise_portion(
 def _partial_call_table(
     spans: pl.DataFrame,
     properties: SpanProperties,
-    resources: SparseColumns,
+    shared: _SharedFrames,
     logs: pl.DataFrame | None,
     conditions: Sequence[Condition],
 ) -> CallTable:
@@ -173,9 +196,9 @@ def _partial_call_table(
         events = spans.select(SPAN_KEY)[properties.events[SPAN_ROW]]
         events = events.hstack(properties.events.drop(SPAN_ROW))
     spans = spans.select(*SPAN_HEADER).hstack([properties.spans[STATUS_MESSAGE], *attributes])
-    frames = TraceFrames.from_spans(spans, events, resources, logs=logs)
+    frames = TraceFrames.from_spans(spans, events, shared.resources, logs=logs)
     peers = {peer: name for condition in conditions for peer, name in condition.peers.items()}
-    return call_table(frames, peers)
+    return call_table(frames.with_send_times(shared.send_times), peers)
 
 
 def _has_value(
