@@ -44,7 +44,7 @@ def test_the_counts_the_header_and_the_commands_are_about_the_narrowed_traces(tm
     assert "start before 2023-11-14 22:15:50 UTC and reach store" in page
     command = re.search("<pre>cormel-import (draw .*?)</pre>", page)[1]
     arguments = shlex.split(command.replace("--sample 5", "--json"))
-    assert '"traces": 16' in cli(*arguments).stdout
+    assert '"trees": 16' in cli(*arguments).stdout
 
 
 def test_narrowed_trees_are_shown_with_their_own_events_only(tmp_path, report):

@@ -109,4 +109,4 @@ def test_a_findings_rows_are_not_folded_and_the_title_names_the_events(report, t
     assert page.xpath("//tbody[@class='folded']")
     assert any(row.startswith("WEB → PAY") for row in marked_rows(page))
     assert not page.xpath("//*[@class='folded']//*[contains(@class, 'marked')]")
-    assert texts(page, "//title") == ["in with events.avro: what the failed trees have in common"]
+    assert texts(page, "//head/title") == ["in with e.avro: what the failed trees have in common"]

@@ -197,10 +197,12 @@ def test_latency_and_the_critical_path_stand_failed_beside_healthy(tmp_path):
 
     latency = incident_report(write_incident(tmp_path, tree), out=tmp_path / "r.html").latency
     store = latency["services"][0]
-    assert store["failed"] == {"calls": 20, "p50": 1.8, "p95": 1.8, "p99": 1.8, "error_share": 0.25}
+    # The times include the hop, which takes a ninth of the response time.
+    percentiles = {"p50": 2, "p95": 2, "p99": 2}
+    assert store["failed"] == {"calls": 20, "traces": 20, **percentiles, "error_share": 0.25}
     assert (store["service"], store["healthy"]["p95"], store["healthy"]["error_share"]) == (
         "STORE",
-        0.09,
+        0.1,
         0,
     )
     assert (latency["calls"][0]["caller"], latency["calls"][0]["operation"]) == ("A", "q")

@@ -209,7 +209,9 @@ def _describe_message(
         name = message.get(EXCEPTION_TYPE) or message.get(TEMPLATE)
         return shorten_for_display(f'no {source} "{name}"' if name else f"no such {source}")
     first = found.row(0, named=True)
-    text = first[MESSAGE_TEXT] or first[EXCEPTION_TYPE] or first[TEMPLATE]
+    text = first[MESSAGE_TEXT] or first[TEMPLATE]
+    if first[EXCEPTION_TYPE] and first[EXCEPTION_TYPE] not in (text or ""):
+        text = f"{first[EXCEPTION_TYPE]}: {text}"
     return shorten_for_display(f"{source}: {text}")
 
 

@@ -156,7 +156,7 @@ def timing_chart(table: CallTable, condition: Condition, sides: Sides) -> Chart 
     ]
     caption = (
         f"The call's time {TIME_PLACES[timing.measure]}. Only the compared {table.noun}s that make "
-        "this call are counted, each by its longest."
+        "this call, and have this time, are counted, each by its longest."
     )
     return Chart(panels, ticks, caption)
 

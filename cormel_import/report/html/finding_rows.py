@@ -44,6 +44,9 @@ class FindingPlace:
     """Holds the calls that a finding is about, most common first."""
 
     number: int
+    service: str | None
+    # False for the background, on a page that has changes to show.
+    is_prominent: bool
     condition: Condition
     # The faulty calls, which may be steps within a service.
     sites: Sequence[CallSite]
@@ -51,20 +54,6 @@ class FindingPlace:
     entries: Sequence[CallSite]
     # True if it is about an error that a service recorded itself, and not just its caller.
     is_error_inside: bool
-
-    @classmethod
-    def locate(cls, number: int, table: CallTable, condition: Condition) -> "FindingPlace":
-        """Find the calls of the failed traces that meet a finding's condition."""
-        if not condition.call:
-            return cls(number, condition, [], [], is_error_inside=False)
-        failed = table.traces.filter(FAILED)
-        faulty = matching_calls(table, condition).join(failed, on=TRACE_KEY, how="semi")
-        faulty = faulty.filter(pl.col(TRACE_KEY).rank("dense") <= _MAX_TRACES)
-        is_recorded = pl.col(ERROR_TEXT).is_not_null() & ~pl.col(UNANSWERED)
-        is_inside = condition.is_deepest_error and 2 * len(faulty.filter(is_recorded)) > len(faulty)
-        sites = _most_common([CallSite(*row) for row in faulty.select(CALL_SITE).rows()])
-        entries = _most_common(_entering_calls(table, faulty))
-        return cls(number, condition, sites, entries, is_inside)
 
     @property
     def inner_sites(self) -> list[CallSite]:
@@ -74,7 +63,7 @@ class FindingPlace:
 
     def has_service(self, row: LatencyRow) -> bool:
         """Return True if the finding is about a row of the table of services."""
-        return any(site.service == row["service"] for site in self.sites)
+        return row["service"] in (self.service, *(site.service for site in self.sites))
 
     def has_call(self, row: LatencyRow) -> bool:
         """Return True if the finding is about a row of the table of calls."""
@@ -102,6 +91,27 @@ class FindingPlace:
     def is_about_queue(self) -> bool:
         """Return True if the finding is about the time that messages spend in a queue."""
         return bool(self.condition.timing and self.condition.timing.measure == QUEUE_TIME)
+
+
+def locate_finding(
+    number: int, service: str | None, table: CallTable, condition: Condition, is_prominent: bool
+) -> FindingPlace:
+    """Find the calls of the failed traces that meet a finding's condition."""
+    faulty = matching_calls(table, condition) if condition.call else table.calls.clear()
+    faulty = faulty.join(table.traces.filter(FAILED), on=TRACE_KEY, how="semi")
+    faulty = faulty.filter(pl.col(TRACE_KEY).rank("dense") <= _MAX_TRACES)
+    recorded_errors = faulty.filter(pl.col(ERROR_TEXT).is_not_null(), ~pl.col(UNANSWERED))
+    is_about_link = condition.call.get(CALLER) not in (None, condition.call.get(SERVICE))
+    is_mostly_recorded = 2 * len(recorded_errors) > len(faulty)
+    return FindingPlace(
+        number=number,
+        service=service,
+        is_prominent=is_prominent,
+        condition=condition,
+        sites=_most_common([CallSite(*row) for row in faulty.select(CALL_SITE).rows()]),
+        entries=_most_common(_entering_calls(table, faulty)),
+        is_error_inside=condition.is_deepest_error and is_mostly_recorded and not is_about_link,
+    )
 
 
 def _agree(values: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:

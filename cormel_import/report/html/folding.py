@@ -25,6 +25,7 @@ class TableRow:
 
     values: Any
     findings: list[int]
+    is_highlighted: bool
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,11 @@ def fold_table(
     limit: int = 300,
 ) -> FoldedTable:
     """Put the findings' rows first, by their numbers, and fold the end of the others."""
-    table_rows = [
-        TableRow(row, [place.number for place in places if is_about(place, row)]) for row in rows
-    ]
+    table_rows = []
+    for row in rows:
+        about_row = [place for place in places if is_about(place, row)]
+        is_highlighted = any(place.is_prominent for place in about_row)
+        table_rows.append(TableRow(row, [place.number for place in about_row], is_highlighted))
     marked = sorted((row for row in table_rows if row.findings), key=lambda row: row.findings[0])
     ordered = [*marked, *(row for row in table_rows if not row.findings)]
     visible = max(visible, len(marked))

@@ -6,6 +6,7 @@ Every value is escaped, except the sketches of trace shapes, which are SVG that 
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import polars as pl
@@ -26,20 +27,19 @@ from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_duration, format_time_range
 from cormel_import.report.analysis import Analysis
 from cormel_import.report.examples import choose_examples
-from cormel_import.report.features.model import Feature, format_percent
+from cormel_import.report.features.model import format_percent
 from cormel_import.report.html.charts import Chart, TimelineSeries, timeline_chart, timing_chart
 from cormel_import.report.html.embedded_findings import META_NAME, SavedFinding, encode_findings
-from cormel_import.report.html.finding_rows import FindingPlace
+from cormel_import.report.html.finding_rows import FindingPlace, locate_finding
 from cormel_import.report.html.folding import FoldedTable, fold_table, fold_waterfall
 from cormel_import.report.html.service_map import FAILURE_COLOURS, build_service_map
 from cormel_import.report.html.shape_sketches import sketch_silhouettes
 from cormel_import.report.html.shell_paths import is_shortened, shell_path, shell_paths
-from cormel_import.report.html.sides import CHANGE_SIDES, FAILURE_SIDES, Sides
+from cormel_import.report.html.sides import CHANGE_SIDES, FAILURE_SIDES, ONSET_SIDES, Sides
 from cormel_import.report.statistics.latency import error_origins, inner_call_rows
 from cormel_import.results.events import EventTableRow
 from cormel_import.results.report import ReportResult
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME, CallTable
-from cormel_import.tracing.predicates import Condition
 from cormel_import.tracing.summaries import time_range
 
 _WATERFALL_TICKS = 3
@@ -81,6 +81,7 @@ class _Illustration:
 
     saved: SavedFinding
     sides: Sides
+    place: FindingPlace
     waterfall: Waterfall
     timing_chart: Chart | None
     cypher_limit: int
@@ -90,20 +91,8 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
     """Return the report as one HTML page that needs no other file."""
     table = analysis.traces
     summaries = analysis.counts.summaries
-    sides = CHANGE_SIDES if getattr(analysis, "shows_changes", False) else FAILURE_SIDES
-    illustrations = []
-    places = []
-    for position, search_result in enumerate(analysis.results):
-        feature = search_result.feature
-        own_table = getattr(search_result, "table", table)
-        own_sides = (
-            FAILURE_SIDES if getattr(result.findings[position], "background", False) else sides
-        )
-        shareable = analysis.conditions[position]
-        illustrations.append(_illustrate(own_table, feature, shareable, own_sides))
-        # Tables that compare the traces of the changes say nothing of the background.
-        if own_sides == sides:
-            places.append(FindingPlace.locate(position + 1, own_table, feature.condition))
+    illustrations = [_illustrate(analysis, position) for position in range(len(result.findings))]
+    places = [illustration.place for illustration in illustrations]
     period = time_range(summaries)
     input_names = (redact(path.resolve().name) for path in context.input_paths)
     event_names = (redact(path.name) for path in context.event_files)
@@ -114,8 +103,8 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
     return template.render(
         result=result,
         noun=table.noun,
-        sides=sides,
-        shows_changes=sides == CHANGE_SIDES,
+        sides=CHANGE_SIDES if analysis.shows_changes else FAILURE_SIDES,
+        shows_changes=analysis.shows_changes,
         tables=_tables(result, table, places),
         is_about_queue=any(place.is_about_queue for place in places),
         event_names=join_first(event_names, _MAX_NAMED_INPUTS),
@@ -132,8 +121,8 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
         meta_name=META_NAME,
         meta_content=encode_findings([illustration.saved for illustration in illustrations]),
         illustrations=illustrations,
-        timeline=timeline_chart(summaries, list(_timeline_series(analysis, sides)), table.noun),
-        service_map=build_service_map(table, [item.service for item in result.findings], places),
+        timeline=timeline_chart(summaries, list(_timeline_series(analysis)), table.noun),
+        service_map=build_service_map(table, [place for place in places if place.is_prominent]),
         failure_colours=FAILURE_COLOURS,
         silhouettes=sketch_silhouettes(table),
     )
@@ -154,32 +143,41 @@ def _tables(
     }
 
 
-def _illustrate(
-    table: CallTable, feature: Feature, shareable: Condition, sides: Sides
-) -> _Illustration:
-    """Choose and draw a finding's examples. Other commands get its `shareable` condition."""
+def _illustrate(analysis: Analysis, position: int) -> _Illustration:
+    """Choose and draw the examples of one finding."""
+    table = analysis.results[position].table
+    feature = analysis.results[position].feature
+    finding = analysis.comparison.findings[position]
+    is_change = analysis.shows_changes and not finding.background
+    sides = ONSET_SIDES if is_change else FAILURE_SIDES
     trace_keys = choose_examples(table, feature)
     waterfall = build_waterfall(table, trace_keys)
     highlight_finding(waterfall, table, feature.condition)
     names = dict(table.traces.select(TRACE_KEY, TRACE_NAME).rows())
+    examples = [names[key] for key in trace_keys]
     nodes_per_trace = len(waterfall.rows) + 1
+    is_prominent = is_change or not analysis.shows_changes
     return _Illustration(
-        saved=SavedFinding(table.noun, shareable, [names[key] for key in trace_keys]),
+        saved=SavedFinding(table.noun, analysis.conditions[position], examples),
         sides=sides,
+        place=locate_finding(position + 1, finding.service, table, feature.condition, is_prominent),
         waterfall=waterfall,
         timing_chart=timing_chart(table, feature.condition, sides),
         cypher_limit=min(max(_BROWSER_NODES // nodes_per_trace, 1), _MAX_BROWSER_TRACES),
     )
 
 
-def _timeline_series(analysis: Analysis, sides: Sides) -> Iterator[TimelineSeries]:
+def _timeline_series(analysis: Analysis) -> Iterator[TimelineSeries]:
     counts = analysis.counts
     for number, result in enumerate(analysis.results, 1):
         has_feature = counts.matches(result.feature.condition)
         onset_time = analysis.onset_times[number - 1]
-        yield TimelineSeries(f"With finding {number}", "finding", has_feature, onset_time)
+        title = f"With finding {number}"
+        if ended := analysis.comparison.findings[number - 1].ended:
+            title += f", which ended at {datetime.fromisoformat(ended):%H:%M:%S}"
+        yield TimelineSeries(title, "finding", has_feature, onset_time)
     noun = analysis.traces.noun
-    yield TimelineSeries(f"{sides.failed.capitalize()} {noun}s", "failed", pl.col(FAILED))
+    yield TimelineSeries(f"Failed {noun}s", "failed", pl.col(FAILED))
     yield TimelineSeries(f"All {noun}s", "all", pl.lit(True))
 
 

@@ -57,10 +57,9 @@ class ServiceMap:
     service_count: int
 
 
-def build_service_map(
-    table: CallTable, finding_services: Sequence[str | None], places: Sequence[FindingPlace]
-) -> ServiceMap:
+def build_service_map(table: CallTable, places: Sequence[FindingPlace]) -> ServiceMap:
     """Map the services. Of many, keep those that findings are about and those that fail most."""
+    finding_services = [place.service for place in places]
     finding_links = {link for place in places if (link := _main_link(place))}
     erring_services = {place.sites[0].service for place in places if place.is_error_inside}
     linked_services = [service for link in finding_links for service in link]
@@ -79,7 +78,7 @@ def build_service_map(
     rows = []
     for name in names:
         traces, failed = counts[name]
-        findings = [number for number, service in enumerate(finding_services, 1) if service == name]
+        findings = [place.number for place in places if place.service == name]
         label = shorten_for_display(name, _MAX_NAME_LENGTH)
         colour = _failure_colour(failed / traces)
         rows.append(ServiceRow(label, traces, failed, colour, findings, name in erring_services))

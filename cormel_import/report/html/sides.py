@@ -13,3 +13,5 @@ class Sides(NamedTuple):
 FAILURE_SIDES = Sides("failed", "healthy")
 # A change may make traces slower, or skip a step, without making them fail.
 CHANGE_SIDES = Sides("affected", "other")
+# One change is illustrated with traces from before it began.
+ONSET_SIDES = Sides("affected", "earlier")
