@@ -140,7 +140,6 @@ _BYTES = {
     ),
     "python-json-logger": lambda lines: json_lines(map(_python_json_logger, lines)),
     "ECS": lambda lines: json_lines(map(_ecs, lines)),
-    "hits": lambda lines: json_lines({"_source": _ecs(item)} for item in lines),
     "pino": lambda lines: gzip.compress(json_lines(map(_pino, lines))),
     "zap": lambda lines: json_lines([list(map(_zap, lines))]),
     "ClickHouse JSON": lambda lines: json_lines(map(_clickhouse, lines)),

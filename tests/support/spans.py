@@ -136,8 +136,8 @@ def protobuf(spans):
     return message(spans).SerializeToString()
 
 
-def otlp_json(spans, **spelling):
-    return as_otlp_json(message(spans), **spelling)
+def otlp_json(spans, hex_ids=True, **spelling):
+    return as_otlp_json(message(spans), hex_ids, **spelling)
 
 
 def as_otlp_json(protobuf_message, hex_ids=True, **spelling):

@@ -116,6 +116,18 @@ def test_the_observed_time_counts_if_the_time_is_not_set(folder):
     assert logs_in(folder)["time"].to_physical().to_list() == [T0, T0]
 
 
+def test_times_may_be_written_as_logs_write_them(folder):
+    times = [
+        {"time": "2023-11-14 23:13:20 +0100 CET m=+0.5"},
+        {"time": "14/Nov/2023:23:13:20 +0100"},
+        {"date": "2023-11-14", "time": "22:13:20,000"},
+        {"date": 1_700_000_000.0},
+    ]
+    rows = [IDS | time | {"msg": str(number)} for number, time in enumerate(times)]
+    (folder / "logs").write_bytes(json_lines(rows))
+    assert logs_in(folder)["time"].to_physical().to_list() == [T0] * len(times)
+
+
 def test_what_the_real_sdk_prints_to_one_console(tmp_path):
     console = io.StringIO()
     traces = TracerProvider()
@@ -191,6 +203,8 @@ def test_logs_do_not_turn_a_folder_of_trees_into_traces(tmp_path):
         "2026-01-01 12:00:00 INFO trace_id=1 Started\n",
         '{"time": "noon", "level": "info", "msg": "Started"}\n{"pid": 1}\n',
         '{"level": "info", "msg": "Started"}\n{"level": "info", "ms',
+        "[2026-01-01 12:00:00] INFO Started\n",
+        '{"level": "info", "msg": "Started", "attributes": "{\'a\': <object>}"}\n',
         json.dumps(IDS | {"DcxId": "a", "level": "info", "message": "A CorMel event"}),
     ],
 )
@@ -204,9 +218,10 @@ def test_a_log_without_trace_ids_is_skipped_with_a_notice(tmp_path, folder, text
 def test_a_log_is_read_even_if_its_first_trace_id_comes_late(folder, monkeypatch):
     monkeypatch.setattr(framing, "SPLIT_BYTES", 40_000)
     rows = [{"time": NOON, "msg": f"Warming up, step {step}"} for step in range(1500)]
-    (folder / "app.log").write_bytes(json_lines([{"pid": 1}, *rows, IDS | {"msg": "done"}]))
+    rows = [{"pid": 1}, *rows, {"data": [1]}, IDS | {"msg": "done"}]
+    (folder / "app.log").write_bytes(json_lines(rows))
     result = cormel_import.inspect(folder)
-    assert (result.logs, result.logs_without_trace) == (1, 1501)
+    assert (result.logs, result.logs_without_trace) == (1, 1502)
 
 
 GOOD_ROW = json.dumps(IDS | {"time": NOON, "msg": "done"}) + "\n"

@@ -48,6 +48,7 @@ def test_a_text_gives_its_place_in_the_code_or_its_words_without_values(tmp_path
         "Stations [paris, lyon] found": "Stations <*>",
         "Due Sat May 04 12:46:52 UTC 2013": "Due <*>",
         "Lookup failed\n  at Orders.get": "Lookup failed",
+        '{"order": "a", "total": 5}': "order: total:",
         "a b c d e f g h i j k": "a b c d e f g h i j",
         '{"log":"{\\"msg\\":\\"Sold 3\\"}\\n","stream":"stdout"}': "Sold <*>",
     }

@@ -24,6 +24,7 @@ from cormel_import.formats.secrets.masking import redact
 from cormel_import.results.diagnostics import DamagedFile
 from cormel_import.sources.events.completeness import ResponsePage, find_missing_hits
 from cormel_import.sources.spans.assembly.batches import origins_path
+from cormel_import.sources.spans.assembly.failed_files import FailedFiles, keep_truncated_files
 from cormel_import.sources.spans.assembly.records import BUCKETS, SpanRecords, load_spills
 from cormel_import.sources.spans.assembly.shuffle import (
     FileFailure,
@@ -31,7 +32,6 @@ from cormel_import.sources.spans.assembly.shuffle import (
     ShuffleOutput,
     shuffle_splits,
     shuffle_zipkin_rows,
-    truncation_error,
 )
 from cormel_import.sources.spans.model import LOG, AttributeColumn
 from cormel_import.sources.spans.readers.detection import SpanFile, SpanInputs
@@ -123,44 +123,6 @@ class SpanPartitions:
         return [{"name": path.name, "cause": cause} for path, cause in self.damaged.items()]
 
 
-class _FailedFiles:
-    """Collects the first failure of each file, and stops the run if damage may not be skipped."""
-
-    def __init__(self, inputs: SpanInputs, skip_damaged: bool) -> None:
-        self._inputs = inputs
-        self._skip_damaged = skip_damaged
-        self.by_number: dict[int, FileFailure] = {}
-
-    def add_from(self, outputs: list[ShuffleOutput]) -> None:
-        """Record the failures that a step of the shuffle has found."""
-        for output in outputs:
-            for number, failure in output.failures.items():
-                self.by_number.setdefault(number, failure)
-
-    def damaged(self) -> dict[Path, str]:
-        """Return the cause for each damaged file."""
-        return self._inputs.damaged | {
-            self._inputs.files[number].path: failure.cause
-            for number, failure in sorted(self.by_number.items())
-            if failure.is_damage
-        }
-
-    def without_spans(self) -> list[Path]:
-        """Return the files that are intact, but hold something other than spans."""
-        return [
-            self._inputs.files[number].path
-            for number, failure in self.by_number.items()
-            if not failure.is_damage
-        ]
-
-    def raise_unless_skipping(self) -> None:
-        """Raise for the first damaged file, unless damaged files are skipped."""
-        damaged = self.damaged()
-        if damaged and not self._skip_damaged:
-            path, cause = next(iter(damaged.items()))
-            raise BadFileError(path, cause)
-
-
 def partition_spans(
     inputs: SpanInputs,
     skip_damaged: bool,
@@ -174,12 +136,11 @@ def partition_spans(
     truncated, `skip_damaged` keeps its messages up to there. An input without spans is refused,
     unless it has logs and `logs_suffice`.
     """
-    failed = _FailedFiles(inputs, skip_damaged)
+    failed = FailedFiles(inputs, skip_damaged)
     failed.raise_unless_skipping()
     splits = _split_files(inputs, workers, scratch, failed)
     outputs = _shuffle(splits, inputs.column_mapping, skip_damaged, workers, scratch, failed)
-    _skip_logs_without_trace_ids(outputs, failed)
-    truncated = _keep_truncated_files(outputs, inputs.files, skip_damaged, failed)
+    truncated = keep_truncated_files(outputs, inputs.files, skip_damaged, failed)
     usable_paths = {
         number: file.path
         for number, file in enumerate(inputs.files)
@@ -213,7 +174,7 @@ def partition_spans(
 
 
 def _split_files(
-    inputs: SpanInputs, workers: Workers, scratch: Path, failed: _FailedFiles
+    inputs: SpanInputs, workers: Workers, scratch: Path, failed: FailedFiles
 ) -> list[SpanSplit]:
     """Divide all files into splits, and record the files that cannot be opened."""
     try_split = partial(_try_split_file, inputs.column_mapping, scratch)
@@ -243,7 +204,7 @@ def _shuffle(
     skip_damaged: bool,
     workers: Workers,
     scratch: Path,
-    failed: _FailedFiles,
+    failed: FailedFiles,
 ) -> list[ShuffleOutput]:
     """Shuffle all splits, and then any of Zipkin's rows."""
     jobs = [
@@ -254,6 +215,7 @@ def _shuffle(
     shuffle = partial(shuffle_splits, column_mapping, skip_damaged)
     outputs = workers.map("sort spans", shuffle, jobs, file_names)
     failed.add_from(outputs)
+    failed.add_logs_without_trace_ids(outputs)
     failed.raise_unless_skipping()
     zipkin_spills = [spill for output in outputs for spill in output.zipkin_spills]
     if zipkin_spills:
@@ -278,35 +240,6 @@ def _group_small_splits(splits: list[SpanSplit]) -> list[list[SpanSplit]]:
             group_size = split.size
         groups[-1].append(split)
     return groups
-
-
-def _files_with_forms(outputs: list[ShuffleOutput]) -> set[int]:
-    """Return the numbers of the files in which spans, or logs that can name traces, were found."""
-    return {number for output in outputs for number, forms in output.forms.items() if forms}
-
-
-def _skip_logs_without_trace_ids(outputs: list[ShuffleOutput], failed: _FailedFiles) -> None:
-    """Record each log in which no line has a member for a trace id as a file of another kind."""
-    logs = {number for output in outputs for number in output.files_with_log_rows}
-    for number in sorted(logs - _files_with_forms(outputs)):
-        failed.by_number.setdefault(number, FileFailure("has no trace ids", is_damage=False))
-
-
-def _keep_truncated_files(
-    outputs: list[ShuffleOutput], files: list[SpanFile], skip_damaged: bool, failed: _FailedFiles
-) -> dict[Path, str]:
-    """Return the cause for each truncated file that has spans. One without any has failed."""
-    with_spans = _files_with_forms(outputs)
-    kept = {}
-    for output in outputs:
-        for number, cause in output.truncated.items():
-            if number not in with_spans:
-                failed.by_number.setdefault(number, FileFailure(cause))
-            elif number not in failed.by_number:
-                if not skip_damaged:
-                    raise truncation_error(files[number].path, cause)
-                kept[files[number].path] = f"{cause}. The messages before it are kept"
-    return kept
 
 
 def _collect_warnings(outputs: list[ShuffleOutput], paths: dict[int, Path]) -> list[str]:

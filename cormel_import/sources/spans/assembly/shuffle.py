@@ -174,11 +174,13 @@ def shuffle_splits(
     if skip_damaged:
         return output
     for split in job.splits:
+        # Only all the splits of a log can tell if it has trace ids, and so if its damage matters.
+        if split.file_number in output.files_with_log_rows:
+            continue
         failure = output.failures.get(split.file_number)
         if failure and failure.is_damage:
             raise BadFileError(split.file.path, failure.cause)
-        # Only all the splits of a log can tell if it has trace ids, and so if its end matters.
-        if split.file_number in output.truncated.keys() - output.files_with_log_rows:
+        if split.file_number in output.truncated:
             raise truncation_error(split.file.path, output.truncated[split.file_number])
     return output
 

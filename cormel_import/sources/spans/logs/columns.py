@@ -19,8 +19,9 @@ USUAL_NAMES = {
     "spanId": [f"{context}spanid" for context in _CONTEXTS],
     "time": [
         *("timeunixnano", "timestamp", "time", "ts", "datetime", "asctime", "eventtime"),
-        *("logtime", "timemillis", "timestampms", "created", "createdat", "date"),
+        *("logtime", "timemillis", "timestampms", "created", "createdat", "instantepochsecond"),
     ],
+    "date": ["date"],
     "observedTime": ["observedtimeunixnano", "observedtimestamp", "observedtime"],
     "severityNumber": ["severitynumber"],
     "severity": ["severitytext", "severity", "levelname", "loglevel", "level", "lvl"],

@@ -5,7 +5,6 @@ filled cell with the likeliest name. All its other cells become attributes.
 """
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,9 +15,9 @@ from cormel_import.formats.otlp.wire_writer import FieldColumn, write_messages
 from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.logs.columns import USUAL_NAMES
 from cormel_import.sources.spans.logs.severities import name_numeric_level, parse_severity_number
+from cormel_import.sources.spans.logs.times import is_unset_time, read_log_times, with_dates
 from cormel_import.sources.spans.readers.otlp_columns import (
     read_numbers,
-    time_field,
     write_attributes,
     write_traces,
     write_values,
@@ -29,12 +28,10 @@ from cormel_import.sources.spans.readers.tables.cells import (
     cells_as_texts,
     has_value,
 )
-from cormel_import.sources.spans.readers.tables.columns import Column
 from cormel_import.sources.spans.readers.tables.ids import write_id_column
 from cormel_import.sources.spans.readers.tables.rows import write_origins
-from cormel_import.sources.spans.readers.tables.times import read_times
 from cormel_import.sources.spans.values.columns import Mask, Pairs, Values, map_to_array
-from cormel_import.sources.spans.values.tree import DOUBLE, INTEGER, LIST, OBJECT, TEXT
+from cormel_import.sources.spans.values.tree import LIST, OBJECT
 
 # The columns that hold a map of the line's attributes or of its resource's, and the body's.
 _OTHER_COLUMN, _ATTRIBUTE_MAP, _RESOURCE_MAP, _BODY = range(4)
@@ -52,10 +49,6 @@ _RANK_BY_NAME = {name: rank for rank, (_, name) in enumerate(_RANKED_NAMES)}
 _FIELD_BY_RANK = np.array([list(USUAL_NAMES).index(field) for field, _ in _RANKED_NAMES] + [-1])
 # An attribute in a map is only taken for these fields, and only if no column gives them.
 _FIELDS_IN_MAPS = [list(USUAL_NAMES).index(field) for field in ("traceId", "spanId")]
-# The seconds from 1973 to 2262.
-_PLAUSIBLE_SECONDS = (1e8, 9e9)
-# A time that was never set is 0, or Go's zero time as text or as nanoseconds.
-_UNSET_TIME = r"^(?:0$|0001-01-01|-6795364578871345152$)"
 _MAP_AS_TEXT = r"^\s*\{\s*(?:['\"]|\}\s*$)"
 
 _Cells = defaultdict[str, Values]
@@ -76,10 +69,13 @@ class LogConverter:
         has_trace = cells["traceId"].is_truthy()
         severity_numbers = read_numbers(cells["severityNumber"], parse_severity_number)
         fields: list[FieldColumn] = [
-            ("timeUnixNano", _read_times(cells["time"], "time", has_trace)),
+            (
+                "timeUnixNano",
+                read_log_times(with_dates(cells["time"], cells["date"]), "time", has_trace),
+            ),
             (
                 "observedTimeUnixNano",
-                _read_times(cells["observedTime"], "observed time", has_trace),
+                read_log_times(cells["observedTime"], "observed time", has_trace),
             ),
             ("severityNumber", np.maximum(severity_numbers, 0)),
             ("severityText", cells["severity"].mapped(name_numeric_level).payloads),
@@ -111,7 +107,7 @@ class LogConverter:
                 is_candidate &= pairs.values.kinds < LIST
             candidates = np.flatnonzero(is_candidate & is_attribute)
             if field == "time":
-                candidates = candidates[~_is_unset_time(pairs.values[candidates])]
+                candidates = candidates[~is_unset_time(pairs.values[candidates])]
             candidates = candidates[np.argsort(ranks[candidates], kind="stable")]
             owners, firsts = np.unique(pairs.owners[candidates], return_index=True)
             cells[field] = cells[field].with_rows(owners, pairs.values[candidates[firsts]])
@@ -157,40 +153,3 @@ def _write_ids(cells: Values, name: str, digits: int) -> Int64Array:
     # This moves a slice's start past the prefix, and shortens it by as much.
     without_prefix = cells.payloads + has_prefix * ((2 << 32) - 2)
     return write_id_column(replace(cells, payloads=without_prefix), name, digits, True)[0]
-
-
-def _is_unset_time(cells: Values) -> Mask:
-    is_unset: Mask = (cells.kinds == INTEGER) & (cells.payloads <= 0)
-    is_unset |= cells.texts().str.contains(_UNSET_TIME).to_numpy()
-    return is_unset
-
-
-def _read_times(cells: Values, name: str, has_trace: Mask) -> Int64Array:
-    """Return times in nanoseconds. One that cannot be read is an error only in a trace's line."""
-    cells = _with_decimal_points(_with_whole_microseconds(cells))
-    times = np.zeros(len(cells), np.int64)
-    times[has_trace] = _parse_times(cells[has_trace], name)
-    with suppress(ValueError):
-        times[~has_trace] = _parse_times(cells[~has_trace], name)
-    return times
-
-
-def _parse_times(cells: Values, name: str) -> Int64Array:
-    return time_field(name, read_times(cells, Column(name), field=""))[1]
-
-
-def _with_whole_microseconds(cells: Values) -> Values:
-    """Replace seconds that have a fraction with microseconds, which are read in bulk."""
-    seconds = cells.slices_of(DOUBLE).view(np.float64)
-    is_seconds = (seconds >= _PLAUSIBLE_SECONDS[0]) & (seconds < _PLAUSIBLE_SECONDS[1])
-    microseconds = np.round(seconds[is_seconds] * 1e6).astype(np.int64)
-    return cells.with_rows(is_seconds, Values.of_kind(cells.tree, INTEGER, microseconds))
-
-
-def _with_decimal_points(cells: Values) -> Values:
-    """Replace the comma in times such as `10:20:30,500`, as Python and Log4j write them."""
-    texts = cells.texts()
-    has_comma = texts.str.contains(r":[0-9]{2},[0-9]").to_numpy()
-    replaced = texts.filter(has_comma).str.replace(r"(:[0-9]{2}),([0-9])", "${1}.${2}")
-    slices = cells.tree.buffer.add_series(replaced)
-    return cells.with_rows(has_comma, Values.of_kind(cells.tree, TEXT, slices))

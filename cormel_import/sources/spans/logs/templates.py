@@ -116,6 +116,9 @@ def shapes_of(texts: pl.Series) -> pl.Series:
 def masked_templates(shapes: pl.Series) -> pl.Series:
     """Return the first words of each shape's message, with MASK in place of each value."""
     messages = shapes.str.replace(_HEADER, "").str.extract(r"^[^\r\n]*", 0)
+    # A message that is a JSON object is known by the names of its members.
+    names = messages.str.extract_all(r'"[^"]*"\s*:').list.join(" ").str.replace_all('"', "")
+    messages = names.zip_with(messages.str.starts_with('{"'), messages)
     for pattern, replacement in _VALUE_RULES:
         messages = messages.str.replace_all(pattern, replacement)
     words = messages.str.extract_all(r"\S+").list.head(_MAX_WORDS)

@@ -36,6 +36,8 @@ from cormel_import.sources.spans.readers.tables.columns import (
 _OTLP_NAMES = {"resourcespans", "batches", "resourcelogs", "resourcemetrics", "resourceprofiles"}
 _JAEGER_NAMES = {"spans", "processes"}
 _TRACE_ID_MEMBER = re.compile(r'(?i)trace[\W_]?id"\s*:|"trace"\s*:\s*\{\s*"id"')
+# A log in plain text may start like a list of JSON, as in `[INFO]`.
+_BRACKETED_TEXT = re.compile(r"\s*\[ *\w")
 _HIT_SOURCE = re.compile(r'"_source"\s*:\s*(?=\{)')
 # A file that has such an extension and other content is damaged, and not just of another kind.
 _EXPECTED_CONTENT = {FileFormat.JSON: "valid JSON", FileFormat.PROTOBUF: "OTLP's protobuf"}
@@ -95,6 +97,8 @@ class SpanDetector:
         if _is_log_file(path, start, self.inputs.column_mapping):
             self.inputs.files.append(SpanFile(path, framing, must_have_spans=True))
             self.log_files.append(path)
+        elif _BRACKETED_TEXT.match(start.text) and not (expected_content or file.is_explicit):
+            self.add_other(file)
         elif framing == Framing.JSON:
             has_spans = has_mapping or _is_span_json(start.json_names) or _has_span_hits(start.text)
             self.inputs.files.append(SpanFile(path, framing, has_spans or file.is_explicit))

@@ -125,8 +125,9 @@ class JsonReader:
     def _group_key(self, shape: Shape, is_top_level: bool, is_source: bool) -> tuple[JsonForm, Any]:
         """Return the form to read a shape as, and for a row of a table also its converter."""
         # In a log, some lines may have neither a message nor a level.
-        is_among_logs = is_top_level and shape.form == JsonForm.OTHER and self._notes.has_log_rows
-        if shape.form == JsonForm.LOG_ROW or is_among_logs:
+        may_be_line = is_top_level and shape.form in (JsonForm.OTHER, JsonForm.RESPONSE)
+        is_among_logs = may_be_line and self._notes.has_log_rows
+        if is_among_logs:
             return JsonForm.LOG_ROW, None
         if is_source and not (self._recogniser.has_mapping or shape.is_span_document):
             return JsonForm.SCALAR, None

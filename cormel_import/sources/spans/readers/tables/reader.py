@@ -61,11 +61,14 @@ class TableReader:
         """Translate one batch of log lines. `is_otlp` is True for what an SDK has printed."""
         tree = rows.values.tree
         converter = LogConverter()
-        with tree.scratch():
-            message = as_message(tree, translate(converter.convert, rows, "log line"), rows)
         self._notes.has_log_rows = True
-        if converter.has_trace_ids:
-            self._notes.forms.add("Python console logs" if is_otlp else "table of logs")
+        try:
+            with tree.scratch():
+                message = as_message(tree, translate(converter.convert, rows, "log line"), rows)
+        finally:
+            # Even after an error, the form tells a damaged log from a file of another kind.
+            if converter.has_trace_ids:
+                self._notes.forms.add("Python console logs" if is_otlp else "table of logs")
         return LogMessage(message.file_number, message.protobuf, message.locate, is_otlp)
 
     def read_chunk(self, chunk: Chunk, tree: ValueTree) -> Iterator[OtlpMessage | LogMessage]:
