@@ -28,7 +28,7 @@ from cormel_import.report.html.embedded_findings import SavedFinding
 from cormel_import.report.redaction import Redactor
 from cormel_import.results.diagnostics import DamagedFile, diagnostics
 from cormel_import.results.traces import DrawResult, ExportResult
-from cormel_import.tracing.calls import ERROR_TEXT, OPERATION, TRACE_KEY
+from cormel_import.tracing.calls import ERROR_TEXT, MESSAGE_TEXT, OPERATION, TRACE_KEY
 from cormel_import.tracing.selection import select_traces
 from cormel_import.tracing.store import Detail, Terms, TraceBatch
 from cormel_import.tracing.styles import PALETTES, StyledTraces
@@ -126,6 +126,12 @@ def _read_selection(
     finding = read_saved_finding(options)
     selection = parse_selection(options, finding, only_examples)
     detail = Detail(with_attributes, options.with_messages, options.with_ae)
+    is_waterfall = isinstance(options, Draw) and options.layout == "waterfall"
+    if is_waterfall and finding:
+        condition = finding.condition
+        if condition.with_message or condition.without_message:
+            # The waterfall quotes the span event or the log line that the finding is about.
+            detail = replace(detail, messages=True, logs=True)
     with open_store(options) as store:
         check_finding_suits(finding, store.terms, options)
         selected = select_traces(store, selection)
@@ -193,6 +199,8 @@ def _waterfalls(selected: _Selected, options: Draw, only_examples: bool, paged: 
     redactor = Redactor(table, selected.batch.attribute_tables())
     shown_texts = redactor.redact_table(table.calls.select(OPERATION, ERROR_TEXT))
     redacted = replace(table, calls=table.calls.with_columns(shown_texts))
+    shown_messages = redactor.redact_table(table.messages.select(MESSAGE_TEXT))
+    table = replace(table, messages=table.messages.with_columns(shown_messages))
     charts = []
     for keys in groups:
         chart = build_waterfall(redacted, keys)

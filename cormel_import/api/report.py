@@ -71,12 +71,15 @@ def _result(analysis: "Analysis", options: IncidentReport) -> ReportResult:
         events = replace(events, first_without_key=list(map(redact, events.first_without_key)))
     population = incident.population_summaries
     incomplete = len(population) - int(population[COMPLETE].sum()) if COMPLETE in population else 0
+    warnings = analysis.warnings
+    if incident.rule.kind == EVENTS and incident.rule.predicate:
+        warnings = [*warnings, "Trees that failed with another message count as without a status."]
     return ReportResult(
         **vars(comparison),
         kind=incident.store.terms.noun,
         out=str(options.out),
         narrowed_to=incident.narrowing.describe(),
-        warnings=analysis.warnings,
+        warnings=warnings,
         trees_read=incident.store.count(),
         trees=len(population),
         without_status=len(population) - comparison.failed - comparison.healthy,

@@ -124,7 +124,7 @@ class FieldPredicate:
         is_ordered: pl.Expr = _never(column)
         if dtype == pl.String and self.number is None:
             is_ordered = compare(column, pl.lit(self.text))
-        elif dtype == pl.String:
+        elif dtype == pl.String and self.number is not None:
             is_ordered = compare(_spelled_numbers(column), self.number)
         elif dtype.is_numeric() and self.number is not None:
             is_ordered = compare(column, self.number) & column.is_not_nan()

@@ -100,6 +100,13 @@ def test_spans_are_compared_alike_in_files_and_in_a_database(tmp_path, report, s
             report(**source, failed="where:coed = 1")
 
 
+def test_a_findings_query_keeps_to_the_narrowed_traces(tmp_path, report, scratch):
+    append(write(tmp_path / "in", list(shop(130))), db=scratch)
+    narrowing = {"services": ["ads"], "since": "22:14:20", "until": "22:15:20"}
+    (finding,) = report(db=scratch, failed="where:http.status_code = 500", **narrowing).findings
+    assert len(query(finding.cypher, db=scratch).rows) == finding.trees_in_input == 6
+
+
 def test_the_field_of_the_rule_is_no_finding_and_its_secret_is_masked(tmp_path, report):
     def spans():
         for n in range(80):

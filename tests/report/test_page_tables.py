@@ -1,11 +1,13 @@
 """The page's tables, map and waterfall agree with its findings. This needs no browser."""
 
+from dataclasses import replace
+
 import lxml.html
 import pytest
 from incidents import call, write_incident
 from spans import span, write
 
-from cormel_import import incident_report
+from cormel_import import draw, incident_report
 
 
 @pytest.fixture
@@ -95,6 +97,23 @@ def test_a_repeated_call_is_counted_in_one_row_and_its_repeats_are_folded(report
         marked_rows(page)
     )
     assert texts(page, "//h1") == ["What changed"]
+
+
+def test_a_caught_exception_is_quoted_on_the_page_and_in_a_drawing(report, tmp_path):
+    def catching(n):
+        root, client, store = request(n)
+        exception = {"exception.type": "KeyError", "exception.message": "ada@example.com"}
+        return [root, client, replace(store, events=((store.start, "exception", exception),))]
+
+    _, page = report(traffic(catching))
+    assert texts(page, "//section[1]//*[@class='value']") == [
+        "span event: KeyError: [e-mail 1]",
+        'no span event like "KeyError: [e-mail 1]"',
+    ]
+    picture = tmp_path / "a.svg"
+    draw(tmp_path / "in", report=tmp_path / "r.html", finding=1, layout="waterfall", out=picture)
+    assert "span event: KeyError" in picture.read_text()
+    assert "ada@example.com" not in picture.read_text()
 
 
 def test_a_findings_rows_are_not_folded_and_the_title_names_the_events(report, tmp_path):

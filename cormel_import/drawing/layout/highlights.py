@@ -35,6 +35,7 @@ from cormel_import.tracing.calls import (
     RETRIED,
     SELF_TIME,
     SERVICE,
+    SPAN_EVENT,
     START_TIME,
     TEMPLATE,
     TRACE_KEY,
@@ -205,14 +206,22 @@ def _describe_message(
     """Quote a span event or a log line of a call or a trace, or say that it has none."""
     source = message.get(MESSAGE_SOURCE, "message")
     found = matching_messages(table, {**message, **owner})
-    if found.is_empty():
-        name = message.get(EXCEPTION_TYPE) or message.get(TEMPLATE)
-        return shorten_for_display(f'no {source} "{name}"' if name else f"no such {source}")
-    first = found.row(0, named=True)
-    text = first[MESSAGE_TEXT] or first[TEMPLATE]
-    if first[EXCEPTION_TYPE] and first[EXCEPTION_TYPE] not in (text or ""):
-        text = f"{first[EXCEPTION_TYPE]}: {text}"
-    return shorten_for_display(f"{source}: {text}")
+    if len(found):
+        return shorten_for_display(f"{source}: {_first_line(found)}")
+    # A template may be only a place in the code, so another call's message says more.
+    elsewhere = matching_messages(table, message)
+    if len(elsewhere):
+        return f'no {source} like "{shorten_for_display(_first_line(elsewhere))}"'
+    return f"no such {source}"
+
+
+def _first_line(messages: pl.DataFrame) -> str:
+    """Return the first message's text, with its exception's type and without its stack trace."""
+    message = messages.row(0, named=True)
+    text: str = (message[MESSAGE_TEXT] or message[TEMPLATE] or "").strip().partition("\n")[0]
+    exception = message[EXCEPTION_TYPE]
+    is_unnamed_event = message[MESSAGE_SOURCE] == SPAN_EVENT and exception and exception not in text
+    return f"{exception}: {text}" if is_unnamed_event else text
 
 
 def _describe_error(bar: Bar, parent_bar: Bar | None) -> str:

@@ -39,8 +39,8 @@ from cormel_import.report.html.sides import CHANGE_SIDES, FAILURE_SIDES, ONSET_S
 from cormel_import.report.statistics.latency import error_origins, inner_call_rows
 from cormel_import.results.events import EventTableRow
 from cormel_import.results.report import ReportResult
-from cormel_import.tracing.calls import FAILED, TRACE_KEY, TRACE_NAME, CallTable
-from cormel_import.tracing.summaries import time_range
+from cormel_import.tracing.calls import DEPTH, FAILED, TRACE_KEY, TRACE_NAME, CallTable
+from cormel_import.tracing.summaries import REQUEST_KIND, time_range
 
 _WATERFALL_TICKS = 3
 # A finding's Cypher gets a LIMIT that gives Neo4j Browser about this many nodes to draw.
@@ -156,15 +156,25 @@ def _illustrate(analysis: Analysis, position: int) -> _Illustration:
     names = dict(table.traces.select(TRACE_KEY, TRACE_NAME).rows())
     examples = [names[key] for key in trace_keys]
     nodes_per_trace = len(waterfall.rows) + 1
+    # A change's headline compares requests of the same kind, so its chart does too.
+    charted = _of_failed_kinds(table) if is_change else table
     is_prominent = is_change or not analysis.shows_changes
     return _Illustration(
         saved=SavedFinding(table.noun, analysis.conditions[position], examples),
         sides=sides,
         place=locate_finding(position + 1, finding.service, table, feature.condition, is_prominent),
         waterfall=waterfall,
-        timing_chart=timing_chart(table, feature.condition, sides),
+        timing_chart=timing_chart(charted, feature.condition, sides),
         cypher_limit=min(max(_BROWSER_NODES // nodes_per_trace, 1), _MAX_BROWSER_TRACES),
     )
+
+
+def _of_failed_kinds(table: CallTable) -> CallTable:
+    """Return the traces whose first call is also the first call of some failed trace."""
+    labels = table.traces.select(TRACE_KEY, FAILED)
+    first_calls = table.calls.filter(pl.col(DEPTH) == 1).select(TRACE_KEY, *REQUEST_KIND)
+    kept = first_calls.join(labels, on=TRACE_KEY).filter(pl.col(FAILED).any().over(REQUEST_KIND))
+    return table.subset(kept[TRACE_KEY])
 
 
 def _timeline_series(analysis: Analysis) -> Iterator[TimelineSeries]:
