@@ -25,10 +25,10 @@ def append_partitions(
     session = target.session
     spills = partitions.spills
     schema = build_schema(has_logs=bool(spills.log_prefixes))
+    nodes_before, relationships_before = count_graph(session, schema.labels, schema.types)
     with progress.stage("indexes"):
         ensure_peer_calls(session)
         create_indexes(session, schema, progress)
-    nodes_before, relationships_before = count_graph(session, schema.labels, schema.types)
     counts = Counter(other_signals=partitions.other_signals)
     new_spans = 0
     try:
