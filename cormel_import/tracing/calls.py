@@ -56,7 +56,9 @@ ONLY_WAITS = ":waits"
 # Whether a call is known only from its caller's side, because the service recorded nothing.
 UNANSWERED = ":silent"
 
-# Only the calls of distributed traces have the next four columns.
+# Only the calls of distributed traces have the next five columns.
+# The words of ERROR_TEXT before any id or number, which the errors of one cause share.
+ERROR_START = ":error start"
 # The seconds from a call's start to that of its first child, as it waits for a pool or a lock.
 WAIT_TIME = ":wait"
 # The seconds from the end of a message's producer to the start of this call, which consumes it.
@@ -116,7 +118,7 @@ class CallTable:
     # A row for each span event and log line, with MESSAGE_SCHEMA.
     messages: pl.DataFrame = field(default_factory=MESSAGE_SCHEMA.to_frame)
     # The column of the calls whose value tells one error from another.
-    error_column: str = ERROR_TEXT
+    error_column: str = ERROR_START
 
     @property
     def traces(self) -> pl.DataFrame:

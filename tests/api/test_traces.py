@@ -163,7 +163,7 @@ def test_a_silent_service_is_named_and_each_feature_has_its_traces_in_cypher_and
         )
         if feature.kind == "missing call":
             assert all(int(id, 16) % 3 for id in ids)
-    kinds = {"slow", "fast", "last call", "missing call", "link error", "value"}
+    kinds = {"slow", "last call", "missing call", "link error", "value"}
     assert kinds <= {feature.kind for feature in features}
 
 

@@ -143,10 +143,7 @@ def _measured_values(rise: Rise, table: CallTable) -> FloatArray:
 
 def _error_effect(rise: Rise, table: CallTable, timeline: Timeline) -> Effect | None:
     """Compare the share of calls that fail, since more calls alone bring more errors."""
-    # An error that has only moved, or that has a new text, leaves as many traces with one.
-    usual_error_share = timeline.has_error[rise.before].mean()
-    added_errors = timeline.has_error[rise.during].sum() - usual_error_share * len(rise.during)
-    if added_errors < rise.excess / 2:
+    if _replaces_other_errors(rise, timeline):
         return None
     condition = rise.feature.condition
     share, usual_share = failing_shares(rise, condition, condition.call_site(), table, timeline)
@@ -165,6 +162,16 @@ def _error_effect(rise: Rise, table: CallTable, timeline: Timeline) -> Effect | 
         usual_value=usual_share,
         is_seen_only_by_caller=2 * is_unrecorded.sum() > len(is_unrecorded),
     )
+
+
+def _replaces_other_errors(rise: Rise, timeline: Timeline) -> bool:
+    """Return True for an error that has only moved or been reworded, and so adds no failures."""
+    during = len(rise.during)
+    usual_share = timeline.has_error[rise.before].mean()
+    added = timeline.has_error[rise.during].sum() - usual_share * during
+    # Where errors are common, their number varies by chance, and that must not hide a new one.
+    variance = during * usual_share * (1 - usual_share) * (1 + during / len(rise.before))
+    return bool(added < min(rise.excess / 2, rise.excess - 2 * variance**0.5))
 
 
 def _is_lasting(rise: Rise, timeline: Timeline) -> bool:

@@ -46,11 +46,6 @@ class Change:
     companions: list[Effect]
 
     @property
-    def effects(self) -> list[Effect]:
-        """Return the cause and its companions."""
-        return [self.cause, *self.companions]
-
-    @property
     def errors(self) -> Effect | None:
         """Return the effect that best describes the fault's errors, if it has any."""
         if self.cause.rise.feature.group == "error":

@@ -24,6 +24,9 @@ from cormel_import.report.statistics.slowdown import find_stalled_caller
 from cormel_import.tracing.calls import CallTable, is_among
 from cormel_import.tracing.failure_rules import ERRORS
 
+# An error is no background if more than this share of its traces are the failures of a change.
+_MAX_CHANGED_SHARE = 0.15
+
 
 @dataclass(frozen=True)
 class ChangeResult(SearchResult):
@@ -56,25 +59,22 @@ def search_background(
     seed: int,
 ) -> list[SearchResult]:
     """Return the errors that were there all along, beside these changes."""
-    rises = [effect.rise for result in changes for effect in result.change.effects]
-    changed = {rise.feature.condition.as_json() for rise in rises if rise.feature.group == "error"}
+    errors = [result.change.errors.rise for result in changes if result.change.errors]
+    new_failures = np.concatenate([np.empty(0, np.int64), *(rise.hits for rise in errors)])
     # A service may have one error that is new and another that is steady.
-    affected_services = {rise.feature.service for rise in rises if rise.feature.group == "error"}
+    affected_services = {rise.feature.service for rise in errors}
     specific = [error for error in _specific_errors(table) if error.service in affected_services]
     steady = [
         feature
         for feature in (*features, *exclude_gaps(specific, gaps, table))
-        if feature.group != "error" or feature.condition.as_json() not in changed
+        if feature.group != "error"
+        or np.isin(feature.trace_keys, new_failures).mean() <= _MAX_CHANGED_SHARE
     ]
-    explained = [
-        feature.trace_keys
-        for result in changes
-        for feature in (result.feature, *result.side_effects)
-    ]
+    explained = [new_failures, *(rise.feature.trace_keys for rise in errors)]
     results = search(table, steady, seed, ERRORS, explained_keys=np.concatenate(explained))
     # The search may explain what is left of the errors that changed by the route to them.
-    errors = [result for result in results if result.feature.group == "error"]
-    return errors[: MAX_FINDINGS - len(changes)]
+    steady_errors = [result for result in results if result.feature.group == "error"]
+    return steady_errors[: MAX_FINDINGS - len(changes)]
 
 
 def _specific_errors(table: CallTable) -> list[Feature]:

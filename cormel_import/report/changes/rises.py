@@ -3,7 +3,7 @@
 The traces are divided by their start into bins of equal size. Each run of bins is tried as the
 period, for each feature. The best one is tested by Fisher's exact test, which is the test that
 permutes the traces' times. Its p-value is multiplied by the number of periods and of features that
-were tried, so the chance of any false rise stays under CHANGE_SIGNIFICANCE_LEVEL.
+were tried, so the chance of any false rise stays under SIGNIFICANCE_LEVEL.
 
 A *hit* is a trace that has the feature.
 """
@@ -21,15 +21,20 @@ from cormel_import.report.features.model import MIN_TRACES, Feature, TraceKeys
 from cormel_import.report.statistics.feature_matrix import FeatureMatrix
 from cormel_import.report.statistics.onset import Period, log_likelihood, refine_period
 from cormel_import.report.statistics.search import MIN_ODDS_RATIO
-from cormel_import.report.statistics.significance import GROUP_WEIGHTS, FloatArray, IntArray
+from cormel_import.report.statistics.significance import (
+    GROUP_WEIGHTS,
+    SIGNIFICANCE_LEVEL,
+    FloatArray,
+    IntArray,
+)
 
-# This is lower than the level of other findings, because successive traces are not independent.
-CHANGE_SIGNIFICANCE_LEVEL = 0.01
 # An onset needs this many traces before it that could have had the feature.
 MIN_BASELINE = 10
 MIN_TIMED_TRACES = 3 * MIN_BASELINE
 MAX_BINS = 32
 _MIN_TRACES_PER_BIN = 5
+# Fewer hits are seldom significant, and testing them would raise the bar for the rest.
+_MIN_HITS = 5
 # A period has an end only if that makes the hits this many times as likely.
 _MIN_END_LIKELIHOOD_RATIO = 1000
 # Within the kinds of request, the hits must exceed chance by this many standard deviations.
@@ -70,13 +75,15 @@ def find_rises(features: list[Feature], timeline: Timeline) -> Iterator[Rise]:
     bins = np.searchsorted(bin_starts, timeline.starts[timed], "right") - 1
     all_keys = np.arange(len(timeline.starts))
     bin_matrix = csr_array((np.ones(len(timed)), (timed, bins)), (len(all_keys), bin_count))
-    everywhere = [feature for feature in features if len(feature.trace_keys) < len(timed)]
-    matrix = FeatureMatrix.build(everywhere, all_keys)
+    testable = [feature for feature in features if len(feature.trace_keys) >= _MIN_HITS]
+    matrix = FeatureMatrix.build(testable, all_keys)
     membership = matrix.membership
     hits = _cumulative((membership.features @ bin_matrix).toarray())
     totals = _cumulative((membership.scopes @ bin_matrix).toarray())[membership.scope_rows]
 
-    group_sizes = Counter(feature.group for feature in matrix.features)
+    # Features with the same traces in the same scope are one test.
+    tests = {(each.group, each.scope, each.trace_keys.tobytes()) for each in matrix.features}
+    group_sizes = Counter(group for group, _, _ in tests)
     total_weight = sum(GROUP_WEIGHTS.get(group, 1) for group in group_sizes)
     for offset in range(0, len(hits), _FEATURES_PER_BATCH):
         batch = slice(offset, offset + _FEATURES_PER_BATCH)
@@ -84,7 +91,7 @@ def find_rises(features: list[Feature], timeline: Timeline) -> Iterator[Rise]:
             feature = matrix.features[offset + row]
             p_value *= group_sizes[feature.group] * total_weight
             p_value /= GROUP_WEIGHTS.get(feature.group, 1)
-            if p_value > CHANGE_SIGNIFICANCE_LEVEL:
+            if p_value > SIGNIFICANCE_LEVEL:
                 continue
             end = int(bin_starts[stop]) if stop < bin_count else None
             period = Period(int(bin_starts[first]), end)
@@ -130,7 +137,7 @@ def _best_periods(hits: IntArray, totals: IntArray) -> Iterator[tuple[int, int, 
     is_higher = hits_in * totals[:, firsts] > hits[:, firsts] * totals_in
     is_higher &= hits_in * all_totals > all_hits * totals_in
     strengths[~is_higher] = 0
-    for row in np.flatnonzero(strengths.max(axis=1) > -np.log(CHANGE_SIGNIFICANCE_LEVEL)):
+    for row in np.flatnonzero(strengths.max(axis=1) > -np.log(SIGNIFICANCE_LEVEL)):
         best = strengths[row].argmax()
         stop = stops[best]
         p_value = hypergeom.sf(

@@ -83,7 +83,8 @@ def specific_error_features(source: ServiceCalls) -> Iterator[Feature]:
     yield from _errors_by(source, in_operations, OPERATION_COLUMNS, "error", "at {} ({})")
     by_text = (SERVICE, table.error_column)
     is_recorded = pl.col(table.error_column).is_not_null()
-    yield from _errors_by(source, deepest.filter(is_recorded), by_text, "error", 'at {}: "{}"')
+    recorded = deepest.filter(is_recorded)
+    yield from _errors_by(source, recorded, by_text, "error", 'at {}, starting with "{}"')
     seen_by_caller = "on a call to {}, which recorded none itself"
     yield from _errors_by(source, deepest.filter(~is_recorded), by_text, "error", seen_by_caller)
 

@@ -29,6 +29,7 @@ from cormel_import.sources.spans.assembly.structure import (
 from cormel_import.sources.spans.error_texts import (
     ERROR_ATTRIBUTES,
     STATUS_MESSAGE,
+    error_start,
     error_text,
     first_value,
 )
@@ -45,6 +46,7 @@ from cormel_import.tracing.calls import (
     CALLER,
     COMPLETE,
     DEPTH,
+    ERROR_START,
     ERROR_TEXT,
     FAILED,
     HAS_ERROR,
@@ -144,6 +146,7 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         _queue_seconds(spans, parent_row).alias(QUEUE_TIME),
         pl.when(failed).then(_is_retried(spans)).alias(RETRIED),
     ).sort(TRACE_KEY, DEPTH, ID)
+    calls = calls.with_columns(error_start(pl.col(ERROR_TEXT)).alias(ERROR_START))
     return CallTable(
         roots=_root_rows(frames, calls),
         calls=calls,

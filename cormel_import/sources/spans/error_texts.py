@@ -21,6 +21,8 @@ ERROR_ATTRIBUTES = (STATUS_MESSAGE, *CODE_ATTRIBUTES, *TYPE_ATTRIBUTES, *MESSAGE
 EMPTY_VALUES = ["", "_OTHER"]
 # The text of an error of which nothing is known.
 UNDESCRIBED_ERROR = "error"
+# A text whose only number is a code at its end, such as `HTTP 404`.
+ENDS_IN_CODE = "[^0-9]* [0-9]{1,3}"
 
 
 def error_text(spans: pl.DataFrame) -> pl.Expr:
@@ -42,6 +44,12 @@ def error_text(spans: pl.DataFrame) -> pl.Expr:
     return pl.coalesce(
         first_value(spans, STATUS_MESSAGE), description.replace("", None), pl.lit(UNDESCRIBED_ERROR)
     )
+
+
+def error_start(text: pl.Expr) -> pl.Expr:
+    """Return the words of an error's text before the first that has a digit, but keep a code."""
+    start = text.str.replace(r"(?s)(^| )[^ ]*[0-9].*", "")
+    return pl.when(text.str.contains(f"^{ENDS_IN_CODE}$")).then(text).otherwise(start)
 
 
 def first_value(rows: pl.DataFrame, *attributes: str) -> pl.Expr:

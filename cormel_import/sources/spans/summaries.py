@@ -46,7 +46,7 @@ from cormel_import.sources.spans.peers import (
 from cormel_import.sources.spans.trace_frames import SPAN_KEY, TraceFrames
 from cormel_import.tracing.calls import (
     COMPLETE,
-    ERROR_TEXT,
+    ERROR_START,
     HAS_ERROR,
     LOG_LINE,
     MESSAGE_SOURCE,
@@ -135,7 +135,7 @@ def _fields_needed(predicates: Sequence[Predicate]) -> set[str]:
 
 def _fields_of_condition(condition: Condition) -> list[str]:
     fields = [*PEER_NAME_ATTRIBUTES, *map(name_of, condition.call)]
-    if ERROR_TEXT in condition.call:
+    if ERROR_START in condition.call:
         fields += ERROR_ATTRIBUTES
     if condition.with_message:
         fields.append(EXCEPTION_TYPE_ATTRIBUTE)

@@ -83,7 +83,18 @@ def is_retried(span: str, peer_fields: Sequence[str]) -> str:
     return exists_subquery(attempts, tests)
 
 
-def error_text(span: str) -> str:
+def has_error_start(span: str, start: str) -> str:
+    """Return the test that the ERROR_START of a failed span is this text."""
+    words = f"{start} " if start else ""
+    next_word = f"split(substring(e, {len(words)}), ' ')[0]"
+    goes_on_with_digit = (
+        f"e STARTS WITH {literal(words)} AND {next_word} =~ '(?s).*[0-9].*'\n"
+        f"  AND NOT e =~ {literal(error_texts.ENDS_IN_CODE)}"
+    )
+    return f"any(e IN [{_error_text(span)}]\n  WHERE e = {literal(start)} OR {goes_on_with_digit})"
+
+
+def _error_text(span: str) -> str:
     """Return the text of a failed span's error."""
     codes = (
         f"{literal(words + ' ')} + {first_value(span, [attribute])}"

@@ -24,7 +24,7 @@ from cormel_import.sources.spans.messages import EXCEPTION_TYPE_ATTRIBUTE
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS
 from cormel_import.tracing.calls import (
     CALLER,
-    ERROR_TEXT,
+    ERROR_START,
     EXCEPTION_TYPE,
     LOG_LINE,
     MESSAGE_SOURCE,
@@ -175,11 +175,11 @@ class _SpanVisitor(ConditionVisitor[str, str]):
                 tests.append(f"{span}.name = {literal(value)}")
             elif column == CALLER:
                 tests.append(f"{self._caller(span, service)} = {literal(value)}")
-            elif column == ERROR_TEXT and value is None:
+            elif column == ERROR_START and value is None:
                 tests.append(f"NOT {span}.failed")
-            elif column == ERROR_TEXT:
+            elif column == ERROR_START:
                 tests.append(f"{span}.failed")
-                tests.append(f"{call_expressions.error_text(span)} = {literal(value)}")
+                tests.append(call_expressions.has_error_start(span, value))
             elif column == RETRIED:
                 is_retried = call_expressions.is_retried(span, self.peer_fields)
                 tests += [f"{span}.failed", is_retried if value else f"NOT {is_retried}"]
