@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from cormel_import.graph.tables import ID
+from cormel_import.report.features.log_statements import comparable_messages, without_values
 from cormel_import.report.features.model import MIN_TRACES, Feature, TraceKeys, quote_text
 from cormel_import.tracing.calls import (
     ERROR_TEXT,
@@ -33,8 +34,6 @@ MIN_EVIDENCE_SHARE = 0.25
 MIN_EVIDENCE_FACTOR = 4
 # An error with such a text has only a code, so a log line or an exception may say more.
 _BARE_ERROR = r"(?i)^(error|((HTTP|\w+ status|error) )?\d+|(\d+:? )?internal (server )?error)$"
-# Texts are counted together if they differ only in such words.
-_VARIABLE_WORD = r"[\w.:-]*\d[\w.:-]*"
 _SEVERITY_RANKS = {"FATAL": 0, "ERROR": 0, "WARN": 1}
 _LOWEST_RANK = 2
 # A message as it is quoted: an exception's type and text, or else the text or the template.
@@ -113,7 +112,7 @@ def evidence_sentences(
     healthy = in_traces(reaching, healthy_keys)
     if len(healthy) >= MIN_TRACES:
         healthy_keys = healthy[TRACE_KEY].to_numpy()
-    messages = table.messages.join(table.calls.select(ID, SERVICE), on=ID, how="left")
+    messages = comparable_messages(table).join(table.calls.select(ID, SERVICE), on=ID, how="left")
     message_key = (SERVICE, MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE)
     trace_count = pl.col(TRACE_KEY).n_unique()
     usual = in_traces(messages, healthy_keys).group_by(message_key).agg(usual=trace_count)
@@ -143,8 +142,7 @@ def evidence_sentences(
 def _most_common(texts: pl.Series) -> Quotation | None:
     """Return a text of the largest group of texts that differ only in numbers and ids."""
     text = pl.col("text")
-    without_values = text.str.replace_all(_VARIABLE_WORD, "0")
-    form = pl.when(text.str.contains(_BARE_ERROR)).then(text).otherwise(without_values)
+    form = pl.when(text.str.contains(_BARE_ERROR)).then(text).otherwise(without_values(text))
     counts = texts.drop_nulls().to_frame("text").group_by("text").len()
     if counts.is_empty():
         return None

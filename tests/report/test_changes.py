@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from logs import line
-from on_call import ONSET, Shop
+from on_call import ONSET, ONSET_MS, Shop
 from spans import MS, T0, span, write
 
 from cormel_import import append, incident_report, query, select
@@ -77,6 +77,10 @@ def test_steady_errors_of_the_same_service_stay_background_beside_its_outage(rep
     assert steady.background and '"HTTP 404"' in steady.description
 
 
+def test_a_storm_of_retries_that_reaches_every_pod_names_none(report):
+    assert "stock-" not in report(Shop("retries")).findings[0].description
+
+
 def test_two_faults_are_two_changes_and_the_worse_comes_first(report):
     result = report(Shop("caught", "slow", "outage"))
     assert [(finding.service, finding.kind) for finding in changes(result)] == [
@@ -123,6 +127,17 @@ def test_lines_outside_any_trace_show_that_the_logs_go_on(report):
     assert changes(report(shop)) == []
     shop.lines += [line(None, "alive", None, ms, service="orders") for ms in range(0, 41_000, 900)]
     assert [finding.kind for finding in changes(report(shop))] == ["missing log line"]
+
+
+def test_a_release_that_shifts_line_numbers_skips_no_branch(report):
+    def with_place(each):
+        number = ord(each.body[0]) + 100 * (each.time >= T0 + ONSET_MS * MS)
+        return replace(each, attributes={"code.file.path": "shop.py", "code.line.number": number})
+
+    for faults, kinds in ((["release"], []), (["release", "skipped"], ["missing log line"])):
+        shop = Shop(*faults)
+        shop.lines = list(map(with_place, shop.lines))
+        assert [finding.kind for finding in changes(report(shop))] == kinds
 
 
 def test_a_line_that_names_only_its_trace_can_be_a_change(report):

@@ -11,7 +11,7 @@ from cormel_import.report.changes.sentences import ChangeWording
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.features.model import Feature, ServiceCalls
 from cormel_import.report.features.structure import specific_error_features
-from cormel_import.report.statistics.affected_groups import find_affected_groups
+from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE, find_affected_groups
 from cormel_import.report.statistics.coverage import exclude_gaps
 from cormel_import.report.statistics.gaps import Gap
 from cormel_import.report.statistics.search import (
@@ -92,6 +92,12 @@ def _as_result(
     is_affected_kind = timeline.count_by_kind(rise.hits) > 0
     compared = timeline.trace_keys[is_affected_kind[timeline.kinds[timeline.trace_keys]]]
     groups = find_affected_groups(table, features, feature, rise.hits, compared, seed)
+
+    # A value that the whole kind of request has only names that kind again.
+    of_kind = timeline.of_kind(timeline.trace_keys, change.cause.kind)
+    groups = [
+        group for group in groups if np.isin(of_kind, group.trace_keys).mean() < DOMINANT_SHARE
+    ]
 
     earlier = np.setdiff1d(rise.before, rise.hits_before)
     if not timeline.has_error[earlier].all():

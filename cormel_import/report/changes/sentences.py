@@ -17,7 +17,7 @@ from cormel_import.report.changes.effects import Effect, failing_shares
 from cormel_import.report.changes.grouping import Change
 from cormel_import.report.changes.timeline import Timeline, median
 from cormel_import.report.evidence import commonest_error, commonest_message
-from cormel_import.report.features.messages import example_lines
+from cormel_import.report.features.log_statements import example_lines
 from cormel_import.report.features.model import (
     Feature,
     format_operation,

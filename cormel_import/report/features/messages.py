@@ -6,6 +6,7 @@ import polars as pl
 
 from cormel_import.graph.tables import ID
 from cormel_import.report.features.log_coverage import covered_calls
+from cormel_import.report.features.log_statements import comparable_messages, example_lines
 from cormel_import.report.features.model import (
     OPERATION_COLUMNS,
     Feature,
@@ -20,7 +21,6 @@ from cormel_import.tracing.calls import (
     EXCEPTION_TYPE,
     LOG_LINE,
     MESSAGE_SOURCE,
-    MESSAGE_TEXT,
     OPERATION,
     RESOURCE,
     SERVICE,
@@ -28,7 +28,6 @@ from cormel_import.tracing.calls import (
     START_TIME,
     TEMPLATE,
     TRACE_KEY,
-    CallTable,
 )
 from cormel_import.tracing.predicates import Condition
 
@@ -40,7 +39,7 @@ _MESSAGE_COLUMNS = (MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE)
 
 def message_features(source: ServiceCalls) -> Iterator[Feature]:
     """Yield "this operation has this message", for each kind of span event and of log line."""
-    messages = source.table.messages.drop_nulls(TEMPLATE)
+    messages = comparable_messages(source.table)
     if messages.is_empty():
         return
     examples = example_lines(source.table)
@@ -79,7 +78,8 @@ def missing_log_features(
     calls = source.calls.drop_nulls(OPERATION).select(
         TRACE_KEY, ID, DEPTH, *OPERATION_COLUMNS, RESOURCE, START_TIME
     )
-    written = lines.select(ID, TEMPLATE).drop_nulls().unique()
+    comparable = comparable_messages(source.table).filter(pl.col(MESSAGE_SOURCE) == LOG_LINE)
+    written = comparable.select(ID, TEMPLATE).drop_nulls().unique()
     counts = written.join(calls, on=ID).group_by(*OPERATION_COLUMNS, TEMPLATE).len("with_line")
     totals = calls.group_by(OPERATION_COLUMNS).len("total")
     usual_lines = counts.join(totals, on=OPERATION_COLUMNS).filter(
@@ -107,13 +107,6 @@ def missing_log_features(
             depth,
             "missing",
         )
-
-
-def example_lines(table: CallTable) -> dict[str, str]:
-    """Return the text of the first log line of each template. A place in the code says little."""
-    lines = table.messages.filter(pl.col(MESSAGE_SOURCE) == LOG_LINE).drop_nulls(TEMPLATE)
-    firsts = lines.group_by(TEMPLATE).agg(pl.col(MESSAGE_TEXT).first())
-    return dict(firsts.select(TEMPLATE, pl.coalesce(MESSAGE_TEXT, TEMPLATE)).rows())
 
 
 def _describe_message(

@@ -10,11 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from cormel_import.formats.column_names import name_of
+from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import Feature, Scope, TraceKeys
 from cormel_import.report.statistics.feature_matrix import FeatureMatrix
 from cormel_import.report.statistics.significance import SIGNIFICANCE_LEVEL, difference_lower_bound
-from cormel_import.tracing.calls import TRACE_KEY, CallTable
-from cormel_import.tracing.matching import matching_traces
+from cormel_import.tracing.calls import SERVICE, TRACE_KEY, CallTable, in_traces
+from cormel_import.tracing.matching import matching_calls, matching_traces
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
 MAX_GROUPS = 2
@@ -22,12 +23,16 @@ MAX_GROUPS = 2
 DOMINANT_SHARE = 0.9
 # A value's share of the finding's traces must exceed its share of the others by this much.
 MIN_SHARE_DIFFERENCE = 0.2
+# In the traces that have a value, this share of the calls with its attribute must have it.
+_MIN_CALL_SHARE = 0.75
 STATEMENT_ATTRIBUTES = ("db.query.text", "db.statement")
 # These attributes say what a call does, and not whom a finding affects.
 _CALL_DETAILS = (
     *STATEMENT_ATTRIBUTES,
     "otel.scope.name",
     "otel.scope.version",
+    "http.method",
+    "http.request.method",
     "url.full",
     "http.url",
 )
@@ -68,9 +73,29 @@ def find_affected_groups(
     groups: list[Feature] = []
     while scores.max() >= MIN_SHARE_DIFFERENCE and len(groups) < MAX_GROUPS:
         best = int(scores.argmax())
-        groups.append(values.features[best])
+        if _holds_for_calls(table, values.features[best], finding, affected_keys):
+            groups.append(values.features[best])
         scores[values.has_same_traces(values.feature_mask(best))] = 0
     return groups
+
+
+def _holds_for_calls(
+    table: CallTable, group: Feature, finding: Feature, affected_keys: TraceKeys
+) -> bool:
+    """Return False for a value that the traces have only because they make many calls.
+
+    A trace that calls a service ten times reaches each of its pods.
+    """
+    if not group.condition.call or group.condition.with_hop:
+        return True
+    site = group.condition.call_site()
+    is_faulty_service = finding.condition.call.get(SERVICE) == group.service
+    calls = matching_calls(table, finding.condition if is_faulty_service else site)
+    calls = in_traces(calls, np.intersect1d(affected_keys, group.trace_keys))
+    with_value = calls.join(matching_calls(table, group.condition), on=(TRACE_KEY, ID), how="semi")
+    attribute = _attribute_of(group.condition)
+    has_attribute = table.with_attributes(calls, [attribute])[attribute].is_not_null()
+    return bool(len(with_value) >= _MIN_CALL_SHARE * has_attribute.sum())
 
 
 def _candidate_values(features: list[Feature], finding: Condition) -> list[Feature]:
