@@ -9,9 +9,15 @@ import polars as pl
 from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import format_iso
 from cormel_import.progress import Progress
-from cormel_import.report.changes.results import ChangeResult, search_background, search_changes
+from cormel_import.report.changes.results import (
+    ChangeResult,
+    find_scattered_errors,
+    search_background,
+    search_changes,
+)
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.conclusion import (
+    describe_scattered_errors,
     most_common_error_origins,
     write_conclusion,
     write_summary,
@@ -62,6 +68,19 @@ class Analysis:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class _Search:
+    """Holds what was found in the sample."""
+
+    # The changes, and then the other results.
+    results: list[SearchResult]
+    changes: list[ChangeResult]
+    # If there is no result, the commonest places where errors start.
+    error_origins: list[Feature]
+    # This is given if changes were sought.
+    timeline: Timeline | None
+
+
 def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     """Search the sample for findings, and count each of them in the whole input."""
     table = incident.calls.labelled()
@@ -70,27 +89,13 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
         failure = _HAS_LASTING_ERROR
         table = table.relabelled(pl.lit(matching_traces(table, failure)))
     with progress.stage("compare"):
-        recording = incident.source.recording
-        features = extract_features(table, recording.untraced_logs if recording else None)
-        timeline = Timeline.from_table(table) if incident.seeks_changes else None
-        changes = []
-        if timeline:
-            changes = search_changes(table, features, incident.gaps, timeline, seed)
-        features = exclude_gaps(features, incident.gaps, table)
-        if changes:
-            results = [*changes, *search_background(table, features, changes, incident.gaps, seed)]
-        else:
-            results = search(table, features, seed, incident.rule.kind)
-        shown = _label_by_changes(table, changes) if changes else table
+        found = _search_sample(incident, table, seed)
+        shown = _label_by_changes(table, found.changes) if found.changes else table
         latency = latency_tables(shown)
         centrality = service_centrality(shown)
-        # Where errors start can be told without any healthy trace to compare with.
-        can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
-        origins = []
-        if can_describe_errors and not results:
-            origins = most_common_error_origins(table, features)
 
-    origin_conditions = [origin.condition for origin in origins]
+    results = found.results
+    origin_conditions = [origin.condition for origin in found.error_origins]
     counts = InputCounts(results, table.peers, incident.summarise, origin_conditions, failure)
     conditions = [_shareable_condition(incident, counts, result.feature) for result in results]
     queries = [incident.source.cypher(condition) for condition in conditions]
@@ -107,14 +112,15 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
                 f"{len(condition.named):,} of these {table.noun}s, by name."
             )
 
+    summary, conclusion = _summary_and_conclusion(incident, table, found, counts)
     failed = counts.count(pl.col(FAILED))
     sampled_failed = int(table.traces[FAILED].sum())
     times = time_range(counts.summaries)
     comparison = Comparison(
-        summary=write_summary(timeline, counts, table.noun) if timeline and not changes else None,
-        changes=len(changes) if timeline else None,
+        summary=summary,
+        changes=len(found.changes) if incident.seeks_changes else None,
         findings=findings,
-        conclusion=write_conclusion(table, counts, results, origins, incident.gaps),
+        conclusion=conclusion,
         failed_by=incident.rule.kind,
         failed=failed,
         healthy=counts.count(~pl.col(FAILED)),
@@ -129,7 +135,7 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
     return Analysis(
         incident=incident,
         traces=shown,
-        shows_changes=bool(changes),
+        shows_changes=bool(found.changes),
         failure_rule=f"{failure_rule} that no retry made good" if failure else failure_rule,
         results=results,
         conditions=conditions,
@@ -138,6 +144,40 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
         comparison=comparison,
         warnings=_warnings(incident, comparison),
     )
+
+
+def _search_sample(incident: Incident, table: CallTable, seed: int) -> _Search:
+    """Look for changes, if the incident asks for that, and for what the failed traces share."""
+    recording = incident.source.recording
+    features = extract_features(table, recording.untraced_logs if recording else None)
+    timeline = Timeline.from_table(table) if incident.seeks_changes else None
+    changes = search_changes(table, features, incident.gaps, timeline, seed) if timeline else []
+    features = exclude_gaps(features, incident.gaps, table)
+    if changes:
+        background = search_background(table, features, changes, incident.gaps, seed)
+        return _Search([*changes, *background], changes, [], timeline)
+    results = search(table, features, seed, incident.rule.kind)
+    # Where errors start can be told without any healthy trace to compare with.
+    can_describe_errors = incident.rule.kind == ERRORS or table.traces[FAILED].all()
+    origins = []
+    if can_describe_errors and not results:
+        origins = most_common_error_origins(table, features)
+    return _Search(results, [], origins, timeline)
+
+
+def _summary_and_conclusion(
+    incident: Incident, table: CallTable, found: _Search, counts: InputCounts
+) -> tuple[str | None, str]:
+    """Return the report's first line, if no finding is to be that, and its last sentences."""
+    conclusion = write_conclusion(table, counts, found.results, found.error_origins, incident.gaps)
+    timeline = found.timeline
+    if not timeline:
+        return None, conclusion
+    has_changes = bool(found.changes)
+    if rise := find_scattered_errors(table, found.changes, timeline):
+        scattered = describe_scattered_errors(rise, timeline, table.noun, has_changes)
+        return (None, f"{scattered} {conclusion}") if has_changes else (scattered, conclusion)
+    return None if has_changes else write_summary(timeline, counts, table.noun), conclusion
 
 
 def _label_by_changes(table: CallTable, changes: Sequence[ChangeResult]) -> CallTable:

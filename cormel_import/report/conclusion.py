@@ -8,9 +8,14 @@ from collections.abc import Sequence
 import polars as pl
 
 from cormel_import.formats.text.timestamps import format_time_range
-from cormel_import.report.changes.rises import MIN_TIMED_TRACES, can_find_rises
+from cormel_import.report.changes.rises import MIN_TIMED_TRACES, Rise, can_find_rises
 from cormel_import.report.changes.timeline import Timeline
-from cormel_import.report.features.model import MIN_TRACES, Feature
+from cormel_import.report.features.model import (
+    MIN_TRACES,
+    Feature,
+    format_percent,
+    format_share_or_none,
+)
 from cormel_import.report.input_counts import InputCounts
 from cormel_import.report.statistics.gaps import Gap
 from cormel_import.report.statistics.search import MAX_FINDINGS, SearchResult
@@ -51,6 +56,17 @@ def write_summary(timeline: Timeline, counts: InputCounts, noun: str) -> str:
     return f"Nothing changed for the worse {format_time_range(*times)}, in errors or in latency."
 
 
+def describe_scattered_errors(rise: Rise, timeline: Timeline, noun: str, has_changes: bool) -> str:
+    """Say that more traces fail, although no call does so much more often that it stands out."""
+    share = format_percent(timeline.share(rise.hits, rise.during))
+    usual_share = format_share_or_none(timeline.share(rise.hits_before, rise.before))
+    errors = "other errors" if has_changes else "errors"
+    return (
+        f"{rise.period.describe()}, {share} of {noun}s fail with {errors}, up from {usual_share}. "
+        "No single call stands out."
+    )
+
+
 def write_conclusion(
     sample: CallTable,
     counts: InputCounts,
@@ -72,7 +88,7 @@ def write_conclusion(
     if not unexplained:
         return f"That covers all {failures}."
 
-    features = [feature for result in results for feature in (result.feature, *result.side_effects)]
+    features = [feature for result in results for feature in result.covering_features]
     covered_keys = [int(key) for feature in features for key in feature.trace_keys]
     gap_keys = [int(key) for gap in gaps for key in gap.trace_keys]
     sampled_unexplained = sample.traces.filter(is_failed, ~pl.col(TRACE_KEY).is_in(covered_keys))

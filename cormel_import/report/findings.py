@@ -10,7 +10,6 @@ from typing import NamedTuple
 import polars as pl
 
 from cormel_import.formats.text.timestamps import (
-    as_datetime,
     format_iso,
     format_time_range,
     format_timestamp,
@@ -150,7 +149,7 @@ def _leading_sentences(counted: CountedResult, noun: str) -> Iterator[str]:
     feature = result.feature
     if isinstance(result, ChangeResult) and counted.period:
         symptom, *causes = result.clauses
-        yield f"{_format_period(counted.period)}, {symptom}."
+        yield f"{counted.period.describe()}, {symptom}."
         yield from (f"{cause}." for cause in causes)
         return
     yield _comparison_sentence(counted, feature, noun)
@@ -163,13 +162,6 @@ def _leading_sentences(counted: CountedResult, noun: str) -> Iterator[str]:
         quotation = commonest_message(result.table, feature, trace_keys)
         if quotation and quotation.text not in feature.description:
             yield f"It reads {quotation.describe()}."
-
-
-def _format_period(period: Period) -> str:
-    start = f"{as_datetime(period.start):%H:%M:%S}"
-    if period.end is None:
-        return f"Since {start} UTC"
-    return f"From {start} to {as_datetime(period.end):%H:%M:%S} UTC"
 
 
 def _comparison_sentence(counted: CountedResult, feature: Feature, noun: str) -> str:

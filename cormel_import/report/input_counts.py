@@ -50,7 +50,7 @@ class InputCounts:
 
     def covers(self, result: SearchResult) -> pl.Expr:
         """Test whether a trace has a result's feature, or an error that it causes."""
-        features = (result.feature, *result.side_effects)
+        features = result.covering_features
         return pl.any_horizontal(self.matches(feature.condition) for feature in features)
 
     def count(self, *tests: pl.Expr) -> int:

@@ -190,6 +190,29 @@ def test_an_episode_has_its_end_and_a_sample_has_the_whole_inputs_times(
     assert (finding.failed_with, finding.failed, finding.others_with) == (187, 187, 0)
 
 
+def test_errors_that_are_spread_over_many_services_are_not_said_to_be_unchanged(tmp_path):
+    spans = requests(lambda _: 20)
+    for number, root in enumerate(list(spans)):
+        error = "no" if number >= 300 and number % 4 == 0 else None
+        times = (100 * number + 1, 100 * number + 2)
+        spans.append(span(2, 1, f"s{number % 41}", times, int(root.trace, 16), error=error))
+    result = incident_report(write(tmp_path / "in", spans), out=tmp_path / "r.html")
+    assert result.summary.startswith(
+        "Since 22:13:50 UTC, 25% of traces fail with errors, up from none"
+    )
+
+
+def test_a_delay_that_is_one_of_many_says_so(tmp_path):
+    spans = requests(lambda second: 400 if second >= 30 else 40)
+    for number in range(600):
+        step = 100 if number >= 300 else 10
+        for call in range(4):
+            times = (100 * number + call * step, 100 * number + (call + 1) * step)
+            spans.append(span(2 + call, 1, f"s{call}", times, number + 1))
+    (finding,) = incident_report(write(tmp_path / "in", spans), out=tmp_path / "r.html").findings
+    assert "That is only 25% of the added time" in finding.description
+
+
 def test_too_few_traces_are_not_said_to_be_unchanged(tmp_path):
     path = write(tmp_path / "in", requests(lambda _: 20, count=12))
     assert "cannot be told" in incident_report(path, out=tmp_path / "r.html").summary

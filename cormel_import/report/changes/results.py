@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
 from cormel_import.report.changes.grouping import Change, can_change, find_changes
+from cormel_import.report.changes.rises import Rise, find_rises
 from cormel_import.report.changes.sentences import ChangeWording
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.features.model import Feature, ServiceCalls
@@ -21,11 +23,14 @@ from cormel_import.report.statistics.search import (
     search,
 )
 from cormel_import.report.statistics.slowdown import find_stalled_caller
-from cormel_import.tracing.calls import CallTable, is_among
+from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable, is_among
 from cormel_import.tracing.failure_rules import ERRORS
+from cormel_import.tracing.predicates import Condition
 
 # An error is no background if more than this share of its traces are the failures of a change.
 _MAX_CHANGED_SHARE = 0.15
+# This test comes on top of all the others, so it gets a small significance level.
+_SCATTERED_ERRORS_LEVEL = 0.005
 
 
 @dataclass(frozen=True)
@@ -67,14 +72,34 @@ def search_background(
     steady = [
         feature
         for feature in (*features, *exclude_gaps(specific, gaps, table))
-        if feature.group != "error"
-        or np.isin(feature.trace_keys, new_failures).mean() <= _MAX_CHANGED_SHARE
+        if feature.group == "error"
+        and np.isin(feature.trace_keys, new_failures).mean() <= _MAX_CHANGED_SHARE
     ]
-    explained = [new_failures, *(rise.feature.trace_keys for rise in errors)]
-    results = search(table, steady, seed, ERRORS, explained_keys=np.concatenate(explained))
-    # The search may explain what is left of the errors that changed by the route to them.
-    steady_errors = [result for result in results if result.feature.group == "error"]
-    return steady_errors[: MAX_FINDINGS - len(changes)]
+    explained = np.concatenate([new_failures, *(rise.feature.trace_keys for rise in errors)])
+    results = search(table, steady, seed, ERRORS, explained)[: MAX_FINDINGS - len(changes)]
+    all_keys = np.arange(table.key_count)
+
+    def with_groups(result: SearchResult) -> SearchResult:
+        error = result.feature
+        groups = find_affected_groups(table, features, error, error.trace_keys, all_keys, seed)
+        return replace(result, affected_groups=groups)
+
+    return list(map(with_groups, results))
+
+
+def find_scattered_errors(
+    table: CallTable, changes: Sequence[ChangeResult], timeline: Timeline
+) -> Rise | None:
+    """Return the rise of the failed traces that no change accounts for, if there is one.
+
+    Errors can be spread over so many services that none of those stands out.
+    """
+    failed = np.sort(table.traces.filter(FAILED)[TRACE_KEY].to_numpy())
+    causes = [feature for result in changes for feature in result.covering_features]
+    rest = reduce(np.setdiff1d, (feature.trace_keys for feature in causes), failed)
+    any_error = Feature("error", None, "fail", Condition(), rest, group="error")
+    rise = next(find_rises([any_error], timeline), None)
+    return rise if rise and rise.p_value <= _SCATTERED_ERRORS_LEVEL else None
 
 
 def _specific_errors(table: CallTable) -> list[Feature]:

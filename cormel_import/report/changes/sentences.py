@@ -22,6 +22,7 @@ from cormel_import.report.features.model import (
     Feature,
     format_operation,
     format_percent,
+    format_share_or_none,
     format_times,
     quote_text,
 )
@@ -48,6 +49,8 @@ from cormel_import.tracing.predicates import Condition
 
 # A response time is mentioned if it has grown by this factor.
 _MIN_SLOWDOWN = 1.2
+# A delay is the main one if it accounts for this share of the time that its requests lose.
+_MIN_MAIN_DELAY_SHARE = 0.5
 # Of these attributes, the last part of the name says what kind of place the value is.
 _PLACE_ATTRIBUTE = re.compile(r"(?:^|\.)(pod|host|container|instance)\.(?:name|id)$")
 # The verb of an SQL statement and its first table. Its values are not quoted.
@@ -103,6 +106,7 @@ class ChangeWording:
         feature = effect.rise.feature
         if feature.kind == "slow":
             yield self._delay_clause(effect)
+            yield from self._other_delay_clauses(effect)
             if culprit := find_culprit(effect, self.table, self.timeline):
                 yield (
                     f"In {format_percent(culprit.share)} of these waits, {feature.service} is busy "
@@ -141,6 +145,21 @@ class ChangeWording:
             clause = f"{callee} spends {time} in itself"
         return f"{clause}, up from {format_duration(effect.usual_value, 2)}"
 
+    def _other_delay_clauses(self, effect: Effect) -> Iterator[str]:
+        """Say so if a delay is a small part of what its requests lose, as on a busy machine."""
+        durations = self.timeline.durations
+        lost_seconds = median(durations[effect.hits]) - median(durations[effect.before])
+        condition = effect.rise.feature.condition
+        assert condition.timing
+        # A request may make the call several times.
+        calls = matching_calls(self.table, condition.call_site())
+        totals = calls.group_by(TRACE_KEY).agg(seconds=pl.col(condition.timing.measure).sum())
+        seconds = self.table.by_trace(totals[TRACE_KEY], totals["seconds"], np.nan)
+        added_seconds = median(seconds[effect.hits]) - median(seconds[effect.before])
+        if 0 < added_seconds < _MIN_MAIN_DELAY_SHARE * lost_seconds:
+            share = format_percent(added_seconds / lost_seconds)
+            yield f"That is only {share} of the added time, so other calls are slower too"
+
     def _count_clause(self, effect: Effect, is_retry: bool = False) -> str:
         """Say how often a call is made. Of queries, name the statement that is repeated most."""
         condition = effect.rise.feature.condition
@@ -169,7 +188,7 @@ class ChangeWording:
         condition = feature.condition
         rise = effect.rise
         share = format_percent(self.timeline.share(rise.hits, rise.during))
-        usual_share = _format_share(self.timeline.share(rise.hits_before, rise.before))
+        usual_share = format_share_or_none(self.timeline.share(rise.hits_before, rise.before))
         place = "a service"
         if condition.call:
             place = format_operation(condition.call[SERVICE], condition.call[OPERATION])
@@ -208,9 +227,7 @@ class ChangeWording:
         share, usual_share = failing_shares(
             rise, failing, Condition(call=site), self.table, self.timeline
         )
-        clause = (
-            f"{format_percent(share)} of calls {subject} fail, up from {_format_share(usual_share)}"
-        )
+        clause = f"{format_percent(share)} of calls {subject} fail, up from {format_share_or_none(usual_share)}"
         quotation = commonest_error(self.table, rise.feature, rise.hits)
         yield f"{clause}: {quotation.describe()}" if quotation else clause
         if calls[UNANSWERED].all():
@@ -263,7 +280,3 @@ def _dominant(values: pl.Series) -> str | None:
     """Return the value that nearly all rows have, if there is one."""
     counts = values.value_counts(sort=True)
     return counts.item(0, 0) if counts.item(0, 1) >= DOMINANT_SHARE * len(values) else None
-
-
-def _format_share(share: float) -> str:
-    return format_percent(share) if share else "none"

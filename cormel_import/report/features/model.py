@@ -136,6 +136,11 @@ def format_percent(share: float) -> str:
     return f"{share:.1%}" if needs_decimal else f"{share:.0%}"
 
 
+def format_share_or_none(share: float) -> str:
+    """Format a share to follow "up from"."""
+    return format_percent(share) if share else "none"
+
+
 def format_times(count: float) -> str:
     """Return `once`, `twice` or `40 times`."""
     return {1: "once", 2: "twice"}.get(round(count), f"{round(count):,} times")

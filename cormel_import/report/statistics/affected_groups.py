@@ -94,8 +94,8 @@ def _holds_for_calls(
     calls = in_traces(calls, np.intersect1d(affected_keys, group.trace_keys))
     with_value = calls.join(matching_calls(table, group.condition), on=(TRACE_KEY, ID), how="semi")
     attribute = _attribute_of(group.condition)
-    has_attribute = table.with_attributes(calls, [attribute])[attribute].is_not_null()
-    return bool(len(with_value) >= _MIN_CALL_SHARE * has_attribute.sum())
+    with_attribute = table.with_attributes(calls, [attribute]).drop_nulls(attribute)
+    return len(with_value) >= _MIN_CALL_SHARE * len(with_attribute)
 
 
 def _candidate_values(features: list[Feature], finding: Condition) -> list[Feature]:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from cormel_import.formats.text.timestamps import as_datetime
+
 # Two shares must be this many times as likely as one, for each position that the change could have.
 MIN_LIKELIHOOD_RATIO = 30
 # The share after the onset must be this many times the share before it.
@@ -34,6 +36,13 @@ class Period(NamedTuple):
         """Test whether each of some times, in an array or a polars expression, is in the period."""
         is_started = times >= self.start
         return is_started if self.end is None else is_started & (times < self.end)
+
+    def describe(self) -> str:
+        """Return the words that begin a sentence about the period."""
+        start = f"{as_datetime(self.start):%H:%M:%S}"
+        if self.end is None:
+            return f"Since {start} UTC"
+        return f"From {start} to {as_datetime(self.end):%H:%M:%S} UTC"
 
 
 def refine_period(

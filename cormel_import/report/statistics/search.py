@@ -74,6 +74,11 @@ class SearchResult:
     side_effects: list[Feature]
 
     @property
+    def covering_features(self) -> list[Feature]:
+        """Return the features whose failed traces the result accounts for."""
+        return [self.feature, *self.side_effects]
+
+    @property
     def service(self) -> str | None:
         """Return the service that the finding points to."""
         return self.stalled_caller.caller if self.stalled_caller else self.feature.service
