@@ -183,7 +183,7 @@ def _waterfalls(selected: _Selected, options: Draw, only_examples: bool, paged: 
         key_by_name = dict(roots.select(KEY, TRACE_KEY).rows())
         titles = {
             key_by_name[name]: f"{side}: {shorten_for_display(name)}"
-            for name, side in zip(finding.examples, ("failed", "healthy"), strict=False)
+            for name, side in zip(finding.examples, finding.sides, strict=False)
             if name in key_by_name
         }
     else:

@@ -17,6 +17,7 @@ from cormel_import.report.changes.results import (
 )
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.conclusion import (
+    describe_caught_exceptions,
     describe_scattered_errors,
     most_common_error_origins,
     write_conclusion,
@@ -112,7 +113,7 @@ def analyse(incident: Incident, seed: int, progress: Progress) -> Analysis:
                 f"{len(condition.named):,} of these {table.noun}s, by name."
             )
 
-    summary, conclusion = _summary_and_conclusion(incident, table, found, counts)
+    summary, conclusion = _summary_and_conclusion(incident, table, found, counted, counts)
     failed = counts.count(pl.col(FAILED))
     sampled_failed = int(table.traces[FAILED].sum())
     times = time_range(counts.summaries)
@@ -166,13 +167,18 @@ def _search_sample(incident: Incident, table: CallTable, seed: int) -> _Search:
 
 
 def _summary_and_conclusion(
-    incident: Incident, table: CallTable, found: _Search, counts: InputCounts
+    incident: Incident,
+    table: CallTable,
+    found: _Search,
+    counted: Sequence[CountedResult],
+    counts: InputCounts,
 ) -> tuple[str | None, str]:
     """Return the report's first line, if no finding is to be that, and its last sentences."""
-    conclusion = write_conclusion(table, counts, found.results, found.error_origins, incident.gaps)
+    conclusion = write_conclusion(table, counts, counted, found.error_origins, incident.gaps)
     timeline = found.timeline
     if not timeline:
         return None, conclusion
+    conclusion = " ".join([conclusion, *describe_caught_exceptions(table, found.results)])
     has_changes = bool(found.changes)
     if rise := find_scattered_errors(table, found.changes, timeline):
         scattered = describe_scattered_errors(rise, timeline, table.noun, has_changes)

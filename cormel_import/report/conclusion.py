@@ -3,26 +3,39 @@
 It says that nothing stands out only if those traces were really searched.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import polars as pl
 
 from cormel_import.formats.text.timestamps import format_time_range
+from cormel_import.graph.tables import ID
 from cormel_import.report.changes.rises import MIN_TIMED_TRACES, Rise, can_find_rises
 from cormel_import.report.changes.timeline import Timeline
 from cormel_import.report.features.model import (
     MIN_TRACES,
+    OPERATION_COLUMNS,
     Feature,
+    format_operation,
     format_percent,
     format_share_or_none,
 )
+from cormel_import.report.findings import CountedResult
 from cormel_import.report.input_counts import InputCounts
 from cormel_import.report.statistics.gaps import Gap
 from cormel_import.report.statistics.search import MAX_FINDINGS, SearchResult
-from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable
+from cormel_import.tracing.calls import (
+    EXCEPTION_TYPE,
+    FAILED,
+    HAS_ERROR,
+    TRACE_KEY,
+    CallTable,
+    is_among,
+)
 from cormel_import.tracing.summaries import time_range
 
 _MAX_ERROR_ORIGINS = 3
+_MAX_CAUGHT = 2
 
 
 def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> list[Feature]:
@@ -48,12 +61,22 @@ def most_common_error_origins(table: CallTable, features: Sequence[Feature]) -> 
 def write_summary(timeline: Timeline, counts: InputCounts, noun: str) -> str:
     """Return the report's first line, for a search for changes that has found none."""
     times = time_range(counts.summaries)
-    if not times or not can_find_rises(timeline):
-        return (
+    if times and can_find_rises(timeline):
+        verdict = (
+            f"Nothing changed for the worse {format_time_range(*times)}, in errors or latency."
+        )
+    else:
+        verdict = (
             f"Whether anything changed cannot be told: that takes {MIN_TIMED_TRACES} {noun}s that "
             "start at different times."
         )
-    return f"Nothing changed for the worse {format_time_range(*times)}, in errors or in latency."
+    # A fault may be older than the input, so this must not read as "all is well".
+    failed = counts.count(pl.col(FAILED))
+    total = len(counts.summaries)
+    if not failed:
+        return verdict
+    share = format_percent(failed / total)
+    return f"{verdict} But {failed:,} of {total:,} {noun}s ({share}) have failed."
 
 
 def describe_scattered_errors(rise: Rise, timeline: Timeline, noun: str, has_changes: bool) -> str:
@@ -67,15 +90,38 @@ def describe_scattered_errors(rise: Rise, timeline: Timeline, noun: str, has_cha
     )
 
 
+def describe_caught_exceptions(table: CallTable, results: Sequence[SearchResult]) -> Iterator[str]:
+    """Yield the commonest exceptions that fail no request, and that are part of no result.
+
+    One that began early in the input has no onset that stands out, and may still be the fault.
+    """
+    covered = np.concatenate(
+        [np.empty(0, np.int64), *(each.feature.trace_keys for each in results)]
+    )
+    exceptions = table.messages.drop_nulls(EXCEPTION_TYPE).filter(~is_among(covered))
+    unharmed = table.calls.filter(~pl.col(HAS_ERROR)).select(ID, *OPERATION_COLUMNS)
+    catching = unharmed.join(exceptions, on=ID).drop_nulls(OPERATION_COLUMNS)
+    counts = catching.group_by(*OPERATION_COLUMNS, EXCEPTION_TYPE).agg(calls=pl.col(ID).n_unique())
+    totals = unharmed.group_by(OPERATION_COLUMNS).len("total")
+    counts = counts.filter(pl.col("calls") >= MIN_TRACES).join(totals, on=OPERATION_COLUMNS)
+    counts = counts.sort("calls", *OPERATION_COLUMNS, EXCEPTION_TYPE, descending=True)
+    for service, operation, exception_type, calls, total in counts[:_MAX_CAUGHT].rows():
+        yield (
+            f"{format_operation(service, operation)} catches {exception_type} in "
+            f"{format_percent(calls / total)} of its calls, with no onset that stands out."
+        )
+
+
 def write_conclusion(
     sample: CallTable,
     counts: InputCounts,
-    results: Sequence[SearchResult],
+    counted_results: Sequence[CountedResult],
     error_origins: Sequence[Feature],
     gaps: Sequence[Gap],
 ) -> str:
     """Return the report's last sentences. `error_origins` stand in if there is no finding."""
     noun = sample.noun
+    results = [counted.result for counted in counted_results]
     is_failed = pl.col(FAILED)
     failed = counts.count(is_failed)
     if not failed and results:
@@ -83,7 +129,7 @@ def write_conclusion(
     if not failed:
         return f"Nothing stands out: none of these {noun}s failed."
     failures = f"{failed:,} failed {noun}{'' if failed == 1 else 's'}"
-    lacks_findings = [~counts.covers(result) for result in results]
+    lacks_findings = [~counted.covers() for counted in counted_results]
     unexplained = counts.count(is_failed, *lacks_findings)
     if not unexplained:
         return f"That covers all {failures}."
@@ -101,6 +147,8 @@ def write_conclusion(
         verdict = f"The search stopped at {MAX_FINDINGS} findings, and did not look at {rest}."
     elif unexplained < MIN_TRACES:
         verdict = f"A finding needs {MIN_TRACES} {noun}s, so {rest} could not be searched."
+    elif searched < MIN_TRACES and any(result.period for result in results):
+        verdict = f"{rest.capitalize()} are errors of the same kind, from outside that time."
     elif searched < MIN_TRACES:
         verdict = f"The sample has too few of {rest} to search them."
     elif searched - in_gaps < MIN_TRACES:

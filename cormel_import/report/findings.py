@@ -65,28 +65,35 @@ class CountedResult:
         onset = Onset(period.start, hits_before / max(before, 1), hits / max(traces, 1))
         return cls(result, counts, period, onset, is_background=False)
 
+    def covers(self) -> pl.Expr:
+        """Test whether the result accounts for a trace. A change does so only in its period."""
+        features = self.result.covering_features
+        has_any = pl.any_horizontal(self.counts.matches(each.condition) for each in features)
+        return has_any & _label(self.period).fill_null(False) if self.period else has_any
+
 
 def build_findings(
     counted_results: Sequence[CountedResult], noun: str, queries: Sequence[str]
 ) -> Iterator[Finding]:
     """Yield a finding for each result. `queries` has the Cypher of each."""
     is_unexplained = _IS_FAILED
-    for position, (counted, cypher) in enumerate(zip(counted_results, queries, strict=True)):
+    for counted, cypher in zip(counted_results, queries, strict=True):
         counts = counted.counts
         result = counted.result
         feature = result.feature
         period = counted.period
         has_feature = counts.matches(feature.condition)
         in_scope = _count_in_scope(counts, feature, _label(period))
-        newly_covered = counts.count(counts.covers(result), is_unexplained)
-        is_unexplained &= ~counts.covers(result)
-
         total_failed = counts.count(_IS_FAILED)
+        was_any_covered = counts.count(is_unexplained) < total_failed
+        newly_covered = counts.count(counted.covers(), is_unexplained)
+        is_unexplained &= ~counted.covers()
+
         all_failures = f"the {total_failed:,} failed {noun}s"
         details = []
         if period:
             details.append(_comparison_sentence(counted, feature, noun))
-        elif position:
+        elif was_any_covered:
             details.append(f"That is {newly_covered:,} more of {all_failures}, not covered above.")
         elif in_scope.failed < total_failed:
             details.append(f"That is {newly_covered:,} of {all_failures}.")
@@ -109,7 +116,7 @@ def build_findings(
                 *_affected_request_kinds(counts, feature, noun),
             ],
             details=details,
-            evidence=_evidence(result),
+            evidence=_evidence(result, " ".join(description)),
             p_value=result.p_value,
             related=[_comparison_sentence(counted, related, noun) for related in result.related],
             cypher=cypher,
@@ -155,7 +162,7 @@ def _leading_sentences(counted: CountedResult, noun: str) -> Iterator[str]:
     yield _comparison_sentence(counted, feature, noun)
     trace_keys, _ = _sampled_sides(result)
     error = feature if feature.group == "error" else result.error_origin
-    quotation = commonest_error(result.table, error, trace_keys) if error else None
+    quotation = commonest_error(result.table, error.condition, trace_keys) if error else None
     if quotation and quotation.text not in feature.description:
         yield f"The commonest error is {quotation.describe()}."
     if feature.kind == SPAN_EVENT:
@@ -228,8 +235,9 @@ def _sampled_sides(result: SearchResult) -> tuple[TraceKeys, TraceKeys]:
     return affected.to_numpy(), traces.filter(~_IS_FAILED, ~has_feature)[TRACE_KEY].to_numpy()
 
 
-def _evidence(result: SearchResult) -> list[str]:
-    return list(evidence_sentences(result.table, result.feature, *_sampled_sides(result)))
+def _evidence(result: SearchResult, description: str) -> list[str]:
+    sides = _sampled_sides(result)
+    return list(evidence_sentences(result.table, result.feature, *sides, said=description))
 
 
 def _affected_value_groups(
@@ -246,6 +254,8 @@ def _affected_value_groups(
         group_size = counts.count(reaches_call, in_group)
         others_affected = counts.count(has_feature, ~in_group)
         others = counts.count(reaches_call, ~in_group)
+        if others and affected * others <= others_affected * group_size:
+            continue
         description = (
             f"{_format_fraction(affected, group_size, noun)} {connective} {group.description}, "
             f"against {format_percent(others_affected / max(others, 1))} of the rest"

@@ -48,11 +48,6 @@ class InputCounts:
         """Test whether a trace is in a feature's scope. One that has the feature always is."""
         return self.matches(feature.scope_condition) | self.matches(feature.condition)
 
-    def covers(self, result: SearchResult) -> pl.Expr:
-        """Test whether a trace has a result's feature, or an error that it causes."""
-        features = result.covering_features
-        return pl.any_horizontal(self.matches(feature.condition) for feature in features)
-
     def count(self, *tests: pl.Expr) -> int:
         """Count the traces that pass all of the tests."""
         return int(self.summaries.select(pl.all_horizontal(tests).sum()).item())

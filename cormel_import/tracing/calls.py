@@ -57,7 +57,8 @@ ONLY_WAITS = ":waits"
 UNANSWERED = ":silent"
 
 # Only the calls of distributed traces have the next five columns.
-# The words of ERROR_TEXT before any id or number, which the errors of one cause share.
+# The words of ERROR_TEXT before any id or number, which the errors of one cause share. A call that
+# recorded no error has those of a caller that only waited for it.
 ERROR_START = ":error start"
 # The seconds from a call's start to that of its first child, as it waits for a pool or a lock.
 WAIT_TIME = ":wait"
@@ -77,12 +78,14 @@ TEMPLATE = ":template"
 EXCEPTION_TYPE = ":exception type"
 SEVERITY = ":severity"
 MESSAGE_TEXT = ":text"
+# The service that a log line itself names, if any.
+WRITER = ":writer"
 # ID is that of the message's call, or null if only its trace is known. START_TIME is its time.
 MESSAGE_SCHEMA = pl.Schema(
     {
         **dict.fromkeys((TRACE_KEY, ID, START_TIME), pl.Int64()),
         **dict.fromkeys(
-            (MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE, SEVERITY, MESSAGE_TEXT), pl.String()
+            (MESSAGE_SOURCE, TEMPLATE, EXCEPTION_TYPE, SEVERITY, MESSAGE_TEXT, WRITER), pl.String()
         ),
     }
 )

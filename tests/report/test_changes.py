@@ -81,6 +81,51 @@ def test_a_storm_of_retries_that_reaches_every_pod_names_none(report):
     assert "stock-" not in report(Shop("retries")).findings[0].description
 
 
+def test_a_timeout_leaves_the_steady_errors_to_the_background(report):
+    result = report(Shop("timeout"))
+    change, *background = result.findings
+    assert change.newly_covered == change.failed_with < result.failed
+    assert "404" not in change.description and "404" in background[0].description
+
+
+def test_a_service_after_a_failed_call_is_not_said_to_be_down(tmp_path):
+    shop = Shop("refusing peer")
+    failed = {each.trace for each in shop.spans if each.error == "Connection refused"}
+    write(tmp_path / "in" / "a", [each for each in shop.spans if each.service != "worker"])
+    worker = [each for each in shop.spans if each.service == "worker" and each.trace not in failed]
+    write(tmp_path / "in" / "b", worker)
+    assert incident_report(tmp_path / "in", out=tmp_path / "r.html").warnings == []
+
+
+def test_a_pod_is_not_blamed_because_only_its_logs_are_there(report):
+    shop = Shop("logged")
+    on_second_pod = {each.trace for each in shop.spans if int(each.trace, 16) % 2}
+    shop.spans = [
+        replace(each, resource={"k8s.pod.name": "other"}) if each.trace in on_second_pod else each
+        for each in shop.spans
+    ]
+    shop.lines = [each for each in shop.lines if each.trace not in on_second_pod]
+    (finding,) = changes(report(shop))
+    assert "k8s.pod.name" not in finding.description
+
+
+def test_a_lag_that_grows_began_when_it_left_its_baseline(tmp_path):
+    spans = requests(lambda second: 20 if second < 10 else 200 + 40 * second)
+    (finding,) = incident_report(write(tmp_path / "in", spans), out=tmp_path / "r.html").findings
+    assert "2023-11-14T22:13:29" < finding.began <= "2023-11-14T22:13:30.000Z"
+    assert "up from 22 ms" in finding.headline
+
+
+def test_what_is_older_than_the_input_is_not_passed_over(report):
+    shop = Shop("refusing peer")
+    shop.spans = [each for each in shop.spans if each.start >= T0 + (ONSET_MS + 500) * MS]
+    result = report(shop)
+    assert f"But {result.failed} of" in result.summary and result.findings[0].background
+    shop = Shop("caught")
+    shop.spans = [each for each in shop.spans if each.start >= T0 + (ONSET_MS + 500) * MS]
+    assert "orders (POST /checkout) catches KeyError in 100%" in report(shop).conclusion
+
+
 def test_two_faults_are_two_changes_and_the_worse_comes_first(report):
     result = report(Shop("caught", "slow", "outage"))
     assert [(finding.service, finding.kind) for finding in changes(result)] == [
@@ -144,7 +189,7 @@ def test_a_line_that_names_only_its_trace_can_be_a_change(report):
     shop = Shop("logged")
     shop.lines = [replace(each, span="") for each in shop.lines]
     (finding,) = changes(report(shop))
-    assert (finding.service, finding.kind) == (None, "log line")
+    assert (finding.service, finding.kind) == ("web", "log line")
 
 
 @pytest.mark.parametrize("service", ["stock", "orders", "gateway"])

@@ -239,7 +239,7 @@ def test_every_kind_of_feature_has_the_same_trees_in_cypher_and_in_the_survey(tm
         assert (outline[predicate_column(number)].arg_true() + 1).to_list() == list(
             feature.trace_keys
         ), feature.description
-    assert len(by_kind) >= 11
+    assert len(by_kind) >= 10
     for feature in (f for same in by_kind.values() for f in same[:: len(same) // 4 + 1]):
         rows = query(finding_query(feature.condition, True), db=scratch).rows
         assert sorted(int(row["DcxId"][1:]) + 1 for row in rows) == list(feature.trace_keys), (

@@ -152,7 +152,7 @@ def report(result: ReportResult) -> Lines:
         )
     yield ""
     if any(finding.background for finding in result.findings):
-        yield "Background, which was there all along:"
+        yield "Background, with no onset that stands out:"
     for number, finding in numbered[len(changes) :]:
         yield from _finding(number, finding)
     yield result.conclusion

@@ -11,7 +11,7 @@ import polars as pl
 
 from cormel_import.graph.tables import ID
 from cormel_import.report.changes.effects import Effect
-from cormel_import.report.changes.timeline import Timeline, median
+from cormel_import.report.changes.timeline import MICROSECONDS_PER_SECOND, Timeline, median
 from cormel_import.report.statistics.significance import FloatArray
 from cormel_import.tracing.calls import (
     HOP_TIME,
@@ -29,7 +29,6 @@ from cormel_import.tracing.matching import matching_calls
 # The culprit runs beside at least this share of the slow calls, and at most this of the others.
 MIN_SLOW_OVERLAP = 0.7
 MAX_FAST_OVERLAP = 0.35
-_MICROSECONDS = 10**6
 _START = ":start"
 
 
@@ -50,7 +49,7 @@ def find_culprit(effect: Effect, table: CallTable, timeline: Timeline) -> Culpri
     calls = table.calls.filter(pl.col(SERVICE) == condition.call[SERVICE])
     trace_starts = pl.Series(timeline.starts[calls[TRACE_KEY].to_numpy()])
     first_start = timeline.starts[timeline.trace_keys].min()
-    start = (pl.lit(trace_starts) - first_start) / _MICROSECONDS + pl.col(START_OFFSET)
+    start = (pl.lit(trace_starts) - first_start) / MICROSECONDS_PER_SECOND + pl.col(START_OFFSET)
     calls = calls.with_columns(start.alias(_START)).filter(trace_starts >= 0)
     calls = calls.drop_nulls([_START, RESPONSE_TIME, OPERATION]).sort(_START)
 
@@ -62,7 +61,7 @@ def find_culprit(effect: Effect, table: CallTable, timeline: Timeline) -> Culpri
     half = pl.col(timing.measure) / 2
     middle = pl.col(_START) + (-half if timing.measure == QUEUE_TIME else half)
     slow_moments = at_site.filter(is_victim, is_slow).select(middle).to_series().to_numpy()
-    of_same_kind = is_among(timeline.of_kind(timeline.trace_keys, effect.kind))
+    of_same_kind = is_among(timeline.of_kind(timeline.trace_keys, effect.request_kind))
     fast_moments = at_site.filter(of_same_kind, ~is_slow).select(middle).to_series().to_numpy()
     if not len(slow_moments) or not len(fast_moments):
         return None

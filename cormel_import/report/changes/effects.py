@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cormel_import.report.changes.rises import Rise
-from cormel_import.report.changes.timeline import Timeline, median
+from cormel_import.report.changes.timeline import MICROSECONDS_PER_SECOND, Timeline, median
 from cormel_import.report.features.model import MIN_TRACES, TraceKeys
 from cormel_import.report.statistics.significance import FloatArray, IntArray
 from cormel_import.tracing.calls import (
@@ -44,7 +44,6 @@ MIN_INPUT_SHARE = 0.12
 _MIN_QUARTERS = 3
 _MAX_KINDS_TRIED = 5
 _HARMLESS_SEVERITIES = ("TRACE", "DEBUG", "INFO")
-_MICROSECONDS = 10**6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +51,8 @@ class Effect:
     """Represents a harmful rise, as it shows in one kind of request."""
 
     rise: Rise
-    # The position of that kind in the timeline, its hits, and its traces before the rise.
-    kind: int
+    # The position of that kind in the timeline, and those of the rise's traces that are of it.
+    request_kind: int
     hits: TraceKeys
     before: TraceKeys
     # The share of that kind's traces in the period that are hits.
@@ -116,13 +115,13 @@ def _is_harmful(effect: Effect, usual_share: float, timeline: Timeline) -> bool:
 
     added_seconds = effect.value - effect.usual_value
     usual_duration = median(timeline.durations[effect.before])
-    # Time can also move from one call to another, as it does when a child's span is lost. But a
-    # consumer may have a trace of its own, which does not include its time in the queue.
+    # Time can also move from one call to another, as it does when a child's span is missing. But
+    # a consumer may have a trace of its own, which does not include its time in the queue.
     timing = feature.condition.timing
     is_queue = timing is not None and timing.measure == QUEUE_TIME
-    is_lost = median(timeline.durations[effect.hits]) - usual_duration >= added_seconds / 2
+    is_slower = median(timeline.durations[effect.hits]) - usual_duration >= added_seconds / 2
     is_large = share_rise * added_seconds >= MIN_ADDED_SHARE * usual_duration
-    return added_seconds >= MIN_ADDED_SECONDS and is_large and (is_lost or is_queue)
+    return added_seconds >= MIN_ADDED_SECONDS and is_large and (is_slower or is_queue)
 
 
 def _measured_values(rise: Rise, table: CallTable) -> FloatArray:
@@ -190,7 +189,7 @@ def _is_lasting(rise: Rise, timeline: Timeline) -> bool:
 def _seconds_spanned(starts: IntArray) -> float:
     """Return the time that some traces span. A few stray ones do not lengthen it."""
     first, last = np.quantile(starts, (0.1, 0.9))
-    return float(last - first) / 0.8 / _MICROSECONDS
+    return float(last - first) / 0.8 / MICROSECONDS_PER_SECOND
 
 
 def _is_routine_line(rise: Rise, table: CallTable) -> bool:

@@ -19,6 +19,7 @@ from cormel_import.tracing.calls import (
     LOG_LINE,
     OPERATION,
     SELF_TIME,
+    SERVICE,
     SPAN_EVENT,
     CallTable,
 )
@@ -32,6 +33,8 @@ _SAME_FAULT_SIMILARITY = 0.5
 _MAX_EXCESS_OUTSIDE = 0.4
 # A narrower error replaces a wider one if it leaves out steady errors of this share of the excess.
 _MIN_STEADY_SHARE = 0.1
+# What is left of the wider one is chance if it is within this many standard deviations.
+_CHANCE_DEVIATIONS = 3
 # A request that fails is as bad as one that takes 16 times as long.
 _DOUBLINGS_OF_AN_ERROR = 4
 _MAX_CHANGES_FORMED = 5 * MAX_FINDINGS
@@ -51,7 +54,7 @@ class Change:
         if self.cause.rise.feature.group == "error":
             return self.cause
         errors = [effect for effect in self.companions if _is_error(effect)]
-        return _best_error(errors) if errors else None
+        return max(errors, key=lambda error: _similarity(error.rise, self.cause.rise), default=None)
 
     @property
     def dominant_share(self) -> float:
@@ -59,9 +62,17 @@ class Change:
         rise = self.cause.rise
         return DOMINANT_SHARE * rise.excess / len(rise.hits)
 
-    def companion(self, kind: str) -> Effect | None:
-        """Return the largest companion whose feature is of this kind."""
-        return next((other for other in self.companions if other.rise.feature.kind == kind), None)
+    @property
+    def repeated_call(self) -> Effect | None:
+        """Return the topmost call that the fault repeats, if there is one."""
+        counts = [effect for effect in self.companions if effect.rise.feature.kind == "call count"]
+        return _topmost(counts) if counts else None
+
+    @property
+    def has_latency(self) -> bool:
+        """Return True if the fault delays or repeats any call."""
+        effects = (self.cause, *self.companions)
+        return any(effect.rise.feature.kind in _LATENCY_KINDS for effect in effects)
 
 
 def can_change(feature: Feature) -> bool:
@@ -71,27 +82,33 @@ def can_change(feature: Feature) -> bool:
 
 def find_changes(table: CallTable, features: list[Feature], timeline: Timeline) -> list[Change]:
     """Return the changes, with the one that does most harm first."""
-    rises = _strongest_thresholds(list(find_rises(features, timeline)))
+    rises = _best_thresholds(list(find_rises(features, timeline)))
     effects = [effect for rise in rises if (effect := measure_effect(rise, table, timeline))]
 
     def priority(effect: Effect) -> tuple[bool, float]:
         return effect.rise.feature.kind in _MESSAGE_KINDS, -_added_traces(effect.rise, timeline)
 
-    remaining = sorted(effects, key=priority)
+    distinct = [effect for effect in effects if not _is_diluted(effect, effects)]
+    remaining = sorted(distinct, key=priority)
     changes: list[Change] = []
+    explained_keys = np.empty(0, np.int64)
     while remaining and len(changes) < _MAX_CHANGES_FORMED:
         widest = remaining[0]
-        alike = [other for other in remaining if _has_same_hits(other.rise, widest.rise)]
+        alike = [
+            other
+            for other in remaining
+            if _similarity(other.rise, widest.rise) >= _SAME_FAULT_SIMILARITY
+        ]
         cause = _choose_cause(alike)
         fault_keys = np.union1d(widest.rise.hits, cause.rise.hits)
-        services = {name for effect in alike for name in effect.rise.feature.condition.services()}
-        members = [
-            effect
-            for effect in remaining
-            if effect in alike or _is_side_effect(effect, fault_keys, services)
-        ]
-        changes.append(Change(cause, [effect for effect in members if effect is not cause]))
+        members = _with_side_effects(alike, remaining, fault_keys)
         remaining = [effect for effect in remaining if effect not in members]
+        # Several faults may each skip or write the same line.
+        is_message = cause.rise.feature.kind in _MESSAGE_KINDS
+        if not (is_message and _lies_within(cause.rise, explained_keys)):
+            changes.append(Change(cause, [effect for effect in members if effect is not cause]))
+        if not is_message:
+            explained_keys = np.union1d(explained_keys, fault_keys)
     return sorted(changes, key=lambda change: -_harm(change, timeline))[:MAX_FINDINGS]
 
 
@@ -121,35 +138,84 @@ def _harm(change: Change, timeline: Timeline) -> float:
     return float(harm)
 
 
-def _strongest_thresholds(rises: list[Rise]) -> list[Rise]:
-    """Keep, of the rises that differ only in their threshold, the one that stands out most."""
+def _best_thresholds(rises: list[Rise]) -> list[Rise]:
+    """Keep one of the rises that differ only in their threshold.
+
+    That is the one that stands out most, unless the value has been growing: it then passed a lower
+    threshold earlier, and what came before the strongest rise is no healthy baseline.
+    """
     by_subject: dict[str, Rise] = {}
     for rise in sorted(rises, key=lambda rise: -rise.strength):
         condition = rise.feature.condition
         timing = condition.timing and condition.timing._replace(seconds=0)
-        subject = replace(condition, timing=timing, more_than=min(condition.more_than, 1))
-        by_subject.setdefault(subject.as_json(), rise)
+        subject = replace(condition, timing=timing, more_than=min(condition.more_than, 1)).as_json()
+        best = by_subject.setdefault(subject, rise)
+        had_begun = 2 * np.isin(best.before, rise.hits).sum() > len(best.before)
+        if had_begun and 2 * len(rise.hits_before) < len(rise.before):
+            by_subject[subject] = rise
     return list(by_subject.values())
 
 
-def _has_same_hits(first: Rise, second: Rise) -> bool:
-    shared = len(np.intersect1d(first.hits, second.hits, assume_unique=True))
-    return shared >= _SAME_FAULT_SIMILARITY * (len(first.hits) + len(second.hits) - shared)
-
-
-def _is_side_effect(effect: Effect, fault_keys: TraceKeys, fault_services: set[str]) -> bool:
-    """Return True if the effect lies within a fault's traces, and is no second fault there."""
-    rise = effect.rise
-    usual_share = (len(rise.hits) - rise.excess) / len(rise.during)
-    hits_outside = len(np.setdiff1d(rise.hits, fault_keys, assume_unique=True))
-    traces_outside = len(np.setdiff1d(rise.during, fault_keys, assume_unique=True))
-    if hits_outside - usual_share * traces_outside > _MAX_EXCESS_OUTSIDE * rise.excess:
+def _is_diluted(effect: Effect, effects: Sequence[Effect]) -> bool:
+    """Return True for an error whose rise is only that of a narrower one, beside steady errors."""
+    if not _is_error(effect):
         return False
-    return (
-        rise.feature.kind in _MESSAGE_KINDS
-        or effect.is_seen_only_by_caller
-        or rise.feature.service in fault_services
-    )
+    rise = effect.rise
+    usual_share = _steady_hits(rise) / len(rise.during)
+    for other in (each.rise for each in effects if _is_error(each)):
+        if other.feature.service != rise.feature.service or other.strength <= rise.strength:
+            continue
+        if _steady_hits(rise) - _steady_hits(other) <= _MIN_STEADY_SHARE * other.excess:
+            continue
+        expected = usual_share * len(np.setdiff1d(rise.during, other.hits))
+        variance = expected * (1 + len(rise.during) / len(rise.before))
+        if len(np.setdiff1d(rise.hits, other.hits)) < expected + _CHANCE_DEVIATIONS * variance**0.5:
+            return True
+    return False
+
+
+def _steady_hits(rise: Rise) -> float:
+    return len(rise.hits) - rise.excess
+
+
+def _similarity(first: Rise, second: Rise) -> float:
+    """Return the Jaccard similarity of two rises' hits."""
+    shared = len(np.intersect1d(first.hits, second.hits, assume_unique=True))
+    return shared / (len(first.hits) + len(second.hits) - shared)
+
+
+def _with_side_effects(
+    effects: Sequence[Effect], candidates: Sequence[Effect], fault_keys: TraceKeys
+) -> list[Effect]:
+    """Add to a fault's effects those that lie within its traces, and are no second fault there.
+
+    They are its messages, its callers' errors, and whatever is about the services that it involves.
+    """
+    within = [each for each in candidates if each in effects or _lies_within(each.rise, fault_keys)]
+    members = list(effects)
+    while True:
+        features = [each.rise.feature for each in members]
+        harms = [feature for feature in features if feature.kind not in _MESSAGE_KINDS]
+        services = {name for feature in harms for name in feature.condition.services()}
+        grown = [
+            each
+            for each in within
+            if each in members
+            or each.rise.feature.kind in _MESSAGE_KINDS
+            or each.is_seen_only_by_caller
+            or each.rise.feature.condition.call.get(SERVICE) in services
+        ]
+        if len(grown) == len(members):
+            return grown
+        members = grown
+
+
+def _lies_within(rise: Rise, trace_keys: TraceKeys) -> bool:
+    """Return True if little is left of a rise without these traces."""
+    hits_outside = len(np.setdiff1d(rise.hits, trace_keys, assume_unique=True))
+    traces_outside = len(np.setdiff1d(rise.during, trace_keys, assume_unique=True))
+    usual_hits_outside = traces_outside * _steady_hits(rise) / len(rise.during)
+    return hits_outside - usual_hits_outside <= _MAX_EXCESS_OUTSIDE * rise.excess
 
 
 def _choose_cause(effects: Sequence[Effect]) -> Effect:
@@ -167,24 +233,34 @@ def _choose_cause(effects: Sequence[Effect]) -> Effect:
         is_timeout = error.is_seen_only_by_caller and by_kind["slow"]
         return _best_delay(by_kind["slow"]) if is_timeout else error
     if by_kind["call count"]:
-        # Whatever a repeated call calls in turn is repeated too.
-        return min(by_kind["call count"], key=lambda effect: round(effect.rise.feature.depth))
+        return _topmost(by_kind["call count"])
     if delays := by_kind["slow"] or by_kind["call"]:
         return _best_delay(delays)
     return min(_nearly_widest(effects), key=_message_rank)
+
+
+def _topmost(counts: Sequence[Effect]) -> Effect:
+    """Pick the repeated call that is nearest the root. Whatever it calls is repeated too."""
+    callees = {effect.rise.feature.condition.call[SERVICE] for effect in counts}
+
+    def rank(effect: Effect) -> tuple[bool, int]:
+        feature = effect.rise.feature
+        is_called_by_another = feature.service in callees - {feature.condition.call[SERVICE]}
+        return is_called_by_another, round(feature.depth)
+
+    return min(counts, key=rank)
 
 
 def _best_error(errors: Sequence[Effect]) -> Effect:
     """Pick the error with the new failures and the fewest steady ones, or else the most general."""
     candidates = _nearly_widest(errors)
     most = max(effect.rise.excess for effect in candidates)
-    fewest_steady = min(len(effect.rise.hits) - effect.rise.excess for effect in candidates)
+    fewest_steady = min(_steady_hits(effect.rise) for effect in candidates)
 
     def rank(effect: Effect) -> tuple[bool, bool, bool, int]:
         rise = effect.rise
         call = rise.feature.condition.call
-        steady = len(rise.hits) - rise.excess
-        has_steady_errors = steady - fewest_steady > _MIN_STEADY_SHARE * rise.excess
+        has_steady_errors = _steady_hits(rise) - fewest_steady > _MIN_STEADY_SHARE * rise.excess
         is_too_narrow = rise.excess + MIN_TRACES <= most
         is_link = rise.feature.kind == "link error"
         return has_steady_errors, is_too_narrow, not is_link, len(call)

@@ -7,11 +7,12 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
+from cormel_import.report.changes.effects import Effect
 from cormel_import.report.changes.grouping import Change, can_change, find_changes
 from cormel_import.report.changes.rises import Rise, find_rises
 from cormel_import.report.changes.sentences import ChangeWording
 from cormel_import.report.changes.timeline import Timeline
-from cormel_import.report.features.model import Feature, ServiceCalls
+from cormel_import.report.features.model import MIN_TRACES, Feature, ServiceCalls
 from cormel_import.report.features.structure import specific_error_features
 from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE, find_affected_groups
 from cormel_import.report.statistics.coverage import exclude_gaps
@@ -25,6 +26,7 @@ from cormel_import.report.statistics.search import (
 from cormel_import.report.statistics.slowdown import find_stalled_caller
 from cormel_import.tracing.calls import FAILED, TRACE_KEY, CallTable, is_among
 from cormel_import.tracing.failure_rules import ERRORS
+from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition
 
 # An error is no background if more than this share of its traces are the failures of a change.
@@ -53,7 +55,7 @@ def search_changes(
         if can_change(feature)
     ]
     changes = find_changes(table, exclude_gaps(candidates, gaps, table), timeline)
-    return [_as_result(change, table, features, timeline, seed) for change in changes]
+    return [_as_result(change, changes, table, features, timeline, seed) for change in changes]
 
 
 def search_background(
@@ -107,7 +109,12 @@ def _specific_errors(table: CallTable) -> list[Feature]:
 
 
 def _as_result(
-    change: Change, table: CallTable, features: list[Feature], timeline: Timeline, seed: int
+    change: Change,
+    changes: Sequence[Change],
+    table: CallTable,
+    features: list[Feature],
+    timeline: Timeline,
+    seed: int,
 ) -> ChangeResult:
     rise = change.cause.rise
     feature = rise.feature
@@ -118,16 +125,19 @@ def _as_result(
     compared = timeline.trace_keys[is_affected_kind[timeline.kinds[timeline.trace_keys]]]
     groups = find_affected_groups(table, features, feature, rise.hits, compared, seed)
 
-    # A value that the whole kind of request has only names that kind again.
-    of_kind = timeline.of_kind(timeline.trace_keys, change.cause.kind)
-    groups = [
-        group for group in groups if np.isin(of_kind, group.trace_keys).mean() < DOMINANT_SHARE
-    ]
+    groups = [group for group in groups if _locates(group, change.cause, table, timeline)]
 
+    # The traces that show a change are those without another change's errors, if there are enough.
+    others_errors = [
+        other.errors.rise.hits for other in changes if other is not change and other.errors
+    ]
+    shown = reduce(np.setdiff1d, others_errors, rise.hits)
+    if 2 * len(shown) < len(rise.hits):
+        shown = rise.hits
     earlier = np.setdiff1d(rise.before, rise.hits_before)
     if not timeline.has_error[earlier].all():
         earlier = earlier[~timeline.has_error[earlier]]
-    label = pl.when(is_among(rise.hits)).then(True).when(is_among(earlier)).then(False)
+    label = pl.when(is_among(shown)).then(True).when(is_among(earlier)).then(False)
     return ChangeResult(
         feature=feature,
         table=table.relabelled(label),
@@ -141,3 +151,18 @@ def _as_result(
         change=change,
         clauses=ChangeWording(change, table, timeline, groups).clauses(),
     )
+
+
+def _locates(group: Feature, cause: Effect, table: CallTable, timeline: Timeline) -> bool:
+    """Return False for a value that all requests like the affected ones have, and had before.
+
+    That may be the kind of request again, or a release that was running well before the onset.
+    """
+    rise = cause.rise
+    reaching = table.roots.filter(matching_traces(table, rise.feature.condition.call_site()))
+    alike = timeline.of_kind(timeline.timed(reaching[TRACE_KEY].to_numpy()), cause.request_kind)
+    spared = np.setdiff1d(np.intersect1d(alike, rise.during), rise.hits)
+    if len(spared) >= MIN_TRACES and np.isin(spared, group.trace_keys).mean() < DOMINANT_SHARE:
+        return True
+    earlier = np.intersect1d(alike, rise.before)
+    return bool(np.isin(earlier, group.trace_keys).sum() <= (1 - DOMINANT_SHARE) * len(earlier))

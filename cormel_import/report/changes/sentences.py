@@ -16,7 +16,7 @@ from cormel_import.report.changes.culprits import find_culprit
 from cormel_import.report.changes.effects import Effect, failing_shares
 from cormel_import.report.changes.grouping import Change
 from cormel_import.report.changes.timeline import Timeline, median
-from cormel_import.report.evidence import commonest_error, commonest_message
+from cormel_import.report.evidence import Steady, commonest_error, commonest_message
 from cormel_import.report.features.log_statements import example_lines
 from cormel_import.report.features.model import (
     Feature,
@@ -51,6 +51,7 @@ from cormel_import.tracing.predicates import Condition
 _MIN_SLOWDOWN = 1.2
 # A delay is the main one if it accounts for this share of the time that its requests lose.
 _MIN_MAIN_DELAY_SHARE = 0.5
+_ARTICLE = re.compile("^(the|a) ")
 # Of these attributes, the last part of the name says what kind of place the value is.
 _PLACE_ATTRIBUTE = re.compile(r"(?:^|\.)(pod|host|container|instance)\.(?:name|id)$")
 # The verb of an SQL statement and its first table. Its values are not quoted.
@@ -73,28 +74,32 @@ class ChangeWording:
         """Return the symptom and then the causes, each without its full stop."""
         change = self.change
         errors = change.errors
-        count = change.companion("call count")
+        count = change.repeated_call
         clauses: list[str | None] = []
         if errors is change.cause:
             clauses += [*self._error_clauses(errors), self._latency_clause(errors)]
         else:
             clauses += [self._latency_clause(change.cause), *self._cause_clauses(change.cause)]
-            clauses += self._error_clauses(errors) if errors else []
-        if errors and count:
-            failing_service = errors.rise.feature.service
-            is_retry = count.rise.feature.condition.call[SERVICE] == failing_service
-            clauses.append(self._count_clause(count, is_retry))
+            clauses += self._error_clauses(errors) if errors else self._failure_clauses()
+        repeated_service = count and count.rise.feature.condition.call[SERVICE]
+        if errors and count and repeated_service == errors.rise.feature.service:
+            clauses.append(self._count_clause(count, is_retry=True))
         symptom, *causes = filter(None, clauses)
         # A service's name keeps its letter case at the start of a sentence.
-        return [symptom, *(re.sub("^the ", "The ", cause) for cause in causes)]
+        return [symptom, *(_ARTICLE.sub(lambda word: word[0].title(), cause) for cause in causes)]
 
     def _latency_clause(self, effect: Effect) -> str | None:
         """Say how long the requests take, unless that is much as before."""
         seconds = median(self.timeline.response_times[effect.hits])
         usual_seconds = median(self.timeline.response_times[effect.before])
-        if not seconds >= _MIN_SLOWDOWN * usual_seconds > 0:
+        if not (self.change.has_latency and seconds >= _MIN_SLOWDOWN * usual_seconds > 0):
             return None
-        service, operation = self.timeline.kind_names[effect.kind]
+        timing = effect.rise.feature.condition.timing
+        is_queue = timing is not None and timing.measure == QUEUE_TIME
+        # A request seldom waits for a queue. If it is slower, that has another cause.
+        if is_queue and seconds - usual_seconds < (effect.value - effect.usual_value) / 2:
+            return None
+        service, operation = self.timeline.kind_names[effect.request_kind]
         request = f"{operation} at {service}" if operation else f"a request to {service}"
         usual = format_duration(usual_seconds, 2)
         clause = f"{request} takes {format_duration(seconds, 2)}, up from {usual}"
@@ -189,10 +194,12 @@ class ChangeWording:
         rise = effect.rise
         share = format_percent(self.timeline.share(rise.hits, rise.during))
         usual_share = format_share_or_none(self.timeline.share(rise.hits_before, rise.before))
-        place = "a service"
+        place = feature.service or "a service"
         if condition.call:
             place = format_operation(condition.call[SERVICE], condition.call[OPERATION])
-        frequency = f"in {share} of its requests, up from {usual_share}"
+        frequency = (
+            f"in {share} of {'its' if condition.call else 'all'} requests, up from {usual_share}"
+        )
         if feature.kind not in (SPAN_EVENT, LOG_LINE):
             line = quote_text(example_lines(self.table)[condition.without_message[TEMPLATE]])
             return f"the usual log line {line} is missing from {place} {frequency}"
@@ -227,8 +234,13 @@ class ChangeWording:
         share, usual_share = failing_shares(
             rise, failing, Condition(call=site), self.table, self.timeline
         )
-        clause = f"{format_percent(share)} of calls {subject} fail, up from {format_share_or_none(usual_share)}"
-        quotation = commonest_error(self.table, rise.feature, rise.hits)
+        # The shares of a feature that is about one error's text say nothing of the other errors.
+        is_one_error = self.table.error_column in rise.feature.condition.call
+        outcome = "fail with this error" if is_one_error else "fail"
+        usual = format_share_or_none(usual_share)
+        clause = f"{format_percent(share)} of calls {subject} {outcome}, up from {usual}"
+        steady = Steady(rise.hits_before, len(rise.during) / len(rise.before))
+        quotation = commonest_error(self.table, rise.feature.condition, rise.hits, steady)
         yield f"{clause}: {quotation.describe()}" if quotation else clause
         if calls[UNANSWERED].all():
             yield f"{service} wrote no span for them"
@@ -238,6 +250,19 @@ class ChangeWording:
             recovered = 1 - lasting / len(rise.hits)
             if recovered >= 1 - DOMINANT_SHARE:
                 yield f"In {format_percent(recovered)} of these requests a retry succeeds"
+
+    def _failure_clauses(self) -> Iterator[str]:
+        """Say so if a delay's requests mostly fail, though too few do for a rise of its own."""
+        rise = self.change.cause.rise
+        has_error = self.timeline.has_error
+        failing = rise.hits[has_error[rise.hits]]
+        share = self.timeline.share(failing, rise.hits)
+        if self.change.has_latency and share >= max(
+            0.5, 2 * has_error[self.change.cause.before].mean()
+        ):
+            quotation = commonest_error(self.table, Condition(is_deepest_error=True), failing)
+            clause = f"Of these requests, {format_percent(share)} have an error"
+            yield f"{clause}: {quotation.describe()}" if quotation else clause
 
     def _place(self, service: str) -> tuple[str, str, str] | None:
         """Return the attribute, the value and the noun of the one pod or host with the fault."""

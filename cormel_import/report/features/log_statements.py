@@ -36,10 +36,10 @@ def comparable_messages(table: CallTable) -> pl.DataFrame:
         words=without_values(pl.col(MESSAGE_TEXT)),
     )
     statement = ("file", "words")
-    twins = statements.drop_nulls("file").filter(pl.len().over(statement) > 1)
-    if twins.is_empty():
+    alike = statements.drop_nulls("file").filter(pl.len().over(statement) > 1)
+    if alike.is_empty():
         return messages
-    lines = messages.join(twins, on=TEMPLATE)
+    lines = messages.join(alike, on=TEMPLATE)
     lines = lines.join(table.calls.select(ID, RESOURCE), on=ID, how="left")
     periods = lines.group_by(*statement, RESOURCE, TEMPLATE).agg(
         first=pl.col(START_TIME).min(), last=pl.col(START_TIME).max()
@@ -47,7 +47,7 @@ def comparable_messages(table: CallTable) -> pl.DataFrame:
     process = (*statement, RESOURCE)
     overlaps = pl.col("first") < pl.col("last").cum_max().shift().over(process)
     concurrent = periods.sort("first").filter(overlaps)
-    moved = twins.join(concurrent, on=statement, how="anti")
+    moved = alike.join(concurrent, on=statement, how="anti")
     return messages.join(moved, on=TEMPLATE, how="anti", maintain_order="left")
 
 

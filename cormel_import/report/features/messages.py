@@ -10,6 +10,7 @@ from cormel_import.report.features.log_statements import comparable_messages, ex
 from cormel_import.report.features.model import (
     OPERATION_COLUMNS,
     Feature,
+    FeatureKind,
     ServiceCalls,
     format_operation,
     group_traces,
@@ -28,6 +29,7 @@ from cormel_import.tracing.calls import (
     START_TIME,
     TEMPLATE,
     TRACE_KEY,
+    WRITER,
 )
 from cormel_import.tracing.predicates import Condition
 
@@ -45,7 +47,7 @@ def message_features(source: ServiceCalls) -> Iterator[Feature]:
     examples = example_lines(source.table)
     # A log line's template tells its exceptions apart well enough.
     exception_type = pl.when(pl.col(MESSAGE_SOURCE) == SPAN_EVENT).then(EXCEPTION_TYPE)
-    messages = messages.select(TRACE_KEY, ID, MESSAGE_SOURCE, TEMPLATE, exception_type)
+    messages = messages.select(TRACE_KEY, ID, MESSAGE_SOURCE, TEMPLATE, WRITER, exception_type)
     calls = source.calls.drop_nulls(OPERATION).select(ID, DEPTH, *OPERATION_COLUMNS)
     on_calls = _keep_common(messages.join(calls, on=ID), *OPERATION_COLUMNS)
     for values, trace_keys, depth in group_traces(on_calls, *OPERATION_COLUMNS, *_MESSAGE_COLUMNS):
@@ -62,10 +64,14 @@ def message_features(source: ServiceCalls) -> Iterator[Feature]:
             "message",
         )
     on_traces = _keep_common(messages.filter(pl.col(ID).is_null()))
-    for values, trace_keys, _ in group_traces(on_traces, *_MESSAGE_COLUMNS):
-        kind, description, with_message = _describe_message(examples, *values)
+    for values, trace_keys, _ in group_traces(on_traces, WRITER, *_MESSAGE_COLUMNS):
+        service, *message = values
+        kind, description, with_message = _describe_message(examples, *message)
+        if service:
+            with_message[WRITER] = service
+            description += f" from {service}"
         condition = Condition(with_message=with_message)
-        yield Feature(kind, None, description, condition, trace_keys, group="message")
+        yield Feature(kind, service, description, condition, trace_keys, group="message")
 
 
 def missing_log_features(
@@ -111,15 +117,15 @@ def missing_log_features(
 
 def _describe_message(
     examples: Mapping[str, str], message_source: str, template: str, exception_type: str | None
-) -> tuple[str, str, dict[str, str]]:
+) -> tuple[FeatureKind, str, dict[str, str]]:
     """Return the kind of a message's feature, its description, and the values that select it."""
     values = {MESSAGE_SOURCE: message_source, TEMPLATE: template}
     if exception_type:
         values[EXCEPTION_TYPE] = exception_type
-        return message_source, f"record the exception {exception_type}", values
+        return "span event", f"record the exception {exception_type}", values
     if message_source == SPAN_EVENT:
-        return message_source, f"have the span event {quote_text(template)}", values
-    return message_source, f"have a log line like {quote_text(examples[template])}", values
+        return "span event", f"have the span event {quote_text(template)}", values
+    return "log line", f"have a log line like {quote_text(examples[template])}", values
 
 
 def _keep_common(messages: pl.DataFrame, *per: str) -> pl.DataFrame:

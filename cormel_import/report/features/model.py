@@ -23,6 +23,24 @@ OPERATION_COLUMNS = (SERVICE, OPERATION)
 
 # Values of TRACE_KEY, in ascending order.
 TraceKeys = NDArray[np.int64]
+# What sort of fact a feature is. Users see it as a finding's kind.
+FeatureKind = Literal[
+    "origin",
+    "silhouette",
+    "value",
+    "host",
+    "route",
+    "call",
+    "last call",
+    "missing call",
+    "call count",
+    "error",
+    "link error",
+    "slow",
+    "span event",
+    "log line",
+    "missing log line",
+]
 # Features are corrected for multiple testing group by group, so that the few features that are
 # likely causes do not pay for the many others.
 TestGroup = Literal["error", "missing", "message", "delay", "other"]
@@ -44,8 +62,7 @@ class Scope:
 class Feature:
     """Represents a yes-or-no fact about a trace, with the sampled traces that have it."""
 
-    # What sort of fact it is, such as "slow" or "missing call". Users see it as a finding's kind.
-    kind: str
+    kind: FeatureKind
     service: str | None
     # It completes "12 of 40 failed traces ...".
     description: str
@@ -150,5 +167,7 @@ def quote_text(text: str) -> str:
     """Return the first line of a message in quotes, and shorten it if it is long."""
     first_line = text.strip().partition("\n")[0].strip()
     if len(first_line) > MAX_QUOTED_LENGTH:
-        first_line = first_line[: MAX_QUOTED_LENGTH - 1] + "…"
+        # The cause of a chain of exceptions stands at its end.
+        half = MAX_QUOTED_LENGTH // 2
+        first_line = f"{first_line[:half]}…{first_line[1 - half :]}"
     return f'"{first_line}"'

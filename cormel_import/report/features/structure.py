@@ -8,6 +8,7 @@ from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import (
     OPERATION_COLUMNS,
     Feature,
+    FeatureKind,
     ServiceCalls,
     format_operation,
     group_traces,
@@ -48,7 +49,7 @@ def call_features(source: ServiceCalls, is_last: bool) -> Iterator[Feature]:
         calls = calls.filter(pl.col(START_TIME) == latest_start)
     for (caller, service), trace_keys, depth in group_traces(calls, CALLER, SERVICE):
         if is_last:
-            kind = "last call"
+            kind: FeatureKind = "last call"
             description = f"have a call to {service} as the last one that {caller} makes"
         else:
             kind = "call"
@@ -82,15 +83,16 @@ def specific_error_features(source: ServiceCalls) -> Iterator[Feature]:
     in_operations = deepest.drop_nulls(OPERATION)
     yield from _errors_by(source, in_operations, OPERATION_COLUMNS, "error", "at {} ({})")
     by_text = (SERVICE, table.error_column)
-    is_recorded = pl.col(table.error_column).is_not_null()
-    recorded = deepest.filter(is_recorded)
-    yield from _errors_by(source, recorded, by_text, "error", 'at {}, starting with "{}"')
-    seen_by_caller = "on a call to {}, which recorded none itself"
-    yield from _errors_by(source, deepest.filter(~is_recorded), by_text, "error", seen_by_caller)
+    described = deepest.drop_nulls(table.error_column)
+    yield from _errors_by(source, described, by_text, "error", 'at {}, starting with "{}"')
 
 
 def _errors_by(
-    source: ServiceCalls, errors: pl.DataFrame, columns: tuple[str, ...], kind: str, location: str
+    source: ServiceCalls,
+    errors: pl.DataFrame,
+    columns: tuple[str, ...],
+    kind: FeatureKind,
+    location: str,
 ) -> Iterator[Feature]:
     """Yield a feature for each group of errors. `location` is formatted with the group's values."""
     answered = set(errors.filter(~pl.col(UNANSWERED)).select(columns).unique().rows())

@@ -14,6 +14,7 @@ from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import (
     MIN_TRACES,
     Feature,
+    FeatureKind,
     Scope,
     ServiceCalls,
     group_traces,
@@ -56,7 +57,7 @@ def root_value_features(source: ServiceCalls) -> Iterator[Feature]:
         complete_keys = table.traces[TRACE_KEY].sort().to_numpy()
         scope = Scope("are complete", complete_keys, Condition(complete=True))
     for column in _comparable_columns(table, table.roots.schema, *table.column_titles):
-        kind = "silhouette" if column == SILHOUETTE else "origin"
+        kind: FeatureKind = "silhouette" if column == SILHOUETTE else "origin"
         title = table.column_titles.get(column, column)
         roots = _keep_common_values(table.roots, column)
         for (value,), trace_keys, _ in group_traces(roots, column):
@@ -76,7 +77,7 @@ def call_value_features(source: ServiceCalls) -> Iterator[Feature]:
     seen_selections: set[tuple[str, bytes]] = set()
     for rows in (source.calls, hops):
         for column, filled_rows in _rows_by_attribute(table, rows, is_calls=rows is not hops):
-            kind = "host" if column == table.host_column else "value"
+            kind: FeatureKind = "host" if column == table.host_column else "value"
             candidates = _candidate_rows(filled_rows, column, answering_services)
             for (service, value), trace_keys, depth in group_traces(candidates, SERVICE, column):
                 selection = (service, trace_keys.tobytes())

@@ -22,11 +22,16 @@ class SavedFinding:
     condition: Condition
     # The name of the failed trace that the page shows, and of the healthy one if it has one.
     examples: list[str]
+    # The adjective for each of the two, such as "failed" or "affected".
+    sides: list[str]
 
 
 def encode_findings(findings: Sequence[SavedFinding]) -> str:
     """Return the content of the `<meta>` tag, as JSON."""
-    rows = [[finding.noun, finding.condition.as_json(), finding.examples] for finding in findings]
+    rows = [
+        [finding.noun, finding.condition.as_json(), finding.examples, finding.sides]
+        for finding in findings
+    ]
     return json.dumps(rows)
 
 
@@ -39,8 +44,8 @@ def read_finding(page: Path, number: int) -> SavedFinding:
     content = html.unescape(tag[1]) if tag else ""
     try:
         findings = [
-            SavedFinding(noun, Condition.from_json(condition), list(examples))
-            for noun, condition, examples in json.loads(content)
+            SavedFinding(noun, Condition.from_json(condition), list(examples), list(sides))
+            for noun, condition, examples, sides in json.loads(content)
         ]
     except (ValueError, TypeError, AttributeError):
         raise BadFileError(page, "is no page that this version's `report` wrote") from None

@@ -149,7 +149,7 @@ def _illustrate(analysis: Analysis, position: int) -> _Illustration:
     feature = analysis.results[position].feature
     finding = analysis.comparison.findings[position]
     is_change = analysis.shows_changes and not finding.background
-    sides = ONSET_SIDES if is_change else FAILURE_SIDES
+    sides = ONSET_SIDES if is_change and feature.group != "error" else FAILURE_SIDES
     trace_keys = choose_examples(table, feature)
     waterfall = build_waterfall(table, trace_keys)
     highlight_finding(waterfall, table, feature.condition)
@@ -160,7 +160,7 @@ def _illustrate(analysis: Analysis, position: int) -> _Illustration:
     charted = _of_failed_kinds(table) if is_change else table
     is_prominent = is_change or not analysis.shows_changes
     return _Illustration(
-        saved=SavedFinding(table.noun, analysis.conditions[position], examples),
+        saved=SavedFinding(table.noun, analysis.conditions[position], examples, list(sides)),
         sides=sides,
         place=locate_finding(position + 1, finding.service, table, feature.condition, is_prominent),
         waterfall=waterfall,

@@ -8,13 +8,22 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from cormel_import.formats.column_names import name_of
 from cormel_import.graph.tables import ID
 from cormel_import.report.features.model import Feature, Scope, TraceKeys
 from cormel_import.report.statistics.feature_matrix import FeatureMatrix
 from cormel_import.report.statistics.significance import SIGNIFICANCE_LEVEL, difference_lower_bound
-from cormel_import.tracing.calls import SERVICE, TRACE_KEY, CallTable, in_traces
+from cormel_import.tracing.calls import (
+    LOG_LINE,
+    MESSAGE_SOURCE,
+    RESOURCE,
+    SERVICE,
+    TRACE_KEY,
+    CallTable,
+    in_traces,
+)
 from cormel_import.tracing.matching import matching_calls, matching_traces
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
@@ -48,9 +57,15 @@ def find_affected_groups(
     seed: int,
 ) -> list[Feature]:
     """Return the values that a finding's affected traces have, unlike the other compared ones."""
-    roots = table.roots.filter(matching_traces(table, finding.condition.call_site()))
+    reaching = table.roots.filter(matching_traces(table, finding.condition.call_site()))
+    if finding.kind in ("log line", "missing log line") and finding.condition.call:
+        # A pod whose logs are not in the input would seem to be spared.
+        lines = table.messages.filter(pl.col(MESSAGE_SOURCE) == LOG_LINE)
+        logging = table.calls.join(lines, on=ID, how="semi")
+        calls = matching_calls(table, finding.condition.call_site())
+        reaching = calls.join(logging, on=RESOURCE, how="semi")
     all_keys = np.arange(table.key_count)
-    is_compared = np.isin(all_keys, np.intersect1d(roots[TRACE_KEY].to_numpy(), compared_keys))
+    is_compared = np.isin(all_keys, np.intersect1d(reaching[TRACE_KEY].to_numpy(), compared_keys))
     candidates = _candidate_values(features, finding.condition)
     values = FeatureMatrix.build(candidates, all_keys).select_traces(is_compared)
     has_finding = np.isin(values.trace_keys, affected_keys)

@@ -34,6 +34,8 @@ from cormel_import.tracing.calls import (
     UNANSWERED,
     CallTable,
 )
+from cormel_import.tracing.matching import matching_calls
+from cormel_import.tracing.predicates import Condition
 
 # The run of traces that lack the service must be less likely than this: at the start or the end of
 # the input, and anywhere between.
@@ -171,6 +173,7 @@ def _iterate_gaps(
         callers[service].add(caller)
         callees[caller].add(service)
     timeline = _Timeline.from_calls(table, calls)
+    deepest_errors = matching_calls(table, Condition(is_deepest_error=True))
     activity_by_service = activity.sort(FIRST_START).partition_by(SERVICE, as_dict=True)
 
     for service, reaching in traces_by_service.items():
@@ -182,12 +185,32 @@ def _iterate_gaps(
         if not callers[service]:
             # A trace that has lost its root's spans is incomplete.
             lacking = lacking[timeline.is_complete[lacking] == 0]
+        is_elsewhere = ~pl.col(SERVICE).is_in([service, *neighbours])
+        failing_elsewhere = deepest_errors.filter(is_elsewhere)[TRACE_KEY].to_numpy()
+        usual_error_share = float(timeline.has_error[reaching].mean())
         shares_files = any(files[service] & files[name] for name in neighbours)
         for silence in _find_silences(activity_by_service[service,], reaching, lacking, timeline):
+            other_traces = len(reaching) + len(lacking) - len(silence.trace_keys)
+            reach_share = len(reaching) / other_traces
+            if _stop_early(silence, failing_elsewhere, reach_share, usual_error_share):
+                continue
             baseline = timeline.nearest_in_time(reaching, silence.trace_keys)
             gap = _to_gap(service, neighbours, silence, baseline, timeline, shares_files)
             if gap:
                 yield gap
+
+
+def _stop_early(
+    silence: _Silence, failing_elsewhere: TraceKeys, reach_share: float, usual_error_share: float
+) -> bool:
+    """Return True if most traces that would have reached a silent service now fail elsewhere.
+
+    They stop before they call it, so its recording lacks nothing.
+    """
+    share = np.isin(silence.trace_keys, failing_elsewhere).mean()
+    return bool(
+        share > max(_OUTAGE_ERROR_SHARE * reach_share, _USUAL_ERROR_FACTOR * usual_error_share)
+    )
 
 
 def _to_gap(

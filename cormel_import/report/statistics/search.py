@@ -266,10 +266,13 @@ class _GreedySearch:
         def sort_key(row: int) -> tuple[int, ...]:
             feature = self._features[row]
             if self._failed_by == SLOW:
-                is_preferred = feature.kind == "slow"
+                is_preferred = feature.kind in ("slow", "call count")
             else:
                 is_preferred = feature.group == "error"
-            explains_less = delays[row] < SAME_DELAY_SHARE * longest_delay
+            # Repeating a call adds time wherever that call spends it.
+            explains_less = (
+                feature.kind != "call count" and delays[row] < SAME_DELAY_SHARE * longest_delay
+            )
             kind_rank = (*_KINDS_BY_PREFERENCE, feature.kind).index(feature.kind)
             is_outlier = feature.group == "delay"
             return not is_preferred, explains_less, -round(feature.depth), kind_rank, not is_outlier

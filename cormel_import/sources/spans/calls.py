@@ -73,6 +73,8 @@ from cormel_import.tracing.calls import (
 
 # The kinds of span that may do nothing but wait for another service. Tables often have no kinds.
 WAITING_KINDS = ("client", "producer", "")
+# Split at each slash, a URL has this many parts before those of its path.
+PARTS_BEFORE_PATH = 3
 # The column for the name of a trace's root span.
 ROOT_SPAN = "root span"
 
@@ -117,6 +119,8 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
     is_waiting = may_wait & (pl.col("children") == 1) & (pl.col("callee") != pl.col("service"))
     failed = pl.col("failed")
     has_error = failed | (is_waiting & failed).gather(parent_row).fill_null(False)
+    spans = spans.with_columns(pl.when(failed).then(error_text(spans)).alias(ERROR_TEXT))
+    callers_error = pl.when(is_waiting).then(ERROR_TEXT).gather(parent_row)
     self_seconds = pl.col("selfMs") / 1000
     wait = pl.col("first child start") - pl.col(START_NS)
     has_waited = ~is_waiting & (wait <= pl.col(DURATION_NS))
@@ -132,7 +136,8 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         caller.alias(CALLER),
         service.alias(SERVICE),
         pl.col("name").alias(OPERATION),
-        pl.when(failed).then(error_text(spans)).alias(ERROR_TEXT),
+        pl.col(ERROR_TEXT),
+        error_start(pl.coalesce(ERROR_TEXT, callers_error)).alias(ERROR_START),
         _propagate_to_ancestors(spans.select(has_error).to_series(), parents).alias(HAS_ERROR),
         pl.col(START_NS).alias(START_TIME),
         ((pl.col(START_NS) - pl.col(START_NS).min().over(TRACE_ROW)) / 1e9).alias(START_OFFSET),
@@ -146,7 +151,6 @@ def call_table(frames: TraceFrames, peers: Mapping[str, str] | None = None) -> C
         _queue_seconds(spans, parent_row).alias(QUEUE_TIME),
         pl.when(failed).then(_is_retried(spans)).alias(RETRIED),
     ).sort(TRACE_KEY, DEPTH, ID)
-    calls = calls.with_columns(error_start(pl.col(ERROR_TEXT)).alias(ERROR_START))
     return CallTable(
         roots=_root_rows(frames, calls),
         calls=calls,
@@ -190,9 +194,12 @@ def _queue_seconds(spans: pl.DataFrame, parent_row: pl.Expr) -> pl.Expr:
 def _is_retried(spans: pl.DataFrame) -> pl.Series:
     """Test whether each span is, or lies below, a failed attempt that was repeated with success.
 
-    The later attempt has the same parent, service, name and target. The parent has not failed.
+    The later attempt has the same parent, service and name, and the same path in its URL or else
+    the same peer. The parent has not failed.
     """
-    target = pl.coalesce(first_value(spans, *URL_ATTRIBUTES), "peer", pl.lit(""))
+    without_query = first_value(spans, *URL_ATTRIBUTES).str.split("?").list.first()
+    path = without_query.str.split("/").list.slice(PARTS_BEFORE_PATH).list.join("/")
+    target = pl.coalesce(path, "peer", pl.lit(""))
     attempts = spans.filter(pl.col(PARENT_ROW).is_in(spans.filter("failed")[PARENT_ROW].implode()))
     attempts = attempts.filter(pl.col(PARENT_ROW) >= 0)
     last_success = pl.col(START_NS).filter(~pl.col("failed")).max()

@@ -18,6 +18,7 @@ from cormel_import.tracing.calls import (
     START_TIME,
     TEMPLATE,
     TRACE_KEY,
+    WRITER,
 )
 
 EXCEPTION_TYPE_ATTRIBUTE = "exception.type"
@@ -66,4 +67,5 @@ def _log_messages(frames: TraceFrames) -> pl.DataFrame:
         pl.col(EXCEPTION_TYPE_ATTRIBUTE).alias(EXCEPTION_TYPE),
         pl.col("severity").alias(SEVERITY),
         text.replace("", None).alias(MESSAGE_TEXT),
+        pl.col("service").alias(WRITER),
     )

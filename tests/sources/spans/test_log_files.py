@@ -143,7 +143,7 @@ def test_what_the_real_sdk_prints_to_one_console(tmp_path):
         )
         logger.emit(body={"total": 5}, event_name="order.placed")
     (tmp_path / "console").write_text(console.getvalue())
-    assert logs_in(tmp_path).drop("time", ":trace row").rows() == [
+    assert logs_in(tmp_path).drop("time", "service", ":trace row").rows() == [
         ("WARN", "Lookup failed", "Lookup failed", "KeyError", "sku", 0),
         (None, '{"total":5}', "order.placed", None, None, 0),
     ]
@@ -231,7 +231,7 @@ GOOD_ROW = json.dumps(IDS | {"time": NOON, "msg": "done"}) + "\n"
     ("content", "cause", "kept"),
     [
         (GOOD_ROW + GOOD_ROW[:30], "is cut short, at line 2", 1),
-        (GOOD_ROW + "Traceback\n" + GOOD_ROW, "is not valid JSON, at line 2", 0),
+        (GOOD_ROW + "{Traceback\n" + GOOD_ROW, "is not valid JSON, at line 2", 0),
         (GOOD_ROW + GOOD_ROW.replace(NOON, "noon"), "at line 2: its time is 'noon'", 0),
         ("trace_id,message\n1,done\n1,a,b\n", "cannot be read at line 3", 0),
         (
@@ -252,6 +252,18 @@ def test_a_damaged_log_stops_the_run_or_is_skipped(tmp_path, folder, content, ca
         cormel_import.inspect(folder)
     result = built(tmp_path, folder, skip_damaged=True)[0]
     assert (result.logs, [file["name"] for file in result.damaged]) == (kept, ["logs"])
+
+
+def test_plain_text_among_json_lines_is_skipped_only_in_a_log(tmp_path, folder):
+    stack = 'Traceback (most recent call last):\n  File "a.py", line 1\n[worker] stopped\n'
+    (folder / "logs").write_text(GOOD_ROW + stack + GOOD_ROW.replace("12:", "13:") + stack)
+    result = built(tmp_path, folder)[0]
+    assert result.logs == 2
+    assert result.notices == ["logs: its lines of plain text are skipped, from line 2 on."]
+    spans = write(folder / "more", [span(3, 1)], "lines")
+    spans.write_text(spans.read_text() + stack)
+    with pytest.raises(BadFileError, match="more is not valid JSON, at line 2"):
+        cormel_import.inspect(folder)
 
 
 def test_a_last_column_of_messages_may_have_loose_quotes(folder):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from cormel_import.neo4j.bolt.cypher_text import exists_subquery, literal, quote_if_needed
 from cormel_import.sources.spans import error_texts
-from cormel_import.sources.spans.calls import WAITING_KINDS
+from cormel_import.sources.spans.calls import PARTS_BEFORE_PATH, WAITING_KINDS
 from cormel_import.sources.spans.peers import (
     FULL_METHOD_PATTERN,
     LOOPBACK_HOSTS,
@@ -67,8 +67,9 @@ def is_retried(span: str, peer_fields: Sequence[str]) -> str:
     """Return the test that the span is, or lies below, a failed attempt that was repeated."""
 
     def target(attempt: str) -> str:
-        urls = [_attribute(attempt, field) for field in URL_ATTRIBUTES]
-        return f"coalesce({', '.join([*urls, *peer_names(attempt, peer_fields)])}, '')"
+        without_query = f"split({first_value(attempt, URL_ATTRIBUTES)}, '?')[0]"
+        path = f"split({without_query}, '/')[{PARTS_BEFORE_PATH}..]"
+        return f"coalesce({', '.join([path, *peer_names(attempt, peer_fields)])}, '')"
 
     attempts = (
         "(again)<-[:HAS_SPAN]-(p:Span)-[:HAS_SPAN]->(attempt) "
@@ -84,14 +85,16 @@ def is_retried(span: str, peer_fields: Sequence[str]) -> str:
 
 
 def has_error_start(span: str, start: str) -> str:
-    """Return the test that the ERROR_START of a failed span is this text."""
+    """Return the test that the ERROR_START of a span that `has_error` is this text."""
     words = f"{start} " if start else ""
     next_word = f"split(substring(e, {len(words)}), ' ')[0]"
     goes_on_with_digit = (
         f"e STARTS WITH {literal(words)} AND {next_word} =~ '(?s).*[0-9].*'\n"
         f"  AND NOT e =~ {literal(error_texts.ENDS_IN_CODE)}"
     )
-    return f"any(e IN [{_error_text(span)}]\n  WHERE e = {literal(start)} OR {goes_on_with_digit})"
+    parent = f"[(p:Span)-[:HAS_SPAN]->({span}) | p][0]"
+    texts = f"[f IN [CASE WHEN {span}.failed THEN {span} ELSE {parent} END] |\n{_error_text('f')}]"
+    return f"any(e IN {texts}\n  WHERE e = {literal(start)} OR {goes_on_with_digit})"
 
 
 def _error_text(span: str) -> str:

@@ -32,6 +32,7 @@ from cormel_import.tracing.calls import (
     RETRIED,
     SERVICE,
     TEMPLATE,
+    WRITER,
 )
 from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.narrowing import ALL_TRACES, Narrowing
@@ -175,10 +176,7 @@ class _SpanVisitor(ConditionVisitor[str, str]):
                 tests.append(f"{span}.name = {literal(value)}")
             elif column == CALLER:
                 tests.append(f"{self._caller(span, service)} = {literal(value)}")
-            elif column == ERROR_START and value is None:
-                tests.append(f"NOT {span}.failed")
             elif column == ERROR_START:
-                tests.append(f"{span}.failed")
                 tests.append(call_expressions.has_error_start(span, value))
             elif column == RETRIED:
                 is_retried = call_expressions.is_retried(span, self.peer_fields)
@@ -237,6 +235,8 @@ def _message_match(owner: str, values: ColumnValues) -> tuple[str, list[str]]:
     """Return the pattern and the tests for a span event or a log line with these values."""
     is_log = values[MESSAGE_SOURCE] == LOG_LINE
     tests = [f"m.{'template' if is_log else 'name'} = {literal(values[TEMPLATE])}"]
+    if WRITER in values:
+        tests.append(f"m.service = {literal(values[WRITER])}")
     if EXCEPTION_TYPE in values:
         exception_type = call_expressions.first_value("m", [EXCEPTION_TYPE_ATTRIBUTE])
         tests.append(f"{exception_type} = {literal(values[EXCEPTION_TYPE])}")

@@ -35,6 +35,7 @@ LOG_LINE = pl.Schema(
         "traceId": pl.String(),
         "spanId": pl.String(),
         "time": TIME,
+        "service": pl.String(),
         "severity": pl.String(),
         "body": pl.String(),
         "template": pl.String(),

@@ -5,6 +5,7 @@ the rows of tables, become columns of values, which the other modules of this pa
 Logs take the same ways. OTLP's *other signals*, such as metrics, are only counted.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -40,9 +41,10 @@ from cormel_import.sources.spans.readers.splits import (
     SplitNotes,
 )
 from cormel_import.sources.spans.readers.tables.columns import ColumnMapping
-from cormel_import.sources.spans.readers.tables.reader import TableReader
+from cormel_import.sources.spans.readers.tables.reader import LOG_TABLE_FORM, TableReader
 from cormel_import.sources.spans.readers.translation import PendingRecords, UnreadableRecordError
 
+_STRAY_LINE = re.compile(rb"^[ \t]*[^{\s].*", re.MULTILINE)
 # Describes the location of a byte offset within some JSON text.
 _OffsetLocator = Callable[[int], str]
 
@@ -121,8 +123,8 @@ class SplitReader:
             )
             raise TruncatedError(self._split.file.path, cause) from None
         except JsonError as error:
-            location = locate_offset(error.offset)
-            raise self.notes.file_error(f"{error.cause}, at {location}") from None
+            yield from self._read_around_stray_lines(text, error, locate_offset)
+            return
         # This reader refers to ours. If it were kept, that cycle would keep large buffers alive.
         other_json = JsonReader(
             self.notes, self._recogniser, self._pending, self._tables, self._read_otlp
@@ -137,6 +139,23 @@ class SplitReader:
             if row < len(values):
                 yield from self._read_transcoded(text, values[row], locate_offset)
             first = row + 1
+
+    def _read_around_stray_lines(
+        self, text: bytes, error: JsonError, locate_offset: _OffsetLocator
+    ) -> Iterator[SpanItem]:
+        """Read a log with lines of plain text, such as a stack trace. Raise for other damage."""
+        damage = self.notes.file_error(f"{error.cause}, at {locate_offset(error.offset)}")
+        line_start = text.rfind(b"\n", 0, error.offset) + 1
+        if not _STRAY_LINE.match(text, line_start) or not _is_whole_json(text[:line_start]):
+            raise damage
+        yield from self._read_json(text[:line_start], locate_offset)
+        if self.notes.forms != {LOG_TABLE_FORM}:
+            raise damage
+        # Spaces take the place of those lines, so that the offsets of the others stay right.
+        rest = _STRAY_LINE.sub(lambda line: b" " * len(line[0]), text[line_start:])
+        first_place = locate_offset(line_start)
+        self.notes.warnings.append(f"its lines of plain text are skipped, from {first_place} on")
+        yield from self._read_json(rest, lambda offset: locate_offset(line_start + offset))
 
     def _read_transcoded(
         self, text: bytes, value: TranscodedValue, locate_offset: _OffsetLocator
@@ -158,6 +177,14 @@ class SplitReader:
 
     def _read_otlp(self, text: bytes, locate: Locator) -> Iterator[SpanItem]:
         return self._read_json(text, lambda _: locate())
+
+
+def _is_whole_json(text: bytes) -> bool:
+    try:
+        transcode(text, "Signals")
+    except JsonError:
+        return False
+    return True
 
 
 def _has_more_data(messages: Iterator[tuple[int, bytes]]) -> bool:

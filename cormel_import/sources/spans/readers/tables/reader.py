@@ -27,6 +27,8 @@ _BYTES_PER_CELL = 16
 _BATCH_BYTES = 10 << 20
 _CACHED_HEADERS = 1 << 12
 
+LOG_TABLE_FORM = "table of logs"
+
 
 class TableReader:
     """Translates rows, with a converter for each layout, since rows of JSON may differ."""
@@ -68,7 +70,7 @@ class TableReader:
         finally:
             # Even after an error, the form tells a damaged log from a file of another kind.
             if converter.has_trace_ids:
-                self._notes.forms.add("Python console logs" if is_otlp else "table of logs")
+                self._notes.forms.add("Python console logs" if is_otlp else LOG_TABLE_FORM)
         return LogMessage(message.file_number, message.protobuf, message.locate, is_otlp)
 
     def read_chunk(self, chunk: Chunk, tree: ValueTree) -> Iterator[OtlpMessage | LogMessage]:
