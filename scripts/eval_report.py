@@ -41,7 +41,7 @@ def judged(inputs, events=(), most_healthy=None):
         traces = store.named_by_events().read(Detail()).call_table().labelled()
     if most_healthy:
         kept = pl.col(FAILED) | ((~pl.col(FAILED)).cum_sum() <= most_healthy)
-        traces = replace(traces, roots=traces.roots.filter(kept)).labelled()
+        traces = traces.relabelled(pl.when(kept).then(FAILED))
     return traces, extract_features(traces)
 
 

@@ -129,8 +129,8 @@ def _harm(change: Change, timeline: Timeline) -> float:
     usual = median(timeline.durations[cause.before])
     duration = median(timeline.durations[cause.hits])
     if cause.rise.feature.kind == "slow":
-        # A consumer's own trace does not include its time in the queue.
-        duration = max(duration, usual + cause.value - cause.usual_value)
+        # A delay answers for its own time, which may be more or less than its traces lose.
+        duration = usual + cause.value - cause.usual_value
     doublings = np.log2(duration / usual) if duration > usual > 0 else 0
     harm = _added_traces(cause.rise, timeline) * doublings
     if change.errors:

@@ -48,12 +48,8 @@ def search_changes(
     table: CallTable, features: list[Feature], gaps: Sequence[Gap], timeline: Timeline, seed: int
 ) -> list[ChangeResult]:
     """Return what changed, with the change that matters most first."""
-    # An error counts among all traces, since the service that has it may be new.
-    candidates = [
-        replace(feature, scope=None) if feature.group == "error" else feature
-        for feature in (*features, *_specific_errors(table))
-        if can_change(feature)
-    ]
+    all_features = (*features, *_specific_errors(table))
+    candidates = [_as_candidate(feature) for feature in all_features if can_change(feature)]
     changes = find_changes(table, exclude_gaps(candidates, gaps, table), timeline)
     return [_as_result(change, changes, table, features, timeline, seed) for change in changes]
 
@@ -102,6 +98,17 @@ def find_scattered_errors(
     any_error = Feature("error", None, "fail", Condition(), rest, group="error")
     rise = next(find_rises([any_error], timeline), None)
     return rise if rise and rise.p_value <= _SCATTERED_ERRORS_LEVEL else None
+
+
+def _as_candidate(feature: Feature) -> Feature:
+    """Return a feature as it is tested against time."""
+    if feature.group == "error":
+        # An error counts among all traces, since the service that has it may be new.
+        return replace(feature, scope=None)
+    if feature.kind == "call count":
+        # The few counts must not pay for the many thresholds of times.
+        return replace(feature, group="delay")
+    return feature
 
 
 def _specific_errors(table: CallTable) -> list[Feature]:

@@ -17,7 +17,6 @@ from cormel_import.report.features.model import (
     format_times,
     to_arrays,
 )
-from cormel_import.report.features.timings import OUTLIER_FACTOR
 from cormel_import.tracing.calls import CALLER, DEPTH, ONLY_WAITS, OPERATION, SERVICE, TRACE_KEY
 from cormel_import.tracing.predicates import CALL_SITE, Condition
 
@@ -49,17 +48,14 @@ def call_count_features(source: ServiceCalls) -> Iterator[Feature]:
         callee = format_operation(service, operation)
         scope = source.caller_scope(caller, trace_keys)
         for threshold in _thresholds(counts):
-            is_over = counts > threshold
-            is_apart = counts[is_over].min() >= OUTLIER_FACTOR * counts[~is_over].max(initial=1)
             yield Feature(
                 "call count",
                 caller,
                 f"have the call from {caller} to {callee} more than {format_times(threshold)}",
                 Condition(call=call, more_than=threshold),
-                trace_keys[is_over],
+                trace_keys[counts > threshold],
                 scope,
                 depth,
-                "delay" if is_apart else "other",
             )
 
 
