@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from incidents import call
 from logs import line
 from on_call import ONSET, ONSET_MS, Shop
 from spans import MS, T0, span, write
+from trees import u, write_trees
 
 from cormel_import import append, incident_report, query, select
 from cormel_import.report import incident as incident_module
@@ -79,6 +81,15 @@ def test_steady_errors_of_the_same_service_stay_background_beside_its_outage(rep
 
 def test_a_storm_of_retries_that_reaches_every_pod_names_none(report):
     assert "stock-" not in report(Shop("retries")).findings[0].description
+
+
+def test_a_storm_that_only_callers_record_is_not_blamed_on_their_pauses(report):
+    shop = Shop("retries")
+    shop.spans = [
+        replace(each, error=None) if each.error == "busy" else each for each in shop.spans
+    ]
+    (finding,) = changes(report(shop))
+    assert finding.service == "stock" and "gateway retries" in finding.description
 
 
 def test_a_timeout_leaves_the_steady_errors_to_the_background(report):
@@ -251,11 +262,26 @@ def test_a_delay_that_is_one_of_many_says_so(tmp_path):
     spans = requests(lambda second: 400 if second >= 30 else 40)
     for number in range(600):
         step = 100 if number >= 300 else 10
-        for call in range(4):
-            times = (100 * number + call * step, 100 * number + (call + 1) * step)
-            spans.append(span(2 + call, 1, f"s{call}", times, number + 1))
+        for child in range(4):
+            times = (100 * number + child * step, 100 * number + (child + 1) * step)
+            spans.append(span(2 + child, 1, f"s{child}", times, number + 1))
     (finding,) = incident_report(write(tmp_path / "in", spans), out=tmp_path / "r.html").findings
     assert "That is only 25% of the added time" in finding.description
+
+
+def test_a_call_that_trees_begin_to_repeat_is_a_change_that_its_cypher_finds(tmp_path, scratch):
+    def tree(number):
+        repeats = range(6 if number >= 30 else 1)
+        lookups = (call(f"1-{n}", "WEB", "STORE", 0.1) for n in repeats)
+        root = call("1", "EXT", "WEB", 0.2 * len(repeats), *lookups)
+        return u(f"s{number}", 1, root, TimeStamp=1_700_000_000 + number, Destination="WEB")
+
+    path = write_trees(tmp_path / "t.avro", map(tree, range(70)))
+    (finding,) = incident_report(path, out=tmp_path / "r.html").findings
+    assert (finding.service, finding.kind, finding.trees_in_input) == ("WEB", "call count", 40)
+    append(path, db=scratch)
+    rows = query(finding.cypher, db=scratch).rows
+    assert len(rows) == 40 and all(row["cause"] for row in rows)
 
 
 def test_too_few_traces_are_not_said_to_be_unchanged(tmp_path):

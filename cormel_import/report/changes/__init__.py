@@ -2,5 +2,6 @@
 
 `timeline` gives each trace's start and kind of request. `rises` finds the features that became more
 common in some period, and `effects` keeps those that do harm. `grouping` joins the rises that are
-one fault into a change, and `culprits` looks for what its calls wait for. `sentences` words it.
+one fault into a change. `causes` picks the one that explains the others, and `culprits` looks for
+what its calls wait for. `sentences` words a change, and `results` runs all of that.
 """

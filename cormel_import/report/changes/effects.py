@@ -64,6 +64,11 @@ class Effect:
     # For an error, True if mostly the callers recorded it, as they do when they give up waiting.
     is_seen_only_by_caller: bool = False
 
+    @property
+    def is_error(self) -> bool:
+        """Return True if the feature is an error."""
+        return self.rise.feature.group == "error"
+
 
 def measure_effect(rise: Rise, table: CallTable, timeline: Timeline) -> Effect | None:
     """Return the effect of a rise, or None if it is too small or too brief to be a fault."""
@@ -182,7 +187,7 @@ def _is_lasting(rise: Rise, timeline: Timeline) -> bool:
     in_order = rise.during[np.argsort(timeline.starts[rise.during], kind="stable")]
     quarters = np.array_split(np.isin(in_order, rise.hits), 4)
     # Each quarter needs the usual hits, and a quarter of its part of the excess.
-    min_hits = (len(rise.hits) - rise.excess + rise.excess / 4) / 4
+    min_hits = (rise.steady_hits + rise.excess / 4) / 4
     return sum(quarter.sum() >= min_hits for quarter in quarters) >= _MIN_QUARTERS
 
 

@@ -59,6 +59,11 @@ class Rise:
     # How many fewer of the sampled traces would be hits, if each kind of request were as before.
     excess: float = 0
 
+    @property
+    def steady_hits(self) -> float:
+        """Return how many of the hits there would be without the rise."""
+        return len(self.hits) - self.excess
+
 
 def can_find_rises(timeline: Timeline) -> bool:
     """Return True if there are enough traces, at different times, for anything to stand out."""

@@ -29,6 +29,7 @@ from cormel_import.report.features.model import (
 from cormel_import.report.statistics.affected_groups import DOMINANT_SHARE, STATEMENT_ATTRIBUTES
 from cormel_import.tracing.calls import (
     CALLER,
+    HAS_ERROR,
     HOP_TIME,
     LOG_LINE,
     OPERATION,
@@ -186,7 +187,11 @@ class ChangeWording:
             action = f"calls {format_operation(call[SERVICE], call[OPERATION])}"
         subject = f"{call[CALLER]} retries: it" if is_retry else call[CALLER]
         usual = format_times(usual_count) if usual_count >= 1 else "none"
-        return f"{subject} {action} {format_times(count)} a request, up from {usual}"
+        clause = f"{subject} {action} {format_times(count)} a request, up from {usual}"
+        if round(count) == round(effect.value):
+            return clause
+        # The waterfall and the tables count the operation, whatever its statement.
+        return f"{clause} ({round(effect.value):,} with its other {call[OPERATION]} calls)"
 
     def _message_clause(self, effect: Effect) -> str:
         feature = effect.rise.feature
@@ -207,7 +212,9 @@ class ChangeWording:
         action = " ".join(filter(None, ("logs a new", _dominant(severities), "line")))
         if feature.kind == SPAN_EVENT:
             name = condition.with_message[TEMPLATE]
-            action = "catches an exception" if name == "exception" else f"records the event {name}"
+            calls = in_traces(matching_calls(self.table, condition), rise.hits)
+            verb = "raises" if 2 * calls[HAS_ERROR].sum() > len(calls) else "catches"
+            action = f"{verb} an exception" if name == "exception" else f"records the event {name}"
         quotation = commonest_message(self.table, feature, rise.hits)
         return f"{place} {action} {frequency}" + (f": {quotation.describe()}" if quotation else "")
 
@@ -257,9 +264,8 @@ class ChangeWording:
         has_error = self.timeline.has_error
         failing = rise.hits[has_error[rise.hits]]
         share = self.timeline.share(failing, rise.hits)
-        if self.change.has_latency and share >= max(
-            0.5, 2 * has_error[self.change.cause.before].mean()
-        ):
+        usual_share = has_error[self.change.cause.before].mean()
+        if self.change.has_latency and share >= max(0.5, 2 * usual_share):
             quotation = commonest_error(self.table, Condition(is_deepest_error=True), failing)
             clause = f"Of these requests, {format_percent(share)} have an error"
             yield f"{clause}: {quotation.describe()}" if quotation else clause
