@@ -14,7 +14,7 @@ import polars as pl
 from cormel_import.engine.keyed.digests import digest_keys
 from cormel_import.sources.detect import detect_files
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
-from cormel_import.sources.spans.calls import call_table
+from cormel_import.sources.spans.calls.table import call_table
 from cormel_import.sources.trace_files import InputSettings
 from cormel_import.tracing.calls import START_TIME, TRACE_NAME
 from cormel_import.tracing.store import Detail

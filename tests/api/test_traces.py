@@ -17,7 +17,7 @@ from cormel_import import CormelError
 from cormel_import.report.features import extract_features
 from cormel_import.sources.detect import detect_files
 from cormel_import.sources.spans import synthetic
-from cormel_import.sources.spans.calls import peer_fields
+from cormel_import.sources.spans.calls.table import peer_fields
 from cormel_import.sources.spans.database import appender as appending
 from cormel_import.sources.spans.database.cypher import finding_query
 from cormel_import.sources.trace_files import InputSettings

@@ -8,7 +8,7 @@ import polars as pl
 
 from cormel_import.formats.otlp.attributes import OWNER
 from cormel_import.graph.tables import ID, GraphPart
-from cormel_import.sources.spans.calls import call_table, peer_fields
+from cormel_import.sources.spans.calls.table import call_table, peer_fields
 from cormel_import.sources.spans.database.cypher import finding_query
 from cormel_import.sources.spans.styles import styled_traces
 from cormel_import.sources.spans.summaries import key_hashes

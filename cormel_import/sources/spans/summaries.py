@@ -32,17 +32,17 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     aggregate_traces,
 )
-from cormel_import.sources.spans.calls import call_table
-from cormel_import.sources.spans.error_texts import ERROR_ATTRIBUTES, STATUS_MESSAGE
-from cormel_import.sources.spans.logs.reading import read_logs
-from cormel_import.sources.spans.messages import EXCEPTION_TYPE_ATTRIBUTE
-from cormel_import.sources.spans.peers import (
+from cormel_import.sources.spans.calls.error_texts import ERROR_ATTRIBUTES, STATUS_MESSAGE
+from cormel_import.sources.spans.calls.messages import EXCEPTION_TYPE_ATTRIBUTE
+from cormel_import.sources.spans.calls.peers import (
     PEER_ATTRIBUTES,
     PEER_NAME_ATTRIBUTES,
     RPC_METHOD,
     URL_ATTRIBUTES,
     peer_names,
 )
+from cormel_import.sources.spans.calls.table import call_table
+from cormel_import.sources.spans.logs.reading import read_logs
 from cormel_import.sources.spans.trace_frames import SPAN_KEY, TraceFrames
 from cormel_import.tracing.calls import (
     COMPLETE,

@@ -10,8 +10,8 @@ import polars as pl
 from cormel_import.graph.schema import MAX_INDEXED_BYTES
 from cormel_import.sources.spans.assembly.span_frames import AssembledSpans, attribute_columns
 from cormel_import.sources.spans.assembly.structure import PARENT_ROW
+from cormel_import.sources.spans.calls.peers import PEER_NAME_ATTRIBUTES, peer_name
 from cormel_import.sources.spans.model import SPAN
-from cormel_import.sources.spans.peers import PEER_NAME_ATTRIBUTES, peer_name
 
 # The name of a client span's peer. It is needed only for a span that may have no children.
 PEER = ":peer"

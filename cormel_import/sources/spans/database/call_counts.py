@@ -9,6 +9,7 @@ from neo4j import ManagedTransaction, Session
 from cormel_import.neo4j.bolt.cypher_text import quote_name
 from cormel_import.neo4j.bolt.write_statements import unwind
 from cormel_import.sources.spans.assembly.service_calls import name_peers, total_calls
+from cormel_import.sources.spans.calls.peers import PEER_NAME_ATTRIBUTES
 from cormel_import.sources.spans.database.stored_spans import (
     NODE_ID,
     Properties,
@@ -16,7 +17,6 @@ from cormel_import.sources.spans.database.stored_spans import (
     without_nulls,
 )
 from cormel_import.sources.spans.model import PEER_CALLS_INDEX
-from cormel_import.sources.spans.peers import PEER_NAME_ATTRIBUTES
 
 _ROWS_PER_BATCH = 50_000
 _CALLS = pl.Schema(

@@ -1,15 +1,14 @@
 """Derive the columns of the call table from a span, as Cypher expressions.
 
-The modules `calls`, `peers` and `error_texts` state the same rules for polars. Each function takes
+The modules of `calls` state the same rules for polars. Each function takes
 the variable of the span. `peer_fields` are those of PEER_NAME_ATTRIBUTES that the graph has.
 """
 
 from collections.abc import Iterable, Sequence
 
 from cormel_import.neo4j.bolt.cypher_text import exists_subquery, literal, quote_if_needed
-from cormel_import.sources.spans import error_texts
-from cormel_import.sources.spans.calls import PARTS_BEFORE_PATH, WAITING_KINDS
-from cormel_import.sources.spans.peers import (
+from cormel_import.sources.spans.calls import error_texts
+from cormel_import.sources.spans.calls.peers import (
     FULL_METHOD_PATTERN,
     LOOPBACK_HOSTS,
     PEER_ATTRIBUTES,
@@ -18,6 +17,7 @@ from cormel_import.sources.spans.peers import (
     URL_ATTRIBUTES,
     URL_PATTERN,
 )
+from cormel_import.sources.spans.calls.table import PARTS_BEFORE_PATH, WAITING_KINDS
 from cormel_import.tracing.calls import HOP_TIME, QUEUE_TIME, WAIT_TIME
 
 

@@ -11,6 +11,7 @@ from neo4j import Session
 from cormel_import.neo4j.bolt.stored_schema import find_property_names
 from cormel_import.progress import Progress
 from cormel_import.sources.spans.batch import TERMS, SpanBatch
+from cormel_import.sources.spans.calls.peers import PEER_NAME_ATTRIBUTES
 from cormel_import.sources.spans.database import cypher
 from cormel_import.sources.spans.database.stored_spans import (
     nanoseconds,
@@ -18,7 +19,6 @@ from cormel_import.sources.spans.database.stored_spans import (
     read_traces,
 )
 from cormel_import.sources.spans.model import PROPERTIES, TIME, TRACE
-from cormel_import.sources.spans.peers import PEER_NAME_ATTRIBUTES
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS, summaries_of
 from cormel_import.sources.spans.trace_ids import normalise_ids, summaries_with_ids
 from cormel_import.tracing.activity import FIRST_START, LAST_START, Recording

@@ -26,15 +26,15 @@ from cormel_import.sources.spans.assembly.structure import (
     TRACE_ROW,
     compute_depths,
 )
-from cormel_import.sources.spans.error_texts import (
+from cormel_import.sources.spans.calls.error_texts import (
     ERROR_ATTRIBUTES,
     STATUS_MESSAGE,
     error_start,
     error_text,
     first_value,
 )
-from cormel_import.sources.spans.messages import message_table
-from cormel_import.sources.spans.peers import (
+from cormel_import.sources.spans.calls.messages import message_table
+from cormel_import.sources.spans.calls.peers import (
     PEER_ATTRIBUTES,
     PEER_NAME_ATTRIBUTES,
     RPC_METHOD,

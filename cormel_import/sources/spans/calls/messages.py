@@ -5,7 +5,7 @@ import polars as pl
 from cormel_import.graph.tables import ID
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
 from cormel_import.sources.spans.assembly.structure import TRACE_ROW
-from cormel_import.sources.spans.error_texts import first_value
+from cormel_import.sources.spans.calls.error_texts import first_value
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.calls import (
     EXCEPTION_TYPE,
