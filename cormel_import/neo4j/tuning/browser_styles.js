@@ -10,6 +10,9 @@
     "node.Hsegment": node("{DuName}", "#eceff2", "50px"),
     "node.Span": node("{service}", "#b9dcf2", "90px"),
     "node.Trace": node("{traceId}", "#c9ced6", "50px"),
+    "node.Resource": node("{k8s.pod.name} {service.version}", "#eceff2", "90px"),
+    "node.SpanEvent": node("{name} {exception.type}", "#fff3b8", "90px"),
+    "node.Log": node("{body}", "#fff3b8", "90px"),
   };
   // Only once, so that a style which the user picks in Browser stays.
   if (!localStorage.getItem("cormel-import.styled")) {

@@ -9,9 +9,10 @@ from spans import write
 from cormel_import import append, db_status, incident_report
 
 DRAWN = """nodes => nodes
-  .filter(own => ["Tsegment", "Span"].includes(own.__data__.labels[0]))
+  .filter(own => ["Tsegment", "Span", "Resource"].includes(own.__data__.labels[0]))
   .map(own => [own.textContent.trim(), getComputedStyle(own.querySelector(".b-outline")).fill])"""
 RED, BLUE = "rgb(194, 51, 0)", "rgb(185, 220, 242)"
+GREY = "rgb(236, 239, 242)"
 
 
 @pytest.mark.extended
@@ -25,7 +26,10 @@ def test_a_findings_cypher_draws_named_calls_with_the_failed_one_red(tmp_path, s
 
     cases = [
         (write_incident(tmp_path / "trees", tree), {("WEB", RED), ("ADS", BLUE), ("STORE", RED)}),
-        (write(tmp_path / "traces", list(shop())), {("web", BLUE), ("ads", BLUE), ("store", RED)}),
+        (
+            write(tmp_path / "traces", list(shop())),
+            {("web", BLUE), ("ads", BLUE), ("store", RED), ("2", GREY)},
+        ),
     ]
     with browser_page() as (page, outside):
         queries = []
@@ -39,12 +43,14 @@ def test_a_findings_cypher_draws_named_calls_with_the_failed_one_red(tmp_path, s
         page.get_by_test_id("password").fill((scratch / "password").read_text().strip())
         page.get_by_test_id("connect").click()
         page.get_by_text("You are connected").wait_for()
-        for cypher, (_, calls) in zip(queries, cases, strict=True):
+        # Browser also joins the faulty calls' hop to the five other calls that share it.
+        for cypher, (_, calls), links in zip(queries, cases, (25, 20), strict=True):
             page.get_by_test_id("activeEditor").click()
             page.keyboard.insert_text(cypher)
             page.keyboard.press("Control+Enter")
             frame = page.get_by_test_id("frame").filter(has_text=cypher.splitlines()[0]).first
-            expect(frame.locator("g.node")).to_have_count(20, timeout=90_000)
-            expect(frame.locator("g.relationship")).to_have_count(15)
+            # Five traces have four nodes each, and their faulty calls share one hop or resource.
+            expect(frame.locator("g.node")).to_have_count(21, timeout=90_000)
+            expect(frame.locator("g.relationship")).to_have_count(links)
             assert set(map(tuple, frame.locator("g.node").evaluate_all(DRAWN))) == calls
     assert outside == []
