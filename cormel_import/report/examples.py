@@ -18,6 +18,7 @@ from cormel_import.tracing.calls import (
     SILHOUETTE,
     TRACE_KEY,
     CallTable,
+    is_among,
 )
 from cormel_import.tracing.matching import matching_traces
 from cormel_import.tracing.predicates import Condition
@@ -37,7 +38,7 @@ def choose_examples(table: CallTable, feature: Feature) -> list[int]:
     the failed trace is returned.
     """
     condition = feature.condition
-    has_feature = pl.col(TRACE_KEY).is_in(pl.Series(feature.trace_keys).implode())
+    has_feature = is_among(feature.trace_keys)
     shape_frequency = pl.col(SILHOUETTE).count().over(SILHOUETTE).cast(pl.Int64)
     failed_traces = table.traces.filter(pl.col(FAILED), has_feature)
     of_commonest_shape = failed_traces.filter(shape_frequency == shape_frequency.max())

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from cormel_import.tracing.calls import CALLER, OPERATION, SERVICE
+from cormel_import.tracing.calls import CALLER, OPERATION, QUEUE_TIME, SERVICE
 from cormel_import.tracing.field_predicates import FieldPredicate
 
 # The columns that say where in the system a call is made.
@@ -55,6 +55,11 @@ class Condition:
     named: Sequence[str] = ()
     # The entries of `CallTable.peers` that lead to the services which this condition names.
     peers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_about_queue(self) -> bool:
+        """Return True if the condition is about the time that messages spend in a queue."""
+        return self.timing is not None and self.timing.measure == QUEUE_TIME
 
     def call_site(self) -> "Condition":
         """Return the condition that a trace makes this call at all, whatever came of it."""

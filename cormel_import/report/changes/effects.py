@@ -16,7 +16,6 @@ from cormel_import.report.statistics.significance import FloatArray, IntArray
 from cormel_import.tracing.calls import (
     ERROR_TEXT,
     LOG_LINE,
-    QUEUE_TIME,
     RESPONSE_TIME,
     SEVERITY,
     SPAN_EVENT,
@@ -122,8 +121,7 @@ def _is_harmful(effect: Effect, usual_share: float, timeline: Timeline) -> bool:
     usual_duration = median(timeline.durations[effect.before])
     # Time can also move from one call to another, as it does when a child's span is missing. But
     # a consumer may have a trace of its own, which does not include its time in the queue.
-    timing = feature.condition.timing
-    is_queue = timing is not None and timing.measure == QUEUE_TIME
+    is_queue = feature.condition.is_about_queue
     is_slower = median(timeline.durations[effect.hits]) - usual_duration >= added_seconds / 2
     is_large = share_rise * added_seconds >= MIN_ADDED_SHARE * usual_duration
     return added_seconds >= MIN_ADDED_SECONDS and is_large and (is_slower or is_queue)

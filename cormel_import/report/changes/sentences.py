@@ -95,8 +95,7 @@ class ChangeWording:
         usual_seconds = median(self.timeline.response_times[effect.before])
         if not (self.change.has_latency and seconds >= _MIN_SLOWDOWN * usual_seconds > 0):
             return None
-        timing = effect.rise.feature.condition.timing
-        is_queue = timing is not None and timing.measure == QUEUE_TIME
+        is_queue = effect.rise.feature.condition.is_about_queue
         # A request seldom waits for a queue. If it is slower, that has another cause.
         if is_queue and seconds - usual_seconds < (effect.value - effect.usual_value) / 2:
             return None

@@ -17,7 +17,6 @@ from cormel_import.tracing.calls import (
     HOP_TIME,
     OPERATION,
     PARENT,
-    QUEUE_TIME,
     SERVICE,
     TRACE_KEY,
     UNANSWERED,
@@ -77,7 +76,7 @@ class FindingPlace:
     def has_time(self, row: CriticalPathRow) -> bool:
         """Return True if the finding is about the time in a row of the critical path."""
         timing = self.condition.timing
-        if not (timing or self.condition.more_than) or self.is_about_queue:
+        if not (timing or self.condition.more_than) or self.condition.is_about_queue:
             return False
         part = "hop" if timing and timing.measure == HOP_TIME else "own"
         return row["part"] == part and any(site.service == row["service"] for site in self.sites)
@@ -86,11 +85,6 @@ class FindingPlace:
         """Return True if the finding is about the errors that start at a row's call."""
         links = [(site.caller, site.service) for site in self.sites]
         return self.condition.is_deepest_error and (row.caller, row.service) in links
-
-    @property
-    def is_about_queue(self) -> bool:
-        """Return True if the finding is about the time that messages spend in a queue."""
-        return bool(self.condition.timing and self.condition.timing.measure == QUEUE_TIME)
 
 
 def locate_finding(

@@ -106,7 +106,7 @@ def render_page(result: ReportResult, analysis: Analysis, context: PageContext) 
         sides=CHANGE_SIDES if analysis.shows_changes else FAILURE_SIDES,
         shows_changes=analysis.shows_changes,
         tables=_tables(result, table, places),
-        is_about_queue=any(place.is_about_queue for place in places),
+        is_about_queue=any(place.condition.is_about_queue for place in places),
         event_names=join_first(event_names, _MAX_NAMED_INPUTS),
         context=context,
         input_names=join_first(input_names, _MAX_NAMED_INPUTS) or "The database",

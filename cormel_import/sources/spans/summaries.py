@@ -33,7 +33,6 @@ from cormel_import.sources.spans.assembly.structure import (
     aggregate_traces,
 )
 from cormel_import.sources.spans.calls.error_texts import ERROR_ATTRIBUTES, STATUS_MESSAGE
-from cormel_import.sources.spans.calls.messages import EXCEPTION_TYPE_ATTRIBUTE
 from cormel_import.sources.spans.calls.peers import (
     PEER_ATTRIBUTES,
     PEER_NAME_ATTRIBUTES,
@@ -42,6 +41,7 @@ from cormel_import.sources.spans.calls.peers import (
     peer_names,
 )
 from cormel_import.sources.spans.calls.table import call_table
+from cormel_import.sources.spans.logs.attributes import EXCEPTION_TYPE_ATTRIBUTE
 from cormel_import.sources.spans.logs.reading import read_logs
 from cormel_import.sources.spans.trace_frames import SPAN_KEY, TraceFrames
 from cormel_import.tracing.calls import (
@@ -51,7 +51,6 @@ from cormel_import.tracing.calls import (
     LOG_LINE,
     MESSAGE_SOURCE,
     OPERATION,
-    QUEUE_TIME,
     RESPONSE_TIME,
     SERVICE,
     START_TIME,
@@ -89,7 +88,7 @@ def summarise_portions(
         fields = _fields_needed(request.predicates)
         resources = read_resource_columns(spills, lambda name: name.lower() in fields)
     send_times = SEND_TIMES.to_frame()
-    if any(map(_is_about_queues, _conditions(request.predicates))):
+    if any(condition.is_about_queue for condition in _conditions(request.predicates)):
         send_times = read_send_times(spills, workers)
     shared = _SharedFrames(resources, send_times)
     summarise = partial(_summarise_portion, spills, request.predicates, shared)
@@ -144,10 +143,6 @@ def _fields_of_condition(condition: Condition) -> list[str]:
 
 def _conditions(predicates: Sequence[Predicate]) -> list[Condition]:
     return [predicate for predicate in predicates if isinstance(predicate, Condition)]
-
-
-def _is_about_queues(condition: Condition) -> bool:
-    return condition.timing is not None and condition.timing.measure == QUEUE_TIME
 
 
 def _is_about_logs(condition: Condition) -> bool:

@@ -20,6 +20,7 @@ from cormel_import.formats.otlp.wire import (
     SIZE_MASK,
     Int64Array,
     Messages,
+    RepeatedField,
     read_messages,
 )
 from cormel_import.formats.otlp.wire_writer import Buffer
@@ -56,6 +57,20 @@ MAX_BATCH_BYTES = 1.5 * MAX_STEP_BYTES
 _LARGE_SCOPES = "has scopes so large that its spans are over the limit for one step"
 # The columns of a link that hold its consumer's key. The key's own columns hold the target's.
 CONSUMER_KEY = {"traceId": "consumer traceId", "spanId": "consumer spanId"}
+
+
+class NestedRecords(NamedTuple):
+    """Holds the levels of some messages, down to their spans or log lines, which are unparsed."""
+
+    resource_items: RepeatedField
+    resources: Messages
+    scope_items: RepeatedField
+    scopes: Messages
+    record_items: RepeatedField
+
+    def record_messages(self) -> Int64Array:
+        """Return the index of each record's message."""
+        return self.resource_items.owners[self.scope_items.owners[self.record_items.owners]]
 
 
 class ConsumerLinks(NamedTuple):
@@ -95,21 +110,14 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     This raises MalformedError for anything that a later step could not read.
     """
     buffer = Buffer()
-    message_slices = buffer.add([message.protobuf for message in messages])
-    data = buffer.data
-    resource_items = read_messages(data, message_slices, "Traces").items["resourceSpans"]
-    resources = read_messages(data, resource_items.slices, "ResourceSpans")
-    scope_items = resources.items["scopeSpans"]
-    scopes = read_messages(data, scope_items.slices, "ScopeSpans")
-    span_items = scopes.items["spans"]
+    nested = read_nesting(buffer, [message.protobuf for message in messages], SPAN_NESTING)
+    span_items = nested.record_items
     if not len(span_items.slices):
         return None
-    spans = read_messages(data, span_items.slices, "Span")
+    spans = read_messages(buffer.data, span_items.slices, "Span")
 
     file_numbers = np.array([message.file_number for message in messages])
-    origins, span_origins = find_origins(
-        file_numbers[resource_items.owners], resources, scopes, SPAN_NESTING
-    )
+    origins, span_origins = find_origins(nested, file_numbers)
     extra_attributes, span_extras = _extra_attributes(spans, origins, span_origins)
     # The second and third parts of the bodies are added to the data, each distinct one once.
     if buffer.size + sum(map(len, extra_attributes)) > MAX_BATCH_BYTES:
@@ -130,22 +138,36 @@ def validate_messages(messages: list[OtlpMessage]) -> ValidatedBatch | None:
     return _validate_contents(records, buckets, origins)
 
 
+def read_nesting(buffer: Buffer, protobufs: list[bytes], nesting: Nesting) -> NestedRecords:
+    """Add messages of spans or of logs to the buffer, and parse the levels above their records."""
+    message_slices = buffer.add(protobufs)
+    messages = read_messages(buffer.data, message_slices, nesting.top_message)
+    resource_items = messages.items[nesting.resources_field]
+    resources = read_messages(buffer.data, resource_items.slices, nesting.resource_message)
+    scope_items = resources.items[nesting.scopes_field]
+    scopes = read_messages(buffer.data, scope_items.slices, nesting.scope_message)
+    record_items = scopes.items[nesting.records_field]
+    return NestedRecords(resource_items, resources, scope_items, scopes, record_items)
+
+
 def find_origins(
-    resource_files: Int64Array, resources: Messages, scopes: Messages, nesting: Nesting
+    nested: NestedRecords, file_numbers: Int64Array
 ) -> tuple[pl.DataFrame, Int64Array]:
-    """Return the distinct origins that have records, and each record's row among them."""
+    """Return the distinct origins that have records, and each record's row among them.
+
+    `file_numbers` has the file of each message.
+    """
     resource_rows = pl.DataFrame(
         {
-            "file": resource_files,
-            "resource": resources.bytes("resource"),
-            "url": resources.text("schemaUrl"),
+            "file": file_numbers[nested.resource_items.owners],
+            "resource": nested.resources.bytes("resource"),
+            "url": nested.resources.text("schemaUrl"),
         }
     )
-    scope_rows = resource_rows[resources.items[nesting.scopes_field].owners].with_columns(
-        scopes.bytes("scope"), scope_url=scopes.text("schemaUrl")
+    scope_rows = resource_rows[nested.scope_items.owners].with_columns(
+        nested.scopes.bytes("scope"), scope_url=nested.scopes.text("schemaUrl")
     )
-    owners = scopes.items[nesting.records_field].owners
-    used_scopes, record_scopes = np.unique(owners, return_inverse=True)
+    used_scopes, record_scopes = np.unique(nested.record_items.owners, return_inverse=True)
     origins, scope_origins = _factorise(scope_rows[used_scopes])
     identities = [identify_resource(resource) for resource in origins["resource"]]
     return origins.hstack(pl.DataFrame(identities, orient="row")), scope_origins[record_scopes]

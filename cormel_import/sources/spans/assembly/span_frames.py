@@ -284,7 +284,7 @@ def attribute_columns(
     attributes = read_attributes(messages.data, messages.items["attributes"])
     if is_wanted:
         attributes = attributes.only(lambda name: is_wanted(property_name(owner, name)))
-    # Spans, events and links all have this field, so its length is their number.
+    # Spans, events, links and log lines all have this field, so its length is their number.
     row_count = len(messages.fields["droppedAttributesCount"])
     return attributes.columns(row_count, partial(attribute_column_name, owner))
 

@@ -6,6 +6,10 @@ from cormel_import.graph.tables import ID
 from cormel_import.sources.spans.assembly.span_frames import SPAN_ROW
 from cormel_import.sources.spans.assembly.structure import TRACE_ROW
 from cormel_import.sources.spans.calls.error_texts import first_value
+from cormel_import.sources.spans.logs.attributes import (
+    EXCEPTION_MESSAGE_ATTRIBUTE,
+    EXCEPTION_TYPE_ATTRIBUTE,
+)
 from cormel_import.sources.spans.trace_frames import TraceFrames
 from cormel_import.tracing.calls import (
     EXCEPTION_TYPE,
@@ -21,9 +25,7 @@ from cormel_import.tracing.calls import (
     WRITER,
 )
 
-EXCEPTION_TYPE_ATTRIBUTE = "exception.type"
-_EXCEPTION_MESSAGE_ATTRIBUTE = "exception.message"
-_EVENT_TEXT_ATTRIBUTES = (_EXCEPTION_MESSAGE_ATTRIBUTE, "message", "error.message", "error")
+_EVENT_TEXT_ATTRIBUTES = (EXCEPTION_MESSAGE_ATTRIBUTE, "message", "error.message", "error")
 
 
 def message_table(frames: TraceFrames) -> pl.DataFrame:
@@ -55,7 +57,7 @@ def _log_messages(frames: TraceFrames) -> pl.DataFrame:
     # A line's exception follows its body, unless that quotes it already.
     exception = [
         pl.when(~pl.col("body").fill_null("").str.contains(pl.col(name), literal=True)).then(name)
-        for name in (EXCEPTION_TYPE_ATTRIBUTE, _EXCEPTION_MESSAGE_ATTRIBUTE)
+        for name in (EXCEPTION_TYPE_ATTRIBUTE, EXCEPTION_MESSAGE_ATTRIBUTE)
     ]
     text = pl.concat_str("body", *exception, separator=": ", ignore_nulls=True)
     return logs.select(

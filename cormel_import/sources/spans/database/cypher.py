@@ -18,9 +18,9 @@ from cormel_import.neo4j.bolt.cypher_text import (
 )
 from cormel_import.neo4j.bolt.field_tests import field_test
 from cormel_import.sources.spans.assembly.resources import is_resource_column
-from cormel_import.sources.spans.calls.messages import EXCEPTION_TYPE_ATTRIBUTE
 from cormel_import.sources.spans.calls.table import ROOT_SPAN
 from cormel_import.sources.spans.database import call_expressions
+from cormel_import.sources.spans.logs.attributes import EXCEPTION_TYPE_ATTRIBUTE
 from cormel_import.sources.spans.summaries import SERVICE_FIELDS
 from cormel_import.tracing.calls import (
     CALLER,

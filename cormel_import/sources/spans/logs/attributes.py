@@ -11,8 +11,8 @@ import polars as pl
 from cormel_import.formats.column_names import name_of
 from cormel_import.formats.text.delimited import simplify_name
 
-EXCEPTION_TYPE = "exception.type"
-EXCEPTION_MESSAGE = "exception.message"
+EXCEPTION_TYPE_ATTRIBUTE = "exception.type"
+EXCEPTION_MESSAGE_ATTRIBUTE = "exception.message"
 
 _TYPE_NAMES = ("exceptiontype", "errortype", "errtype", "exctype", "exceptionexceptionclass")
 _MESSAGE_NAMES = ("exceptionmessage", "errormessage", "errmessage", "exceptionexceptionmessage")
@@ -44,9 +44,9 @@ def exception_columns(attributes: pl.DataFrame) -> list[pl.Expr]:
     stack_trace = first_text(attributes, _STACK_TRACE_NAMES)
     stated_type = first_text(attributes, _TYPE_NAMES)
     stated_message = first_text(attributes, _MESSAGE_NAMES)
+    exception_type = pl.coalesce(stated_type, stack_trace.str.extract(_EXCEPTION_LINE, 1))
+    message = pl.coalesce(stated_message, stack_trace.str.extract(_EXCEPTION_LINE, 2))
     return [
-        pl.coalesce(stated_type, stack_trace.str.extract(_EXCEPTION_LINE, 1)).alias(EXCEPTION_TYPE),
-        pl.coalesce(stated_message, stack_trace.str.extract(_EXCEPTION_LINE, 2)).alias(
-            EXCEPTION_MESSAGE
-        ),
+        exception_type.alias(EXCEPTION_TYPE_ATTRIBUTE),
+        message.alias(EXCEPTION_MESSAGE_ATTRIBUTE),
     ]

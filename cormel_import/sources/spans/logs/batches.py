@@ -28,6 +28,7 @@ from cormel_import.sources.spans.assembly.batches import (
     MAX_BATCH_BYTES,
     find_origins,
     origins_path,
+    read_nesting,
 )
 from cormel_import.sources.spans.assembly.origins import encode_scope_attributes
 from cormel_import.sources.spans.assembly.records import trace_buckets
@@ -89,20 +90,14 @@ def validate_logs(messages: list[LogMessage]) -> LogBatch | None:
     This raises MalformedError for anything that a later step could not read.
     """
     buffer = Buffer()
-    message_slices = buffer.add([message.protobuf for message in messages])
-    resource_items = read_messages(buffer.data, message_slices, "Logs").items["resourceLogs"]
-    resources = read_messages(buffer.data, resource_items.slices, "ResourceLogs")
-    scope_items = resources.items["scopeLogs"]
-    scopes = read_messages(buffer.data, scope_items.slices, "ScopeLogs")
-    record_items = scopes.items["logRecords"]
+    nested = read_nesting(buffer, [message.protobuf for message in messages], LOG_NESTING)
+    record_items = nested.record_items
     if not len(record_items.slices):
         return None
     file_numbers = np.array([message.file_number for message in messages])
-    origins, line_origins = find_origins(
-        file_numbers[resource_items.owners], resources, scopes, LOG_NESTING
-    )
+    origins, line_origins = find_origins(nested, file_numbers)
     origins = origins.with_columns(attributes=encode_scope_attributes(origins["scope"]))
-    line_messages = resource_items.owners[scope_items.owners[record_items.owners]]
+    line_messages = nested.record_messages()
     is_otlp = np.array([message.is_otlp for message in messages])[line_messages]
 
     records = read_messages(buffer.data, record_items.slices, "LogRecord")

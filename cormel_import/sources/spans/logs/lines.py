@@ -10,9 +10,9 @@ from cormel_import.formats.otlp.attributes import AttributeName, Attributes
 from cormel_import.formats.otlp.wire import Messages
 from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.spans.logs.attributes import (
-    EXCEPTION_MESSAGE,
+    EXCEPTION_MESSAGE_ATTRIBUTE,
     EXCEPTION_NAMES,
-    EXCEPTION_TYPE,
+    EXCEPTION_TYPE_ATTRIBUTE,
     exception_columns,
 )
 from cormel_import.sources.spans.logs.bodies import read_bodies, unwrap_bodies
@@ -39,8 +39,8 @@ LOG_LINE = pl.Schema(
         "severity": pl.String(),
         "body": pl.String(),
         "template": pl.String(),
-        EXCEPTION_TYPE: pl.String(),
-        EXCEPTION_MESSAGE: pl.String(),
+        EXCEPTION_TYPE_ATTRIBUTE: pl.String(),
+        EXCEPTION_MESSAGE_ATTRIBUTE: pl.String(),
     }
 )
 

@@ -1,17 +1,16 @@
 """Turn spilled log lines into the graph's Log nodes, and count them."""
 
 from collections import Counter
-from functools import partial
 
 import polars as pl
 
-from cormel_import.formats.otlp.attributes import read_attributes
 from cormel_import.formats.otlp.wire import read_messages
 from cormel_import.formats.otlp.wire_writer import Buffer
 from cormel_import.sources.spans.assembly.partitions import SpanSpills
+from cormel_import.sources.spans.assembly.span_frames import attribute_columns
 from cormel_import.sources.spans.logs.batches import RECORD
 from cormel_import.sources.spans.logs.reading import read_origins
-from cormel_import.sources.spans.model import LOG, PROPERTIES, attribute_column_name
+from cormel_import.sources.spans.model import LOG, PROPERTIES
 
 
 def log_properties(spills: SpanSpills, lines: pl.DataFrame) -> pl.DataFrame:
@@ -25,8 +24,7 @@ def log_properties(spills: SpanSpills, lines: pl.DataFrame) -> pl.DataFrame:
         buffer.add_series(lines[RECORD]), buffer.add_series(scope_attributes)
     )
     records = read_messages(buffer.data, slices, "LogRecord")
-    attributes = read_attributes(records.data, records.items["attributes"])
-    return built_in.hstack(attributes.columns(len(lines), partial(attribute_column_name, LOG)))
+    return built_in.hstack(attribute_columns(records, LOG))
 
 
 def count_logs(all_lines: int, lines_with_traces: int) -> Counter[str]:
