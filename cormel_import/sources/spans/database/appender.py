@@ -140,7 +140,7 @@ def _add_batch(transaction: ManagedTransaction, headers: pl.DataFrame, contents:
     after = after.with_columns(after[NODE_ID].scatter(is_new.arg_true(), new_nodes))
     _update_parents(transaction, before, after, trace_nodes)
     _update_traces(transaction, after, trace_nodes)
-    add_call_changes(transaction, count_service_calls(before), count_service_calls(after))
+    _update_call_counts(transaction, before, after)
     if len(stored):
         move_logs_to_spans(transaction, stored["traceId"].unique().to_list())
     return len(new)
@@ -228,6 +228,12 @@ def _update_parents(
         unwind(transaction, changed_stored_spans, update_and_detach).consume()
     ends = changed.select(pl.col(_PARENT_NODE_ID).alias(START), pl.col(NODE_ID).alias(END))
     create_relationships(transaction, "HAS_SPAN", ends)
+
+
+def _update_call_counts(
+    transaction: ManagedTransaction, before: pl.DataFrame, after: pl.DataFrame
+) -> None:
+    add_call_changes(transaction, count_service_calls(before), count_service_calls(after))
 
 
 def _update_traces(
