@@ -1,7 +1,6 @@
 """Check whether saved Elasticsearch responses hold every hit that their searches found.
 
-A response can be incomplete in two ways. It may report a *fault*, such as a timeout or a failed
-shard. Or it may be one *page* of a search whose other pages were not saved. Pages carry no id of
+A response may be one *page* of a search whose other pages were not saved. Pages carry no id of
 their search, so they are grouped by the total number of hits that they report.
 """
 
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cormel_import.sources.events.documents import get_field
+from cormel_import.formats.search_responses import get_field, parse_count
 
 
 @dataclass(frozen=True)
@@ -36,30 +35,11 @@ def read_page(response: Any, wrappers: tuple[Any, ...], hits: list[Any]) -> Resp
     has_cursor = any(get_field(response, name) for name in ("_scroll_id", "pit_id"))
     return ResponsePage(
         hit_ids=[_hit_id(hit) for hit in hits],
-        total=_parse_count(get_field(total, "value") if isinstance(total, dict) else total),
+        total=parse_count(get_field(total, "value") if isinstance(total, dict) else total),
         total_is_lower_bound=get_field(total, "relation") == "gte",
         may_be_paged=has_cursor or all(get_field(hit, "sort") is not None for hit in hits),
         in_multi_search=any(get_field(wrapper, "responses") for wrapper in wrappers),
     )
-
-
-def describe_search_faults(response: Any, wrappers: tuple[Any, ...], hit_count: int) -> list[str]:
-    """Return a phrase for each fault that a response, or a value that encloses it, reports."""
-
-    def has_flag(*names: str) -> bool:
-        values = (get_field(parent, name) for parent in (response, *wrappers) for name in names)
-        return any(value in (True, "true") for value in values)
-
-    faults = []
-    if has_flag("timed_out"):
-        faults.append(f"the query timed out with {hit_count:,} hits")
-    if has_flag("terminated_early"):
-        faults.append(f"the query was ended early with {hit_count:,} hits")
-    if has_flag("is_running", "isRunning"):
-        faults.append(f"the search was still running, with {hit_count:,} hits so far")
-    elif has_flag("is_partial", "isPartial"):
-        faults.append(f"the search ended with a partial result of {hit_count:,} hits")
-    return faults + _shard_faults(response) + _cluster_faults(response)
 
 
 def find_missing_hits(pages_by_file: dict[Path, list[ResponsePage]]) -> dict[Path, list[str]]:
@@ -109,38 +89,8 @@ def _describe_missing_hits(search: _Search) -> list[tuple[Path, str]]:
     return [(path, f"{subject} holds {hit_count:,} of {qualifier}{total:,} hits")]
 
 
-def _shard_faults(response: Any) -> list[str]:
-    shards = get_field(response, "_shards")
-    total = _parse_count(get_field(shards, "total"))
-    successful = _parse_count(get_field(shards, "successful"))
-    skipped = _parse_count(get_field(shards, "skipped"))
-    failed = _parse_count(get_field(shards, "failed"))
-    faults = [f"{failed:,} of {total or 0:,} shards failed"] if failed else []
-    if total and successful is not None:
-        silent = total - successful - (failed or 0)
-        # Most versions count a shard that had nothing to search as successful, and some do not.
-        if silent > 0 and silent != skipped:
-            faults.append(f"{silent:,} of {total:,} shards did not answer")
-    return faults
-
-
-def _cluster_faults(response: Any) -> list[str]:
-    clusters = get_field(response, "_clusters")
-    total = _parse_count(get_field(clusters, "total"))
-    successful = _parse_count(get_field(clusters, "successful"))
-    if total and successful is not None and successful < total:
-        return [f"{total - successful:,} of {total:,} clusters did not answer in full"]
-    return []
-
-
 def _hit_id(hit: Any) -> object:
     """Return a value that identifies the hit. A hit without an `_id` equals no other."""
     if get_field(hit, "_id") is None:
         return object()
     return tuple(str(get_field(hit, name)) for name in ("_index", "_type", "_id"))
-
-
-def _parse_count(value: Any) -> int | None:
-    """Return a count that may be written as `5`, `5.0` or `"5"`, or None for any other value."""
-    text = str(value).removesuffix(".0")
-    return int(text) if text.isdecimal() else None

@@ -8,6 +8,7 @@ transaction, and the first number of the TrxNb is the TreeId. Field names match 
 import re
 from typing import Any
 
+from cormel_import.formats.search_responses import get_field
 from cormel_import.formats.text.delimited import simplify_name
 from cormel_import.sources.events.event_table import NO_TRANSACTION
 
@@ -65,16 +66,6 @@ def normalise_status(text: str | None) -> str:
     """Return `OK` or `KO` for any spelling of those, since every status but `OK` is a failure."""
     status = (text or "").strip()
     return {"ok": "OK", "ko": "KO"}.get(simplify_name(status), status)
-
-
-def get_field(parent: Any, name: str) -> Any:
-    """Return an object's field in any letter case, or None if there is no such object or field."""
-    if not isinstance(parent, dict):
-        return None
-    if name in parent:
-        return parent[name]
-    lower_name = name.lower()
-    return next((value for key, value in parent.items() if key.lower() == lower_name), None)
 
 
 def _find_documents(hit: dict[str, Any]) -> list[dict[str, Any]]:

@@ -16,7 +16,8 @@ import numpy as np
 from cormel_import.formats.otlp.json_text import encode, transcode
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.otlp.wire import ByteArray, Int64Array
-from cormel_import.sources.events.completeness import describe_search_faults, read_page
+from cormel_import.formats.search_responses import describe_search_faults
+from cormel_import.sources.events.completeness import read_page
 from cormel_import.sources.spans.readers import responses, translation
 from cormel_import.sources.spans.readers.json_forms import FormRecogniser, JsonForm, Shape
 from cormel_import.sources.spans.readers.python_console import from_console
