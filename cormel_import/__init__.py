@@ -13,6 +13,7 @@ from importlib import import_module
 _EXPORTS = {
     "api.db": "db_dump db_prune db_rollback db_start db_status db_stop",
     "api.events": "apply_status summarise_events",
+    "api.fetch": "fetch_events fetch_traces",
     "api.generate": "generate",
     "api.gkg": "gkg_build_csv gkg_load gkg_rdf",
     "api.inspect": "inspect inspect_records inspect_schemas",
@@ -39,6 +40,7 @@ _EXPORTS = {
         "MessagesConsumeResult MessagesLoadResult MessagesPublishResult MessagesPurgeResult "
         "TwitterResult WrittenGraph WrittenRdf"
     ),
+    "results.fetch": "FetchResult",
     "results.manifest": "Manifest ManifestFile",
     "results.report": (
         "AffectedGroup CallStatistics ComparedCounts CriticalPathRow Finding Latency LatencyRow "

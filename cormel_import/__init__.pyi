@@ -31,6 +31,7 @@ from cormel_import.results.feeds import (
     WrittenGraph,
     WrittenRdf,
 )
+from cormel_import.results.fetch import FetchResult
 from cormel_import.results.manifest import Manifest, ManifestFile
 from cormel_import.results.report import (
     AffectedGroup,
@@ -88,6 +89,7 @@ __all__ = [
     "EventSummary",
     "ExportResult",
     "ExportedFile",
+    "FetchResult",
     "Finding",
     "GenerateResult",
     "GkgResult",
@@ -138,6 +140,8 @@ __all__ = [
     "db_stop",
     "draw",
     "export",
+    "fetch_events",
+    "fetch_traces",
     "generate",
     "gkg_build_csv",
     "gkg_load",
@@ -482,6 +486,84 @@ def export(
         columns: Name a column of a span table, as in duration=took:ms. Takes one or several.
         uri: Use this running Neo4j, with NEO4J_USERNAME and NEO4J_PASSWORD.
         database: One of the server's databases. [default: with --uri, NEO4J_DATABASE]
+        progress: Receives the run's stages and notices.
+    """
+
+def fetch_events(
+    url: str,
+    *,
+    index: str,
+    query: str | None = None,
+    time_field: str = "@timestamp",
+    since: str | datetime.datetime | datetime.timedelta,
+    until: str | datetime.datetime | datetime.timedelta | None = None,
+    out: str | PathLike[str],
+    replace: bool = False,
+    ca_file: str | PathLike[str] | None = None,
+    headers: Iterable[str] = (),
+    timeout: int = 60,
+    retries: int = 6,
+    progress: Progress | None = None,
+) -> FetchResult:
+    """Fetch every event of a time window from Elasticsearch or OpenSearch into the folder `out`.
+
+    An incomplete fetch raises no error, so look at the result's `complete`.
+
+    Args:
+        url: The server's address, without a login.
+        index: The indices, aliases or data streams.
+        query: Take only what matches this, in Lucene's syntax or as JSON.
+        time_field: The date field that has an event's time.
+        since: The window's start: 09:30 (in UTC), ISO 8601, or a duration back from now, as
+            15min.
+        until: The window's end, which is not included. [default: now]
+        out: The folder to write.
+        replace: Start anew, and replace an earlier fetch in the folder.
+        ca_file: Trust the certificate authority in this PEM file.
+        headers: Send 'Name: value' with each request. Takes one or several.
+        timeout: Give a request up after this much silence.
+        retries: Repeat a request this often if it fails.
+        progress: Receives the run's stages and notices.
+    """
+
+def fetch_traces(
+    url: str,
+    *,
+    backend: Literal["jaeger", "zipkin", "tempo"],
+    services: Iterable[str] = (),
+    tenant: str | None = None,
+    max_traces: int = 1000000,
+    connections: int = 4,
+    since: str | datetime.datetime | datetime.timedelta,
+    until: str | datetime.datetime | datetime.timedelta | None = None,
+    out: str | PathLike[str],
+    replace: bool = False,
+    ca_file: str | PathLike[str] | None = None,
+    headers: Iterable[str] = (),
+    timeout: int = 60,
+    retries: int = 6,
+    progress: Progress | None = None,
+) -> FetchResult:
+    """Fetch every trace that starts in a time window from Jaeger, Zipkin or Tempo into `out`.
+
+    An incomplete fetch raises no error, so look at the result's `complete`.
+
+    Args:
+        url: The server's address, without a login.
+        backend: jaeger, zipkin or tempo.
+        services: Take those that reach any service named so. Takes one or several.
+        tenant: The tenant, in Jaeger or Tempo.
+        max_traces: Keep only the earliest N traces.
+        connections: Send at most this many requests at once.
+        since: The window's start: 09:30 (in UTC), ISO 8601, or a duration back from now, as
+            15min.
+        until: The window's end, which is not included. [default: now]
+        out: The folder to write.
+        replace: Start anew, and replace an earlier fetch in the folder.
+        ca_file: Trust the certificate authority in this PEM file.
+        headers: Send 'Name: value' with each request. Takes one or several.
+        timeout: Give a request up after this much silence.
+        retries: Repeat a request this often if it fails.
         progress: Receives the run's stages and notices.
     """
 

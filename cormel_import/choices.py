@@ -15,4 +15,7 @@ SyntheticFormat = Literal["cormel", "otlp"]
 SyntheticPreset = Literal["minute"]
 SyntheticCause = Literal["link", "slow", "host", "office", "two"]
 
+FetchKind = Literal["events", "traces"]
+TraceBackendName = Literal["jaeger", "zipkin", "tempo"]
+
 DateOrder = Literal["dmy", "mdy"]

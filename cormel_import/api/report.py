@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cormel_import.api.command import command
-from cormel_import.api.inputs import open_store, parse_narrowing
+from cormel_import.api.inputs import describe_missing_input, open_store, parse_narrowing
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.files.input_paths import as_paths
@@ -52,7 +52,8 @@ def incident_report(options: IncidentReport) -> ReportResult:
         with open_store(options, ignores_events) as store:
             incident = prepare_incident(store, rule, options.seed, COUNTED_FIELDS, trace_filter)
             analysis = analyse(incident, options.seed, options.progress)
-            result = _result(analysis, options)
+            incomplete_fetches = describe_missing_input(options, store.terms, ignores_events)
+            result = _result(analysis, options, incomplete_fetches)
         with options.progress.stage("write the page"):
             html = render_page(result, analysis, _page_context(incident, options))
             page.write_text(html, encoding="utf-8")
@@ -61,7 +62,9 @@ def incident_report(options: IncidentReport) -> ReportResult:
     return result
 
 
-def _result(analysis: "Analysis", options: IncidentReport) -> ReportResult:
+def _result(
+    analysis: "Analysis", options: IncidentReport, incomplete_fetches: list[str]
+) -> ReportResult:
     """Return the result, with private values masked in every text that it quotes."""
     incident = analysis.incident
     comparison = analysis.comparison
@@ -71,7 +74,8 @@ def _result(analysis: "Analysis", options: IncidentReport) -> ReportResult:
         events = replace(events, first_without_key=list(map(redact, events.first_without_key)))
     population = incident.population_summaries
     incomplete = len(population) - int(population[COMPLETE].sum()) if COMPLETE in population else 0
-    warnings = analysis.warnings
+    incomplete_fetches = list(map(redact, incomplete_fetches))
+    warnings = [*incomplete_fetches, *analysis.warnings]
     if incident.rule.kind == EVENTS and incident.rule.predicate:
         warnings = [*warnings, "Trees that failed with another message count as without a status."]
     return ReportResult(
@@ -80,6 +84,7 @@ def _result(analysis: "Analysis", options: IncidentReport) -> ReportResult:
         out=str(options.out),
         narrowed_to=incident.narrowing.describe(),
         warnings=warnings,
+        incomplete_fetches=incomplete_fetches,
         trees_read=incident.store.count(),
         trees=len(population),
         without_status=len(population) - comparison.failed - comparison.healthy,

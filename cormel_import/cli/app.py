@@ -13,9 +13,10 @@ from cormel_import.cli.handlers import Summary
 from cormel_import.cli.parameters import StrictCommand, typer_callback, typer_parameter
 from cormel_import.cli.summaries import database as database_text
 from cormel_import.cli.summaries import feeds as feed_text
+from cormel_import.cli.summaries import fetch as fetch_text
 from cormel_import.cli.summaries import tables as table_text
 from cormel_import.cli.summaries import traces as trace_text
-from cormel_import.options import database, feeds, tables, tables_export, tables_sync, traces
+from cormel_import.options import database, feeds, fetch, tables, tables_export, tables_sync, traces
 from cormel_import.options.base import Option, Options
 
 app = typer.Typer(
@@ -28,6 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 _GROUP_HELP = {
+    "fetch": "Fetch the events or traces of a time window from the server that holds them.",
     "db": "Start, stop and look after a database folder.",
     "tables": "Load any tables (CSV, Parquet, Avro, JSON, Excel, SQLite) by a mapping file.",
     "messages": "Apply graph messages from files or from RabbitMQ.",
@@ -102,6 +104,9 @@ _add_custom(
 _add("draw", traces.Draw, trace_text.draw)
 _add("export", traces.Export, trace_text.export)
 _add("report", traces.IncidentReport, trace_text.report, "incident_report")
+
+_add("fetch events", fetch.FetchEvents, fetch_text.fetch)
+_add("fetch traces", fetch.FetchTraces, fetch_text.fetch)
 
 _add("db start", database.DbStart, database_text.server)
 _add("db stop", database.DbStop, database_text.server)

@@ -18,4 +18,6 @@ class ExitStatus(IntEnum):
     REFUSED = 5
     # A sync could not reach or lock its database, and should be run again.
     UNAVAILABLE = 6
+    # A fetch wrote what it could get, and some events or traces are missing.
+    INCOMPLETE = 7
     INTERRUPTED = 130

@@ -46,6 +46,8 @@ def run(function_name: str, summary: Summary, /, as_json: bool, **options: Any) 
         print_json(result)
     else:
         print_lines(summary(result))
+    if not getattr(result, "complete", True):
+        raise typer.Exit(ExitStatus.INCOMPLETE.value)
     if getattr(result, "refusals", None):
         raise typer.Exit(ExitStatus.REFUSED.value)
     if getattr(result, "rejected", None) or getattr(result, "differences", None):

@@ -34,6 +34,7 @@ _DATE_FOLDER = re.compile(r"[0-9]{1,2}|(19|20)[0-9]{2}([-_.T:]?[0-9]{2}){0,5}Z?"
 _FILE_DESCRIPTOR = re.compile(r"/dev/stdin|/(dev|proc/self)/fd/[0-9]+")
 _BOOKKEEPING = re.compile(
     r"_(SUCCESS|temporary|logs|\w*metadata|(started|committed)_\w+)|\..*\.crc|.*_\$folder\$"
+    r"|_fetch_(events|traces)\.json"
 )
 
 

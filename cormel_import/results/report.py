@@ -156,6 +156,8 @@ class ReportResult(Diagnostics, Comparison):
     narrowed_to: str | None
     # What the input seems to lack. The page shows these at its top.
     warnings: list[str]
+    # Those of the warnings which say that a fetch is incomplete. They come before all else.
+    incomplete_fetches: list[str]
     trees_read: int = field(metadata=FOR_TREES)
     # The trees that events name, if they name healthy ones too, or else all of them.
     trees: int = field(metadata=FOR_TREES)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.input_paths import list_files
+from cormel_import.files.fetch_records import describe_incomplete_fetches
+from cormel_import.files.input_paths import as_paths, list_files
 from cormel_import.formats.detection import FileFormat, read_long_start
 from cormel_import.sources.cormel.detection import looks_like_trees
 from cormel_import.sources.spans.readers.detection import SpanDetector, SpanInputs
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 def detect_files(settings: InputSettings) -> TraceFiles:
     """Look at the start of each input file, and return the reader for their kind."""
     span_inputs = _find_span_inputs(settings)
+    _notify_of_incomplete_fetches(settings, has_spans=bool(span_inputs))
     if span_inputs:
         from cormel_import.sources.spans.files import SpanFiles
 
@@ -42,6 +44,21 @@ def detect_database(session: "Session", settings: InputSettings, wants_spans: bo
     from cormel_import.sources.cormel.database.store import TreeDatabaseStore
 
     return TreeDatabaseStore(session, settings)
+
+
+def incomplete_fetches(settings: InputSettings, has_spans: bool) -> list[str]:
+    """Return a warning for each fetch among the inputs that is used, and is incomplete."""
+    # An unfinished fetch of traces has no files yet, so its folder is taken for one of trees.
+    warnings = describe_incomplete_fetches(settings.inputs, "traces")
+    if not (has_spans or settings.ignore_events):
+        paths = [*as_paths(settings.inputs), *as_paths(settings.events)]
+        warnings += describe_incomplete_fetches(paths, "events")
+    return warnings
+
+
+def _notify_of_incomplete_fetches(settings: InputSettings, has_spans: bool) -> None:
+    for warning in incomplete_fetches(settings, has_spans):
+        settings.progress.notify(warning)
 
 
 def _find_span_inputs(settings: InputSettings) -> SpanInputs | None:

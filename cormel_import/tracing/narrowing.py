@@ -6,7 +6,7 @@ from datetime import datetime, time
 
 import polars as pl
 
-from cormel_import.formats.text.timestamps import as_datetime, format_timestamp, resolve_timestamp
+from cormel_import.formats.text.timestamps import format_precise_timestamp, resolve_timestamp
 from cormel_import.tracing.failure_rules import ERRORS, FailureRule
 from cormel_import.tracing.field_predicates import FieldPredicate
 from cormel_import.tracing.filters import TraceFilter
@@ -59,9 +59,9 @@ class Narrowing:
         """Return the words that complete "the traces that", or None if all traces are kept."""
         clauses = []
         if self.since is not None:
-            clauses.append(f"start at {_format_bound(self.since)} or later")
+            clauses.append(f"start at {format_precise_timestamp(self.since)} or later")
         if self.until is not None:
-            clauses.append(f"start before {_format_bound(self.until)}")
+            clauses.append(f"start before {format_precise_timestamp(self.until)}")
         clauses += [f"reach {service.text}" for service in self.services]
         return " and ".join(clauses) or None
 
@@ -72,9 +72,3 @@ ALL_TRACES = Narrowing()
 def narrowing_request(trace_filter: TraceFilter) -> SummaryRequest:
     """Return what `Narrowing.apply` needs of the summaries."""
     return trace_filter.summary_request(FailureRule(ERRORS))
-
-
-def _format_bound(microseconds: int) -> str:
-    """Format a time, with the fraction of a second if it has one."""
-    fraction = f".{as_datetime(microseconds):%f}".rstrip("0").rstrip(".")
-    return format_timestamp(microseconds).replace(" UTC", f"{fraction} UTC")

@@ -14,7 +14,7 @@ import pymysql
 import pytest
 from adbc_driver_postgresql import dbapi
 from pymysql.constants import CLIENT
-from servers import Server, free_port, wait_until
+from servers import AS_ORDINARY_USER, Server, free_port, wait_until
 
 PASSWORD = "s3cr@t/wörd"
 # MySQL as `.ci/run` installs it.
@@ -115,15 +115,12 @@ def postgresql():
         pytest.skip("needs PostgreSQL's server")
     port = free_port()
     # PostgreSQL does not run as root, and another user cannot enter pytest's folders.
-    as_user = (
-        [] if os.geteuid() else ["setpriv", "--reuid=nobody", "--clear-groups", "--regid=65534"]
-    )
     with tempfile.TemporaryDirectory() as folder:
-        if as_user:
+        if AS_ORDINARY_USER:
             shutil.chown(folder, "nobody")
         data = Path(folder, "data")
         setup = [initdb, "--no-sync", "-U", "admin", "-E", "UTF8", "--locale=C", data]
-        subprocess.run([*as_user, *setup], check=True, capture_output=True, cwd=folder)
+        subprocess.run([*AS_ORDINARY_USER, *setup], check=True, capture_output=True, cwd=folder)
         rules = "host all app 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
         (data / "pg_hba.conf").write_text(rules)
         program = [
@@ -136,7 +133,7 @@ def postgresql():
             str(port),
         ]
         options = ["-F", "-k", "", "-c", "timezone=Asia/Kolkata", "-c", "datestyle=German"]
-        with Server([*as_user, *program, *options], Path(folder), port):
+        with Server([*AS_ORDINARY_USER, *program, *options], Path(folder), port):
             server = Postgres(port)
             wait_until(lambda: is_ready(server))
             server.run(f"CREATE ROLE app LOGIN PASSWORD '{PASSWORD}' IN ROLE pg_read_all_data")

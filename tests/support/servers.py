@@ -23,6 +23,10 @@ COMMAND = [sys.executable, "-m", "cormel_import"]
 RABBITMQ_FOLDERS = f"{Path(__file__).parents[2]}/.tools/rabbitmq/bin:/usr/lib/rabbitmq/bin"
 SEAWEEDFS_FOLDER = f"{Path(__file__).parents[2]}/.tools/seaweedfs/bin"
 S3_KEYS = ("test-key-id", "test-s3cr3t")
+# The start of a command line, for a server that refuses to run as root.
+AS_ORDINARY_USER = (
+    [] if os.geteuid() else ["setpriv", "--reuid=nobody", "--clear-groups", "--regid=65534"]
+)
 _port_claims = ExitStack()
 atexit.register(_port_claims.close)
 

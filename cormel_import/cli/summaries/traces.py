@@ -129,6 +129,9 @@ def report(result: ReportResult) -> Lines:
     """Give the counts, the findings and the conclusion. What changed, if anything, comes first."""
     numbered = list(enumerate(result.findings, 1))
     changes = numbered[: result.changes or 0]
+    for warning in result.incomplete_fetches:
+        yield f"Warning: {warning}"
+        yield ""
     if result.summary:
         yield result.summary
     for number, finding in changes:
@@ -143,7 +146,8 @@ def report(result: ReportResult) -> Lines:
     if result.narrowed_to:
         yield f"Only the {result.kind}s that {result.narrowed_to} are counted."
     for warning in result.warnings:
-        yield f"Note: {warning}"
+        if warning not in result.incomplete_fetches:
+            yield f"Note: {warning}"
     yield from damaged_files(result)
     if result.is_sample:
         yield (

@@ -24,15 +24,22 @@ _SECONDS_BY_UNIT = {
     "m": 60,
     "min": 60,
     "h": 3600,
+    "d": 86_400,
+    "second": 1,
+    "minute": 60,
+    "hour": 3600,
+    "day": 86_400,
 }
 
 
 def parse_duration_option(text: str, option: str) -> float:
     """Return a duration such as `250ms` in seconds. An error names `option`."""
     match = re.fullmatch(r"\s*(?P<amount>\d*\.?\d+)\s*(?P<unit>\w+)\s*", text.lower())
-    if not match or match["unit"] not in _SECONDS_BY_UNIT:
+    # A unit that is a word may be in the plural.
+    unit = re.sub(r"(?<=\w{3})s$", "", match["unit"]) if match else ""
+    if not match or unit not in _SECONDS_BY_UNIT:
         raise CormelError(f"{option} needs a duration with its unit, as 2s or 250ms, not {text!r}.")
-    return round(float(match["amount"]) * _SECONDS_BY_UNIT[match["unit"]], 9)
+    return round(float(match["amount"]) * _SECONDS_BY_UNIT[unit], 9)
 
 
 def parse_time_option(text: str, option: str) -> datetime | time:
@@ -57,7 +64,7 @@ def resolve_timestamp(when: datetime | time, first: int, last: int) -> int:
     A time of day gets the date that puts it nearest to the middle of the input.
     """
     if isinstance(when, datetime):
-        return (when - _EPOCH) // _MICROSECOND
+        return as_timestamp(when)
     if last - first >= timedelta(days=1) // _MICROSECOND:
         raise CormelError(
             f"The input runs {format_time_range(first, last)}, so {when} needs its date."
@@ -65,6 +72,11 @@ def resolve_timestamp(when: datetime | time, first: int, last: int) -> int:
     days = (as_datetime(end).astimezone(when.tzinfo).date() for end in (first, last))
     candidates = (resolve_timestamp(datetime.combine(day, when), first, last) for day in days)
     return min(candidates, key=lambda timestamp: abs(2 * timestamp - first - last))
+
+
+def as_timestamp(when: datetime) -> int:
+    """Return the timestamp of a datetime that has a zone."""
+    return (when - _EPOCH) // _MICROSECOND
 
 
 def as_datetime(microseconds: int) -> datetime:
@@ -80,6 +92,12 @@ def format_iso(microseconds: int) -> str:
 def format_timestamp(microseconds: int) -> str:
     """Format a timestamp as `2017-08-29 09:35:20 UTC`."""
     return f"{as_datetime(microseconds):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def format_precise_timestamp(microseconds: int) -> str:
+    """Format a timestamp as `format_timestamp` does, with its fraction of a second, if any."""
+    fraction = f".{as_datetime(microseconds):%f}".rstrip("0").rstrip(".")
+    return format_timestamp(microseconds).replace(" UTC", f"{fraction} UTC")
 
 
 def format_time_range(first: int, last: int) -> str:

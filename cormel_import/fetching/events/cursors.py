@@ -1,0 +1,250 @@
+"""Page through a search on one snapshot of the indices: by a point in time, or else by a scroll."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from cormel_import.fetching.client import Client
+from cormel_import.fetching.events.search import EventSearch
+from cormel_import.fetching.failures import ServerError, StatusError
+from cormel_import.fetching.window import MILLISECOND, TimeWindow
+from cormel_import.formats.search_responses import describe_search_faults, get_field, parse_count
+
+FIRST_PAGE_HITS = 1_000
+# Elasticsearch allows no more by default.
+MAX_PAGE_HITS = 10_000
+
+_PAGE_BYTES = 8 << 20
+_KEEP_ALIVE = "5m"
+# The statuses with which a server refuses a kind of cursor that it lacks, or does not allow.
+_UNSUPPORTED = (400, 403, 404, 405, 501)
+# An index that allows only smaller pages says so in these words.
+_ALLOWED_PAGE_HITS = re.compile(r"must be less than or equal to: \[([1-9][0-9]*)\]")
+
+
+class CursorLostError(ServerError):
+    """A cursor cannot go on, but a new one may."""
+
+
+class _Hits(msgspec.Struct):
+    hits: list[msgspec.Raw] = []
+    total: Any = None
+
+
+class _Response(msgspec.Struct):
+    hits: _Hits
+    pit_id: str | None = None
+    _scroll_id: str | None = None
+    # These say whether the search was whole.
+    timed_out: Any = None
+    terminated_early: Any = None
+    _shards: Any = None
+    _clusters: Any = None
+
+
+class _SortedHit(msgspec.Struct):
+    sort: list[Any]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Holds the hits of one response, as the server wrote them."""
+
+    hits: list[msgspec.Raw]
+    # The number of hits in the whole search, if this response gives it exactly.
+    total: int | None
+    # A phrase for each thing that went wrong with the search, such as a failed shard.
+    faults: list[str]
+
+
+class Cursor(Protocol):
+    """Returns the hits of a search in the order of their times, each of them once."""
+
+    def next_page(self) -> Page:
+        """Return the next page, which has no hits if the search is exhausted."""
+
+    def close(self) -> None:
+        """Let the server free the snapshot."""
+
+
+class _PointInTimeApi(NamedTuple):
+    """Holds the words in which Elasticsearch and OpenSearch differ."""
+
+    path: str
+    id_field: str
+    # The parameters that forbid a snapshot of only some shards.
+    strict_params: dict[str, str]
+
+
+_POINT_IN_TIME_APIS = (
+    _PointInTimeApi("/_pit", "id", {}),
+    _PointInTimeApi("/_search/point_in_time", "pit_id", {"allow_partial_pit_creation": "false"}),
+)
+
+
+def open_cursor(
+    client: Client, search: EventSearch, window: TimeWindow, allows_partial: bool
+) -> tuple[Cursor, Page]:
+    """Return the best cursor that the server supports, with its first page.
+
+    The kinds are tried in turn, because a login that may only read cannot ask for the version.
+    """
+    for api in _POINT_IN_TIME_APIS:
+        try:
+            return _start(_PointInTime(client, search, window, api, allows_partial))
+        except StatusError as error:
+            if error.status not in _UNSUPPORTED and not (allows_partial and is_about_shards(error)):
+                raise
+    return _start(_Scroll(client, search, window))
+
+
+def is_about_shards(error: StatusError) -> bool:
+    """Return True if a search was refused because it could only have had a partial result."""
+    return error.status >= 500 and "shard" in error.detail.lower()
+
+
+def time_of(hit: msgspec.Raw, client: Client) -> int:
+    """Return the timestamp by which a hit was sorted."""
+    sort_values = client.decode(hit, _SortedHit).sort
+    if not (sort_values and isinstance(sort_values[0], int)):
+        raise client.unexpected("a hit is not sorted by a date")
+    return sort_values[0] * MILLISECOND
+
+
+def count_hits(client: Client, search: EventSearch, window: TimeWindow) -> int | None:
+    """Return the number of documents in a window, or None if the server does not count them."""
+    with suppress(StatusError):
+        path = f"{search.index_path}/_count"
+        body = client.request("POST", path, body={"query": search.query(window)})
+        return parse_count(client.decode(body, dict[str, Any]).get("count"))
+    return None
+
+
+def _start(cursor: Cursor) -> tuple[Cursor, Page]:
+    try:
+        return cursor, cursor.next_page()
+    except BaseException:
+        cursor.close()
+        raise
+
+
+class _PointInTime:
+    """Pages with `search_after`. A request can be repeated, since the server keeps no position."""
+
+    def __init__(
+        self,
+        client: Client,
+        search: EventSearch,
+        window: TimeWindow,
+        api: _PointInTimeApi,
+        allows_partial: bool,
+    ) -> None:
+        self._client = client
+        self._api = api
+        self._params = {"allow_partial_search_results": str(allows_partial).lower()}
+        self._max_page_hits = MAX_PAGE_HITS
+        self._is_first_page = True
+        self._body: dict[str, Any] = {
+            "size": FIRST_PAGE_HITS,
+            "query": search.query(window),
+            # Without a tie-breaker that is unique among all shards, hits of one time get lost.
+            "sort": [search.time_sort(), {"_shard_doc": "asc"}],
+        }
+        params = {"keep_alive": _KEEP_ALIVE} | ({} if allows_partial else api.strict_params)
+        opened = client.request("POST", search.index_path + api.path, params)
+        self._id = client.decode(opened, dict[str, Any]).get(api.id_field)
+        if not self._id:
+            raise client.unexpected("it gave a point in time no id")
+
+    def next_page(self) -> Page:
+        self._body["pit"] = {"id": self._id, "keep_alive": _KEEP_ALIVE}
+        self._body["track_total_hits"] = self._is_first_page
+        wanted_hits = self._body["size"]
+        try:
+            body = _search(self._client, "/_search", self._params, self._body)
+        except StatusError as error:
+            if error.status == 404 and not self._is_first_page:
+                raise CursorLostError(str(error)) from None
+            raise
+        self._is_first_page = False
+        response = self._client.decode(body, _Response)
+        self._id = response.pit_id or self._id
+        if self._body["size"] < wanted_hits:
+            self._max_page_hits = self._body["size"]
+        if hits := response.hits.hits:
+            position = self._client.decode(hits[-1], _SortedHit).sort
+            if position == self._body.get("search_after"):
+                raise self._client.unexpected("it sent the same page twice")
+            self._body["search_after"] = position
+            fitting_hits = max(_PAGE_BYTES * len(hits) // len(body), 1)
+            self._body["size"] = min(fitting_hits, self._max_page_hits)
+        return _as_page(response)
+
+    def close(self) -> None:
+        ids = self._id if self._api.id_field == "id" else [self._id]
+        self._client.send_and_forget("DELETE", self._api.path, {self._api.id_field: ids})
+
+
+class _Scroll:
+    """Pages with a scroll. The server moves on with each request, so none can be repeated."""
+
+    def __init__(self, client: Client, search: EventSearch, window: TimeWindow) -> None:
+        self._client = client
+        self._search = search
+        self._window = window
+        self._id: str | None = None
+
+    def next_page(self) -> Page:
+        body = self._continue() if self._id else self._begin()
+        response = self._client.decode(body, _Response)
+        if get_field(response._shards, "total") == 0 and not self._id:
+            url = self._client.server.url
+            raise ServerError(f"{url} has no index that matches {self._search.index}.")
+        self._id = response._scroll_id or self._id
+        if response.hits.hits and not self._id:
+            raise self._client.unexpected("it gave a scroll no id")
+        return _as_page(response)
+
+    def close(self) -> None:
+        if self._id:
+            self._client.send_and_forget("DELETE", "/_search/scroll", {"scroll_id": [self._id]})
+
+    def _begin(self) -> bytes:
+        search = self._search
+        body = {
+            "size": FIRST_PAGE_HITS,
+            "query": search.query(self._window),
+            "sort": [search.time_sort()],
+        }
+        return _search(self._client, f"{search.index_path}/_search", {"scroll": _KEEP_ALIVE}, body)
+
+    def _continue(self) -> bytes:
+        body = {"scroll": _KEEP_ALIVE, "scroll_id": self._id}
+        try:
+            return self._client.request("POST", "/_search/scroll", body=body, is_repeatable=False)
+        except ServerError as error:
+            raise CursorLostError(str(error)) from None
+
+
+def _search(client: Client, path: str, params: dict[str, str], body: dict[str, Any]) -> bytes:
+    """Send a search. If an index allows only smaller pages, lower the `size` in `body`."""
+    while True:
+        try:
+            return client.request("POST", path, params, body)
+        except StatusError as error:
+            allowed = _ALLOWED_PAGE_HITS.search(error.detail)
+            if not allowed or int(allowed[1]) >= body["size"]:
+                raise
+            body["size"] = int(allowed[1])
+
+
+def _as_page(response: _Response) -> Page:
+    hits = response.hits.hits
+    total = response.hits.total
+    if isinstance(total, dict):
+        total = total.get("value") if total.get("relation", "eq") == "eq" else None
+    faults = describe_search_faults(msgspec.structs.asdict(response), (), len(hits))
+    return Page(hits, parse_count(total), faults)
