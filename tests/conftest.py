@@ -28,7 +28,8 @@ pytest.register_assert_rewrite("graphs")
 
 TABLE_TESTS = Path(__file__).parent / "sources" / "tables"
 SHARED_SERVERS = {"loaded", "_scratch_server", "_quota_server"}
-MODULE_SERVERS = {"old_database", "runtime_database", "cluster", "_s3_server"}
+BACKEND_SERVERS = {"opensearch", "jaeger", "zipkin"}
+MODULE_SERVERS = {"old_database", "runtime_database", "cluster", "_s3_server", *BACKEND_SERVERS}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,7 +39,7 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if fixtures & {"db", "_one_tree_database", *SHARED_SERVERS, *MODULE_SERVERS}:
             item.add_marker("server")
-        if fixtures & {"_quota_server", "broker", "_s3_server"}:
+        if fixtures & {"_quota_server", "broker", "_s3_server", *BACKEND_SERVERS}:
             item.add_marker("extended")
         if fixtures & SHARED_SERVERS:
             # As one group, these would still be running when all the other tests have ended.

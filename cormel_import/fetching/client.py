@@ -42,7 +42,7 @@ _PASSING_STATUSES = (408, 500, 502, 504, *_OVERLOADED)
 _MAX_RETRIES_OF_500 = 2
 _CHUNK_BYTES = 1 << 18
 # On a slower link, gzip saves more time than it costs the server.
-_FAST_BYTES_PER_SECOND = 40e6
+FAST_BYTES_PER_SECOND = 40e6
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
@@ -215,7 +215,7 @@ class Client:
                     f"A response of {self.server.url} is over the limit of "
                     f"{MAX_RESPONSE_BYTES >> 20} MiB."
                 )
-        if time.monotonic() - started > 0.1 + size / _FAST_BYTES_PER_SECOND:
+        if time.monotonic() - started > 0.1 + size / FAST_BYTES_PER_SECOND:
             self._session.headers["Accept-Encoding"] = "gzip"
         return b"".join(chunks)
 

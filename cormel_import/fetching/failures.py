@@ -61,5 +61,5 @@ def _json_error_text(value: Any) -> str | None:
         return _json_error_text(value[0]) if value else None
     if not isinstance(value, dict):
         return value if isinstance(value, str) else None
-    names = ("error", "errors", "root_cause", "reason", "message", "msg", "type")
+    names = ("error", "errors", "root_cause", "reason", "caused_by", "message", "msg", "type")
     return next(filter(None, (_json_error_text(value.get(name)) for name in names)), None)

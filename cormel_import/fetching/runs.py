@@ -174,6 +174,7 @@ def _fetch(job: FetchJob, fetcher: Fetcher, spool: Spool) -> list[str]:
     except ServerError as error:
         if spool.is_empty():
             raise
+        spool.commit()
         position = format_precise_timestamp(min(fetcher.position(), window.end))
         return [f"{job.kind.title()} from {position} on are missing. {error}"]
     if job.max_traces and spool.count() > job.max_traces:

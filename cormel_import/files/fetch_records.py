@@ -80,27 +80,40 @@ def read_fetch_record(folder: Path, kind: FetchKind) -> FetchRecord | None:
 def describe_incomplete_fetches(paths: Paths, kind: FetchKind) -> list[str]:
     """Return a warning for each incomplete fetch of one kind among the inputs."""
     warnings = []
-    for folder in _folders_with_fetches(paths, kind):
-        record = read_fetch_record(folder, kind)
-        if record and (missing := [*record.missing, *_describe_lost_files(folder, record)]):
-            subject = f"The fetch of {kind} in {folder.resolve().name}/"
-            warnings.append(" ".join([f"{subject} is incomplete.", *missing]))
+    for folder, record in _find_records(paths, kind):
+        if missing := [*record.missing, *_describe_lost_files(folder, record)]:
+            warnings.append(" ".join([f"{_subject(folder, kind)} is incomplete.", *missing]))
     return warnings
+
+
+def describe_empty_fetches(paths: Paths, kind: FetchKind) -> list[str]:
+    """Return a sentence for each complete fetch among the inputs that found nothing."""
+    return [
+        f"{_subject(folder, kind)} found none from {record.since} to {record.until}."
+        for folder, record in _find_records(paths, kind)
+        if not (record.count or record.missing)
+    ]
+
+
+def _subject(folder: Path, kind: FetchKind) -> str:
+    """Name a fetch without the folders above its own, since a report's page may be shared."""
+    return f"The fetch of {kind} in {folder.resolve().name}/"
 
 
 def _is_part(path: Path, kind: FetchKind) -> bool:
     return bool(re.fullmatch(rf"{kind}\.[0-9]{{5,}}\.jsonl(\.gz|\.zst)?", path.name))
 
 
-def _folders_with_fetches(paths: Paths, kind: FetchKind) -> list[Path]:
-    """Return the folders among the inputs, and those of any fetched files among them."""
+def _find_records(paths: Paths, kind: FetchKind) -> list[tuple[Path, FetchRecord]]:
+    """Return the records in the input folders, and beside fetched files that are named."""
     folders = {}
     for path in as_paths(paths):
         if exists(path) and path.is_dir():
             folders[path.resolve()] = path
         elif _is_part(path, kind):
             folders[path.parent.resolve()] = path.parent
-    return list(folders.values())
+    records = ((folder, read_fetch_record(folder, kind)) for folder in folders.values())
+    return [(folder, record) for folder, record in records if record]
 
 
 def _describe_lost_files(folder: Path, record: FetchRecord) -> list[str]:

@@ -4,11 +4,14 @@ Each source has a light `detection` module that recognises its own files. Its ot
 imported only once its kind is found, which keeps start-up short.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cormel_import.choices import FetchKind
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files.fetch_records import describe_incomplete_fetches
+from cormel_import.files import Paths
+from cormel_import.files.fetch_records import describe_empty_fetches, describe_incomplete_fetches
 from cormel_import.files.input_paths import as_paths, list_files
 from cormel_import.formats.detection import FileFormat, read_long_start
 from cormel_import.sources.cormel.detection import looks_like_trees
@@ -23,7 +26,9 @@ if TYPE_CHECKING:
 def detect_files(settings: InputSettings) -> TraceFiles:
     """Look at the start of each input file, and return the reader for their kind."""
     span_inputs = _find_span_inputs(settings)
-    _notify_of_incomplete_fetches(settings, has_spans=bool(span_inputs))
+    for describe in (describe_incomplete_fetches, describe_empty_fetches):
+        for sentence in _describe_fetches(describe, settings, has_spans=bool(span_inputs)):
+            settings.progress.notify(sentence)
     if span_inputs:
         from cormel_import.sources.spans.files import SpanFiles
 
@@ -48,17 +53,17 @@ def detect_database(session: "Session", settings: InputSettings, wants_spans: bo
 
 def incomplete_fetches(settings: InputSettings, has_spans: bool) -> list[str]:
     """Return a warning for each fetch among the inputs that is used, and is incomplete."""
-    # An unfinished fetch of traces has no files yet, so its folder is taken for one of trees.
-    warnings = describe_incomplete_fetches(settings.inputs, "traces")
+    return _describe_fetches(describe_incomplete_fetches, settings, has_spans)
+
+
+def _describe_fetches(
+    describe: Callable[[Paths, FetchKind], list[str]], settings: InputSettings, has_spans: bool
+) -> list[str]:
+    # A fetch of traces that has no files leaves a folder which is taken for one of trees.
+    sentences = describe(settings.inputs, "traces")
     if not (has_spans or settings.ignore_events):
-        paths = [*as_paths(settings.inputs), *as_paths(settings.events)]
-        warnings += describe_incomplete_fetches(paths, "events")
-    return warnings
-
-
-def _notify_of_incomplete_fetches(settings: InputSettings, has_spans: bool) -> None:
-    for warning in incomplete_fetches(settings, has_spans):
-        settings.progress.notify(warning)
+        sentences += describe([*as_paths(settings.inputs), *as_paths(settings.events)], "events")
+    return sentences
 
 
 def _find_span_inputs(settings: InputSettings) -> SpanInputs | None:

@@ -1,8 +1,10 @@
 """Page through a search on one snapshot of the indices: by a point in time, or else by a scroll."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -56,6 +58,7 @@ class Page:
     hits: list[msgspec.Raw]
     # The number of hits in the whole search, if this response gives it exactly.
     total: int | None
+    shard_count: int | None
     # A phrase for each thing that went wrong with the search, such as a failed shard.
     faults: list[str]
 
@@ -75,7 +78,7 @@ class _PointInTimeApi(NamedTuple):
 
     path: str
     id_field: str
-    # The parameters that forbid a snapshot of only some shards.
+    # These forbid a snapshot of only some shards, whose searches would seem whole.
     strict_params: dict[str, str]
 
 
@@ -92,13 +95,23 @@ def open_cursor(
 
     The kinds are tried in turn, because a login that may only read cannot ask for the version.
     """
-    for api in _POINT_IN_TIME_APIS:
+    scroll: Callable[[], Cursor] = partial(_Scroll, client, search, window)
+    points_in_time = [
+        partial(_PointInTime, client, search, window, api, allows_partial)
+        for api in _POINT_IN_TIME_APIS
+    ]
+    # Only a scroll can go on without some shards, and says that they are missing.
+    openers = [scroll, *points_in_time] if allows_partial else [*points_in_time, scroll]
+    refusals: dict[object, StatusError] = {}
+    for opener in openers:
         try:
-            return _start(_PointInTime(client, search, window, api, allows_partial))
+            return _start(opener(), client, search)
         except StatusError as error:
-            if error.status not in _UNSUPPORTED and not (allows_partial and is_about_shards(error)):
+            if error.status not in _UNSUPPORTED:
                 raise
-    return _start(_Scroll(client, search, window))
+            refusals[opener] = error
+    # Every version has a scroll, so its refusal names the real cause, such as a bad query.
+    raise refusals[scroll]
 
 
 def is_about_shards(error: StatusError) -> bool:
@@ -123,12 +136,15 @@ def count_hits(client: Client, search: EventSearch, window: TimeWindow) -> int |
     return None
 
 
-def _start(cursor: Cursor) -> tuple[Cursor, Page]:
+def _start(cursor: Cursor, client: Client, search: EventSearch) -> tuple[Cursor, Page]:
     try:
-        return cursor, cursor.next_page()
+        page = cursor.next_page()
+        if page.shard_count == 0:
+            raise ServerError(f"{client.server.url} has no index that matches {search.index}.")
     except BaseException:
         cursor.close()
         raise
+    return cursor, page
 
 
 class _PointInTime:
@@ -153,7 +169,7 @@ class _PointInTime:
             # Without a tie-breaker that is unique among all shards, hits of one time get lost.
             "sort": [search.time_sort(), {"_shard_doc": "asc"}],
         }
-        params = {"keep_alive": _KEEP_ALIVE} | ({} if allows_partial else api.strict_params)
+        params = {"keep_alive": _KEEP_ALIVE, **api.strict_params}
         opened = client.request("POST", search.index_path + api.path, params)
         self._id = client.decode(opened, dict[str, Any]).get(api.id_field)
         if not self._id:
@@ -200,9 +216,6 @@ class _Scroll:
     def next_page(self) -> Page:
         body = self._continue() if self._id else self._begin()
         response = self._client.decode(body, _Response)
-        if get_field(response._shards, "total") == 0 and not self._id:
-            url = self._client.server.url
-            raise ServerError(f"{url} has no index that matches {self._search.index}.")
         self._id = response._scroll_id or self._id
         if response.hits.hits and not self._id:
             raise self._client.unexpected("it gave a scroll no id")
@@ -217,7 +230,8 @@ class _Scroll:
         body = {
             "size": FIRST_PAGE_HITS,
             "query": search.query(self._window),
-            "sort": [search.time_sort()],
+            # Sorted by time alone, OpenSearch skips hits that share a time across two pages.
+            "sort": [search.time_sort(), "_doc"],
         }
         return _search(self._client, f"{search.index_path}/_search", {"scroll": _KEEP_ALIVE}, body)
 
@@ -247,4 +261,4 @@ def _as_page(response: _Response) -> Page:
     if isinstance(total, dict):
         total = total.get("value") if total.get("relation", "eq") == "eq" else None
     faults = describe_search_faults(msgspec.structs.asdict(response), (), len(hits))
-    return Page(hits, parse_count(total), faults)
+    return Page(hits, parse_count(total), parse_count(get_field(response._shards, "total")), faults)

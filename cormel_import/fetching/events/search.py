@@ -88,15 +88,14 @@ def parse_query(text: str | None) -> Any:
 
 
 def check_search(search: EventSearch, client: Client, progress: Progress) -> EventSearch:
-    """Raise if the indices or their time field do not exist, since a search would find nothing.
+    """Raise if the time field is missing or is no date, since a search would find nothing.
 
     Return the search, adjusted to the type of that field.
     """
     capabilities = _field_capabilities(search, search.time_field, client)
-    if capabilities is None:
+    if capabilities is None or capabilities.indices == []:
+        # The first search then tells whether the indices are missing, or are down.
         return search
-    if capabilities.indices == []:
-        raise CormelError(f"{client.server.url} has no index that matches {search.index}.")
     types = capabilities.fields.get(search.time_field, {})
     unmapped = types.pop(_UNMAPPED, None)
     if not types or types.keys() - _DATE_TYPES:

@@ -40,10 +40,16 @@ class FoundTrace(NamedTuple):
 
     @classmethod
     def of(
-        cls, trace_id: str, span_starts: Sequence[int], download: Callable[[], Download]
+        cls,
+        trace_id: str,
+        span_starts: Sequence[int],
+        root_starts: Sequence[int],
+        download: Callable[[], Download],
     ) -> "FoundTrace":
-        """Describe a trace by the starts of all its spans."""
-        return cls(trace_id, min(span_starts), max(span_starts), len(span_starts), download)
+        """Describe a trace by the starts of all its spans, and of those without a parent."""
+        # The root decides, so that a child with a wrong clock cannot move it out of the window.
+        start = min(root_starts or span_starts)
+        return cls(trace_id, start, max(span_starts), len(span_starts), download)
 
 
 @dataclass(frozen=True)

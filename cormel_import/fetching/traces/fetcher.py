@@ -24,7 +24,11 @@ from cormel_import.fetching.traces.sweeps import Sweep
 from cormel_import.fetching.traces.tempo import Tempo
 from cormel_import.fetching.traces.zipkin import Zipkin
 from cormel_import.fetching.window import MINUTE
-from cormel_import.formats.text.timestamps import format_duration, format_precise_timestamp
+from cormel_import.formats.text.timestamps import (
+    format_duration,
+    format_precise_timestamp,
+    format_timestamp,
+)
 from cormel_import.progress import Progress
 
 BACKENDS: dict[TraceBackendName, Callable[[Client, Sequence[str], Progress], TraceBackend]] = {
@@ -53,6 +57,7 @@ class TraceFetcher:
         spool: Spool,
     ) -> None:
         self._backend = BACKENDS[backend](client, services, progress)
+        self._services = services
         self._max_traces = max_traces
         self._progress = progress
         self._client = client
@@ -60,6 +65,7 @@ class TraceFetcher:
         self._checkpoint = spool.checkpoint
         self._window = spool.checkpoint.window
         self._limits = SearchLimits()
+        self._has_old_traces = False
         # This is an upper bound, since it counts a trace again if it comes with more spans.
         self._stored_count = spool.count()
 
@@ -85,6 +91,8 @@ class TraceFetcher:
             self._search_once(unfinished[: self._client.server.connections], end)
             self._spool.commit()
             self._progress.part_done("traces", self._window.share_before(self.position()))
+        if self._services and self._spool.is_empty():
+            self._progress.notify(f"No trace in the window reaches {' or '.join(self._services)}.")
 
     def position(self) -> int:
         """Return the position of the sweep that is furthest behind."""
@@ -169,6 +177,7 @@ class TraceFetcher:
     def _store(self, traces: list[FoundTrace]) -> None:
         """Spool the wanted traces that start in the window, unless it has them already."""
         wanted = [trace for trace in traces if trace.is_wanted and trace.start in self._window]
+        self._notify_of_old_traces(traces)
         longest = max((trace.last_start - trace.start for trace in wanted), default=0)
         self._checkpoint.longest_trace = min(
             max(longest, self._checkpoint.longest_trace), _MAX_MARGIN
@@ -182,6 +191,16 @@ class TraceFetcher:
             batch = new_traces[first : first + _DOWNLOADS_PER_COMMIT]
             self._add(batch, self._client.map(call, [trace.download for trace in batch]))
             self._spool.commit()
+
+    def _notify_of_old_traces(self, traces: list[FoundTrace]) -> None:
+        """Say once that the window has parts of traces which began well before it."""
+        earliest = min(traces, key=attrgetter("start"), default=None)
+        if earliest and earliest.start < self._window.start - MINUTE and not self._has_old_traces:
+            self._has_old_traces = True
+            self._progress.notify(
+                "Traces that began before --since are left out, though they go on in the window. "
+                f"One began at {format_timestamp(earliest.start)}."
+            )
 
     def _is_new(self, trace: FoundTrace) -> bool:
         """Return True if the spool lacks a trace, or has it with fewer spans."""

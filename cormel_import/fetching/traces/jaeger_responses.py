@@ -37,6 +37,7 @@ class _UiResponse(msgspec.Struct):
 class _UiSpan(msgspec.Struct):
     start: int = msgspec.field(name="startTime")
     process_id: str = msgspec.field(name="processID", default="")
+    references: list[msgspec.Raw] | None = None
 
 
 class _UiProcess(msgspec.Struct, rename="camel"):
@@ -64,12 +65,15 @@ def read_ui_response(body: bytes, search: Search) -> JaegerResponse:
             span.process_id in process_ids and span.start in search.window for span in trace.spans
         )
         if starts := [span.start for span in trace.spans]:
-            response.traces.append(FoundTrace.of(trace.id, starts, partial(_as_download, text)))
+            root_starts = [span.start for span in trace.spans if not span.references]
+            download = partial(_as_download, text)
+            response.traces.append(FoundTrace.of(trace.id, starts, root_starts, download))
     return response
 
 
 class _SpanHeader(msgspec.Struct, rename="camel"):
     trace_id: str
+    parent_span_id: str | None = None
     start_time_unix_nano: str | int = 0
 
 
@@ -101,6 +105,7 @@ class _OtlpTrace:
     # Its spans, with the resource and the scope that each run of them is in.
     runs: list[tuple[_ResourceSpans, _ScopeSpans, list[msgspec.Raw]]] = field(default_factory=list)
     span_starts: list[int] = field(default_factory=list)
+    root_starts: list[int] = field(default_factory=list)
 
     def add(self, resource: _ResourceSpans, scope: _ScopeSpans, span: msgspec.Raw) -> None:
         if not self.runs or self.runs[-1][1] is not scope:
@@ -136,7 +141,7 @@ def read_otlp_response(body: bytes, search: Search) -> JaegerResponse:
             if _service_of(bytes(resource.resource)) == search.service:
                 response.matching_spans += sum(start in search.window for start in starts)
     response.traces = [
-        FoundTrace.of(trace_id, trace.span_starts, trace.download)
+        FoundTrace.of(trace_id, trace.span_starts, trace.root_starts, trace.download)
         for trace_id, trace in traces.items()
     ]
     return response
@@ -152,6 +157,8 @@ def _add_to_traces(resource: _ResourceSpans, traces: defaultdict[str, _OtlpTrace
             trace = traces[header.trace_id]
             trace.add(resource, scope, span)
             trace.span_starts.append(start)
+            if not header.parent_span_id:
+                trace.root_starts.append(start)
             starts.append(start)
     return starts
 

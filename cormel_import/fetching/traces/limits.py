@@ -5,6 +5,7 @@ that a search which seems to be well below its limit has in fact left traces out
 """
 
 import re
+from typing import NamedTuple
 
 from cormel_import.fetching.failures import StatusError
 from cormel_import.fetching.traces.backend import FoundTrace, Search
@@ -17,6 +18,20 @@ _ABOUT_THE_LIMIT = re.compile(r"\blimit\b.*\bmax|\bmax.*\blimit\b|depth|num_?tra
 _MIN_CAP = 10
 
 
+class _Result(NamedTuple):
+    search: Search
+    ids: frozenset[str]
+
+    def lacks_traces_of(self, other: "_Result") -> bool:
+        """Return True if the other search found a trace that this one should have found too."""
+        covers_other = (
+            self.search.service == other.search.service
+            and self.search.window.start <= other.search.window.start
+            and other.search.window.end <= self.search.window.end
+        )
+        return covers_other and not other.ids <= self.ids
+
+
 class SearchLimits:
     """Remembers the limits that the server has accepted and refused, and its largest result."""
 
@@ -24,10 +39,10 @@ class SearchLimits:
         self._highest_accepted = 0
         self._lowest_refused: int | None = None
         self._largest_count = 0
-        # The first search that had that many traces, and their ids.
-        self._largest_search: Search | None = None
-        self._largest_ids: frozenset[str] = frozenset()
-        # Whether that search is known to have left traces out.
+        # The first result that had that many traces, and the latest result for each service.
+        self._largest: _Result | None = None
+        self._latest: dict[str, _Result] = {}
+        # Whether a result of that size is known to have left traces out.
         self._is_capped = False
 
     def allowed(self, limit: int) -> int:
@@ -49,15 +64,17 @@ class SearchLimits:
         return True
 
     def record_result(self, search: Search, traces: list[FoundTrace]) -> None:
-        """Remember a result, and notice if it has a trace that a wider search has left out."""
+        """Remember a result, and notice if it proves that the largest one has left traces out."""
+        result = _Result(search, frozenset(trace.id for trace in traces))
+        previous = self._latest.get(search.service)
+        self._latest[search.service] = result
         self._highest_accepted = max(self._highest_accepted, search.limit)
         if len(traces) > self._largest_count:
             self._largest_count = len(traces)
-            self._largest_search = search
-            self._largest_ids = frozenset(trace.id for trace in traces)
-            self._is_capped = False
-        elif self._is_within_largest_search(search):
-            self._is_capped |= any(trace.id not in self._largest_ids for trace in traces)
+            self._largest = result
+            self._is_capped = bool(previous and result.lacks_traces_of(previous))
+        elif self._largest:
+            self._is_capped |= self._largest.lacks_traces_of(result)
 
     def may_be_capped(self, count: int) -> bool:
         """Return True for a round number of traces that no result has ever exceeded."""
@@ -67,12 +84,3 @@ class SearchLimits:
     def is_capped(self, count: int) -> bool:
         """Return True if a result of this size is known to have left traces out before."""
         return self._is_capped and self.may_be_capped(count)
-
-    def _is_within_largest_search(self, search: Search) -> bool:
-        largest = self._largest_search
-        return (
-            largest is not None
-            and largest.service == search.service
-            and largest.window.start <= search.window.start
-            and search.window.end <= largest.window.end
-        )

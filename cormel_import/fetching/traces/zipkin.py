@@ -85,19 +85,16 @@ class Zipkin:
         spans = self._client.decode(trace, list[_SpanHeader])
         if not spans:
             return None
-        starts = [span.timestamp for span in spans if span.timestamp] or [search.window.start]
-        root_starts = (span.timestamp for span in spans if span.timestamp and not span.parent_id)
+        # Some of its spans may have only the low 64 bits of the id.
+        trace_id = max((span.trace_id for span in spans), key=len)
+        starts = [span.timestamp or search.window.start for span in spans]
+        root_starts = [span.timestamp for span in spans if span.timestamp and not span.parent_id]
+        found = FoundTrace.of(trace_id, starts, root_starts, partial(_as_download, trace))
+        if not self._wanted_services:
+            return found
         services = (span.local_endpoint.service_name for span in spans if span.local_endpoint)
-        return FoundTrace(
-            # Some of its spans may have only the low 64 bits of the id.
-            id=max((span.trace_id for span in spans), key=len),
-            start=min(root_starts, default=min(starts)),
-            last_start=max(starts),
-            span_count=len(spans),
-            download=partial(_as_download, trace),
-            is_wanted=not self._wanted_services
-            or any((name or "").lower() in self._wanted_services for name in services),
-        )
+        is_wanted = any((name or "").lower() in self._wanted_services for name in services)
+        return found._replace(is_wanted=is_wanted)
 
 
 def _as_download(trace: msgspec.Raw) -> Download:
