@@ -14,7 +14,17 @@ from pathlib import Path
 from measuring import hardware
 from targets.harness import Bench
 
-GROUPS = ["tables", "spans", "trees", "appends", "syncs", "growth", "python", "postgresql"]
+GROUPS = [
+    "tables",
+    "spans",
+    "trees",
+    "appends",
+    "syncs",
+    "growth",
+    "python",
+    "postgresql",
+    "fetches",
+]
 RELEASE = "1ba2519"
 
 

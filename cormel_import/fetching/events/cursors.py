@@ -96,7 +96,7 @@ def open_cursor(
     The kinds are tried in turn, because a login that may only read cannot ask for the version.
     """
     scroll: Callable[[], Cursor] = partial(_Scroll, client, search, window)
-    points_in_time = [
+    points_in_time: list[Callable[[], Cursor]] = [
         partial(_PointInTime, client, search, window, api, allows_partial)
         for api in _POINT_IN_TIME_APIS
     ]

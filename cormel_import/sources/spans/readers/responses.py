@@ -13,8 +13,8 @@ from cormel_import.sources.spans.readers.zipkin.rows import is_zipkin_row
 
 # These two explain files that look like spans but cannot be read. They follow a file's name.
 TEMPO_SEARCH_ERROR = (
-    "is a response to a search in Tempo, whose spans have no parents. Fetch each trace by its id, "
-    "from /api/v2/traces/ID"
+    "is a response to a search in Tempo, whose spans have no parents. Get the whole traces with "
+    "`cormel-import fetch traces URL --backend tempo`"
 )
 GO_CONSOLE_ERROR = (
     "is from the Go SDK's stdouttrace exporter, which is not read. Export OTLP to a collector "
