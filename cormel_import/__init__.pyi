@@ -510,7 +510,7 @@ def fetch_events(
     An incomplete fetch raises no error, so look at the result's `complete`.
 
     Args:
-        url: The server's address, without a login.
+        url: The server's address, without credentials.
         index: The indices, aliases or data streams.
         query: Take only what matches this, in Lucene's syntax or as JSON.
         time_field: The date field that has an event's time.
@@ -549,7 +549,7 @@ def fetch_traces(
     An incomplete fetch raises no error, so look at the result's `complete`.
 
     Args:
-        url: The server's address, without a login.
+        url: The server's address, without credentials.
         backend: jaeger, zipkin or tempo.
         services: Take those that reach any service named so. Takes one or several.
         tenant: The tenant, in Jaeger or Tempo.

@@ -1,5 +1,6 @@
 """List the words that options accept, as types that an editor can complete."""
 
+import datetime
 from typing import Literal
 
 # What users of a source call one trace. CorMel calls it a tree.
@@ -15,6 +16,7 @@ SyntheticFormat = Literal["cormel", "otlp"]
 SyntheticPreset = Literal["minute"]
 SyntheticCause = Literal["link", "slow", "host", "office", "two"]
 
+TimeOrDuration = str | datetime.datetime | datetime.timedelta
 FetchKind = Literal["events", "traces"]
 TraceBackendName = Literal["jaeger", "zipkin", "tempo"]
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from cormel_import.api.command import command
+from cormel_import.fetching.credentials import read_credentials
 from cormel_import.fetching.events.fetcher import EventFetcher
 from cormel_import.fetching.events.search import EventSearch, parse_query
-from cormel_import.fetching.logins import read_login
-from cormel_import.fetching.runs import FetchJob, run_fetch
+from cormel_import.fetching.jobs import FetchJob
+from cormel_import.fetching.runs import run_fetch
 from cormel_import.fetching.server import Server, check_ca_file, parse_headers, parse_url
 from cormel_import.fetching.traces.fetcher import TraceFetcher
 from cormel_import.options.fetch import TENANT_HEADERS, FetchEvents, FetchOptions, FetchTraces
@@ -24,13 +25,13 @@ def fetch_events(options: FetchEvents) -> FetchResult:
     An incomplete fetch raises no error, so look at the result's `complete`.
     """
     search = EventSearch(options.index, options.time_field, parse_query(options.query))
-    selection = {"index": options.index, "time_field": options.time_field, "query": options.query}
+    filters = {"index": options.index, "time_field": options.time_field, "query": options.query}
     return run_fetch(
         FetchJob(
             kind="events",
             # Each page needs the one before it, so more connections would not help.
             server=_server(options, "Elasticsearch", [], connections=1),
-            selection={name: value for name, value in selection.items() if value},
+            filters=filters,
             since=options.since,
             until=options.until,
             new_fetcher=partial(EventFetcher, search, options.progress),
@@ -50,12 +51,12 @@ def fetch_traces(options: FetchTraces) -> FetchResult:
     services = sorted(set(options.services))
     tenant = options.tenant
     tenant_headers = [f"{TENANT_HEADERS[options.backend]}: {tenant}"] if tenant else []
-    selection = {"backend": options.backend, "services": ", ".join(services), "tenant": tenant}
+    filters = {"backend": options.backend, "services": ", ".join(services), "tenant": tenant}
     return run_fetch(
         FetchJob(
             kind="traces",
             server=_server(options, options.backend.title(), tenant_headers, options.connections),
-            selection={name: value for name, value in selection.items() if value},
+            filters=filters,
             since=options.since,
             until=options.until,
             new_fetcher=partial(
@@ -72,16 +73,18 @@ def fetch_traces(options: FetchTraces) -> FetchResult:
 def _server(
     options: FetchOptions, product: str, tenant_headers: list[str], connections: int
 ) -> Server:
-    login = read_login(product.upper())
-    url = parse_url(options.url, login)
+    credentials = read_credentials(product.upper())
+    url = parse_url(options.url, credentials)
     is_exposed = url.startswith("http:") and urlsplit(url).hostname not in _LOOPBACK_HOSTS
-    if login.authorization and is_exposed:
-        options.progress.notify(f"The login goes to {url} unencrypted. Use https:// if you can.")
+    if credentials.headers and is_exposed:
+        options.progress.notify(
+            f"The credentials go to {url} unencrypted. Use https:// if you can."
+        )
     return Server(
         product=product,
         url=url,
-        login=login,
-        headers=parse_headers([*options.headers, *tenant_headers], login),
+        credentials=credentials,
+        headers=parse_headers([*options.headers, *tenant_headers], credentials),
         ca_file=check_ca_file(options.ca_file),
         connections=connections,
         retries=options.retries,

@@ -10,7 +10,7 @@ from cormel_import.formats.text.timestamps import parse_duration_option, parse_t
 from cormel_import.options.base import Options
 from cormel_import.options.traces import FilesOrDatabaseOptions, NarrowingOptions, SelectionOptions
 from cormel_import.report.html.embedded_findings import SavedFinding, read_finding
-from cormel_import.sources.detect import detect_database, detect_files, incomplete_fetches
+from cormel_import.sources.detect import detect_database, detect_files, used_fetches
 from cormel_import.sources.trace_files import InputSettings, TraceFiles
 from cormel_import.tracing.failure_rules import SLOW, FailureRule
 from cormel_import.tracing.field_predicates import FieldPredicate
@@ -46,11 +46,12 @@ def open_store(
         yield store
 
 
-def describe_missing_input(
+def describe_incomplete_fetches(
     options: FilesOrDatabaseOptions, terms: Terms, ignore_events: bool
 ) -> list[str]:
     """Return a warning for each incomplete fetch that the command reads."""
-    return incomplete_fetches(_input_settings(options, ignore_events), terms.noun == "trace")
+    fetches = used_fetches(_input_settings(options, ignore_events), terms.noun == "trace")
+    return [warning for fetch in fetches if (warning := fetch.warning())]
 
 
 def read_saved_finding(options: SelectionOptions) -> SavedFinding | None:

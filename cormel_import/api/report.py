@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cormel_import.api.command import command
-from cormel_import.api.inputs import describe_missing_input, open_store, parse_narrowing
+from cormel_import.api.inputs import describe_incomplete_fetches, open_store, parse_narrowing
 from cormel_import.errors import CormelError
 from cormel_import.extras import require_extra
 from cormel_import.files.input_paths import as_paths
@@ -52,7 +52,7 @@ def incident_report(options: IncidentReport) -> ReportResult:
         with open_store(options, ignores_events) as store:
             incident = prepare_incident(store, rule, options.seed, COUNTED_FIELDS, trace_filter)
             analysis = analyse(incident, options.seed, options.progress)
-            incomplete_fetches = describe_missing_input(options, store.terms, ignores_events)
+            incomplete_fetches = describe_incomplete_fetches(options, store.terms, ignores_events)
             result = _result(analysis, options, incomplete_fetches)
         with options.progress.stage("write the page"):
             html = render_page(result, analysis, _page_context(incident, options))

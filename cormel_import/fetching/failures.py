@@ -6,7 +6,6 @@ from typing import Any
 
 from cormel_import.errors import CormelError
 
-_MAX_QUOTED_CHARACTERS = 300
 _HTML_TITLE = re.compile(r"<title>(.*?)</title>", re.IGNORECASE | re.DOTALL)
 
 
@@ -26,6 +25,14 @@ class StatusError(ServerError):
         return str(self.args[0])
 
 
+class ConnectionLostError(ServerError):
+    """A server that was there broke off a response, or no longer takes connections."""
+
+
+class TooSlowError(ServerError):
+    """The server, or a gateway before it, gave no answer in time."""
+
+
 class ResponseTooLargeError(ServerError):
     """A response is over the limit that keeps a fetch's memory bounded."""
 
@@ -34,18 +41,15 @@ def error_text(body: bytes) -> str:
     """Return the explanation in the body of an error response, which is JSON, HTML or text."""
     text = body.decode(errors="replace")
     try:
-        return _json_error_text(json.loads(text)) or text
+        value = json.loads(text)
+        # Written again, a secret in it has none of the escapes that would hide it from masking.
+        return _json_error_text(value) or json.dumps(value, ensure_ascii=False)
     except (ValueError, RecursionError):
         pass
     if text.lstrip().startswith("<"):
         title = _HTML_TITLE.search(text)
         return title[1] if title else ""
     return text
-
-
-def excerpt(text: str) -> str:
-    """Shorten a server's message to a part of one sentence."""
-    return " ".join(text.split())[:_MAX_QUOTED_CHARACTERS].rstrip(".")
 
 
 def root_cause(error: BaseException) -> BaseException:

@@ -1,18 +1,26 @@
-"""Describe the server that a fetch asks, from the options that the user gave."""
+"""Describe the server that a fetch asks, check the options that name it, and read its JSON."""
 
 import re
 import ssl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+import msgspec
+
 from cormel_import.errors import CormelError
-from cormel_import.fetching.logins import Login
+from cormel_import.fetching.credentials import Credentials
+from cormel_import.fetching.failures import ServerError, error_text
 from cormel_import.files import PathLike
 
 _HEADER = re.compile(r"(?P<name>[\w-]+)\s*[:=]\s*(?P<value>[ -~]+)", re.ASCII)
 _SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|token|secret|password", re.I)
+_MAX_QUOTED_CHARACTERS = 300
+
+DecodedT = TypeVar("DecodedT")
+StructT = TypeVar("StructT", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True)
@@ -21,17 +29,46 @@ class Server:
 
     # What it is expected to be, such as `Jaeger`.
     product: str
-    # This has no login and no final slash, so it may be shown and stored.
+    # This has no credentials and no final slash, so it may be shown and stored.
     url: str
-    login: Login
+    credentials: Credentials
     headers: Mapping[str, str] = field(repr=False)
     ca_file: str | None
     connections: int
     retries: int
     timeout_seconds: int
 
+    def decode(self, body: bytes | msgspec.Raw, expected: type[DecodedT]) -> DecodedT:
+        """Decode the JSON of a response, or raise if it is not what the product sends."""
+        try:
+            return msgspec.json.decode(body, type=expected)
+        except (ValueError, RecursionError) as error:
+            is_page = bytes(body)[:100].lstrip().startswith(b"<")
+            raise self.unexpected("it sent a web page" if is_page else str(error)) from None
 
-def parse_url(url: str, login: Login) -> str:
+    def decode_optional_fields(self, body: bytes, expected: type[StructT]) -> StructT:
+        """Decode an object that may lack all its fields, but must then not have others."""
+        names = self.decode(body, dict[str, msgspec.Raw]).keys()
+        if names and names.isdisjoint(expected.__struct_encode_fields__):
+            raise self.unexpected(f"it sent {error_text(body)}")
+        return self.decode(body, expected)
+
+    def unexpected(self, cause: str) -> ServerError:
+        """Return the error for a response that the product would not send."""
+        return ServerError(
+            f"{self.url} does not answer as {self.product}'s API does: {self.quote(cause)}. "
+            "Check the URL."
+        )
+
+    def quote(self, text: str) -> str:
+        """Return a message of the server's, shortened and without secrets, for one of ours."""
+        from cormel_import.formats.secrets.masking import redact
+
+        masked = redact(self.credentials.mask(text)[: 10 * _MAX_QUOTED_CHARACTERS])
+        return " ".join(masked.split())[:_MAX_QUOTED_CHARACTERS].rstrip(".")
+
+
+def parse_url(url: str, credentials: Credentials) -> str:
     """Return the base URL of a server. No error repeats it, since it may hold a secret."""
     try:
         parts = urlsplit(url.strip())
@@ -40,8 +77,8 @@ def parse_url(url: str, login: Login) -> str:
         is_valid = False
     if "@" in url:
         raise CormelError(
-            f"The URL has a login, which the shell's history would keep. Leave it out. "
-            f"{Login(login.prefix).advice()}"
+            f"The URL has credentials, which the shell's history would keep. Leave them out. "
+            f"{credentials.how_to_set()}"
         )
     if not is_valid or re.search(r"\s", url.strip()):
         raise CormelError("The URL must have the form http://HOST:PORT or https://HOST:PORT.")
@@ -50,7 +87,7 @@ def parse_url(url: str, login: Login) -> str:
     return parts.geturl().rstrip("/")
 
 
-def parse_headers(lines: Sequence[str], login: Login) -> dict[str, str]:
+def parse_headers(lines: Sequence[str], credentials: Credentials) -> dict[str, str]:
     """Return the headers in lines such as `Name: value`."""
     headers = {}
     for line in lines:
@@ -59,8 +96,9 @@ def parse_headers(lines: Sequence[str], login: Login) -> dict[str, str]:
             raise CormelError("--header needs the form 'Name: value', in ASCII and on one line.")
         if _SECRET_HEADER.search(match["name"]):
             raise CormelError(
-                f"--header {match['name']} is a login, which other users could see in the list of "
-                f"processes. Leave it out. {Login(login.prefix).advice()}"
+                f"--header {match['name']} holds credentials, which other users could see in the "
+                f"list of processes. Leave it out. {credentials.how_to_set()} For a key in another "
+                f"header, also set {credentials.prefix}_API_KEY_HEADER to that header's name."
             )
         headers[match["name"]] = match["value"]
     return headers

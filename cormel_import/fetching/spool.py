@@ -1,7 +1,7 @@
 """Keep what a fetch has got so far in an SQLite file, so that memory stays flat and it can resume.
 
-Records and the checkpoint are committed together. So a run that is killed at any moment finds a
-checkpoint that matches its records.
+Entries and the checkpoint are committed together. So a run that is killed at any moment finds a
+checkpoint that matches its entries.
 """
 
 import sqlite3
@@ -21,23 +21,21 @@ _MAX_EXAMPLES = 3
 _MAX_GAP_CAUSES = 10
 _OTHER_CAUSES = "More is missing for other causes"
 _SCHEMA = """
-    CREATE TABLE IF NOT EXISTS records (key TEXT PRIMARY KEY, time INT, count INT, size INT, lines);
-    CREATE INDEX IF NOT EXISTS by_time ON records (time, key, count);
+    CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, time, count, span_count, lines);
+    CREATE INDEX IF NOT EXISTS by_time ON entries (time, key, count);
     CREATE TABLE IF NOT EXISTS checkpoint (id INTEGER PRIMARY KEY, json);
 """
 
 
-class Record(NamedTuple):
+class SpoolEntry(NamedTuple):
     """Holds one trace, or a run of events, as JSON Lines."""
 
     key: str
     # The trace's start, or the time of the last event.
     time: int
-    # The number of traces or events in it.
-    count_: int
-    # Of two records with the same key, the one with the greater size is kept.
-    size: int
     lines: bytes
+    line_count: int = 1
+    span_count: int = 0
 
 
 class Gap(msgspec.Struct):
@@ -48,12 +46,12 @@ class Gap(msgspec.Struct):
 
 
 class Checkpoint(msgspec.Struct):
-    """Holds all that a fetch needs, beside its records, to go on where it stopped."""
+    """Holds all that a fetch needs, beside its entries, to go on where it stopped."""
 
     # A digest of the options as they were typed, by which a later run knows its own spool.
-    command: str
+    command_digest: str
     window: TimeWindow
-    # Whether the fetch was started with `--replace`. A run that resumes it does not repeat that.
+    # Whether the fetch was started with `--replace`, and has not yet published anything.
     may_replace: bool = False
     # The gaps so far, by their cause.
     gaps: dict[str, Gap] = {}
@@ -80,14 +78,14 @@ class Checkpoint(msgspec.Struct):
 
 
 class Spool:
-    """Stores records by key, and returns them in the order of their times."""
+    """Stores entries by key, and returns them in the order of their times."""
 
     checkpoint: Checkpoint
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         connection.executescript(_SCHEMA)
-        # Whether a later run has any use for the records.
+        # Whether a later run has any use for the entries.
         self.is_needed = True
 
     def stored_checkpoint(self) -> Checkpoint | None:
@@ -96,56 +94,57 @@ class Spool:
         return msgspec.json.decode(row[0], type=Checkpoint) if row else None
 
     def restart(self, checkpoint: Checkpoint) -> None:
-        """Delete every record, and start from a new checkpoint."""
-        self._connection.execute("DELETE FROM records")
+        """Delete every entry, and start from a new checkpoint."""
+        self._connection.execute("DELETE FROM entries")
         self.checkpoint = checkpoint
 
     def commit(self) -> None:
-        """Make the records and the checkpoint, as they are now, outlast the process."""
+        """Make the entries and the checkpoint, as they are now, outlast the process."""
         encoded = msgspec.json.encode(self.checkpoint)
         self._connection.execute("REPLACE INTO checkpoint VALUES (0, ?)", [encoded])
         self._connection.commit()
 
-    def add(self, records: Iterable[Record]) -> None:
-        """Store records, in place of any with the same keys."""
+    def add(self, entries: Iterable[SpoolEntry]) -> None:
+        """Store entries, in place of any with the same keys."""
         rows = (
-            (key, time, count, size, cramjam.snappy.compress_raw(lines))
-            for key, time, count, size, lines in records
+            (key, time, line_count, span_count, cramjam.snappy.compress_raw(lines))
+            for key, time, lines, line_count, span_count in entries
         )
-        self._connection.executemany("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", rows)
+        self._connection.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", rows)
 
-    def size_of(self, key: str) -> int | None:
-        """Return the size of the record with this key, or None if there is none."""
-        row = self._connection.execute("SELECT size FROM records WHERE key = ?", [key]).fetchone()
+    def span_count_of(self, key: str) -> int | None:
+        """Return the number of spans in the entry with this key, or None if there is none."""
+        query = "SELECT span_count FROM entries WHERE key = ?"
+        row = self._connection.execute(query, [key]).fetchone()
         return row[0] if row else None
 
     def count(self, before: int | None = None) -> int:
         """Return the number of traces or events, or of those before a time."""
-        query = "SELECT total(count) FROM records WHERE time < ?"
+        query = "SELECT total(count) FROM entries WHERE time < ?"
         limit = (1 << 63) - 1 if before is None else before
         return int(self._connection.execute(query, [limit]).fetchone()[0])
 
     def is_empty(self) -> bool:
-        """Return True if there is no record."""
+        """Return True if there is no entry."""
         return self.last_time() is None
 
     def last_time(self) -> int | None:
-        """Return the latest time of any record, or None if there is none."""
-        time: int | None = self._connection.execute("SELECT max(time) FROM records").fetchone()[0]
+        """Return the latest time of any entry, or None if there is none."""
+        time: int | None = self._connection.execute("SELECT max(time) FROM entries").fetchone()[0]
         return time
 
     def time_at(self, position: int) -> int:
-        """Return the time of the record at a position, which is counted from 0."""
-        query = "SELECT time FROM records ORDER BY time LIMIT 1 OFFSET ?"
+        """Return the time of the entry at a position, which is counted from 0."""
+        query = "SELECT time FROM entries ORDER BY time LIMIT 1 OFFSET ?"
         return int(self._connection.execute(query, [position]).fetchone()[0])
 
     def delete_from(self, time: int) -> None:
-        """Delete the records of this time or later."""
-        self._connection.execute("DELETE FROM records WHERE time >= ?", [time])
+        """Delete the entries of this time or later."""
+        self._connection.execute("DELETE FROM entries WHERE time >= ?", [time])
 
     def read(self, limit: int | None) -> Iterator[tuple[int, bytes]]:
-        """Yield the count and the lines of each record, or of the first `limit` records."""
-        query = "SELECT count, lines FROM records ORDER BY time, key LIMIT ?"
+        """Yield the count and the lines of each entry, or of the first `limit` entries."""
+        query = "SELECT count, lines FROM entries ORDER BY time, key LIMIT ?"
         for count, lines in self._connection.execute(query, [limit or -1]):
             yield count, bytes(cramjam.snappy.decompress_raw(lines))
 

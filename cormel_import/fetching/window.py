@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from datetime import time as time_of_day
 
+from cormel_import.choices import TimeOrDuration
 from cormel_import.errors import CormelError
 from cormel_import.formats.text.timestamps import (
+    DAY,
     MAX_TIMESTAMP,
+    MILLISECOND,
     MIN_TIMESTAMP,
+    SECOND,
     as_datetime,
     as_timestamp,
     format_time_range,
@@ -19,14 +23,6 @@ from cormel_import.formats.text.timestamps import (
     parse_time_option,
 )
 from cormel_import.progress import Progress
-
-# Times are timestamps: microseconds since 1970.
-MILLISECOND = 1_000
-SECOND = 1_000 * MILLISECOND
-MINUTE = 60 * SECOND
-DAY = 24 * 60 * MINUTE
-
-TimeOption = str | datetime | timedelta
 
 # The duration in `15min`, `15 min ago` or Kibana's `now-15m`.
 _DURATION_AGO = re.compile(r"(?:now)?\s*-?\s*(?P<duration>.*?)(?:\s+ago)?", re.DOTALL)
@@ -56,7 +52,12 @@ class TimeWindow:
 
     def widened_to(self, unit: int) -> "TimeWindow":
         """Return the smallest window of whole units that contains this one."""
-        return TimeWindow(self.start - self.start % unit, self.end + -self.end % unit)
+        return TimeWindow(self.start - self.start % unit, round_up(self.end, unit))
+
+
+def round_up(timestamp: int, unit: int) -> int:
+    """Return the first multiple of a unit that is not before a time."""
+    return timestamp + -timestamp % unit
 
 
 def current_time() -> int:
@@ -65,12 +66,13 @@ def current_time() -> int:
 
 
 def resolve_window(
-    since: TimeOption, until: TimeOption | None, now: int, progress: Progress
+    since: TimeOrDuration, until: TimeOrDuration | None, now: int, progress: Progress
 ) -> TimeWindow:
     """Return the window that the options mean at the time `now`.
 
     A time of day in `since` is its last occurrence before now, or before the date of `until`. A
     time of day in `until` is its occurrence nearest to the start, so a window can pass midnight.
+    No window goes past now, since a fetch could not be complete for the future.
     """
     start = _parse_bound(since, "--since", now)
     end = now if until is None else _parse_bound(until, "--until", now)
@@ -84,8 +86,11 @@ def resolve_window(
     for flag, bound in (("--since", start), ("--until", end)):
         if not MIN_TIMESTAMP <= bound <= MAX_TIMESTAMP:
             raise CormelError(f"{flag} must lie between the years 1970 and 9000.")
+    if end > now:
+        progress.notify("--until is still to come, so the window ends now.")
+        end = now
     if start >= end:
-        end_name = "now" if until is None else "--until"
+        end_name = "now" if end == now else "--until"
         raise CormelError(
             f"--since is {format_timestamp(start)}, which is not before {end_name} "
             f"({format_timestamp(end)}). A time without a zone is in UTC."
@@ -93,7 +98,7 @@ def resolve_window(
     return TimeWindow(start, end)
 
 
-def _parse_bound(value: TimeOption, flag: str, now: int) -> int | time_of_day:
+def _parse_bound(value: TimeOrDuration, flag: str, now: int) -> int | time_of_day:
     """Return the timestamp that an option names, or its time of day if it has no date."""
     if isinstance(value, timedelta):
         return now - round(abs(value.total_seconds()) * SECOND)

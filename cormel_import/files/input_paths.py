@@ -144,17 +144,28 @@ def extension_of(path: Path) -> str:
     return Path(re.sub(r"\.(gz|zstd?)$", "", path.name.lower())).suffix
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def searched_folders(folder: Path) -> Iterator[Path]:
+    """Yield a folder, and each folder below it from which `list_files` would take files."""
+    yield folder
+    yield from filter(_is_searched, _walk(folder, set(), with_searched_folders=True))
+
+
+def _walk(folder: Path, seen: set[Path], with_searched_folders: bool = False) -> Iterator[Path]:
     """Yield a folder's entries, and descend into its partition and date folders."""
     seen.add(folder.resolve())
     for entry in list_folder(folder):
-        if entry.is_dir() and (
-            _PARTITION_FOLDER.fullmatch(entry.name) or is_date_folder(entry.name)
-        ):
+        if _is_searched(entry):
             if entry.resolve() not in seen:
-                yield from _walk(entry, seen)
+                if with_searched_folders:
+                    yield entry
+                yield from _walk(entry, seen, with_searched_folders)
         elif not is_bookkeeping(entry.name):
             yield entry
+
+
+def _is_searched(entry: Path) -> bool:
+    has_name = _PARTITION_FOLDER.fullmatch(entry.name) or is_date_folder(entry.name)
+    return bool(has_name) and entry.is_dir()
 
 
 def _is_input_file(entry: Path, extensions: tuple[str, ...] | None) -> bool:

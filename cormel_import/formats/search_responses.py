@@ -32,6 +32,12 @@ def describe_search_faults(response: Any, wrappers: tuple[Any, ...], hit_count: 
     return faults + _shard_faults(response) + _cluster_faults(response)
 
 
+def total_hits(total: Any) -> tuple[int | None, bool]:
+    """Return the number in a response's `hits.total`, and whether it is only a lower bound."""
+    count = parse_count(get_field(total, "value") if isinstance(total, dict) else total)
+    return count, get_field(total, "relation") == "gte"
+
+
 def parse_count(value: Any) -> int | None:
     """Return a count that may be written as `5`, `5.0` or `"5"`, or None for any other value."""
     text = str(value).removesuffix(".0")

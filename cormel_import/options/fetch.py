@@ -1,17 +1,14 @@
 """Declare the options of `fetch events` and `fetch traces`."""
 
-import datetime
 from collections.abc import Collection, Sequence
 from dataclasses import field
 from typing import Annotated
 
-from cormel_import.choices import TraceBackendName
+from cormel_import.choices import TimeOrDuration, TraceBackendName
 from cormel_import.errors import CormelError
 from cormel_import.files import PathLike
 from cormel_import.options import groups
 from cormel_import.options.base import Option
-
-TimeOrDuration = str | datetime.datetime | datetime.timedelta
 
 # The header in which each trace store takes its tenant.
 TENANT_HEADERS = {"jaeger": "x-tenant", "tempo": "X-Scope-OrgID"}
@@ -20,7 +17,7 @@ TENANT_HEADERS = {"jaeger": "x-tenant", "tempo": "X-Scope-OrgID"}
 class FetchOptions(groups.ProgressOptions):
     """Names a server, the time window to fetch from it, and the folder to write."""
 
-    url: Annotated[str, Option("URL", "The server's address, without a login.")] = field(
+    url: Annotated[str, Option("URL", "The server's address, without credentials.")] = field(
         kw_only=False
     )
     since: Annotated[
@@ -57,8 +54,8 @@ class FetchOptions(groups.ProgressOptions):
 class FetchEvents(FetchOptions):
     """Fetch every event of a time window from Elasticsearch or OpenSearch.
 
-    A login is read from ELASTICSEARCH_USERNAME and ELASTICSEARCH_PASSWORD, ELASTICSEARCH_API_KEY or
-    ELASTICSEARCH_TOKEN. With _FILE added, each names a file. An incomplete fetch exits with 7.
+    Credentials come from ELASTICSEARCH_USERNAME and ELASTICSEARCH_PASSWORD, ELASTICSEARCH_API_KEY
+    or ELASTICSEARCH_TOKEN. With _FILE added, each names a file. An incomplete fetch exits with 7.
 
     Example: cormel-import fetch events http://es:9200 --index 'fum-*' --since 15min --out incident
     """
@@ -76,7 +73,7 @@ class FetchEvents(FetchOptions):
 class FetchTraces(FetchOptions):
     """Fetch every trace that starts in a time window from Jaeger, Zipkin or Tempo.
 
-    A login is read from JAEGER_USERNAME and JAEGER_PASSWORD, JAEGER_API_KEY or JAEGER_TOKEN, and
+    Credentials come from JAEGER_USERNAME and JAEGER_PASSWORD, JAEGER_API_KEY or JAEGER_TOKEN, and
     likewise for ZIPKIN and TEMPO. With _FILE added, each names a file. An incomplete fetch exits
     with 7.
 

@@ -4,14 +4,11 @@ Each source has a light `detection` module that recognises its own files. Its ot
 imported only once its kind is found, which keeps start-up short.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cormel_import.choices import FetchKind
 from cormel_import.errors import BadFileError, CormelError
-from cormel_import.files import Paths
-from cormel_import.files.fetch_records import describe_empty_fetches, describe_incomplete_fetches
+from cormel_import.files.fetch_manifests import InputFetch, find_fetches, notify_of_fetches
 from cormel_import.files.input_paths import as_paths, list_files
 from cormel_import.formats.detection import FileFormat, read_long_start
 from cormel_import.sources.cormel.detection import looks_like_trees
@@ -26,9 +23,7 @@ if TYPE_CHECKING:
 def detect_files(settings: InputSettings) -> TraceFiles:
     """Look at the start of each input file, and return the reader for their kind."""
     span_inputs = _find_span_inputs(settings)
-    for describe in (describe_incomplete_fetches, describe_empty_fetches):
-        for sentence in _describe_fetches(describe, settings, has_spans=bool(span_inputs)):
-            settings.progress.notify(sentence)
+    notify_of_fetches(used_fetches(settings, has_spans=bool(span_inputs)), settings.progress)
     if span_inputs:
         from cormel_import.sources.spans.files import SpanFiles
 
@@ -51,19 +46,13 @@ def detect_database(session: "Session", settings: InputSettings, wants_spans: bo
     return TreeDatabaseStore(session, settings)
 
 
-def incomplete_fetches(settings: InputSettings, has_spans: bool) -> list[str]:
-    """Return a warning for each fetch among the inputs that is used, and is incomplete."""
-    return _describe_fetches(describe_incomplete_fetches, settings, has_spans)
-
-
-def _describe_fetches(
-    describe: Callable[[Paths, FetchKind], list[str]], settings: InputSettings, has_spans: bool
-) -> list[str]:
+def used_fetches(settings: InputSettings, has_spans: bool) -> list[InputFetch]:
+    """Return the fetches among the inputs, without those of events if no events are used."""
     # A fetch of traces that has no files leaves a folder which is taken for one of trees.
-    sentences = describe(settings.inputs, "traces")
+    fetches = find_fetches(settings.inputs, "traces")
     if not (has_spans or settings.ignore_events):
-        sentences += describe([*as_paths(settings.inputs), *as_paths(settings.events)], "events")
-    return sentences
+        fetches += find_fetches([*as_paths(settings.inputs), *as_paths(settings.events)], "events")
+    return fetches
 
 
 def _find_span_inputs(settings: InputSettings) -> SpanInputs | None:

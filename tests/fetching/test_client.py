@@ -14,7 +14,7 @@ from servers import free_port
 from stand_ins import Elasticsearch, Jaeger2, Reply, Tempo, interfering
 
 from cormel_import import CormelError, fetch_events, fetch_traces
-from cormel_import.fetching import client
+from cormel_import.fetching import transport
 
 SECRET = "hunter2-Zq8"
 
@@ -55,7 +55,7 @@ def test_a_login_is_sent_and_neither_printed_nor_stored(
     flags = ["--index", "fum", *window_flags(), "--out", out]
     done = cli("fetch", "events", server.url, *flags, status=7)
     assert {request.headers["Authorization"] for request in server.requests} == {header}
-    assert "Check the login in ELASTICSEARCH_" in done.stdout
+    assert "Check the credentials in ELASTICSEARCH_" in done.stdout
     stored = b"".join(file.read_bytes() for file in out.rglob("*") if file.is_file())
     for secret in (SECRET, header.split()[1]):
         assert secret not in done.stdout + done.stderr and secret.encode() not in stored
@@ -75,13 +75,13 @@ def test_no_other_login_is_sent(serve, fetch, tmp_path, monkeypatch):
     ("variables", "options", "message"),
     [
         ({"PASSWORD": SECRET}, {}, "Set both TEMPO_USERNAME and TEMPO_PASSWORD"),
-        ({"TOKEN": SECRET, "API_KEY": SECRET}, {}, "only one login can be sent"),
+        ({"TOKEN": SECRET, "API_KEY": SECRET}, {}, "only one of them can be sent"),
         ({"TOKEN": f"{SECRET}\nmore"}, {}, "must be one line"),
         ({"TOKEN_FILE": SECRET}, {}, "The file in TEMPO_TOKEN_FILE cannot be read"),
-        ({}, {"url": f"http://me:{SECRET}@127.0.0.1"}, "The URL has a login"),
+        ({}, {"url": f"http://me:{SECRET}@127.0.0.1"}, "The URL has credentials"),
         ({}, {"url": f"http://127.0.0.1/?key={SECRET}"}, "base address"),
         ({}, {"url": "127.0.0.1:3200"}, "must have the form"),
-        ({}, {"headers": f"Authorization: {SECRET}"}, "is a login"),
+        ({}, {"headers": f"Authorization: {SECRET}"}, "holds credentials"),
         ({}, {"headers": SECRET}, "needs the form"),
         ({}, {"ca_file": __file__}, "holds no certificate"),
         ({}, {"backend": "zipkin", "tenant": "a"}, "Zipkin has no tenants"),
@@ -153,10 +153,12 @@ def test_the_server_gets_the_pause_that_it_asks_for(serve, fetch, status, as_dat
 
 
 def test_a_server_that_asks_for_a_long_pause_is_left_alone(serve, fetch):
-    server = serve(lambda request: Reply(status=429, headers={"Retry-After": "3600"}))
-    with pytest.raises(CormelError, match="asks for a pause of 3,600 s"):
-        fetch(server.url)
-    assert len(server.requests) == 1
+    def refuse(request):
+        return Reply(status=429, headers={"Retry-After": "3600"})
+
+    server = serve(interfering(Tempo(traces(9)), "/api/v2", range(3, 99), refuse))
+    assert "asks for a pause of 3,600 s" in fetch(server.url, connections=1).missing[0]
+    assert sum(request.path.startswith("/api/v2") for request in server.requests) == 3
 
 
 @pytest.mark.parametrize(("status", "requests"), [(503, 4), (500, 3), (400, 1)])
@@ -172,22 +174,26 @@ def test_only_a_failure_that_may_pass_is_tried_again(serve, fetch, out, status, 
 def test_few_requests_run_at_once_and_only_one_after_an_overload(
     serve, fetch, is_overloaded, allowed
 ):
-    tempo = Tempo(traces(30))
-    places = threading.BoundedSemaphore(allowed)
-    crowded = []
+    tempo = Tempo(traces(9))
+    running = []
+    most_at_once = []
+    # The downloads only get past this in groups of the allowed size.
+    group = threading.Barrier(allowed, timeout=60)
 
-    def answer_slowly(request):
-        if not places.acquire(blocking=False):
-            crowded.append(request)
-            return tempo(request)
+    def download_slowly(request):
+        running.append(request)
+        most_at_once.append(len(running))
+        group.wait()
         time.sleep(0.01)
-        places.release()
+        running.remove(request)
         return tempo(request)
 
-    refused = {1} if is_overloaded else ()
-    server = serve(interfering(answer_slowly, "/", refused, lambda _: Reply(status=429)))
-    assert fetch(server.url, connections=3).count == 30
-    assert crowded == []
+    slow = interfering(tempo, "/api/v2", range(99), download_slowly)
+    server = serve(
+        interfering(slow, "/", {1} if is_overloaded else (), lambda _: Reply(status=429))
+    )
+    assert fetch(server.url, connections=3).count == 9
+    assert max(most_at_once) == allowed
 
 
 def test_a_silent_server_is_given_up(serve, fetch):
@@ -211,8 +217,26 @@ def test_a_login_page_is_not_taken_for_an_empty_result(serve, fetch):
 
 
 def test_compression_is_asked_for_once_the_link_proves_slow(serve, fetch, monkeypatch):
-    monkeypatch.setattr(client, "FAST_BYTES_PER_SECOND", -1)
+    monkeypatch.setattr(transport, "FAST_BYTES_PER_SECOND", -1)
     server = serve(Tempo(traces(1)))
     fetch(server.url)
     encodings = [request.headers["Accept-Encoding"] for request in server.requests]
     assert encodings == ["identity", "gzip"]
+
+
+def test_a_gateway_gets_an_api_key_in_its_own_header_and_cannot_have_it_shown(
+    serve, fetch, monkeypatch
+):
+    monkeypatch.setenv("TEMPO_API_KEY", "Zq8/hunter2=")
+    monkeypatch.setenv("TEMPO_API_KEY_HEADER", "X-Gate")
+    server = serve(lambda request: Reply(rb'{"got": "Zq8\/hunter2\u003d"}', 403))
+    with pytest.raises(CormelError, match="403 Forbidden") as refusal:
+        fetch(server.url)
+    assert server.requests[0].headers["X-Gate"] == "Zq8/hunter2="
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_malformed_redirect_is_an_error(serve, fetch):
+    server = serve(lambda request: Reply(status=302, headers={"Location": "http://[bad/login"}))
+    with pytest.raises(CormelError, match="Invalid IPv6 URL"):
+        fetch(server.url)

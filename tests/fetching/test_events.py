@@ -1,6 +1,7 @@
 """`fetch events` against a stand-in for Elasticsearch, with each thing that can go wrong."""
 
 from functools import partial
+from itertools import accumulate
 
 import pytest
 from fetches import event_ids, events, window
@@ -82,7 +83,7 @@ def test_a_shard_that_keeps_failing_makes_the_fetch_incomplete(serve, elasticsea
 def test_hits_that_vanish_without_a_sign_are_noticed(serve, elasticsearch, fetch):
     server = serve(with_changed_pages(elasticsearch, {2}, lambda page: page["hits"]["hits"].pop(0)))
     assert fetch(server.url).missing == [
-        "The events do not add up: the server sent 999, and counts 1,000."
+        "The counts of events differ: the server sent 999, and counts 1,000."
     ]
 
 
@@ -101,7 +102,7 @@ def test_a_fetch_that_lost_its_server_keeps_what_it_has_and_resumes(
     server.requests.clear()
     assert fetch(server.url).complete
     assert event_ids(out) == ALL
-    assert sum(request.path == "/_search" for request in server.requests) < 8
+    assert 0 < sum(request.path.startswith("/_search") for request in server.requests) < 8
     assert not list(out.rglob("*.sqlite"))
 
 
@@ -125,3 +126,48 @@ def test_a_query_that_would_be_misread_is_refused(serve, fetch, query, message):
         fetch(server.url, query=query)
     assert server.requests == []
     assert fetch(server.url, query='text:"this and that" AND brand:x').complete
+
+
+def test_cursors_that_keep_getting_lost_are_given_up(serve, fetch):
+    elasticsearch = Elasticsearch(events(COUNT), point_in_time=False)
+    # Each cursor gets further than the one before, or less far, and new events void its progress.
+    lost_pages = list(accumulate([3, 5] * 50))
+
+    def lose_cursor(request):
+        elasticsearch.documents.append(events(1)[0])
+        return Reply(status=404)
+
+    server = serve(interfering(elasticsearch, "/_search/scroll", lost_pages, lose_cursor))
+    assert not fetch(server.url).complete
+    assert sum(request.path == "/fum/_search" for request in server.requests) < 10
+
+
+def test_a_server_that_ignores_search_after_does_not_fill_the_disk(serve, fetch):
+    elasticsearch = Elasticsearch(events(COUNT))
+
+    def start_over(request):
+        request.json.pop("search_after", None)
+        return elasticsearch(request)
+
+    result = fetch(serve(interfering(elasticsearch, "/_search", range(50), start_over)).url)
+    assert result.count == 100 and "it sent the same page twice" in result.missing[0]
+
+
+def test_a_failed_shard_is_forgotten_once_its_events_have_been_fetched(serve, fetch, out):
+    elasticsearch = Elasticsearch(events(COUNT), point_in_time=False)
+
+    def without_a_shard(request):
+        reply = elasticsearch(request)
+        if request.method == "POST" and reply.status == 200 and "hits" in reply.body:
+            reply.body["_shards"] |= {"successful": 2, "failed": 1}
+            del reply.body["hits"]["hits"][::3]
+        return reply
+
+    outage = interfering(
+        without_a_shard, "/_search/scroll", range(6, 99), lambda _: Reply(status=401)
+    )
+    server = serve(outage)
+    assert "1 of 3 shards failed" in fetch(server.url).missing[0]
+    server.answer = elasticsearch
+    assert fetch(server.url).complete
+    assert event_ids(out) == ALL

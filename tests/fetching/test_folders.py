@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import subprocess
 import threading
@@ -72,7 +73,7 @@ def test_an_earlier_fetch_is_lost_only_with_replace(zipkin_server, fetch, out):
     with pytest.raises(CormelError, match="already holds 100 traces of another fetch"):
         fetch(**window(0, 5))
     zipkin_server.answer = zipkin_on_elasticsearch(traces(3))
-    with pytest.raises(CormelError, match="holds 100 traces, and this fetch got only 3"):
+    with pytest.raises(CormelError, match="holds 100 traces, and this fetch got 3"):
         fetch()
     zipkin_server.answer = lambda request: Reply(status=400)
     with pytest.raises(CormelError, match="400"):
@@ -151,3 +152,51 @@ def test_a_damaged_record_or_spool_is_named(fetch, out):
     (out / "_fetch_traces.json").write_text('{"count": "many"}')
     with pytest.raises(CormelError, match=r"_fetch_traces.json is damaged"):
         cormel_import.inspect(out)
+
+
+def test_a_fetch_that_asks_for_more_replaces_the_earlier_one(fetch):
+    fetch(**window(10, 20))
+    assert fetch().count == 100
+
+
+def test_a_fetch_for_another_tenant_is_another_fetch(fetch, out):
+    fetch(headers="X-Org: north")
+    with pytest.raises(CormelError, match=r"another fetch: .* headers X-Org"):
+        fetch(headers="X-Org: south")
+    assert "north" not in (out / "_fetch_traces.json").read_text()
+
+
+def test_an_incomplete_fetch_does_not_replace_a_complete_one(fetch):
+    fetch(**window(50, 60))
+    with pytest.raises(CormelError, match=r"is unchanged, .* got 20 and is incomplete"):
+        fetch(max_traces=20)
+
+
+def test_replace_waits_until_the_fetch_has_ended_and_then_holds_no_longer(serve, out):
+    server = serve(Elasticsearch(events(3000)))
+    fetch = partial(fetch_events, server.url, index="fum", **window(), out=out)
+
+    def failing_after_a_page(count):
+        return interfering(
+            Elasticsearch(events(count)), "/_search", {2}, lambda _: Reply(status=401)
+        )
+
+    fetch()
+    server.answer = failing_after_a_page(2000)
+    with pytest.raises(CormelError, match=r"is unchanged.* To resume, .* without --replace"):
+        fetch(replace=True)
+    assert len(event_ids(out)) == 3000
+    server.answer = Elasticsearch(events(2000))
+    assert fetch().count == 2000
+
+    shutil.rmtree(out)
+    server.answer = failing_after_a_page(2000)
+    assert fetch(replace=True).count == 1000
+    server.answer = Elasticsearch([])
+    with pytest.raises(CormelError, match="holds 1,000 events, and this fetch got 0"):
+        fetch()
+
+
+def test_an_incomplete_fetch_in_a_dated_subfolder_is_noticed(cli, fetch, out):
+    fetch(out=out / "day=1" / "2023-11-14", max_traces=5)
+    assert "in 2023-11-14/ is incomplete" in cli("inspect", out).stderr

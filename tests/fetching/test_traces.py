@@ -13,7 +13,7 @@ from stand_ins import Jaeger2, Reply, Tempo, interfering, serving, zipkin_on_ela
 from trace_graphs import csv_lines
 
 from cormel_import import CormelError, fetch_traces
-from cormel_import.fetching import client
+from cormel_import.fetching import transport
 from cormel_import.fetching.traces import fetcher, limits, tempo
 
 
@@ -22,7 +22,7 @@ def _low_limit():
     """With this, a few hundred traces need as many searches as tens of thousands would."""
     with pytest.MonkeyPatch.context() as patch:
         for module in (fetcher, limits):
-            patch.setattr(module, "USUAL_LIMIT", 31)
+            patch.setattr(module, "DEFAULT_LIMIT", 31)
         yield
 
 
@@ -96,7 +96,7 @@ def test_a_trace_over_zipkins_limit_is_a_gap(serve, fetch):
 
 
 def test_a_response_that_is_too_large_is_asked_for_in_parts(serve, fetch, monkeypatch):
-    monkeypatch.setattr(client, "MAX_RESPONSE_BYTES", 3000)
+    monkeypatch.setattr(transport, "MAX_RESPONSE_BYTES", 3000)
     result = fetch(serve(Jaeger2(traces(12, step_ms=1000))).url, backend="jaeger")
     assert (result.complete, result.count) == (True, 12)
 
@@ -125,6 +125,7 @@ def test_a_child_with_a_wrong_clock_does_not_lose_its_trace(serve, fetch, out):
     [
         (Reply(b"<html><title>404 Not Found</title></html>", 404), "404 Not Found"),
         (Reply({"error": {"message": "storage is down"}}), "broke off a search: storage is down"),
+        (Reply({"detail": "no route", "trace_id": "ab"}, 404), "404 Not Found"),
         (Reply({"status": "ok"}), "does not answer as Jaeger's API does"),
     ],
 )
@@ -178,7 +179,7 @@ def test_a_second_with_more_traces_than_the_server_returns_is_a_gap(serve, fetch
     spans = traces(100, first_ms=5100) + traces(5, first_ms=9100, first_id=200)
     result = fetch(serve(Tempo(spans, **options)).url, backend="tempo")
     assert result.missing == [
-        f"Traces may be missing, since {cause}, in the 1 s from: 2023-11-14 22:13:25 UTC."
+        f"Traces may be missing, since {cause}: the 1 s from 2023-11-14 22:13:25 UTC."
     ]
     assert 25 <= result.count < 105 and not result.can_resume
 
@@ -200,6 +201,7 @@ def test_the_fetch_waits_until_tempo_shows_the_latest_traces(serve, out, monkeyp
     server = serve(Tempo(traces(3, just_now), delay=0.5))
     result = fetch_traces(server.url, backend="tempo", since="10d", out=out)
     assert (result.complete, result.count) == (True, 3)
+    assert "The window has only just ended" in result.notices[0]
 
 
 def test_a_resumed_fetch_does_not_download_a_trace_twice(serve, fetch, out):
@@ -211,3 +213,106 @@ def test_a_resumed_fetch_does_not_download_a_trace_twice(serve, fetch, out):
     assert fetch(server.url, backend="tempo").complete
     assert span_ids(out) == ids_of(spans)
     assert sum("/traces/" in request.path for request in server.requests) == 200 - kept < 100
+
+
+def test_a_limit_that_is_only_approximate_hides_nothing(serve, fetch):
+    # After the first burst, a result of 18 traces is not the largest, and only its usage warns.
+    spans = traces(30, step_ms=0) + traces(300, first_ms=300_000, step_ms=10, first_id=100)
+    jaeger = Jaeger2([span for span in spans if span.service == "web"], like_elasticsearch=True)
+    assert fetch(serve(jaeger).url, backend="jaeger").count == 330
+
+
+def test_in_zipkin_earlier_traces_that_use_up_the_limit_hide_nothing(serve, fetch):
+    earlier = [span(1, ms=(-5, 9), trace=n) for n in range(1, 13)]
+    earlier += [span(2, 1, ms=(300_000 + n, 300_100), trace=n) for n in range(1, 13)]
+    spans = [*earlier, *traces(30, 0, 0, first_id=100), *traces(25, 300_000, 4, first_id=200)]
+    assert fetch(serve(zipkin_on_elasticsearch(spans)).url, backend="zipkin").count == 55
+
+
+def test_a_cap_of_any_size_is_noticed_though_the_server_always_returns_the_same(serve, fetch):
+    stand_in = Tempo(traces(60, step_ms=500), silent_cap=13)
+    stand_in.shuffles = False
+    result = fetch(serve(stand_in).url, backend="tempo")
+    assert (result.complete, result.count) == (True, 60)
+
+
+def test_a_round_number_that_cannot_be_checked_for_a_cap_is_pointed_out(serve, fetch):
+    result = fetch(serve(Tempo(traces(20, first_ms=100))).url, backend="tempo")
+    assert result.complete and "But exactly 20 traces fall within 1 s" in result.evidence
+
+
+def test_a_limit_that_jaeger_refuses_is_lowered_also_after_an_idle_service(serve, fetch):
+    jaeger = Jaeger2([span(1, None, "a", (-9000, 0), trace=99), *traces(20, step_ms=100)])
+
+    def refuse_high_limits(request):
+        if int(request.params.get("query.num_traces", 0)) > 12:
+            return Reply({"error": {"message": "search depth must be less than max traces"}}, 500)
+        return jaeger(request)
+
+    assert fetch(serve(refuse_high_limits).url, backend="jaeger", connections=1).count == 20
+
+
+def test_a_search_that_times_out_is_narrowed(serve, fetch):
+    zipkin = zipkin_on_elasticsearch(traces(20, step_ms=30_000))
+
+    def time_out_if_wide(request):
+        return Reply(status=504) if int(request.params["lookback"]) > 60_000 else zipkin(request)
+
+    result = fetch(serve(time_out_if_wide).url, backend="zipkin")
+    assert (result.complete, result.count) == (True, 20) and result.requests < 25
+    with pytest.raises(CormelError, match="504 Gateway Timeout"):
+        fetch(serve(lambda _: Reply(status=504)).url, backend="zipkin", replace=True)
+
+
+@pytest.mark.parametrize("backend", ["jaeger", "zipkin", "tempo"])
+def test_an_error_with_the_status_200_is_not_an_empty_window(serve, fetch, backend):
+    with pytest.raises(CormelError, match="does not answer as"):
+        fetch(serve(lambda _: Reply({"error": "not logged in"})).url, backend=backend)
+
+
+def test_a_search_that_tempo_did_not_finish_is_a_gap(serve, fetch):
+    server = serve(lambda _: Reply({"metrics": {"totalJobs": 40}}))
+    result = fetch(server.url, backend="tempo", **window(0, 2))
+    assert "since Tempo did not finish its search: the 1 s from" in result.missing[0]
+
+
+def test_one_trace_that_tempo_cannot_return_does_not_hold_up_the_others(serve, fetch):
+    def refuse(request):
+        return Reply(b"trace exceeds max size", 500)
+
+    stand_in = interfering(Tempo(traces(9)), f"/api/v2/traces/{3:032x}", range(9), refuse)
+    result = fetch(serve(stand_in).url, backend="tempo")
+    assert result.count == 8
+    assert result.missing == [f"Tempo refuses to return traces (trace exceeds max size): {3:032x}."]
+
+
+def test_one_trace_from_the_older_api_does_not_hide_that_others_are_partial(serve, fetch):
+    stand_in = Tempo(traces(9))
+    stand_in.partial_ids = {f"{9:032x}"}
+    server = serve(interfering(stand_in, "/api/v2", {1}, lambda _: Reply(status=404)))
+    assert "only a part" in fetch(server.url, backend="tempo", connections=1).missing[0]
+
+
+def test_a_trace_that_comes_when_the_fetch_resumes_is_no_gap(serve, fetch):
+    stand_in = Tempo(traces(9))
+    lost = interfering(stand_in, "/api/v2", {2}, lambda _: Reply({"trace": {}}))
+    server = serve(interfering(lost, "/api/v2", range(5, 99), lambda _: Reply(status=401)))
+    assert fetch(server.url, backend="tempo", connections=1).count == 3
+    server.answer = stand_in
+    assert fetch(server.url, backend="tempo").complete
+
+
+def test_services_that_vanish_before_the_fetch_resumes_are_a_gap(serve, fetch):
+    jaeger = Jaeger2(traces(200, step_ms=1000))
+    server = serve(interfering(jaeger, "/", range(20, 99), lambda _: Reply(status=401)))
+    assert fetch(server.url, backend="jaeger").can_resume
+    server.answer = Jaeger2([])
+    assert fetch(server.url, backend="jaeger").missing == [
+        "The server no longer lists services whose traces were not all fetched: db, web."
+    ]
+
+
+def test_the_searches_stop_once_max_traces_is_reached(serve, fetch):
+    server = serve(zipkin_on_elasticsearch(traces(1200, step_ms=500)))
+    result = fetch(server.url, backend="zipkin", max_traces=30)
+    assert result.count == 30 and result.requests < 12

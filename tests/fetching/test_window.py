@@ -26,7 +26,7 @@ def resolved(since, until, progress=None):
         (timedelta(minutes=5), None, "10 09:55 to 10 10:00"),
         ("9:30", "09:40", "10 09:30 to 10 09:40"),
         ("10:30+02:00", "10:40+02:00", "10 08:30 to 10 08:40"),
-        ("09:55", "10:05", "10 09:55 to 10 10:05"),
+        ("09:55", "10:05", "10 09:55 to 10 10:00"),
         ("23:50", "00:10", "09 23:50 to 10 00:10"),
         ("2026-03-01 09:30 UTC", "09:40", "01 09:30 to 01 09:40"),
         ("09:30", "2026-03-01T09:40Z", "01 09:30 to 01 09:40"),
@@ -58,3 +58,9 @@ def test_a_time_that_is_still_to_come_is_yesterdays_and_the_user_is_told():
 def test_a_window_that_is_empty_or_unclear_is_refused(since, until, message):
     with pytest.raises(CormelError, match=message):
         resolved(since, until)
+
+
+def test_a_window_ends_now_at_the_latest():
+    progress = Progress()
+    assert resolved("5min", "2030-01-01", progress) == "10 09:55 to 10 10:00"
+    assert progress.notices == ["--until is still to come, so the window ends now."]

@@ -190,6 +190,7 @@ class Tempo:
         self.has_version_2 = has_version_2
         self.delay = delay
         self.partial_ids = set()
+        self.shuffles = True
         self._random = random.Random(0)
 
     def __call__(self, request):
@@ -222,17 +223,20 @@ class Tempo:
             and max(s.end for s in spans) >= start
             and (not services or services & {span.service for span in spans})
         ]
-        self._random.shuffle(matches)
+        if self.shuffles:
+            self._random.shuffle(matches)
         return Reply({"traces": matches[: min(limit, self.silent_cap or limit)], "metrics": {}})
 
 
 class Jaeger2:
     """Has only version 3 of the API, and sends all traces in one message, in shared resources.
 
-    With `like_cassandra`, neither bound is included, and the limit applies to spans.
+    With `like_cassandra`, neither bound is included, and the limit applies to spans. With
+    `like_elasticsearch`, a search that reaches its limit returns only about 60% of it.
     """
 
-    def __init__(self, spans, like_cassandra=False):
+    def __init__(self, spans, like_cassandra=False, like_elasticsearch=False):
+        self.like_elasticsearch = like_elasticsearch
         self.spans = spans
         self.like_cassandra = like_cassandra
 
@@ -262,20 +266,26 @@ class Jaeger2:
             if span.service == params["query.service_name"]
             and low + self.like_cassandra <= span.start // 1000 <= high - self.like_cassandra
         ]
-        return list(dict.fromkeys(ids[: 3 * limit] if self.like_cassandra else ids))[:limit]
+        distinct = list(dict.fromkeys(ids[: 3 * limit] if self.like_cassandra else ids))
+        is_approximate = self.like_elasticsearch and len(distinct) > limit > 1
+        return distinct[: limit * 6 // 10 if is_approximate else limit]
 
 
 def zipkin_on_elasticsearch(spans):
-    """Its responses stop at 10,000 spans, in the middle of traces."""
+    """Its limit counts traces with any span in the window, and a response has 10,000 spans at most.
+
+    Only then does it drop the traces whose root is not in the window.
+    """
 
     def answer(request):
         end = int(request.params["endTs"])
-        start = end - int(request.params["lookback"])
-        traces = [
-            zipkin(trace)
+        window = range(end - int(request.params["lookback"]), end + 1)
+        candidates = [
+            trace
             for trace in by_trace(spans).values()
-            if start <= trace[0].start // 10**6 <= end
+            if any(span.start // 10**6 in window for span in trace)
         ][: int(request.params["limit"])]
+        traces = [zipkin(trace) for trace in candidates if trace[0].start // 10**6 in window]
         longest = max(map(len, traces), default=0)
         rows = [trace[n] for n in range(longest) for trace in traces if n < len(trace)]
         kept = {}

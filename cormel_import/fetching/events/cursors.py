@@ -12,8 +12,14 @@ import msgspec
 from cormel_import.fetching.client import Client
 from cormel_import.fetching.events.search import EventSearch
 from cormel_import.fetching.failures import ServerError, StatusError
-from cormel_import.fetching.window import MILLISECOND, TimeWindow
-from cormel_import.formats.search_responses import describe_search_faults, get_field, parse_count
+from cormel_import.fetching.window import TimeWindow
+from cormel_import.formats.search_responses import (
+    describe_search_faults,
+    get_field,
+    parse_count,
+    total_hits,
+)
+from cormel_import.formats.text.timestamps import MILLISECOND
 
 FIRST_PAGE_HITS = 1_000
 # Elasticsearch allows no more by default.
@@ -93,7 +99,7 @@ def open_cursor(
 ) -> tuple[Cursor, Page]:
     """Return the best cursor that the server supports, with its first page.
 
-    The kinds are tried in turn, because a login that may only read cannot ask for the version.
+    The kinds are tried in turn, because credentials that may only read cannot ask for the version.
     """
     scroll: Callable[[], Cursor] = partial(_Scroll, client, search, window)
     points_in_time: list[Callable[[], Cursor]] = [
@@ -121,9 +127,9 @@ def is_about_shards(error: StatusError) -> bool:
 
 def time_of(hit: msgspec.Raw, client: Client) -> int:
     """Return the timestamp by which a hit was sorted."""
-    sort_values = client.decode(hit, _SortedHit).sort
+    sort_values = client.server.decode(hit, _SortedHit).sort
     if not (sort_values and isinstance(sort_values[0], int)):
-        raise client.unexpected("a hit is not sorted by a date")
+        raise client.server.unexpected("a hit is not sorted by a date")
     return sort_values[0] * MILLISECOND
 
 
@@ -132,7 +138,7 @@ def count_hits(client: Client, search: EventSearch, window: TimeWindow) -> int |
     with suppress(StatusError):
         path = f"{search.index_path}/_count"
         body = client.request("POST", path, body={"query": search.query(window)})
-        return parse_count(client.decode(body, dict[str, Any]).get("count"))
+        return parse_count(client.server.decode(body, dict[str, Any]).get("count"))
     return None
 
 
@@ -161,42 +167,43 @@ class _PointInTime:
         self._client = client
         self._api = api
         self._params = {"allow_partial_search_results": str(allows_partial).lower()}
+        self._page_hits = FIRST_PAGE_HITS
         self._max_page_hits = MAX_PAGE_HITS
         self._is_first_page = True
         self._body: dict[str, Any] = {
-            "size": FIRST_PAGE_HITS,
             "query": search.query(window),
             # Without a tie-breaker that is unique among all shards, hits of one time get lost.
             "sort": [search.time_sort(), {"_shard_doc": "asc"}],
         }
         params = {"keep_alive": _KEEP_ALIVE, **api.strict_params}
         opened = client.request("POST", search.index_path + api.path, params)
-        self._id = client.decode(opened, dict[str, Any]).get(api.id_field)
+        self._id = client.server.decode(opened, dict[str, Any]).get(api.id_field)
         if not self._id:
-            raise client.unexpected("it gave a point in time no id")
+            raise client.server.unexpected("it gave a point in time no id")
 
     def next_page(self) -> Page:
         self._body["pit"] = {"id": self._id, "keep_alive": _KEEP_ALIVE}
         self._body["track_total_hits"] = self._is_first_page
-        wanted_hits = self._body["size"]
         try:
-            body = _search(self._client, "/_search", self._params, self._body)
+            body, size = _search(
+                self._client, "/_search", self._params, self._body, self._page_hits
+            )
         except StatusError as error:
             if error.status == 404 and not self._is_first_page:
                 raise CursorLostError(str(error)) from None
             raise
         self._is_first_page = False
-        response = self._client.decode(body, _Response)
+        response = self._client.server.decode(body, _Response)
         self._id = response.pit_id or self._id
-        if self._body["size"] < wanted_hits:
-            self._max_page_hits = self._body["size"]
+        if size < self._page_hits:
+            self._max_page_hits = size
         if hits := response.hits.hits:
-            position = self._client.decode(hits[-1], _SortedHit).sort
+            position = self._client.server.decode(hits[-1], _SortedHit).sort
             if position == self._body.get("search_after"):
-                raise self._client.unexpected("it sent the same page twice")
+                raise self._client.server.unexpected("it sent the same page twice")
             self._body["search_after"] = position
             fitting_hits = max(_PAGE_BYTES * len(hits) // len(body), 1)
-            self._body["size"] = min(fitting_hits, self._max_page_hits)
+            self._page_hits = min(fitting_hits, self._max_page_hits)
         return _as_page(response)
 
     def close(self) -> None:
@@ -215,10 +222,10 @@ class _Scroll:
 
     def next_page(self) -> Page:
         body = self._continue() if self._id else self._begin()
-        response = self._client.decode(body, _Response)
+        response = self._client.server.decode(body, _Response)
         self._id = response._scroll_id or self._id
         if response.hits.hits and not self._id:
-            raise self._client.unexpected("it gave a scroll no id")
+            raise self._client.server.unexpected("it gave a scroll no id")
         return _as_page(response)
 
     def close(self) -> None:
@@ -228,37 +235,41 @@ class _Scroll:
     def _begin(self) -> bytes:
         search = self._search
         body = {
-            "size": FIRST_PAGE_HITS,
             "query": search.query(self._window),
             # Sorted by time alone, OpenSearch skips hits that share a time across two pages.
             "sort": [search.time_sort(), "_doc"],
         }
-        return _search(self._client, f"{search.index_path}/_search", {"scroll": _KEEP_ALIVE}, body)
+        path = f"{search.index_path}/_search"
+        response, _ = _search(self._client, path, {"scroll": _KEEP_ALIVE}, body, FIRST_PAGE_HITS)
+        return response
 
     def _continue(self) -> bytes:
         body = {"scroll": _KEEP_ALIVE, "scroll_id": self._id}
         try:
-            return self._client.request("POST", "/_search/scroll", body=body, is_repeatable=False)
+            return self._client.request(
+                "POST", "/_search/scroll", body=body, final_errors=(ServerError,)
+            )
         except ServerError as error:
             raise CursorLostError(str(error)) from None
 
 
-def _search(client: Client, path: str, params: dict[str, str], body: dict[str, Any]) -> bytes:
-    """Send a search. If an index allows only smaller pages, lower the `size` in `body`."""
+def _search(
+    client: Client, path: str, params: dict[str, str], body: dict[str, Any], size: int
+) -> tuple[bytes, int]:
+    """Ask for `size` hits, or for fewer if an index allows no more. Return that number too."""
     while True:
         try:
-            return client.request("POST", path, params, body)
+            return client.request("POST", path, params, body | {"size": size}), size
         except StatusError as error:
             allowed = _ALLOWED_PAGE_HITS.search(error.detail)
-            if not allowed or int(allowed[1]) >= body["size"]:
+            if not allowed or int(allowed[1]) >= size:
                 raise
-            body["size"] = int(allowed[1])
+            size = int(allowed[1])
 
 
 def _as_page(response: _Response) -> Page:
     hits = response.hits.hits
-    total = response.hits.total
-    if isinstance(total, dict):
-        total = total.get("value") if total.get("relation", "eq") == "eq" else None
+    total, is_lower_bound = total_hits(response.hits.total)
+    shard_count = parse_count(get_field(response._shards, "total"))
     faults = describe_search_faults(msgspec.structs.asdict(response), (), len(hits))
-    return Page(hits, parse_count(total), parse_count(get_field(response._shards, "total")), faults)
+    return Page(hits, None if is_lower_bound else total, shard_count, faults)

@@ -21,7 +21,7 @@ from cormel_import.fetching.events.cursors import (
 )
 from cormel_import.fetching.events.search import EventSearch, check_search
 from cormel_import.fetching.failures import StatusError
-from cormel_import.fetching.spool import Record, Spool, json_line
+from cormel_import.fetching.spool import Spool, SpoolEntry, json_line
 from cormel_import.fetching.window import TimeWindow
 from cormel_import.progress import Progress
 
@@ -47,14 +47,15 @@ class EventFetcher:
         """Read cursors until one reaches the end of the window."""
         self._search = check_search(self._search, self._client, self._progress)
         failed_attempts = 0
+        furthest = self.position()
         while True:
-            position = self.position()
             try:
                 return self._read_cursor(allows_partial=failed_attempts >= _STRICT_ATTEMPTS)
             except (CursorLostError, StatusError) as error:
                 if isinstance(error, StatusError) and not is_about_shards(error):
                     raise
-                failed_attempts = 1 if self.position() > position else failed_attempts + 1
+                failed_attempts = 1 if self.position() > furthest else failed_attempts + 1
+                furthest = max(furthest, self.position())
                 if isinstance(error, StatusError):
                     # The client has already tried this request again and again.
                     failed_attempts = max(failed_attempts, _STRICT_ATTEMPTS)
@@ -71,11 +72,13 @@ class EventFetcher:
         return f"The server counts {self._count:,} in the window, and every shard answered."
 
     def _read_cursor(self, allows_partial: bool) -> None:
-        start = self._rewind()
+        start = self._choose_start()
         rest = TimeWindow(start, self._window.end)
         cursor, page = open_cursor(self._client, self._search, rest, allows_partial)
         with closing(cursor):
             self._spool.delete_from(start)
+            if self._spool.is_empty():
+                self._spool.checkpoint.gaps.clear()
             self._count = self._spool.count()
             self._expected_count = None if page.total is None else self._count + page.total
             while True:
@@ -89,7 +92,7 @@ class EventFetcher:
         self._check_count()
         self._spool.commit()
 
-    def _rewind(self) -> int:
+    def _choose_start(self) -> int:
         """Return the time for a new cursor to start at.
 
         That is the window's start if the server no longer has the same number of earlier events.
@@ -105,29 +108,28 @@ class EventFetcher:
                 f"The server now counts {server_count:,} events where {stored_count:,} were "
                 "fetched, so the fetch starts anew."
             )
-        self._spool.checkpoint.gaps.clear()
         return self._window.start
 
     def _check_faults(self, page: Page, allows_partial: bool) -> None:
         if page.faults and not allows_partial:
-            raise CursorLostError(f"A search was not whole: {'; '.join(page.faults)}.")
+            raise CursorLostError(f"A search returned partial results: {'; '.join(page.faults)}.")
         for fault in page.faults:
             self._spool.checkpoint.add_gap("An unknown number of events is missing", fault)
 
     def _store(self, page: Page) -> None:
-        self._spool.add(self._as_records(page))
+        self._spool.add(self._as_entries(page))
         self._spool.commit()
         if self._expected_count:
             self._progress.part_done("events", min(self._count / self._expected_count, 1))
 
-    def _as_records(self, page: Page) -> Iterator[Record]:
-        """Yield the events of the page's last time as one record, and any before as another."""
+    def _as_entries(self, page: Page) -> Iterator[SpoolEntry]:
+        """Yield the events of the page's last time as one entry, and any before as another."""
         time_of_hit = partial(time_of, client=self._client)
         boundary = bisect_left(page.hits, time_of_hit(page.hits[-1]), key=time_of_hit)
         for hits in filter(None, (page.hits[:boundary], page.hits[boundary:])):
             lines = b"".join(map(json_line, hits))
-            # A key is the position of the first event, so that records keep their order.
-            yield Record(f"{self._count:015}", time_of_hit(hits[-1]), len(hits), len(hits), lines)
+            # A key is the position of the first event, so that entries keep their order.
+            yield SpoolEntry(f"{self._count:015}", time_of_hit(hits[-1]), lines, len(hits))
             self._count += len(hits)
 
     def _check_count(self) -> None:
@@ -135,4 +137,4 @@ class EventFetcher:
         if self._count != expected:
             counted = "no exact number" if expected is None else f"{expected:,}"
             numbers = f"the server sent {self._count:,}, and counts {counted}"
-            self._spool.checkpoint.add_gap("The events do not add up", numbers)
+            self._spool.checkpoint.add_gap("The counts of events differ", numbers)

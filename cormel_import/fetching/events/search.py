@@ -11,8 +11,9 @@ import msgspec
 from cormel_import.errors import CormelError
 from cormel_import.fetching.client import Client
 from cormel_import.fetching.failures import StatusError
-from cormel_import.fetching.window import MILLISECOND, TimeWindow
+from cormel_import.fetching.window import TimeWindow, round_up
 from cormel_import.formats.text.listing import join_first
+from cormel_import.formats.text.timestamps import MILLISECOND
 from cormel_import.progress import Progress
 
 _DATE_TYPES = {"date", "date_nanos"}
@@ -52,8 +53,8 @@ class EventSearch:
         """Return the query for the documents in a window."""
         # Times are stored as whole milliseconds, so a bound between two means the later one.
         bounds = {
-            "gte": -(-window.start // MILLISECOND),
-            "lt": -(-window.end // MILLISECOND),
+            "gte": round_up(window.start, MILLISECOND) // MILLISECOND,
+            "lt": round_up(window.end, MILLISECOND) // MILLISECOND,
             "format": "epoch_millis",
         }
         clauses = [{"range": {self.time_field: bounds}}]
@@ -133,4 +134,4 @@ def _field_capabilities(
         if error.status in (400, 403, 404, 405):
             return None
         raise
-    return client.decode(body, _FieldCapabilities)
+    return client.server.decode(body, _FieldCapabilities)

@@ -22,7 +22,7 @@ class Download(NamedTuple):
     """Holds a trace as one line of JSON. `gap` is the cause if all or some of it is missing."""
 
     line: bytes | None
-    gap: str | None = None
+    gap: str = ""
 
 
 class FoundTrace(NamedTuple):
@@ -58,9 +58,9 @@ class SearchResult:
 
     traces: list[FoundTrace]
     # The share of the limit that the result takes up. From 1 on, traces may have been left out.
-    fill: float
+    limit_usage: float
     # The same for a limit on the size of a response, which no search can raise.
-    size_fill: float = 0
+    size_usage: float = 0
     # The cause, if the result is known to be cut short whatever the limit.
     fault: str | None = None
 
@@ -77,14 +77,18 @@ class TraceBackend(Protocol):
         """Return True if each trace that a search finds takes a request of its own."""
 
     @property
+    def searches_past_window(self) -> bool:
+        """Return True if a wanted trace may be found only by a span after the window's end."""
+
+    @property
     def caveat(self) -> str:
         """Return a sentence about what the store can leave out unnoticed, or an empty text."""
 
     def prepare(self, window: TimeWindow) -> list[str]:
         """Get ready to search a window, and return the services that each need their searches."""
 
-    def searched_window(self, window: TimeWindow, longest_trace: int) -> TimeWindow:
-        """Return the window to search, to find every wanted trace that starts in `window`."""
-
     def search(self, search: Search) -> SearchResult:
-        """Return the traces that the store finds. This may be called from several threads."""
+        """Return the traces that the store finds. This may be called from several threads.
+
+        A search that times out is not retried, since the sweep sends a narrower one.
+        """

@@ -5,26 +5,28 @@ they drop status messages and the names of events, and fail any span with an HTT
 more. Those releases, and any without version 3, are searched through the *UI's API* instead.
 """
 
+import re
 from collections.abc import Sequence
 
 import msgspec
 
 from cormel_import.errors import CormelError
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import ServerError, StatusError, error_text
+from cormel_import.fetching.failures import ServerError, StatusError, TooSlowError, error_text
 from cormel_import.fetching.traces.backend import Search, SearchResult
 from cormel_import.fetching.traces.jaeger_responses import (
     JaegerResponse,
     read_otlp_response,
     read_ui_response,
 )
-from cormel_import.fetching.window import MILLISECOND, TimeWindow
+from cormel_import.fetching.window import TimeWindow
 from cormel_import.formats.text.listing import join_first
-from cormel_import.formats.text.timestamps import as_datetime
+from cormel_import.formats.text.timestamps import MILLISECOND, as_datetime
 from cormel_import.progress import Progress
 
 # Only the releases that translate wrongly still use this name.
 _EARLY_OTLP_FIELD = b'"instrumentationLibrarySpans":'
+_NO_TRACES = re.compile(r"no traces|traces? not found", re.IGNORECASE)
 
 
 class _Services(msgspec.Struct):
@@ -43,6 +45,8 @@ class Jaeger:
     def __init__(self, client: Client, services: Sequence[str], progress: Progress) -> None:
         self._client = client
         self._wanted_services = services
+        # A trace may reach a wanted service only after the window has ended.
+        self.searches_past_window = bool(services)
         # This is None until a first trace has shown how the server translates.
         self._uses_ui_api: bool | None = None
 
@@ -57,25 +61,20 @@ class Jaeger:
             raise CormelError(f"Jaeger knows no service {wanted[unknown[0]]}. {listed}.")
         return [name for name in known if name.lower() in wanted]
 
-    def searched_window(self, window: TimeWindow, longest_trace: int) -> TimeWindow:
-        """Go past the window's end if a trace may reach a wanted service only then."""
-        margin = longest_trace if self._wanted_services else 0
-        return TimeWindow(window.start, window.end + margin)
-
     def search(self, search: Search) -> SearchResult:
         """Return the whole traces in which a span of the service starts in the window."""
         if self._uses_ui_api is None:
             sample = self._request_otlp(search._replace(limit=1))
             is_early_release = _EARLY_OTLP_FIELD in sample
             if not (is_early_release or self._read(sample, search).traces):
-                return SearchResult([], fill=0)
+                return SearchResult([], limit_usage=0)
             self._uses_ui_api = is_early_release
         body = self._request_ui_json(search) if self._uses_ui_api else self._request_otlp(search)
         response = self._read(body, search, is_ui_json=self._uses_ui_api)
         # On Elasticsearch the limit is approximate, so only half of it is trusted. On Cassandra
         # it is not one of traces: a search reads three times that many matching spans.
-        fill = max(2 * len(response.traces), response.matching_spans / 2) / search.limit
-        return SearchResult(response.traces, fill)
+        limit_usage = max(2 * len(response.traces), response.matching_spans / 2) / search.limit
+        return SearchResult(response.traces, limit_usage)
 
     def _list_services(self) -> list[str]:
         try:
@@ -85,7 +84,7 @@ class Jaeger:
                 raise
             self._uses_ui_api = True
             body = self._client.request("GET", "/api/services")
-        response = self._client.decode(body, _Services)
+        response = self._client.server.decode_optional_fields(body, _Services)
         return sorted(response.services or response.data or [])
 
     def _request_otlp(self, search: Search) -> bytes:
@@ -98,10 +97,12 @@ class Jaeger:
             "query.raw_traces": "true",
         }
         try:
-            return self._client.request("GET", "/api/v3/traces", params)
+            return self._client.request(
+                "GET", "/api/v3/traces", params, final_errors=(TooSlowError,)
+            )
         except StatusError as error:
             # A proxy's own 404 must not pass for a window without traces.
-            if error.status == 404 and "trace" in error.detail.lower().replace("/traces", ""):
+            if error.status == 404 and _NO_TRACES.search(error.detail):
                 return b""
             raise
 
@@ -113,16 +114,16 @@ class Jaeger:
             "limit": search.limit,
             "raw": "true",
         }
-        return self._client.request("GET", "/api/traces", params)
+        return self._client.request("GET", "/api/traces", params, final_errors=(TooSlowError,))
 
     def _read(self, body: bytes, search: Search, is_ui_json: bool = False) -> JaegerResponse:
         try:
             response = (read_ui_response if is_ui_json else read_otlp_response)(body, search)
         except (ValueError, RecursionError) as error:
-            raise self._client.unexpected(str(error)) from None
+            raise self._client.server.unexpected(str(error)) from None
         if response.error:
             # A search that fails after its first trace still has the status 200.
-            cause = self._client.quote(error_text(msgspec.json.encode(response.error)))
+            cause = self._client.server.quote(error_text(msgspec.json.encode(response.error)))
             raise ServerError(f"Jaeger broke off a search: {cause}.")
         return response
 

@@ -77,6 +77,15 @@ class _SpanHeader(msgspec.Struct, rename="camel"):
     start_time_unix_nano: str | int = 0
 
 
+class _Attribute(msgspec.Struct):
+    key: str = ""
+    value: dict[str, Any] | None = None
+
+
+class _Resource(msgspec.Struct):
+    attributes: list[_Attribute] | None = None
+
+
 class _ScopeSpans(msgspec.Struct, rename="camel", omit_defaults=True):
     scope: msgspec.Raw = _NO_OBJECT
     schema_url: str = ""
@@ -165,9 +174,9 @@ def _add_to_traces(resource: _ResourceSpans, traces: defaultdict[str, _OtlpTrace
 
 @lru_cache(maxsize=1024)
 def _service_of(resource: bytes) -> str | None:
-    for attribute in msgspec.json.decode(resource, type=dict[str, Any]).get("attributes") or []:
-        if attribute.get("key") == "service.name":
-            return str(attribute.get("value", {}).get("stringValue"))
+    for attribute in msgspec.json.decode(resource, type=_Resource).attributes or []:
+        if attribute.key == "service.name" and attribute.value:
+            return str(attribute.value.get("stringValue"))
     return None
 
 

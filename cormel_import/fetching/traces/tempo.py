@@ -1,7 +1,6 @@
 """Search Grafana Tempo for the ids of traces, and download each trace by its id."""
 
 import json
-import re
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import ResponseTooLargeError, StatusError
+from cormel_import.fetching.failures import ResponseTooLargeError, StatusError, TooSlowError
 from cormel_import.fetching.spool import json_line
 from cormel_import.fetching.traces.backend import (
     ALL_SERVICES,
@@ -19,14 +18,18 @@ from cormel_import.fetching.traces.backend import (
     Search,
     SearchResult,
 )
-from cormel_import.fetching.window import SECOND, TimeWindow, current_time
+from cormel_import.fetching.window import TimeWindow, current_time, round_up
+from cormel_import.formats.text.timestamps import SECOND
 from cormel_import.progress import Progress
 
 # By default, Tempo's search leaves out this much of the most recent time.
 SEARCH_DELAY = 30 * SECOND
 
 _NOT_FOUND = "Tempo's search lists traces that it does not return"
-_TOO_LARGE = re.compile(r"too large|larger than|exceeds", re.IGNORECASE)
+# After more errors than this in a row, the server is at fault, and not single traces.
+_MAX_FAILURES_IN_A_ROW = 10
+# After this many traces that only the older API had, the newer one is no longer asked.
+_MAX_VERSION_2_ATTEMPTS = 10
 
 
 class _TraceMetadata(msgspec.Struct):
@@ -34,12 +37,11 @@ class _TraceMetadata(msgspec.Struct):
     start: Annotated[str, msgspec.Meta(pattern="^[0-9]{1,19}$")] | int = msgspec.field(
         name="startTimeUnixNano", default=0
     )
-    duration_ms: int = msgspec.field(name="durationMs", default=0)
 
 
 class _SearchMetrics(msgspec.Struct, rename="camel"):
-    completed_jobs: int | None = None
-    total_jobs: int | None = None
+    completed_jobs: int = 0
+    total_jobs: int = 0
 
 
 class _SearchResponse(msgspec.Struct):
@@ -64,6 +66,7 @@ class Tempo:
 
     resolution = SECOND
     downloads_by_request = True
+    searches_past_window = False
     caveat = "Tempo's search skips traces over its size limit, 5 MB by default, without a sign."
 
     def __init__(self, client: Client, services: Sequence[str], progress: Progress) -> None:
@@ -72,26 +75,20 @@ class Tempo:
         # TraceQL quotes a text as JSON does.
         conditions = [f"resource.service.name = {_quote(name)}" for name in services]
         self._traceql = f"{{ {' || '.join(conditions)} }}" if conditions else "{}"
-        self._has_version_2 = True
-        self._searchable_end = 0
+        self._has_seen_version_2 = False
+        self._version_1_downloads = 0
+        self._failures_in_a_row = 0
 
     def prepare(self, window: TimeWindow) -> list[str]:
-        """Wait until the search shows the window's end, or the present if that is earlier."""
-        now = current_time()
-        end = TimeWindow(window.start, min(window.end, now)).widened_to(SECOND).end
-        wait = end + SEARCH_DELAY - now
+        """Wait until the search shows the window's end."""
+        wait = round_up(window.end, SECOND) + SEARCH_DELAY - current_time()
         if wait > 0:
             self._progress.notify(
                 f"Tempo's search hides the last {SEARCH_DELAY // SECOND} s, so the fetch waits "
                 f"{wait / SECOND:.0f} s. An earlier --until avoids that."
             )
             time.sleep(wait / SECOND)
-        self._searchable_end = end
         return [ALL_SERVICES]
-
-    def searched_window(self, window: TimeWindow, longest_trace: int) -> TimeWindow:
-        """Leave out the future, since Tempo refuses a search that lies wholly there."""
-        return TimeWindow(window.start, min(window.end, self._searchable_end))
 
     def search(self, search: Search) -> SearchResult:
         """Return the ids and the starts of the traces in the window."""
@@ -103,15 +100,15 @@ class Tempo:
             # The spans that a search lists are of no use, since they have no parents.
             "spss": 1,
         }
-        body = self._client.request("GET", "/api/search", params)
-        response = self._client.decode(body, _SearchResponse)
+        body = self._client.request("GET", "/api/search", params, final_errors=(TooSlowError,))
+        response = self._client.server.decode_optional_fields(body, _SearchResponse)
         traces = [self._describe(metadata, search) for metadata in response.traces or []]
-        fill = len(traces) / search.limit
+        limit_usage = len(traces) / search.limit
         jobs = response.metrics or _SearchMetrics()
         # A search that has reached its limit stops early too.
-        if fill < 1 and 0 < (jobs.completed_jobs or 0) < (jobs.total_jobs or 0):
-            return SearchResult(traces, fill, fault="Tempo did not finish its search")
-        return SearchResult(traces, fill)
+        if limit_usage < 1 and jobs.completed_jobs < jobs.total_jobs:
+            return SearchResult(traces, limit_usage, fault="Tempo did not finish its search")
+        return SearchResult(traces, limit_usage)
 
     def _describe(self, metadata: _TraceMetadata, search: Search) -> FoundTrace:
         # The search drops an id's leading zeros.
@@ -127,31 +124,37 @@ class Tempo:
         except StatusError as error:
             if error.status == 404:
                 return Download(None, _NOT_FOUND)
-            if error.status in (400, 413, 422) or _TOO_LARGE.search(error.detail):
+            self._failures_in_a_row += 1
+            is_about_size = error.status in (413, 422)
+            is_isolated = self._failures_in_a_row <= _MAX_FAILURES_IN_A_ROW
+            if is_about_size or (error.status in (400, 500) and is_isolated):
                 return Download(None, f"Tempo refuses to return traces ({error.detail})")
             raise
-        response = self._client.decode(body, _TraceResponse)
+        self._failures_in_a_row = 0
+        response = self._client.server.decode(body, _TraceResponse)
         trace = response.trace or response
         resources = trace.resource_spans or trace.batches
         if not resources:
             return Download(None, _NOT_FOUND)
         line = json_line(msgspec.json.encode({"resourceSpans": resources}))
         if response.status in ("PARTIAL", 1):
-            cause = f" ({self._client.quote(response.message)})" if response.message else ""
+            cause = f" ({self._client.server.quote(response.message)})" if response.message else ""
             return Download(line, f"Tempo returns only a part of some traces{cause}")
         return Download(line)
 
     def _request_trace(self, trace_id: str) -> bytes:
         """Ask version 2 of the API, which says if a trace is partial, or else the older one."""
-        if self._has_version_2:
+        if self._has_seen_version_2 or self._version_1_downloads < _MAX_VERSION_2_ATTEMPTS:
             try:
                 path = f"/api/v2/traces/{trace_id}"
-                return self._client.request("GET", path, {"span_pruning": "false"})
+                body = self._client.request("GET", path, {"span_pruning": "false"})
+                self._has_seen_version_2 = True
+                return body
             except StatusError as error:
-                if error.status != 404:
+                if error.status != 404 or self._has_seen_version_2:
                     raise
         body = self._client.request("GET", f"/api/traces/{trace_id}")
-        self._has_version_2 = False
+        self._version_1_downloads += 1
         return body
 
 

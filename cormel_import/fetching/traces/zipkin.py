@@ -6,6 +6,7 @@ from functools import partial
 import msgspec
 
 from cormel_import.fetching.client import Client
+from cormel_import.fetching.failures import TooSlowError
 from cormel_import.fetching.spool import json_line
 from cormel_import.fetching.traces.backend import (
     ALL_SERVICES,
@@ -14,7 +15,8 @@ from cormel_import.fetching.traces.backend import (
     Search,
     SearchResult,
 )
-from cormel_import.fetching.window import MILLISECOND, TimeWindow
+from cormel_import.fetching.window import TimeWindow
+from cormel_import.formats.text.timestamps import MILLISECOND
 from cormel_import.progress import Progress
 
 # On Elasticsearch, a response has no more spans than this, and does not say if it lacks any.
@@ -41,6 +43,7 @@ class Zipkin:
 
     resolution = MILLISECOND
     downloads_by_request = False
+    searches_past_window = False
     caveat = ""
 
     def __init__(self, client: Client, services: Sequence[str], progress: Progress) -> None:
@@ -53,10 +56,6 @@ class Zipkin:
         """Say that one search covers all services."""
         return [ALL_SERVICES]
 
-    def searched_window(self, window: TimeWindow, longest_trace: int) -> TimeWindow:
-        """Return the window as it is."""
-        return window
-
     def search(self, search: Search) -> SearchResult:
         """Return the whole traces whose root starts in the window, or exactly at its end."""
         params = {
@@ -64,25 +63,26 @@ class Zipkin:
             "lookback": search.window.width // MILLISECOND,
             "limit": search.limit,
         }
-        body = self._client.request("GET", "/api/v2/traces", params)
+        body = self._client.request("GET", "/api/v2/traces", params, final_errors=(TooSlowError,))
         described = (
-            self._describe(trace, search) for trace in self._client.decode(body, list[msgspec.Raw])
+            self._describe(trace, search)
+            for trace in self._client.server.decode(body, list[msgspec.Raw])
         )
         traces = list(filter(None, described))
         span_count = sum(trace.span_count for trace in traces)
         self._may_limit_spans &= span_count <= MAX_RESPONSE_SPANS
         # On Elasticsearch, both limits apply before the traces that start earlier are dropped.
         # So only half of each is trusted.
-        fill = 2 * len(traces) / search.limit
+        limit_usage = 2 * len(traces) / search.limit
         if not self._may_limit_spans:
-            return SearchResult(traces, fill)
+            return SearchResult(traces, limit_usage)
         fault = None
         if span_count == MAX_RESPONSE_SPANS:
             fault = f"Zipkin sent {MAX_RESPONSE_SPANS:,} spans, the most that it can"
-        return SearchResult(traces, fill, 2 * span_count / MAX_RESPONSE_SPANS, fault)
+        return SearchResult(traces, limit_usage, 2 * span_count / MAX_RESPONSE_SPANS, fault)
 
     def _describe(self, trace: msgspec.Raw, search: Search) -> FoundTrace | None:
-        spans = self._client.decode(trace, list[_SpanHeader])
+        spans = self._client.server.decode(trace, list[_SpanHeader])
         if not spans:
             return None
         # Some of its spans may have only the low 64 bits of the id.

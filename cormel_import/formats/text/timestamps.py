@@ -9,6 +9,12 @@ from datetime import UTC, datetime, time, timedelta
 
 from cormel_import.errors import CormelError
 
+MILLISECOND = 1_000
+SECOND = 1_000 * MILLISECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
 # No timestamp outside this range can be displayed as a date.
 MIN_TIMESTAMP = 0
 MAX_TIMESTAMP = 253_000_000_000_000_000

@@ -13,7 +13,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cormel_import.drawing.layout.highlights import TIME_PLACES
-from cormel_import.formats.text.timestamps import as_datetime, format_duration, format_timestamp
+from cormel_import.formats.text.timestamps import (
+    DAY,
+    HOUR,
+    MILLISECOND,
+    MINUTE,
+    SECOND,
+    as_datetime,
+    format_duration,
+    format_timestamp,
+)
 from cormel_import.report.features.model import format_percent
 from cormel_import.report.html.sides import Sides
 from cormel_import.tracing.calls import FAILED, START_TIME, TRACE_KEY, CallTable
@@ -31,17 +40,12 @@ _MIN_SECONDS = 1e-6
 # This share of a decade keeps the extreme values off the ends of that axis.
 _LOG_MARGIN = 0.01
 
-_MILLISECOND = 1_000
-_SECOND = 1_000 * _MILLISECOND
-_MINUTE = 60 * _SECOND
-_HOUR = 60 * _MINUTE
-_DAY = 24 * _HOUR
 # The round lengths of time that a bar, or the distance between two ticks, may have.
 _ROUND_INTERVALS = [
-    *(_MILLISECOND * 10**power * factor for power in range(3) for factor in (1, 2, 5)),
-    *(unit * factor for unit in (_SECOND, _MINUTE) for factor in (1, 2, 5, 10, 15, 30)),
-    *(_HOUR * factor for factor in (1, 2, 6, 12)),
-    *(_DAY * 10**power * factor for power in range(7) for factor in (1, 2, 5)),
+    *(MILLISECOND * 10**power * factor for power in range(3) for factor in (1, 2, 5)),
+    *(unit * factor for unit in (SECOND, MINUTE) for factor in (1, 2, 5, 10, 15, 30)),
+    *(HOUR * factor for factor in (1, 2, 6, 12)),
+    *(DAY * 10**power * factor for power in range(7) for factor in (1, 2, 5)),
 ]
 
 
@@ -108,7 +112,7 @@ def timeline_chart(
         )
         marker = None
         if series.onset is not None and start <= series.onset < end:
-            onset_time = _format_clock(series.onset, min(bar_width, _SECOND))
+            onset_time = _format_clock(series.onset, min(bar_width, SECOND))
             marker = AxisLabel((series.onset - start) / (end - start), f"began {onset_time}")
         if max_count := counts.max():
             heights = (counts / max_count).tolist()
@@ -187,17 +191,17 @@ def _timeline_ticks(start: int, end: int, bar_width: int) -> list[AxisLabel]:
 def _format_clock(timestamp: int, precision: int, axis_length: int = 0) -> str:
     """Format a timestamp with only the fields that this precision and this axis need."""
     time = as_datetime(timestamp)
-    if precision >= _DAY:
+    if precision >= DAY:
         return f"{time:%Y-%m-%d}"
-    if axis_length >= _DAY:
+    if axis_length >= DAY:
         return f"{time:%m-%d %H:%M}"
-    if precision < _SECOND:
-        return f"{time:%H:%M:%S}.{time.microsecond // _MILLISECOND:03}"
-    return f"{time:%H:%M:%S}" if precision < _MINUTE else f"{time:%H:%M}"
+    if precision < SECOND:
+        return f"{time:%H:%M:%S}.{time.microsecond // MILLISECOND:03}"
+    return f"{time:%H:%M:%S}" if precision < MINUTE else f"{time:%H:%M}"
 
 
 def _format_interval(interval: int) -> str:
-    for symbol, unit in (("d", _DAY), ("h", _HOUR), ("min", _MINUTE)):
+    for symbol, unit in (("d", DAY), ("h", HOUR), ("min", MINUTE)):
         if interval >= unit:
             return f"{interval // unit:,} {symbol}"
-    return format_duration(interval / _SECOND)
+    return format_duration(interval / SECOND)

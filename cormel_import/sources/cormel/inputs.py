@@ -13,7 +13,7 @@ import polars as pl
 
 from cormel_import.errors import BadFileError, CormelError
 from cormel_import.files import Paths
-from cormel_import.files.fetch_records import describe_incomplete_fetches
+from cormel_import.files.fetch_manifests import find_fetches, notify_of_fetches
 from cormel_import.files.input_paths import JSON_EXTENSIONS, as_paths, extension_of, list_files
 from cormel_import.formats.avro.container import Container, FileSplit, open_container, split_file
 from cormel_import.formats.avro.schema import AvroType, SchemaError, parse_schema
@@ -156,8 +156,7 @@ def input_bytes(paths: Paths) -> int:
 
 def read_event_inputs(events: Paths, progress: Progress) -> tuple[TreeInputs, pl.DataFrame]:
     """Read the inputs of a command that takes only events, and return them with all the events."""
-    for warning in describe_incomplete_fetches(events, "events"):
-        progress.notify(warning)
+    notify_of_fetches(find_fetches(events, "events"), progress)
     with progress.stage("read events"):
         inputs = read_inputs(events=events)
     if inputs.events is None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cormel_import.formats.search_responses import get_field, parse_count
+from cormel_import.formats.search_responses import get_field, total_hits
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ _Search = list[tuple[Path, ResponsePage]]
 
 def read_page(response: Any, wrappers: tuple[Any, ...], hits: list[Any]) -> ResponsePage:
     """Describe a response as a page. `wrappers` are the JSON values that enclose it."""
-    total = get_field(get_field(response, "hits"), "total")
+    total, is_lower_bound = total_hits(get_field(get_field(response, "hits"), "total"))
     has_cursor = any(get_field(response, name) for name in ("_scroll_id", "pit_id"))
     return ResponsePage(
         hit_ids=[_hit_id(hit) for hit in hits],
-        total=parse_count(get_field(total, "value") if isinstance(total, dict) else total),
-        total_is_lower_bound=get_field(total, "relation") == "gte",
+        total=total,
+        total_is_lower_bound=is_lower_bound,
         may_be_paged=has_cursor or all(get_field(hit, "sort") is not None for hit in hits),
         in_multi_search=any(get_field(wrapper, "responses") for wrapper in wrappers),
     )
