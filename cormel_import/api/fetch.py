@@ -24,8 +24,9 @@ def fetch_events(options: FetchEvents) -> FetchResult:
 
     An incomplete fetch raises no error, so look at the result's `complete`.
     """
-    search = EventSearch(options.index, options.time_field, parse_query(options.query))
-    filters = {"index": options.index, "time_field": options.time_field, "query": options.query}
+    index = ",".join(name.strip() for name in options.index.split(","))
+    search = EventSearch(index, options.time_field, parse_query(options.query))
+    filters = {"index": index, "time_field": options.time_field, "query": options.query}
     return run_fetch(
         FetchJob(
             kind="events",

@@ -74,7 +74,7 @@ class FetchJob:
             count=0,
             missing=[f"It has not finished, and none of its {self.kind} are in the folder yet."],
             evidence="",
-            files=[],
+            files={},
         )
 
 

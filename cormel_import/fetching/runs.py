@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from cormel_import.errors import CormelError
 from cormel_import.fetching.client import Client
@@ -28,15 +27,6 @@ from cormel_import.results.fetch import FetchResult
 
 # A file is closed once it has this size, since the reader of events holds a whole file in memory.
 PART_BYTES = 64 << 20
-
-
-class _EarlyStop(NamedTuple):
-    """Says why a fetch did not reach the end of its window, so that a later run may resume it."""
-
-    # The sentences about what is missing.
-    description: str
-    # False if it stopped where the user wanted, at `--max-traces`.
-    is_failure: bool
 
 
 def run_fetch(job: FetchJob) -> FetchResult:
@@ -101,34 +91,35 @@ def _fetch_and_publish(
         _publish(job, output, manifest)
     fetcher = job.new_fetcher(client, spool)
     try:
-        stop = _fetch(job, fetcher, client, spool)
+        failure = _fetch(job, fetcher, client, spool)
     except CormelError:
         if not earlier and spool.is_empty():
             output.ledger.delete_published()
         raise
+    # A later run can go on after either of these.
+    early_stops = list(filter(None, [failure, _describe_excess(job, spool)]))
     with job.progress.stage("write"):
         count, files = _write_parts(job, spool, output.draft)
-        missing = spool.checkpoint.describe_gaps() + ([stop.description] if stop else [])
+        missing = spool.checkpoint.describe_gaps() + early_stops
         evidence = "" if missing else fetcher.evidence()
         manifest = replace(manifest, count=count, files=files, missing=missing, evidence=evidence)
         if earlier:
-            has_failed = bool(stop and stop.is_failure)
             refusal = earlier_fetch_error(
-                job, earlier, manifest, spool.checkpoint.may_replace, has_failed
+                job, earlier, manifest, spool.checkpoint.may_replace, has_failed=bool(failure)
             )
             if refusal:
-                spool.is_needed = bool(stop)
+                spool.is_needed = bool(early_stops)
                 raise refusal
         _publish(job, output, manifest)
     # What `--replace` allowed has now happened, and must not hold for a run that resumes this one.
     spool.checkpoint.may_replace = False
     spool.commit()
-    spool.is_needed = bool(stop)
-    return _result(job, manifest, client, can_resume=bool(stop))
+    spool.is_needed = bool(early_stops)
+    return _result(job, manifest, client, can_resume=bool(early_stops))
 
 
-def _fetch(job: FetchJob, fetcher: Fetcher, client: Client, spool: Spool) -> _EarlyStop | None:
-    """Run the fetcher. A failure of the server is an error only if nothing has been fetched."""
+def _fetch(job: FetchJob, fetcher: Fetcher, client: Client, spool: Spool) -> str | None:
+    """Run the fetcher. If the server fails after something has come, say what is missing."""
     try:
         with job.progress.stage(f"fetch {job.kind}"):
             fetcher.fetch()
@@ -138,33 +129,37 @@ def _fetch(job: FetchJob, fetcher: Fetcher, client: Client, spool: Spool) -> _Ea
             raise
         spool.commit()
         position = format_precise_timestamp(min(fetcher.position(), spool.checkpoint.window.end))
-        description = f"{job.kind.title()} from {position} on are missing. {error}"
-        return _EarlyStop(description, is_failure=True)
-    if job.max_traces and spool.count() > job.max_traces:
-        position = format_precise_timestamp(spool.time_at(job.max_traces))
-        description = (
-            f"Traces from {position} on are missing, because --max-traces allows only "
-            f"{job.max_traces:,}."
-        )
-        return _EarlyStop(description, is_failure=False)
+        return f"Some or all {job.kind} from {position} on are missing. {error}"
     return None
 
 
-def _write_parts(job: FetchJob, spool: Spool, folder: Path) -> tuple[int, list[str]]:
-    """Write the spool as files. Return the number of events or traces, and the files' names."""
+def _describe_excess(job: FetchJob, spool: Spool) -> str | None:
+    """Say what `--max-traces` leaves out, if anything."""
+    if not job.max_traces or spool.count() <= job.max_traces:
+        return None
+    position = format_precise_timestamp(spool.time_at(job.max_traces))
+    return (
+        f"Traces from {position} on are missing, because --max-traces allows only "
+        f"{job.max_traces:,}."
+    )
+
+
+def _write_parts(job: FetchJob, spool: Spool, folder: Path) -> tuple[int, dict[str, int]]:
+    """Write the spool as files. Return the number of events or traces, and each file's size."""
     total = 0
-    names: list[str] = []
+    sizes: dict[str, int] = {}
     entries = spool.read(job.max_traces)
     entry = next(entries, None)
     while entry:
-        names.append(part_name(job.kind, len(names) + 1))
-        with (folder / names[-1]).open("wb") as stream:
+        name = part_name(job.kind, len(sizes) + 1)
+        with (folder / name).open("wb") as stream:
             while entry and stream.tell() < PART_BYTES:
                 count, lines = entry
                 total += count
                 stream.write(lines)
                 entry = next(entries, None)
-    return total, names
+            sizes[name] = stream.tell()
+    return total, sizes
 
 
 def _publish(job: FetchJob, output: OutputFolder, manifest: FetchManifest) -> None:

@@ -18,6 +18,8 @@ from cormel_import.files import PathLike
 _HEADER = re.compile(r"(?P<name>[\w-]+)\s*[:=]\s*(?P<value>[ -~]+)", re.ASCII)
 _SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|token|secret|password", re.I)
 _MAX_QUOTED_CHARACTERS = 300
+# A header's value of this length could be a secret, whatever its name.
+_MIN_SECRET_CHARACTERS = 8
 
 DecodedT = TypeVar("DecodedT")
 StructT = TypeVar("StructT", bound=msgspec.Struct)
@@ -43,8 +45,7 @@ class Server:
         try:
             return msgspec.json.decode(body, type=expected)
         except (ValueError, RecursionError) as error:
-            is_page = bytes(body)[:100].lstrip().startswith(b"<")
-            raise self.unexpected("it sent a web page" if is_page else str(error)) from None
+            raise self.undecodable(bytes(body), error) from None
 
     def decode_optional_fields(self, body: bytes, expected: type[StructT]) -> StructT:
         """Decode an object that may lack all its fields, but must then not have others."""
@@ -53,18 +54,27 @@ class Server:
             raise self.unexpected(f"it sent {error_text(body)}")
         return self.decode(body, expected)
 
+    def undecodable(self, body: bytes, error: Exception) -> ServerError:
+        """Return the error for a response that could not be decoded."""
+        is_page = body[:100].lstrip().startswith(b"<")
+        return self.unexpected("it sent a web page" if is_page else str(error))
+
     def unexpected(self, cause: str) -> ServerError:
         """Return the error for a response that the product would not send."""
         return ServerError(
             f"{self.url} does not answer as {self.product}'s API does: {self.quote(cause)}. "
-            "Check the URL."
+            "The URL may be wrong, or a proxy or a login page may have answered."
         )
 
     def quote(self, text: str) -> str:
         """Return a message of the server's, shortened and without secrets, for one of ours."""
         from cormel_import.formats.secrets.masking import redact
 
-        masked = redact(self.credentials.mask(text)[: 10 * _MAX_QUOTED_CHARACTERS])
+        text = self.credentials.mask(text)
+        for name, value in self.headers.items():
+            if len(value) >= _MIN_SECRET_CHARACTERS:
+                text = text.replace(value, f"[{name}]")
+        masked = redact(text[: 10 * _MAX_QUOTED_CHARACTERS])
         return " ".join(masked.split())[:_MAX_QUOTED_CHARACTERS].rstrip(".")
 
 
@@ -97,8 +107,8 @@ def parse_headers(lines: Sequence[str], credentials: Credentials) -> dict[str, s
         if _SECRET_HEADER.search(match["name"]):
             raise CormelError(
                 f"--header {match['name']} holds credentials, which other users could see in the "
-                f"list of processes. Leave it out. {credentials.how_to_set()} For a key in another "
-                f"header, also set {credentials.prefix}_API_KEY_HEADER to that header's name."
+                f"list of processes. Leave it out. {credentials.how_to_set()} For a key or a "
+                f"cookie in another header, put its name in {credentials.prefix}_API_KEY_HEADER."
             )
         headers[match["name"]] = match["value"]
     return headers

@@ -57,8 +57,8 @@ class Checkpoint(msgspec.Struct):
     gaps: dict[str, Gap] = {}
     # For each service, the time up to which its traces have been fetched.
     positions: dict[str, int] = {}
-    # The greatest time between a trace's start and that of one of its spans.
-    longest_trace: int = 0
+    # The longest that any trace so far has taken to reach a service that was searched for.
+    longest_lag: int = 0
 
     def add_gap(self, cause: str, place: str) -> None:
         """Record that something is missing. `cause` is a sentence without its full stop."""

@@ -26,6 +26,7 @@ FAST_BYTES_PER_SECOND = 40e6
 
 _MAX_CONNECT_SECONDS = 10
 _MAX_REDIRECTS = 5
+_NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 _CHUNK_BYTES = 1 << 18
 # Even a small response on a fast link may take this long.
 _SLACK_SECONDS = 0.1
@@ -153,6 +154,8 @@ class Transport:
                 f"{server.quote(cause.verify_message)}. If a private authority signed it, name "
                 "that one's certificate with --ca-file."
             )
+        if isinstance(cause, ssl.SSLError) and cause.reason in _NOT_TLS:
+            return ServerError(f"{server.url} does not speak TLS. Try http:// in its place.")
         if isinstance(cause, TimeoutError) and not isinstance(error, requests.ConnectTimeout):
             seconds = server.timeout_seconds
             return TooSlowError(f"{server.url} was silent for {seconds} s (--timeout).")

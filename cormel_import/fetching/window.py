@@ -76,6 +76,12 @@ def resolve_window(
     """
     start = _parse_bound(since, "--since", now)
     end = now if until is None else _parse_bound(until, "--until", now)
+    if (
+        isinstance(start, time_of_day)
+        and isinstance(end, time_of_day)
+        and start.tzinfo != end.tzinfo
+    ):
+        progress.notify("--since and --until are in different zones. No zone means UTC.")
     if isinstance(start, time_of_day):
         typed_start = start
         start = _last_occurrence(start, end if isinstance(end, int) else now)
@@ -103,6 +109,8 @@ def _parse_bound(value: TimeOrDuration, flag: str, now: int) -> int | time_of_da
     if isinstance(value, timedelta):
         return now - round(abs(value.total_seconds()) * SECOND)
     text = str(value).strip().lower()
+    if re.search(r"\d\s*M\b", str(value)):
+        raise CormelError(f"{flag} {value} could mean months or minutes. Write it with d or min.")
     if text == "now":
         return now
     with suppress(CormelError, OverflowError):

@@ -16,7 +16,7 @@ from cormel_import.errors import BadFileError
 from cormel_import.files import Paths
 from cormel_import.files.input_paths import as_paths, searched_folders
 from cormel_import.files.outputs import write_json
-from cormel_import.files.s3.mirror import download, exists
+from cormel_import.files.s3.mirror import download, exists, file_size
 from cormel_import.progress import Progress
 
 MANIFEST_VERSION = 1
@@ -38,7 +38,8 @@ class FetchManifest:
     missing: list[str]
     # If it is complete, this says how that is known.
     evidence: str
-    files: list[str]
+    # The size of each file in bytes, by its name.
+    files: dict[str, int]
 
     def write(self, path: Path) -> None:
         """Write the manifest as JSON."""
@@ -70,16 +71,18 @@ class InputFetch:
         return f"The fetch of {self.kind} in {self.folder.resolve().name}/"
 
     def _describe_lost_files(self) -> list[str]:
-        """Return a sentence if files of the fetch are gone. The user may have compressed them."""
+        """Return a sentence if files of the fetch are gone or have been shortened."""
         files = self.manifest.files
-        lost = [
-            name
-            for name in files
-            if not any(exists(self.folder / f"{name}{suffix}") for suffix in ("", ".gz", ".zst"))
-        ]
+        lost = [name for name in files if not self._is_intact(name)]
         if not lost:
             return []
-        return [f"It lacks {len(lost):,} of its {len(files):,} files, such as {lost[0]}."]
+        return [f"Files are gone or cut short: {len(lost):,} of {len(files):,}, such as {lost[0]}."]
+
+    def _is_intact(self, name: str) -> bool:
+        if exists(self.folder / name):
+            return file_size(self.folder / name) >= self.manifest.files[name]
+        # The user may have compressed it.
+        return any(exists(self.folder / f"{name}{suffix}") for suffix in (".gz", ".zst"))
 
 
 def manifest_name(kind: FetchKind) -> str:

@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 def detect_files(settings: InputSettings) -> TraceFiles:
     """Look at the start of each input file, and return the reader for their kind."""
     span_inputs = _find_span_inputs(settings)
-    notify_of_fetches(used_fetches(settings, has_spans=bool(span_inputs)), settings.progress)
+    fetches = used_fetches(settings, has_spans=bool(span_inputs))
+    if fetches and not span_inputs and not list_files(settings.inputs, [], None):
+        reasons = filter(None, (fetch.notice() for fetch in fetches))
+        raise CormelError(" ".join(["The input has no traces or trees.", *reasons]))
+    notify_of_fetches(fetches, settings.progress)
     if span_inputs:
         from cormel_import.sources.spans.files import SpanFiles
 

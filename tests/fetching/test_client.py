@@ -240,3 +240,14 @@ def test_a_malformed_redirect_is_an_error(serve, fetch):
     server = serve(lambda request: Reply(status=302, headers={"Location": "http://[bad/login"}))
     with pytest.raises(CormelError, match="Invalid IPv6 URL"):
         fetch(server.url)
+
+
+def test_the_value_of_a_header_is_not_quoted_from_the_server(serve, fetch):
+    server = serve(lambda request: Reply(f"bad {request.headers['X-Access']}".encode(), 400))
+    with pytest.raises(CormelError, match=r"bad \[X-Access\]\.$"):
+        fetch(server.url, headers=f"X-Access: {SECRET}")
+
+
+def test_https_to_a_server_without_tls_says_so(serve, fetch):
+    with pytest.raises(CormelError, match="does not speak TLS"):
+        fetch(serve(Tempo([])).url.replace("http:", "https:"))

@@ -97,7 +97,7 @@ def test_a_fetch_that_lost_its_server_keeps_what_it_has_and_resumes(
     server = serve(failing_from(elasticsearch, 10))
     result = fetch(server.url)
     assert result.can_resume and len(event_ids(out)) == result.count > 500
-    assert "Events from 2023-11-14 22:13:2" in result.missing[0] and "503" in result.missing[0]
+    assert "events from 2023-11-14 22:13:2" in result.missing[0] and "503" in result.missing[0]
     server.answer = elasticsearch
     server.requests.clear()
     assert fetch(server.url).complete

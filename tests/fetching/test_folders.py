@@ -93,7 +93,10 @@ def test_a_file_of_the_users_is_never_replaced(zipkin_server, fetch, out):
 
 def test_an_empty_fetch_explains_why_there_is_nothing_to_read(cli, fetch, out):
     assert fetch(**window(500, 600)).complete
-    assert "in incident/ found none from 2023" in cli("report", out, status=1).stderr
+    assert (
+        "has no traces or trees. The fetch of traces in incident/ found none from 2023"
+        in cli("report", out, status=1).stderr
+    )
     assert fetch().count == 100
 
 
@@ -141,10 +144,12 @@ def test_a_fetch_that_has_lost_a_file_is_incomplete(cli, fetch, out, monkeypatch
     monkeypatch.setattr(runs, "PART_BYTES", 15_000)
     assert len(fetch().files) == 3
     (out / "traces.00002.jsonl").unlink()
-    assert "It lacks 1 of its 3 files" in cli("inspect", out).stderr
+    first = out / "traces.00001.jsonl"
+    first.write_text(first.read_text().partition("\n")[2])
+    assert "Files are gone or cut short: 2 of 3" in cli("inspect", out).stderr
 
 
-def test_a_damaged_record_or_spool_is_named(fetch, out):
+def test_a_damaged_manifest_or_spool_is_named(fetch, out):
     fetch(max_traces=5)
     (out / ".cormel-import" / "fetch-traces.sqlite").write_bytes(b"x" * 5000)
     with pytest.raises(CormelError, match=r"fetch-traces.sqlite is damaged .* Delete it"):

@@ -137,3 +137,20 @@ def test_fetched_events_label_trees_as_their_extract_does(opensearch, out, tmp_p
     built = cormel_import.build_csv(out, out=tmp_path / "built")
     assert built.events["labelled"] > 0
     assert (built.events, built.nodes, built.notices) == (expected.events, expected.nodes, [])
+
+
+def test_a_closed_index_behind_a_wildcard_is_named(opensearch, out):
+    names = [backends.new_index(opensearch, events(10)) for _ in range(2)]
+    requests.post(f"{opensearch}/{names[1]}/_close").raise_for_status()
+    result = fetch_events(opensearch, index=f"{names[0]}, {names[1]}*", **window(), out=out)
+    assert result.count == 10
+    assert result.evidence.endswith(f"closed, and could not be searched: {names[1]}.")
+
+
+def test_an_index_that_keeps_no_documents_makes_the_fetch_incomplete(opensearch, out):
+    mappings = {"_source": {"enabled": False}, "properties": {"@timestamp": {"type": "date"}}}
+    requests.put(f"{opensearch}/bare", json={"mappings": mappings}).raise_for_status()
+    backends.add_documents(opensearch, "bare", enumerate(events(10)))
+    assert fetch_events(opensearch, index="bare", **window(), out=out).missing == [
+        "Events are empty, since their index keeps no _source: bare."
+    ]

@@ -316,3 +316,35 @@ def test_the_searches_stop_once_max_traces_is_reached(serve, fetch):
     server = serve(zipkin_on_elasticsearch(traces(1200, step_ms=500)))
     result = fetch(server.url, backend="zipkin", max_traces=30)
     assert result.count == 30 and result.requests < 12
+
+
+def test_one_empty_body_is_not_taken_for_a_window_without_traces(serve, fetch):
+    server = serve(interfering(Jaeger2(traces(99, step_ms=999)), "/", {9}, lambda _: Reply()))
+    assert fetch(server.url, backend="jaeger", services="web").count == 99
+
+
+def test_a_service_that_traces_reach_minutes_later_finds_them_all(serve, fetch):
+    spans = []
+    for number in range(1, 61):
+        start = number * 9_000
+        later = start + number * 3_000
+        spans += [span(1, ms=(start, start + 5), trace=number)]
+        spans += [span(2, 1, "mail", (later, later + 5), trace=number)]
+    result = fetch(serve(Jaeger2(spans)).url, backend="jaeger", services="mail")
+    assert result.count == 60
+    assert "reaches the service only after 2023-11-14 22:29:20 UTC" in result.evidence
+
+
+def test_a_service_whose_search_fails_does_not_hold_up_the_others(serve, fetch):
+    jaeger = Jaeger2([*traces(40, step_ms=999), span(1, service="cron", trace=99)])
+
+    def fail_for_cron(request):
+        is_cron = request.params.get("query.service_name") == "cron"
+        return Reply(b"corrupt", 500) if is_cron else jaeger(request)
+
+    server = serve(fail_for_cron)
+    result = fetch(server.url, backend="jaeger")
+    assert result.count == 40 and "The search for cron failed." in result.missing[0]
+    server.answer = jaeger
+    result = fetch(server.url, backend="jaeger")
+    assert (result.complete, result.count) == (True, 41)

@@ -51,6 +51,7 @@ def test_a_time_that_is_still_to_come_is_yesterdays_and_the_user_is_told():
         ("2030-01-01", None, "which is not before now"),
         ("15", None, "or a duration back from now"),
         ("01/02/2026", None, "--since needs a time"),
+        ("now-1M", None, "could mean months or minutes"),
         ("1h", "soon", "--until needs a time"),
         ("99999999d", "09:30", "between the years"),
     ],
@@ -64,3 +65,9 @@ def test_a_window_ends_now_at_the_latest():
     progress = Progress()
     assert resolved("5min", "2030-01-01", progress) == "10 09:55 to 10 10:00"
     assert progress.notices == ["--until is still to come, so the window ends now."]
+
+
+def test_times_of_day_in_different_zones_are_pointed_out():
+    progress = Progress()
+    assert resolved("09:30+02:00", "09:40", progress) == "10 07:30 to 10 09:40"
+    assert "different zones" in progress.notices[0]

@@ -21,7 +21,7 @@ def fetch(result: FetchResult) -> Lines:
     if result.complete:
         yield f"The fetch is complete. {result.evidence}"
         if not result.count:
-            yield "If you expected some, check the window: a time without a zone is in UTC."
+            yield "If you expected some, check that window, which is in UTC, and any filter."
         return
     yield "The fetch is incomplete."
     yield from (f"  {sentence}" for sentence in result.missing)

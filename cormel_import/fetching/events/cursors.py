@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.events.search import EventSearch
+from cormel_import.fetching.events.search import UNSUPPORTED_STATUSES, EventSearch
 from cormel_import.fetching.failures import ServerError, StatusError
 from cormel_import.fetching.window import TimeWindow
 from cormel_import.formats.search_responses import (
@@ -27,8 +27,6 @@ MAX_PAGE_HITS = 10_000
 
 _PAGE_BYTES = 8 << 20
 _KEEP_ALIVE = "5m"
-# The statuses with which a server refuses a kind of cursor that it lacks, or does not allow.
-_UNSUPPORTED = (400, 403, 404, 405, 501)
 # An index that allows only smaller pages says so in these words.
 _ALLOWED_PAGE_HITS = re.compile(r"must be less than or equal to: \[([1-9][0-9]*)\]")
 
@@ -55,6 +53,8 @@ class _Response(msgspec.Struct):
 
 class _SortedHit(msgspec.Struct):
     sort: list[Any]
+    _index: str = ""
+    _source: msgspec.Raw = msgspec.Raw()
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def open_cursor(
         try:
             return _start(opener(), client, search)
         except StatusError as error:
-            if error.status not in _UNSUPPORTED:
+            if error.status not in UNSUPPORTED_STATUSES:
                 raise
             refusals[opener] = error
     # Every version has a scroll, so its refusal names the real cause, such as a bad query.
@@ -131,6 +131,12 @@ def time_of(hit: msgspec.Raw, client: Client) -> int:
     if not (sort_values and isinstance(sort_values[0], int)):
         raise client.server.unexpected("a hit is not sorted by a date")
     return sort_values[0] * MILLISECOND
+
+
+def index_without_source(hit: msgspec.Raw, client: Client) -> str | None:
+    """Return a hit's index if the hit came without its document."""
+    decoded = client.server.decode(hit, _SortedHit)
+    return None if decoded._source else decoded._index
 
 
 def count_hits(client: Client, search: EventSearch, window: TimeWindow) -> int | None:

@@ -15,14 +15,16 @@ from cormel_import.fetching.events.cursors import (
     CursorLostError,
     Page,
     count_hits,
+    index_without_source,
     is_about_shards,
     open_cursor,
     time_of,
 )
-from cormel_import.fetching.events.search import EventSearch, check_search
+from cormel_import.fetching.events.search import EventSearch, check_search, closed_indices
 from cormel_import.fetching.failures import StatusError
 from cormel_import.fetching.spool import Spool, SpoolEntry, json_line
 from cormel_import.fetching.window import TimeWindow
+from cormel_import.formats.text.listing import join_first
 from cormel_import.progress import Progress
 
 # After this many cursors in a row that got no further, a partial result is better than none.
@@ -40,12 +42,14 @@ class EventFetcher:
         self._spool = spool
         self._window = spool.checkpoint.window
         self._count = 0
+        self._closed_indices: list[str] = []
         # The number of events that the server has in the window, if it has said so.
         self._expected_count: int | None = None
 
     def fetch(self) -> None:
         """Read cursors until one reaches the end of the window."""
         self._search = check_search(self._search, self._client, self._progress)
+        self._closed_indices = closed_indices(self._search, self._client)
         failed_attempts = 0
         furthest = self.position()
         while True:
@@ -69,7 +73,11 @@ class EventFetcher:
 
     def evidence(self) -> str:
         """Say how the number of events compares with the server's."""
-        return f"The server counts {self._count:,} in the window, and every shard answered."
+        sentence = f"The server counts {self._count:,} in the window, and every shard answered."
+        if self._closed_indices:
+            names = join_first(self._closed_indices, 5)
+            return f"{sentence} But these indices are closed, and could not be searched: {names}."
+        return sentence
 
     def _read_cursor(self, allows_partial: bool) -> None:
         start = self._choose_start()
@@ -116,7 +124,15 @@ class EventFetcher:
         for fault in page.faults:
             self._spool.checkpoint.add_gap("An unknown number of events is missing", fault)
 
+    def _check_documents(self, page: Page) -> None:
+        """Record a gap for each index whose hits have no document."""
+        for hit in page.hits:
+            if (index := index_without_source(hit, self._client)) is not None:
+                cause = "Events are empty, since their index keeps no _source"
+                self._spool.checkpoint.add_gap(cause, index)
+
     def _store(self, page: Page) -> None:
+        self._check_documents(page)
         self._spool.add(self._as_entries(page))
         self._spool.commit()
         if self._expected_count:

@@ -16,6 +16,9 @@ from cormel_import.formats.text.listing import join_first
 from cormel_import.formats.text.timestamps import MILLISECOND
 from cormel_import.progress import Progress
 
+# The statuses with which a server refuses an API that it lacks, or does not allow.
+UNSUPPORTED_STATUSES = (400, 403, 404, 405, 501)
+
 _DATE_TYPES = {"date", "date_nanos"}
 _UNMAPPED = "unmapped"
 _QUOTED = re.compile(r'"(?:\\.|[^"\\])*"')
@@ -31,6 +34,15 @@ class _FieldCapabilities(msgspec.Struct):
     # Each field's types.
     fields: dict[str, dict[str, _FieldType]]
     indices: list[str] | None = None
+
+
+class _ResolvedIndex(msgspec.Struct):
+    name: str
+    attributes: list[str] = []
+
+
+class _ResolvedIndices(msgspec.Struct):
+    indices: list[_ResolvedIndex] = []
 
 
 @dataclass(frozen=True)
@@ -114,6 +126,16 @@ def check_search(search: EventSearch, client: Client, progress: Progress) -> Eve
     return replace(search, has_nanoseconds="date_nanos" in types)
 
 
+def closed_indices(search: EventSearch, client: Client) -> list[str]:
+    """Return the closed indices that a wildcard matches. A search skips those without a sign."""
+    if "*" not in search.index:
+        return []
+    params = {"expand_wildcards": "closed"}
+    body = _request_if_allowed(client, f"/_resolve/index{search.index_path}", params)
+    indices = client.server.decode(body, _ResolvedIndices).indices if body else []
+    return [index.name for index in indices if "closed" in index.attributes]
+
+
 def _suggest_time_fields(search: EventSearch, client: Client) -> str:
     capabilities = _field_capabilities(search, "*", client)
     fields = capabilities.fields if capabilities else {}
@@ -126,12 +148,17 @@ def _suggest_time_fields(search: EventSearch, client: Client) -> str:
 def _field_capabilities(
     search: EventSearch, fields: str, client: Client
 ) -> _FieldCapabilities | None:
-    """Ask for the types of fields. Return None if the server is too old or does not allow it."""
+    """Ask for the types of fields, which not every server tells."""
     params = {"fields": fields, "include_unmapped": "true"}
+    body = _request_if_allowed(client, f"{search.index_path}/_field_caps", params)
+    return client.server.decode(body, _FieldCapabilities) if body else None
+
+
+def _request_if_allowed(client: Client, path: str, params: dict[str, str]) -> bytes | None:
+    """Return a response's body, or None if the server is too old for it or does not allow it."""
     try:
-        body = client.request("GET", f"{search.index_path}/_field_caps", params)
+        return client.request("GET", path, params)
     except StatusError as error:
-        if error.status in (400, 403, 404, 405):
+        if error.status in UNSUPPORTED_STATUSES:
             return None
         raise
-    return client.server.decode(body, _FieldCapabilities)

@@ -30,13 +30,13 @@ class FoundTrace(NamedTuple):
 
     id: str
     start: int
-    # The start of its last span.
-    last_start: int
     # A later search may find it with more spans. This is 0 if the search does not tell.
     span_count: int
     download: Callable[[], Download]
     # False if the trace does not reach any of the services that the user named.
     is_wanted: bool = True
+    # How long after its start it reaches the service that was searched for.
+    service_lag: int = 0
 
     @classmethod
     def of(
@@ -45,11 +45,13 @@ class FoundTrace(NamedTuple):
         span_starts: Sequence[int],
         root_starts: Sequence[int],
         download: Callable[[], Download],
+        service_starts: Sequence[int] = (),
     ) -> "FoundTrace":
-        """Describe a trace by the starts of all its spans, and of those without a parent."""
+        """Describe a trace by the starts of all its spans, its roots, and the service's spans."""
         # The root decides, so that a child with a wrong clock cannot move it out of the window.
         start = min(root_starts or span_starts)
-        return cls(trace_id, start, max(span_starts), len(span_starts), download)
+        service_lag = min(service_starts, default=start) - start
+        return cls(trace_id, start, len(span_starts), download, service_lag=service_lag)
 
 
 @dataclass(frozen=True)

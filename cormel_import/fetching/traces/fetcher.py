@@ -9,7 +9,12 @@ from operator import attrgetter
 
 from cormel_import.choices import TraceBackendName
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import ResponseTooLargeError, StatusError, TooSlowError
+from cormel_import.fetching.failures import (
+    ResponseTooLargeError,
+    ServerError,
+    StatusError,
+    TooSlowError,
+)
 from cormel_import.fetching.spool import Spool
 from cormel_import.fetching.traces.backend import Search, SearchResult, TraceBackend
 from cormel_import.fetching.traces.jaeger import Jaeger
@@ -18,7 +23,12 @@ from cormel_import.fetching.traces.sweeps import Sweep
 from cormel_import.fetching.traces.tempo import Tempo
 from cormel_import.fetching.traces.writer import TraceWriter
 from cormel_import.fetching.traces.zipkin import Zipkin
-from cormel_import.formats.text.timestamps import SECOND, format_duration, format_precise_timestamp
+from cormel_import.formats.text.timestamps import (
+    HOUR,
+    SECOND,
+    format_duration,
+    format_precise_timestamp,
+)
 from cormel_import.progress import Progress
 
 BACKENDS: dict[TraceBackendName, Callable[[Client, Sequence[str], Progress], TraceBackend]] = {
@@ -28,6 +38,10 @@ BACKENDS: dict[TraceBackendName, Callable[[Client, Sequence[str], Progress], Tra
 }
 
 _LIMIT_GROWTH = 4
+# Searches for a service may go this far past the window, for the traces that reach it late.
+_MAX_MARGIN = HOUR
+# After this many services have failed, the server is at fault, and not their data.
+_MAX_FAILED_SERVICES = 3
 
 
 class TraceFetcher:
@@ -52,29 +66,34 @@ class TraceFetcher:
         self._checkpoint = spool.checkpoint
         self._window = spool.checkpoint.window
         self._limits = SearchLimits()
+        self._sweeps: list[Sweep] = []
+        # The error for each service whose sweep has been given up, so that the others can go on.
+        self._failed_services: dict[str, StatusError] = {}
         # The size of the largest result that no narrower search could check for a cap.
         self._unchecked_count = 0
 
     def fetch(self) -> None:
         """Search until every sweep has reached the end, or there are more traces than wanted."""
-        sweeps = self._create_sweeps(self._backend.prepare(self._window))
+        self._sweeps = self._create_sweeps(self._backend.prepare(self._window))
         while not self._has_too_many():
-            is_past_window = self._backend.searches_past_window
-            end = self._window.end + (self._checkpoint.longest_trace if is_past_window else 0)
+            end = self._window.end + self._margin()
             # Those furthest behind go first, so that a fetch which stops early is whole up to then.
             unfinished = sorted(
-                (sweep for sweep in sweeps if sweep.position < end), key=attrgetter("position")
+                (sweep for sweep in self._sweeps if sweep.position < end),
+                key=attrgetter("position"),
             )
             if not unfinished:
                 break
             self._search_once(unfinished[: self._client.server.connections], end)
             self._spool.commit()
-            self._progress.part_done("traces", self._window.share_before(self.position()))
+            self._progress.part_done("traces", self._window.share_before(self._sweep_position()))
+        if self._failed_services:
+            raise self._failed_services_error()
         if self._services and self._spool.is_empty():
             self._progress.notify(f"No trace in the window reaches {' or '.join(self._services)}.")
 
     def position(self) -> int:
-        """Return the position of the sweep that is furthest behind."""
+        """Return the position of the service that is furthest behind."""
         earliest = min(self._checkpoint.positions.values(), default=self._window.start)
         return max(earliest, self._window.start)
 
@@ -87,6 +106,9 @@ class TraceFetcher:
                 f"But exactly {count:,} traces fall within {self._narrowest_width()}, so a cap of "
                 "the server's at that number would go unnoticed."
             )
+        if self._backend.searches_past_window:
+            last = format_precise_timestamp(max(self._sweep_position(), self._window.end))
+            sentences.append(f"A trace that reaches the service only after {last} is not found.")
         return " ".join([*sentences, self._backend.caveat]).strip()
 
     def _create_sweeps(self, services: list[str]) -> list[Sweep]:
@@ -104,11 +126,21 @@ class TraceFetcher:
             for service, position in self._checkpoint.positions.items()
         ]
 
+    def _sweep_position(self) -> int:
+        """Return the position of the sweep that is furthest behind, among those that go on."""
+        return min((sweep.position for sweep in self._sweeps), default=self._window.end)
+
+    def _margin(self) -> int:
+        """Return how far past the window to search. Later traces may lag more than those seen."""
+        if not self._backend.searches_past_window:
+            return 0
+        return min(2 * self._checkpoint.longest_lag, _MAX_MARGIN)
+
     def _has_too_many(self) -> bool:
         """Return True once the earliest traces that `--max-traces` allows are known."""
         return (
             self._writer.stored_count > self._max_traces
-            and self._spool.count(before=self.position()) > self._max_traces
+            and self._spool.count(before=self._sweep_position()) > self._max_traces
         )
 
     def _search_once(self, sweeps: list[Sweep], end: int) -> None:
@@ -125,7 +157,7 @@ class TraceFetcher:
             elif isinstance(outcome, TooSlowError):
                 self._take_timeout(sweep, search, outcome)
             elif not self._limits.record_refusal(search, outcome):
-                raise outcome
+                self._give_up_service(sweep, outcome)
 
     def _try_search(self, search: Search) -> SearchResult | StatusError | TooSlowError:
         """Return a search's result, or its error if another search may avoid that."""
@@ -135,6 +167,21 @@ class TraceFetcher:
             return error
         except ResponseTooLargeError:
             return SearchResult([], limit_usage=0, size_usage=2, fault="the response was too large")
+
+    def _give_up_service(self, sweep: Sweep, error: StatusError) -> None:
+        """Let the other services go on after an error that may concern only this one's data."""
+        if error.status not in (400, 500) or not sweep.service:
+            raise error
+        self._sweeps.remove(sweep)
+        self._failed_services[sweep.service] = error
+        if len(self._failed_services) > _MAX_FAILED_SERVICES:
+            raise self._failed_services_error()
+
+    def _failed_services_error(self) -> ServerError:
+        *_, last_error = self._failed_services.values()
+        return ServerError(
+            f"The search for {', '.join(self._failed_services)} failed. {last_error}"
+        )
 
     def _take_timeout(self, sweep: Sweep, search: Search, error: TooSlowError) -> None:
         if sweep.timeouts >= self._client.server.retries:

@@ -6,7 +6,7 @@ more. Those releases, and any without version 3, are searched through the *UI's 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -97,9 +97,8 @@ class Jaeger:
             "query.raw_traces": "true",
         }
         try:
-            return self._client.request(
-                "GET", "/api/v3/traces", params, final_errors=(TooSlowError,)
-            )
+            # Some releases send an empty body for no traces, but so may a proxy in trouble.
+            return self._get("/api/v3/traces", params) or self._get("/api/v3/traces", params)
         except StatusError as error:
             # A proxy's own 404 must not pass for a window without traces.
             if error.status == 404 and _NO_TRACES.search(error.detail):
@@ -114,13 +113,16 @@ class Jaeger:
             "limit": search.limit,
             "raw": "true",
         }
-        return self._client.request("GET", "/api/traces", params, final_errors=(TooSlowError,))
+        return self._get("/api/traces", params)
+
+    def _get(self, path: str, params: Mapping[str, object]) -> bytes:
+        return self._client.request("GET", path, params, final_errors=(TooSlowError,))
 
     def _read(self, body: bytes, search: Search, is_ui_json: bool = False) -> JaegerResponse:
         try:
             response = (read_ui_response if is_ui_json else read_otlp_response)(body, search)
         except (ValueError, RecursionError) as error:
-            raise self._client.server.unexpected(str(error)) from None
+            raise self._client.server.undecodable(body, error) from None
         if response.error:
             # A search that fails after its first trace still has the status 200.
             cause = self._client.server.quote(error_text(msgspec.json.encode(response.error)))

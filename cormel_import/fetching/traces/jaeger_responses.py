@@ -61,13 +61,14 @@ def read_ui_response(body: bytes, search: Search) -> JaegerResponse:
             for process_id, process in trace.processes.items()
             if process.service_name == search.service
         }
-        response.matching_spans += sum(
-            span.process_id in process_ids and span.start in search.window for span in trace.spans
-        )
+        service_starts = [span.start for span in trace.spans if span.process_id in process_ids]
+        response.matching_spans += sum(start in search.window for start in service_starts)
         if starts := [span.start for span in trace.spans]:
             root_starts = [span.start for span in trace.spans if not span.references]
             download = partial(_as_download, text)
-            response.traces.append(FoundTrace.of(trace.id, starts, root_starts, download))
+            response.traces.append(
+                FoundTrace.of(trace.id, starts, root_starts, download, service_starts)
+            )
     return response
 
 
@@ -115,6 +116,7 @@ class _OtlpTrace:
     runs: list[tuple[_ResourceSpans, _ScopeSpans, list[msgspec.Raw]]] = field(default_factory=list)
     span_starts: list[int] = field(default_factory=list)
     root_starts: list[int] = field(default_factory=list)
+    service_starts: list[int] = field(default_factory=list)
 
     def add(self, resource: _ResourceSpans, scope: _ScopeSpans, span: msgspec.Raw) -> None:
         if not self.runs or self.runs[-1][1] is not scope:
@@ -146,19 +148,22 @@ def read_otlp_response(body: bytes, search: Search) -> JaegerResponse:
             raise ValueError("a message has no `result`")
         response.error = response.error or message.error
         for resource in message.result.resource_spans if message.result else []:
-            starts = _add_to_traces(resource, traces)
-            if _service_of(bytes(resource.resource)) == search.service:
-                response.matching_spans += sum(start in search.window for start in starts)
-    response.traces = [
-        FoundTrace.of(trace_id, trace.span_starts, trace.root_starts, trace.download)
-        for trace_id, trace in traces.items()
-    ]
+            is_of_service = _service_of(bytes(resource.resource)) == search.service
+            _add_to_traces(resource, is_of_service, traces)
+    for trace_id, trace in traces.items():
+        response.matching_spans += sum(start in search.window for start in trace.service_starts)
+        response.traces.append(
+            FoundTrace.of(
+                trace_id, trace.span_starts, trace.root_starts, trace.download, trace.service_starts
+            )
+        )
     return response
 
 
-def _add_to_traces(resource: _ResourceSpans, traces: defaultdict[str, _OtlpTrace]) -> list[int]:
-    """Add each span of a resource to its trace, and return the spans' starts."""
-    starts = []
+def _add_to_traces(
+    resource: _ResourceSpans, is_of_service: bool, traces: defaultdict[str, _OtlpTrace]
+) -> None:
+    """Add each span of a resource to its trace."""
     for scope in resource.scope_spans:
         for span in scope.spans:
             header = _SPAN_HEADER.decode(span)
@@ -168,8 +173,8 @@ def _add_to_traces(resource: _ResourceSpans, traces: defaultdict[str, _OtlpTrace
             trace.span_starts.append(start)
             if not header.parent_span_id:
                 trace.root_starts.append(start)
-            starts.append(start)
-    return starts
+            if is_of_service:
+                trace.service_starts.append(start)
 
 
 @lru_cache(maxsize=1024)

@@ -114,7 +114,7 @@ class Tempo:
         # The search drops an id's leading zeros.
         trace_id = metadata.id.lower().zfill(32)
         start = int(metadata.start) // 1000 or search.window.start
-        return FoundTrace(trace_id, start, start, 0, partial(self._download, trace_id))
+        return FoundTrace(trace_id, start, 0, partial(self._download, trace_id))
 
     def _download(self, trace_id: str) -> Download:
         try:

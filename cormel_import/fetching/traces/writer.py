@@ -9,8 +9,6 @@ from cormel_import.fetching.traces.backend import Download, FoundTrace
 from cormel_import.formats.text.timestamps import MINUTE, format_timestamp
 from cormel_import.progress import Progress
 
-# How far past the window's end a search may go, for the late spans of traces that start in it.
-_MAX_MARGIN = MINUTE
 # Traces that take a request each are committed in batches of this many.
 _DOWNLOADS_PER_COMMIT = 100
 
@@ -35,9 +33,8 @@ class TraceWriter:
         window = self._checkpoint.window
         self._notify_of_old_traces([trace for trace in traces if trace.is_wanted])
         wanted = [trace for trace in traces if trace.is_wanted and trace.start in window]
-        longest = max((trace.last_start - trace.start for trace in wanted), default=0)
-        longest = max(longest, self._checkpoint.longest_trace)
-        self._checkpoint.longest_trace = min(longest, _MAX_MARGIN)
+        lags = [trace.service_lag for trace in wanted]
+        self._checkpoint.longest_lag = max([self._checkpoint.longest_lag, *lags])
         new_traces = sorted(filter(self._is_new, wanted), key=attrgetter("start"))
         # These become gaps only at the end, since a run that resumes this search tries them again.
         failures: list[tuple[str, str]] = []
