@@ -551,7 +551,7 @@ def fetch_traces(
     Args:
         url: The server's address, without credentials.
         backend: jaeger, zipkin or tempo.
-        services: Take those that reach any service named so. Takes one or several.
+        services: Take those that reach any of these services. Takes one or several.
         tenant: The tenant, in Jaeger or Tempo.
         max_traces: Keep only the earliest N traces.
         connections: Send at most this many requests at once.

@@ -83,7 +83,7 @@ class FetchTraces(FetchOptions):
     backend: Annotated[TraceBackendName, Option("--backend NAME", "jaeger, zipkin or tempo.")]
     services: Annotated[
         Sequence[str],
-        Option("--service NAME", "Take those that reach any service named so. May be repeated."),
+        Option("--service NAME", "Take those that reach any of these services. May be repeated."),
     ] = ()
     tenant: Annotated[str | None, Option("--tenant ID", "The tenant, in Jaeger or Tempo.")] = None
     max_traces: Annotated[

@@ -11,6 +11,8 @@ import requests
 PAGE_HITS = 5000
 SEARCH_LIMIT = 1000
 session = requests.Session()
+# On loopback, compression only slows a loop down.
+session.headers["Accept-Encoding"] = "identity"
 
 
 def search_after(url, start, end, index):
