@@ -12,10 +12,9 @@ from cormel_import.fetching.jobs import FetchJob
 from cormel_import.fetching.runs import run_fetch
 from cormel_import.fetching.server import Server, check_ca_file, parse_headers, parse_url
 from cormel_import.fetching.traces.fetcher import TraceFetcher
+from cormel_import.formats.text.hosts import LOOPBACK_HOSTS
 from cormel_import.options.fetch import TENANT_HEADERS, FetchEvents, FetchOptions, FetchTraces
 from cormel_import.results.fetch import FetchResult
-
-_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 @command
@@ -76,7 +75,7 @@ def _server(
 ) -> Server:
     credentials = read_credentials(product.upper())
     url = parse_url(options.url, credentials)
-    is_exposed = url.startswith("http:") and urlsplit(url).hostname not in _LOOPBACK_HOSTS
+    is_exposed = url.startswith("http:") and urlsplit(url).hostname not in LOOPBACK_HOSTS
     if credentials.headers and is_exposed:
         options.progress.notify(
             f"The credentials go to {url} unencrypted. Use https:// if you can."

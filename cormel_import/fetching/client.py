@@ -110,6 +110,10 @@ class Client:
                 self.notify_once(f"{error} The request is sent again after a pause.")
             attempt += 1
 
+    def search(self, path: str, params: Mapping[str, Any]) -> bytes:
+        """Send a search for traces. A time-out is not retried, since a narrower search follows."""
+        return self.request("GET", path, params, final_errors=(TooSlowError,))
+
     def send_and_forget(self, method: str, path: str, body: Any) -> None:
         """Send a request once and at once, for which neither the answer nor a failure matters."""
         with suppress(ServerError):

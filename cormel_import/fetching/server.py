@@ -14,10 +14,10 @@ from cormel_import.errors import CormelError
 from cormel_import.fetching.credentials import Credentials
 from cormel_import.fetching.failures import ServerError, error_text
 from cormel_import.files import PathLike
+from cormel_import.formats.text.listing import MAX_EXCERPT_CHARACTERS, excerpt
 
 _HEADER = re.compile(r"(?P<name>[\w-]+)\s*[:=]\s*(?P<value>[ -~]+)", re.ASCII)
 _SECRET_HEADER = re.compile(r"authorization|cookie|api[-_]?key|token|secret|password", re.I)
-_MAX_QUOTED_CHARACTERS = 300
 # A header's value of this length could be a secret, whatever its name.
 _MIN_SECRET_CHARACTERS = 8
 
@@ -74,8 +74,8 @@ class Server:
         for name, value in self.headers.items():
             if len(value) >= _MIN_SECRET_CHARACTERS:
                 text = text.replace(value, f"[{name}]")
-        masked = redact(text[: 10 * _MAX_QUOTED_CHARACTERS])
-        return " ".join(masked.split())[:_MAX_QUOTED_CHARACTERS].rstrip(".")
+        masked = redact(text[: 10 * MAX_EXCERPT_CHARACTERS])
+        return excerpt(masked).rstrip(".")
 
 
 def parse_url(url: str, credentials: Credentials) -> str:

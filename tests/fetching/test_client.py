@@ -2,7 +2,6 @@
 
 import base64
 import shutil
-import subprocess
 import threading
 import time
 from email.utils import formatdate
@@ -10,7 +9,7 @@ from functools import partial
 
 import pytest
 from fetches import events, traces, window, window_flags
-from servers import free_port
+from servers import free_port, self_signed_certificate
 from stand_ins import Elasticsearch, Jaeger2, Reply, Tempo, interfering
 
 from cormel_import import CormelError, fetch_events, fetch_traces
@@ -113,13 +112,11 @@ def test_the_tenant_and_other_headers_go_with_every_request(
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_a_private_authority_is_trusted_only_if_it_is_named(serve, fetch, tmp_path):
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=t"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request.split(), *names], cwd=tmp_path, check=True, capture_output=True)
-    server = serve(Tempo(traces(2)), (tmp_path / "ca.pem", tmp_path / "key.pem"))
+    certificate, key = self_signed_certificate(tmp_path)
+    server = serve(Tempo(traces(2)), (certificate, key))
     with pytest.raises(CormelError, match=r"is not trusted: self.signed certificate.*--ca-file"):
         fetch(server.url)
-    assert fetch(server.url, ca_file=tmp_path / "ca.pem").count == 2
+    assert fetch(server.url, ca_file=certificate).count == 2
 
 
 def test_nothing_follows_a_redirect_to_another_server(serve, fetch, monkeypatch):

@@ -122,15 +122,21 @@ class Server:
         self.stop()
 
 
+def self_signed_certificate(folder):
+    """Write `cert.pem` for 127.0.0.1 and its `key.pem`, and return their paths."""
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=t"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*request.split(), *names], cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"
+
+
 @contextmanager
 def rabbitmq(folder):
     """It has the virtual hosts `/` and `other`. At `tls_port`, it shows `certificate`."""
     if not (program := shutil.which("rabbitmq-server", path=RABBITMQ_FOLDERS)):
         pytest.skip("needs rabbitmq-server")
     port, tls_port, mapper = free_port(), free_port(), free_port()
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=t"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request.split(), *names], cwd=folder, check=True, capture_output=True)
+    certificate, _ = self_signed_certificate(folder)
     everything = dict.fromkeys(("configure", "read", "write"), ".*")
     definitions = {
         "users": [{"name": "guest", "password": "guest", "tags": []}],
@@ -162,7 +168,7 @@ def rabbitmq(folder):
         Server(["epmd"], folder, mapper, environment),
         Server([program], folder, port, environment) as server,
     ):
-        server.tls_port, server.certificate = tls_port, folder / "cert.pem"
+        server.tls_port, server.certificate = tls_port, certificate
         yield server
 
 

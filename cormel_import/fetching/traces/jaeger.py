@@ -6,13 +6,13 @@ more. Those releases, and any without version 3, are searched through the *UI's 
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
 from cormel_import.errors import CormelError
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import ServerError, StatusError, TooSlowError, error_text
+from cormel_import.fetching.failures import ServerError, StatusError, error_text
 from cormel_import.fetching.traces.backend import Search, SearchResult
 from cormel_import.fetching.traces.jaeger_responses import (
     JaegerResponse,
@@ -98,7 +98,8 @@ class Jaeger:
         }
         try:
             # Some releases send an empty body for no traces, but so may a proxy in trouble.
-            return self._get("/api/v3/traces", params) or self._get("/api/v3/traces", params)
+            path = "/api/v3/traces"
+            return self._client.search(path, params) or self._client.search(path, params)
         except StatusError as error:
             # A proxy's own 404 must not pass for a window without traces.
             if error.status == 404 and _NO_TRACES.search(error.detail):
@@ -113,10 +114,7 @@ class Jaeger:
             "limit": search.limit,
             "raw": "true",
         }
-        return self._get("/api/traces", params)
-
-    def _get(self, path: str, params: Mapping[str, object]) -> bytes:
-        return self._client.request("GET", path, params, final_errors=(TooSlowError,))
+        return self._client.search("/api/traces", params)
 
     def _read(self, body: bytes, search: Search, is_ui_json: bool = False) -> JaegerResponse:
         try:

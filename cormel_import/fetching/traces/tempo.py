@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import ResponseTooLargeError, StatusError, TooSlowError
+from cormel_import.fetching.failures import ResponseTooLargeError, StatusError
 from cormel_import.fetching.spool import json_line
 from cormel_import.fetching.traces.backend import (
     ALL_SERVICES,
@@ -100,7 +100,7 @@ class Tempo:
             # The spans that a search lists are of no use, since they have no parents.
             "spss": 1,
         }
-        body = self._client.request("GET", "/api/search", params, final_errors=(TooSlowError,))
+        body = self._client.search("/api/search", params)
         response = self._client.server.decode_optional_fields(body, _SearchResponse)
         traces = [self._describe(metadata, search) for metadata in response.traces or []]
         limit_usage = len(traces) / search.limit

@@ -6,7 +6,6 @@ from functools import partial
 import msgspec
 
 from cormel_import.fetching.client import Client
-from cormel_import.fetching.failures import TooSlowError
 from cormel_import.fetching.spool import json_line
 from cormel_import.fetching.traces.backend import (
     ALL_SERVICES,
@@ -63,7 +62,7 @@ class Zipkin:
             "lookback": search.window.width // MILLISECOND,
             "limit": search.limit,
         }
-        body = self._client.request("GET", "/api/v2/traces", params, final_errors=(TooSlowError,))
+        body = self._client.search("/api/v2/traces", params)
         described = (
             self._describe(trace, search)
             for trace in self._client.server.decode(body, list[msgspec.Raw])

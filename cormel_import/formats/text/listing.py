@@ -1,6 +1,8 @@
-"""List items in a message without making it too long."""
+"""List items or quote a text in a message without making it too long."""
 
 from collections.abc import Iterable
+
+MAX_EXCERPT_CHARACTERS = 300
 
 
 def join_first(items: Iterable[str], limit: int, total: int | None = None) -> str:
@@ -12,3 +14,8 @@ def join_first(items: Iterable[str], limit: int, total: int | None = None) -> st
     listed = ", ".join(all_items[:limit])
     omitted = (total or len(all_items)) - limit
     return f"{listed} and {omitted:,} more" if omitted > 0 else listed
+
+
+def excerpt(value: object) -> str:
+    """Shorten a server's message to one line, for quoting in ours."""
+    return " ".join(str(value).split())[:MAX_EXCERPT_CHARACTERS]

@@ -71,7 +71,7 @@ def resolve_timestamp(when: datetime | time, first: int, last: int) -> int:
     """
     if isinstance(when, datetime):
         return as_timestamp(when)
-    if last - first >= timedelta(days=1) // _MICROSECOND:
+    if last - first >= DAY:
         raise CormelError(
             f"The input runs {format_time_range(first, last)}, so {when} needs its date."
         )

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from cormel_import.formats.text.timestamps import SECOND
 from cormel_import.graph.tables import ID
 from cormel_import.report.changes.effects import Effect
-from cormel_import.report.changes.timeline import MICROSECONDS_PER_SECOND, Timeline, median
+from cormel_import.report.changes.timeline import Timeline, median
 from cormel_import.report.statistics.significance import FloatArray
 from cormel_import.tracing.calls import (
     HOP_TIME,
@@ -49,7 +50,7 @@ def find_culprit(effect: Effect, table: CallTable, timeline: Timeline) -> Culpri
     calls = table.calls.filter(pl.col(SERVICE) == condition.call[SERVICE])
     trace_starts = pl.Series(timeline.starts[calls[TRACE_KEY].to_numpy()])
     first_start = timeline.starts[timeline.trace_keys].min()
-    start = (pl.lit(trace_starts) - first_start) / MICROSECONDS_PER_SECOND + pl.col(START_OFFSET)
+    start = (pl.lit(trace_starts) - first_start) / SECOND + pl.col(START_OFFSET)
     calls = calls.with_columns(start.alias(_START)).filter(trace_starts >= 0)
     calls = calls.drop_nulls([_START, RESPONSE_TIME, OPERATION]).sort(_START)
 

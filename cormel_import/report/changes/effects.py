@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from cormel_import.formats.text.timestamps import SECOND
 from cormel_import.report.changes.rises import Rise
-from cormel_import.report.changes.timeline import MICROSECONDS_PER_SECOND, Timeline, median
+from cormel_import.report.changes.timeline import Timeline, median
 from cormel_import.report.features.model import MIN_TRACES, TraceKeys
 from cormel_import.report.statistics.significance import FloatArray, IntArray
 from cormel_import.tracing.calls import (
@@ -192,7 +193,7 @@ def _is_lasting(rise: Rise, timeline: Timeline) -> bool:
 def _seconds_spanned(starts: IntArray) -> float:
     """Return the time that some traces span. A few stray ones do not lengthen it."""
     first, last = np.quantile(starts, (0.1, 0.9))
-    return float(last - first) / 0.8 / MICROSECONDS_PER_SECOND
+    return float(last - first) / 0.8 / SECOND
 
 
 def _is_routine_line(rise: Rise, table: CallTable) -> bool:

@@ -26,8 +26,6 @@ from cormel_import.tracing.calls import (
 )
 from cormel_import.tracing.failure_rules import MIN_TRACES_OF_A_KIND
 
-MICROSECONDS_PER_SECOND = 10**6
-
 
 class RequestKind(NamedTuple):
     """Names a kind of request. The rare operations of a service are one kind, without a name."""

@@ -14,10 +14,7 @@ import polars as pl
 from cormel_import.errors import BadFileError
 from cormel_import.formats.search_responses import describe_search_faults, get_field
 from cormel_import.formats.text.json_values import read_json_values
-from cormel_import.sources.events.completeness import (
-    ResponsePage,
-    read_page,
-)
+from cormel_import.sources.events.completeness import ResponsePage, read_page
 from cormel_import.sources.events.documents import is_document, is_hit, parse_hit
 from cormel_import.sources.events.event_table import build_event_table
 from cormel_import.sources.events.summary import is_summary_record, parse_summary_record

@@ -9,6 +9,7 @@ from collections.abc import Collection
 import polars as pl
 
 from cormel_import.formats.column_names import typed_column
+from cormel_import.formats.text.hosts import LOOPBACK_HOSTS
 
 RPC_METHOD = "rpc.method"
 # The attributes whose value is the name of a host, and the attribute with the port of each.
@@ -32,8 +33,6 @@ PEER_ATTRIBUTES = [
 PEER_NAME_ATTRIBUTES = [*PEER_ATTRIBUTES, *PORT_BY_HOST_ATTRIBUTE.values()]
 # In newer conventions the method has its service in front, as in `shop.Stock/Reserve`.
 FULL_METHOD_PATTERN = "/?([^/]+)/[^/]+"
-# Every service on one machine has these names, so only the port tells them apart.
-LOOPBACK_HOSTS = ["localhost", "127.0.0.1", "::1", "[::1]"]
 # The start of a URL. Its groups are the host, and the port with its colon.
 URL_PATTERN = r"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#]*@)?(\[[^/?#@\]]+\]|[^/?#@:\[]+)(:[0-9]+)?"
 
@@ -67,4 +66,5 @@ def _name_in_attribute(attribute: str, columns: Collection[str]) -> pl.Expr:
 
 
 def _with_loopback_port(host: pl.Expr, port: pl.Expr) -> pl.Expr:
+    # Every service on one machine has these names, so only the port tells them apart.
     return pl.when(host.is_in(LOOPBACK_HOSTS)).then(host + port.fill_null("")).otherwise(host)

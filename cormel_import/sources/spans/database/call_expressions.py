@@ -6,11 +6,11 @@ the variable of the span. `peer_fields` are those of PEER_NAME_ATTRIBUTES that t
 
 from collections.abc import Iterable, Sequence
 
+from cormel_import.formats.text.hosts import LOOPBACK_HOSTS
 from cormel_import.neo4j.bolt.cypher_text import exists_subquery, literal, quote_if_needed
 from cormel_import.sources.spans.calls import error_texts
 from cormel_import.sources.spans.calls.peers import (
     FULL_METHOD_PATTERN,
-    LOOPBACK_HOSTS,
     PEER_ATTRIBUTES,
     PORT_BY_HOST_ATTRIBUTE,
     RPC_METHOD,

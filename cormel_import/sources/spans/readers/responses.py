@@ -7,6 +7,7 @@ from typing import Any
 
 from cormel_import.formats.otlp.objects import JsonObject
 from cormel_import.formats.text.delimited import simplify_name
+from cormel_import.formats.text.listing import excerpt
 from cormel_import.sources.spans.readers.jaeger import is_jaeger_span
 from cormel_import.sources.spans.readers.tables.columns import SPAN_ONLY_NAMES, is_span_table
 from cormel_import.sources.spans.readers.zipkin.rows import is_zipkin_row
@@ -25,7 +26,6 @@ GO_CONSOLE_ERROR = (
 _UNWRAPPED_OTLP = re.compile(rb'\{\s*"(resourceSpans|resource_spans)"')
 # A span's status is an object, so this matches only the status of Tempo's response.
 _PARTIAL_STATUS = re.compile(rb'"status"\s*:\s*("PARTIAL"|1\b)')
-_MAX_QUOTED_CHARACTERS = 300
 _MAX_LISTED_ERRORS = 20
 
 
@@ -37,16 +37,16 @@ def tempo_warnings(text: bytes, value_range: range) -> Iterator[str]:
         return
     response = json.loads(text[value_range.start : value_range.stop], parse_int=str)
     if response.get("status") in ("PARTIAL", "1"):
-        message = f" ({_excerpt(response['message'])})" if response.get("message") else ""
+        message = f" ({excerpt(response['message'])})" if response.get("message") else ""
         yield f"Tempo calls its trace partial{message}"
 
 
 def describe_failure(response: JsonObject, has_data: bool) -> str | None:
     """Return why a response with `data` cannot be used, in words that continue its file's name."""
     if response.get("exception"):
-        return f"ends with ClickHouse's error: {_excerpt(response['exception'])}"
+        return f"ends with ClickHouse's error: {excerpt(response['exception'])}"
     if response.get("errors") and not has_data:
-        return f"has Jaeger's error in place of traces: {_excerpt(response['errors'])}"
+        return f"has Jaeger's error in place of traces: {excerpt(response['errors'])}"
     return None
 
 
@@ -56,8 +56,8 @@ def jaeger_warnings(response: JsonObject) -> Iterator[str]:
     errors = errors if isinstance(errors, list) else [errors]
     for error in errors[:_MAX_LISTED_ERRORS]:
         fields = error if isinstance(error, dict) else {}
-        subject = f" for the trace {_excerpt(fields['traceID'])}" if fields.get("traceID") else ""
-        yield f"Jaeger reports an error{subject} ({_excerpt(fields.get('msg') or error)})"
+        subject = f" for the trace {excerpt(fields['traceID'])}" if fields.get("traceID") else ""
+        yield f"Jaeger reports an error{subject} ({excerpt(fields.get('msg') or error)})"
     if len(errors) > _MAX_LISTED_ERRORS:
         yield f"Jaeger reports {len(errors) - _MAX_LISTED_ERRORS:,} more errors"
 
@@ -76,8 +76,3 @@ def is_span_document(document: Any) -> bool:
     if is_jaeger_span(document) or is_zipkin_row(document):
         return True
     return is_span_table(document) and not SPAN_ONLY_NAMES.isdisjoint(map(simplify_name, document))
-
-
-def _excerpt(value: Any) -> str:
-    """Shorten a backend's message to one line, for quoting in ours."""
-    return " ".join(str(value).split())[:_MAX_QUOTED_CHARACTERS]
